@@ -1,0 +1,167 @@
+// Package profiles reads JSON profiles and layers them into one Profile: what
+// the user wants. It runs on the host. It trusts the user's own files and
+// flags; a workspace's .cordon.json may only restrict until the user trusts it.
+package profiles
+
+import (
+	"strconv"
+	"time"
+)
+
+// Profile is every layer of one run, merged.
+type Profile struct {
+	// Name is the profile that was asked for.
+	Name string
+	// Paths holds the file rules of all layers, earliest layer first.
+	Paths []PathRule
+	// Unlisted is what the command gets of a path that no rule names.
+	Unlisted Unlisted
+	// Caches gives the command private, warm copies of the build caches.
+	Caches  bool
+	Git     GitMode
+	Network NetworkMode
+	// Env holds the variable rules of all layers, earliest layer first.
+	Env []EnvRule
+	// Seccomp is SeccompDefault, SeccompNested, SeccompNone or the absolute
+	// path of a Docker/OCI file, whose contents are then in SeccompJSON.
+	Seccomp     string
+	SeccompJSON []byte
+	// Timeout is zero for no limit.
+	Timeout time.Duration
+	Engine  Engine
+	Waive   []Promise
+	// Files lists the files that were read. A run protects them, so that the
+	// command cannot widen the next run.
+	Files []string
+}
+
+// Origin says where a rule was written.
+type Origin struct {
+	// Layer ranks the rule, from 1; a later layer wins at the same path.
+	Layer int
+	// Source is a file's path, "built-in NAME" or "flags".
+	Source string
+	// Line is zero where Source is not a file.
+	Line int
+}
+
+func (o Origin) String() string {
+	if o.Line == 0 {
+		return o.Source
+	}
+	return o.Source + ":" + strconv.Itoa(o.Line)
+}
+
+// PathRule is one entry of a profile's filesystem section.
+type PathRule struct {
+	Kind PathKind
+	// Path is as written: absolute, starting with ~, or relative to the workspace.
+	Path string
+	// Target and Writable belong to a Mount, whose source is Path.
+	Target   string
+	Writable bool
+	Origin   Origin
+}
+
+// PathKind is the profile key that a PathRule came from.
+type PathKind string
+
+// The kinds of file rule.
+const (
+	Read          PathKind = "read"
+	Write         PathKind = "write"
+	Hide          PathKind = "hide"
+	HideUntracked PathKind = "hideUntracked"
+	Protect       PathKind = "protect"
+	Expose        PathKind = "expose"
+	Socket        PathKind = "sockets"
+	Device        PathKind = "devices"
+	Mount         PathKind = "mounts"
+	// Toolchain gives back the contents of a path that UnlistedNames took
+	// away. It may be missing, and it never overrides another rule.
+	Toolchain PathKind = "toolchains"
+)
+
+// EnvRule is one entry of a profile's env section.
+type EnvRule struct {
+	Kind EnvKind
+	// Name may hold * in an EnvKeep or EnvDrop rule.
+	Name   string
+	Value  string
+	Origin Origin
+}
+
+// EnvKind is the profile key that an EnvRule came from.
+type EnvKind string
+
+// The kinds of variable rule.
+const (
+	EnvKeep EnvKind = "keep"
+	EnvDrop EnvKind = "drop"
+	EnvSet  EnvKind = "set"
+)
+
+// Unlisted is the value of filesystem.unlisted.
+type Unlisted string
+
+// What a command gets of paths that no rule names.
+const (
+	UnlistedNames Unlisted = "names"
+	UnlistedRead  Unlisted = "read"
+)
+
+// GitMode is the value of filesystem.git.
+type GitMode string
+
+// How much of a repository a command may change.
+const (
+	GitReadOnly GitMode = "read-only"
+	GitCommit   GitMode = "commit"
+	GitWrite    GitMode = "write"
+)
+
+// NetworkMode is the value of network.mode.
+type NetworkMode string
+
+// The network modes.
+const (
+	NetworkNone NetworkMode = "none"
+	NetworkHost NetworkMode = "host"
+)
+
+// The built-in values of seccomp.
+const (
+	SeccompDefault = "default"
+	SeccompNested  = "nested"
+	SeccompNone    = "none"
+)
+
+// Engine is the value of engine.
+type Engine string
+
+// The engines.
+const (
+	EngineAuto       Engine = "auto"
+	EngineNamespaces Engine = "namespaces"
+	EngineHost       Engine = "host"
+)
+
+// Promise names a restriction that a user may waive where it cannot be kept.
+type Promise string
+
+// The promises.
+const (
+	PromiseFiles       Promise = "files"
+	PromiseCredentials Promise = "credentials"
+	PromiseFileRules   Promise = "file-rules"
+	PromiseProtect     Promise = "protect"
+	PromiseMetadata    Promise = "metadata"
+	PromisePrivateTmp  Promise = "private-tmp"
+	PromisePrivateProc Promise = "private-proc"
+	PromiseHostSockets Promise = "host-sockets"
+	PromiseNetwork     Promise = "network"
+	PromiseLandlock    Promise = "landlock"
+	PromiseSeccomp     Promise = "seccomp"
+	PromiseKillTree    Promise = "kill-tree"
+	PromiseLimits      Promise = "limits"
+)
