@@ -33,6 +33,9 @@ type Profile struct {
 	// Files lists the files that were read. A run protects them, so that the
 	// command cannot widen the next run.
 	Files []string
+
+	// workspace and home let two spellings of a path compare equal.
+	workspace, home string
 }
 
 // Origin says where a rule was written.

@@ -1,0 +1,92 @@
+package profiles
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// Flag is one command-line flag, name without dashes.
+type Flag struct{ Name, Value string }
+
+const flagsSource = "flags"
+
+// flagLayer checks the flags as their keys are checked.
+func flagLayer(flags []Flag) (*layer, error) {
+	l := &layer{file: file{id: flagsSource}}
+	origin := Origin{Source: flagsSource}
+	for _, flag := range flags {
+		i := slices.IndexFunc(keys, func(k key) bool { return k.flag != "" && k.flag == flag.Name })
+		if i < 0 {
+			return nil, fault.New("unknown flag --"+clip(flag.Name), "see cordon run --help")
+		}
+		k := &keys[i]
+		if k.shape == shapeLater {
+			return nil, notYet("--" + k.flag)
+		}
+		if err := l.addFlag(setting{key: k, text: flag.Value, origin: origin}); err != nil {
+			return nil, blame(origin, k, err)
+		}
+	}
+	return l, nil
+}
+
+func (l *layer) addFlag(s setting) error {
+	if strings.Contains(s.text, "\x00") {
+		return fault.New("the value holds a NUL byte", "remove it")
+	}
+	switch s.key.flag {
+	case "mount":
+		return l.addMountFlag(s)
+	case "waive":
+		for name := range strings.SplitSeq(s.text, ",") {
+			s.text = name
+			if err := l.add(s); err != nil {
+				return err
+			}
+		}
+		return nil
+	case "env":
+		if name, value, ok := strings.Cut(s.text, "="); ok {
+			s.key, s.text, s.value = findKey("env", "set"), name, value
+		}
+		// Flags share a layer, so nothing else would let the last one win.
+		l.settings = slices.DeleteFunc(l.settings, func(old setting) bool {
+			return old.key.section == "env" && old.text == s.text
+		})
+	}
+	return l.add(s)
+}
+
+func (l *layer) addMountFlag(s setting) error {
+	const fix = "write SOURCE:/TARGET, SOURCE:/TARGET:ro or SOURCE:/TARGET:rw"
+	spec, writable := strings.CutSuffix(s.text, ":rw")
+	if !writable {
+		spec = strings.TrimSuffix(spec, ":ro")
+	}
+	split := strings.LastIndex(spec, ":/")
+	if split < 0 {
+		return fault.New(quote(s.text)+" has no absolute target", fix)
+	}
+	// A misspelt mode must not become part of the target's name.
+	if last := strings.LastIndex(spec, ":"); spec == s.text && last != split {
+		return fault.New("unknown mode "+quote(spec[last+1:]), fix)
+	}
+	s.text, s.value, s.writable = spec[:split], spec[split+1:], writable
+	if err := checkPath(s.text); err != nil {
+		return err
+	}
+	if err := checkTarget(s.value); err != nil {
+		return err
+	}
+	return l.add(s)
+}
+
+func (l *layer) add(s setting) error {
+	if err := s.key.validate(s.text); err != nil {
+		return err
+	}
+	l.settings = append(l.settings, s)
+	return nil
+}

@@ -1,0 +1,233 @@
+package profiles
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+const (
+	settingsFile   = "settings.json"
+	profilesFolder = "profiles"
+	projectFile    = ".cordon.json"
+)
+
+// Request says which profile to load and where its files are. Its folders are
+// absolute; one that is empty is not consulted.
+type Request struct {
+	// Profile is a name, or a file if it holds / or ends in .json. A file is
+	// relative to the process's cwd, and may be a pipe. Empty means "default".
+	Profile string
+	// Workspace has its links resolved.
+	Workspace string
+	// Home is for ~ in extends and seccomp.
+	Home string
+	// ConfigDir holds settings.json and profiles/NAME.json.
+	ConfigDir string
+	// StateDir holds the trust records, in trust/.
+	StateDir string
+	// NoProject ignores the workspace's .cordon.json.
+	NoProject bool
+	// Flags are the last layer, in order.
+	Flags []Flag
+}
+
+// loader builds one Profile, a layer at a time.
+type loader struct {
+	Request
+	reader
+	profile *Profile
+	// validating applies the project's file whether or not it is trusted.
+	validating bool
+	// applied holds the ids of the layers taken whole, and restricted of those
+	// taken for their restrictions.
+	applied, restricted []string
+	// lentLayer is the layer whose toolchains came with its restrictions, or 0.
+	lentLayer int
+}
+
+func newLoader(request Request) *loader {
+	return &loader{Request: request, profile: &Profile{
+		Name:     cmp.Or(request.Profile, defaultName),
+		Unlisted: UnlistedRead,
+		Git:      GitReadOnly,
+		Network:  NetworkNone,
+		Seccomp:  SeccompDefault,
+		Engine:   EngineAuto,
+
+		workspace: request.Workspace,
+		home:      request.Home,
+	}}
+}
+
+// Load merges the layers of the requested profile.
+func Load(request Request) (*Profile, error) {
+	ld := newLoader(request)
+	flags, err := flagLayer(request.Flags)
+	if err != nil {
+		return nil, err
+	}
+	hasDefault, err := ld.applyRequested()
+	if err == nil && !hasDefault {
+		err = ld.restrictByDefault()
+	}
+	if err == nil {
+		err = ld.apply(flags)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ld.profile.Files = ld.paths
+	return ld.profile, nil
+}
+
+// Validate checks the requested profile and all that it extends. It needs no trust.
+func Validate(request Request) error {
+	ld := newLoader(request)
+	ld.validating = true
+	_, err := ld.applyRequested()
+	return err
+}
+
+// applyRequested applies the profile's own layers, and reports whether those
+// of "default" are among them.
+func (ld *loader) applyRequested() (hasDefault bool, err error) {
+	if ld.profile.Name == defaultName {
+		return true, ld.applyDefault()
+	}
+	top, err := ld.open(ld.profile.Name, "", true)
+	if err != nil {
+		return false, err
+	}
+	c, err := ld.follow(top)
+	if err != nil {
+		return false, err
+	}
+	switch {
+	case c.onDefault:
+		err = ld.applyDefault()
+	case !c.layers[0].builtin():
+		err = ld.applyWorkspaceWrite()
+	}
+	if err != nil {
+		return false, err
+	}
+	return c.onDefault, ld.apply(c.layers...)
+}
+
+func (ld *loader) applyWorkspaceWrite() error {
+	base, err := ld.open(workspaceWrite, "", false)
+	if err != nil {
+		return err
+	}
+	return ld.apply(base)
+}
+
+// applySettings applies what lies beneath the project's file in "default".
+func (ld *loader) applySettings() error {
+	if err := ld.applyWorkspaceWrite(); err != nil {
+		return err
+	}
+	settings, err := ld.settings()
+	if err != nil {
+		return err
+	}
+	return ld.apply(settings...)
+}
+
+func (ld *loader) applyDefault() error {
+	if err := ld.applySettings(); err != nil {
+		return err
+	}
+	project, err := ld.project()
+	if err != nil || project == nil {
+		return err
+	}
+	if ld.validating || ld.trusted(project) {
+		return ld.apply(project...)
+	}
+	if left := ld.restrict(project, false); len(left.widenings) > 0 {
+		return ld.untrusted(left.widenings)
+	}
+	return nil
+}
+
+// restrictByDefault gives any other profile the restrictions of "default".
+func (ld *loader) restrictByDefault() error {
+	settings, err := ld.settings()
+	if err != nil {
+		return err
+	}
+	ld.restrict(settings, true)
+	project, err := ld.project()
+	if err != nil {
+		return err
+	}
+	ld.restrict(project, false)
+	return nil
+}
+
+func (ld *loader) settings() ([]*layer, error) {
+	return ld.optional(ld.ConfigDir, settingsFile)
+}
+
+func (ld *loader) project() ([]*layer, error) {
+	if ld.NoProject {
+		return nil, nil
+	}
+	layers, err := ld.optional(ld.Workspace, projectFile)
+	if err != nil && !ld.validating {
+		err = fault.WithFix(err, fault.Fix(err)+" (--no-project ignores "+projectFile+")")
+	}
+	return layers, err
+}
+
+// optional reads one of the two files of "default", with what it extends.
+// There, extending "default" adds nothing.
+func (ld *loader) optional(dir, name string) ([]*layer, error) {
+	path := filepath.Join(dir, name)
+	if dir == "" || absent(path) {
+		return nil, nil
+	}
+	top, err := ld.openFile(path, false)
+	if err != nil {
+		return nil, err
+	}
+	c, err := ld.follow(top)
+	return c.layers, err
+}
+
+// apply takes layers whole.
+func (ld *loader) apply(layers ...*layer) error {
+	for _, l := range layers {
+		if slices.Contains(ld.applied, l.id) {
+			continue
+		}
+		ld.applied = append(ld.applied, l.id)
+		ld.recallToolchains(l)
+		for _, s := range l.settings {
+			if !s.namesFilter() {
+				ld.take(s)
+				continue
+			}
+			path, text, err := ld.filter(l, s)
+			if err != nil {
+				return err
+			}
+			ld.profile.Seccomp, ld.profile.SeccompJSON = path, text
+		}
+	}
+	return nil
+}
+
+// rank is the Origin.Layer of the layer being taken.
+func (ld *loader) rank() int { return len(ld.applied) + len(ld.restricted) }
+
+func (ld *loader) take(s setting) {
+	if s.key.apply != nil {
+		s.origin.Layer = ld.rank()
+		s.key.apply(ld.profile, s)
+	}
+}

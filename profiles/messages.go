@@ -1,0 +1,79 @@
+package profiles
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/xrash/smetrics"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// clip keeps a hostile value from flooding a message.
+func clip(text string) string {
+	const limit = 100
+	for i := range text {
+		if i >= limit {
+			return text[:i] + "..."
+		}
+	}
+	return text
+}
+
+// quote escapes nothing: whoever prints the error does that, once.
+func quote(text string) string { return `"` + clip(text) + `"` }
+
+func notYet(what string) error {
+	return fault.New("this version of cordon does not have "+what+" yet", "remove it, or upgrade cordon")
+}
+
+// blame puts the place of a mistake before its cause: a file, line and key, or a flag.
+func blame(origin Origin, k *key, err error) error {
+	if origin.Source == flagsSource {
+		return fmt.Errorf("--%s: %w", k.flag, err)
+	}
+	return fmt.Errorf("%s: %s: %w", origin, k, err)
+}
+
+// distance makes a changed letter cost as much as two missing ones, so that a
+// short word is not near every other short word.
+func distance(typed, valid string) int {
+	return smetrics.WagnerFischer(strings.ToLower(clip(typed)), strings.ToLower(valid), 1, 1, 2)
+}
+
+func nearest(typed string, valid []string) string {
+	best, least := "", math.MaxInt
+	for _, word := range valid {
+		if d := distance(typed, word); d < least {
+			best, least = word, d
+		}
+	}
+	return best
+}
+
+// unknownKey looks for what was meant in every section, as a key is misplaced
+// about as often as it is misspelt.
+func unknownKey(section, name string) error {
+	best, least := &keys[0], math.MaxInt
+	for i := range keys {
+		k := &keys[i]
+		score := 2 * min(distance(name, k.name), distance(name, k.String()))
+		if k.section != section {
+			score++
+		}
+		if score < least {
+			best, least = k, score
+		}
+	}
+	cause := "unknown key " + quote(dotted(section, name)) + "; the nearest is " + quote(best.String())
+	switch {
+	case best.shape == shapeLater:
+		return fault.New(cause+", which this version of cordon does not have yet", "remove it")
+	case best.section == section:
+		return fault.New(cause, "write "+quote(best.name)+", or remove it")
+	case best.section == "":
+		return fault.New(cause, "put "+quote(best.name)+" at the top level")
+	}
+	return fault.New(cause, "put "+quote(best.name)+" inside "+quote(best.section))
+}

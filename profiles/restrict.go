@@ -1,0 +1,163 @@
+package profiles
+
+import (
+	"slices"
+	"strings"
+)
+
+// effect is what a setting would do to the profile beneath it.
+type effect int
+
+const (
+	widens effect = iota
+	// repeats is a grant that the profile already holds.
+	repeats
+	restricts
+	// protects is a read inside the workspace. It is meant to take writing
+	// away, but a link or a hidden path would make it a grant.
+	protects
+)
+
+// baseline is what one layer's settings are weighed against.
+type baseline struct {
+	*Profile
+	paths     map[PathRule]bool
+	variables map[EnvRule]bool
+	// toolchains says that the layer's own only give back part of what its
+	// chain takes away with unlisted.
+	toolchains bool
+}
+
+// leftOut is what restrict did not take as written.
+type leftOut struct {
+	widenings []setting
+	// uncovering holds the reads that became protections and that, taken
+	// whole, might reach something unreadable.
+	uncovering []setting
+}
+
+// restrict takes from a chain only what cannot loosen the profile. own marks
+// the user's settings, as opposed to a project's.
+func (ld *loader) restrict(layers []*layer, own bool) leftOut {
+	var left leftOut
+	readsAll := ld.profile.Unlisted == UnlistedRead
+	for _, l := range layers {
+		if slices.Contains(ld.applied, l.id) || slices.Contains(ld.restricted, l.id) {
+			continue
+		}
+		ld.restricted = append(ld.restricted, l.id)
+		base := newBaseline(ld.profile)
+		base.toolchains = readsAll && (own || l.builtin())
+		if base.toolchains && !own {
+			ld.lentLayer = ld.rank()
+		}
+		for _, s := range l.settings {
+			if s.key.apply == nil {
+				continue
+			}
+			switch s.key.weigh(base, s) {
+			case widens:
+				left.widenings = append(left.widenings, s)
+			case restricts:
+				ld.take(s)
+			case protects:
+				left.uncovering = append(left.uncovering, s)
+				ld.take(setting{key: findKey("filesystem", string(Protect)), text: escapeGlob(s.text), origin: s.origin})
+			}
+		}
+	}
+	if !ld.profile.withholdsReads() {
+		left.uncovering = nil
+	}
+	return left
+}
+
+// recallToolchains removes the toolchains that an untrusted project brought
+// when a later layer sets unlisted itself. They would loosen that layer.
+func (ld *loader) recallToolchains(later *layer) {
+	if s, ok := later.find("filesystem", "unlisted"); ok && Unlisted(s.text) == UnlistedNames {
+		ld.profile.Paths = slices.DeleteFunc(ld.profile.Paths, func(r PathRule) bool {
+			return r.Kind == Toolchain && r.Origin.Layer == ld.lentLayer
+		})
+	}
+}
+
+func (p *Profile) withholdsReads() bool {
+	return p.Unlisted != UnlistedRead ||
+		slices.ContainsFunc(p.Paths, func(r PathRule) bool { return r.Kind == Hide || r.Kind == HideUntracked })
+}
+
+// newBaseline indexes the grants that are in force.
+func newBaseline(p *Profile) *baseline {
+	b := &baseline{Profile: p, paths: map[PathRule]bool{}, variables: map[EnvRule]bool{}}
+	paths := p.livePaths()
+	for _, r := range paths {
+		b.paths[p.identity(r)] = true
+	}
+	// livePaths keeps a grant beside a stricter rule that only outranks it.
+	for _, r := range paths {
+		for _, grant := range []PathKind{Write, Read, Expose, Socket, Device} {
+			if r.Kind == Hide || grant == Write && (r.Kind == Read || r.Kind == Protect) {
+				delete(b.paths, PathRule{Kind: grant, Path: p.place(r)})
+			}
+		}
+	}
+	for _, r := range p.liveVariables() {
+		r.Origin = Origin{}
+		b.variables[r] = true
+	}
+	return b
+}
+
+func alwaysRestricts(*baseline, setting) effect { return restricts }
+
+func widensUnless(held bool) effect {
+	if held {
+		return repeats
+	}
+	return widens
+}
+
+func weighGrant(b *baseline, s setting) effect {
+	return widensUnless(b.paths[b.identity(s.pathRule())])
+}
+
+func weighRead(b *baseline, s setting) effect {
+	if s.text[0] != '/' && !startsAtHome(s.text) && !climbs(s.text) {
+		return protects
+	}
+	return weighGrant(b, s)
+}
+
+func climbs(path string) bool { return strings.Contains("/"+path+"/", "/../") }
+
+func weighToolchain(b *baseline, s setting) effect {
+	if b.toolchains {
+		return restricts
+	}
+	return weighGrant(b, s)
+}
+
+func weighVariable(b *baseline, s setting) effect {
+	s.origin = Origin{}
+	return widensUnless(b.variables[s.envRule()])
+}
+
+func weighWaiver(b *baseline, s setting) effect { return widensUnless(b.Waives(Promise(s.text))) }
+
+// weighRank compares two scalars by their order in the key's values. A seccomp
+// file has no rank, so both naming one and replacing one widen.
+func weighRank(b *baseline, s setting) effect {
+	wanted, current := slices.Index(s.key.values, s.text), slices.Index(s.key.values, s.key.get(b.Profile))
+	if wanted < 0 || wanted > current {
+		return widens
+	}
+	return restricts
+}
+
+func weighTimeout(b *baseline, s setting) effect {
+	if b.Timeout != 0 && duration(s.text) > b.Timeout {
+		return widens
+	}
+	return restricts
+}

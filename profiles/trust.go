@@ -1,0 +1,139 @@
+package profiles
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// Trust lets the workspace's .cordon.json widen "default" for as long as it and
+// all that it names stay the same. It returns what the file grants, one
+// unescaped "FILE:LINE: KEY VALUE" each.
+func Trust(request Request) (widenings []string, err error) {
+	request.NoProject = false
+	ld := newLoader(request)
+	ld.validating = true
+	if err := ld.applySettings(); err != nil {
+		return nil, err
+	}
+	project, err := ld.project()
+	if err != nil {
+		return nil, err
+	}
+	if project == nil {
+		return nil, fault.New("there is no "+projectFile+" in "+ld.Workspace, "run this in the project's folder, or name it with --workspace")
+	}
+	record, err := ld.record(project)
+	if err != nil {
+		return nil, err
+	}
+	if err := ld.saveRecord(record); err != nil {
+		return nil, fault.WithFix(fmt.Errorf("cannot record the trust: %w", err), "set $XDG_STATE_HOME to a folder that you can write")
+	}
+	left := ld.restrict(project, false)
+	for _, s := range slices.Concat(left.widenings, left.uncovering) {
+		widenings = append(widenings, s.origin.String()+": "+s.String())
+	}
+	return widenings, nil
+}
+
+func (s setting) String() string {
+	text := s.key.String() + " " + s.text
+	switch {
+	case s.key.shape == shapeVariables:
+		return text + "=" + s.value
+	case s.key.shape == shapeMounts && s.writable:
+		return text + ":" + s.value + ":rw"
+	case s.key.shape == shapeMounts:
+		return text + ":" + s.value + ":ro"
+	}
+	return text
+}
+
+// untrusted is the error for a project that would widen the run.
+func (ld *loader) untrusted(widenings []setting) error {
+	const most = 8
+	var names []string
+	for _, s := range widenings[:min(most, len(widenings))] {
+		names = append(names, clip(s.String()))
+	}
+	if len(widenings) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(widenings)-most))
+	}
+	state := "is not trusted"
+	if ld.StateDir != "" && !absent(ld.recordPath()) {
+		state = "is no longer trusted"
+	}
+	return fault.New(
+		fmt.Sprintf("%s %s and would widen access: %s", filepath.Join(ld.Workspace, projectFile), state, strings.Join(names, "; ")),
+		"read it and run cordon profile trust, or pass --no-project")
+}
+
+func (ld *loader) recordPath() string {
+	return filepath.Join(ld.StateDir, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(ld.Workspace))))
+}
+
+// record returns the trust record for the project's layers. Built-ins count
+// too, so an upgrade that changes one asks again.
+func (ld *loader) record(project []*layer) ([]byte, error) {
+	var sums []byte
+	pin := func(name string, text []byte) {
+		sums = fmt.Appendf(sums, "%x %x\n", sha256.Sum256([]byte(name)), sha256.Sum256(text))
+	}
+	pin(ld.Workspace, nil)
+	for _, l := range project {
+		pin(l.id, l.text)
+		if s, ok := l.find("", "seccomp"); ok && s.namesFilter() {
+			path, text, err := ld.filter(l, s)
+			if err != nil {
+				return nil, err
+			}
+			pin(path, text)
+		}
+	}
+	return fmt.Appendf(nil, `{"version": 1, "workspace": %s, "sha256": "%x"}`+"\n", jsonString(ld.Workspace), sha256.Sum256(sums)), nil
+}
+
+// trusted compares whole records and parses none, so a damaged one, or one of
+// another version, is simply no match.
+func (ld *loader) trusted(project []*layer) bool {
+	if ld.StateDir == "" {
+		return false
+	}
+	saved, _, err := readText(ld.recordPath(), false)
+	if err != nil {
+		return false
+	}
+	current, err := ld.record(project)
+	return err == nil && bytes.Equal(saved, current)
+}
+
+func (ld *loader) saveRecord(record []byte) error {
+	if ld.StateDir == "" {
+		return errors.New("there is no state folder")
+	}
+	path := ld.recordPath()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(record)
+	if err = cmp.Or(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+	}
+	return err
+}
