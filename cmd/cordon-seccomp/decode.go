@@ -95,7 +95,7 @@ func validate(file *docker.Seccomp) error {
 }
 
 func validateEntry(entry *docker.Syscall) error {
-	if entry == nil || entry.Name == "" && len(entry.Names) == 0 {
+	if entry == nil || entry.Name == "" && len(entry.Names) == 0 { //nolint:staticcheck // older files have name, and Docker still reads it
 		return errors.New("names is missing")
 	}
 	if _, err := toAction(entry.Action, entry.ErrnoRet); err != nil {

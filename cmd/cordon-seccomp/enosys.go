@@ -21,14 +21,13 @@ const (
 
 // enosysPrelude returns code that answers ENOSYS to calls newer than lastKnown,
 // and otherwise falls through to what follows it. libseccomp cannot compare call
-// numbers. Each range of numbers gets:
+// numbers. Each arch gets:
 //
-//	load arch;   if another, go to the next range
-//	load number; if outside, go to the next range
-//	return ENOSYS
+//	load arch; if it is another, skip this block
+//	load number
+//	for each range of new numbers: if inside, return ENOSYS
 //
-// Ranges of one arch share the loads. Only instructions that the kernel's verdict
-// cache can follow are used.
+// The kernel's verdict cache can follow all these instructions.
 func enosysPrelude(abis []policy.ABI, lastKnown map[string]uint32) (seccomp.Program, error) {
 	var arches []uint32
 	tests := map[uint32][]bpf.Instruction{}
