@@ -51,3 +51,13 @@ func findBuiltin(name string) (builtin, bool) {
 	}
 	return builtin{}, false
 }
+
+// baseLayer is workspace-write, parsed ahead: a process's first parse costs
+// three times the rest of a default Load. A test holds it to the JSON file.
+func baseLayer() *layer {
+	origin := Origin{Source: builtinPrefix + workspaceWrite}
+	return &layer{file: file{id: workspaceWrite}, source: origin.Source, settings: []setting{
+		{key: findKey("filesystem", "write"), text: ".", origin: origin},
+		{key: findKey("filesystem", "caches"), text: "true", origin: origin},
+	}}
+}

@@ -39,8 +39,9 @@ type loader struct {
 	Request
 	reader
 	profile *Profile
-	// validating applies the project's file whether or not it is trusted.
-	validating bool
+	// inspecting is set when no run follows, so that neither trust nor
+	// --no-project has a part to play.
+	inspecting bool
 	// applied holds the ids of the layers taken whole, and restricted of those
 	// taken for their restrictions.
 	applied, restricted []string
@@ -86,7 +87,7 @@ func Load(request Request) (*Profile, error) {
 // Validate checks the requested profile and all that it extends. It needs no trust.
 func Validate(request Request) error {
 	ld := newLoader(request)
-	ld.validating = true
+	ld.inspecting = true
 	_, err := ld.applyRequested()
 	return err
 }
@@ -109,7 +110,7 @@ func (ld *loader) applyRequested() (hasDefault bool, err error) {
 	case c.onDefault:
 		err = ld.applyDefault()
 	case !c.layers[0].builtin():
-		err = ld.applyWorkspaceWrite()
+		err = ld.apply(baseLayer())
 	}
 	if err != nil {
 		return false, err
@@ -117,17 +118,9 @@ func (ld *loader) applyRequested() (hasDefault bool, err error) {
 	return c.onDefault, ld.apply(c.layers...)
 }
 
-func (ld *loader) applyWorkspaceWrite() error {
-	base, err := ld.open(workspaceWrite, "", false)
-	if err != nil {
-		return err
-	}
-	return ld.apply(base)
-}
-
 // applySettings applies what lies beneath the project's file in "default".
 func (ld *loader) applySettings() error {
-	if err := ld.applyWorkspaceWrite(); err != nil {
+	if err := ld.apply(baseLayer()); err != nil {
 		return err
 	}
 	settings, err := ld.settings()
@@ -145,7 +138,7 @@ func (ld *loader) applyDefault() error {
 	if err != nil || project == nil {
 		return err
 	}
-	if ld.validating || ld.trusted(project) {
+	if ld.inspecting || ld.trusted(project) {
 		return ld.apply(project...)
 	}
 	if left := ld.restrict(project, false); len(left.widenings) > 0 {
@@ -178,7 +171,7 @@ func (ld *loader) project() ([]*layer, error) {
 		return nil, nil
 	}
 	layers, err := ld.optional(ld.Workspace, projectFile)
-	if err != nil && !ld.validating {
+	if err != nil && !ld.inspecting {
 		err = fault.WithFix(err, fault.Fix(err)+" (--no-project ignores "+projectFile+")")
 	}
 	return layers, err

@@ -68,6 +68,13 @@ func unknownKey(section, name string) error {
 	}
 	cause := "unknown key " + quote(dotted(section, name)) + "; the nearest is " + quote(best.String())
 	switch {
+	case 3*(least/2) > len(clip(name))+len(best.name):
+		// Too far off to be what was meant.
+		var names []string
+		for _, k := range keysOf(section) {
+			names = append(names, k.name)
+		}
+		return fault.New(cause, "remove it; the keys there are "+strings.Join(names, ", "))
 	case best.shape == shapeLater:
 		return fault.New(cause+", which this version of cordon does not have yet", "remove it")
 	case best.section == section:

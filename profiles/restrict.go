@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -90,11 +91,15 @@ func (p *Profile) withholdsReads() bool {
 // newBaseline indexes the grants that are in force.
 func newBaseline(p *Profile) *baseline {
 	b := &baseline{Profile: p, paths: map[PathRule]bool{}, variables: map[EnvRule]bool{}}
-	paths := p.livePaths()
+	paths, variables := p.livePaths(), p.liveVariables()
 	for _, r := range paths {
 		b.paths[p.identity(r)] = true
 	}
-	// livePaths keeps a grant beside a stricter rule that only outranks it.
+	for _, r := range variables {
+		r.Origin = Origin{}
+		b.variables[r] = true
+	}
+	// A live grant may still be outranked by a stricter rule beside it.
 	for _, r := range paths {
 		for _, grant := range []PathKind{Write, Read, Expose, Socket, Device} {
 			if r.Kind == Hide || grant == Write && (r.Kind == Read || r.Kind == Protect) {
@@ -102,10 +107,9 @@ func newBaseline(p *Profile) *baseline {
 			}
 		}
 	}
-	for _, r := range p.liveVariables() {
-		r.Origin = Origin{}
-		b.variables[r] = true
-	}
+	maps.DeleteFunc(b.variables, func(r EnvRule, _ bool) bool {
+		return r.Kind != EnvDrop && b.variables[EnvRule{Kind: EnvDrop, Name: r.Name}]
+	})
 	return b
 }
 

@@ -56,6 +56,7 @@ func (p *Profile) showValue(k *key) string {
 		items = append(items, showEntry(s))
 	}
 	if k.shape == shapeVariables {
+		slices.Sort(items)
 		return enclose("{", items, "}")
 	}
 	return enclose("[", items, "]")

@@ -23,7 +23,7 @@ func syntaxTree(source string, text []byte) (hujson.Value, error) {
 		return hujson.Value{}, fault.New(fmt.Sprintf("%s: nested more than %d deep", where, maxNesting), "check the brackets; a profile is at most four deep")
 	}
 	// hujson wants even the last comment to end in a newline.
-	if text[len(text)-1] != '\n' {
+	if lastLine := text[bytes.LastIndexByte(text, '\n')+1:]; bytes.Contains(lastLine, []byte("//")) {
 		text = append(slices.Clip(text), '\n')
 	}
 	tree, err := hujson.Parse(text)

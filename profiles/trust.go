@@ -20,7 +20,7 @@ import (
 func Trust(request Request) (widenings []string, err error) {
 	request.NoProject = false
 	ld := newLoader(request)
-	ld.validating = true
+	ld.inspecting = true
 	if err := ld.applySettings(); err != nil {
 		return nil, err
 	}
