@@ -1,0 +1,103 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// baseVariable carries the suite's folder into its namespaces.
+const baseVariable = "CORDON_E2E_BASE"
+
+var (
+	// base holds all that the suite makes. It is not under /tmp, which a sandbox does not see.
+	base string
+	// bin holds cordon, cordon-seccomp and probe, and comes first in each world's PATH.
+	bin string
+	// landlockABI is the running kernel's; what a test may expect depends on it.
+	landlockABI int
+)
+
+func TestMain(m *testing.M) {
+	var code int
+	var err error
+	if base = os.Getenv(baseVariable); base == "" {
+		code, err = runInNamespaces()
+	} else if err = furnish(); err == nil {
+		code = m.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// runInNamespaces builds the programs, or copies them from $CORDON_E2E_BIN, and runs the suite.
+func runInNamespaces() (code int, err error) {
+	if os.Geteuid() != 0 {
+		return 0, errors.New("these tests need root: run scripts/test")
+	}
+	if base, err = os.MkdirTemp("/srv", "cordon-e2e-"); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(base)) }()
+	syscall.Umask(0o022)
+	if err := os.Chmod(base, 0o755); err != nil {
+		return 0, err
+	}
+	if prebuilt := os.Getenv("CORDON_E2E_BIN"); prebuilt != "" {
+		err = os.CopyFS(base+"/bin", os.DirFS(prebuilt))
+	} else if out, buildErr := exec.Command("go", "build", "-tags", "e2e", "-o", base+"/bin/", "../cmd/...", "./probe").CombinedOutput(); buildErr != nil {
+		err = fmt.Errorf("build: %w\n%s", buildErr, out)
+	}
+	if err != nil {
+		return 0, err
+	}
+	suite := exec.Command("/proc/self/exe", os.Args[1:]...)
+	suite.Env = append(os.Environ(), baseVariable+"="+base)
+	suite.Stdout, suite.Stderr = os.Stdout, os.Stderr
+	suite.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // outlive the suite, to remove its folder
+	runtime.LockOSThread()
+	if err := suite.Run(); suite.ProcessState == nil {
+		return 0, err
+	}
+	return max(suite.ProcessState.ExitCode(), -suite.ProcessState.ExitCode()), nil
+}
+
+// furnish gives the suite's namespaces a loopback, accounts, and a /run of their own.
+func furnish() error {
+	bin = base + "/bin"
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno == 0 {
+		landlockABI = int(abi)
+	}
+	if out, err := exec.Command("ip", "link", "set", "lo", "up").CombinedOutput(); err != nil {
+		return fmt.Errorf("ip: %w: %s", err, out)
+	}
+	if err := unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"); err != nil {
+		return err
+	}
+	for name, text := range map[string]string{
+		"passwd": fmt.Sprintf("root:x:0:0::/nonexistent:/bin/sh\ntester:x:%d:%[1]d::/nonexistent:/bin/sh\nother:x:%d:%[2]d::/nonexistent:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n", userID, otherID),
+		"group":  fmt.Sprintf("root:x:0:\ntester:x:%d:\nother:x:%d:\nnogroup:x:65534:\n", userID, otherID),
+	} {
+		fake := filepath.Join("/run", name)
+		if err := errors.Join(os.WriteFile(fake, []byte(text), 0o644), unix.Mount(fake, "/etc/"+name, "", unix.MS_BIND, "")); err != nil {
+			return err
+		}
+	}
+	// The real root's home is no longer its account's, so keep it out of every test's sight.
+	return unix.Mount("tmpfs", "/root", "tmpfs", 0, "mode=700")
+}

@@ -1,0 +1,180 @@
+package caches
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/mounts"
+)
+
+const (
+	// storesDir carries the version of the layout below it.
+	storesDir = "caches-v1"
+	// keepUnused is how long a workspace's caches outlive its last run.
+	keepUnused = 30 * 24 * time.Hour
+)
+
+// Layout says what backs each of one workspace's caches.
+type Layout struct {
+	store string
+	plain []string
+	// stacks are the overlays. One can serve several caches, because it costs
+	// a launch as much as a dozen binds.
+	stacks []stackLayout
+}
+
+type stackLayout struct {
+	lower string
+	parts []string
+}
+
+// NewLayout starts the layout for a workspace.
+func NewLayout(statePath, workspace string) *Layout {
+	return &Layout{store: statePath + "/" + storesDir + "/" + state.Key(workspace)}
+}
+
+// Plain returns the host folder to bind on a cache that starts empty. Runs
+// share it, as the tools expect to.
+func (l *Layout) Plain(path string) string {
+	l.plain = append(l.plain, state.Key(path))
+	return l.store + "/" + state.Key(path)
+}
+
+// Layered returns the host folder to bind on a cache that starts with the
+// host's contents. lower is the cache, or a folder above it with no mount below.
+func (l *Layout) Layered(path, lower string) string {
+	i := slices.IndexFunc(l.stacks, func(s stackLayout) bool { return s.lower == lower })
+	if i < 0 {
+		i, l.stacks = len(l.stacks), append(l.stacks, stackLayout{lower: lower})
+	}
+	part := strings.TrimPrefix(path, lower)
+	l.stacks[i].parts = append(l.stacks[i].parts, part)
+	return l.store + "/" + stackName(lower) + part
+}
+
+func stackName(lower string) string { return "over-" + state.Key(lower) }
+
+// Lease is one run's use of its workspace's caches.
+type Lease struct {
+	// Mounts must be applied before the folders that Layout returned are bound.
+	Mounts []mounts.Op
+	store  fsat.Dir
+	stacks []*stack
+}
+
+// Acquire makes the folders of the layout. Release must follow.
+func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
+	store, err := openStore(stateDir, filepath.Base(l.store))
+	if err != nil {
+		return nil, fmt.Errorf("open the private caches: %w", err)
+	}
+	lease := &Lease{store: store}
+	for _, name := range l.plain {
+		err = errors.Join(err, store.Mkdir(name))
+	}
+	for _, layout := range l.stacks {
+		s, options, openErr := openStack(store, stackName(layout.lower))
+		if err = errors.Join(err, openErr); openErr == nil {
+			lease.stacks = append(lease.stacks, s)
+			lease.Mounts = append(lease.Mounts, layout.mount(l.store+"/"+stackName(layout.lower), options))
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("prepare the private caches: %w", errors.Join(err, lease.Release()))
+	}
+	return lease, nil
+}
+
+// mount returns the overlay. Where the state folder cannot hold an upper
+// layer (NFS, a container's own overlay), one in memory still shows the host's
+// contents; with no overlayfs at all, the caches start empty.
+func (s stackLayout) mount(target, options string) mounts.Op {
+	overlay := func(options string, fallback []mounts.Op) mounts.Op {
+		// Without volatile, unmounting syncs the whole file system of the upper layer.
+		return mounts.Op{
+			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower, Target: target, Else: fallback,
+			Data: "userxattr,volatile,index=off,xino=off," + options,
+		}
+	}
+	dir := func(path string) mounts.Op {
+		return mounts.Op{Kind: mounts.Dir, Flags: mounts.OnHost, Target: target + path, Mode: 0o700}
+	}
+	empty := []mounts.Op{dir("")}
+	for _, part := range s.parts {
+		for i, c := range part + "/" {
+			if c == '/' && i > 0 {
+				empty = append(empty, dir(part[:i]))
+			}
+		}
+	}
+	return overlay(options, []mounts.Op{
+		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Writable, Target: target, Mode: 0o700},
+		dir("/upper"), dir("/work"),
+		overlay("upperdir=upper,workdir=work,lowerdir=", empty),
+	})
+}
+
+// Release keeps what the run added, for the next. The sandbox must have ended.
+func (l *Lease) Release() (err error) {
+	for _, s := range l.stacks {
+		err = errors.Join(err, s.close())
+	}
+	l.store.Close()
+	return err
+}
+
+// Forget removes the caches of a workspace that will not be used again.
+func Forget(stateDir state.Dir, workspace string) error {
+	return stateDir.RemoveAll(storesDir + "/" + state.Key(workspace))
+}
+
+func openStore(stateDir state.Dir, name string) (fsat.Dir, error) {
+	store, err := stateDir.Sub(storesDir + "/" + name)
+	if fsat.Absent(err) {
+		var stores fsat.Dir
+		if stores, err = stateDir.Make(storesDir); err != nil {
+			return -1, err
+		}
+		defer stores.Close()
+		prune(stores)
+		store, err = stores.Make(name)
+	}
+	if err != nil {
+		return -1, err
+	}
+	// The lock and the time tell prune that the store is in use.
+	if err := state.Lock(store, unix.LOCK_SH); err != nil {
+		store.Close()
+		return -1, err
+	}
+	if info, _ := store.Stat(""); time.Since(time.Unix(0, info.Modified)) > time.Hour {
+		_ = unix.UtimesNanoAt(int(store), ".", nil, 0) // at worst it is pruned early
+	}
+	return store, nil
+}
+
+// prune removes stores that have long been unused. It runs when one is added,
+// and removes two at most, so the pile shrinks and no launch waits long.
+func prune(stores fsat.Dir) {
+	entries, _ := stores.List(fsat.NoLimit)
+	removed := 0
+	for _, e := range entries {
+		if info, _ := stores.Stat(e.Name); removed == 2 || time.Since(time.Unix(0, info.Modified)) < keepUnused {
+			continue
+		}
+		if store, err := stores.Sub(e.Name); err == nil {
+			if state.Lock(store, unix.LOCK_EX|unix.LOCK_NB) == nil && stores.RemoveAll(e.Name) == nil {
+				removed++
+			}
+			store.Close()
+		}
+	}
+}

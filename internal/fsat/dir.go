@@ -1,0 +1,174 @@
+// Package fsat works on files through directory descriptors and never follows
+// a symbolic link. It runs on the host, in trees that a sandbox can write, and
+// trusts nothing that it finds there.
+package fsat
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Dir is an open directory.
+type Dir int
+
+// Host stands in for a Dir where paths are absolute.
+const Host = Dir(unix.AT_FDCWD)
+
+// Close closes d.
+func (d Dir) Close() { _ = unix.Close(int(d)) }
+
+// Open opens a path below d.
+func (d Dir) Open(path string, flags int, mode uint32) (int, error) {
+	for {
+		fd, err := unix.Openat2(int(d), path, &unix.OpenHow{
+			Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS,
+		})
+		if err == nil {
+			return fd, nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return -1, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
+}
+
+// Sub opens a directory below d for reading.
+func (d Dir) Sub(path string) (Dir, error) {
+	fd, err := d.Open(path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	return Dir(fd), err
+}
+
+// Make opens the directory name in d, making it first if need be.
+func (d Dir) Make(name string) (Dir, error) {
+	if err := d.Mkdir(name); err != nil {
+		return -1, err
+	}
+	return d.Sub(name)
+}
+
+// Mkdir makes a private directory, unless the name is taken.
+func (d Dir) Mkdir(name string) error {
+	if err := unix.Mkdirat(int(d), name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+		return &fs.PathError{Op: "mkdir", Path: name, Err: err}
+	}
+	return nil
+}
+
+// Seize is Sub for one name whose owner's rights a sandbox may have taken away
+// to stop a clean-up. It grants them again; release restores them and closes.
+func (d Dir) Seize(name string) (sub Dir, release func(), err error) {
+	handle, err := d.Open(name, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return -1, nil, err
+	}
+	defer Dir(handle).Close()
+	return Dir(handle).SeizeSelf()
+}
+
+// SeizeSelf is Seize for d itself.
+func (d Dir) SeizeSelf() (sub Dir, release func(), err error) {
+	info, err := d.Stat("")
+	if err != nil {
+		return -1, nil, err
+	}
+	// chmod has no form that takes an O_PATH descriptor before Linux 6.6.
+	changed := info.Perm()&0o700 != 0o700 && unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(d)), info.Perm()|0o700) == nil
+	if sub, err = d.Sub("."); err != nil {
+		return -1, nil, err
+	}
+	return sub, func() {
+		if changed {
+			_ = unix.Fchmod(int(sub), info.Perm()) // at worst its owner keeps the rights
+		}
+		sub.Close()
+	}, nil
+}
+
+// SeizePath seizes each directory on a clean, relative path.
+func (d Dir) SeizePath(path string) (sub Dir, release func(), err error) {
+	first, rest, more := strings.Cut(path, "/")
+	sub, releaseFirst, err := d.Seize(first)
+	if err != nil || !more {
+		return sub, releaseFirst, err
+	}
+	if sub, release, err = sub.SeizePath(rest); err != nil {
+		releaseFirst()
+		return -1, nil, err
+	}
+	return sub, func() { release(); releaseFirst() }, nil
+}
+
+// OpenRegular opens a regular file for reading. It does not wait on a FIFO.
+func (d Dir) OpenRegular(path string) (*os.File, Info, error) {
+	fd, err := d.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	info, err := Dir(fd).Stat("")
+	if err == nil && !info.IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", path)
+	}
+	if err == nil {
+		// Go would start its poller for a non-blocking descriptor.
+		err = unix.SetNonblock(fd, false)
+	}
+	if err != nil {
+		Dir(fd).Close()
+		return nil, Info{}, err
+	}
+	return os.NewFile(uintptr(fd), path), info, nil
+}
+
+// ReadFile returns a regular file of at most limit bytes.
+func (d Dir) ReadFile(path string, limit int64) ([]byte, error) {
+	file, info, err := d.OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if info.Size > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+	}
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// Create makes a new file for writing.
+func (d Dir) Create(name string, mode uint32) (*os.File, error) {
+	fd, err := d.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// WriteFile makes a new file that holds data.
+func (d Dir) WriteFile(name string, data []byte, mode uint32) error {
+	file, err := d.Create(name, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+// Readlink returns what the link at path holds.
+func (d Dir) Readlink(path string) (string, error) {
+	var buf [unix.PathMax]byte
+	n, err := unix.Readlinkat(int(d), path, buf[:])
+	if err != nil {
+		return "", &fs.PathError{Op: "readlink", Path: path, Err: err}
+	}
+	return string(buf[:n]), nil
+}
+
+// Absent reports whether err says that a path leads nowhere.
+func Absent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}

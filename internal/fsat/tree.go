@@ -1,0 +1,131 @@
+package fsat
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxDepth bounds the descriptors and the stack that a hostile tree can take.
+const maxDepth = 256
+
+// ErrTooDeep is returned for a tree of more than 256 levels.
+var ErrTooDeep = fmt.Errorf("folders are nested more than %d deep", maxDepth)
+
+// Each calls visit for every entry of the directory name, which it seizes.
+// depth counts the levels above it.
+func (d Dir) Each(name string, depth int, visit func(sub Dir, entry Entry) error) error {
+	if depth > maxDepth {
+		return ErrTooDeep
+	}
+	sub, release, err := d.Seize(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	entries, err := sub.List(NoLimit)
+	for _, entry := range entries {
+		// One bad entry must not shield the rest.
+		if visitErr := visit(sub, entry); err == nil {
+			err = visitErr
+		}
+	}
+	return err
+}
+
+// RemoveAll removes name and all that it holds.
+func (d Dir) RemoveAll(name string) error { return d.removeAll(name, 0) }
+
+func (d Dir) removeAll(name string, depth int) error {
+	err := unix.Unlinkat(int(d), name, 0)
+	if errors.Is(err, unix.EISDIR) {
+		if err = d.Each(name, depth, func(sub Dir, e Entry) error { return sub.removeAll(e.Name, depth+1) }); err == nil {
+			err = unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
+		}
+	}
+	if err != nil && !Absent(err) {
+		return fmt.Errorf("remove %s: %w", name, err)
+	}
+	return nil
+}
+
+// Rename moves name to newName in to, where there must be no such file.
+func (d Dir) Rename(name string, to Dir, newName string) error {
+	// Moving a directory rewrites its ".." entry, which takes write permission.
+	if _, release, err := d.Seize(name); err == nil {
+		defer release()
+	}
+	err := unix.Renameat2(int(d), name, int(to), newName, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) { // NFS and some FUSE servers take no flags
+		if _, err = to.Stat(newName); err == nil {
+			err = unix.EEXIST
+		} else {
+			err = unix.Renameat(int(d), name, int(to), newName)
+		}
+	}
+	if err != nil {
+		return &fs.PathError{Op: "move", Path: name, Err: err}
+	}
+	return nil
+}
+
+// Move is Rename that also crosses file systems. No sandbox may be running in
+// the source. If it fails, the source is whole.
+func (d Dir) Move(name string, to Dir, newName string) error {
+	err := d.Rename(name, to, newName)
+	if !errors.Is(err, unix.EXDEV) {
+		return err
+	}
+	if _, err := to.Stat(newName); err == nil {
+		return &fs.PathError{Op: "move", Path: name, Err: unix.EEXIST}
+	}
+	budget := int64(maxCopy)
+	if err := d.copyAll(name, to, newName, 0, &budget); err != nil {
+		return errors.Join(err, to.RemoveAll(newName))
+	}
+	return d.RemoveAll(name)
+}
+
+// maxCopy keeps a sparse file from filling the disk that it is copied to.
+const maxCopy = 1 << 30
+
+func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int64) error {
+	info, err := d.Stat(name)
+	switch {
+	case err != nil:
+		return err
+	case info.IsLink():
+		target, err := d.Readlink(name)
+		if err != nil {
+			return err
+		}
+		return unix.Symlinkat(target, int(to), newName)
+	case info.IsDir():
+		if err := unix.Mkdirat(int(to), newName, info.Perm()&0o777|0o700); err != nil {
+			return err
+		}
+		into, err := to.Sub(newName)
+		if err != nil {
+			return err
+		}
+		defer into.Close()
+		return d.Each(name, depth, func(sub Dir, e Entry) error { return sub.copyAll(e.Name, into, e.Name, depth+1, budget) })
+	}
+	if *budget -= info.Size; *budget < 0 {
+		return fmt.Errorf("more than %d bytes to copy", maxCopy)
+	}
+	source, _, err := d.OpenRegular(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	copied, err := to.Create(newName, info.Perm()&0o777)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, io.LimitReader(source, info.Size))
+	return errors.Join(err, copied.Close())
+}

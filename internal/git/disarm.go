@@ -1,0 +1,200 @@
+package git
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// Confiscate takes name out of dir, where its full path is path, and tells the user why.
+type Confiscate func(dir fsat.Dir, name, path, why string) error
+
+const (
+	whyProgram = "git would run it, or what it names"
+	whyLink    = "git would read or write through this link"
+	// maxNesting bounds submodules within submodules.
+	maxNesting = 16
+)
+
+// Disarm takes from the new repository at worktree all that makes git run a
+// program, and leaves its history. dir is worktree, open. No sandbox that can
+// write it may be running.
+func Disarm(dir fsat.Dir, worktree string, untracked Untracked, take Confiscate) error {
+	return disarmer{take, untracked}.worktree(dir, worktree, nil, 0)
+}
+
+type disarmer struct {
+	take      Confiscate
+	untracked Untracked
+}
+
+// worktree deals with dir's .git. A .git file may lead only into modules, the
+// git directories of the enclosing repository's submodules.
+func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting int) error {
+	info, err := dir.Stat(".git")
+	if fsat.Absent(err) {
+		return nil
+	}
+	gitdir, parent, name := path+"/.git", dir, ".git"
+	if info.IsRegular() {
+		pointer, _ := dir.ReadFile(".git", unix.PathMax)
+		target, _ := strings.CutPrefix(strings.TrimRight(string(pointer), "\r\n"), "gitdir: ")
+		if target = canonical(relativeTo(path, target)); slices.Contains(modules, target) {
+			// The pointer may pass through links that a later run could bend.
+			relative, _ := filepath.Rel(path, target)
+			if err := replace(dir, ".git", []byte("gitdir: "+relative+"\n")); err != nil {
+				return err
+			}
+			gitdir, parent, name = target, fsat.Host, target
+			info, _ = parent.Stat(name)
+		}
+	}
+	if !info.IsDir() || nesting > maxNesting {
+		return d.take(dir, ".git", path+"/.git", whyProgram)
+	}
+	var found []string
+	if err := d.gitdir(parent, name, gitdir, 0, &found); err != nil {
+		return errors.Join(err, d.take(dir, ".git", path+"/.git", "cordon cannot check it"))
+	}
+	opened, release, err := parent.Seize(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	index, err := opened.ReadFile("index", maxIndex)
+	var links []string
+	if fsat.Absent(err) {
+		return nil
+	} else if err == nil {
+		links, err = d.untracked.vetIndex(opened, index, hashSize(readConfig(opened, "config")), path)
+	}
+	if err != nil {
+		return d.take(opened, "index", gitdir+"/index", err.Error())
+	}
+	return d.submodules(dir, path, links, found, nesting)
+}
+
+func (d disarmer) submodules(dir fsat.Dir, path string, links, modules []string, nesting int) (err error) {
+	for _, link := range links {
+		if !filepath.IsLocal(link) || filepath.Clean(link) == "." {
+			continue
+		}
+		sub, release, openErr := dir.SeizePath(link)
+		if fsat.Absent(openErr) || errors.Is(openErr, unix.ELOOP) {
+			continue
+		} else if openErr != nil {
+			return openErr
+		}
+		err = errors.Join(err, d.worktree(sub, filepath.Join(path, link), modules, nesting+1))
+		release()
+	}
+	return err
+}
+
+// gitdir cleans one git directory, and adds those that it finds below it to found.
+func (d disarmer) gitdir(parent fsat.Dir, name, path string, depth int, found *[]string) error {
+	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		child, isDir := path+"/"+e.Name, e.Type == unix.S_IFDIR
+		// On a file system that ignores case, git finds these under any spelling.
+		switch lower := strings.ToLower(e.Name); {
+		case e.Type == unix.S_IFLNK:
+			return d.take(dir, e.Name, child, whyLink)
+		case lower == "config":
+			return d.config(dir, e.Name, child)
+		case lower == "commondir":
+			if data, _ := dir.ReadFile(e.Name, 16); string(data) == "../..\n" && filepath.Base(filepath.Dir(path)) == "worktrees" && depth > 0 {
+				return replace(dir, e.Name, data)
+			}
+			return d.take(dir, e.Name, child, whyProgram)
+		case lower == "config.worktree", lower == "hooks" && !isDir:
+			return d.take(dir, e.Name, child, whyProgram)
+		case lower == "hooks":
+			return dir.Each(e.Name, depth+1, func(hooks fsat.Dir, hook fsat.Entry) error {
+				if strings.HasSuffix(hook.Name, ".sample") && hook.Type == unix.S_IFREG {
+					return nil
+				}
+				return d.take(hooks, hook.Name, child+"/"+hook.Name, whyProgram)
+			})
+		case isDir && (lower == "modules" || lower == "worktrees"):
+			return d.container(dir, e.Name, child, depth+1, found)
+		case isDir:
+			return d.data(dir, e.Name, child, depth+1)
+		}
+		return nil
+	})
+}
+
+// container walks down to the git directories in modules/, whose names may hold slashes.
+func (d disarmer) container(parent fsat.Dir, name, path string, depth int, found *[]string) error {
+	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		child := path + "/" + e.Name
+		if e.Type == unix.S_IFLNK {
+			return d.take(dir, e.Name, child, whyLink)
+		} else if e.Type != unix.S_IFDIR {
+			return nil
+		}
+		if _, err := dir.Stat(e.Name + "/HEAD"); fsat.Absent(err) {
+			return d.container(dir, e.Name, child, depth+1, found)
+		}
+		*found = append(*found, child)
+		return d.gitdir(dir, e.Name, child, depth+1, found)
+	})
+}
+
+// data takes the links, and any rebase that would run a command, from a folder of git's data.
+func (d disarmer) data(parent fsat.Dir, name, path string, depth int) error {
+	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		child := path + "/" + e.Name
+		switch {
+		case e.Type == unix.S_IFLNK:
+			return d.take(dir, e.Name, child, whyLink)
+		case e.Type == unix.S_IFDIR:
+			return d.data(dir, e.Name, child, depth+1)
+		case slices.Contains(operationDirs, name):
+			if data, err := dir.ReadFile(e.Name, maxIndex); err != nil || runsProgram(e.Name, data) {
+				return d.take(dir, e.Name, child, whyProgram)
+			}
+		}
+		return nil
+	})
+}
+
+func (d disarmer) config(dir fsat.Dir, name, path string) error {
+	data, readErr := dir.ReadFile(name, maxConfig)
+	settings, syntaxErr := parseConfig(data)
+	kept := slices.DeleteFunc(slices.Clone(settings), func(s setting) bool { return !s.inert() })
+	// Git writes core.worktree for every submodule and does without it, so that is no news.
+	dropped := slices.ContainsFunc(settings, func(s setting) bool { return !s.inert() && s.key != "worktree" })
+	if dropped || readErr != nil || syntaxErr != nil {
+		if err := d.take(dir, name, path, "some of its settings could make git run a program; the others were kept"); err != nil {
+			return err
+		}
+	}
+	// Written anew in any case: a hard link would leave it writable under another name.
+	return replace(dir, name, formatConfig(kept))
+}
+
+func replace(dir fsat.Dir, name string, data []byte) error {
+	return install(dir, name, data, 0o644, 0, true)
+}
+
+// runsProgram reports whether a file of an unfinished rebase or cherry-pick
+// would make "--continue" run something.
+func runsProgram(name string, data []byte) bool {
+	for line := range strings.Lines(string(data)) {
+		words := strings.Fields(line)
+		switch name = strings.ToLower(name); {
+		case len(words) == 0:
+		case (name == "git-rebase-todo" || name == "todo") && (words[0] == "exec" || words[0] == "x"):
+			return true
+		case (name == "strategy" || name == "opts") && strings.Contains(line, "/"): // git-merge-NAME is run
+			return true
+		}
+	}
+	return false
+}

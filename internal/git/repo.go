@@ -1,0 +1,216 @@
+// Package git knows which parts of a repository are data and which make git
+// run a program. It runs on the host and never runs git. A repository may have
+// been written by a sandbox, so it trusts none.
+package git
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/state"
+)
+
+// Repo is a working tree and its git directories. The paths hold no links.
+type Repo struct {
+	Worktree string
+	// Dir holds this tree's HEAD and index; Common, the objects, refs and config.
+	Dir, Common string
+	// Confirmed says that the directories lie in the tree or name it in turn.
+	// Without that, a planted .git file could claim any of the user's repositories.
+	Confirmed bool
+
+	// named are the directories as the tree names them, links and all.
+	named  []string
+	config []setting
+}
+
+// Open returns the repository whose top is worktree, or nil.
+func Open(worktree string) *Repo {
+	r := &Repo{Worktree: worktree, Dir: filepath.Join(worktree, ".git")}
+	info, _ := fsat.Host.Stat(r.Dir)
+	if !info.Exists() {
+		return nil
+	}
+	if !info.IsDir() {
+		if target, ok := strings.CutPrefix(readLine(r.Dir), "gitdir: "); ok {
+			r.Dir = relativeTo(worktree, target)
+		}
+		r.named = append(r.named, r.Dir)
+		r.Dir = canonical(r.Dir)
+	}
+	r.Common = r.Dir
+	if common := readLine(r.Dir + "/commondir"); common != "" {
+		r.named = append(r.named, relativeTo(r.Dir, common))
+		r.Common = canonical(relativeTo(r.Dir, common))
+	}
+	r.config = readConfig(fsat.Host, canonical(r.Common+"/config"))
+	switch {
+	case r.Dir != r.Common:
+		r.Confirmed = filepath.Dir(r.Dir) == r.Common+"/worktrees" &&
+			canonical(relativeTo(r.Dir, readLine(r.Dir+"/gitdir"))) == filepath.Join(worktree, ".git")
+	case strings.HasPrefix(r.Dir, strings.TrimSuffix(worktree, "/")+"/"):
+		r.Confirmed = true
+	default:
+		back := lookup(r.config, "core", "worktree")
+		r.Confirmed = back != "" && canonical(relativeTo(r.Dir, back)) == worktree
+	}
+	return r
+}
+
+// Named returns the git directory as the working tree names it, links and all.
+func (r *Repo) Named() string {
+	if len(r.named) == 0 {
+		return r.Dir
+	}
+	return r.named[0]
+}
+
+// Enclosing returns the repository that dir lies in, or nil.
+func Enclosing(dir string) *Repo {
+	for ; ; dir = filepath.Dir(dir) {
+		if r := Open(dir); r != nil || dir == "/" {
+			return r
+		}
+	}
+}
+
+// Submodule opens the repository at path, one of r's Submodules.
+func (r *Repo) Submodule(path string) *Repo {
+	if canonical(path) != path {
+		return nil // git does not follow a link to a submodule
+	}
+	sub := Open(path)
+	if sub != nil && sub.Dir == sub.Common && r.Confirmed && strings.HasPrefix(sub.Dir, r.Dir+"/modules/") {
+		sub.Confirmed = true
+	}
+	return sub
+}
+
+// Controls returns the paths, existing or not, that decide what git runs in
+// this repository and may lie outside its .git. userConfig are the user's own
+// config files.
+func (r *Repo) Controls(home string, userConfig ...string) []string {
+	paths := slices.Concat(r.named, []string{r.Common + "/hooks"})
+	config := slices.Clone(r.config)
+	// Settings read from an included file join the queue.
+	include := func(file string) {
+		for _, s := range readConfig(fsat.Host, canonical(file)) {
+			if s.key == "path" {
+				s.value = expand(s.value, home, filepath.Dir(file))
+			}
+			config = append(config, s)
+		}
+	}
+	for _, file := range append(userConfig, r.Dir+"/config.worktree") {
+		include(file)
+	}
+	for i := 0; i < len(config); i++ {
+		switch s := config[i]; {
+		case s.value == "":
+		case s.section == "core" && s.key == "hookspath":
+			paths = append(paths, expand(s.value, home, r.Worktree))
+			if filepath.Clean(s.value) == ".husky/_" { // those hooks run the scripts beside their folder
+				paths = append(paths, r.Worktree+"/.husky")
+			}
+		case s.section == "core" && s.key == "fsmonitor" && strings.Contains(s.value, "/"):
+			paths = append(paths, expand(s.value, home, r.Worktree))
+		case (s.section == "include" || s.section == "includeif") && s.key == "path":
+			// A cycle of includes ends here, as its paths repeat.
+			if file := expand(s.value, home, r.Common); !slices.Contains(paths, file) && len(paths) < 256 {
+				paths = append(paths, file)
+				include(file)
+			}
+		}
+	}
+	return paths
+}
+
+// Submodules returns the folders that the index marks as repositories of
+// their own: "git status" runs git in each. The answer for a large index is
+// kept in memory, if that is open, so that start-up does not grow with the tree.
+func (r *Repo) Submodules(memory *state.Dir) []string {
+	const smallIndex = 64 << 10
+	dir, err := fsat.Host.Sub(r.Dir)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	info, _ := dir.Stat("index")
+	var paths []string
+	// An index that cannot be read is of no use to git either.
+	if info.Size <= smallIndex || memory == nil {
+		paths, _ = gitlinks(dir, hashSize(r.config))
+	} else {
+		key, stamp := state.Key(r.Dir), fmt.Sprint("1 ", info.Identity, info.Size, info.Modified, info.Changed)
+		kept, _ := memory.ReadFile("submodules/"+key, maxConfig)
+		if paths = strings.Split(string(kept), "\x00"); paths[0] == stamp && paths[len(paths)-1] == "" {
+			paths = paths[1 : len(paths)-1]
+		} else {
+			paths, _ = gitlinks(dir, hashSize(r.config))
+			memory.Remember("submodules", key, []byte(strings.Join(append([]string{stamp}, paths...), "\x00")+"\x00"))
+		}
+	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsLocal(path) || filepath.Clean(path) == "." })
+	for i, path := range paths {
+		paths[i] = filepath.Join(r.Worktree, path)
+	}
+	return paths
+}
+
+// Untracked returns those of paths, all in the working tree, that the index does not hold.
+func (r *Repo) Untracked(paths []string) []string {
+	dir, err := fsat.Host.Sub(r.Dir)
+	if err != nil {
+		return paths
+	}
+	defer dir.Close()
+	tracked := map[string]bool{}
+	for _, path := range paths {
+		tracked[r.relative(path)] = false
+	}
+	data, _ := dir.ReadFile("index", maxIndex)
+	if visitIndex(dir, data, hashSize(r.config), func(path []byte, _ bool) {
+		if _, asked := tracked[string(path)]; asked {
+			tracked[string(path)] = true
+		}
+	}) != nil {
+		return paths
+	}
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return tracked[r.relative(path)] })
+}
+
+func (r *Repo) relative(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, r.Worktree), "/")
+}
+
+func readLine(path string) string {
+	data, _ := fsat.Host.ReadFile(path, 2*unix.PathMax)
+	return strings.TrimRight(string(data), "\r\n")
+}
+
+func relativeTo(base, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return base + "/" + path
+}
+
+func expand(path, home, base string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return home + "/" + rest
+	}
+	return relativeTo(base, path)
+}
+
+// canonical resolves the links in a path that exists.
+func canonical(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return filepath.Clean(path)
+}

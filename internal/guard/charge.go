@@ -1,0 +1,78 @@
+// Package guard looks after what mounts cannot: protected names that do not
+// exist yet, files that the host replaces under their mounts, and private git
+// directories. It runs on the host, in trees that the sandbox is changing at
+// the same moment, and trusts nothing in them.
+package guard
+
+import (
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// Charge is what one run puts in the guard's care.
+type Charge struct {
+	Roots     []Root
+	Git       []git.Private
+	Untracked git.Untracked
+}
+
+// Root is a host directory that the sandbox cannot move.
+type Root struct {
+	Path    string
+	Inode   uint64
+	Entries []Entry
+}
+
+// Entry is one guarded path, relative to its Root.
+type Entry struct {
+	Path string
+	Duty Duty
+	// Was is the file at the start; zero if there was none.
+	Was fsat.Identity
+}
+
+// Duty is what the guard does when an Entry is no longer what it was.
+type Duty uint8
+
+// The duties. The journal stores their numbers.
+const (
+	// Stop ends the run: only the host can have done this, and the mount that
+	// covered the path went with the old file.
+	Stop Duty = iota
+	// StopAndQuarantine is Stop where the command could have done it too.
+	StopAndQuarantine
+	// Protected quarantines a file that appears.
+	Protected
+	// Hidden does so without delay, since the file may be a secret of the host's.
+	Hidden
+	// Repository lets a new .git directory stay, and disarms it at the end.
+	Repository
+)
+
+// journalVersion is the first field of a journal.
+const journalVersion = 1
+
+// journal is a Charge as stored, for the next launch if this run is killed.
+type journal struct {
+	version int
+	Charge
+}
+
+func (j *journal) Fields(c *wire.Codec) {
+	wire.Number(c, &j.version)
+	wire.List(c, &j.Roots, func(c *wire.Codec, r *Root) {
+		wire.String(c, &r.Path)
+		wire.Number(c, &r.Inode)
+		wire.List(c, &r.Entries, func(c *wire.Codec, e *Entry) {
+			wire.String(c, &e.Path)
+			wire.Number(c, &e.Duty)
+		})
+	})
+	wire.List(c, &j.Git, func(c *wire.Codec, p *git.Private) {
+		wire.String(c, &p.Dir)
+		wire.String(c, &p.Worktree)
+		wire.String(c, &p.Common)
+	})
+	wire.List(c, (*[]string)(&j.Untracked), wire.String)
+}

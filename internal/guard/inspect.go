@@ -1,0 +1,112 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+)
+
+// unchanged is the quick look, which may say no for a folder that it cannot enter.
+func (r root) unchanged(e Entry) bool {
+	fd, err := r.dir.Open(e.Path, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return fsat.Absent(err) && e.Was == fsat.Identity{}
+	}
+	defer fsat.Dir(fd).Close()
+	info, _ := fsat.Dir(fd).Stat("")
+	return info.Identity == e.Was
+}
+
+// sighting is what stands at an entry's path, or the link that stands in its way.
+type sighting struct {
+	dir        fsat.Dir
+	name, path string
+	info       fsat.Info
+}
+
+// ifChanged calls act if the entry is no longer what it was.
+func (r root) ifChanged(e Entry, act func(sighting) error) error {
+	if r.unchanged(e) {
+		return nil
+	}
+	dir, release, err := r.dir.SeizeSelf()
+	if err != nil {
+		return fmt.Errorf("look into %s: %w", r.Path, err)
+	}
+	defer release()
+	return descend(dir, r.Path, e.Path, func(s sighting) error {
+		if s.info.Identity == e.Was {
+			return nil
+		}
+		return act(s)
+	})
+}
+
+func descend(dir fsat.Dir, dirPath, path string, act func(sighting) error) error {
+	name, rest, more := strings.Cut(path, "/")
+	info, err := dir.Stat(name)
+	if err != nil && !fsat.Absent(err) {
+		return err
+	}
+	s := sighting{dir, name, filepath.Join(dirPath, name), info}
+	switch {
+	case !more || info.IsLink():
+		return act(s)
+	case !info.IsDir():
+		s.info = fsat.Info{}
+		return act(s)
+	}
+	sub, release, err := dir.Seize(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return descend(sub, s.path, rest, act)
+}
+
+// patrol deals with one entry while the command runs. An error ends the run.
+func (g *Guard) patrol(r root, e Entry) error {
+	err := r.ifChanged(e, func(s sighting) error {
+		switch {
+		case e.Duty == Stop || e.Duty == StopAndQuarantine:
+			return fault.WithFix(
+				fmt.Errorf("ended the run: %s was replaced or removed, which lifts its protection", filepath.Join(r.Path, e.Path)),
+				"check that file, which the command could reach for an instant, and run again")
+		case e.Duty == Repository && s.info.IsDir():
+			return nil
+		}
+		return g.bin.takeLive(s, e.Duty)
+	})
+	// The command may move things as we look; each move brings another look.
+	if fsat.Absent(err) || errors.Is(err, unix.ELOOP) {
+		return nil
+	}
+	return err
+}
+
+// settle deals with one entry for the last time.
+func (g *Guard) settle(r root, e Entry) error {
+	if e.Duty == Stop {
+		return nil
+	}
+	err := r.ifChanged(e, func(s sighting) error {
+		switch {
+		case !s.info.Exists():
+			return nil
+		case e.Duty == Repository && s.info.IsDir():
+			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.bin.confiscateFromGit)
+		}
+		return g.bin.take(s, e.Duty)
+	})
+	if fsat.Absent(err) { // another run's guard was quicker
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,214 @@
+package guard
+
+import (
+	"bytes"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+const (
+	// grace lets a checkout finish writing a protected folder before it is moved.
+	grace = 50 * time.Millisecond
+	// rest keeps a busy directory from costing a core.
+	rest = 2 * time.Millisecond
+	// pollEvery is the pace where a directory cannot be watched.
+	pollEvery = 20 * time.Millisecond
+
+	// DN_MULTISHOT, DN_CREATE and DN_DELETE; a rename counts as one of the two.
+	namesChanged = 0x80000000 | 0x4 | 0x8
+	// DN_MODIFY.
+	dataChanged = 0x2
+)
+
+// watcher uses dnotify, not inotify: a user has only 128 inotify instances,
+// and closing one waits milliseconds for a grace period. Its signal names no
+// file, so each one brings a look at all entries.
+type watcher struct {
+	*Guard
+	changes    chan os.Signal
+	quit, done chan struct{}
+	watched    map[watchKey]watchedDir
+	blind      bool
+	// configTries is an inotify instance on the git stand-ins, or -1.
+	configTries int
+	triedConfig bool
+}
+
+type watchKey struct {
+	root int
+	path string
+}
+
+type watchedDir struct {
+	dir fsat.Dir
+	was fsat.Identity
+}
+
+// Watch starts looking after the charge. If the run must end, breach is
+// called, once and from another goroutine. An error means that the charge
+// changed before the command started.
+func (g *Guard) Watch(breach func(error)) error {
+	if len(g.roots) == 0 && len(g.mirrors) == 0 {
+		return nil
+	}
+	w := &watcher{
+		Guard: g, changes: make(chan os.Signal, 1), quit: make(chan struct{}), done: make(chan struct{}),
+		watched: map[watchKey]watchedDir{}, configTries: -1,
+	}
+	g.watcher = w
+	signal.Notify(w.changes, unix.SIGIO)
+	w.watchGit()
+	w.watchRoots()
+	for _, r := range g.roots {
+		for _, e := range r.Entries {
+			if e.Duty < Protected && !r.unchanged(e) {
+				close(w.done)
+				return changed(filepath.Join(r.Path, e.Path))
+			}
+		}
+	}
+	go func() {
+		defer close(w.done)
+		if err := w.loop(); err != nil {
+			breach(err)
+		}
+	}()
+	return nil
+}
+
+func (w *watcher) loop() error {
+	var due, poll <-chan time.Time
+	for again := len(w.mirrors) > 0; ; again = false {
+		if poll = nil; w.blind || again {
+			poll = time.After(pollEvery)
+		}
+		all := false
+		select {
+		case <-w.quit:
+			return nil
+		case <-w.changes:
+		case <-poll:
+		case <-due:
+			all = true
+		}
+		if all {
+			due = nil
+		} else if due == nil {
+			due = time.After(grace)
+		}
+		if err := w.look(all); err != nil {
+			return err
+		}
+		select {
+		case <-w.quit:
+			return nil
+		case <-time.After(rest):
+		}
+	}
+}
+
+func (w *watcher) look(all bool) error {
+	w.watchRoots()
+	for _, r := range w.roots {
+		for _, e := range r.Entries {
+			if all || e.Duty != Protected {
+				if err := w.patrol(r, e); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	// What is held back now is tried again when its lock goes, and at the end.
+	for _, mirror := range w.mirrors {
+		mirror.Sync()
+	}
+	w.readConfigTries()
+	return nil
+}
+
+// watchRoots watches each existing directory on the way to an entry.
+func (w *watcher) watchRoots() {
+	seen := map[watchKey]bool{}
+	for i, r := range w.roots {
+		for _, e := range r.Entries {
+			for key := (watchKey{i, filepath.Dir(e.Path)}); !seen[key]; key.path = filepath.Dir(key.path) {
+				seen[key] = true
+				w.watchDir(r, key)
+			}
+		}
+	}
+}
+
+func (w *watcher) watchDir(r root, key watchKey) {
+	old, known := w.watched[key]
+	if info, _ := r.dir.Stat(key.path); known && info.Identity == old.was {
+		return
+	} else if known {
+		old.dir.Close()
+		delete(w.watched, key)
+	}
+	dir, err := r.dir.Sub(key.path)
+	if err != nil {
+		w.blind = w.blind || !fsat.Absent(err)
+		return
+	}
+	info, _ := dir.Stat("")
+	w.watched[key] = watchedDir{dir, info.Identity}
+	w.notify(dir, namesChanged)
+}
+
+func (w *watcher) notify(dir fsat.Dir, events int) {
+	if _, err := unix.FcntlInt(uintptr(dir), unix.F_NOTIFY, events); err != nil {
+		w.blind = true
+	}
+}
+
+func (w *watcher) watchGit() {
+	if len(w.mirrors) == 0 {
+		return
+	}
+	// Git's lock on the config is gone too soon for a look, so its name has to
+	// come with the event. This only serves a hint, so it may fail.
+	w.configTries, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	for i, mirror := range w.mirrors {
+		w.notify(mirror.Real, namesChanged|dataChanged)
+		w.notify(mirror.StandIn, namesChanged|dataChanged)
+		_, _ = unix.InotifyAddWatch(w.configTries, ScratchPath(w.bin.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
+	}
+}
+
+func (w *watcher) readConfigTries() {
+	var events [4096]byte
+	for range 64 {
+		n, err := unix.Read(w.configTries, events[:])
+		if err != nil {
+			return
+		}
+		w.triedConfig = w.triedConfig || bytes.Contains(events[:n], []byte("\x00config.lock\x00"))
+	}
+}
+
+func (w *watcher) stop() (notes []error) {
+	close(w.quit)
+	<-w.done
+	for _, watched := range w.watched {
+		watched.dir.Close()
+	}
+	if w.configTries >= 0 {
+		w.readConfigTries()
+		_ = unix.Close(w.configTries)
+	}
+	if w.triedConfig {
+		notes = append(notes, fault.New(
+			"git could not change the repository's config, which --git commit protects; branch tracking is kept there too",
+			"make that change outside (git branch -u UPSTREAM, git config …), use git's --no-track, or run with --git write"))
+	}
+	return notes
+}

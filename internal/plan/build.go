@@ -1,0 +1,310 @@
+package plan
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/mounts"
+)
+
+// folder describes the directory in which a node is placed.
+type folder struct {
+	// live is a mount of the host's directory. The others hold only what is put in them.
+	live bool
+	// writable says that the command may change it.
+	writable bool
+	// anchor is the nearest host directory above that the command cannot move.
+	anchor string
+	// owner is the uid that root stands in for here.
+	owner int
+	// tracked: git may be looking, and would take a missing file for a deleted one.
+	tracked bool
+	rights  landlock.Rights
+}
+
+// place emits the operations for n and all below it.
+func (b *builder) place(n *node, in folder) error {
+	in.tracked = in.tracked || n.path == b.workspace
+	a := n.view.access()
+	switch {
+	case n.void:
+		return nil
+	case n.needsRoom && in.live:
+		if n.mounted() || len(n.children) == 0 && n.view.by.layer > 0 {
+			return fault.New(fmt.Sprintf("%s: there is no %s to mount on, and cordon makes no placeholder there", n.view.by, n.path),
+				"create it, as the same kind of file as the source, or mount on a path such as /data or /mnt/NAME")
+		}
+	case n.fixed != nil:
+		return b.placeFixed(n, in)
+	case a.scratch() && n.starts():
+		return b.placeScratch(n, in)
+	}
+	switch {
+	case n.link != "" && !in.live && !n.mounted():
+		b.emit(mounts.Op{Kind: mounts.Symlink, Target: n.path, Data: n.link})
+		return nil
+	case a.scratch():
+		if in.live {
+			return nil
+		}
+		b.emit(mounts.Op{Kind: mounts.Dir, Target: n.path, Mode: 0o755})
+		return b.children(n, in)
+	case !a.fromHost():
+		return b.placeHidden(n, in)
+	case !n.file.Exists():
+		return b.placeAbsent(n, in)
+	case n.has(kindHostSocket) && n.view.connect == nil:
+		if in.live {
+			b.mask(n.path, false, mounts.Optional)
+		}
+		return nil
+	case n.file.IsLink():
+		b.placeLink(n, in)
+		return nil
+	case n.content != nil:
+		b.supply(n.path, *n.content, in.create())
+		return nil
+	case n.standIn != 0:
+		return b.placeStandIn(n, in)
+	case n.rebuilt:
+		return b.placeRebuilt(n, in)
+	}
+	return b.placeLive(n, in)
+}
+
+func (f folder) create() mounts.Flags {
+	if f.live {
+		return 0
+	}
+	return mounts.Create
+}
+
+func (b *builder) children(n *node, in folder) error {
+	for _, c := range n.children {
+		if err := b.place(c, in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *builder) placeFixed(n *node, in folder) error {
+	ops := slices.Clone(n.fixed)
+	ops[0].Flags |= in.create()
+	b.emit(ops...)
+	if n.path != "/proc" {
+		return nil
+	}
+	// Debuggers and runtimes write to /proc/PID.
+	b.allow(n, &in, landlock.Write)
+	return b.children(n, folder{live: true, rights: in.rights})
+}
+
+func (b *builder) placeScratch(n *node, in folder) error {
+	switch {
+	case n.view.granted == accessCache:
+		b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.Writable | in.create(), Source: n.view.by.source, Target: n.path})
+	case in.writable && !in.live && !in.tracked:
+		b.emit(mounts.Op{Kind: mounts.Dir, Target: n.path, Mode: 0o700})
+	case n.path == "/tmp" || n.path == "/var/tmp" || n.path == "/dev/shm":
+		b.emit(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | in.create(), Target: n.path, Mode: 0o1777})
+	default:
+		b.emit(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | in.create(), Target: n.path, Mode: 0o700})
+	}
+	b.allow(n, &in, landlock.Write)
+	return b.children(n, folder{writable: true, rights: in.rights})
+}
+
+// ownFolder makes n a read-only directory that holds only what is put in it.
+func (b *builder) ownFolder(n *node, in folder) folder {
+	if in.live || in.writable || n.path == "/" {
+		b.emit(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | in.create(), Target: n.path, Mode: 0o755})
+		b.seals = append(b.seals, mounts.Op{Kind: mounts.Seal, Target: n.path})
+	} else {
+		b.emit(mounts.Op{Kind: mounts.Dir, Target: n.path, Mode: 0o755})
+	}
+	in.live, in.writable = false, false
+	return in
+}
+
+func (b *builder) placeHidden(n *node, in folder) error {
+	if in.live && n.view.access() == accessHidden {
+		b.guard(n, in, guard.Hidden)
+	}
+	switch {
+	case in.live && !n.under.Exists():
+		return nil
+	case n.under.IsLink() && in.live:
+		b.cover(n)
+		return nil
+	case !n.shows && n.path != "/":
+		if n.static {
+			b.mask(n.path, n.under.IsDir(), mounts.Optional)
+		} else if in.live || in.tracked && n.under.Exists() {
+			b.mask(n.path, n.under.IsDir(), in.create())
+		}
+		return nil
+	}
+	in = b.ownFolder(n, in)
+	switch n.path {
+	case "/":
+		b.allow(n, &in, landlock.List)
+	case "/dev":
+		b.allow(n, &in, landlock.Write)
+	}
+	if in.tracked && n.view.access() == accessHidden {
+		entries, _ := fsat.Host.ListPath(n.view.host, maxRebuilt) // what cannot be listed is not tracked
+		for _, e := range entries {
+			if c := n.child(e.Name); c == nil || !c.shows {
+				b.mask(join(n.path, e.Name), e.Type == unix.S_IFDIR, mounts.Create)
+			}
+		}
+	}
+	return b.children(n, in)
+}
+
+func (b *builder) placeAbsent(n *node, in folder) error {
+	switch {
+	case !in.live && n.needsRoom:
+		return b.children(n, b.ownFolder(n, in))
+	case !in.live:
+		return nil
+	case in.writable && n.view.access() != accessWrite && n.view.by.repository && n.name == ".git":
+		b.guard(n, in, guard.Repository)
+		return nil
+	case in.writable && n.view.access() != accessWrite:
+		b.guard(n, in, guard.Protected)
+		return nil
+	}
+	return b.children(n, in)
+}
+
+func (b *builder) placeLink(n *node, in folder) {
+	switch {
+	case !in.live:
+		b.emit(mounts.Op{Kind: mounts.Symlink, Target: n.path, Data: n.file.target})
+	case in.writable && (n.has(kindPin) || n.has(kindAnchor)):
+		b.cover(n)
+		b.guard(n, in, guard.Protected)
+	case n.has(kindAnchor):
+		b.guard(n, in, guard.Hidden)
+	}
+}
+
+func (b *builder) placeRebuilt(n *node, in folder) error {
+	// If the host replaced the folder itself, the snapshot would go with the old one.
+	if in.live && (in.writable || !n.view.inHome && slices.ContainsFunc(n.children, func(c *node) bool { return c.hides })) {
+		b.guard(n, in, guard.Protected)
+	}
+	in = b.ownFolder(n, in)
+	b.allowView(n, &in)
+	b.bindEntries(n, n.entries)
+	return b.children(n, in)
+}
+
+// bindEntries shows, read-only, the entries of n's host folder that no rule names.
+func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
+	for _, e := range entries {
+		host, target := join(n.view.host, e.Name), join(n.path, e.Name)
+		switch {
+		case n.child(e.Name) != nil:
+		case e.Type == unix.S_IFLNK:
+			if link, err := fsat.Host.Readlink(host); err == nil {
+				b.emit(mounts.Op{Kind: mounts.Symlink, Target: target, Data: link})
+			}
+		case e.Type == unix.S_IFDIR, e.Type == unix.S_IFREG, e.Type == unix.S_IFSOCK && n.view.connect != nil:
+			b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.Create | mounts.Optional, Source: b.staged(host), Target: target})
+		}
+	}
+}
+
+func (b *builder) placeStandIn(n *node, in folder) error {
+	entries, err := fsat.Host.ListPath(n.view.host, fsat.NoLimit)
+	if err != nil {
+		return err
+	}
+	if in.live && in.writable {
+		b.guard(n, in, guard.Protected)
+	}
+	source := guard.ScratchPath(b.StatePath, b.RunID, guard.StandInName(n.standIn-1))
+	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.Writable | in.create(), Source: source, Target: n.path})
+	b.allow(n, &in, landlock.Write)
+	private := b.Guard.Git[n.standIn-1]
+	b.bindEntries(n, slices.DeleteFunc(entries, func(e fsat.Entry) bool { return private.Carries(e.Name) || git.Omits(e.Name) }))
+	return b.children(n, folder{writable: true, tracked: true, rights: in.rights})
+}
+
+// placeLive shows the host's own file or folder.
+func (b *builder) placeLive(n *node, in folder) error {
+	writable := n.view.access() == accessWrite
+	if in.live && !in.writable && b.closedToRoot(n.file) && in.owner != n.file.UID && !n.starts() {
+		// Root could not pass through to the grant below.
+		return b.children(n, b.ownFolder(n, in))
+	}
+	remap := b.UID == 0 && n.file.UID != in.owner && n.starts() && n.view.device == nil && (writable || n.path == b.workspace)
+	device := n.view.device != nil && n.starts()
+	switch {
+	case !in.live && b.closedToRoot(n.file) && !n.starts() && b.staged(n.view.host) == n.view.host:
+		return b.children(n, b.ownFolder(n, in))
+	case in.live && in.writable && !writable && !n.mounted() && !remap && !device:
+		b.cover(n)
+		b.guard(n, in, guard.Protected)
+		in.writable = false
+	case !in.live || writable != in.writable || n.mounted() || remap || device:
+		if remap {
+			b.remap(n)
+			in.owner = n.file.UID
+		}
+		op := mounts.Op{Kind: mounts.Bind, Flags: in.create() | mounts.SameInode, ID: n.file.Inode, Source: b.staged(n.view.host), Target: n.path}
+		if writable {
+			op.Flags |= mounts.Writable
+		} else if !n.starts() { // one more entry of a snapshot
+			op.Flags = op.Flags&^mounts.SameInode | mounts.Optional
+		}
+		if n.view.device != nil {
+			op.Flags |= mounts.Devices
+		}
+		b.emit(op)
+		in.live, in.writable, in.anchor = true, writable, n.view.host
+	case writable && n.guarded && n.file.IsDir():
+		b.pin(n)
+	}
+	if !in.writable && n.file.IsDir() {
+		in.anchor = n.view.host
+	}
+	in.tracked = in.tracked || writable
+	b.allowView(n, &in)
+	return b.children(n, in)
+}
+
+// remap stages a mount of n in which root is the owner.
+func (b *builder) remap(n *node) {
+	name := "id" + strconv.Itoa(len(b.Remaps))
+	stage := guard.ScratchPath(b.StatePath, b.RunID, name)
+	b.staging = append(b.staging, mounts.Op{Kind: mounts.Tree, Flags: mounts.OnHost, ID: uint64(len(b.Remaps)), Target: stage})
+	if !n.file.IsDir() { // a file needs a file to be mounted on
+		stage = path.Join(stage, "file")
+		b.staging[len(b.staging)-1].Target, b.staging[len(b.staging)-1].Flags = stage, mounts.OnHost|mounts.Create
+	}
+	b.Remaps = append(b.Remaps, Remap{n.view.host, n.file.Inode, n.file.UID, n.file.GID})
+	b.Scratch, b.stages = append(b.Scratch, name), append(b.stages, stage)
+}
+
+// staged returns where init finds a host path.
+func (b *builder) staged(host string) string {
+	for i, remap := range slices.Backward(b.Remaps) {
+		if within(host, remap.Path) {
+			return rebase(host, remap.Path, b.stages[i])
+		}
+	}
+	return host
+}

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/profiles"
+)
+
+// attic holds what masks and pins are made from. It is itself masked at the end.
+const attic = "/dev/.cordon"
+
+// builder turns the tree of rules into the Plan's lists.
+type builder struct {
+	*planner
+	// The mounts are staging, then ops, then seals.
+	staging, ops, seals []mounts.Op
+	// stages are where the Remaps are attached.
+	stages []string
+	// atticItems counts what the attic holds; it is made with the first.
+	atticItems int
+}
+
+func (p *planner) build() error {
+	root := &p.tree.root
+	p.lay(root, "/", view{granted: p.tree.unlisted, by: p.tree.base, host: "/"}, false)
+	// The attic is in /dev, so that comes first.
+	dev := slices.Index(root.children, root.child("dev"))
+	root.children[0], root.children[dev] = root.children[dev], root.children[0]
+	b := builder{planner: p, ops: make([]mounts.Op, 0, 256)}
+	if err := b.place(root, folder{}); err != nil {
+		return err
+	}
+	if b.atticItems > 0 {
+		b.mask(attic, true, 0)
+	}
+	p.Mounts = slices.Concat(b.staging, b.ops, b.seals)
+	return nil
+}
+
+func (b *builder) emit(ops ...mounts.Op) { b.ops = append(b.ops, ops...) }
+
+// atticItem returns a free path in the attic.
+func (b *builder) atticItem() string {
+	if b.atticItems++; b.atticItems == 1 {
+		b.emit(
+			mounts.Op{Kind: mounts.Dir, Target: attic, Mode: 0o700},
+			mounts.Op{Kind: mounts.Dir, Target: attic + "/folder"},
+			// Not empty: git takes a file of size 0 for emptied without opening it.
+			mounts.Op{Kind: mounts.File, Target: attic + "/file", Data: "hidden by cordon\n"})
+	}
+	return attic + "/" + strconv.Itoa(b.atticItems)
+}
+
+// mask puts something that can be neither read nor written at target.
+func (b *builder) mask(target string, isDir bool, flags mounts.Flags) {
+	b.atticItem()
+	source := attic + "/file"
+	if isDir {
+		source = attic + "/folder"
+	}
+	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | flags, Source: source, Target: target})
+}
+
+// supply puts a read-only file of the user's own at target.
+func (b *builder) supply(target, content string, flags mounts.Flags) {
+	item := b.atticItem()
+	b.emit(
+		mounts.Op{Kind: mounts.File, Target: item, Mode: 0o644, Data: content},
+		mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | flags, Source: item, Target: target})
+}
+
+// cover mounts a file, folder or link on itself, read-only. Being a mount
+// point also keeps it from being removed or renamed.
+func (b *builder) cover(n *node) {
+	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.SameInode, ID: n.under.Inode, Source: n.path, Target: n.path})
+}
+
+// pin keeps a writable folder from being renamed. The kernel refuses that for
+// a mount point anywhere in the namespace, so the mount is made on a second
+// view of the folder, in the attic. One on the folder itself would make every
+// rename into or out of it fail with EXDEV.
+func (b *builder) pin(n *node) {
+	item := b.atticItem()
+	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Create | mounts.SameInode, ID: n.file.Inode, Source: n.path, Target: item})
+	b.mask(item, true, 0)
+}
+
+// guard has the supervisor watch n's name. ifNew is the duty if it is free.
+func (b *builder) guard(n *node, in folder, ifNew guard.Duty) {
+	if n.static || in.anchor == "" {
+		return
+	}
+	entry := guard.Entry{Path: strings.TrimPrefix(n.underPath[len(in.anchor):], "/"), Was: n.under.Identity}
+	switch {
+	case in.writable && !n.under.Exists():
+		entry.Duty = ifNew
+	case in.writable && !b.landlocksFiles() && b.profile.Seccomp != profiles.SeccompDefault:
+		// From a mount namespace of its own, the command can rename a mount point of this one.
+		entry.Duty = guard.StopAndQuarantine
+	}
+	i := slices.IndexFunc(b.Guard.Roots, func(r guard.Root) bool { return r.Path == in.anchor })
+	if i < 0 {
+		i, b.Guard.Roots = len(b.Guard.Roots), append(b.Guard.Roots, guard.Root{Path: in.anchor, Inode: b.files.at(in.anchor).Inode})
+	}
+	b.Guard.Roots[i].Entries = append(b.Guard.Roots[i].Entries, entry)
+}
+
+// allowView adds the Landlock rule that n's view calls for.
+func (b *builder) allowView(n *node, in *folder) {
+	rights := landlock.List
+	switch a := n.view.access(); {
+	case a == accessWrite || n.view.device != nil:
+		rights = landlock.Write
+	case a == accessRead:
+		rights = landlock.Read
+	}
+	if n.view.connect != nil {
+		rights |= landlock.Connect
+	}
+	b.allow(n, in, rights)
+}
+
+// allow adds a Landlock rule, unless one above has the rights already.
+func (b *builder) allow(n *node, in *folder, rights landlock.Rights) {
+	if b.landlocksFiles() && rights&^in.rights != 0 {
+		b.Landlock.Rules = append(b.Landlock.Rules, landlock.Rule{Path: n.path, Rights: rights})
+		in.rights |= rights
+	}
+}

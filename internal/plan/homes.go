@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"iter"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/profiles"
+)
+
+// accounts yields each uid and home in /etc/passwd. os/user cannot list them,
+// and would link the C library.
+func accounts() iter.Seq2[int, string] {
+	passwd, _ := os.ReadFile("/etc/passwd") // accounts that are kept elsewhere have only $HOME
+	return func(yield func(int, string) bool) {
+		for line := range strings.Lines(string(passwd)) {
+			if fields := strings.Split(line, ":"); len(fields) == 7 && path.IsAbs(fields[5]) {
+				if uid, err := strconv.Atoi(fields[2]); err == nil && !yield(uid, fields[5]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AccountHome returns the home of a uid, or "".
+func AccountHome(uid int) string {
+	for id, home := range accounts() {
+		if id == uid {
+			return home
+		}
+	}
+	return ""
+}
+
+// homes returns the homes whose credentials must be hidden one by one: $HOME,
+// the account's own, and for root each that a grant reaches into. It hides the
+// other users' homes from root.
+func (p *planner) homes() []string {
+	homes := []string{p.Home}
+	var others []string
+	for uid, home := range accounts() {
+		if uid != p.UID {
+			if uid >= 1000 {
+				others = append(others, home)
+			}
+		} else if found := p.resolve(home); found.file.IsDir() && found.path != p.home {
+			homes = append(homes, home)
+		}
+	}
+	if p.UID != 0 {
+		return homes
+	}
+	p.leaveOut("other users' homes", "/home")
+	entries, _ := fsat.Host.ListPath(p.resolve("/home").path, maxRebuilt)
+	for _, e := range entries {
+		others = append(others, "/home/"+e.Name)
+	}
+	for _, spelled := range others {
+		home := p.resolve(spelled)
+		if !home.file.IsDir() || home.file.UID == 0 || home.path == p.home || slices.Contains(homes, home.path) {
+			continue
+		}
+		if v, _ := p.tree.at(home.path); v.by == p.tree.base {
+			p.leaveOut("another user's home", home.path)
+		}
+		if slices.ContainsFunc(p.profile.Paths, func(r profiles.PathRule) bool {
+			granted := p.resolve(p.absolute(r.Path)).path
+			return within(granted, home.path) || within(home.path, granted)
+		}) {
+			homes = append(homes, home.path)
+		}
+	}
+	return homes
+}

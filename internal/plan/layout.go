@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// maxRebuilt is the largest folder that is rebuilt entry by entry. In a larger
+// one, hidden paths are masked and watched.
+const maxRebuilt = 4096
+
+// layout is what follows for a node from all the rules.
+type layout struct {
+	path string
+	view view
+	// file is the host file that the node shows; under, the one whose place it takes.
+	file, under *file
+	underPath   string
+	// shows: the node, or something below it, can be seen.
+	shows bool
+	// void: the node is in a private folder and nothing of it is there.
+	void bool
+	// needsRoom: the node must be there, and the host has no file to mount it on.
+	needsRoom bool
+	// hides: the host could put a hidden file at or below this name by replacing it.
+	hides bool
+	// guarded: something below is hidden or protected, so the node must stay where it is.
+	guarded bool
+	// rebuilt: the node is a snapshot of entries. A mount on a hidden file
+	// would go when the host renames another over it; a name that the
+	// snapshot leaves out stays out.
+	rebuilt bool
+	entries []fsat.Entry
+}
+
+// lay works out the layout of n, whose parent has the view above, and of all below it.
+func (p *planner) lay(n *node, nodePath string, above view, static bool) {
+	n.path, n.static = nodePath, n.static || static
+	n.view, n.under = p.tree.enter(above, n), noFile
+	if above.access().fromHost() {
+		n.underPath = path.Join(above.host, n.name)
+		n.under = p.files.at(n.underPath)
+	}
+	a := n.view.access()
+	if n.file = noFile; a.fromHost() {
+		n.file = p.files.at(n.view.host)
+	}
+	slices.SortFunc(n.children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
+	wantsRebuild, roomBelow := nodePath == "/", false
+	for _, c := range n.children {
+		p.lay(c, join(nodePath, c.name), n.view, n.static)
+		c.void = a.scratch() && !c.shows
+		n.shows = n.shows || c.shows
+		roomBelow = roomBelow || c.needsRoom
+		n.hides = n.hides || c.hides && !n.under.Exists()
+		n.guarded = n.guarded || c.guarded || c.view.access() != accessWrite || c.has(kindPin) || c.has(kindAnchor)
+		wantsRebuild = wantsRebuild || c.needsRoom || c.hides || c.rebuilt && n.view.inHome
+	}
+	supplied := n.fixed != nil || n.starts() && (a.scratch() || a == accessEmpty) || n.mounted() && a.fromHost()
+	n.shows = n.shows || supplied || n.link != "" || n.file.Exists()
+	n.needsRoom = (supplied || roomBelow) && !n.under.Exists() || n.mounted() && n.file.IsDir() != n.under.IsDir()
+	n.hides = n.hides || a == accessHidden || n.has(kindAnchor)
+	if wantsRebuild && !n.static && n.standIn == 0 && n.file.IsDir() && a != accessWrite {
+		limit := maxRebuilt
+		if roomBelow || nodePath == "/" {
+			limit = fsat.NoLimit
+		}
+		var err error
+		n.entries, err = fsat.Host.ListPath(n.view.host, limit)
+		n.rebuilt = err == nil
+	}
+}
+
+// starts reports whether the deciding rule is the node's own.
+func (n *node) starts() bool { return slices.Contains(n.rules, n.view.by) }
+
+// mounted reports whether the node shows another host path than its own.
+func (n *node) mounted() bool { return n.has(kindMount) }

@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"errors"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// file is what lstat and readlink say of one path.
+type file struct {
+	fsat.Info
+	target string
+	// blocked is set if the directory that holds it may not be searched.
+	blocked bool
+}
+
+// hostFiles looks at each host path once, so that one plan has one picture of the host.
+type hostFiles map[string]*file
+
+var noFile = &file{}
+
+// at describes a path whose directory holds no link.
+func (h hostFiles) at(p string) *file {
+	f, ok := h[p]
+	if ok {
+		return f
+	}
+	f = noFile
+	if p == "/" || h.at(path.Dir(p)).IsDir() {
+		if info, err := fsat.Host.Stat(p); err == nil {
+			f = &file{Info: info}
+		} else if errors.Is(err, unix.EACCES) {
+			f = &file{blocked: true}
+		}
+	}
+	if f.IsLink() {
+		f.target, _ = fsat.Host.Readlink(p) // a link that just went leads nowhere
+	}
+	h[p] = f
+	return f
+}
+
+// resolved is where a path leads.
+type resolved struct {
+	// path holds no link. It need not exist.
+	path string
+	file *file
+	// links are the links that were followed.
+	links []string
+	// blockedAt is a directory on the way that may not be searched.
+	blockedAt string
+	// broken is set where the kernel would get nowhere, even to create a file:
+	// a loop of links, or ".." out of what is not a directory.
+	broken bool
+}
+
+// resolve walks an absolute path as the kernel would, seeing files through at.
+func resolve(unsafePath string, at func(string) *file) resolved {
+	const maxLinks = 40
+	r := resolved{path: "/", file: at("/")}
+	for rest := unsafePath; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		if name == "" || name == "." {
+			continue
+		}
+		if name == ".." {
+			if r.broken = !r.file.IsDir(); r.broken {
+				return r
+			}
+			r.path = path.Dir(r.path)
+			r.file = at(r.path)
+			continue
+		}
+		next := join(r.path, name)
+		f := at(next)
+		if f.blocked {
+			r.blockedAt = r.path
+		}
+		if !f.IsLink() {
+			r.path, r.file = next, f
+			continue
+		}
+		if r.links = append(r.links, next); len(r.links) > maxLinks {
+			return resolved{path: next, file: noFile, links: r.links, broken: true}
+		}
+		if rest = f.target + "/" + rest; strings.HasPrefix(f.target, "/") {
+			r.path, r.file = "/", at("/")
+		}
+	}
+	return r
+}
+
+func join(dir, name string) string {
+	if dir == "/" {
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
+// within reports whether p is dir or lies below it.
+func within(p, dir string) bool {
+	return strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/' || dir == "/")
+}
+
+// rebase moves p, which is within from, to the same place within to.
+func rebase(p, from, to string) string { return path.Join(to, p[len(from):]) }

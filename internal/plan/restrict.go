@@ -1,0 +1,225 @@
+package plan
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/profiles"
+)
+
+var (
+	pinRule    = &rule{kind: kindPin}
+	anchorRule = &rule{kind: kindAnchor}
+)
+
+// restrict hides or protects where a path leads, and fixes the links on the way.
+func (p *planner) restrict(r *rule, spelled string) (resolved, error) {
+	found := p.resolve(spelled)
+	// An earlier run may have taken the rights away, to give them back in this one.
+	if dir := found.blockedAt; dir != "" && p.writable(dir) && p.files.at(dir).UID == p.UID {
+		return found, fault.New(fmt.Sprintf("cannot apply %s: you may not enter %s", r, dir), "chmod u+rwx "+fault.ShellWord(dir))
+	} else if dir != "" {
+		return found, nil
+	}
+	for _, link := range found.links {
+		if r.kind == kindProtect {
+			p.place(link, pinRule)
+		} else {
+			p.place(link, anchorRule)
+		}
+	}
+	// A history that is linked to /dev/null must not take the device with it.
+	if !found.broken && !isStandardDevice(found.path) {
+		p.place(found.path, r)
+	}
+	return found, nil
+}
+
+func (p *planner) place(hostPath string, r *rule) {
+	// Most of the protected names lie where nothing is writable.
+	if r.kind != kindProtect && r.kind != kindPin || p.writable(hostPath) || p.hostMounts.hasAliases() || p.profile.Git != profiles.GitReadOnly {
+		p.tree.root.ensure(hostPath).add(r)
+		p.restrictions = append(p.restrictions, placed{hostPath, r})
+	}
+}
+
+// linksIn returns the links directly in a folder: dotfile managers link file by file.
+func linksIn(dir resolved) (links []string) {
+	if !dir.file.IsDir() {
+		return nil
+	}
+	entries, _ := fsat.Host.ListPath(dir.path, maxRebuilt)
+	for _, e := range entries {
+		if e.Type == unix.S_IFLNK {
+			links = append(links, join(dir.path, e.Name))
+		}
+	}
+	return links
+}
+
+// expand returns the paths that an entry of a list stands for in home.
+func (p *planner) expand(entry, home string) (paths []string) {
+	if rest, ok := strings.CutPrefix(entry, "~"); ok {
+		return []string{home + rest}
+	}
+	if entry[0] != '$' {
+		return []string{entry}
+	}
+	variable, _, _ := strings.Cut(entry[1:], "/")
+	rest := entry[1+len(variable):]
+	for _, xdg := range xdgDefaults {
+		if xdg[0] == variable {
+			paths = append(paths, home+xdg[1]+rest)
+		}
+	}
+	for value := range strings.SplitSeq(getenv(p.Host.Env, variable), ":") {
+		// A tool's variable may name the home itself, or a file in the project.
+		if path.IsAbs(value) && home == p.Home && !within(p.home, path.Clean(value+rest)) && !slices.Contains(paths, value+rest) {
+			paths = append(paths, value+rest)
+		}
+	}
+	return paths
+}
+
+func (p *planner) addCredentials() error {
+	p.knownHomes = p.homes()
+	for _, home := range p.knownHomes {
+		for _, group := range Credentials {
+			for _, entry := range group.Paths {
+				for _, spelled := range p.expand(entry, home) {
+					if err := p.credential(spelled, true); err != nil {
+						return err
+					}
+				}
+			}
+		}
+	}
+	own := []string{p.StatePath, state.Spare()}
+	if p.UID == 0 {
+		own = slices.Concat(own, SystemSecrets, kernelSecrets)
+	}
+	for _, spelled := range own {
+		if err := p.credential(spelled, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) credential(spelled string, followLinks bool) error {
+	r := &rule{kind: kindCredential, key: "credential", text: spelled, origin: builtIn}
+	found, err := p.restrict(r, spelled)
+	if r.source = found.path; err != nil || !followLinks || !found.file.IsDir() {
+		return err
+	}
+	if _, n := p.tree.at(found.path); n == nil || n.has(kindExpose) {
+		return nil
+	}
+	for _, link := range linksIn(found) {
+		// Not a program: ~/.docker and its like link to their helpers.
+		if target := p.resolve(link); target.file.IsRegular() && !within(target.path, found.path) && target.file.Perm()&0o001 == 0 {
+			if err := p.credential(link, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addProtections protects what the host runs unasked.
+func (p *planner) addProtections() error {
+	var paths []string
+	for _, root := range p.roots {
+		for _, name := range ProtectedNames {
+			if p.files.at(root).IsDir() {
+				paths = append(paths, join(root, name))
+			}
+		}
+	}
+	if len(p.roots) > 0 {
+		for _, home := range p.knownHomes {
+			for _, entry := range ProtectedInHome {
+				paths = append(paths, p.expand(entry, home)...)
+			}
+		}
+	}
+	// With these the command could widen the next run.
+	for _, spelled := range slices.Concat(paths, p.profile.Files, p.Programs) {
+		if err := p.protect(&rule{kind: kindProtect, key: "protect", text: spelled, origin: builtIn}, spelled); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// protect also protects what the links in a protected folder lead to.
+func (p *planner) protect(r *rule, spelled string) error {
+	found, err := p.restrict(r, spelled)
+	for _, link := range linksIn(found) {
+		if err == nil {
+			_, err = p.restrict(r, link)
+		}
+	}
+	return err
+}
+
+// addRestrictions adds the profile's own hide and protect rules.
+func (p *planner) addRestrictions() error {
+	var patterns []pattern
+	for _, from := range p.profile.Paths {
+		if from.Kind != profiles.Hide && from.Kind != profiles.HideUntracked && from.Kind != profiles.Protect {
+			continue
+		}
+		r := fromProfile(kindHide, from)
+		if from.Kind == profiles.Protect {
+			r.kind = kindProtect
+		}
+		base, glob := splitGlob(from.Path)
+		pat := pattern{rule: r, glob: glob, untrackedOnly: from.Kind == profiles.HideUntracked}
+		// A path that exists means itself, whatever characters it holds.
+		if glob == "" || p.resolve(p.absolute(from.Path)).file.Exists() {
+			if glob != "" {
+				base = from.Path
+			}
+			if err := p.restrictMatches(pat, []string{p.absolute(base)}); err != nil {
+				return err
+			}
+		}
+		if glob != "" {
+			pat.base = p.resolve(p.absolute(base)).path
+			patterns = append(patterns, pat)
+		}
+	}
+	matches, err := walk(patterns)
+	for i := range matches {
+		if err == nil {
+			err = p.restrictMatches(patterns[i], matches[i])
+		}
+	}
+	return err
+}
+
+func (p *planner) restrictMatches(pat pattern, paths []string) (err error) {
+	if pat.untrackedOnly {
+		paths = p.keepUntracked(paths)
+		p.untracked = append(p.untracked, paths...)
+	}
+	for _, spelled := range paths {
+		if pat.rule.kind == kindProtect {
+			err = p.protect(pat.rule, spelled)
+		} else {
+			_, err = p.restrict(pat.rule, spelled)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

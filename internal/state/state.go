@@ -1,0 +1,105 @@
+// Package state finds the folders in which cordon keeps things between runs.
+// It runs on the host. No sandbox can see these folders.
+package state
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// XDG returns the base directory that variable names, or its default in home.
+// The specification says to ignore a relative value.
+func XDG(variable, home, fallback string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return filepath.Clean(dir)
+	}
+	return filepath.Join(home, fallback)
+}
+
+// Config returns the folder of the user's settings and profiles.
+func Config(home string) string { return XDG("XDG_CONFIG_HOME", home, ".config") + "/cordon" }
+
+// Spare is the state folder of a user whose home is not theirs to write: a
+// service account, or root with somebody else's $HOME.
+func Spare() string { return "/tmp/cordon-" + strconv.Itoa(os.Geteuid()) }
+
+// Path returns the state folder, which need not exist yet.
+func Path(home string) string {
+	path := XDG("XDG_STATE_HOME", home, ".local/state") + "/cordon"
+	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+		var st unix.Stat_t
+		if err := unix.Stat(dir, &st); fsat.Absent(err) {
+			continue
+		} else if err == nil && int(st.Uid) == os.Geteuid() && unix.Access(dir, unix.W_OK|unix.X_OK) == nil {
+			return path
+		}
+		break
+	}
+	return Spare()
+}
+
+// Dir is the open state folder.
+type Dir struct {
+	fsat.Dir
+	// Path holds no symbolic link.
+	Path string
+}
+
+// Open makes the state folder at path if need be, and opens it.
+func Open(path string) (Dir, error) {
+	dir, err := fsat.Host.Sub(path)
+	if err != nil {
+		// Anybody can put a link in /tmp, so the spare folder is taken only as it is.
+		if err = os.MkdirAll(path, 0o700); err == nil && path != Spare() {
+			path, err = filepath.EvalSymlinks(path)
+		}
+		if err == nil {
+			dir, err = fsat.Host.Sub(path)
+		}
+	}
+	if err == nil {
+		if info, _ := dir.Stat(""); info.UID == os.Geteuid() && info.Perm()&0o002 == 0 {
+			return Dir{dir, path}, nil
+		}
+		dir.Close()
+		err = fmt.Errorf("%s is open to another user", path)
+	}
+	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err), "set XDG_STATE_HOME to a folder of your own")
+}
+
+// Key turns any text into a file name that an attacker cannot make collide.
+func Key(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Remember stores data that can be worked out again, so a failure is no error.
+func (d Dir) Remember(folder, name string, data []byte) {
+	dir, err := d.Make(folder)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	draft := name + "." + strconv.Itoa(os.Getpid())
+	if dir.WriteFile(draft, data, 0o600) != nil || unix.Renameat(int(dir), draft, int(dir), name) != nil {
+		_ = dir.RemoveAll(draft)
+	}
+}
+
+// Lock takes flock(2) on d, waiting out signals.
+func Lock(d fsat.Dir, how int) error {
+	for {
+		if err := unix.Flock(int(d), how); err != unix.EINTR {
+			return err
+		}
+	}
+}

@@ -1,0 +1,182 @@
+// Package terminal relays between the caller's terminal and the sandbox's
+// private one. It runs in the supervisor. The command controls the private
+// terminal, and can affect the caller's only by what it prints and by its modes.
+package terminal
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Relay joins the two terminals, in one of two ways.
+//
+// If the command has the terminal for both input and output, the outer one is
+// raw and the inner one does all the work, as with ssh.
+//
+// Otherwise the outer one is probably shared, with a pager or with a script's
+// other jobs, and raw mode would wreck those. Then it keeps its job, the inner
+// one passes input on untouched (EXTPROC), and the outer one follows only
+// those changes of mode that the command makes.
+type Relay struct {
+	// FDs has bit N set if standard descriptor N is a terminal.
+	FDs     uint8
+	in, out int
+	master  int
+	// wake ends the two goroutines.
+	wake    int
+	running sync.WaitGroup
+
+	mu  sync.Mutex
+	raw bool
+	// found is the outer terminal as the user had it; set, as we left it; initial, the inner one at first.
+	found, set, initial unix.Termios
+	// holding is true while this is the foreground job, and found is valid.
+	holding, suspended, everHeld bool
+	typed                        map[byte]time.Time
+}
+
+// Find returns the relay for the caller's terminal, or nil if there is none.
+func Find() *Relay {
+	r := &Relay{typed: map[byte]time.Time{}}
+	for _, fd := range []int{0, 2, 1} { // the last one found takes the output
+		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+			r.FDs, r.out = r.FDs|1<<fd, fd
+		}
+	}
+	if r.FDs == 0 {
+		return nil
+	}
+	if r.in, r.raw = r.out, r.FDs&3 == 3; r.FDs&1 != 0 {
+		r.in = 0
+	}
+	return r
+}
+
+// Attach takes over master and starts relaying. Close must follow.
+func (r *Relay) Attach(master int) (err error) {
+	r.master = master
+	if r.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return err
+	}
+	// In packet mode each read starts with a status byte, which announces a change of modes.
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCPKT, 1); err != nil {
+		return err
+	}
+	if err := unix.SetNonblock(master, true); err != nil {
+		return err
+	}
+	r.copyModes()
+	r.Resume()
+	r.running.Go(r.output)
+	go r.input() // it may be stuck in a read that a neighbour got to first
+	return nil
+}
+
+// copyModes starts the inner terminal as the outer one is.
+func (r *Relay) copyModes() {
+	r.initial = modes(r.in)
+	if !r.raw {
+		r.initial.Lflag |= unix.EXTPROC
+	}
+	setModes(r.master, r.initial)
+}
+
+// Resize gives the inner terminal the outer one's size. The kernel tells the command.
+func (r *Relay) Resize() {
+	if size, err := unix.IoctlGetWinsize(r.out, unix.TIOCGWINSZ); err == nil {
+		_ = unix.IoctlSetWinsize(r.master, unix.TIOCSWINSZ, size) // fails only after a hang-up
+	}
+}
+
+// Suspend gives the user's modes back, before the supervisor stops.
+func (r *Relay) Suspend() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.holding && r.set != r.found && r.foreground() {
+		setModes(r.in, r.found)
+	}
+	r.holding, r.suspended = false, true
+}
+
+// Resume takes the terminal again, if this is the foreground job.
+func (r *Relay) Resume() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// After a stop that we could not catch, the shell has put its own modes back.
+	if r.holding && modes(r.in) != r.set {
+		r.holding = false
+	}
+	r.suspended = false
+	r.follow()
+	r.Resize()
+}
+
+// Typed reports whether the user has just typed the inner terminal's
+// character number control (unix.VINTR, unix.VSUSP), which raw mode kept from
+// the rest of the job.
+func (r *Relay) Typed(control int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.raw && time.Since(r.typed[modes(r.master).Cc[control]]) < time.Second
+}
+
+// Close shows the rest of the output and restores the user's modes.
+func (r *Relay) Close() {
+	r.stop()
+	r.Suspend()
+}
+
+func (r *Relay) stop() {
+	_, _ = unix.Write(r.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // an eventfd always takes this
+	r.running.Wait()
+}
+
+// follow brings the outer terminal's modes in line. The lock must be held.
+func (r *Relay) follow() {
+	if r.suspended || !r.foreground() {
+		r.holding = false
+		return
+	}
+	if !r.holding {
+		// A job that started in the background copied the modes of the shell's prompt.
+		if !r.everHeld && modes(r.master) == r.initial {
+			r.copyModes()
+		}
+		r.found = modes(r.in)
+		r.set, r.holding, r.everHeld = r.found, true, true
+		r.Resize()
+	}
+	inner := modes(r.master)
+	want := r.found
+	// With EXTPROC cleared (stty sane), the inner terminal has gone back to work.
+	if r.raw = r.raw || inner.Lflag&unix.EXTPROC == 0; r.raw {
+		want.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+		want.Oflag &^= unix.OPOST
+		want.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+		want.Cc[unix.VMIN], want.Cc[unix.VTIME] = 1, 0
+	} else if inner != r.initial {
+		want.Iflag, want.Oflag, want.Lflag, want.Cc = inner.Iflag, inner.Oflag, inner.Lflag&^unix.EXTPROC, inner.Cc
+	}
+	if want != r.set {
+		setModes(r.in, want)
+		r.set = modes(r.in)
+	}
+}
+
+// foreground is also true of a terminal that is not the controlling one.
+func (r *Relay) foreground() bool {
+	group, err := unix.IoctlGetInt(r.in, unix.TIOCGPGRP)
+	return err != nil || int(int32(group)) == unix.Getpgrp()
+}
+
+// modes and setModes fail only for a terminal that has been hung up, which the relay then notices.
+func modes(fd int) unix.Termios {
+	if t, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+		return *t
+	}
+	return unix.Termios{}
+}
+
+func setModes(fd int, t unix.Termios) { _ = unix.IoctlSetTermios(fd, unix.TCSETS, &t) }

@@ -1,0 +1,188 @@
+// Package pid1 is the sandbox's init. It starts with every capability in a
+// fresh set of namespaces, applies a Spec, gives the capabilities up, and then
+// runs the command and reaps. It decides nothing. It trusts the supervisor,
+// and no process that it starts.
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/mounts"
+)
+
+const control = wire.Conn(ControlFD)
+
+// Taking over during package initialisation spares init the start-up of the
+// packages that come later, and keeps it on the main thread, whose
+// credentials, Landlock domain and keyring the command inherits.
+func init() {
+	if len(os.Args) != 1 {
+		return
+	}
+	switch os.Args[0] {
+	case Name:
+		runtime.LockOSThread()
+		finish(run())
+	case execName:
+		runtime.LockOSThread()
+		finish(execUnderFilter())
+	}
+}
+
+func finish(err error) {
+	if err == nil {
+		syscall.Exit(0)
+	}
+	event := Event{Kind: Failed, Text: err.Error()}
+	if failure, ok := errors.AsType[*stepError](err); ok {
+		event.Step = failure.step
+	}
+	event.Errno, _ = errors.AsType[syscall.Errno](err)
+	_ = control.Send(&event) // if the supervisor is gone there is nobody to tell
+	syscall.Exit(125)
+}
+
+func run() error {
+	// Whatever the caller left open, a directory above all, stops here.
+	if err := unix.CloseRange(ControlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("close inherited descriptors: %w", err)
+	}
+	var spec Spec
+	trees, err := control.Receive(&spec)
+	if err != nil {
+		return fmt.Errorf("read the plan: %w", err)
+	}
+	ready := Event{Kind: Ready}
+	if spec.Isolated {
+		if ready.Text, err = enter(&spec, trees); err != nil {
+			return err
+		}
+	} else if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	if err := changeDir(spec.Dir); err != nil {
+		return err
+	}
+	masters, err := openTerminal(spec.Terminals)
+	if err != nil {
+		return fmt.Errorf("open a private terminal: %w", err)
+	}
+	if spec.Isolated {
+		if err := confine(&spec); err != nil {
+			return err
+		}
+	}
+	if err := control.Send(&ready, masters...); err != nil {
+		return err
+	}
+	for _, fd := range masters {
+		_ = unix.Close(fd) // the supervisor has its own copy
+	}
+	// Hearing from the supervisor now also proves that it outlived the arming
+	// of the parent-death signal.
+	if _, err := control.Receive(&Request{}); err != nil {
+		return err
+	}
+	return supervise(&spec)
+}
+
+// enter turns a fresh set of namespaces into the sandbox's world. It is all
+// the code that uses capabilities. It returns the mounts that fell back.
+func enter(spec *Spec, trees []int) (fallbacks string, err error) {
+	if err := mapIDs(spec.UID, spec.GID); err != nil {
+		return "", &stepError{StepNamespace, err}
+	}
+	// The maps had to be written while /proc/self was still ours. From here
+	// on no process may trace init or open what it has open.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return "", fmt.Errorf("become non-dumpable: %w", err)
+	}
+	if spec.Loopback {
+		if err := raiseLoopback(); err != nil {
+			return "", &stepError{StepNamespace, fmt.Errorf("bring up loopback: %w", err)}
+		}
+	}
+	umask := unix.Umask(0)
+	defer unix.Umask(umask)
+	replaced, err := mounts.Apply(spec.Mounts, trees)
+	if err != nil {
+		return "", &stepError{mountStep(err), err}
+	}
+	if len(replaced) > 0 {
+		fallbacks = errors.Join(replaced...).Error()
+	}
+	return fallbacks, nil
+}
+
+// confine gives up everything. The order is the security argument.
+func confine(spec *Spec) error {
+	if err := leaveKeyring(len(spec.Filter) > 0); err != nil {
+		return fmt.Errorf("leave the session keyring: %w", err)
+	}
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	// A change of credentials can clear the parent-death signal.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return fmt.Errorf("arm the parent-death signal: %w", err)
+	}
+	// Landlock and seccomp both need this of a process with no capability.
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	// Landlock forbids further mounts, so it comes after them.
+	if err := spec.Landlock.Restrict(len(spec.Command.Filter) > 0); err != nil {
+		return fmt.Errorf("load Landlock: %w", err)
+	}
+	// Seccomp forbids some of the steps above, so it comes last.
+	if len(spec.Filter) > 0 {
+		if err := spec.Filter.Load(); err != nil {
+			return fmt.Errorf("load the seccomp filter: %w", err)
+		}
+	}
+	return nil
+}
+
+// changeDir takes no link, so the directory is inside the root (runc's
+// CVE-2024-21626 went through /proc/self/fd).
+func changeDir(dir string) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err == nil {
+		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
+	}
+	if err != nil {
+		return fmt.Errorf("enter %s: %w", dir, err)
+	}
+	return nil
+}
+
+type stepError struct {
+	step Step
+	error
+}
+
+func (e *stepError) Unwrap() error { return e.error }
+
+func mountStep(err error) Step {
+	failure, ok := errors.AsType[*mounts.Error](err)
+	switch {
+	case !ok && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)):
+		return StepNamespace
+	case !ok:
+		return StepOther
+	case failure.Op.Kind == mounts.Proc:
+		return StepProc
+	case errors.Is(err, mounts.ErrChanged), errors.Is(err, unix.ENOENT):
+		return StepChanged
+	}
+	return StepOther
+}

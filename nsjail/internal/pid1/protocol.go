@@ -1,0 +1,163 @@
+package pid1
+
+import (
+	"syscall"
+
+	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/seccomp"
+)
+
+// The exchange, over the socket that init has as ControlFD:
+//
+//	supervisor                          init
+//	Spec + detached mounts      ──▶
+//	                            ◀──     Event Ready + the terminal's master, or Failed
+//	Request Start               ──▶
+//	                            ◀──     Event Failed, if the command cannot be run
+//	Request Signal…             ──▶     (any number)
+//	                            ◀──     Event Stopped (any number)
+//	                            ◀──     Event Exited, once no other process is left
+//
+// When the socket closes, init ends every process and exits.
+
+// Name is the argv[0] that makes the cordon binary act as init.
+const Name = "cordon-init"
+
+// ControlFD is init's end of the socket.
+const ControlFD = 3
+
+// Spec is all that init needs to know.
+type Spec struct {
+	// Isolated is false for the host engine: then init only runs and reaps the command.
+	Isolated bool
+	UID, GID int
+	Mounts   []mounts.Op
+	// Loopback brings up the only interface of a new network namespace.
+	Loopback bool
+	Landlock landlock.Ruleset
+	// Filter is a built-in one, which init can live under too.
+	Filter seccomp.Program
+	Dir    string
+	// Terminals has bit N set if descriptor N is to be a private terminal.
+	Terminals uint8
+	Command   Command
+}
+
+// Command is what to execute.
+type Command struct {
+	Args, Env []string
+	// Filter is a user's own, which may forbid what init needs.
+	Filter seccomp.Program
+}
+
+// Fields implements wire.Message.
+func (s *Spec) Fields(c *wire.Codec) {
+	wire.Bool(c, &s.Isolated)
+	wire.Number(c, &s.UID)
+	wire.Number(c, &s.GID)
+	wire.List(c, &s.Mounts, opFields)
+	wire.Bool(c, &s.Loopback)
+	wire.Number(c, &s.Landlock.ABI)
+	wire.List(c, &s.Landlock.Rules, func(c *wire.Codec, r *landlock.Rule) {
+		wire.String(c, &r.Path)
+		wire.Number(c, &r.Rights)
+	})
+	wire.Bytes(c, &s.Filter)
+	wire.String(c, &s.Dir)
+	wire.Number(c, &s.Terminals)
+	s.Command.Fields(c)
+}
+
+// Fields implements wire.Message.
+func (m *Command) Fields(c *wire.Codec) {
+	wire.List(c, &m.Args, wire.String)
+	wire.List(c, &m.Env, wire.String)
+	wire.Bytes(c, &m.Filter)
+}
+
+func opFields(c *wire.Codec, op *mounts.Op) {
+	wire.Number(c, &op.Kind)
+	wire.Number(c, &op.Flags)
+	wire.Number(c, &op.Mode)
+	wire.Number(c, &op.ID)
+	wire.String(c, &op.Source)
+	wire.String(c, &op.Target)
+	wire.Bytes(c, &op.Data)
+	wire.List(c, &op.Else, opFields)
+}
+
+// Verb is what a Request asks for.
+type Verb uint8
+
+// The requests.
+const (
+	// Start runs the command.
+	Start Verb = iota
+	// SignalCommand signals the command's process.
+	SignalCommand
+	// SignalGroup signals the command's process group.
+	SignalGroup
+	// SignalAll signals every process.
+	SignalAll
+)
+
+// Request is a message from the supervisor.
+type Request struct {
+	Verb   Verb
+	Signal syscall.Signal
+}
+
+// Fields implements wire.Message.
+func (r *Request) Fields(c *wire.Codec) {
+	wire.Number(c, &r.Verb)
+	wire.Number(c, &r.Signal)
+}
+
+// EventKind is what an Event reports.
+type EventKind uint8
+
+// The events.
+const (
+	// Ready says that the sandbox stands. Text names the mounts that fell back to their Else.
+	Ready EventKind = iota
+	// Failed says that Step failed with Text and, if there was one, Errno.
+	Failed
+	// Stopped says that a signal stopped the command.
+	Stopped
+	// Exited carries the command's wait Status.
+	Exited
+)
+
+// Step is the part of the launch that failed, where the remedy depends on it.
+type Step uint8
+
+// The steps.
+const (
+	StepOther Step = iota
+	// StepNamespace is the first use of the new user namespace's capabilities.
+	StepNamespace
+	StepProc
+	// StepChanged is a mount whose file came or went after it was planned.
+	StepChanged
+	StepExec
+)
+
+// Event is a message from init.
+type Event struct {
+	Kind   EventKind
+	Step   Step
+	Errno  syscall.Errno
+	Status syscall.WaitStatus
+	Text   string
+}
+
+// Fields implements wire.Message.
+func (e *Event) Fields(c *wire.Codec) {
+	wire.Number(c, &e.Kind)
+	wire.Number(c, &e.Step)
+	wire.Number(c, &e.Errno)
+	wire.Number(c, &e.Status)
+	wire.Bytes(c, &e.Text)
+}

@@ -1,0 +1,206 @@
+// Package nsjail runs a command in a sandbox. It is the supervisor: it runs on
+// the host with the user's rights, re-executes the program as the sandbox's
+// init, and trusts nothing that the command writes.
+package nsjail
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/profiles"
+)
+
+// The exit statuses that are cordon's own.
+const (
+	ExitTimedOut      = 124
+	ExitFailed        = 125
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+)
+
+// Options say which sandbox is wanted.
+type Options struct {
+	// Profile is a name or a file. Empty is "default".
+	Profile string
+	// Workspace is the current directory if empty.
+	Workspace string
+	// NoProject ignores the workspace's .cordon.json.
+	NoProject bool
+	// Flags are the last layer of the profile.
+	Flags []profiles.Flag
+}
+
+// Cmd is a command to run. It gets the calling process's standard streams,
+// environment and signals.
+type Cmd struct {
+	Options
+	Args []string
+	// Warn, if set, hears of what the user should know though the run went on.
+	Warn func(error)
+}
+
+// Result is how a run ended.
+type Result struct {
+	// ExitCode is the command's, 128+N for signal N, or one of cordon's own.
+	ExitCode int
+	// Signal is the one that ended the command, or zero.
+	Signal   syscall.Signal
+	TimedOut bool
+	// Interrupted says that Ctrl-C ended the command. A shell leaves a loop or
+	// a script only if its own child then dies of SIGINT too.
+	Interrupted bool
+
+	// fallbacks names the mounts that had to be made another way.
+	fallbacks string
+}
+
+// Run runs the command and waits until every process that it started has
+// ended. An error is cordon's own; the Result has an ExitCode all the same.
+func (c *Cmd) Run() (Result, error) {
+	result, err := c.run()
+	if err != nil && result.ExitCode == 0 {
+		result.ExitCode = ExitFailed
+	}
+	return result, err
+}
+
+func (c *Cmd) run() (Result, error) {
+	if len(c.Args) == 0 {
+		return Result{}, fault.New("no command to run", "cordon -- COMMAND [ARG…]")
+	}
+	if err := errors.Join(refuseBorrowedPrivilege(), refuseDirectoryStreams()); err != nil {
+		return Result{}, err
+	}
+	host, request, err := c.locate()
+	if err != nil {
+		return Result{}, err
+	}
+	store, err := state.Open(host.StatePath)
+	if err != nil {
+		return Result{}, err
+	}
+	defer store.Close()
+	host.State, host.StatePath = &store, store.Path
+	// Before the profile is read: a killed run may have left one.
+	c.warn(guard.Recover(store)...)
+	profile, err := profiles.Load(request)
+	if err != nil {
+		return Result{}, err
+	}
+	// Init gets its parent-death signal when the thread that forked it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		l := launch{Cmd: c, profile: profile, host: host}
+		result, err := l.run()
+		if l.started || attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
+			return result, err
+		}
+	}
+}
+
+func (c *Cmd) warn(notes ...error) {
+	for _, note := range notes {
+		if c.Warn != nil && note != nil {
+			c.Warn(note)
+		}
+	}
+}
+
+// Request returns what profiles.Load needs to find the files of these options.
+func (o Options) Request() (profiles.Request, error) {
+	_, request, err := o.locate()
+	return request, err
+}
+
+func (o Options) locate() (plan.Host, profiles.Request, error) {
+	host := plan.Host{Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home()}
+	var err error
+	// Getwd prefers $PWD, which keeps the user's spelling.
+	if host.Dir, err = os.Getwd(); err != nil && !filepath.IsAbs(o.Workspace) {
+		return host, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "change to a folder that exists")
+	}
+	if host.Workspace = cmp.Or(o.Workspace, host.Dir); !filepath.IsAbs(host.Workspace) {
+		host.Workspace = host.Dir + "/" + o.Workspace
+	}
+	resolved, err := filepath.EvalSymlinks(host.Workspace)
+	if err != nil {
+		return host, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot use the workspace: %w", err), "create it, or name another with --workspace")
+	}
+	// Tidying ".." away is right only if no link comes before it.
+	if tidy := filepath.Clean(host.Workspace); tidy != host.Workspace {
+		if host.Workspace = resolved; sameFile(tidy, resolved) {
+			host.Workspace = tidy
+		}
+	}
+	host.Dir = cmp.Or(host.Dir, host.Workspace)
+	host.StatePath = state.Path(host.Home)
+	host.Programs = ownPrograms()
+	return host, profiles.Request{
+		Profile: o.Profile, Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home),
+		StateDir: host.StatePath, NoProject: o.NoProject, Flags: o.Flags,
+	}, nil
+}
+
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a) // SameFile is false for a missing one
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
+}
+
+func home() string {
+	if dir := os.Getenv("HOME"); filepath.IsAbs(dir) {
+		return filepath.Clean(dir)
+	}
+	return cmp.Or(plan.AccountHome(os.Geteuid()), "/nonexistent")
+}
+
+// Verdict says whether a command may do something, and why.
+type Verdict struct {
+	Allowed bool
+	// Path is where the target leads in the sandbox.
+	Path string
+	// Rule is the deciding rule, and where it was written.
+	Rule string
+	// Fix is the flag that would allow it, if there is one.
+	Fix string
+}
+
+// CheckRead says whether a command may read a file or list a folder.
+func (o Options) CheckRead(path string) (Verdict, error) { return o.check(path, false) }
+
+// CheckWrite says whether a command may change a file, or create it.
+func (o Options) CheckWrite(path string) (Verdict, error) { return o.check(path, true) }
+
+func (o Options) check(path string, write bool) (Verdict, error) {
+	p, err := o.plan()
+	if err != nil {
+		return Verdict{}, err
+	}
+	return Verdict(p.Check(path, write)), nil
+}
+
+// plan makes the plan that a run would, and changes nothing.
+func (o Options) plan() (*plan.Plan, error) {
+	host, request, err := o.locate()
+	if err != nil {
+		return nil, err
+	}
+	profile, err := profiles.Load(request)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Make(profile, host)
+}
