@@ -1,19 +1,14 @@
 package plan
 
 import (
-	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
@@ -138,94 +133,4 @@ func (p *planner) addDev() {
 	for _, link := range deviceLinks {
 		supply(link[0], mounts.Op{Kind: mounts.Symlink, Data: link[1]})
 	}
-}
-
-// addHostSockets masks the sockets that are bound now, if Landlock cannot refuse them.
-func (p *planner) addHostSockets() error {
-	if p.landlocksFiles() && p.LandlockABI >= landlock.ConnectABI {
-		return nil
-	}
-	table, err := os.ReadFile("/proc/net/unix")
-	if err != nil {
-		return fmt.Errorf("list the host's sockets: %w", err)
-	}
-	mark, seen := &rule{kind: kindHostSocket}, map[string]bool{}
-	for line := range strings.Lines(string(table)) {
-		_, name, ok := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if !ok || seen[name] {
-			continue
-		}
-		seen[name] = true
-		if found := p.resolve("/" + name); found.file.Type() == unix.S_IFSOCK {
-			p.place(found.path, mark)
-		}
-	}
-	return nil
-}
-
-// addCaches puts the workspace's private caches in place of the host's.
-func (p *planner) addCaches() error {
-	p.Caches = caches.NewLayout(p.StatePath, p.workspace)
-	if !p.profile.Caches {
-		return nil
-	}
-	for _, spelled := range caches.Paths(p.Home, func(name string) string { return getenv(p.Plan.Env, name) }) {
-		found := p.resolve(spelled)
-		v, n := p.tree.at(found.path)
-		switch {
-		case found.broken || found.blockedAt != "" || found.file.Exists() && !found.file.IsDir(),
-			within(p.home, found.path) || within(p.workspace, found.path) || v.granted == accessCache || v.credential != nil,
-			within(found.path, "/proc") || within(found.path, "/sys") || p.refusePlantedLink(found, "") != nil,
-			n != nil && slices.ContainsFunc(n.rules, func(r *rule) bool { return r.layer > 0 && r.kind != kindReveal }):
-			continue
-		case v.granted == accessWrite && (!found.file.Exists() || !within(p.home, v.by.source)):
-			// A cache in the project is the project's; and none is made in a writable home.
-			continue
-		}
-		r := &rule{kind: kindCache, key: "cache", text: spelled, origin: builtIn}
-		switch {
-		case found.file.UID != p.UID || !found.file.Exists() || v.granted == accessHidden || n != nil && len(n.children) > 0,
-			p.hostMounts.anyBelow(found.path): // an overlay cannot take a folder with mounts in it
-			r.source = p.Caches.Plain(found.path)
-		case within(found.path, p.home) && !p.hostMounts.anyBelow(p.home) && p.files.at(p.home).UID == p.UID:
-			r.source = p.Caches.Layered(found.path, p.home)
-		default:
-			r.source = p.Caches.Layered(found.path, found.path)
-		}
-		p.showLinks(found)
-		p.tree.root.ensure(found.path).add(r)
-	}
-	return nil
-}
-
-// addSSHConfig replaces the files that ssh_config includes by copies. ssh
-// wants them owned by root or the user, and root's look like nobody's here.
-func (p *planner) addSSHConfig() error {
-	const maxFiles, maxSize = 64, 1 << 20
-	queue := []string{"/etc/ssh/ssh_config"}
-	for i := 0; p.UID != 0 && i < min(len(queue), maxFiles); i++ {
-		found := p.resolve(queue[i])
-		data, err := fsat.Host.ReadFile(found.path, maxSize)
-		if v, _ := p.tree.at(found.path); err != nil || v.access() != accessRead {
-			continue
-		}
-		text := string(data)
-		if i > 0 && found.file.UID != p.UID {
-			p.tree.root.ensure(found.path).content = &text
-		}
-		for line := range strings.Lines(text) {
-			line = strings.TrimSpace(line)
-			if len(line) < 8 || !strings.EqualFold(line[:7], "include") {
-				continue
-			}
-			for _, glob := range strings.FieldsFunc(line[7:], func(r rune) bool { return strings.ContainsRune(" \t=\"", r) }) {
-				if !path.IsAbs(glob) {
-					glob = "/etc/ssh/" + glob
-				}
-				matches, _ := filepath.Glob(glob) // a bad pattern matches nothing, in ssh too
-				queue = append(queue, matches...)
-			}
-		}
-	}
-	return nil
 }
