@@ -5,8 +5,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/xrash/smetrics"
-
 	"github.com/cordon/cordon/internal/fault"
 )
 
@@ -36,29 +34,13 @@ func blame(origin Origin, k *key, err error) error {
 	return fmt.Errorf("%s: %s: %w", origin, k, err)
 }
 
-// distance makes a changed letter cost as much as two missing ones, so that a
-// short word is not near every other short word.
-func distance(typed, valid string) int {
-	return smetrics.WagnerFischer(strings.ToLower(clip(typed)), strings.ToLower(valid), 1, 1, 2)
-}
-
-func nearest(typed string, valid []string) string {
-	best, least := "", math.MaxInt
-	for _, word := range valid {
-		if d := distance(typed, word); d < least {
-			best, least = word, d
-		}
-	}
-	return best
-}
-
 // unknownKey looks for what was meant in every section, as a key is misplaced
 // about as often as it is misspelt.
 func unknownKey(section, name string) error {
 	best, least := &keys[0], math.MaxInt
 	for i := range keys {
 		k := &keys[i]
-		score := 2 * min(distance(name, k.name), distance(name, k.String()))
+		score := 2 * min(fault.Distance(name, k.name), fault.Distance(name, k.String()))
 		if k.section != section {
 			score++
 		}

@@ -28,7 +28,7 @@ func (k *key) validate(text string) error {
 	case k.orFile && namesFile(text):
 		return checkPath(text)
 	}
-	return fault.New("unknown value "+quote(text), "did you mean "+quote(nearest(text, k.values))+"? Use "+k.choices())
+	return fault.New("unknown value "+quote(text), "did you mean "+quote(fault.Nearest(text, k.values))+"? Use "+k.choices())
 }
 
 func (k *key) choices() string {

@@ -3,29 +3,24 @@ package main
 import (
 	"fmt"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) checkCommand() *cli.Command {
-	return &cli.Command{
-		Name: "check", Usage: "say whether a command would be allowed something, and by which rule", ArgsUsage: "read|write PATH",
-		Flags: inv.sandboxFlags(), HideHelpCommand: true, OnUsageError: usageError, Action: inv.check,
+func (inv *invocation) checkCommand() command {
+	return command{
+		name: "check", summary: "say whether a command would be allowed something, and by which rule",
+		arguments: "read|write PATH", least: 2, most: 2, flags: inv.sandboxFlags, action: inv.check,
 	}
 }
 
-func (inv *invocation) check(c *cli.Context) error {
-	err := inv.readOptions(c)
-	if err == nil {
-		err = wantArguments(c, 2, 2)
-	}
+func (inv *invocation) check(args []string) error {
+	err := inv.readOptions()
 	if err != nil {
 		return err
 	}
 	var verdict nsjail.Verdict
-	act, target := c.Args().Get(0), c.Args().Get(1)
+	act, target := args[0], args[1]
 	switch {
 	case target == "":
 		err = fault.New("the target is empty", "name a path")

@@ -2,33 +2,28 @@ package main
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) doctorCommand() *cli.Command {
-	return &cli.Command{
-		Name: "doctor", Usage: "launch a real sandbox, and say what works on this host", HideHelpCommand: true, OnUsageError: usageError,
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}},
-		Action: inv.doctor,
+func (inv *invocation) doctorCommand() command {
+	return command{
+		name: "doctor", summary: "launch a real sandbox, and say what works on this host", action: inv.doctor,
+		flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
 	}
 }
 
-func (inv *invocation) doctor(c *cli.Context) error {
-	if err := wantArguments(c, 0, 0); err != nil {
-		return err
-	}
+func (inv *invocation) doctor([]string) error {
 	findings := nsjail.Diagnose()
 	failed := slices.ContainsFunc(findings, func(f nsjail.Finding) bool { return f.Status == nsjail.StatusFailed })
 	if failed {
 		inv.exitCode = nsjail.ExitFailed
 	}
-	if c.Bool("json") {
+	if inv.json {
 		encoder := json.NewEncoder(os.Stdout)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(struct {

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/urfave/cli/v2"
+	"flag"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/profiles"
@@ -35,59 +35,58 @@ var laterFlags = []string{
 	"explain", "report", "json", "session", "detach", "home", "image", "approval",
 }
 
-// recorder keeps each use of a flag, in order and byte for byte. The
-// library's own lists split at commas and trim.
-type recorder struct {
-	name  string
-	flags *[]profiles.Flag
-}
-
-func (r recorder) Set(value string) error {
-	*r.flags = append(*r.flags, profiles.Flag{Name: r.name, Value: value})
-	return nil
-}
-
-func (r recorder) String() string { return "" }
-
-// sandboxFlags are the flags that choose a sandbox.
-func (inv *invocation) sandboxFlags() []cli.Flag {
-	flags := []cli.Flag{
-		&cli.StringFlag{Name: "profile", Aliases: []string{"p", "sandbox"}, Usage: "a profile's `NAME`, or its file"},
-		&cli.BoolFlag{
-			Name: "yolo", Aliases: []string{"dangerously-bypass-approvals-and-sandbox"}, DisableDefaultText: true,
-			Usage: "no sandbox at all: the profile danger-full-access",
-		},
-		workspaceFlag(),
-		&cli.BoolFlag{Name: "no-project", Usage: "ignore the workspace's .cordon.json", DisableDefaultText: true},
+// sandboxFlags defines the flags that choose a sandbox.
+func (inv *invocation) sandboxFlags(flags *flag.FlagSet) {
+	inv.workspaceFlag(flags)
+	flags.Func("profile", "a profile's `NAME`, or its file", keep(&inv.profile))
+	alias(flags, "profile", "p", "sandbox")
+	flags.BoolVar(&inv.yolo, "yolo", false, "no sandbox at all: the profile danger-full-access")
+	alias(flags, "yolo", "dangerously-bypass-approvals-and-sandbox")
+	flags.BoolVar(&inv.options.NoProject, "no-project", false, "ignore the workspace's .cordon.json")
+	for _, layer := range layerFlags {
+		flags.Func(layer.names[0], layer.usage, func(value string) error {
+			inv.options.Flags = append(inv.options.Flags, profiles.Flag{Name: layer.names[0], Value: value})
+			return nil
+		})
+		alias(flags, layer.names[0], layer.names[1:]...)
 	}
-	for _, flag := range layerFlags {
-		// Each name is a flag of its own, as the library refuses two names of one flag together.
-		for i, name := range flag.names {
-			usage := flag.usage
-			if i > 0 {
-				usage = "the same as --" + flag.names[0] + " `PATH`"
-			}
-			flags = append(flags, &cli.GenericFlag{Name: name, Usage: usage, Value: recorder{flag.names[0], &inv.options.Flags}})
-		}
-	}
-	return flags
 }
 
-func workspaceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "workspace", Aliases: []string{"w"}, Usage: "the workspace `DIR`", DefaultText: "the current folder"}
+func (inv *invocation) workspaceFlag(flags *flag.FlagSet) {
+	flags.Func("workspace", "the workspace `DIR`; the current folder if left out", keep(&inv.workspace))
+	alias(flags, "workspace", "w")
 }
 
-// readOptions completes the options from the flags that are not recorded.
-func (inv *invocation) readOptions(c *cli.Context) error {
-	// An empty value is usually an unset variable, and must not quietly mean the default.
-	for _, name := range []string{"profile", "workspace"} {
-		if c.IsSet(name) && c.String(name) == "" {
-			return fault.New("--"+name+" is empty", "give it a value, or leave it out")
-		}
+func alias(flags *flag.FlagSet, name string, others ...string) {
+	for _, other := range others {
+		flags.Var(flags.Lookup(name).Value, other, "the same as --"+name+"``")
 	}
+}
+
+// keep stores a flag's value so that an empty one can be told from none.
+func keep(into **string) func(string) error {
+	return func(value string) error {
+		*into = &value
+		return nil
+	}
+}
+
+// readOptions completes the options once the flags are parsed.
+func (inv *invocation) readOptions() error {
 	o := &inv.options
-	o.Profile, o.Workspace, o.NoProject = c.String("profile"), c.String("workspace"), c.Bool("no-project")
-	if c.Bool("yolo") {
+	for _, given := range []struct {
+		name        string
+		value, into *string
+	}{{"profile", inv.profile, &o.Profile}, {"workspace", inv.workspace, &o.Workspace}} {
+		if given.value == nil {
+			continue
+		}
+		// An empty value is usually an unset variable, and must not quietly mean the default.
+		if *given.into = *given.value; *given.value == "" {
+			return fault.New("--"+given.name+" is empty", "give it a value, or leave it out")
+		}
+	}
+	if inv.yolo {
 		if o.Profile != "" && o.Profile != "danger-full-access" {
 			return fault.New("--yolo and --profile both choose the profile", "leave one out")
 		}

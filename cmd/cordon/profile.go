@@ -4,51 +4,52 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/cordon/cordon/profiles"
 )
 
-func (inv *invocation) profileCommand() *cli.Command {
-	sub := func(name, usage string, takesProfile bool, flags []cli.Flag, act func(profiles.Request) error) *cli.Command {
-		command := &cli.Command{Name: name, Usage: usage, Flags: flags, HideHelpCommand: true, OnUsageError: usageError}
-		most := 0
-		if takesProfile {
-			command.ArgsUsage, most = "[NAME|FILE]", 1
-		}
-		command.Action = func(c *cli.Context) error {
-			if err := wantArguments(c, 0, most); err != nil {
-				return err
-			}
-			if err := inv.readOptions(c); err != nil {
-				return err
-			}
-			if c.NArg() == 1 {
-				inv.options.Profile = c.Args().First()
-			}
-			request, err := inv.options.Request()
-			if err != nil {
-				return err
-			}
-			return act(request)
-		}
-		return command
-	}
-	// Shared, since every launch builds these and only one is used.
-	sandboxFlags, justWorkspace := inv.sandboxFlags(), []cli.Flag{workspaceFlag()}
-	return &cli.Command{
-		Name: "profile", Usage: "list, show, validate and trust profiles", Action: unknownSubcommand, OnUsageError: usageError,
-		Subcommands: []*cli.Command{
-			sub("list", "list the built-in profiles and your own", false, justWorkspace, listProfiles),
-			sub("show", "print a profile with all its layers merged", true, sandboxFlags, showProfile),
-			sub("validate", "check a profile and all that it extends", true, sandboxFlags, validateProfile),
-			sub("schema", "print the JSON Schema of profiles", false, nil, func(profiles.Request) error {
-				_, err := os.Stdout.Write(profiles.Schema())
-				return err
-			}),
-			sub("trust", "let the workspace's .cordon.json, as it is now, widen access", false, justWorkspace, trustProject),
+func (inv *invocation) profileCommand() command {
+	const one = "[NAME|FILE]"
+	return command{
+		name: "profile", summary: "list, show, validate and trust profiles", arguments: "SUBCOMMAND", later: []string{"import"},
+		subcommands: []command{
+			{name: "list", summary: "list the built-in profiles and your own", flags: inv.workspaceFlag, action: inv.withRequest(listProfiles)},
+			{
+				name: "show", summary: "print a profile with all its layers merged", arguments: one, most: 1,
+				flags: inv.sandboxFlags, action: inv.withRequest(showProfile),
+			},
+			{
+				name: "validate", summary: "check a profile and all that it extends", arguments: one, most: 1,
+				flags: inv.sandboxFlags, action: inv.withRequest(validateProfile),
+			},
+			{name: "schema", summary: "print the JSON Schema of profiles", action: printSchema},
+			{
+				name: "trust", summary: "let the workspace's .cordon.json, as it is now, widen access",
+				flags: inv.workspaceFlag, action: inv.withRequest(trustProject),
+			},
 		},
 	}
+}
+
+// withRequest returns an action whose argument, if there is one, names the profile.
+func (inv *invocation) withRequest(act func(profiles.Request) error) func([]string) error {
+	return func(args []string) error {
+		if len(args) == 1 {
+			inv.profile = &args[0]
+		}
+		if err := inv.readOptions(); err != nil {
+			return err
+		}
+		request, err := inv.options.Request()
+		if err != nil {
+			return err
+		}
+		return act(request)
+	}
+}
+
+func printSchema([]string) error {
+	_, err := os.Stdout.Write(profiles.Schema())
+	return err
 }
 
 func listProfiles(request profiles.Request) error {

@@ -1,9 +1,10 @@
 package main
 
 import (
+	"flag"
+	"math"
 	"os"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
@@ -11,25 +12,27 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) runCommand() *cli.Command {
-	return &cli.Command{
-		Name: "run", Usage: "run a command in a sandbox", HideHelpCommand: true, OnUsageError: usageError,
-		UsageText: "cordon run [flags] [--] COMMAND [ARG…]\ncordon run [flags] -c 'SHELL LINE'",
-		Flags:     append(inv.sandboxFlags(), &cli.StringFlag{Name: "c", Usage: "run `LINE` with /bin/sh"}),
-		Action:    inv.run,
+func (inv *invocation) runCommand() command {
+	return command{
+		name: "run", summary: "run a command in a sandbox", most: math.MaxInt, action: inv.run,
+		arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
+		flags: func(flags *flag.FlagSet) {
+			inv.sandboxFlags(flags)
+			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
+		},
 	}
 }
 
-func (inv *invocation) run(c *cli.Context) error {
-	if err := inv.readOptions(c); err != nil {
+func (inv *invocation) run(args []string) error {
+	if err := inv.readOptions(); err != nil {
 		return err
 	}
-	cmd := nsjail.Cmd{Options: inv.options, Args: inv.rest, Warn: report}
-	if c.IsSet("c") {
-		if len(inv.rest) > 0 {
+	cmd := nsjail.Cmd{Options: inv.options, Args: args, Warn: report}
+	if inv.line != nil {
+		if len(args) > 0 {
 			return fault.New("-c takes the whole command as one word", "quote it: cordon run -c 'make && make test'")
 		}
-		cmd.Args = []string{"/bin/sh", "-c", "--", c.String("c")}
+		cmd.Args = []string{"/bin/sh", "-c", "--", *inv.line}
 		if _, err := os.Stat(cmd.Args[0]); err != nil {
 			cmd.Args[0] = "sh"
 		}
