@@ -96,7 +96,7 @@ func (ld *loader) open(reference, dir string, pipeOK bool) (*layer, error) {
 	path := ld.userPath(reference)
 	if ld.ConfigDir == "" || absent(path) {
 		return nil, fault.New("no profile is named "+quote(reference),
-			"did you mean "+quote(nearest(reference, ld.names()))+"? See cordon profile list; a file's path needs / or .json")
+			"did you mean "+quote(fault.Nearest(reference, ld.names()))+"? See cordon profile list; a file's path needs / or .json")
 	}
 	return ld.openFile(path, false)
 }
