@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. It moves to the top of the checkout.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# The Debian packages that the tests and the benchmarks run.
+packages=(
+	bubblewrap cargo chromium curl default-jdk-headless gcc gdb git iproute2 less libc6-dev libcap2-bin libseccomp-dev
+	maven nodejs npm openssh-client pkg-config procps python3 python3-pip python3-venv strace util-linux vim
+)
+
+# Downloads are kept here, outside the checkout.
+# shellcheck disable=SC2034 # for the scripts that source this one
+downloads=${XDG_CACHE_HOME:-$HOME/.cache}/cordon-dev
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# install_packages [NAME…] installs those that are missing; by default, of the list above.
+install_packages() {
+	(($#)) || set -- "${packages[@]}"
+	command -v apt-get >/dev/null || die "this needs Debian or Ubuntu, to install: $*"
+	local present name missing=()
+	# What a package provides counts too: Node's own nodejs holds npm, and conflicts with Debian's.
+	present=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | sed -n 's/^installed//p' | tr ',\n' '  ')
+	for name; do
+		[[ $present == *" $name "* ]] || missing+=("$name")
+	done
+	((${#missing[@]})) || return 0
+	echo "installing ${missing[*]}" >&2
+	as_root apt-get -qq update
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# tally shortens the output of "go test -v", and fails unless tests ran and all of them passed.
+tally() {
+	awk '
+		/^ *--- PASS: / { passed++; next }
+		/^ *--- FAIL: / { failed++ }
+		/^ *--- SKIP: / { skipped++ }
+		/^=== (RUN|PAUSE|CONT) |^PASS$|\[no test files\]$/ { next }
+		{ print; fflush() }
+		END {
+			printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+			exit !passed || failed || skipped
+		}'
+}
