@@ -1,0 +1,203 @@
+// Package policy decides which hosts and ports a sandbox may reach. It runs on
+// the host. It trusts the rules and the user's own configuration files, and no
+// host name or address that it is asked about. It never uses the network, and
+// only Mirrors reads files.
+//
+// A deny rule always wins. A bare allow rule means ports 80 and 443, and a bare
+// deny rule means every port. A range that is allowed admits addresses, not the
+// names that resolve into it; a range that is denied refuses both.
+//
+// In every mode, loopback, private, link-local, multicast, reserved and the
+// host's own addresses are refused, also inside a NAT64, 6to4 or Teredo
+// address, unless an allow rule names the address or a range around it no wider
+// than /7. Allowing a name does not name its addresses.
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// Mode says what happens to a public host that no rule names.
+type Mode string
+
+// The modes. Any other value, the zero one included, acts as None.
+const (
+	// None leaves only HostPorts.
+	None Mode = "none"
+	// Allow refuses the host.
+	Allow Mode = "allow"
+	// Open allows it on every port.
+	Open Mode = "open"
+)
+
+// Policy is the network section of a profile.
+type Policy struct {
+	Mode        Mode
+	Allow, Deny []Rule
+	// HostPorts are the ports of the host's loopback that appear on the sandbox's.
+	HostPorts []uint16
+	// Own holds the addresses of the host's interfaces.
+	Own []netip.Addr
+}
+
+// Verdict is a decision and the grounds for it.
+type Verdict struct {
+	Allowed bool
+	Reason  string
+	// Rule is nil where no rule decided.
+	Rule *Rule
+	// Fix holds the flags that lift a refusal, quoted for a shell. It is empty
+	// where no flag can, as for a deny rule.
+	Fix string
+}
+
+// String returns the reason, with the deciding rule and its origin.
+func (v Verdict) String() string {
+	switch {
+	case v.Rule == nil:
+		return v.Reason
+	case v.Rule.Origin == "":
+		return v.Reason + " " + v.Rule.String()
+	}
+	return v.Reason + " " + v.Rule.String() + " (" + v.Rule.Origin + ")"
+}
+
+// Check decides a connection to host, in any spelling, without resolving it.
+// A name that passes must still pass CheckResolved.
+func (p Policy) Check(host string, port uint16) Verdict {
+	parsed, err := ParseHost(host)
+	if err != nil {
+		return Verdict{Reason: err.Error()}
+	}
+	return p.CheckHost(parsed, port)
+}
+
+// CheckHost is Check for a host that has been parsed.
+func (p Policy) CheckHost(host Host, port uint16) Verdict {
+	if port == 0 {
+		return Verdict{Reason: "0 is not a port"}
+	}
+	if rule := p.denying(host, port); rule != nil {
+		return deniedBy(rule)
+	}
+	if host.IsLoopback() {
+		return p.checkHostPort(host, port)
+	}
+	if host.Name == "" {
+		if verdict := p.guard(host.Addr, port, false); !verdict.Allowed {
+			return verdict
+		}
+	}
+	return p.admit(p.allowing(host, port, nil), host, port)
+}
+
+// CheckLookup decides whether a name may be resolved: whether some port of it
+// could be allowed.
+func (p Policy) CheckLookup(host Host) Verdict {
+	if rule := p.denying(host, 0); rule != nil {
+		return deniedBy(rule)
+	}
+	// The port is not known yet, so the fix is the bare host.
+	return p.admit(find(p.Allow, func(r Rule) bool { return r.covers(host) }), host, 443)
+}
+
+// CheckResolved decides one of the addresses of a name that passed CheckHost.
+func (p Policy) CheckResolved(host Host, addr netip.Addr, port uint16) Verdict {
+	resolved := AddrHost(addr)
+	if rule := p.denying(resolved, port); rule != nil {
+		return deniedBy(rule)
+	}
+	isMirror := p.allowing(host, port, func(r Rule) bool { return r.mirror }) != nil
+	return p.guard(resolved.Addr, port, isMirror)
+}
+
+// CheckClaim decides the host that a client names in a TLS hello or an HTTP
+// request, on an allowed connection to port. A name can select another site on
+// a shared server and must be allowed itself. An address selects none, and may
+// well be a synthetic one, so only deny rules apply to it.
+func (p Policy) CheckClaim(host Host, port uint16) Verdict {
+	if host.Name != "" && !host.IsLoopback() {
+		return p.CheckHost(host, port)
+	}
+	if rule := p.denying(host, port); rule != nil {
+		return deniedBy(rule)
+	}
+	return Verdict{Allowed: true, Reason: "it names no other site"}
+}
+
+// checkHostPort ignores allow rules: a connection to loopback stays inside the
+// sandbox unless a host port is listening there.
+func (p Policy) checkHostPort(host Host, port uint16) Verdict {
+	if host.Addr.Is4() && host.Addr != netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		return Verdict{Reason: "of the host's loopback, only 127.0.0.1 and ::1 can be reached"}
+	}
+	if slices.Contains(p.HostPorts, port) {
+		return Verdict{Allowed: true, Reason: "it is a host port"}
+	}
+	return Verdict{Reason: "the sandbox has its own loopback", Fix: "--host-port " + strconv.Itoa(int(port))}
+}
+
+func (p Policy) admit(rule *Rule, host Host, port uint16) Verdict {
+	switch {
+	case p.Mode != Allow && p.Mode != Open:
+		return Verdict{Reason: "the network is off", Fix: p.fix(host, port)}
+	case rule != nil:
+		return Verdict{Allowed: true, Reason: "allowed by", Rule: rule}
+	case p.Mode == Open:
+		return Verdict{Allowed: true, Reason: "the network is open"}
+	}
+	return Verdict{Reason: "not on the allow list", Fix: p.fix(host, port)}
+}
+
+func (p Policy) guard(addr netip.Addr, port uint16, isMirror bool) Verdict {
+	named := func(a netip.Addr) bool {
+		return p.allowing(Host{Addr: a}, port, func(r Rule) bool { return r.prefix.Bits() >= widestNamingRange }) != nil
+	}
+	for _, target := range reached(addr) {
+		class := p.classify(target)
+		if class == public || class == private && isMirror || named(addr) || named(target) {
+			continue
+		}
+		return Verdict{Reason: target.String() + " is " + string(class), Fix: p.fix(Host{Addr: addr}, port)}
+	}
+	return Verdict{Allowed: true, Reason: "the address is public or named by a rule"}
+}
+
+func (p Policy) fix(host Host, port uint16) string {
+	target := host.WithPort(port)
+	if host.Name != "" && isWebPort(port) {
+		target = host.Name
+	}
+	flag := "--allow-host " + fault.ShellWord(target)
+	if p.Mode == Open {
+		// Alone, the flag would select the allow-list mode.
+		return "--net open " + flag
+	}
+	return flag
+}
+
+func (p Policy) allowing(host Host, port uint16, also func(Rule) bool) *Rule {
+	return find(p.Allow, func(r Rule) bool { return r.allowsPort(port) && r.covers(host) && (also == nil || also(r)) })
+}
+
+func (p Policy) denying(host Host, port uint16) *Rule {
+	return find(p.Deny, func(r Rule) bool {
+		if host.Name != "" {
+			return r.deniesPort(port) && r.covers(host)
+		}
+		return r.deniesPort(port) && slices.ContainsFunc(reached(host.Addr), r.prefix.Contains)
+	})
+}
+
+func deniedBy(rule *Rule) Verdict { return Verdict{Reason: "denied by", Rule: rule} }
+
+func find(rules []Rule, match func(Rule) bool) *Rule {
+	if i := slices.IndexFunc(rules, match); i >= 0 {
+		return &rules[i]
+	}
+	return nil
+}
