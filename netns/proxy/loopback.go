@@ -1,0 +1,54 @@
+package proxy
+
+import (
+	"io"
+	"strings"
+	"time"
+)
+
+// serveProxyClient handles a client of the loopback route: SOCKS5, HTTP CONNECT
+// or a plain HTTP request with an absolute URI.
+func (s *Server) serveProxyClient(session *session) {
+	client := session.client
+	_ = client.conn.SetReadDeadline(time.Now().Add(connectTimeout))
+	first, err := client.in.Peek(1)
+	if err != nil {
+		return
+	}
+	if first[0] == socksVersion {
+		s.serveSOCKS(session)
+		return
+	}
+	r, err := readRequest(client.in)
+	var to target
+	if err == nil {
+		to, err = r.target()
+	}
+	if err != nil {
+		session.answer(errorResponse(errMalformed))
+		return
+	}
+	_ = client.conn.SetReadDeadline(time.Time{})
+
+	tunnel := r.method == "CONNECT"
+	via, err := s.connect(session, to, !tunnel || to.port == httpPort)
+	if err != nil {
+		session.answer(errorResponse(err))
+	} else if !tunnel {
+		s.forward(session, to, via, r)
+	} else if _, err := io.WriteString(client.conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
+		s.carry(session, to, via)
+	}
+}
+
+func (r request) target() (target, error) {
+	if r.method == "CONNECT" {
+		return parseTarget(r.uri, httpsPort)
+	}
+	// An https URI would have to be sent in the clear.
+	authority, _, ok := cutAuthority(r.uri)
+	if !ok || !strings.HasPrefix(strings.ToLower(r.uri), "http://") {
+		return target{}, errMalformed
+	}
+	return parseTarget(authority, httpPort)
+}
