@@ -50,8 +50,18 @@ func dialAllowed(ctx context.Context, to target, addrs []netip.Addr, check func(
 	}
 	allowed = alternateFamilies(allowed)
 	return dialFirst(ctx, allowed[:min(len(allowed), maxAttempts)], func(ctx context.Context, addr netip.AddrPort) (*net.TCPConn, error) {
-		return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
+		return dialTCP(ctx, addr.String())
 	})
+}
+
+// dialTCP avoids Dialer.DialTCP, which binds first even with no local address.
+// A bound port cannot be shared, so a busy sandbox would use up the host's.
+func dialTCP(ctx context.Context, address string) (*net.TCPConn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
 }
 
 // alternateFamilies keeps a broken family from costing one delay per address.

@@ -26,7 +26,7 @@ type Denial struct {
 	Kind Kind
 	// Target is NAME for Resolve and HOST:PORT for Connect, or "*" for a bound.
 	Target string
-	// Count is of queries or connections; one getaddrinfo is usually two queries.
+	// Count is of queries or connections; one getaddrinfo makes up to four queries.
 	Count int
 	// Rule is the reason, with the deciding rule and its origin if there is one.
 	Rule string

@@ -121,11 +121,11 @@ func (p *companyProxy) open(ctx context.Context, to target, isHTTP bool) (*peer,
 
 // dial is exempt from the guard: the user named this address.
 func (p *companyProxy) dial(ctx context.Context) (*peer, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	conn, err := dialTCP(ctx, p.address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the proxy in %s: %w", p.variable, err)
 	}
-	return newPeer(conn.(*net.TCPConn)), nil
+	return newPeer(conn), nil
 }
 
 func (p *companyProxy) tunnel(server *peer, to target) error {
