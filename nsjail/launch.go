@@ -19,6 +19,8 @@ import (
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
+	"github.com/cordon/cordon/netns/proxy"
 	"github.com/cordon/cordon/nsjail/internal/pid1"
 	"github.com/cordon/cordon/profiles"
 )
@@ -29,10 +31,13 @@ type launch struct {
 	profile *profiles.Profile
 	host    plan.Host
 
-	plan   *plan.Plan
-	guard  *guard.Guard
-	lease  *caches.Lease
-	relay  *terminal.Relay
+	plan  *plan.Plan
+	guard *guard.Guard
+	lease *caches.Lease
+	relay *terminal.Relay
+	proxy *proxy.Server
+	// route says how the network was reached, and why not by the veth.
+	route  netns.Sockets
 	breach chan error
 
 	init    int
@@ -55,9 +60,14 @@ func (l *launch) run() (result Result, err error) {
 	go func() { prepared <- l.prepare() }()
 	spawnErr := l.spawn(theirs)
 	theirs.Close()
-	signals := catchSignals()
 	err = <-prepared
-	defer func() { err = errors.Join(err, l.cleanUp()) }()
+	signals := catchSignals()
+	defer func() {
+		err = errors.Join(err, l.cleanUp())
+		if result.route = l.route; l.proxy != nil && result.ExitCode != 0 {
+			l.warn(explainRefusals(l.proxy)...)
+		}
+	}()
 	if spawnErr != nil && (err == nil || errors.Is(err, unix.EPIPE)) {
 		return Result{}, spawnErr
 	} else if err != nil {
@@ -75,7 +85,7 @@ func (l *launch) spawn(control wire.Conn) (err error) {
 			attr.Cloneflags |= unix.CLONE_NEWNET
 		}
 		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
 		attr.Pdeathsig = unix.SIGKILL
 	}
 	l.init, err = syscall.ForkExec("/proc/self/exe", []string{pid1.Name}, &syscall.ProcAttr{
@@ -93,7 +103,8 @@ func (l *launch) prepare() (err error) {
 		return err
 	}
 	spec := pid1.Spec{
-		Isolated: l.plan.Isolated, UID: l.host.UID, GID: os.Getegid(), Loopback: l.profile.Network != profiles.NetworkHost,
+		Isolated: l.plan.Isolated, UID: l.host.UID, GID: os.Getegid(),
+		OwnNetwork: !l.plan.Network.Shared, Network: l.plan.Network.Config,
 		Landlock: l.plan.Landlock, Dir: l.plan.Dir, Command: pid1.Command{Args: l.Args, Env: l.plan.Env},
 	}
 	if l.relay != nil {
@@ -104,6 +115,11 @@ func (l *launch) prepare() (err error) {
 	}
 	if spec.Filter, spec.Command.Filter, err = filters(l.profile, *l.host.State); err != nil {
 		return err
+	}
+	if network := l.plan.Network; network.Proxied() {
+		if l.proxy, err = proxy.Start(proxy.Config{Policy: network.Policy, Publish: network.Config.Publish, Env: l.host.Env}); err != nil {
+			return err
+		}
 	}
 	if l.lease, err = l.plan.Caches.Acquire(*l.host.State); err != nil {
 		return err
@@ -139,7 +155,7 @@ func (l *launch) prepare() (err error) {
 // awaitReady waits until the sandbox stands.
 func (l *launch) awaitReady() (fallbacks string, err error) {
 	var event pid1.Event
-	masters, err := l.control.Receive(&event)
+	fds, err := l.control.Receive(&event)
 	switch {
 	case errors.Is(err, io.EOF):
 		return "", fault.New("init died while it set the sandbox up", "run cordon doctor")
@@ -147,8 +163,20 @@ func (l *launch) awaitReady() (fallbacks string, err error) {
 		return "", err
 	case event.Kind != pid1.Ready:
 		return "", explainSetup(event)
-	case l.relay != nil && len(masters) == 1:
-		err = l.relay.Attach(masters[0])
+	}
+	l.route = event.Sockets
+	if l.relay != nil {
+		fds, event.Sockets.FDs = fds[:1], fds[1:]
+	} else {
+		event.Sockets.FDs = fds
+	}
+	if l.proxy != nil {
+		if err := l.proxy.Attach(event.Sockets); err != nil {
+			return "", fmt.Errorf("start the proxy: %w", err)
+		}
+	}
+	if l.relay != nil {
+		err = l.relay.Attach(fds[0])
 	}
 	return event.Text, err
 }
@@ -169,13 +197,18 @@ func (l *launch) cleanUp() (err error) {
 			err = fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", endErr), "look at that path before host tools do; the next run tries again")
 		}
 	}
+	if l.proxy != nil {
+		l.proxy.Close()
+	}
 	if l.lease != nil {
 		if releaseErr := l.lease.Release(); releaseErr != nil {
 			l.warn(fmt.Errorf("cannot keep this run's caches: %w", releaseErr))
 		}
 	}
 	if l.emptied {
-		l.reap()
+		// The kernel takes a millisecond or two over the namespaces. A program
+		// that exits now leaves init, which can run nothing more, to be reaped for it.
+		go l.reap()
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -63,6 +64,7 @@ type Result struct {
 
 	// fallbacks names the mounts that had to be made another way.
 	fallbacks string
+	route     netns.Sockets
 }
 
 // Run runs the command and waits until every process that it started has
@@ -165,42 +167,4 @@ func home() string {
 		return filepath.Clean(dir)
 	}
 	return cmp.Or(plan.AccountHome(os.Geteuid()), "/nonexistent")
-}
-
-// Verdict says whether a command may do something, and why.
-type Verdict struct {
-	Allowed bool
-	// Path is where the target leads in the sandbox.
-	Path string
-	// Rule is the deciding rule, and where it was written.
-	Rule string
-	// Fix is the flag that would allow it, if there is one.
-	Fix string
-}
-
-// CheckRead says whether a command may read a file or list a folder.
-func (o Options) CheckRead(path string) (Verdict, error) { return o.check(path, false) }
-
-// CheckWrite says whether a command may change a file, or create it.
-func (o Options) CheckWrite(path string) (Verdict, error) { return o.check(path, true) }
-
-func (o Options) check(path string, write bool) (Verdict, error) {
-	p, err := o.plan()
-	if err != nil {
-		return Verdict{}, err
-	}
-	return Verdict(p.Check(path, write)), nil
-}
-
-// plan makes the plan that a run would, and changes nothing.
-func (o Options) plan() (*plan.Plan, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return nil, err
-	}
-	profile, err := profiles.Load(request)
-	if err != nil {
-		return nil, err
-	}
-	return plan.Make(profile, host)
 }

@@ -37,7 +37,7 @@ func TestBadFlags(t *testing.T) {
 		{"mount", ":/b"}:              "--mount: the path is empty",
 		{"mount", "a:/b:RW"}:          `unknown mode "RW"`,
 		{"git", "commit "}:            `did you mean "commit"`,
-		{"net", "open"}:               `--net: this version of cordon does not have "open" yet`,
+		{"engine", "runsc"}:           `--engine: this version of cordon does not have "runsc" yet`,
 		{"timeout", ""}:               "not a positive duration",
 		{"timeout", "0"}:              "not a positive duration",
 		{"timeout", "-1s"}:            "not a positive duration",

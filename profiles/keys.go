@@ -16,6 +16,7 @@ const (
 	shapeString
 	shapeBool
 	shapeStrings
+	shapePorts
 	shapeMounts
 	shapeVariables
 )
@@ -145,16 +146,38 @@ var keys = []key{
 	{name: "network", shape: shapeSection, about: "Network rules."},
 	{
 		section: "network", name: "mode", flag: "net", shape: shapeString,
-		about:  "none is loopback alone; host shares the host's network.",
-		values: []string{string(NetworkNone), string(NetworkHost)}, weigh: weighRank,
-		laterValues: []string{"allow", "open"},
-		apply:       func(p *Profile, s setting) { p.Network = NetworkMode(s.text) },
-		get:         func(p *Profile) string { return string(p.Network) },
+		about:  "none is loopback alone; allow and open go through the proxy; host shares the host's network.",
+		values: []string{string(NetworkNone), string(NetworkAllow), string(NetworkOpen), string(NetworkHost)}, weigh: weighRank,
+		apply: func(p *Profile, s setting) { p.Network = NetworkMode(s.text) },
+		get:   func(p *Profile) string { return string(p.Network) },
 	},
-	{section: "network", name: "allow", flag: "allow-host"},
-	{section: "network", name: "deny"},
-	{section: "network", name: "hostPorts", flag: "host-port"},
-	{section: "network", name: "publish", flag: "publish"},
+	{
+		section: "network", name: "allow", flag: "allow-host", shape: shapeStrings,
+		about: "Hosts to reach: HOST, *.DOMAIN, an address or range, each with an optional :PORT or :*, or an @group.",
+		check: checkHost, apply: addHost, weigh: weighAllow, entries: hostEntries,
+	},
+	{
+		section: "network", name: "deny", flag: "deny-host", shape: shapeStrings,
+		about: "Hosts to refuse, whatever else allows them.",
+		check: checkHost, apply: addHost, weigh: alwaysRestricts, entries: hostEntries,
+	},
+	{
+		section: "network", name: "hostPorts", flag: "host-port", shape: shapePorts,
+		about: "Ports of the host's loopback to reach as localhost.",
+		check: checkPort, apply: addPort, weigh: weighPort, entries: portEntries,
+	},
+	{
+		section: "network", name: "publish", flag: "publish", shape: shapePorts,
+		about: "Ports of servers inside to offer on the host's loopback.",
+		check: checkPort, apply: addPort, weigh: weighPort, entries: portEntries,
+	},
+	{
+		section: "network", name: "route", flag: "net-route", shape: shapeString,
+		about:  "How connections reach the proxy: by a veth, unaware, or by proxy variables. The policy is the same.",
+		values: []string{string(RouteAuto), string(RouteVeth), string(RouteLoopback)}, weigh: alwaysRestricts,
+		apply: func(p *Profile, s setting) { p.Route = Route(s.text) },
+		get:   func(p *Profile) string { return string(p.Route) },
+	},
 
 	{name: "env", shape: shapeSection, about: "Rules for environment variables."},
 	{
@@ -205,7 +228,7 @@ var keys = []key{
 		name: "engine", flag: "engine", shape: shapeString,
 		about:  "What runs the command; host is no sandbox.",
 		values: []string{string(EngineNamespaces), string(EngineAuto), string(EngineHost)}, weigh: weighRank,
-		laterValues: []string{"landlock", "gvisor", "runsc", "runc", "crun", "docker", "podman"},
+		laterValues: []string{"landlock", "runsc", "runc", "crun", "krun"},
 		apply:       func(p *Profile, s setting) { p.Engine = Engine(s.text) },
 		get:         func(p *Profile) string { return string(p.Engine) },
 	},

@@ -55,6 +55,7 @@ func newLoader(request Request) *loader {
 		Unlisted: UnlistedRead,
 		Git:      GitReadOnly,
 		Network:  NetworkNone,
+		Route:    RouteAuto,
 		Seccomp:  SeccompDefault,
 		Engine:   EngineAuto,
 
@@ -210,6 +211,9 @@ func (ld *loader) apply(layers ...*layer) error {
 				return err
 			}
 			ld.profile.Seccomp, ld.profile.SeccompJSON = path, text
+		}
+		if err := ld.selectMode(l); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -126,6 +126,8 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 		return p.bool(k, v)
 	case shapeStrings:
 		return p.list(k, v, p.string)
+	case shapePorts:
+		return p.list(k, v, p.port)
 	case shapeMounts:
 		return p.list(k, v, p.mount)
 	}
@@ -167,6 +169,18 @@ func (p *parser) string(k *key, v *hujson.Value) error {
 		err = k.validate(text)
 	}
 	if err != nil {
+		return blame(p.origin(v), k, err)
+	}
+	p.settings = append(p.settings, setting{key: k, text: text, origin: p.origin(v)})
+	return nil
+}
+
+func (p *parser) port(k *key, v *hujson.Value) error {
+	if v.Value.Kind() != '0' {
+		return p.wrongType(k, v, "a number", "the port without quotes")
+	}
+	text := string(v.Value.(hujson.Literal))
+	if err := k.validate(text); err != nil {
 		return blame(p.origin(v), k, err)
 	}
 	p.settings = append(p.settings, setting{key: k, text: text, origin: p.origin(v)})

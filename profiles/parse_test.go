@@ -99,8 +99,9 @@ var badByTheSchema = []badProfile{
 	{`{"limits": {"timeout": "10 min"}}`, "not a positive duration"},
 	{`{"seccomp": "nestd"}`, `did you mean "nested"`},
 	{`{"waive": ["privateproc"]}`, `did you mean "private-proc"`},
-	{`{"network": {"mode": "open"}}`, `does not have "open" yet`},
-	{`{"engine": "gvisor"}`, `does not have "gvisor" yet`},
+	{`{"network": {"hostPorts": [0]}}`, `"0" is not a port`},
+	{`{"network": {"publish": ["80"]}}`, `expected a number, found a string`},
+	{`{"engine": "runsc"}`, `does not have "runsc" yet`},
 }
 
 var badOtherwise = []badProfile{

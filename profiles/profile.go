@@ -20,6 +20,11 @@ type Profile struct {
 	Caches  bool
 	Git     GitMode
 	Network NetworkMode
+	// Allow and Deny hold the host rules of all layers. Deny always wins.
+	Allow, Deny []HostRule
+	// HostPorts of the host's loopback appear inside; Publish is the reverse.
+	HostPorts, Publish []uint16
+	Route              Route
 	// Env holds the variable rules of all layers, earliest layer first.
 	Env []EnvRule
 	// Seccomp is SeccompDefault, SeccompNested, SeccompNone or the absolute
@@ -128,8 +133,26 @@ type NetworkMode string
 
 // The network modes.
 const (
-	NetworkNone NetworkMode = "none"
-	NetworkHost NetworkMode = "host"
+	NetworkNone  NetworkMode = "none"
+	NetworkAllow NetworkMode = "allow"
+	NetworkOpen  NetworkMode = "open"
+	NetworkHost  NetworkMode = "host"
+)
+
+// HostRule is one entry of network.allow or network.deny, as written.
+type HostRule struct {
+	Text   string
+	Origin Origin
+}
+
+// Route is the value of network.route.
+type Route string
+
+// How connections reach the proxy.
+const (
+	RouteAuto     Route = "auto"
+	RouteVeth     Route = "veth"
+	RouteLoopback Route = "loopback"
 )
 
 // The built-in values of seccomp.

@@ -27,6 +27,8 @@ type baseline struct {
 	// toolchains says that the layer's own only give back part of what its
 	// chain takes away with unlisted.
 	toolchains bool
+	// ownOpenNetwork says that the layer is the user's, over a network that allows any name.
+	ownOpenNetwork bool
 }
 
 // leftOut is what restrict did not take as written.
@@ -42,13 +44,15 @@ type leftOut struct {
 func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 	var left leftOut
 	readsAll := ld.profile.Unlisted == UnlistedRead
-	for _, l := range layers {
+	openNetwork := ld.profile.Network == NetworkOpen || ld.profile.Network == NetworkHost
+	for i, l := range layers {
 		if slices.Contains(ld.applied, l.id) || slices.Contains(ld.restricted, l.id) {
 			continue
 		}
 		ld.restricted = append(ld.restricted, l.id)
 		base := newBaseline(ld.profile)
 		base.toolchains = readsAll && (own || l.builtin())
+		base.ownOpenNetwork = own && openNetwork
 		if base.toolchains && !own {
 			ld.lentLayer = ld.rank()
 		}
@@ -58,7 +62,9 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 			}
 			switch s.key.weigh(base, s) {
 			case widens:
-				left.widenings = append(left.widenings, s)
+				if !s.replacedIn(layers[i+1:]) {
+					left.widenings = append(left.widenings, s)
+				}
 			case restricts:
 				ld.take(s)
 			case protects:
@@ -71,6 +77,14 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 		left.uncovering = nil
 	}
 	return left
+}
+
+// replacedIn reports whether s is a scalar that one of the layers sets again.
+func (s setting) replacedIn(layers []*layer) bool {
+	return s.key.get != nil && slices.ContainsFunc(layers, func(l *layer) bool {
+		_, found := l.find(s.key.section, s.key.name)
+		return found
+	})
 }
 
 // recallToolchains removes the toolchains that an untrusted project brought

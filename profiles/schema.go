@@ -12,6 +12,8 @@ type schema struct {
 	Enum        []string           `json:"enum,omitempty"`
 	Pattern     string             `json:"pattern,omitempty"`
 	MinLength   int                `json:"minLength,omitempty"`
+	Minimum     int                `json:"minimum,omitempty"`
+	Maximum     int                `json:"maximum,omitempty"`
 	AnyOf       []*schema          `json:"anyOf,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
@@ -52,6 +54,8 @@ func keySchema(k *key) *schema {
 		return &schema{Type: "boolean"}
 	case shapeStrings:
 		return &schema{Type: "array", Items: stringSchema(k)}
+	case shapePorts:
+		return &schema{Type: "array", Items: &schema{Type: "integer", Minimum: 1, Maximum: 65535}}
 	case shapeMounts:
 		mount := sectionSchema(mountSection)
 		mount.Required = []string{"source", "target"}

@@ -64,6 +64,8 @@ func (p *Profile) showValue(k *key) string {
 
 func showEntry(s setting) string {
 	switch s.key.shape {
+	case shapePorts:
+		return s.text
 	case shapeMounts:
 		return fmt.Sprintf(`{"source":%s,"target":%s,"write":%t}`, jsonString(s.text), jsonString(s.value), s.writable)
 	case shapeVariables:

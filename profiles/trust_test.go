@@ -82,8 +82,9 @@ func TestAProjectRestrictsWithoutTrust(t *testing.T) {
 
 func TestAProjectsToolchainsNeverLoosen(t *testing.T) {
 	const narrow = `"filesystem": {"unlisted": "names", "toolchains": ["/usr"]}}`
-	w := newWorld(t, files{projectPath: `{"extends": "contained"}`})
+	w := newWorld(t, files{projectPath: `{"extends": "contained"}`, settingsPath: `{"network": {"mode": "open"}}`})
 	w.is(w.load(""), outline(w.load("contained")))
+	w.write(files{settingsPath: `{}`, projectPath: `{"extends": "contained", "network": {"mode": "none"}}`})
 	w.write(files{minePath: "{" + narrow})
 	w.is(w.load("mine"), "write:. toolchains:/usr hideUntracked:**/.env hideUntracked:**/.env.* unlisted=names")
 	w.write(files{minePath: `{"extends": "default", ` + narrow})

@@ -10,7 +10,7 @@ import (
 func (inv *invocation) checkCommand() command {
 	return command{
 		name: "check", summary: "say whether a command would be allowed something, and by which rule",
-		arguments: "read|write PATH", least: 2, most: 2, flags: inv.sandboxFlags, action: inv.check,
+		arguments: "read|write|connect TARGET", least: 2, most: 2, flags: inv.sandboxFlags, action: inv.check,
 	}
 }
 
@@ -23,22 +23,24 @@ func (inv *invocation) check(args []string) error {
 	act, target := args[0], args[1]
 	switch {
 	case target == "":
-		err = fault.New("the target is empty", "name a path")
+		err = fault.New("the target is empty", "name a path, or HOST[:PORT]")
 	case act == "read":
 		verdict, err = inv.options.CheckRead(target)
 	case act == "write":
 		verdict, err = inv.options.CheckWrite(target)
-	case act == "connect" || act == "run":
+	case act == "connect":
+		verdict, err = inv.options.CheckConnect(target)
+	case act == "run":
 		err = notYet("check " + act)
 	default:
-		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read or write")
+		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write or connect")
 	}
 	if err != nil {
 		return err
 	}
-	lines := []string{"allowed: " + act + " " + verdict.Path, "rule: " + verdict.Rule}
+	lines := []string{"allowed: " + act + " " + verdict.Target, "rule: " + verdict.Rule}
 	if !verdict.Allowed {
-		lines[0], inv.exitCode = "denied: "+act+" "+verdict.Path, 1
+		lines[0], inv.exitCode = "denied: "+act+" "+verdict.Target, 1
 	}
 	if verdict.Fix != "" {
 		lines = append(lines, "fix: "+verdict.Fix)

@@ -21,7 +21,12 @@ var layerFlags = []struct {
 	{[]string{"mount"}, "show a host path elsewhere: `SRC:DST[:rw]`"},
 	{[]string{"device"}, "let the command use the device `PATH`, or gpu"},
 	{[]string{"git"}, "what git may change: `MODE` is read-only, commit or write"},
-	{[]string{"net"}, "the network: `MODE` is none or host"},
+	{[]string{"net"}, "the network: `MODE` is none, allow, open or host"},
+	{[]string{"allow-host"}, "reach `HOST[:PORT]`, a *.domain, a range or an @group; selects --net allow"},
+	{[]string{"deny-host"}, "refuse `HOST[:PORT]`, whatever else allows it"},
+	{[]string{"host-port"}, "reach port `N` of the host's loopback, as localhost"},
+	{[]string{"publish"}, "offer the server on port `N` inside on the host's loopback"},
+	{[]string{"net-route"}, "how connections reach the proxy: `ROUTE` is auto, veth or loopback"},
 	{[]string{"env"}, "keep the variable `NAME`, or set NAME=VALUE"},
 	{[]string{"timeout"}, "end the command after `DURATION`, such as 90s"},
 	{[]string{"seccomp"}, "the system call `FILTER`: default, nested, none or a Docker/OCI file"},
@@ -31,7 +36,7 @@ var layerFlags = []struct {
 
 // laterFlags are named in the design and not built yet.
 var laterFlags = []string{
-	"allow-host", "host-port", "publish", "secret", "memory", "cpus", "processes", "tmp-size", "stage", "undoable", "turn",
+	"secret", "memory", "cpus", "processes", "tmp-size", "stage", "undoable", "turn",
 	"explain", "report", "json", "session", "detach", "home", "image", "approval",
 }
 

@@ -41,6 +41,7 @@ type Plan struct {
 	Env      []string
 	Mounts   []mounts.Op
 	Landlock landlock.Ruleset
+	Network  Network
 	// Remaps are the detached mounts that the Tree operations refer to.
 	Remaps []Remap
 	// Caches must be acquired, and their mounts put first.
@@ -100,6 +101,11 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		return nil, err
 	}
 	p.Plan.Env = p.environment()
+	if p.Network.Shared = !p.Isolated || profile.Network == profiles.NetworkHost; p.Network.Shared {
+		if err := p.refuseNetworkRules(); err != nil {
+			return nil, err
+		}
+	}
 	if !p.Isolated {
 		return p.Plan, nil
 	}
@@ -107,7 +113,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
 		p.readMounts, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit,
-		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.checkGrants, p.build,
+		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build,
 	} {
 		if err := step(); err != nil {
 			return nil, err

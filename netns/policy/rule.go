@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -46,6 +47,30 @@ func ParseRule(text string) (Rule, error) {
 	}
 	return rule, nil
 }
+
+// ParseTarget reads one destination, written as a rule is. Without a port it means 443.
+func ParseTarget(text string) (Host, uint16, error) {
+	rule, err := ParseRule(text)
+	if host, port, _ := cutPort(text); err != nil && !strings.Contains(text, "/") {
+		// What a rule may not say can still be asked about: localhost, and odd spellings.
+		parsed, hostErr := ParseHost(host)
+		if number, portErr := strconv.ParseUint(cmp.Or(port, "443"), 10, 16); hostErr == nil && portErr == nil && number > 0 {
+			return parsed, uint16(number), nil
+		}
+	}
+	switch {
+	case err != nil:
+		return Host{}, 0, err
+	case rule.everyPort || rule.group != "" || strings.HasPrefix(rule.pattern, "*") || rule.prefix.IsValid() && !rule.prefix.IsSingleIP():
+		return Host{}, 0, fault.New(rule.String()+" is more than one destination", "write HOST or HOST:PORT")
+	case rule.port == 0 && strings.HasPrefix(strings.ToLower(text), "http://"):
+		rule.port = 80
+	}
+	return Host{Name: rule.pattern, Addr: rule.prefix.Addr()}, cmp.Or(rule.port, 443), nil
+}
+
+// PublicOnly reports whether allowing r can never lift the guard on an address.
+func (r Rule) PublicOnly() bool { return !r.prefix.IsValid() && r.group != "@registries" }
 
 func parseRule(text string) (Rule, error) {
 	switch {

@@ -9,12 +9,15 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
 )
 
 const control = wire.Conn(ControlFD)
@@ -60,8 +63,9 @@ func run() error {
 		return fmt.Errorf("read the plan: %w", err)
 	}
 	ready := Event{Kind: Ready}
+	network := new(netns.Namespace)
 	if spec.Isolated {
-		if ready.Text, err = enter(&spec, trees); err != nil {
+		if ready.Text, network, err = enter(&spec, trees); err != nil {
 			return err
 		}
 	} else if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -79,11 +83,23 @@ func run() error {
 			return err
 		}
 	}
-	if err := control.Send(&ready, masters...); err != nil {
+	ready.Sockets = network.Sockets
+	if err := control.Send(&ready, append(masters, network.Sockets.FDs...)...); err != nil {
 		return err
 	}
 	for _, fd := range masters {
 		_ = unix.Close(fd) // the supervisor has its own copy
+	}
+	network.Sockets.Close()
+	defer runtime.KeepAlive(network)
+	if len(spec.Network.Publish) > 0 {
+		go network.ServePublished()
+	}
+	if ready.Sockets.Route == netns.RouteLoopback {
+		spec.Command.Env = append(slices.DeleteFunc(spec.Command.Env, func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return netns.IsProxyVariable(name)
+		}), spec.Network.ProxyEnv()...)
 	}
 	// Hearing from the supervisor now also proves that it outlived the arming
 	// of the parent-death signal.
@@ -95,30 +111,37 @@ func run() error {
 
 // enter turns a fresh set of namespaces into the sandbox's world. It is all
 // the code that uses capabilities. It returns the mounts that fell back.
-func enter(spec *Spec, trees []int) (fallbacks string, err error) {
+func enter(spec *Spec, trees []int) (fallbacks string, network *netns.Namespace, err error) {
 	if err := mapIDs(spec.UID, spec.GID); err != nil {
-		return "", &stepError{StepNamespace, err}
+		return "", nil, &stepError{StepNamespace, err}
 	}
 	// The maps had to be written while /proc/self was still ours. From here
 	// on no process may trace init or open what it has open.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return "", fmt.Errorf("become non-dumpable: %w", err)
+		return "", nil, fmt.Errorf("become non-dumpable: %w", err)
 	}
-	if spec.Loopback {
-		if err := raiseLoopback(); err != nil {
-			return "", &stepError{StepNamespace, fmt.Errorf("bring up loopback: %w", err)}
+	// The network and the mounts do not touch, so they are made side by side.
+	networkErr := make(chan error, 1)
+	network = new(netns.Namespace)
+	go func() {
+		var err error
+		if spec.OwnNetwork {
+			network, err = netns.Setup(spec.Network)
 		}
-	}
+		networkErr <- err
+	}()
 	umask := unix.Umask(0)
 	defer unix.Umask(umask)
 	replaced, err := mounts.Apply(spec.Mounts, trees)
-	if err != nil {
-		return "", &stepError{mountStep(err), err}
+	if setupErr := <-networkErr; err != nil {
+		return "", nil, &stepError{mountStep(err), err}
+	} else if setupErr != nil {
+		return "", nil, &stepError{StepNetwork, setupErr}
 	}
 	if len(replaced) > 0 {
 		fallbacks = errors.Join(replaced...).Error()
 	}
-	return fallbacks, nil
+	return fallbacks, network, nil
 }
 
 // confine gives up everything. The order is the security argument.

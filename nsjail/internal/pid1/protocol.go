@@ -6,6 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -13,7 +14,7 @@ import (
 //
 //	supervisor                          init
 //	Spec + detached mounts      ──▶
-//	                            ◀──     Event Ready + the terminal's master, or Failed
+//	                            ◀──     Event Ready + the terminal's master + sockets, or Failed
 //	Request Start               ──▶
 //	                            ◀──     Event Failed, if the command cannot be run
 //	Request Signal…             ──▶     (any number)
@@ -34,9 +35,10 @@ type Spec struct {
 	Isolated bool
 	UID, GID int
 	Mounts   []mounts.Op
-	// Loopback brings up the only interface of a new network namespace.
-	Loopback bool
-	Landlock landlock.Ruleset
+	// OwnNetwork says that the network namespace is new, and is to get Network.
+	OwnNetwork bool
+	Network    netns.Config
+	Landlock   landlock.Ruleset
 	// Filter is a built-in one, which init can live under too.
 	Filter seccomp.Program
 	Dir    string
@@ -58,7 +60,10 @@ func (s *Spec) Fields(c *wire.Codec) {
 	wire.Number(c, &s.UID)
 	wire.Number(c, &s.GID)
 	wire.List(c, &s.Mounts, opFields)
-	wire.Bool(c, &s.Loopback)
+	wire.Bool(c, &s.OwnNetwork)
+	wire.Bytes(c, &s.Network.Route)
+	wire.List(c, &s.Network.HostPorts, wire.Number)
+	wire.List(c, &s.Network.Publish, wire.Number)
 	wire.Number(c, &s.Landlock.ABI)
 	wire.List(c, &s.Landlock.Rules, func(c *wire.Codec, r *landlock.Rule) {
 		wire.String(c, &r.Path)
@@ -138,6 +143,7 @@ const (
 	StepOther Step = iota
 	// StepNamespace is the first use of the new user namespace's capabilities.
 	StepNamespace
+	StepNetwork
 	StepProc
 	// StepChanged is a mount whose file came or went after it was planned.
 	StepChanged
@@ -151,6 +157,8 @@ type Event struct {
 	Errno  syscall.Errno
 	Status syscall.WaitStatus
 	Text   string
+	// Sockets describes, in a Ready, the descriptors after the terminal's.
+	Sockets netns.Sockets
 }
 
 // Fields implements wire.Message.
@@ -160,4 +168,7 @@ func (e *Event) Fields(c *wire.Codec) {
 	wire.Number(c, &e.Errno)
 	wire.Number(c, &e.Status)
 	wire.Bytes(c, &e.Text)
+	wire.Bytes(c, &e.Sockets.Route)
+	wire.Bytes(c, &e.Sockets.Fallback)
+	wire.List(c, &e.Sockets.Kinds, wire.Bytes)
 }
