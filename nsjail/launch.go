@@ -73,6 +73,9 @@ func (l *launch) run() (result Result, err error) {
 	} else if err != nil {
 		return Result{}, err
 	}
+	if l.lease != nil {
+		l.lease.Tidy()
+	}
 	return l.supervise(signals)
 }
 

@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
@@ -83,6 +85,10 @@ func (c *Cmd) run() (Result, error) {
 	}
 	if err := errors.Join(refuseBorrowedPrivilege(), refuseDirectoryStreams()); err != nil {
 		return Result{}, err
+	}
+	// Whatever the caller left open, a directory above all, must not reach even init.
+	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return Result{}, fault.WithFix(fmt.Errorf("cannot close inherited descriptors: %w", err), "use Linux 5.15 or later")
 	}
 	host, request, err := c.locate()
 	if err != nil {

@@ -18,7 +18,7 @@ const maxLayers = 32
 
 // stack is the folder behind one overlay:
 //
-//	slotN/upper, slotN/work   the layer that one run writes, locked by it
+//	slotN/upper               the layer that one run writes, locked by it
 //	1, 2, …                   what finished runs wrote, oldest first
 //
 // Two mounts must never share an upper layer, and a lower one must not change
@@ -28,7 +28,9 @@ type stack struct {
 	dir      fsat.Dir
 	slot     fsat.Dir
 	slotName string
-	held     []fsat.Dir
+	// spent is what an earlier mount left in the slot.
+	spent string
+	held  []fsat.Dir
 }
 
 // openStack also returns the overlay's options, up to the bottom layer.
@@ -61,8 +63,15 @@ func (s *stack) take() (options string, err error) {
 		}
 		s.slot.Close()
 	}
-	// A volatile overlay leaves a mark that refuses the next mount.
-	if err := errors.Join(err, s.slot.Mkdir("upper"), s.slot.Mkdir("work"), s.slot.RemoveAll("work/work")); err != nil {
+	// A volatile overlay leaves a mark in its work folder that refuses the
+	// next mount. Removing it takes a millisecond, so runs take turns with two
+	// folders, and each clears the other one while it waits for init.
+	work, other := "work0", "work1"
+	if _, statErr := s.slot.Stat(work + "/work"); statErr == nil {
+		work, other = other, work
+	}
+	s.spent = other + "/work"
+	if err := errors.Join(err, s.slot.Mkdir("upper"), s.slot.Mkdir(work), s.slot.RemoveAll(work+"/work")); err != nil {
 		return "", err
 	}
 	layers, err := s.layers()
@@ -81,7 +90,7 @@ func (s *stack) take() (options string, err error) {
 		}
 		lower.WriteString(strconv.Itoa(n) + ":")
 	}
-	return "upperdir=" + s.slotName + "/upper,workdir=" + s.slotName + "/work,lowerdir=" + lower.String(), nil
+	return "upperdir=" + s.slotName + "/upper,workdir=" + s.slotName + "/" + work + ",lowerdir=" + lower.String(), nil
 }
 
 func (s *stack) layers() (numbers []int, err error) {

@@ -44,8 +44,9 @@ func NewLayout(statePath, workspace string) *Layout {
 // Plain returns the host folder to bind on a cache that starts empty. Runs
 // share it, as the tools expect to.
 func (l *Layout) Plain(path string) string {
-	l.plain = append(l.plain, state.Key(path))
-	return l.store + "/" + state.Key(path)
+	name := state.Key(path)
+	l.plain = append(l.plain, name)
+	return l.store + "/" + name
 }
 
 // Layered returns the host folder to bind on a cache that starts with the
@@ -120,6 +121,13 @@ func (s stackLayout) mount(target, options string) mounts.Op {
 		dir("/upper"), dir("/work"),
 		overlay("upperdir=upper,workdir=work,lowerdir=", empty),
 	})
+}
+
+// Tidy does what can wait for an idle moment.
+func (l *Lease) Tidy() {
+	for _, s := range l.stacks {
+		_ = s.slot.RemoveAll(s.spent) // Acquire does it where it matters
+	}
 }
 
 // Release keeps what the run added, for the next. The sandbox must have ended.

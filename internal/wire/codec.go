@@ -15,7 +15,9 @@ type Message interface{ Fields(*Codec) }
 
 // Codec writes or reads the fields that a Message shows it.
 type Codec struct {
+	// data is what has been written, and text what is left to read.
 	data    []byte
+	text    string
 	reading bool
 	err     error
 }
@@ -26,17 +28,19 @@ var (
 )
 
 // Encode returns m's bytes.
-func Encode(m Message) ([]byte, error) {
-	c := Codec{data: make([]byte, 0, 256)}
+func Encode(m Message) ([]byte, error) { return appendMessage(make([]byte, 0, 512), m) }
+
+func appendMessage(data []byte, m Message) ([]byte, error) {
+	c := Codec{data: data}
 	m.Fields(&c)
 	return c.data, c.err
 }
 
 // Decode fills m from data, all of which it must use.
 func Decode(data []byte, m Message) error {
-	c := Codec{data: data, reading: true}
+	c := Codec{text: string(data), reading: true} // the fields share this one copy
 	m.Fields(&c)
-	if c.err == nil && len(c.data) > 0 {
+	if c.err == nil && len(c.text) > 0 {
 		return errMalformed
 	}
 	return c.err
@@ -48,12 +52,12 @@ func Number[T ~int | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](c *Codec, 
 		c.data = binary.AppendUvarint(c.data, uint64(*v))
 		return
 	}
-	n, size := binary.Uvarint(c.data)
+	n, size := binary.Uvarint([]byte(c.text[:min(len(c.text), binary.MaxVarintLen64)]))
 	if size <= 0 || uint64(T(n)) != n || T(n) < 0 {
-		c.data, c.err = nil, errMalformed
+		c.text, c.err = "", errMalformed
 		return
 	}
-	*v, c.data = T(n), c.data[size:]
+	*v, c.text = T(n), c.text[size:]
 }
 
 // Bool is a flag.
@@ -72,7 +76,7 @@ func Bool(c *Codec, v *bool) {
 func Bytes[T ~string | ~[]byte](c *Codec, v *T) {
 	n := c.length(len(*v))
 	if c.reading {
-		*v, c.data = T(c.data[:n]), c.data[n:]
+		*v, c.text = T(c.text[:n]), c.text[n:]
 	} else {
 		c.data = append(c.data, *v...)
 	}
@@ -99,8 +103,8 @@ func List[T any](c *Codec, v *[]T, item func(*Codec, *T)) {
 // length codes a count of items, each of which takes at least a byte.
 func (c *Codec) length(n int) int {
 	Number(c, &n)
-	if c.reading && (c.err != nil || n > len(c.data)) {
-		c.data, c.err = nil, errors.Join(c.err, errMalformed)
+	if c.reading && (c.err != nil || n > len(c.text)) {
+		c.text, c.err = "", errors.Join(c.err, errMalformed)
 		return 0
 	}
 	return n

@@ -12,6 +12,7 @@ import (
 const (
 	// maxMessage is well above the 6 MiB that the kernel allows a command line.
 	maxMessage = 32 << 20
+	sendBuffer = 40 << 10
 	// maxFDs is the kernel's SCM_MAX_FD.
 	maxFDs = 253
 )
@@ -30,14 +31,15 @@ func (c Conn) Close() { _ = unix.Close(int(c)) }
 
 // Send writes m, with copies of fds.
 func (c Conn) Send(m Message, fds ...int) error {
-	body, err := Encode(m)
+	// Pages that stay untouched cost nothing, and a buffer that grows touches them twice.
+	data, err := appendMessage(make([]byte, 4, sendBuffer), m)
 	if err != nil {
 		return err
 	}
-	if len(body) > maxMessage {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d", len(body), maxMessage)
+	if len(data)-4 > maxMessage {
+		return fmt.Errorf("a message of %d bytes is over the limit of %d", len(data)-4, maxMessage)
 	}
-	data := append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
+	binary.LittleEndian.PutUint32(data, uint32(len(data)-4))
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)

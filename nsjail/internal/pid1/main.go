@@ -53,10 +53,7 @@ func finish(err error) {
 }
 
 func run() error {
-	// Whatever the caller left open, a directory above all, stops here.
-	if err := unix.CloseRange(ControlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return fmt.Errorf("close inherited descriptors: %w", err)
-	}
+	unix.CloseOnExec(ControlFD)
 	var spec Spec
 	trees, err := control.Receive(&spec)
 	if err != nil {
