@@ -40,15 +40,19 @@ install_packages() {
 }
 
 # tally shortens the output of "go test -v", and fails unless tests ran and all of them passed.
+# It is not written in awk because Debian's holds lines back.
 tally() {
-	awk '
-		/^ *--- PASS: / { passed++; next }
-		/^ *--- FAIL: / { failed++ }
-		/^ *--- SKIP: / { skipped++ }
-		/^=== (RUN|PAUSE|CONT) |^PASS$|\[no test files\]$/ { next }
-		{ print; fflush() }
-		END {
-			printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
-			exit !passed || failed || skipped
-		}'
+	local line passed=0 failed=0 skipped=0
+	while IFS= read -r line; do
+		line=${line%$'\r'}
+		case ${line#"${line%%[! ]*}"} in
+		'--- PASS: '*) ((++passed)) && continue ;;
+		'--- FAIL: '*) ((++failed)) ;;
+		'--- SKIP: '*) ((++skipped)) ;;
+		'=== RUN '* | '=== PAUSE '* | '=== CONT '* | PASS | *'[no test files]') continue ;;
+		esac
+		printf '%s\n' "$line"
+	done
+	echo "$passed passed, $failed failed, $skipped skipped"
+	((passed && !failed && !skipped))
 }
