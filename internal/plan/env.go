@@ -84,6 +84,10 @@ func (p *planner) environment() []string {
 			env = setenv(env, name, path.Clean(r.Target))
 		}
 	}
+	if p.Isolated && getenv(env, "CHROME_CONFIG_HOME") == "" {
+		// Chromium does not start, even headless, unless it can write beside its profile, which is hidden.
+		env = setenv(env, "CHROME_CONFIG_HOME", "/tmp")
+	}
 	if p.Isolated && p.profile.Git != profiles.GitReadOnly {
 		// A detached gc would be killed with the sandbox, and leave its locks.
 		env = setenv(env, "GIT_CONFIG_PARAMETERS",
