@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -98,6 +99,29 @@ func furnish() error {
 			return err
 		}
 	}
+	if err := lendGo(); err != nil {
+		return err
+	}
 	// The real root's home is no longer its account's, so keep it out of every test's sight.
 	return unix.Mount("tmpfs", "/root", "tmpfs", 0, "mode=700")
+}
+
+// lendGo shows every account the toolchain, its modules and the checkout,
+// which are usually in a private home: read-only, in base/go, base/modules and base/checkout.
+func lendGo() error {
+	out, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE").Output()
+	if err != nil {
+		return fmt.Errorf("go env: %w", err)
+	}
+	goRoot, modules, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
+	for name, source := range map[string]string{"go": goRoot, "modules": modules, "checkout": ".."} {
+		target := filepath.Join(base, name)
+		if err := errors.Join(os.Mkdir(target, 0o755), unix.Mount(source, target, "", unix.MS_BIND, "")); err != nil {
+			return fmt.Errorf("bind %s: %w", source, err)
+		}
+		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return fmt.Errorf("make %s read-only: %w", target, err)
+		}
+	}
+	return os.Setenv("PATH", base+"/go/bin:"+os.Getenv("PATH"))
 }
