@@ -4,7 +4,7 @@
 // hands to the supervisor, where package proxy applies the policy.
 //
 //	command ─ eth0 ══ veth ══ gateway namespace ─ redirect ─▶ Redirected, DNS
-//	        └ lo ───────────────────────────────────────────▶ Proxy, HostPort
+//	        └ lo ───────────────────────────────────────────▶ Proxy, HostPort, DNS
 //
 // The gateway namespace has no other interface and no process. Its sockets keep
 // it alive.
@@ -84,7 +84,7 @@ type Kind string
 const (
 	// Redirected listens for every TCP connection that leaves by the veth.
 	Redirected Kind = "redirected"
-	// DNS receives every UDP query that leaves by the veth.
+	// DNS receives every UDP query that leaves by the veth, or that is sent to loopback.
 	DNS Kind = "dns"
 	// Proxy listens for the clients of RouteLoopback.
 	Proxy Kind = "proxy"
@@ -165,7 +165,29 @@ func (ns *Namespace) furnish(config Config) error {
 		}
 	}
 	if len(config.Publish) > 0 {
-		return ns.addPublisher()
+		return ns.addPublisher(config.Publish)
+	}
+	return nil
+}
+
+// addLocalDNS answers on loopback too. Programs ask there if the host has no
+// resolv.conf, or renames a new one over it, which removes the sandbox's own.
+func (ns *Namespace) addLocalDNS(config Config) error {
+	if slices.Contains(config.Publish, DNSPort) {
+		return nil // the command is a name server
+	}
+	level, option := unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO
+	fd, err := listen(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.IPv6Unspecified(), DNSPort))
+	if LacksIPv6(err) {
+		level, option = unix.IPPROTO_IP, unix.IP_PKTINFO
+		fd, err = listen(unix.SOCK_DGRAM, netip.AddrPortFrom(netip.IPv4Unspecified(), DNSPort))
+	}
+	if err == nil {
+		ns.Sockets.add(DNS, fd)
+		err = unix.SetsockoptInt(fd, level, option, 1)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot listen for DNS queries in the sandbox: %w", err)
 	}
 	return nil
 }
@@ -178,7 +200,7 @@ func (ns *Namespace) addRoute(config Config) error {
 		err := ns.addVeth()
 		if err == nil {
 			ns.Sockets.Route = RouteVeth
-			return nil
+			return ns.addLocalDNS(config)
 		}
 		if config.Route == RouteVeth || errors.Is(err, errStranded) {
 			return err

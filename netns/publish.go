@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,13 +22,45 @@ import (
 //	supervisor ── one byte: the address family ──▶ init
 //	           ◀─ one byte: errno, and if that is 0, a new TCP socket ──
 
-func (ns *Namespace) addPublisher() error {
+func (ns *Namespace) addPublisher(ports []uint16) error {
+	if lowest := slices.Min(ports); lowest < firstUnprivilegedPort {
+		if err := openPortsFrom(lowest); err != nil {
+			return fmt.Errorf("cannot let the command listen on port %d: %w", lowest, err)
+		}
+	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("cannot create a socket pair for published ports: %w", err)
 	}
 	ns.Sockets.add(Publisher, pair[0])
 	ns.publisher, err = unixConn(pair[1])
+	return err
+}
+
+const firstUnprivilegedPort = 1024
+
+// openPortsFrom lets a command with no capability listen on low ports. It uses
+// a procfs of its own, as /proc may be moving, and ends up read-only.
+func openPortsFrom(port uint16) error {
+	config, err := unix.Fsopen("proc", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer closeFD(config)
+	if err := unix.FsconfigCreate(config); err != nil {
+		return err
+	}
+	proc, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+	if err != nil {
+		return err
+	}
+	defer closeFD(proc)
+	setting, err := unix.Openat(proc, "sys/net/ipv4/ip_unprivileged_port_start", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer closeFD(setting)
+	_, err = unix.Write(setting, strconv.AppendUint(nil, uint64(port), 10))
 	return err
 }
 

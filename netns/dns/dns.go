@@ -78,15 +78,16 @@ func (r *Responder) address(name string) (addr [4]byte, ok bool) {
 	return addr, true
 }
 
-// ServeUDP answers queries until conn is closed.
-func (r *Responder) ServeUDP(conn net.PacketConn) {
-	for query := make([]byte, maxQuery); ; {
-		size, client, err := conn.ReadFrom(query)
+// ServeUDP answers queries until conn is closed. If conn reports the address
+// that a query was sent to, the reply comes from that address.
+func (r *Responder) ServeUDP(conn *net.UDPConn) {
+	for query, packetInfo := make([]byte, maxQuery), make([]byte, 64); ; {
+		size, infoSize, _, client, err := conn.ReadMsgUDPAddrPort(query, packetInfo)
 		if err != nil {
 			return
 		}
 		if reply := r.answer(query[:size]); reply != nil {
-			_, _ = conn.WriteTo(reply, client)
+			_, _, _ = conn.WriteMsgUDPAddrPort(reply, packetInfo[:infoSize], client)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func reexec(role string, args ...string) *exec.Cmd {
 var (
 	zone = map[string]string{
 		"ok.test.": "192.0.2.1", "v6.test.": "2001:db8::1", "lan.test.": "10.0.0.1", "own.test.": ownAddress,
-		"metadata.test.": "169.254.169.254", "nat64.test.": "64:ff9b::10.0.0.1", "loop.test.": "127.0.0.1",
+		"link.test.": "169.254.9.1", "nat64.test.": "64:ff9b::10.0.0.1", "loop.test.": "127.0.0.1",
 		"short.corp.test.": "192.0.2.1", "gone.test.corp.test.": "192.0.2.1",
 	}
 	queried sync.Map

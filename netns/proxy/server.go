@@ -156,8 +156,12 @@ func (s *Server) attach(kind netns.Kind, fd int) (err error) {
 		if err != nil {
 			return err
 		}
-		s.queries = append(s.queries, conn)
-		s.workers.Go(func() { s.names.ServeUDP(conn) })
+		udp, ok := conn.(*net.UDPConn)
+		if !ok {
+			return errors.Join(fmt.Errorf("unexpected %q socket", kind), conn.Close())
+		}
+		s.queries = append(s.queries, udp)
+		s.workers.Go(func() { s.names.ServeUDP(udp) })
 		return nil
 	}
 	listener, err := net.FileListener(file)

@@ -29,9 +29,9 @@ func company(t *testing.T, password string) (env []string, seen chan string) {
 		switch {
 		case r.Header.Get("Proxy-Authorization") != "Basic "+token:
 			send(conn, fmt.Sprint("HTTP/1.1 407 Who\r\n\r\n", r.Header))
-		case r.Method == "CONNECT" && r.URL.Port() == "443":
+		case r.Method == http.MethodConnect && r.URL.Port() == "443":
 			send(conn, "HTTP/1.1 200 OK\r\n\r\nbanner")
-		case r.Method == "CONNECT" || r.URL.Path == "/broken":
+		case r.Method == http.MethodConnect || r.URL.Path == "/broken":
 			send(conn, fmt.Sprint("HTTP/1.1 503 No\r\n\r\n", r.Header))
 		default:
 			send(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")

@@ -60,7 +60,7 @@ func TestVethAllowList(t *testing.T) {
 
 func TestVethGuard(t *testing.T) {
 	serveAt(t, ":443", whoAmI)
-	for host := range strings.FieldsSeq("lan.test own.test metadata.test nat64.test loop.test 10.0.0.1 169.254.169.254 fd00::1 198.18.9.9 198.19.255.254 " + ownAddress) {
+	for host := range strings.FieldsSeq("lan.test own.test link.test nat64.test loop.test 10.0.0.1 169.254.9.1 fd00::1 198.18.9.9 198.19.255.254 " + ownAddress) {
 		t.Run(host, func(t *testing.T) {
 			open := policy.Policy{Mode: policy.Open}
 			s := launchVeth(t, Config{Policy: open})
@@ -78,7 +78,10 @@ func TestVethGuard(t *testing.T) {
 func TestVethAnswersDNSAtEveryAddress(t *testing.T) {
 	s := launchVeth(t, Config{Policy: allowing("ok.test")})
 	for _, network := range []string{"udp", "tcp"} {
-		for _, server := range []string{"", "192.0.2.53", "2001:db8::53"} {
+		for _, server := range []string{"", "192.0.2.53", "2001:db8::53", "127.0.0.53", "::1"} {
+			if network == "tcp" && server != "" && netip.MustParseAddr(server).IsLoopback() {
+				continue // no answer is long enough to send a client there
+			}
 			if addrs, err := s.resolver(network, server).LookupHost(t.Context(), "ok.test."); !slices.Equal(addrs, []string{"198.18.0.1"}) {
 				t.Errorf("%s %s: %v, %v", network, server, addrs, err)
 			}
