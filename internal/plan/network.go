@@ -2,10 +2,12 @@ package plan
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/netns/policy"
@@ -41,6 +43,7 @@ func (p *planner) refuseNetworkRules() error {
 
 func (p *planner) addNetwork() (err error) {
 	n := &p.Network
+	p.dropProxyVariables()
 	if n.Shared {
 		return nil
 	}
@@ -52,10 +55,12 @@ func (p *planner) addNetwork() (err error) {
 		return err
 	}
 	if p.profile.Network != profiles.NetworkNone {
-		mirrors, ports := policy.Mirrors(n.Policy.Allow, policy.User{Home: p.Home, Env: p.Host.Env, Untrusted: p.commandCanWrite})
+		user := policy.User{Home: p.Home, Env: p.Host.Env, Untrusted: p.commandCanWrite}
+		mirrors, ports := policy.Mirrors(n.Policy.Allow, user)
 		n.Policy.Allow, n.Policy.HostPorts = append(n.Policy.Allow, mirrors...), slices.Concat(n.Policy.HostPorts, ports)
 		n.Config.Route = netns.Route(p.profile.Route)
 		p.supplyResolver()
+		p.supplyMirrors(policy.MirrorSettings(n.Policy.Allow, user, p.isHidden, secretLooking))
 	}
 	n.Config.HostPorts, n.Config.Publish = n.Policy.HostPorts, p.profile.Publish
 	return n.Config.Validate()
@@ -80,24 +85,74 @@ func (p *planner) commandCanWrite(path string) bool {
 	return inProject || v.access() == accessWrite
 }
 
-// supplyResolver makes every lookup inside go to the gateway.
-func (p *planner) supplyResolver() {
-	// The caller's proxy is out of reach inside; the supervisor chains to it.
+func (p *planner) isHidden(path string) bool {
+	v, _ := p.tree.at(p.resolve(path).path)
+	return v.access() != accessRead && v.access() != accessWrite
+}
+
+// dropProxyVariables removes the caller's proxy where the supervisor chains to
+// it. Elsewhere it removes only a password, which need not look like a URL's.
+func (p *planner) dropProxyVariables() {
+	chained := p.profile.Network == profiles.NetworkAllow || p.profile.Network == profiles.NetworkOpen
 	p.Plan.Env = slices.DeleteFunc(p.Plan.Env, func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return netns.IsProxyVariable(name) && !slices.ContainsFunc(p.profile.Env, func(r profiles.EnvRule) bool {
-			return r.Kind != profiles.EnvDrop && r.Name == name
-		})
+		name, value, _ := strings.Cut(variable, "=")
+		return (chained || strings.Contains(value, "@")) && netns.IsProxyVariable(name) &&
+			!slices.ContainsFunc(p.profile.Env, func(r profiles.EnvRule) bool { return r.Kind != profiles.EnvDrop && r.Name == name })
 	})
+}
+
+// supplyResolver makes every lookup inside go to the gateway. Without these
+// files programs ask on loopback, which leads there too.
+func (p *planner) supplyResolver() {
 	hostname, _ := os.Hostname() // without one, only localhost is listed
-	for path, content := range map[string]string{"/etc/resolv.conf": netns.ResolvConf, "/etc/hosts": netns.Hosts(hostname)} {
+	for _, supplied := range [][2]string{{"/etc/resolv.conf", netns.ResolvConf}, {"/etc/hosts", netns.Hosts(hostname)}} {
+		path, content := supplied[0], supplied[1]
 		found := p.resolve(path)
+		if !found.file.Exists() || found.file.IsDir() {
+			continue
+		}
 		p.showLinks(found)
-		if n := p.tree.root.ensure(found.path); found.file.Exists() {
-			n.content = &content
-			n.add(&rule{kind: kindReveal, key: "read", text: path, origin: builtIn, source: found.path})
-		} else if !found.broken {
-			n.fixed = []mounts.Op{{Kind: mounts.File, Target: found.path, Mode: 0o644, Data: content}}
+		n := p.tree.root.ensure(found.path)
+		n.content = &content
+		n.add(&rule{kind: kindReveal, key: "read", text: path, origin: builtIn, source: found.path})
+		if !p.isHidden(found.path) {
+			p.letRead(found.path)
+		}
+	}
+}
+
+// letRead is for a file that cordon supplies, which may lie in no readable folder.
+func (p *planner) letRead(path string) {
+	if p.landlocksFiles() {
+		p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: path, Rights: landlock.Read})
+	}
+}
+
+// npmrcPath is in a folder that looks empty.
+const npmrcPath = "/run/cordon/npmrc"
+
+// supplyMirrors sets no variable that the command has, or that a rule drops by more than "*".
+func (p *planner) supplyMirrors(settings policy.Settings) {
+	if v, _ := p.tree.at(npmrcPath); settings.Npmrc != "" && v.access() == accessEmpty {
+		p.tree.root.ensure(npmrcPath).fixed = []mounts.Op{{Kind: mounts.File, Target: npmrcPath, Mode: 0o644, Data: settings.Npmrc}}
+		p.letRead(npmrcPath)
+		// Either spelling may be there, and names the hidden file.
+		p.Plan.Env = slices.DeleteFunc(p.Plan.Env, func(variable string) bool {
+			return strings.EqualFold(variable, "npm_config_userconfig="+settings.Replaces)
+		})
+		settings.Env = append(settings.Env, "npm_config_userconfig="+npmrcPath)
+	}
+	for _, variable := range settings.Env {
+		name, _, _ := strings.Cut(variable, "=")
+		isSet := slices.ContainsFunc(p.Plan.Env, func(old string) bool {
+			oldName, _, _ := strings.Cut(old, "=")
+			return strings.EqualFold(oldName, name)
+		})
+		if !isSet && !slices.ContainsFunc(p.profile.Env, func(r profiles.EnvRule) bool {
+			matches, _ := path.Match(r.Name, name)
+			return r.Kind == profiles.EnvDrop && r.Name != "*" && matches
+		}) {
+			p.Plan.Env = append(p.Plan.Env, variable)
 		}
 	}
 }

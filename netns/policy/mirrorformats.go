@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/xml"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -35,12 +36,23 @@ func urlsOf(key, value string) []string {
 	return urls
 }
 
-// settings returns a reader of the given keys for what INI, TOML, npmrc and
-// deb822 files have in common: "key = value" or "key: value", where lines with
-// no key of their own continue the value.
+// settings returns a reader of the URLs under the given keys.
 func settings(keys ...string) func(text string) []string {
-	return func(text string) []string {
-		var urls []string
+	return func(text string) (urls []string) {
+		for key, value := range entries(text) {
+			if isOneOf(key, keys) {
+				urls = append(urls, urlsOf(key, value)...)
+			}
+		}
+		return urls
+	}
+}
+
+// entries reads what INI, TOML, npmrc and deb822 files have in common:
+// "key = value" or "key: value", where a line with no key of its own gives one
+// more value to the last.
+func entries(text string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
 		var key string
 		for line := range strings.Lines(text) {
 			value := strings.TrimSpace(line)
@@ -57,11 +69,10 @@ func settings(keys ...string) func(text string) []string {
 			} else if name, rest, ok := strings.Cut(value, ":"); ok && !strings.HasPrefix(rest, "//") {
 				key, value = strings.TrimSpace(name), rest
 			}
-			if isOneOf(key, keys) {
-				urls = append(urls, urlsOf(key, value)...)
+			if !yield(key, value) {
+				return
 			}
 		}
-		return urls
 	}
 }
 

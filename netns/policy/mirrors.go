@@ -41,7 +41,7 @@ const maxConfigSize = 1 << 20
 // to private addresses, though not to loopback, link-local, metadata or the
 // host's own. A mirror written as localhost is returned as a host port.
 func Mirrors(allow []Rule, user User) (rules []Rule, hostPorts []uint16) {
-	if !slices.ContainsFunc(allow, func(r Rule) bool { return r.group == registries }) {
+	if !hasRegistries(allow) {
 		return nil, nil
 	}
 	var found mirrors
@@ -55,6 +55,10 @@ func Mirrors(allow []Rule, user User) (rules []Rule, hostPorts []uint16) {
 	return found.rules, found.hostPorts
 }
 
+func hasRegistries(allow []Rule) bool {
+	return slices.ContainsFunc(allow, func(r Rule) bool { return r.group == registries })
+}
+
 type config struct {
 	paths []string
 	urls  func(text string) []string
@@ -62,17 +66,14 @@ type config struct {
 
 func (u User) configs(etc string) []config {
 	home := func(path string) string { return filepath.Join(u.Home, path) }
-	xdg := cmp.Or(u.getenv("XDG_CONFIG_HOME"), home(".config"))
+	xdg := u.configHome()
 	cargo := cmp.Or(u.getenv("CARGO_HOME"), home(".cargo"))
 	lists, _ := filepath.Glob(etc + "/apt/sources.list.d/*.list")
 	sources, _ := filepath.Glob(etc + "/apt/sources.list.d/*.sources")
 	npmrc := func(text string) []string { return settings("registry", "@*:registry")(os.Expand(text, u.getenv)) }
 	return []config{
-		{[]string{cmp.Or(u.getenv("npm_config_userconfig"), u.getenv("NPM_CONFIG_USERCONFIG"), home(".npmrc")), etc + "/npmrc"}, npmrc},
-		{
-			[]string{u.getenv("PIP_CONFIG_FILE"), xdg + "/pip/pip.conf", home(".pip/pip.conf"), etc + "/pip.conf", etc + "/xdg/pip/pip.conf"},
-			settings("index?url", "extra?index?url"),
-		},
+		{[]string{u.npmrc(), etc + "/npmrc"}, npmrc},
+		{append(u.pipConfigs(), etc+"/pip.conf", etc+"/xdg/pip/pip.conf"), settings("index?url", "extra?index?url")},
 		{[]string{u.getenv("UV_CONFIG_FILE"), xdg + "/uv/uv.toml", etc + "/uv/uv.toml"}, settings("index-url", "extra-index-url", "index", "url")},
 		{[]string{cmp.Or(u.getenv("GOENV"), xdg+"/go/env")}, settings("GOPROXY")},
 		{[]string{cargo + "/config.toml", cargo + "/config"}, settings("registry", "index", "*.registry", "*.index")},
@@ -80,6 +81,19 @@ func (u User) configs(etc string) []config {
 		{append(lists, etc+"/apt/sources.list", etc+"/apk/repositories"), listedURLs},
 		{sources, settings("URIs")},
 	}
+}
+
+func (u User) configHome() string {
+	return cmp.Or(u.getenv("XDG_CONFIG_HOME"), filepath.Join(u.Home, ".config"))
+}
+
+func (u User) npmrc() string {
+	return cmp.Or(u.getenv("npm_config_userconfig"), u.getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(u.Home, ".npmrc"))
+}
+
+// pipConfigs lists the user's own files, the strongest first.
+func (u User) pipConfigs() []string {
+	return []string{u.getenv("PIP_CONFIG_FILE"), u.configHome() + "/pip/pip.conf", filepath.Join(u.Home, ".pip/pip.conf")}
 }
 
 func (u User) getenv(name string) string {
@@ -154,11 +168,7 @@ func endpoint(text string) (Host, uint16, bool) {
 	if err != nil {
 		return Host{}, 0, false
 	}
-	usual := "443"
-	if u.Scheme == "http" {
-		usual = "80"
-	}
-	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), usual), 10, 16)
+	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), usualPort(u.Scheme)), 10, 16)
 	host, err := ParseHost(u.Hostname())
 	return host, uint16(port), err == nil && portErr == nil && port != 0
 }

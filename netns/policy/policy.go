@@ -1,7 +1,7 @@
 // Package policy decides which hosts and ports a sandbox may reach. It runs on
 // the host. It trusts the rules and the user's own configuration files, and no
 // host name or address that it is asked about. It never uses the network, and
-// only Mirrors reads files.
+// only Mirrors and MirrorSettings read files.
 //
 // A deny rule always wins. A bare allow rule means ports 80 and 443, and a bare
 // deny rule means every port. A range that is allowed admits addresses, not the

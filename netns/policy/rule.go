@@ -48,25 +48,29 @@ func ParseRule(text string) (Rule, error) {
 	return rule, nil
 }
 
-// ParseTarget reads one destination, written as a rule is. Without a port it means 443.
+// ParseTarget reads one destination: HOST, HOST:PORT or a URL. Without a port
+// it means 443, or the URL's usual one. Unlike a rule, it may be localhost or
+// an odd spelling of an address.
 func ParseTarget(text string) (Host, uint16, error) {
+	text = strings.TrimSpace(text)
+	name, port, hasPort := cutPort(text)
+	if u, err := url.Parse(text); err == nil && strings.Contains(text, "://") {
+		name, port = u.Hostname(), cmp.Or(u.Port(), usualPort(u.Scheme))
+	} else if !hasPort {
+		port = "443"
+	}
+	host, err := ParseHost(name)
+	if number, portErr := strconv.ParseUint(port, 10, 16); err == nil && portErr == nil && number > 0 {
+		return host, uint16(number), nil
+	}
 	rule, err := ParseRule(text)
-	if host, port, _ := cutPort(text); err != nil && !strings.Contains(text, "/") {
-		// What a rule may not say can still be asked about: localhost, and odd spellings.
-		parsed, hostErr := ParseHost(host)
-		if number, portErr := strconv.ParseUint(cmp.Or(port, "443"), 10, 16); hostErr == nil && portErr == nil && number > 0 {
-			return parsed, uint16(number), nil
-		}
-	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return Host{}, 0, err
-	case rule.everyPort || rule.group != "" || strings.HasPrefix(rule.pattern, "*") || rule.prefix.IsValid() && !rule.prefix.IsSingleIP():
-		return Host{}, 0, fault.New(rule.String()+" is more than one destination", "write HOST or HOST:PORT")
-	case rule.port == 0 && strings.HasPrefix(strings.ToLower(text), "http://"):
-		rule.port = 80
 	}
-	return Host{Name: rule.pattern, Addr: rule.prefix.Addr()}, cmp.Or(rule.port, 443), nil
+	if rule.prefix.IsSingleIP() && !rule.everyPort {
+		return Host{Addr: rule.prefix.Addr()}, cmp.Or(rule.port, 443), nil
+	}
+	return Host{}, 0, fault.New(rule.String()+" is more than one destination", "write HOST or HOST:PORT")
 }
 
 // PublicOnly reports whether allowing r can never lift the guard on an address.
@@ -175,17 +179,30 @@ func parseURL(text string) (Rule, error) {
 	if u.Port() != "" {
 		return parseRule(host)
 	}
-	switch u.Scheme[strings.LastIndexByte(u.Scheme, '+')+1:] {
-	case "http", "https", "ws", "wss":
+	switch port := usualPort(u.Scheme); port {
+	case "":
+		return Rule{}, fault.New("the URL does not say which port", "write "+fault.Printable(host)+":PORT")
+	case "80", "443":
 		return parseRule(host)
-	case "ssh":
-		return parseRule(host + ":22")
-	case "git":
-		return parseRule(host + ":9418")
-	case "postgres", "postgresql":
-		return parseRule(host + ":5432")
+	default:
+		return parseRule(host + ":" + port)
 	}
-	return Rule{}, fault.New("the URL does not say which port", "write "+fault.Printable(host)+":PORT")
+}
+
+func usualPort(scheme string) string {
+	switch scheme[strings.LastIndexByte(scheme, '+')+1:] {
+	case "http", "ws":
+		return "80"
+	case "https", "wss":
+		return "443"
+	case "ssh":
+		return "22"
+	case "git":
+		return "9418"
+	case "postgres", "postgresql":
+		return "5432"
+	}
+	return ""
 }
 
 // misspelt suggests a spelling only if that one would be accepted.

@@ -9,7 +9,7 @@ import (
 
 var spellings = map[string]string{
 	"Example.COM.":                   "example.com",
-	" example.com:5432 ":             "example.com:5432",
+	"\texample.com:5432\n":           "example.com:5432",
 	"example.com:*":                  "example.com:*",
 	"*.Example.com":                  "*.example.com",
 	"*.Bücher.example:8080":          "*.xn--bcher-kva.example:8080",
