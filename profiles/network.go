@@ -59,6 +59,9 @@ func addPort(p *Profile, s setting) {
 }
 
 func hostEntries(p *Profile, k *key) (entries []setting) {
+	if k.name == "allow" && p.Network == NetworkHost {
+		return nil // an earlier layer's list, which means nothing now
+	}
 	for _, r := range *p.hostList(k) {
 		entries = append(entries, setting{key: k, text: r.Text})
 	}
