@@ -1,7 +1,6 @@
 package nsjail
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/cordon/cordon/internal/fault"
@@ -24,13 +23,16 @@ func explainRefusals(server *proxy.Server) (notes []error) {
 				act = "resolve"
 			}
 			note := fmt.Errorf("%s %s %s: %s", list.verb, act, d.Target, d.Rule)
+			if d.Target == "*" {
+				note = fmt.Errorf("%s connect: %s", list.verb, d.Rule)
+			}
 			if d.Fix != "" {
 				note = fault.WithFix(note, d.Fix)
 			}
 			notes = append(notes, note)
 		}
 		if more := len(list.entries) - maxRefusalsShown; more > 0 {
-			notes = append(notes, errors.New(list.verb+" reach "+fmt.Sprint(more)+" or more other hosts"))
+			notes = append(notes, fmt.Errorf("%s reach %d or more other destinations", list.verb, more))
 		}
 	}
 	return notes
