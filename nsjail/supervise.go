@@ -22,7 +22,8 @@ const killGrace = 2 * time.Second
 func catchSignals() chan os.Signal {
 	caught := make(chan os.Signal, 32)
 	for _, s := range []syscall.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
+		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
 	} {
 		if !signal.Ignored(s) {
 			signal.Notify(caught, s)
@@ -35,7 +36,9 @@ func catchSignals() chan os.Signal {
 type job struct {
 	*launch
 	// stopAsked is set from a SIGTSTP until the command has stopped.
-	stopAsked             bool
+	stopAsked bool
+	// stopWithdrawn is set if a SIGCONT came in that time, so the news of that stop is stale.
+	stopWithdrawn         bool
 	timedOut, interrupted bool
 }
 
@@ -50,6 +53,7 @@ func (l *launch) supervise(caught <-chan os.Signal) (Result, error) {
 	l.started = true
 	j.send(pid1.Start, 0)
 	event, ok := j.wait(caught)
+	typed := l.relay != nil && l.relay.Typed(unix.VINTR)
 	if l.relay != nil {
 		l.relay.Close()
 	}
@@ -72,7 +76,6 @@ func (l *launch) supervise(caught <-chan os.Signal) (Result, error) {
 		return Result{}, explainSetup(event)
 	}
 	if result.Signal == unix.SIGINT && l.relay != nil {
-		typed := l.relay.Typed(unix.VINTR)
 		if result.Interrupted = typed || j.interrupted; typed {
 			signals.SendToGroup(unix.SIGINT) // raw mode kept it from the script that started us
 		}
@@ -129,6 +132,7 @@ func (j *job) forward(s syscall.Signal) {
 	case s == unix.SIGWINCH && j.relay != nil:
 		j.relay.Resize()
 	case s == unix.SIGCONT:
+		j.stopAsked, j.stopWithdrawn = false, j.stopAsked
 		if j.relay != nil {
 			j.relay.Resume()
 		}
@@ -147,10 +151,11 @@ func (j *job) forward(s syscall.Signal) {
 // Unless a person asked for that, a command could stop itself to escape the timeout.
 func (j *job) stopped() {
 	typed := j.relay != nil && j.relay.Typed(unix.VSUSP)
-	if !typed && !j.stopAsked && (j.relay == nil || j.profile.Timeout > 0) {
+	asked, withdrawn := typed || j.stopAsked, j.stopWithdrawn
+	j.stopAsked, j.stopWithdrawn = false, false
+	if !asked && (withdrawn || j.relay == nil || j.profile.Timeout > 0) {
 		return
 	}
-	j.stopAsked = false
 	// Nothing may run while nobody guards the workspace.
 	j.send(pid1.SignalAll, unix.SIGSTOP)
 	if j.relay != nil {

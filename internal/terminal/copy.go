@@ -3,48 +3,71 @@ package terminal
 import (
 	"bytes"
 	"errors"
-	"time"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-// recheck is how often a relay that may not read looks again. A shell sends no
-// signal when it brings a running job to the foreground.
+// recheck is the most ms that a relay which may not read waits to look again.
+// A shell sends no signal when it brings a running job to the foreground.
 const recheck = 50
 
 // await waits for events on fd, or for timeout ms. It reports whether Close was called.
 func (r *Relay) await(fd int, events int16, timeout int) (ready, closed bool) {
 	fds := []unix.PollFd{{Fd: int32(fd), Events: events}, {Fd: int32(r.wake), Events: unix.POLLIN}}
+	if fd == r.in {
+		fds = append(fds, unix.PollFd{Fd: int32(r.nudge), Events: unix.POLLIN})
+	}
 	_, _ = unix.Poll(fds, timeout) // after EINTR neither is set, and the caller asks again
 	return fds[0].Revents != 0, fds[1].Revents != 0
 }
 
 func (r *Relay) output() {
-	buf := make([]byte, 16<<10)
-	for closed := false; ; {
-		n, err := unix.Read(r.master, buf)
+	for closed := false; r.show() && !closed; {
+		_, closed = r.await(r.master, unix.POLLIN, -1)
+	}
+}
+
+// show passes on all that the command has written. It reports whether more can come.
+func (r *Relay) show() bool {
+	r.showing.Lock()
+	defer r.showing.Unlock()
+	// A read can end between a carriage return and its newline, which then is there for the next.
+	var held []byte
+	defer func() { r.print(held) }()
+	for !r.hungUp {
+		n, err := unix.Read(r.master, r.buf)
 		switch {
 		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.EAGAIN) && !closed:
-			_, closed = r.await(r.master, unix.POLLIN, -1)
 		case err != nil || n == 0:
-			return
-		case buf[0] != unix.TIOCPKT_DATA:
+			return errors.Is(err, unix.EAGAIN)
+		case r.buf[0] != unix.TIOCPKT_DATA:
 			r.mu.Lock()
 			r.follow()
 			r.mu.Unlock()
 		default:
-			data := buf[1:n]
-			// Both terminals would turn each newline into two characters.
-			if modes(r.out).Oflag&(unix.OPOST|unix.ONLCR) == unix.OPOST|unix.ONLCR {
-				data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+			data := slices.Concat(held, r.buf[1:n])
+			if held = nil; bytes.HasSuffix(data, []byte("\r")) {
+				data, held = data[:len(data)-1], []byte("\r")
 			}
-			write(r.out, data, func() bool {
-				_, _ = unix.Poll([]unix.PollFd{{Fd: int32(r.out), Events: unix.POLLOUT}}, -1)
-				return true
-			})
+			// A command that never pauses must not keep a hang-up from being passed on.
+			if r.print(data); modes(r.out) == (unix.Termios{}) {
+				return false
+			}
 		}
 	}
+	return false
+}
+
+func (r *Relay) print(data []byte) {
+	// Both terminals would turn each newline into two characters.
+	if len(data) > 1 && modes(r.out).Oflag&(unix.OPOST|unix.ONLCR) == unix.OPOST|unix.ONLCR {
+		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	}
+	write(r.out, data, func() bool {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(r.out), Events: unix.POLLOUT}}, -1)
+		return true
+	})
 }
 
 // mayRead reports whether what is typed now is meant for the command.
@@ -55,24 +78,52 @@ func (r *Relay) mayRead() bool {
 	if r.raw || !r.holding {
 		return r.holding
 	}
-	// Modes other than ours mean that a neighbour, such as a pager, is reading.
-	return (r.FDs&1 != 0 || r.set != r.found) && modes(r.in) == r.set
+	lines := r.set.Lflag&unix.ICANON != 0
+	// The inner terminal does not keep lines apart, nor an end of file from the line before it.
+	if lines && r.unread() {
+		return false
+	}
+	if r.set != r.found {
+		return modes(r.in) == r.set // or else a neighbour has taken over
+	}
+	// Single keys that the command did not ask for belong to a neighbour, such as a pager.
+	return lines && r.FDs&1 != 0 || r.waiting()
+}
+
+// unread reports whether the inner terminal still holds input.
+func (r *Relay) unread() bool {
+	fds := []unix.PollFd{{Fd: int32(r.peer), Events: unix.POLLIN}}
+	_, err := unix.Poll(fds, 0)
+	return err != nil || fds[0].Revents&unix.POLLIN != 0
+}
+
+// waiting reports whether a process is blocked in a read of the inner
+// terminal. Such a reader holds a lock, for which even an empty read would wait.
+func (r *Relay) waiting() bool {
+	_, err := unix.Read(r.peer, nil)
+	return errors.Is(err, unix.EAGAIN)
 }
 
 func (r *Relay) input() {
 	buf := make([]byte, 4096)
-	for {
-		fd, timeout := r.in, -1
-		if !r.mayRead() {
-			fd, timeout = -1, recheck
+	for pause := 1; ; pause = min(2*pause, recheck) {
+		_, _ = unix.Read(r.nudge, buf[:8]) // only to reset it
+		// With no events asked for, poll still reports a hang-up.
+		events, timeout := int16(0), pause
+		if r.mayRead() {
+			events, timeout = unix.POLLIN, -1
 		}
-		ready, closed := r.await(fd, unix.POLLIN, timeout)
-		if closed {
+		ready, closed := r.await(r.in, events, timeout)
+		switch {
+		case closed:
 			return
-		}
-		if !ready || !r.mayRead() {
+		case ready && modes(r.in) == unix.Termios{}:
+			r.hangUp()
+			return
+		case !ready || !r.mayRead():
 			continue
 		}
+		pause = 1
 		n, err := unix.Read(r.in, buf)
 		outer := modes(r.in)
 		switch {
@@ -88,9 +139,7 @@ func (r *Relay) input() {
 		}
 		r.mu.Lock()
 		for _, c := range buf[:n] {
-			if c < ' ' {
-				r.typed[c] = time.Now()
-			}
+			r.typed |= 1 << c // beyond the control characters the bit is shifted out
 		}
 		r.mu.Unlock()
 		write(r.master, buf[:n], func() bool {
@@ -103,6 +152,9 @@ func (r *Relay) input() {
 // hangUp passes a hang-up on to the inner terminal, by closing its master.
 func (r *Relay) hangUp() {
 	r.stop()
+	r.showing.Lock()
+	defer r.showing.Unlock()
+	r.hungUp = true
 	// The number stays taken, since other goroutines may still use it.
 	_ = unix.Dup3(r.wake, r.master, unix.O_CLOEXEC)
 }

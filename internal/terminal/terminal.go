@@ -5,7 +5,6 @@ package terminal
 
 import (
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,10 +22,17 @@ type Relay struct {
 	// FDs has bit N set if standard descriptor N is a terminal.
 	FDs     uint8
 	in, out int
-	master  int
-	// wake ends the two goroutines.
-	wake    int
-	running sync.WaitGroup
+	// master and peer are the inner terminal's two ends. The peer is only asked, never read.
+	master, peer int
+	// wake ends the two goroutines. nudge makes the one for input look at the terminal again.
+	wake, nudge int
+	running     sync.WaitGroup
+	closed      chan struct{}
+
+	// showing keeps the output in order, and guards buf and hungUp.
+	showing sync.Mutex
+	buf     []byte
+	hungUp  bool
 
 	mu  sync.Mutex
 	raw bool
@@ -34,12 +40,13 @@ type Relay struct {
 	found, set, initial unix.Termios
 	// holding is true while this is the foreground job, and found is valid.
 	holding, suspended, everHeld bool
-	typed                        map[byte]time.Time
+	// typed has bit N set if control character N was passed on.
+	typed uint32
 }
 
 // Find returns the relay for the caller's terminal, or nil if there is none.
 func Find() *Relay {
-	r := &Relay{typed: map[byte]time.Time{}}
+	r := &Relay{}
 	for _, fd := range []int{0, 2, 1} { // the last one found takes the output
 		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
 			r.FDs, r.out = r.FDs|1<<fd, fd
@@ -56,8 +63,16 @@ func Find() *Relay {
 
 // Attach takes over master and starts relaying. Close must follow.
 func (r *Relay) Attach(master int) (err error) {
-	r.master = master
+	r.master, r.buf, r.closed = master, make([]byte, 16<<10), make(chan struct{})
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
+	if errno != 0 {
+		return errno
+	}
+	r.peer = int(peer)
 	if r.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return err
+	}
+	if r.nudge, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return err
 	}
 	// In packet mode each read starts with a status byte, which announces a change of modes.
@@ -70,7 +85,14 @@ func (r *Relay) Attach(master int) (err error) {
 	r.copyModes()
 	r.Resume()
 	r.running.Go(r.output)
-	go r.input() // it may be stuck in a read that a neighbour got to first
+	// Close does not wait for this one: it may be stuck in a read that a neighbour got to first.
+	go func() {
+		r.input()
+		<-r.closed
+		for _, fd := range []int{r.master, r.peer, r.wake, r.nudge} {
+			_ = unix.Close(fd) // nothing is left to flush
+		}
+	}()
 	return nil
 }
 
@@ -90,8 +112,10 @@ func (r *Relay) Resize() {
 	}
 }
 
-// Suspend gives the user's modes back, before the supervisor stops.
+// Suspend gives the user's modes back, before the supervisor stops. An editor
+// has just written what restores the screen, so the output comes first.
 func (r *Relay) Suspend() {
+	r.show()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.holding && r.set != r.found && r.foreground() {
@@ -111,26 +135,35 @@ func (r *Relay) Resume() {
 	r.suspended = false
 	r.follow()
 	r.Resize()
+	ring(r.nudge) // after bg, waiting for a key would miss the return to the foreground
 }
 
-// Typed reports whether the user has just typed the inner terminal's
-// character number control (unix.VINTR, unix.VSUSP), which raw mode kept from
-// the rest of the job.
+// Typed reports whether, since the last such call, the user has typed their
+// terminal's character number control (unix.VINTR, unix.VSUSP), which raw mode
+// kept from the rest of the job. The command may take any time to act on it.
 func (r *Relay) Typed(control int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.raw && time.Since(r.typed[modes(r.master).Cc[control]]) < time.Second
+	bit := uint32(1) << r.found.Cc[control] &^ 1 // zero means that there is no such key
+	typed := r.typed&bit != 0
+	r.typed &^= bit
+	return r.raw && typed
 }
 
 // Close shows the rest of the output and restores the user's modes.
 func (r *Relay) Close() {
 	r.stop()
 	r.Suspend()
+	close(r.closed)
 }
 
 func (r *Relay) stop() {
-	_, _ = unix.Write(r.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // an eventfd always takes this
+	ring(r.wake)
 	r.running.Wait()
+}
+
+func ring(eventfd int) {
+	_, _ = unix.Write(eventfd, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // it always takes this
 }
 
 // follow brings the outer terminal's modes in line. The lock must be held.
@@ -149,6 +182,11 @@ func (r *Relay) follow() {
 		r.Resize()
 	}
 	inner := modes(r.master)
+	if !r.raw && r.set == r.found && inner == r.initial {
+		// The modes are not ours, and a neighbour may have changed them.
+		r.found = modes(r.in)
+		r.set = r.found
+	}
 	want := r.found
 	// With EXTPROC cleared (stty sane), the inner terminal has gone back to work.
 	if r.raw = r.raw || inner.Lflag&unix.EXTPROC == 0; r.raw {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 
@@ -21,9 +22,11 @@ func supervise(spec *Spec) error {
 		if unix.Getpid() != 1 {
 			return errors.New("init is not pid 1")
 		}
-		everyone = func(signal syscall.Signal) { _ = unix.Kill(-1, signal) }
+		everyone = func(s syscall.Signal) { _ = unix.Kill(-1, s) }
 		// The kernel drops a signal to pid 1 that has no handler.
 		signals.DropHandlers()
+	} else {
+		outliveSignals()
 	}
 	pid, err := start(spec)
 	if err != nil {
@@ -35,7 +38,7 @@ func supervise(spec *Spec) error {
 			_ = unix.Close(fd)
 		}
 	}
-	go obey(pid, everyone)
+	go obey(pid, spec.Terminals, everyone)
 	status, err := waitFor(pid)
 	if err != nil {
 		return fmt.Errorf("wait for the command: %w", err)
@@ -47,6 +50,18 @@ func supervise(spec *Spec) error {
 		}
 		if _, err := unix.Wait4(-1, nil, options|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
 			return control.Send(&Event{Kind: Exited, Status: status})
+		}
+	}
+}
+
+// outliveSignals keeps an init that is not pid 1 alive to end the others. As
+// the session's leader, it gets SIGHUP when the terminal's master closes.
+func outliveSignals() {
+	unread := make(chan os.Signal, 1)
+	for _, s := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM} {
+		// Caught, since the command would inherit an ignored one.
+		if !signal.Ignored(s) {
+			signal.Notify(unread, s)
 		}
 	}
 }
@@ -68,7 +83,7 @@ func waitFor(command int) (syscall.WaitStatus, error) {
 	}
 }
 
-func obey(command int, everyone func(syscall.Signal)) {
+func obey(command int, terminals uint8, everyone func(syscall.Signal)) {
 	for {
 		var request Request
 		if _, err := control.Receive(&request); err != nil {
@@ -80,7 +95,7 @@ func obey(command int, everyone func(syscall.Signal)) {
 		case SignalCommand:
 			_ = unix.Kill(command, request.Signal)
 		case SignalGroup:
-			if unix.Kill(-command, request.Signal) != nil {
+			if unix.Kill(-foregroundGroup(terminals, command), request.Signal) != nil {
 				_ = unix.Kill(command, request.Signal)
 			}
 		case SignalAll:
@@ -90,7 +105,7 @@ func obey(command int, everyone func(syscall.Signal)) {
 }
 
 // signalDescendants stands in for a pid namespace under the host engine.
-func signalDescendants(signal syscall.Signal) {
+func signalDescendants(s syscall.Signal) {
 	entries, _ := os.ReadDir("/proc") // with no /proc there is nobody to find
 	children := map[int][]int{}
 	for _, entry := range entries {
@@ -106,7 +121,7 @@ func signalDescendants(signal syscall.Signal) {
 		}
 	}
 	for queue := children[unix.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		_ = unix.Kill(queue[0], signal)
+		_ = unix.Kill(queue[0], s)
 		queue = append(queue, children[queue[0]]...)
 	}
 }

@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"errors"
+	"math/bits"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,4 +43,16 @@ func openTerminal(fds uint8) ([]int, error) {
 		}
 	}
 	return []int{master}, nil
+}
+
+// foregroundGroup returns the group that Ctrl-C is meant for. That is the
+// command's own, unless the command is a shell that is running a job.
+func foregroundGroup(terminals uint8, command int) int {
+	if terminals != 0 {
+		// Group 1 is init's own, and to kill(2) it means every process.
+		if group, err := unix.IoctlGetUint32(bits.TrailingZeros8(terminals), unix.TIOCGPGRP); err == nil && group > 1 {
+			return int(group)
+		}
+	}
+	return command
 }
