@@ -78,6 +78,15 @@ func explainSetup(event pid1.Event) error {
 func (l *launch) explainExec(errno syscall.Errno) (Result, error) {
 	name := l.Args[0]
 	result := Result{ExitCode: ExitNotExecutable}
+	switch errno {
+	case unix.ENOENT, unix.ENOTDIR, unix.EACCES:
+	case unix.ENOEXEC:
+		return result, fault.New(name+": not a program for this machine", "build it for this machine, or give a script a #! line")
+	case unix.E2BIG:
+		return result, fault.New(name+": argument list too long", "pass the data in a file or on standard input")
+	default:
+		return result, fault.WithFix(fmt.Errorf("%s: %w", name, errno), "check the file, and that the seccomp filter allows execve")
+	}
 	for _, path := range pid1.Candidates(name, l.plan.Env) {
 		if !filepath.IsAbs(path) {
 			path = l.plan.Dir + "/" + path
@@ -95,15 +104,12 @@ func (l *launch) explainExec(errno syscall.Errno) (Result, error) {
 		}
 		break
 	}
-	switch errno {
-	case unix.ENOENT, unix.ENOTDIR:
-		result.ExitCode = ExitNotFound
-		if strings.ContainsAny(name, " |;&") && len(l.Args) == 1 {
-			return result, fault.New(name+": command not found", "for a shell line, use cordon run -c "+fault.ShellWord(name))
-		}
-		return result, fmt.Errorf("%s: command not found", name)
-	case unix.EACCES:
+	if errno == unix.EACCES {
 		return result, fault.New(name+": permission denied", "check that it is a file with execute permission (chmod +x)")
 	}
-	return result, fmt.Errorf("%s: %w", name, errno)
+	result.ExitCode = ExitNotFound
+	if strings.ContainsAny(name, " |;&") && len(l.Args) == 1 {
+		return result, fault.New(name+": command not found", "for a shell line, use cordon run -c "+fault.ShellWord(name))
+	}
+	return result, fault.New(name+": command not found", "check its spelling and PATH, or install it")
 }
