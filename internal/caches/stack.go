@@ -172,6 +172,9 @@ func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth 
 		return err
 	}
 	if below, _ := lower.Stat(lowerName); !top.IsDir() || !below.IsDir() || opaque(upper, name) {
+		if top.IsDir() && below.Exists() {
+			makeOpaque(upper, name) // the whiteout or file that it replaces hid the layers below
+		}
 		if err := lower.RemoveAll(lowerName); err != nil {
 			return err
 		}
@@ -182,6 +185,9 @@ func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth 
 		return err
 	}
 	defer into.Close()
+	// A whiteout in a folder that no other layer has is listed as a file, unless
+	// the folder has this mark. Where marks cannot be set, no overlay wrote it.
+	_ = unix.Fsetxattr(int(into), "user.overlay.origin", nil, 0)
 	if err := upper.Each(name, depth, func(from fsat.Dir, e fsat.Entry) error {
 		return merge(from, e.Name, into, e.Name, depth+1)
 	}); err != nil {
@@ -200,4 +206,12 @@ func opaque(dir fsat.Dir, name string) bool {
 	var value [1]byte
 	n, err := unix.Fgetxattr(int(sub), "user.overlay.opaque", value[:])
 	return err == nil && n == 1 && value[0] == 'y'
+}
+
+// makeOpaque can fail only where no overlay could have kept its own marks.
+func makeOpaque(dir fsat.Dir, name string) {
+	if sub, release, err := dir.Seize(name); err == nil {
+		_ = unix.Fsetxattr(int(sub), "user.overlay.opaque", []byte("y"), 0)
+		release()
+	}
 }

@@ -85,7 +85,12 @@ func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
 		s, options, openErr := openStack(store, stackName(layout.lower))
 		if err = errors.Join(err, openErr); openErr == nil {
 			lease.stacks = append(lease.stacks, s)
-			lease.Mounts = append(lease.Mounts, layout.mount(l.store+"/"+stackName(layout.lower), options))
+			target, bottom := l.store+"/"+stackName(layout.lower), layout.lower
+			if len(s.held) > 0 && strings.HasPrefix(target, bottom+"/") {
+				bottom = target + "/view"
+				lease.Mounts = append(lease.Mounts, layout.view(bottom)...)
+			}
+			lease.Mounts = append(lease.Mounts, layout.mount(target, bottom, options))
 		}
 	}
 	if err != nil {
@@ -94,14 +99,28 @@ func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
 	return lease, nil
 }
 
+// view shows the bottom layer at target as a file system of its own. The kernel
+// refuses a lower layer inside another, and finished runs' layers are usually in the home.
+func (s stackLayout) view(target string) []mounts.Op {
+	return []mounts.Op{
+		// An overlay with no upper layer needs two lower ones.
+		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Create, Target: target, Mode: 0o700},
+		{
+			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower, Target: target, Data: "userxattr,xino=off,lowerdir=.:",
+			// Then the stack fails too, and takes its own way out.
+			Else: []mounts.Op{{Kind: mounts.Bind, Flags: mounts.OnHost, Source: s.lower, Target: target}},
+		},
+	}
+}
+
 // mount returns the overlay. Where the state folder cannot hold an upper
 // layer (NFS, a container's own overlay), one in memory still shows the host's
 // contents; with no overlayfs at all, the caches start empty.
-func (s stackLayout) mount(target, options string) mounts.Op {
-	overlay := func(options string, fallback []mounts.Op) mounts.Op {
+func (s stackLayout) mount(target, bottom, options string) mounts.Op {
+	overlay := func(bottom, options string, fallback []mounts.Op) mounts.Op {
 		// Without volatile, unmounting syncs the whole file system of the upper layer.
 		return mounts.Op{
-			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower, Target: target, Else: fallback,
+			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: bottom, Target: target, Else: fallback,
 			Data: "userxattr,volatile,index=off,xino=off," + options,
 		}
 	}
@@ -116,10 +135,10 @@ func (s stackLayout) mount(target, options string) mounts.Op {
 			}
 		}
 	}
-	return overlay(options, []mounts.Op{
+	return overlay(bottom, options, []mounts.Op{
 		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Writable, Target: target, Mode: 0o700},
 		dir("/upper"), dir("/work"),
-		overlay("upperdir=upper,workdir=work,lowerdir=", empty),
+		overlay(s.lower, "upperdir=upper,workdir=work,lowerdir=", empty),
 	})
 }
 

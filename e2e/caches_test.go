@@ -1,0 +1,228 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+)
+
+// cacheFolders are the caches' usual places in a home.
+const cacheFolders = ".cache/go-build go/pkg/mod .npm .cache/node-gyp .cache/pip .cache/uv .cargo/registry .cargo/git " +
+	".m2/repository .m2/wrapper .gradle/caches .gradle/wrapper"
+
+// freezeHost returns a check that the host's folders still have the same names, modes, times and contents.
+func (w *world) freezeHost(folders string) (unchanged func()) {
+	w.t.Helper()
+	script := `cd; { find ` + folders + ` -printf '%p %y %m %T@ %l\n'; find ` + folders + ` -type f -exec sha256sum {} +; } | sort`
+	before := w.host(script)
+	before.check(before.stdout != "" && before.stderr == "", "a listing")
+	return func() {
+		w.t.Helper()
+		w.host(script).prints(before.stdout)
+	}
+}
+
+// seedCaches puts a file of the host's in each folder, and returns freezeHost's check.
+func (w *world) seedCaches(folders string) (unchanged func()) {
+	w.t.Helper()
+	for folder := range strings.FieldsSeq(folders) {
+		w.write("~/"+folder+"/seed/host", "host\n")
+	}
+	return w.freezeHost(folders)
+}
+
+// inEachCache makes a script that runs body in each folder of the home.
+func inEachCache(folders, body string) string {
+	return "set -e; for dir in " + folders + "; do cd ~/$dir; " + body + "; done"
+}
+
+// holdRun runs a script, and keeps its sandbox open until finish runs a second one there.
+func (w *world) holdRun(first, second string) (p *process, finish func() outcome) {
+	w.t.Helper()
+	cmd := w.sandbox("set -e; " + first + "; echo holding; read -r _; " + second)
+	stdin, err := cmd.StdinPipe()
+	w.must(err)
+	p = w.start(cmd)
+	p.await("holding\n")
+	return p, func() outcome {
+		_, err := io.WriteString(stdin, "\n")
+		w.must(err)
+		return p.wait()
+	}
+}
+
+func TestCachesStartFromTheHostsAndStayWarm(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(cacheFolders)
+		n := len(strings.Fields(cacheFolders))
+		w.inside(inEachCache(cacheFolders, "cat seed/host; echo poison >seed/host; echo added >seed/added; chmod 700 .")).
+			succeeds().prints(strings.Repeat("host\n", n))
+		w.inside(inEachCache(cacheFolders, "cat seed/host seed/added")).succeeds().prints(strings.Repeat("poison\nadded\n", n))
+		unchanged()
+	})
+}
+
+func TestCachesThatTheHostLacksAreNotMadeThere(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.inside("set -e; for dir in " + cacheFolders + "; do mkdir -p ~/$dir; echo $dir >~/$dir/a; done").succeeds()
+		w.inside(inEachCache(cacheFolders, `test "$(cat a)" = $dir`)).succeeds()
+		w.host("cd; ls -A").prints(".gitconfig\n.local\nws\n")
+	})
+}
+
+func TestCachesShowWhatTheHostAddsLater(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedCaches(".npm")
+		w.inside("echo 1 >~/.npm/seed/ours; echo 2 >~/.cache/pip/ours").succeeds()
+		w.write("~/.npm/seed/later", "3\n")
+		w.write("~/.cache/pip/later", "4\n")
+		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/later").succeeds().prints("1\n3\n4\n")
+	})
+}
+
+func TestCachesLeaveTheRestOfAToolsFolderAlone(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedCaches(cacheFolders)
+		w.write("~/.m2/settings.xml", "fake-secret")
+		w.write("~/.cargo/credentials.toml", "fake-secret")
+		w.write("~/.gradle/gradle.properties", "fake-secret")
+		w.inside("cd; cat .m2/settings.xml .cargo/credentials.toml .gradle/gradle.properties").fails().lacks("fake-secret")
+		w.inside("cat ~/.m2/settings.xml", "--expose", "~/.m2/settings.xml").succeeds().prints("fake-secret")
+		for _, name := range []string{"go/bin", ".cargo/bin", ".gradle/init.d", ".cache/other"} {
+			w.inside("mkdir ~/" + name).fails().says("Read-only file system")
+		}
+	})
+}
+
+func TestCachesFollowTheirVariables(t *testing.T) {
+	asEach(t, func(w *world) {
+		var folders []string
+		for variable, below := range map[string]string{
+			"GOCACHE": "", "GOPATH": "/pkg/mod", "npm_config_cache": "", "PIP_CACHE_DIR": "", "CARGO_HOME": "/registry",
+			"MAVEN_USER_HOME": "/wrapper", "GRADLE_USER_HOME": "/caches", "XDG_CACHE_HOME": "/uv",
+		} {
+			w.env = append(w.env, variable+"="+w.dir+"/"+variable)
+			folders = append(folders, "../"+variable+below)
+		}
+		w.write("~/.config/go/env", "GOFLAGS=-v\nGOMODCACHE="+w.home+"/modules\n")
+		all := strings.Join(append(folders, "modules"), " ")
+		unchanged := w.seedCaches(all)
+		w.inside(inEachCache(all, "cp seed/host copy; rm seed/host")).succeeds()
+		w.inside(inEachCache(all, "test -s copy; test ! -e seed/host")).succeeds()
+		unchanged()
+	})
+}
+
+func TestCacheInTheWorkspaceIsTheProjects(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.mkdir("cache")
+		w.inside(`echo a >"$GOCACHE/a"`, "--env", "GOCACHE="+w.path("cache")).succeeds()
+		w.host("cat cache/a").prints("a\n")
+	})
+}
+
+func TestCachesRememberDeletions(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(".npm/gone .npm/remade .npm/thinned .npm/file")
+		const list = "cd ~/.npm; find . -mindepth 1 -printf '%P %y\\n' | sort"
+		// Each step must leave to the next run exactly what it saw itself.
+		for _, step := range []string{
+			"mkdir -p ours/locked; touch ours/a ours/b ours/locked/c remade/old; chmod 555 ours/locked",
+			"rm -r gone remade file thinned/seed/host ours/a; mkdir remade; touch remade/new file",
+			"rm file remade/new; mkdir file gone; chmod 755 ours/locked; rm ours/locked/c",
+			"rmdir ours/locked remade; rm -r ours",
+		} {
+			seen := w.inside("set -e; cd ~/.npm; " + step + "; " + list).succeeds()
+			w.inside(list).succeeds().prints(seen.stdout).lacks("No such file")
+		}
+		w.inside(list).prints("file d\ngone d\nthinned d\nthinned/seed d\n")
+		unchanged()
+	})
+}
+
+func TestCachesOfOverlappingRunsAreAllKept(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(".npm")
+		w.inside("echo first >~/.npm/seed/first").succeeds()
+		var finishers []func() outcome
+		for i := range 3 {
+			_, finish := w.holdRun(fmt.Sprintf("cd ~/.npm/seed; echo %d >run%[1]d", i), fmt.Sprintf("cat first host run%d", i))
+			finishers = append(finishers, finish)
+		}
+		finishers[1]().succeeds().prints("holding\nfirst\nhost\n1\n")
+		w.inside("cd ~/.npm/seed; cat run1 && echo changed >first").succeeds().prints("1\n")
+		finishers[0]().succeeds().shows("host\n0\n")
+		finishers[2]().succeeds().shows("host\n2\n")
+		w.inside("cd ~/.npm/seed; cat first host run0 run1 run2").succeeds().prints("changed\nhost\n0\n1\n2\n")
+		unchanged()
+	})
+}
+
+func TestCachesOutliveAKilledRun(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(".npm")
+		w.inside("echo before >~/.npm/before").succeeds()
+		p, _ := w.holdRun("echo killed >~/.npm/killed", "true")
+		w.must(p.Process.Kill())
+		p.wait().exits(-1)
+		w.inside("cd ~/.npm; cat seed/host before && echo after >after").succeeds().prints("host\nbefore\n")
+		w.inside("cd ~/.npm; cat before after").succeeds().prints("before\nafter\n")
+		unchanged()
+	})
+}
+
+func TestCachesOfOneWorkspaceDoNotReachAnother(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedCaches(".npm")
+		w.mkdir("~/second")
+		w.mkdir("nested")
+		w.inside("echo poison | tee ~/.npm/seed/host ~/.cache/pip/a").succeeds()
+		const search = "cat ~/.npm/seed/host; grep -rsh poison ~; true"
+		w.inside(search).succeeds().prints("poison\npoison\npoison\n")
+		w.inside(search, "-w", w.path("~/second")).succeeds().prints("host\n")
+		w.inside(search, "-w", w.path("nested")).succeeds().prints("host\n")
+	})
+}
+
+func TestCachesStayPrivateInAWritableHome(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(cacheFolders)
+		w.inside(inEachCache(cacheFolders, "echo poison >seed/host")+"; touch ~/mine", "-w", w.home).succeeds()
+		w.host("test -e ~/mine")
+		unchanged()
+	})
+}
+
+func TestCachesWithMountsInTheHome(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.mkdir("~/drive")
+		w.mkdir("~/.cache/uv/drive")
+		unchanged := w.seedCaches(".npm .cache/pip .cache/uv")
+		w.afterMounting(`for dir in drive .cache/pip .cache/uv/drive; do mount -t tmpfs none ~/$dir; chown --reference ~ ~/$dir; done`, `set -e
+			echo mounted >~/.cache/pip/host
+			cordon run -c 'cd; cat .npm/seed/host .cache/pip/host && echo new | tee .npm/a .cache/pip/a .cache/uv/a'
+			cordon run -c 'cd; cat .npm/a .cache/pip/a .cache/uv/a'
+			ls ~/.cache/pip`).succeeds().prints("host\nmounted\nnew\n" + "new\nnew\nnew\n" + "host\n")
+		unchanged()
+	})
+}
+
+// In a container the state folder is itself on an overlay, which cannot be an upper layer.
+func TestCachesWhereTheStateFolderCannotHoldALayer(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(".npm")
+		for _, name := range []string{"lower", "upper", "work", "state"} {
+			w.mkdir(w.dir + "/" + name)
+		}
+		w.env = append(w.env, "XDG_STATE_HOME="+w.dir+"/state")
+		w.afterMounting(`(cd ~/..; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none state)`, `set -e
+			for run in 1 2; do
+				cordon run -c 'cd; cat .npm/seed/host && echo new >.npm/a && cat .npm/a && echo run >>.cache/pip/runs'
+			done
+			cordon run -c 'cat ~/.cache/pip/runs'`).exits(0).prints("host\nnew\nhost\nnew\nrun\nrun\n")
+		unchanged()
+	})
+}
