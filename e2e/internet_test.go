@@ -299,9 +299,7 @@ func (w *netWorld) records(q dnsmessage.Question) (answers []dnsmessage.Resource
 // once the fix that cordon printed is pasted after the flags.
 func (w *netWorld) refusedUntilFixed(script, cause string, flags ...string) outcome {
 	w.t.Helper()
-	refused := w.inside(script, flags...).fails().says(cause).says("cordon: fix: ")
-	_, fix, _ := strings.Cut(refused.stderr, "cordon: fix: ")
-	fix, _, _ = strings.Cut(fix, "\n")
+	fix := w.inside(script, flags...).fails().says(cause).says("cordon: fix: ").printedFix()
 	return w.exec(append([]string{"sh", "-c", `cordon run "$@" ` + fix + ` -c "$0"`, script}, flags...)...).succeeds()
 }
 

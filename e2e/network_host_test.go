@@ -85,3 +85,22 @@ func TestNetworkFallsBackToTheLoopbackRoute(t *testing.T) {
 		run("--allow-host", "api.test", "--net-route", "veth").refuses("gateway")
 	})
 }
+
+func TestNetworkOnAKernelWithoutNftables(t *testing.T) {
+	online(t, func(w *netWorld) {
+		// socket(AF_NETLINK, …, NETLINK_NETFILTER) answers EPROTONOSUPPORT.
+		const noNetfilter = `"action": "SCMP_ACT_ERRNO", "errnoRet": 93,
+			"args": [{"index": 0, "value": 16, "op": "SCMP_CMP_EQ"}, {"index": 2, "value": 12, "op": "SCMP_CMP_EQ"}]`
+		w.onHostWithout(noNetfilter, `"socket"`, "cordon --allow-host api.test -- "+webGet+"https://api.test").succeeds().shows(publicIPv4)
+		w.onHostWithout(noNetfilter, `"socket"`, "cordon doctor").exits(0).shows("by the loopback route: cannot use nftables").shows("modprobe")
+	})
+}
+
+func TestDoctorReportsTheRoute(t *testing.T) {
+	online(t, func(w *netWorld) {
+		w.cordon("doctor").exits(0).shows("the veth works")
+		w.write("~/.config/cordon/settings.json", `{"network": {"route": "loopback"}}`)
+		w.cordon("doctor").exits(0).shows("by the loopback route: your settings select it")
+		w.expect(&w.queries, "", false)
+	})
+}

@@ -68,6 +68,7 @@ func Diagnose() []Finding {
 		judge("caches", !strings.Contains(result.fallbacks, "overlay "), "private caches start from the host's and stay warm",
 			"caches that start from the host's are not kept between runs: "+result.fallbacks,
 			"set XDG_STATE_HOME to a folder on ext4, xfs or btrfs")
+		findings = append(findings, networkFinding())
 	}
 	version := fmt.Sprintf("ABI %d", abi)
 	judge("landlock", abi >= landlock.FilesABI, version, version+": no second wall, so runs need --waive landlock",
