@@ -70,9 +70,27 @@ func (h hostMounts) aliases(hostPath string) (paths []string) {
 	return paths
 }
 
+// mountAbove returns the innermost of the profile's mounts that path lies below.
+func (p *planner) mountAbove(path string) (above placed, ok bool) {
+	for _, m := range p.mounted {
+		if path != m.path && within(path, m.path) && len(m.path) > len(above.path) {
+			above, ok = m, true
+		}
+	}
+	return above, ok
+}
+
 // addAliases repeats each restriction wherever else its files can be seen:
 // through the host's other mounts of them, and through the profile's mounts.
 func (p *planner) addAliases() error {
+	// A name that the user made writable is not guarded under another, which would quarantine it.
+	p.restrictions = slices.DeleteFunc(p.restrictions, func(r placed) bool {
+		if p.files.at(r.path).Exists() || len(p.mounted) == 0 && !p.hostMounts.hasAliases() {
+			return false
+		}
+		v, _ := p.tree.at(r.path)
+		return v.access() == accessWrite
+	})
 	if p.hostMounts.hasAliases() {
 		for _, r := range p.restrictions {
 			// Masks are mounts of one file, in an outer sandbox or container.
@@ -87,6 +105,10 @@ func (p *planner) addAliases() error {
 		}
 	}
 	for _, m := range p.mounted {
+		// A Landlock rule follows the file, so what can be read at the target can be at the source.
+		if v, _ := p.tree.at(m.rule.source); v.granted == accessNames {
+			p.tree.root.ensure(m.rule.source).add(&rule{kind: kindReveal, key: m.rule.key, text: m.rule.text, origin: m.rule.origin, source: m.rule.source})
+		}
 		for _, r := range p.restrictions {
 			if r.path == m.rule.source || !within(r.path, m.rule.source) {
 				continue

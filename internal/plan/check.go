@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 )
@@ -19,7 +18,7 @@ type Verdict struct {
 	Path string
 	// Rule is the deciding rule, and where it was written.
 	Rule string
-	// Fix is the flag that would allow it, if there is one.
+	// Fix is the flags that would allow it, or the flag to leave out. It may be empty.
 	Fix string
 }
 
@@ -32,37 +31,52 @@ func (p *Plan) Check(target string, write bool) Verdict {
 	if !p.Isolated {
 		return Verdict{Allowed: true, Path: path.Clean(target), Rule: "engine host has no wall"}
 	}
+	verdict, byRule := p.judge(target, write)
+	if byRule {
+		verdict.Fix = p.fix(target, write)
+	}
+	return verdict
+}
+
+// judge is Check without the fix. byRule is set for a denial that another rule could lift.
+func (p *Plan) judge(target string, write bool) (verdict Verdict, byRule bool) {
 	found := resolve(target, p.inside)
 	if found.broken && found.file.Exists() || len(found.links) > 40 {
-		return Verdict{Path: found.path, Rule: "the path leads nowhere"}
+		return Verdict{Path: found.path, Rule: "the path leads nowhere"}, false
 	}
 	v, n := p.tree.at(found.path)
-	verdict := Verdict{Path: found.path, Rule: v.rule().String()}
-	// The fix must name the host's file, which a link out of sight may lead to.
+	verdict = Verdict{Path: found.path, Rule: v.rule().String()}
 	host := resolve(v.host, p.files.at)
-	if v.granted == accessCache {
-		host = resolve(found.path, p.files.at)
+	// To create a file takes the right to write each folder up to one that is there.
+	for at := found.path; write && v.access() == accessWrite && !p.inside(at).Exists() && at != "/"; {
+		at = path.Dir(at)
+		if above, _ := p.tree.at(at); above.access() != accessWrite && !above.access().scratch() {
+			return Verdict{Path: found.path, Rule: above.rule().String()}, true
+		}
 	}
 	switch a := v.access(); {
 	case found.broken:
 		verdict.Rule = "the path leads through a folder that is not there: " + verdict.Rule
-		return verdict
+		return verdict, true
 	case within(found.path, "/proc") && a == accessRead:
 		verdict.Allowed = !write
-		return verdict
+	case isDevice(found.file) && v.device == nil:
+		verdict.Rule = "devices work only where they are named"
+		return verdict, true
 	case a == accessCache, a == accessPrivate && (write || found.file.Exists() || !host.file.Exists()):
 		verdict.Allowed = true
-		return verdict
-	case a == accessWrite, a == accessRead && (!write || p.gitCarries(found.path) || v.device != nil && !found.file.IsDir()),
+	case a == accessWrite, a == accessRead && (!write || p.gitCarries(found.path) || v.device != nil && (isDevice(found.file) || n != nil && n.fixed != nil && !found.file.IsDir())),
 		!write && found.file.IsDir() && (a != accessHidden || n != nil && n.shows):
 		if verdict.Allowed = !a.fromHost() || p.permitted(host, write); !verdict.Allowed {
 			verdict.Rule = "the file's own permissions"
 		}
-		return verdict
+	default:
+		return verdict, true
 	}
-	verdict.Fix = fix(v, host, write)
-	return verdict
+	return verdict, false
 }
+
+func isDevice(f *file) bool { return f.Type() == unix.S_IFCHR || f.Type() == unix.S_IFBLK }
 
 var someFolder = &file{Info: fsat.Info{Mode: unix.S_IFDIR}}
 
@@ -74,12 +88,18 @@ func (p *Plan) inside(path string) *file {
 		return noFile // links to the command's own processes
 	case v.access().fromHost() && p.files.at(v.host).Exists():
 		return p.files.at(v.host)
-	case n != nil && n.link != "":
+	case n != nil && n.link != "" && !p.inLiveFolder(path):
 		return &file{Info: fsat.Info{Mode: unix.S_IFLNK}, target: n.link}
 	case n != nil && n.shows:
 		return someFolder
 	}
 	return noFile
+}
+
+// inLiveFolder reports whether a path's folder is the host's own, to which cordon adds nothing.
+func (p *Plan) inLiveFolder(file string) bool {
+	_, n := p.tree.at(path.Dir(file))
+	return n != nil && n.file.Exists() && !n.rebuilt
 }
 
 // gitCarries reports whether a file of a private git directory reaches the real one.
@@ -121,29 +141,4 @@ func (p *Plan) permitted(host resolved, write bool) bool {
 		want <<= 3
 	}
 	return f.Perm()&want != 0
-}
-
-func fix(v view, host resolved, write bool) string {
-	target := host.path
-	if !host.file.Exists() && v.by.kind != kindProtect && v.credential == nil {
-		target = path.Dir(target)
-	}
-	word := fault.ShellWord(target)
-	switch {
-	case v.credential != nil && write:
-		return "--expose " + word + " --write " + word
-	case v.credential != nil:
-		return "--expose " + word
-	case host.file.Type() == unix.S_IFCHR || host.file.Type() == unix.S_IFBLK:
-		return "--device " + word
-	case within(target, "/sys") || within(target, "/proc") || target == "/dev":
-		return ""
-	case v.by.kind == kindMount && write:
-		return "--mount " + fault.ShellWord(v.by.text+":rw")
-	case v.by.key == "git" && write:
-		return "--git commit to commit, or --git write"
-	case write:
-		return "--write " + word
-	}
-	return "--read " + word
 }

@@ -13,6 +13,12 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
+// grant is a rule that gives access, and where its path led.
+type grant struct {
+	rule  *rule
+	found resolved
+}
+
 // absolute expands a profile's path.
 func (p *planner) absolute(text string) string {
 	switch {
@@ -77,7 +83,6 @@ func (p *planner) source(r *rule, text string) (resolved, error) {
 	// In a writable root such a rule lifts the guard on a name that is still free.
 	mayBeMissing := (r.kind == kindWrite || r.kind == kindExpose) && p.writable(found.path) && !found.broken
 	kernel := within(found.path, "/proc") || found.path == "/dev" || within(found.path, "/sys") && (r.kind == kindWrite || r.writable)
-	isDevice := found.file.Type() == unix.S_IFCHR || found.file.Type() == unix.S_IFBLK
 	switch {
 	case found.blockedAt != "":
 		return found, fault.New(fmt.Sprintf("%s: you may not enter %s", r, found.blockedAt), "correct the path, or that folder's permissions")
@@ -85,13 +90,14 @@ func (p *planner) source(r *rule, text string) (resolved, error) {
 		return found, fault.New(fmt.Sprintf("%s: %s does not exist", r, filepath.Clean(p.absolute(text))), "create it, or correct the path; a relative one starts at the workspace")
 	case kernel:
 		return found, fault.New(fmt.Sprintf("%s: the sandbox has its own /proc and /dev, and /sys stays read-only", r), "remove the rule; name a device with --device")
-	case isDevice && r.kind != kindDevice:
+	case isDevice(found.file) && r.kind != kindDevice:
 		return found, fault.New(fmt.Sprintf("%s: it is a device", r), "--device "+fault.ShellWord(found.path))
-	case r.kind == kindDevice && !isDevice && (!found.file.IsDir() || !within(found.path, "/dev")):
+	case r.kind == kindDevice && !isDevice(found.file) && (!found.file.IsDir() || !within(found.path, "/dev")):
 		return found, fault.New(fmt.Sprintf("%s: it is not a device", r), "name a device node, a folder in /dev, or gpu")
 	case r.kind == kindSocket && found.file.Type() != unix.S_IFSOCK && !found.file.IsDir():
 		return found, fault.New(fmt.Sprintf("%s: it is not a socket", r), "name a unix socket or its folder; use --read for a file")
 	}
+	p.granted = append(p.granted, grant{r, found})
 	return found, p.refusePlantedLink(found, r.String())
 }
 
@@ -138,6 +144,9 @@ func (p *planner) mount(from profiles.PathRule) error {
 	if found.path == "/" || target.path == "/" || target.broken || within(target.path, "/proc") || within(target.path, "/sys") || target.path == "/dev" {
 		return fault.New(fmt.Sprintf("%s: that would replace the sandbox's own /, /proc, /sys or /dev", r), "mount a folder below the root, on a path such as /data or /mnt/NAME")
 	}
+	if err := p.refusePlantedLink(target, r.String()); err != nil {
+		return err
+	}
 	r.source = found.path
 	p.showLinks(target)
 	p.tree.root.ensure(target.path).add(r)
@@ -167,21 +176,6 @@ func (p *planner) writable(hostPath string) bool {
 	return slices.ContainsFunc(p.roots, func(root string) bool { return within(hostPath, root) })
 }
 
-// refusePlantedLink refuses a grant that leaves a writable root by a link in
-// it. An earlier run could have made that link, to widen this one.
-func (p *planner) refusePlantedLink(found resolved, what string) error {
-	for _, link := range found.links {
-		for _, root := range p.roots {
-			if within(link, root) && !within(found.path, root) {
-				return fault.New(
-					fmt.Sprintf("%s passes through the link %s, which a sandboxed command could have made", what, link),
-					"if you mean "+fault.ShellWord(found.path)+", name that path instead")
-			}
-		}
-	}
-	return nil
-}
-
 // checkGrants reports the grants that other rules defeat.
 func (p *planner) checkGrants() error {
 	expose := func(v view) string { return "--expose " + fault.ShellWord(v.credential.source) }
@@ -195,12 +189,15 @@ func (p *planner) checkGrants() error {
 			return fault.New(fmt.Sprintf("%s: the source lies in the %s", m.rule, v.credential), expose(v))
 		}
 	}
-	for _, r := range p.profile.Paths {
-		if r.Kind == profiles.Read || r.Kind == profiles.Write {
-			if v, _ := p.tree.at(p.resolve(p.absolute(r.Path)).path); v.credential != nil {
-				p.Warnings = append(p.Warnings, fault.New(
-					fmt.Sprintf("%s does not uncover the %s", fromProfile(kindRead, r), v.credential), expose(v)))
-			}
+	for _, g := range p.granted {
+		if err := p.refuseLinkPastRule(g); err != nil {
+			return err
+		}
+		if m, ok := p.mountAbove(g.found.path); ok && g.rule.kind != kindMount {
+			return fault.New(fmt.Sprintf("%s: the %s covers that path", g.rule, m.rule), "mount on another path, or use --mount for both")
+		}
+		if v, _ := p.tree.at(g.found.path); v.credential != nil && (g.rule.kind == kindRead || g.rule.kind == kindWrite) {
+			p.Warnings = append(p.Warnings, fault.New(fmt.Sprintf("%s does not uncover the %s", g.rule, v.credential), expose(v)))
 		}
 	}
 	return nil

@@ -55,6 +55,9 @@ type Plan struct {
 	tree  rules
 	files hostFiles
 	uid   int
+	// madeFrom and madeFor let Check try a fix out.
+	madeFrom *profiles.Profile
+	madeFor  Host
 }
 
 // Remap is a folder that root is to use as if it were its owner.
@@ -78,6 +81,7 @@ type planner struct {
 	// restrictions also hold wherever else their files can be seen.
 	restrictions   []placed
 	mounted        []placed
+	granted        []grant
 	hostMounts     hostMounts
 	foundCheckouts []checkout
 	// untracked are the files that hideUntracked hid.
@@ -93,6 +97,7 @@ type placed struct {
 func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
 		Isolated: profile.Engine != profiles.EngineHost, files: make(hostFiles, 512), uid: host.UID,
+		madeFrom: profile, madeFor: host,
 	}}
 	if err := checkPromises(profile, host.LandlockABI); err != nil {
 		return nil, err

@@ -44,7 +44,7 @@ func (p *planner) restrict(r *rule, spelled string) (resolved, error) {
 
 func (p *planner) place(hostPath string, r *rule) {
 	// Most of the protected names lie where nothing is writable.
-	if r.kind != kindProtect && r.kind != kindPin || p.writable(hostPath) || p.hostMounts.hasAliases() || p.profile.Git != profiles.GitReadOnly {
+	if r.kind != kindProtect && r.kind != kindPin || p.writable(hostPath) || len(p.mounted) > 0 || p.hostMounts.hasAliases() || p.profile.Git != profiles.GitReadOnly {
 		p.tree.root.ensure(hostPath).add(r)
 		p.restrictions = append(p.restrictions, placed{hostPath, r})
 	}
@@ -184,17 +184,23 @@ func (p *planner) addRestrictions() error {
 		base, glob := splitGlob(from.Path)
 		pat := pattern{rule: r, glob: glob, untrackedOnly: from.Kind == profiles.HideUntracked}
 		// A path that exists means itself, whatever characters it holds.
-		if glob == "" || p.resolve(p.absolute(from.Path)).file.Exists() {
-			if glob != "" {
-				base = from.Path
-			}
-			if err := p.restrictMatches(pat, []string{p.absolute(base)}); err != nil {
-				return err
+		literal := p.absolute(base)
+		if glob != "" {
+			literal = p.absolute(from.Path)
+		}
+		for _, spelled := range p.withSource(literal) {
+			if glob == "" || p.resolve(spelled).file.Exists() {
+				if err := p.restrictMatches(pat, []string{spelled}); err != nil {
+					return err
+				}
 			}
 		}
 		if glob != "" {
-			pat.base = p.resolve(p.absolute(base)).path
-			patterns = append(patterns, pat)
+			// Any name will do to ask whether the folder's entries lie in a mount.
+			for _, entry := range p.withSource(join(p.resolve(p.absolute(base)).path, "*")) {
+				pat.base = p.resolve(path.Dir(entry)).path
+				patterns = append(patterns, pat)
+			}
 		}
 	}
 	matches, err := walk(patterns)
@@ -204,6 +210,15 @@ func (p *planner) addRestrictions() error {
 		}
 	}
 	return err
+}
+
+// withSource returns a path and, if it lies in one of the profile's mounts, the host path behind it.
+func (p *planner) withSource(spelled string) []string {
+	inside := p.resolve(spelled).path
+	if m, ok := p.mountAbove(inside); ok {
+		return []string{spelled, rebase(inside, m.path, m.rule.source)}
+	}
+	return []string{spelled}
 }
 
 func (p *planner) restrictMatches(pat pattern, paths []string) (err error) {
