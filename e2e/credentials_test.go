@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 						reads, writes = append(reads, "read:"+path), append(writes, "write:"+path)
 					}
 				}
-				acts := append(reads, writes...)
+				acts := slices.Concat(reads, writes)
 				for _, flags := range []string{"", "-p read-only", "-p contained --read ~ --read " + bin, "--seccomp nested", "-w " + w.home, "-w " + w.dir, "--yolo"} {
 					args := append(append([]string{"run"}, strings.Fields(flags)...), "--", "probe", "try-files")
 					results := strings.Split(w.cordon(append(args, acts...)...).succeeds().stdout, "\n")

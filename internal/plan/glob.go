@@ -119,15 +119,16 @@ func (w *walker) folder(parent fsat.Dir, name, dirPath string, live []int, depth
 	}
 	// Opened through ".", which takes the right to search as well as to read.
 	dir, err := parent.Sub(name + "/.")
-	if errors.Is(err, unix.EACCES) {
+	switch {
+	case errors.Is(err, unix.EACCES):
 		// The command could give itself the rights back, so all of it counts as a match.
 		for _, i := range live {
 			w.matches[i] = append(w.matches[i], dirPath+"/.")
 		}
 		return nil
-	} else if fsat.Absent(err) || errors.Is(err, unix.ELOOP) {
+	case fsat.Absent(err) || errors.Is(err, unix.ELOOP):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	defer dir.Close()
