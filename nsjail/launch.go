@@ -39,6 +39,10 @@ type launch struct {
 	// route says how the network was reached, and why not by the veth.
 	route  netns.Sockets
 	breach chan error
+	watch
+	// beforeRename, if prepare has set it by the time it chooses the filters, is
+	// called before a folder is renamed. See observe.Config.
+	beforeRename func(dir int, name, path string)
 
 	init    int
 	control wire.Conn
@@ -65,8 +69,9 @@ func (l *launch) run() (result Result, err error) {
 	defer func() {
 		err = errors.Join(err, l.cleanUp())
 		if result.route = l.route; l.proxy != nil && result.ExitCode != 0 {
-			l.warn(explainRefusals(l.proxy)...)
+			l.warn(l.networkNotes()...)
 		}
+		l.account(&result)
 	}()
 	if spawnErr != nil && (err == nil || errors.Is(err, unix.EPIPE)) {
 		return Result{}, spawnErr
@@ -119,6 +124,9 @@ func (l *launch) prepare() (err error) {
 	if spec.Filter, spec.Command.Filter, err = filters(l.profile, *l.host.State); err != nil {
 		return err
 	}
+	if err := l.prepareWatch(&spec); err != nil {
+		return err
+	}
 	if network := l.plan.Network; network.Proxied() {
 		if l.proxy, err = proxy.Start(proxy.Config{Policy: network.Policy, Publish: network.Config.Publish, Env: l.host.Env}); err != nil {
 			return err
@@ -167,6 +175,9 @@ func (l *launch) awaitReady() (fallbacks string, err error) {
 	case event.Kind != pid1.Ready:
 		return "", explainSetup(event)
 	}
+	if fds, err = l.startWatch(event, fds); err != nil {
+		return "", err
+	}
 	l.route = event.Sockets
 	if l.relay != nil {
 		fds, event.Sockets.FDs = fds[:1], fds[1:]
@@ -194,6 +205,7 @@ func (l *launch) cleanUp() (err error) {
 		}
 		l.reap()
 	}
+	l.stopWatch()
 	if l.guard != nil {
 		notes, endErr := l.guard.End()
 		if l.warn(notes...); endErr != nil {
@@ -208,7 +220,9 @@ func (l *launch) cleanUp() (err error) {
 			l.warn(fmt.Errorf("cannot keep this run's caches: %w", releaseErr))
 		}
 	}
-	if l.emptied {
+	if l.emptied && l.Observe != ObserveNothing {
+		l.reap() // for its usage
+	} else if l.emptied {
 		// The kernel takes a millisecond or two over the namespaces. A program
 		// that exits now leaves init, which can run nothing more, to be reaped for it.
 		go l.reap()
@@ -218,7 +232,7 @@ func (l *launch) cleanUp() (err error) {
 
 func (l *launch) reap() {
 	for {
-		if _, err := unix.Wait4(l.init, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Wait4(l.init, nil, 0, &l.usage); !errors.Is(err, unix.EINTR) {
 			return
 		}
 	}

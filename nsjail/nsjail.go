@@ -51,6 +51,9 @@ type Cmd struct {
 	Args []string
 	// Warn, if set, hears of what the user should know though the run went on.
 	Warn func(error)
+	// Observe says how much to watch. It changes nothing of what is allowed.
+	Observe Observation
+	Stage   Staging
 }
 
 // Result is how a run ended.
@@ -63,10 +66,17 @@ type Result struct {
 	// Interrupted says that Ctrl-C ended the command. A shell leaves a loop or
 	// a script only if its own child then dies of SIGINT too.
 	Interrupted bool
+	// Denials, Enforced and Usage are filled in if the run was observed.
+	Denials  []Denial
+	Enforced Enforced
+	Usage    Usage
+	// Changes are those of a staged run.
+	Changes []Change
 
 	// fallbacks names the mounts that had to be made another way.
 	fallbacks string
 	route     netns.Sockets
+	live      *plan.Live
 }
 
 // Run runs the command and waits until every process that it started has

@@ -40,7 +40,7 @@ func TestManualNamesEveryCommandAndFlag(t *testing.T) {
 		}
 	}
 	var inv invocation
-	visit("cordon", inv.runCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand())
+	visit("cordon", inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand())
 }
 
 func TestHardeningPageNamesRealTests(t *testing.T) {

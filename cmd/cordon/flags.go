@@ -37,7 +37,7 @@ var layerFlags = []struct {
 // laterFlags are named in the design and not built yet.
 var laterFlags = []string{
 	"secret", "memory", "cpus", "processes", "tmp-size", "stage", "undoable", "turn",
-	"explain", "report", "json", "session", "detach", "home", "image", "approval",
+	"session", "detach", "home", "image", "approval",
 }
 
 // sandboxFlags defines the flags that choose a sandbox.

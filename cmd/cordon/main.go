@@ -22,13 +22,14 @@ type invocation struct {
 	// profile, workspace and line are nil unless their flags were given.
 	profile, workspace, line *string
 	yolo, json               bool
+	telling                  telling
 	exitCode                 int
 }
 
 func main() {
 	var inv invocation
 	if err := inv.main(os.Args[1:]); err != nil {
-		report(err)
+		report(inv.telling.failed(inv.options, err))
 		if inv.exitCode == 0 {
 			inv.exitCode = nsjail.ExitFailed
 		}
@@ -42,7 +43,7 @@ func (inv *invocation) main(args []string) error {
 	}
 	return command{
 		summary: "run a command in a sandbox", arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]",
-		subcommands: []command{inv.runCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
-		later:       []string{"diff", "apply", "discard", "undo", "history", "learn", "session", "job", "home", "image", "secret", "mcp", "hook"},
+		subcommands: []command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
+		later:       []string{"diff", "apply", "discard", "undo", "history", "session", "job", "home", "image", "secret", "mcp", "hook"},
 	}.execute("cordon", args)
 }

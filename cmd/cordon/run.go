@@ -18,26 +18,36 @@ func (inv *invocation) runCommand() command {
 		arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
 		flags: func(flags *flag.FlagSet) {
 			inv.sandboxFlags(flags)
+			inv.telling.flags(flags)
 			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
 		},
 	}
 }
 
-func (inv *invocation) run(args []string) error {
+// command returns what the flags and arguments ask to run.
+func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	if err := inv.readOptions(); err != nil {
-		return err
+		return nil, err
 	}
-	cmd := nsjail.Cmd{Options: inv.options, Args: args, Warn: report}
+	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: report}
 	if inv.line != nil {
 		if len(args) > 0 {
-			return fault.New("-c takes the whole command as one word", "quote it: cordon run -c 'make && make test'")
+			return nil, fault.New("-c takes the whole command as one word", "quote it: cordon run -c 'make && make test'")
 		}
 		cmd.Args = []string{"/bin/sh", "-c", "--", *inv.line}
 		if _, err := os.Stat(cmd.Args[0]); err != nil {
 			cmd.Args[0] = "sh"
 		}
 	}
-	result, err := cmd.Run()
+	return cmd, nil
+}
+
+func (inv *invocation) run(args []string) error {
+	cmd, err := inv.command(args)
+	if err != nil {
+		return err
+	}
+	result, err := inv.telling.run(cmd)
 	inv.exitCode = result.ExitCode
 	// A session's leader has no shell above it to tell.
 	if session, _ := unix.Getsid(0); err == nil && result.Interrupted && session != os.Getpid() {

@@ -34,6 +34,8 @@ type quarantine struct {
 	dir   fsat.Dir
 	count int
 	notes []error
+	// paths are where the files were.
+	paths []string
 	// parked were renamed in place, as the quarantine is on another file
 	// system and a copy must wait until the sandbox has ended.
 	parked []parked
@@ -121,6 +123,7 @@ func (q *quarantine) move(dir fsat.Dir, name, path, why, flag string) error {
 }
 
 func (q *quarantine) note(path, now, why, flag string) {
+	q.paths = append(q.paths, path)
 	if q.count++; q.count > maxNotes {
 		return
 	}
@@ -131,6 +134,9 @@ func (q *quarantine) note(path, now, why, flag string) {
 		fmt.Sprintf("moved %s to quarantine: %s", path, why),
 		fmt.Sprintf("if you want it, review it and run: mv %s %s; a run may create it with %s", fault.ShellWord(now), fault.ShellWord(path), flag)))
 }
+
+// Quarantined returns the paths whose files were moved to quarantine. It is for after End.
+func (g *Guard) Quarantined() []string { return g.bin.paths }
 
 // close moves what was parked, and returns the notes.
 func (q *quarantine) close() []error {

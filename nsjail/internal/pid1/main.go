@@ -75,16 +75,21 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("open a private terminal: %w", err)
 	}
+	var listeners []int
 	if spec.Isolated {
 		if err := confine(&spec); err != nil {
 			return err
 		}
+		// Seccomp forbids some of the steps so far, so it comes last.
+		if listeners, err = loadFilter(&spec); err != nil {
+			return err
+		}
 	}
-	ready.Sockets = network.Sockets
-	if err := control.Send(&ready, append(masters, network.Sockets.FDs...)...); err != nil {
+	ready.Sockets, ready.Listening = network.Sockets, len(listeners) > 0
+	if err := control.Send(&ready, slices.Concat(masters, network.Sockets.FDs, listeners)...); err != nil {
 		return err
 	}
-	for _, fd := range masters {
+	for _, fd := range slices.Concat(masters, listeners) {
 		_ = unix.Close(fd) // the supervisor has its own copy
 	}
 	network.Sockets.Close()
@@ -160,12 +165,6 @@ func confine(spec *Spec) error {
 	// Landlock forbids further mounts, so it comes after them.
 	if err := spec.Landlock.Restrict(len(spec.Command.Filter) > 0); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
-	}
-	// Seccomp forbids some of the steps above, so it comes last.
-	if len(spec.Filter) > 0 {
-		if err := spec.Filter.Load(); err != nil {
-			return fmt.Errorf("load the seccomp filter: %w", err)
-		}
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 //
 //	supervisor                          init
 //	Spec + detached mounts      ──▶
-//	                            ◀──     Event Ready + the terminal's master + sockets, or Failed
+//	                            ◀──     Event Ready + the terminal's master + sockets + listener, or Failed
 //	Request Start               ──▶
 //	                            ◀──     Event Failed, if the command cannot be run
 //	Request Signal…             ──▶     (any number)
@@ -41,7 +41,9 @@ type Spec struct {
 	Landlock   landlock.Ruleset
 	// Filter is a built-in one, which init can live under too.
 	Filter seccomp.Program
-	Dir    string
+	// Watching, if set, is Filter with notifications. Init falls back to Filter.
+	Watching seccomp.Program
+	Dir      string
 	// Terminals has bit N set if descriptor N is to be a private terminal.
 	Terminals uint8
 	Command   Command
@@ -70,6 +72,7 @@ func (s *Spec) Fields(c *wire.Codec) {
 		wire.Number(c, &r.Rights)
 	})
 	wire.Bytes(c, &s.Filter)
+	wire.Bytes(c, &s.Watching)
 	wire.String(c, &s.Dir)
 	wire.Number(c, &s.Terminals)
 	s.Command.Fields(c)
@@ -159,6 +162,8 @@ type Event struct {
 	Text   string
 	// Sockets describes, in a Ready, the descriptors after the terminal's.
 	Sockets netns.Sockets
+	// Listening says that a Ready's last descriptor is the listener of Spec.Watching.
+	Listening bool
 }
 
 // Fields implements wire.Message.
@@ -168,6 +173,7 @@ func (e *Event) Fields(c *wire.Codec) {
 	wire.Number(c, &e.Errno)
 	wire.Number(c, &e.Status)
 	wire.Bytes(c, &e.Text)
+	wire.Bool(c, &e.Listening)
 	wire.Bytes(c, &e.Sockets.Route)
 	wire.Bytes(c, &e.Sockets.Fallback)
 	wire.List(c, &e.Sockets.Kinds, wire.Bytes)

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+
+	reports "github.com/cordon/cordon/internal/report"
+)
+
+func (inv *invocation) learnCommand() command {
+	return command{
+		name: "learn", summary: "run a command, keep none of its changes, and print what the profile lacks", most: math.MaxInt, action: inv.learn,
+		arguments: "[--] COMMAND [ARG…]\n       cordon learn [flags] -c 'SHELL LINE'",
+		flags: func(flags *flag.FlagSet) {
+			inv.sandboxFlags(flags)
+			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
+		},
+	}
+}
+
+func (inv *invocation) learn(args []string) error {
+	cmd, err := inv.command(args)
+	if err != nil {
+		return err
+	}
+	// Standard output is for the profile alone.
+	restore, err := reports.Divert(&os.Stdout, int(os.Stderr.Fd()))
+	if err != nil {
+		return err
+	}
+	lesson, result, err := cmd.Learn()
+	if restore(); lesson == nil {
+		inv.exitCode = result.ExitCode
+		return err
+	}
+	notes := append([]error{err}, lesson.Withheld...)
+	if flags := lesson.Flags(); flags != "" {
+		notes = append(notes, errors.New("as flags: "+flags), fmt.Errorf(
+			"the command chose these, so review them. It exited with %d; a command usually stops at its first refusal, so add them and learn again", result.ExitCode))
+	} else {
+		notes = append(notes, fmt.Errorf("nothing to add; the command exited with %d", result.ExitCode))
+	}
+	report(errors.Join(notes...))
+	_, err = os.Stdout.Write(lesson.JSON())
+	return err
+}

@@ -1,0 +1,143 @@
+package observe
+
+import (
+	"bufio"
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/notify"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/profiles"
+)
+
+const dnsPort = 53
+
+func (o *Observer) lookAtAddress(call *notify.Call, f form) {
+	at := 1
+	if f == sends {
+		at = 4
+	}
+	address, err := call.Read(call.Args[at], make([]byte, min(uint32(call.Args[at+1]), unix.SizeofSockaddrUnix)))
+	if !o.readable(err) || len(address) < 3 {
+		return
+	}
+	var ip netip.Addr
+	switch family := binary.NativeEndian.Uint16(address); {
+	case family == unix.AF_UNIX:
+		// An abstract name starts with a NUL, and so comes out empty.
+		if unsafePath, err := call.Absolute(unix.AT_FDCWD, unix.ByteSliceToString(address[2:])); err == nil && f == binds {
+			o.Live.NoteSocket()
+			o.consider(call, plan.Attempt{Act: plan.Create, UnsafePath: unsafePath})
+		} else if err == nil {
+			o.consider(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath})
+		}
+	case family == unix.AF_INET && len(address) >= 8:
+		ip = netip.AddrFrom4([4]byte(address[4:]))
+	case family == unix.AF_INET6 && len(address) >= 24:
+		ip = netip.AddrFrom16([16]byte(address[8:]))
+	}
+	if ip.IsValid() && f != binds && !o.Network.Shared {
+		o.lookAtPeer(call, f, policy.AddrHost(ip), binary.BigEndian.Uint16(address[2:]))
+	}
+}
+
+// lookAtPeer records what never reaches the proxy: the sandbox's own loopback,
+// and everything when the network is off.
+func (o *Observer) lookAtPeer(call *notify.Call, f form, host policy.Host, port uint16) {
+	off, local := o.Network.Policy.Mode == policy.None, host.IsLoopback() || host.Addr.IsUnspecified()
+	if !off && !local {
+		return
+	}
+	// Programs connect a UDP socket just to learn their own address.
+	switch tcp := strings.HasPrefix(call.Protocol(int32(call.Args[0])), "TCP"); {
+	case off && port == dnsPort && !tcp:
+		o.lookedUp(call, f, host)
+	case tcp && local:
+		o.connectedLocally(call, host, port)
+	case tcp && call.Waiting():
+		o.addVerdict(report.Connect, host.WithPort(port), o.Network.Policy.CheckHost(host, port))
+	}
+}
+
+func (o *Observer) addVerdict(kind report.Kind, target string, verdict policy.Verdict) {
+	if !verdict.Allowed {
+		o.Journal.Add(kind, target, 1, verdict.String(), report.HostFlags(verdict.Fix)...)
+	}
+}
+
+// lookedUp records a DNS query. Most resolvers connect first, and give up before they have sent the name.
+func (o *Observer) lookedUp(call *notify.Call, f form, server policy.Host) {
+	if f == sends {
+		query, _ := call.Read(call.Args[1], make([]byte, min(call.Args[2], 512))) // what is missing does not parse
+		var parser dnsmessage.Parser
+		_, _ = parser.Start(query) // then Question fails too
+		if question, err := parser.Question(); err == nil {
+			if host, err := policy.ParseHost(question.Name.String()); err == nil && call.Waiting() {
+				o.addVerdict(report.Resolve, host.String(), o.Network.Policy.CheckLookup(host))
+			}
+		}
+	} else if isNameServer(server.Addr) && call.Waiting() {
+		o.Journal.Add(report.Resolve, report.Unnamed, 1, "the network is off, so the name was never sent; cordon learn finds it",
+			profiles.Flag{Name: "net", Value: string(profiles.NetworkOpen)})
+	}
+}
+
+// isNameServer tells a lookup from the sorting of addresses, for which Go connects to port 53 of each.
+func isNameServer(addr netip.Addr) bool {
+	config, _ := os.ReadFile("/etc/resolv.conf") // without one, resolvers ask the loopback
+	words := strings.Fields(string(config))
+	return slices.Contains(words, addr.String()) || !slices.Contains(words, "nameserver") && addr.IsLoopback()
+}
+
+// connectedLocally records a connection that the host's loopback would have taken, and the sandbox's does not.
+func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port uint16) {
+	if o.hostPorts == nil {
+		o.hostPorts = listeningPorts("/proc/self/net")
+	}
+	if !o.hostPorts[port] || slices.Contains(o.Network.Config.Publish, port) || slices.Contains(o.Network.Config.HostPorts, port) {
+		return
+	}
+	if host.Addr.IsUnspecified() {
+		host = policy.Host{Name: "localhost"}
+	}
+	if target := host.WithPort(port); listeningPorts(call.Proc("net"))[port] {
+		o.Journal.Withdraw(report.Connect, target) // it was waiting for a server of its own
+	} else if call.Waiting() {
+		o.addVerdict(report.Connect, target, o.Network.Policy.CheckHost(host, port))
+	}
+}
+
+// listeningPorts reads the TCP tables in a net folder of /proc.
+func listeningPorts(dir string) map[uint16]bool {
+	const listening = "0A"
+	ports := map[uint16]bool{}
+	for _, name := range []string{"/tcp", "/tcp6"} {
+		table, err := os.Open(dir + name)
+		if err != nil {
+			continue
+		}
+		lines := bufio.NewScanner(table)
+		lines.Scan() // the heading
+		// "slot local:port remote:port state …", with the listeners first.
+		for lines.Scan() {
+			fields := strings.Fields(lines.Text())
+			if len(fields) < 4 || fields[3] != listening {
+				break
+			}
+			_, hex, _ := strings.Cut(fields[1], ":")
+			port, _ := strconv.ParseUint(hex, 16, 16)
+			ports[uint16(port)] = true
+		}
+		_ = table.Close()
+	}
+	return ports
+}

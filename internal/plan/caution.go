@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// maxSearched bounds the search of a folder for protected names.
+const maxSearched = 20000
+
+// Caution says why a grant of a host path should not be proposed, in words that
+// follow "it". It returns "" if there is no reason.
+func (l *Live) Caution(spelled string, write bool) string {
+	clear(l.files)
+	p := l.resolve(spelled).path
+	if within(l.home, p) {
+		return "is the home, or holds it"
+	}
+	above := &l.tree.root
+	var marks []*rule
+	for name := range strings.FieldsFuncSeq(p, isSlash) {
+		if above = above.child(name); above == nil {
+			break
+		}
+		marks = append(marks, above.rules...)
+	}
+	has := func(k kind) bool { return slices.ContainsFunc(marks, func(r *rule) bool { return r.kind == k }) }
+	isProtected := write && (has(kindProtect) || slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return within(p, q) }))
+	if rest, _ := strings.CutPrefix(p, l.workspace); write && slices.ContainsFunc(strings.Split(rest, "/"), isProtectedName) {
+		isProtected = true
+	}
+	switch {
+	case has(kindCredential):
+		return "is a credential"
+	case has(kindHide):
+		return "is hidden by the profile"
+	case isProtected:
+		return "is protected"
+	case p == l.workspace:
+		return "" // what it holds is guarded in every run that may write it
+	case above != nil && above.holds(kindCredential):
+		return "is where credentials are kept"
+	case above != nil && above.holds(kindHide):
+		return "holds a hidden path"
+	case write && slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return within(q, p) }):
+		return "holds a protected path"
+	case write:
+		return searchProtected(p)
+	}
+	return ""
+}
+
+func (n *node) holds(k kind) bool {
+	return slices.ContainsFunc(n.children, func(c *node) bool { return c.has(k) || c.holds(k) })
+}
+
+func isProtectedName(name string) bool {
+	return name == ".git" || slices.Contains(ProtectedNames, name)
+}
+
+// searchProtected looks for what a grant of root would leave open: protected
+// names are guarded only at the top of a writable root.
+func searchProtected(root string) string {
+	searched := 0
+	for queue := []string{root}; len(queue) > 0; queue = queue[1:] {
+		entries, _ := fsat.Host.ListPath(queue[0], fsat.NoLimit) // a file has none
+		if searched += len(entries); searched > maxSearched {
+			return "is too large to search for protected paths"
+		}
+		for _, e := range entries {
+			switch protected := isProtectedName(e.Name); {
+			case protected && queue[0] != root:
+				return "holds " + join(queue[0], e.Name)
+			case !protected && e.Type == unix.S_IFDIR:
+				queue = append(queue, join(queue[0], e.Name))
+			}
+		}
+	}
+	return ""
+}

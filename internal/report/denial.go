@@ -1,0 +1,132 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/profiles"
+)
+
+// Kind is what was refused.
+type Kind string
+
+// The kinds of denial.
+const (
+	Read    Kind = "read"
+	Write   Kind = "write"
+	Socket  Kind = "socket"
+	Resolve Kind = "resolve"
+	Connect Kind = "connect"
+	Syscall Kind = "syscall"
+	Limit   Kind = "limit"
+)
+
+// Unnamed is the target that stands for several, or for one that could not be seen.
+const Unnamed = "*"
+
+// maxPerKind is how many targets of each kind are listed, so that a flood of
+// one kind does not bury another.
+const maxPerKind = 100
+
+// Denial is one refusal, however often it recurred. Its text is safe to print.
+type Denial struct {
+	Kind   Kind   `json:"kind"`
+	Target string `json:"target"`
+	Count  int    `json:"count"`
+	Rule   string `json:"rule"`
+	// Fix holds the flags that lift the refusal, quoted for a shell. It is empty
+	// where no flag would, and for a credential.
+	Fix string `json:"fix"`
+
+	flags []profiles.Flag
+}
+
+// Explain returns the denial as a message for people.
+func (d Denial) Explain() error {
+	times := ""
+	if d.Count > 1 {
+		times = fmt.Sprintf(" (%d times)", d.Count)
+	}
+	return fault.New(fmt.Sprintf("denied %s %s%s: %s", d.Kind, d.Target, times, d.Rule), d.Fix)
+}
+
+// Journal collects denials, in bounded memory. The zero value is ready.
+type Journal struct {
+	denials []Denial
+	indexes map[subject]int
+	listed  map[Kind]int
+}
+
+type subject struct {
+	kind   Kind
+	target string
+}
+
+// Add counts a refusal. The first rule and fix for a target stand.
+func (j *Journal) Add(kind Kind, unsafeTarget string, count int, rule string, fix ...profiles.Flag) {
+	key := subject{kind, unsafeTarget}
+	if !j.Has(kind, unsafeTarget) && j.listed[kind] >= maxPerKind {
+		key.target, rule, fix = Unnamed, "more than can be listed", nil
+	}
+	if !j.Has(kind, key.target) {
+		if j.indexes == nil {
+			j.indexes, j.listed = map[subject]int{}, map[Kind]int{}
+		}
+		j.indexes[key] = len(j.denials)
+		j.listed[kind]++
+		j.denials = append(j.denials, Denial{Kind: kind, Target: fault.Printable(key.target), Rule: fault.Printable(rule), Fix: spell(fix), flags: fix})
+	}
+	j.denials[j.indexes[key]].Count += count
+}
+
+// Has reports whether a target is listed.
+func (j *Journal) Has(kind Kind, unsafeTarget string) bool {
+	_, known := j.indexes[subject{kind, unsafeTarget}]
+	return known
+}
+
+// Withdraw takes back the refusals of a target that turned out to be within reach.
+func (j *Journal) Withdraw(kind Kind, unsafeTarget string) {
+	if i, known := j.indexes[subject{kind, unsafeTarget}]; known {
+		j.denials[i].Count = 0
+	}
+}
+
+// Denials returns what was refused, oldest first.
+func (j *Journal) Denials() []Denial {
+	return slices.DeleteFunc(slices.Clone(j.denials), func(d Denial) bool { return d.Count == 0 })
+}
+
+// HostFlags reads the fix of a network verdict, whose values hold no space and no quote.
+func HostFlags(fix string) (flags []profiles.Flag) {
+	for pair := range slices.Chunk(strings.Fields(fix), 2) {
+		flags = append(flags, profiles.Flag{Name: strings.TrimPrefix(pair[0], "--"), Value: strings.Trim(pair[len(pair)-1], "'")})
+	}
+	return flags
+}
+
+func spell(flags []profiles.Flag) string {
+	var words []string
+	for _, flag := range flags {
+		words = append(words, "--"+flag.Name, shellWord(flag.Value))
+	}
+	return strings.Join(words, " ")
+}
+
+// shellWord quotes a word so that it is printable and still means the same to a shell.
+func shellWord(word string) string {
+	if fault.Printable(word) == word {
+		return fault.ShellWord(word)
+	}
+	var out strings.Builder
+	for _, b := range []byte(word) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			fmt.Fprintf(&out, `\%03o`, b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return "$'" + out.String() + "'"
+}

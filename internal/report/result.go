@@ -1,0 +1,81 @@
+// Package report is what cordon tells of a run: the Result object, the ways in
+// which it leaves the program, and what cordon learn makes of its denials. It
+// runs on the host. Names and output come from the command, and are only ever text.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// Result is the object that --report and --json give. docs/reports.md describes each field.
+type Result struct {
+	Version    int      `json:"version"`
+	ExitCode   int      `json:"exitCode"`
+	Signal     string   `json:"signal"`
+	TimedOut   bool     `json:"timedOut"`
+	DurationMs int64    `json:"durationMs"`
+	Stdout     string   `json:"stdout"`
+	Stderr     string   `json:"stderr"`
+	Truncated  bool     `json:"truncated"`
+	Enforced   Enforced `json:"enforced"`
+	KilledBy   string   `json:"killedBy"`
+	Usage      Usage    `json:"usage"`
+	Denials    []Denial `json:"denials"`
+	Changes    []Change `json:"changes"`
+	// Error and Fix are there only if cordon could not do what was asked.
+	Error string `json:"error,omitempty"`
+	Fix   string `json:"fix,omitempty"`
+}
+
+// Enforced is what held during a run. It is zero if the command never started.
+type Enforced struct {
+	Engine string `json:"engine"`
+	// Landlock is the ABI version in use, or zero.
+	Landlock int      `json:"landlock"`
+	Seccomp  bool     `json:"seccomp"`
+	Network  string   `json:"network"`
+	Limits   []string `json:"limits"`
+	// Waived are the promises that were not kept.
+	Waived []string `json:"waived"`
+	// Observed says that the command's calls were watched.
+	Observed bool `json:"observed"`
+}
+
+// Usage is what the sandbox's processes used.
+type Usage struct {
+	CPUMs int64 `json:"cpuMs"`
+	// PeakMemoryBytes is that of the largest single process.
+	PeakMemoryBytes int64 `json:"peakMemoryBytes"`
+}
+
+// Change is one path that a staged run changed.
+type Change struct {
+	Path string `json:"path"`
+	Kind string `json:"kind"`
+}
+
+// JSON returns r as one line, with every list present and every name as text.
+func (r Result) JSON() []byte {
+	r.Version = 1
+	r.Enforced.Limits, r.Enforced.Waived = present(r.Enforced.Limits), present(r.Enforced.Waived)
+	r.Denials, r.Changes = present(r.Denials), present(r.Changes)
+	for i := range r.Changes {
+		r.Changes[i].Path = fault.Printable(r.Changes[i].Path)
+	}
+	return encode(r, "")
+}
+
+// present returns a copy that is not nil.
+func present[T any](list []T) []T { return append([]T{}, list...) }
+
+func encode[T Result | fragment](value T, indent string) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	_ = encoder.Encode(value) // both types are plain data
+	return out.Bytes()
+}

@@ -1,0 +1,139 @@
+package seccomp
+
+import (
+	"encoding/binary"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// Offsets in struct seccomp_data. Both machines are little-endian, so an
+// argument's offset is that of its low half.
+const (
+	offsetNumber = 0
+	offsetArch   = 4
+	offsetArgs   = 16
+)
+
+// Trap selects a call of the machine's own ABI.
+type Trap struct {
+	Number uint32
+	// If Bits is not zero, the low half of argument Arg must have one of them.
+	Arg, Bits uint32
+}
+
+type callNumber struct{ arch, number uint32 }
+
+// seccompCalls returns the number of seccomp(2) in each ABI of a machine, its own first.
+func seccompCalls(goarch string) []callNumber {
+	if goarch == "arm64" {
+		return []callNumber{{unix.AUDIT_ARCH_AARCH64, 277}, {unix.AUDIT_ARCH_ARM, 383}}
+	}
+	return []callNumber{{unix.AUDIT_ARCH_X86_64, 317}, {unix.AUDIT_ARCH_X86_64, 1<<30 | 317}, {unix.AUDIT_ARCH_I386, 354}}
+}
+
+// Watching returns a program that notifies a listener of the trapped calls, and
+// otherwise does as p, which may be empty. With refusals set it also notifies
+// of what p refuses, except by ENOSYS, which callers take as a cue to fall back.
+//
+// It is as strict as p provided that the listener fails each call for which p's
+// Judge has an errno. With no listener the kernel fails them all. The one verdict
+// that could replace a notification is that of a later filter with a listener
+// of its own, so the program refuses to load such a filter, in every ABI.
+func (p Program) Watching(traps []Trap, refusals bool) (Program, error) {
+	return p.watching(traps, refusals, runtime.GOARCH)
+}
+
+func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, error) {
+	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
+	unless := func(test bpf.JumpTest, value uint32, skip uint8) bpf.Instruction {
+		return bpf.JumpIf{Cond: test, Val: value, SkipFalse: skip}
+	}
+	notify := bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
+	var code, trapping []bpf.Instruction
+	calls := seccompCalls(goarch)
+	for _, call := range calls {
+		code = append(code,
+			load(offsetArch), unless(bpf.JumpEqual, call.arch, 5),
+			load(offsetNumber), unless(bpf.JumpEqual, call.number, 3),
+			load(offsetArgs+8), unless(bpf.JumpBitsSet, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 1),
+			// The kernel's own answer for as long as our listener is open.
+			bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EBUSY)})
+	}
+	for _, trap := range traps {
+		if trap.Bits == 0 {
+			trapping = append(trapping, unless(bpf.JumpEqual, trap.Number, 1), notify)
+		} else {
+			trapping = append(trapping, unless(bpf.JumpEqual, trap.Number, 4),
+				load(offsetArgs+8*trap.Arg), unless(bpf.JumpBitsSet, trap.Bits, 1), notify, load(offsetNumber))
+		}
+	}
+	code = append(code, load(offsetArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: calls[0].arch, SkipTrue: 1},
+		bpf.Jump{Skip: uint32(1 + len(trapping))}, load(offsetNumber))
+	prelude, err := bpf.Assemble(append(code, trapping...))
+	if err != nil {
+		return nil, err
+	}
+	rest := p.instructions()
+	for i, in := range rest {
+		if refusals && returns(in, unix.SECCOMP_RET_ERRNO) && in.K&unix.SECCOMP_RET_DATA != uint32(unix.ENOSYS) {
+			rest[i].K = unix.SECCOMP_RET_USER_NOTIF
+		}
+	}
+	return binary.Append(nil, binary.NativeEndian, append(prelude, rest...))
+}
+
+// Traces reports whether p hands some call to a tracer. A notification outranks
+// that verdict, so beside a listener such a filter would let more through.
+func (p Program) Traces() bool {
+	return slices.ContainsFunc(p.instructions(), func(in bpf.RawInstruction) bool { return returns(in, unix.SECCOMP_RET_TRACE) })
+}
+
+func returns(in bpf.RawInstruction, action uint32) bool {
+	return in.Op == unix.BPF_RET|unix.BPF_K && in.K&unix.SECCOMP_RET_ACTION_FULL == action
+}
+
+// instructions decodes p. An empty program allows everything.
+func (p Program) instructions() []bpf.RawInstruction {
+	if len(p) == 0 {
+		return []bpf.RawInstruction{{Op: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}
+	}
+	raw := make([]bpf.RawInstruction, len(p)/unix.SizeofSockFilter)
+	_, _ = binary.Decode(p, binary.NativeEndian, raw) // raw was sized to fit
+	return raw
+}
+
+// Judge runs a program in user space. A notification does not say which
+// instruction sent it, so a listener asks the original program.
+type Judge struct{ vm *bpf.VM }
+
+// Judge returns p's Judge.
+func (p Program) Judge() (Judge, error) {
+	code, _ := bpf.Disassemble(p.instructions()) // NewVM finds what is left undecoded
+	vm, err := bpf.NewVM(code)
+	if err != nil {
+		return Judge{}, fmt.Errorf("read the seccomp filter: %w", err)
+	}
+	return Judge{vm}, nil
+}
+
+// Refusal returns the errno with which the program fails a call, or zero if it plainly allows it.
+func (j Judge) Refusal(arch, number uint32, args [6]uint64) unix.Errno {
+	// The machine is made for packets, and loads in network byte order.
+	var data [offsetArgs + 8*len(args)]byte
+	binary.BigEndian.PutUint32(data[offsetNumber:], number)
+	binary.BigEndian.PutUint32(data[offsetArch:], arch)
+	for i, arg := range args {
+		binary.BigEndian.PutUint64(data[offsetArgs+8*i:], arg<<32|arg>>32)
+	}
+	switch verdict, err := j.vm.Run(data[:]); {
+	case err == nil && verdict == unix.SECCOMP_RET_ALLOW:
+		return 0
+	case err == nil && verdict&^unix.SECCOMP_RET_DATA == unix.SECCOMP_RET_ERRNO && verdict != unix.SECCOMP_RET_ERRNO:
+		return unix.Errno(verdict & unix.SECCOMP_RET_DATA)
+	}
+	return unix.EPERM
+}
