@@ -12,7 +12,14 @@ var parts = []struct {
 	name string
 	run  func(*scene) error
 }{
-	{"launch", launch}, {"reads", reads}, {"size", size}, {"build", build}, {"memory", memory}, {"crowd", crowd}, {"network", network},
+	{"launch", launch},
+	{"reads", reads},
+	{"size", size},
+	{"build", build},
+	{"memory", memory},
+	{"crowd", crowd},
+	{"network", network},
+	{"observe", observe},
 }
 
 func main() {

@@ -49,15 +49,17 @@ func (l *Live) refuse(act Act, inside string, host resolved, v view, n *node) *R
 	return r
 }
 
-// ownerMay reports whether the user could do it outside.
+// ownerMay reports whether the user could do it once the path is granted.
 func (l *Live) ownerMay(act Act, changesEntry bool, host resolved) bool {
-	target, want := host.path, uint32(unix.W_OK)
 	if act == Read {
-		want = unix.R_OK
-	} else if changesEntry {
+		return l.permitted(host, false)
+	}
+	// Root acts as the owner of what it is given to write.
+	target := host.path
+	if changesEntry {
 		target = path.Dir(target)
 	}
-	err := unix.Access(target, want)
+	err := unix.Access(target, unix.W_OK)
 	return err == nil || err == unix.ENOENT
 }
 

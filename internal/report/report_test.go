@@ -1,0 +1,96 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/cordon/cordon/profiles"
+)
+
+func TestExcerptKeepsBothEnds(t *testing.T) {
+	for _, size := range []int{0, 1, 2*keptEach/3 - 1, 2*keptEach/3 + 1, 3 * keptEach} {
+		var e excerpt
+		whole := "<" + strings.Repeat("€", size) + ">"
+		for rest := []byte(whole); len(rest) > 0; rest = rest[min(len(rest), 4099):] {
+			_, _ = e.Write(rest[:min(len(rest), 4099)])
+		}
+		text, truncated := e.text()
+		if truncated != (len(whole) > 2*keptEach) || !truncated && text != whole || len(e.tail) > 2*keptEach {
+			t.Fatalf("%d bytes: truncated is %v, %d are kept", len(whole), truncated, len(text))
+		}
+		if !truncated {
+			continue
+		}
+		head, rest, _ := strings.Cut(text, "\n")
+		note, tail, _ := strings.Cut(rest, "\n")
+		if !utf8.ValidString(text) || !strings.HasPrefix(whole, head) || !strings.HasSuffix(whole, tail) || len(tail) < keptEach-3 ||
+			note != fmt.Sprintf("[cordon: %d bytes left out]", len(whole)-len(head)-len(tail)) {
+			t.Errorf("%d bytes: %d, then %q, then %d", len(whole), len(head), note, len(tail))
+		}
+	}
+}
+
+func TestJournalIsBoundedByKind(t *testing.T) {
+	var j Journal
+	for i := range 3 * maxPerKind {
+		j.Add(Write, fmt.Sprint("/", i), 1, "rule")
+		j.Add(Write, "/0", 1, "rule")
+	}
+	j.Add(Limit, "timeout", 1, "rule")
+	all := j.Denials()
+	if rest := all[maxPerKind]; len(all) != maxPerKind+2 || all[0].Count != 3*maxPerKind+1 || rest.Target != Unnamed || rest.Count != 2*maxPerKind {
+		t.Errorf("%d denials, the first %+v, the rest %+v", len(all), all[0], rest)
+	}
+}
+
+func TestEveryListIsPresentAndNamesAreText(t *testing.T) {
+	for _, list := range []string{"limits", "waived", "denials", "changes"} {
+		if text := (Result{}).JSON(); !bytes.Contains(text, []byte(`"`+list+`":[]`)) {
+			t.Errorf("no empty %s in %s", list, text)
+		}
+	}
+	changes := []Change{{"a\x1b\xff", "added"}}
+	if text := (Result{Changes: changes}).JSON(); !bytes.Contains(text, []byte(`{"path":"a\\x1b\\xff","kind":"added"}`)) || changes[0].Path != "a\x1b\xff" {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestLearnChoosesTheSmallestAddition(t *testing.T) {
+	caution := func(path string, _ bool) string {
+		if within("/home/me", path) || path == "/home/me/guarded" {
+			return "is off limits"
+		}
+		return ""
+	}
+	for _, test := range []struct {
+		fixes, want string
+		withheld    int
+	}{
+		{"--read /a/b/1; --read /a/b/2; --read /a/b/2", "--read /a/b/1 --read /a/b/2", 0},
+		{"--read /a/b/1; --read /a/b/2; --read /a/b/3; --read /a/bc", "--read /a/b --read /a/bc", 0},
+		{"--read /a/b/1; --write /a/b; --write /a/b/c; --read /a", "--read /a --write /a/b", 0},
+		{"--write /etc/1; --write /etc/2; --write /etc/3", "--write /etc/1 --write /etc/2 --write /etc/3", 0},
+		{"--read /home/me/1; --read /home/me/2; --read /home/me/3", "--read /home/me/1 --read /home/me/2 --read /home/me/3", 0},
+		{"--write /home/me; --write /a/b --write /home/me/guarded; --read /a/\xff; ", "", 4},
+		{"--git write; --git commit; --seccomp none; --seccomp nested", "--git commit --seccomp nested", 2},
+		{"--allow-host 169.254.9.1:80; --allow-host '[fe80::1]:80'; --allow-host '[2001:db8::1]:80'", "--allow-host '[2001:db8::1]:80'", 2},
+	} {
+		var j Journal
+		for i, fix := range strings.Split(test.fixes, "; ") {
+			j.Add(Write, fmt.Sprint(i), 1, "rule", HostFlags(fix)...)
+		}
+		if l := Learn(j.Denials(), caution); l.Flags() != test.want || len(l.Withheld) != test.withheld {
+			t.Errorf("%q: got %q and %q", test.fixes, l.Flags(), l.Withheld)
+		}
+	}
+}
+
+func TestLessonIsPrintable(t *testing.T) {
+	l := Lesson{flags: []profiles.Flag{{Name: "read", Value: "/a\x1b\x7f\u009b'é"}}}
+	if text := l.JSON(); !bytes.Contains(text, []byte(`"/a\u001b\u007f\u009b'é"`)) || l.Flags() != `--read $'/a\033\177\302\233\047\303\251'` {
+		t.Errorf("got %s and %s", text, l.Flags())
+	}
+}

@@ -1,0 +1,91 @@
+package seccomp
+
+import (
+	"encoding/binary"
+	"testing"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/seccomp/policy"
+	"github.com/cordon/cordon/seccomp/seccomptest"
+)
+
+const notified = seccomptest.Verdict(unix.SECCOMP_RET_USER_NOTIF)
+
+func TestWatchingWithItsJudgeIsAsStrict(t *testing.T) {
+	const always, sometimes = 34, 56 // the second is clone on amd64, which the filter also tests
+	traps := []Trap{{Number: always}, {Number: sometimes, Arg: 1, Bits: 0x42}}
+	arguments := seccomptest.Arguments()
+	for goarch, abis := range policy.ABIs {
+		for _, name := range []string{"default", "nested"} {
+			program, _ := builtin(name, goarch)
+			watching, err := program.watching(traps, true, goarch)
+			if err != nil {
+				t.Fatal(err)
+			}
+			judge, err := program.Judge()
+			if err != nil {
+				t.Fatal(err)
+			}
+			plain, watched := seccomptest.New(t, program), seccomptest.New(t, watching)
+			for i, abi := range abis {
+				for nr := range seccomptest.Numbers(abi) {
+					tried := arguments[:1]
+					if watched.ReadsArgs(abi.Audit, nr) {
+						tried = arguments
+					}
+					for _, args := range tried {
+						want, got := plain.Run(abi.Audit, nr, args), watched.Run(abi.Audit, nr, args)
+						trapped := i == 0 && (nr == always || nr == sometimes && args[1]&0x42 != 0)
+						refused := want != seccomptest.Allow && want != seccomptest.Errno(unix.ENOSYS) && want != seccomptest.Kill
+						if (got == notified) != (trapped || refused) {
+							t.Fatalf("%s %s: call %d%#x gets %#x", name, abi.Name, nr, args, got)
+						}
+						if errno := judge.Refusal(abi.Audit, nr, args); got == notified && errno == 0 {
+							got = seccomptest.Allow
+						} else if got == notified {
+							got = seccomptest.Errno(errno)
+						}
+						if (callNumber{abi.Audit, nr}) == seccompCalls(goarch)[i] && args[1]&unix.SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 {
+							want = seccomptest.Errno(unix.EBUSY)
+						}
+						if got != want {
+							t.Fatalf("%s %s: call %d%#x ends as %#x, want %#x", name, abi.Name, nr, args, got, want)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestWatchingOnlyTrapsLeavesRefusalsToTheKernel(t *testing.T) {
+	program, _ := builtin("default", "amd64")
+	watching, err := program.watching([]Trap{{Number: 82}}, false, "amd64")
+	if err != nil {
+		t.Fatal(err)
+	}
+	vm := seccomptest.New(t, watching)
+	for nr, want := range map[uint32]seccomptest.Verdict{82: notified, 165: seccomptest.Errno(unix.EPERM), 0: seccomptest.Allow} {
+		if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{}); got != want || vm.ReadsArgs(unix.AUDIT_ARCH_X86_64, nr) {
+			t.Errorf("call %d gets %#x, want %#x whatever its arguments", nr, got, want)
+		}
+	}
+}
+
+func TestJudgeAllowsOnlyWhatIsPlainlyAllowed(t *testing.T) {
+	for verdict, want := range map[uint32]unix.Errno{
+		unix.SECCOMP_RET_ALLOW: 0, unix.SECCOMP_RET_ERRNO | 28: 28, unix.SECCOMP_RET_ERRNO: unix.EPERM,
+		unix.SECCOMP_RET_KILL_THREAD: unix.EPERM, unix.SECCOMP_RET_KILL_PROCESS: unix.EPERM, unix.SECCOMP_RET_TRACE | 1: unix.EPERM,
+	} {
+		program, _ := binary.Append(nil, binary.NativeEndian, bpf.RawInstruction{Op: unix.BPF_RET, K: verdict})
+		judge, err := Program(program).Judge()
+		if got := judge.Refusal(0, 0, [6]uint64{}); err != nil || got != want {
+			t.Errorf("verdict %#x: %v, %v; want %v", verdict, got, err, want)
+		}
+		if got := Program(program).Traces(); got != (verdict == unix.SECCOMP_RET_TRACE|1) {
+			t.Errorf("verdict %#x: Traces is %v", verdict, got)
+		}
+	}
+}
