@@ -6,9 +6,9 @@ package fsat
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,6 +47,9 @@ func (d Dir) Sub(path string) (Dir, error) {
 
 // Make opens the directory name in d, making it first if need be.
 func (d Dir) Make(name string) (Dir, error) {
+	if sub, err := d.Sub(name); !Absent(err) {
+		return sub, err
+	}
 	if err := d.Mkdir(name); err != nil {
 		return -1, err
 	}
@@ -78,8 +81,7 @@ func (d Dir) SeizeSelf() (sub Dir, release func(), err error) {
 	if err != nil {
 		return -1, nil, err
 	}
-	// chmod has no form that takes an O_PATH descriptor before Linux 6.6.
-	changed := info.Perm()&0o700 != 0o700 && unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(d)), info.Perm()|0o700) == nil
+	changed := info.Perm()&0o700 != 0o700 && chmod(int(d), info.Perm()|0o700) == nil
 	if sub, err = d.Sub("."); err != nil {
 		return -1, nil, err
 	}
@@ -91,6 +93,9 @@ func (d Dir) SeizeSelf() (sub Dir, release func(), err error) {
 	}, nil
 }
 
+// chmod takes an O_PATH descriptor, which no form of the call does before Linux 6.6.
+func chmod(fd int, mode uint32) error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) }
+
 // SeizePath seizes each directory on a clean, relative path.
 func (d Dir) SeizePath(path string) (sub Dir, release func(), err error) {
 	first, rest, more := strings.Cut(path, "/")
@@ -98,28 +103,42 @@ func (d Dir) SeizePath(path string) (sub Dir, release func(), err error) {
 	if err != nil || !more {
 		return sub, releaseFirst, err
 	}
-	if sub, release, err = sub.SeizePath(rest); err != nil {
+	sub, releaseRest, err := sub.SeizePath(rest)
+	if err != nil {
 		releaseFirst()
 		return -1, nil, err
 	}
-	return sub, func() { release(); releaseFirst() }, nil
+	return sub, func() { releaseRest(); releaseFirst() }, nil
+}
+
+// ErrNotRegular is returned for a folder, FIFO, socket or device that was to be read.
+var ErrNotRegular = errors.New("not a regular file")
+
+// openRegular does not wait on a FIFO.
+func (d Dir) openRegular(path string) (int, Info, error) {
+	fd, err := d.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return -1, Info{}, err
+	}
+	info, err := Dir(fd).Stat("")
+	if err == nil && !info.IsRegular() {
+		err = &fs.PathError{Op: "open", Path: path, Err: ErrNotRegular}
+	}
+	if err != nil {
+		Dir(fd).Close()
+		return -1, Info{}, err
+	}
+	return fd, info, nil
 }
 
 // OpenRegular opens a regular file for reading. It does not wait on a FIFO.
 func (d Dir) OpenRegular(path string) (*os.File, Info, error) {
-	fd, err := d.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	fd, info, err := d.openRegular(path)
 	if err != nil {
 		return nil, Info{}, err
 	}
-	info, err := Dir(fd).Stat("")
-	if err == nil && !info.IsRegular() {
-		err = fmt.Errorf("%s is not a regular file", path)
-	}
-	if err == nil {
-		// Go would start its poller for a non-blocking descriptor.
-		err = unix.SetNonblock(fd, false)
-	}
-	if err != nil {
+	// Go would start its poller for a non-blocking descriptor.
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0); err != nil {
 		Dir(fd).Close()
 		return nil, Info{}, err
 	}
@@ -128,15 +147,48 @@ func (d Dir) OpenRegular(path string) (*os.File, Info, error) {
 
 // ReadFile returns a regular file of at most limit bytes.
 func (d Dir) ReadFile(path string, limit int64) ([]byte, error) {
-	file, info, err := d.OpenRegular(path)
+	fd, info, err := d.openRegular(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	if info.Size > limit {
-		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+	defer Dir(fd).Close()
+	if info.Size <= limit {
+		if data, err := read(fd, path, info.Size, limit+1); err != nil || int64(len(data)) <= limit {
+			return data, err
+		}
 	}
-	return io.ReadAll(io.LimitReader(file, limit))
+	return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+}
+
+// Peek describes a regular file, and returns up to n bytes from its start.
+func (d Dir) Peek(path string, n int64) ([]byte, Info, error) {
+	fd, info, err := d.openRegular(path)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	defer Dir(fd).Close()
+	data, err := read(fd, path, info.Size, n)
+	return data, info, err
+}
+
+// read takes one call if size is right, which it is not in /proc or for a file that grows.
+func read(fd int, path string, size, limit int64) ([]byte, error) {
+	data := make([]byte, 0, min(size+1, limit))
+	for int64(len(data)) < limit {
+		if len(data) == cap(data) {
+			data = slices.Grow(data, 4096)
+		}
+		n, err := unix.Read(fd, data[len(data):min(int64(cap(data)), limit)])
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+		}
+		if data = data[:len(data)+n]; n == 0 || int64(len(data)) == size {
+			break
+		}
+	}
+	return data, nil
 }
 
 // Create makes a new file for writing.

@@ -27,6 +27,10 @@ func (d Dir) List(limit int) ([]Entry, error) {
 	if _, err := unix.Seek(int(d), 0, io.SeekStart); err != nil {
 		return nil, err
 	}
+	return d.list(limit)
+}
+
+func (d Dir) list(limit int) ([]Entry, error) {
 	var entries []Entry
 	var buf [4096]byte
 	for {
@@ -62,5 +66,5 @@ func (d Dir) ListPath(path string, limit int) ([]Entry, error) {
 		return nil, err
 	}
 	defer sub.Close()
-	return sub.List(limit)
+	return sub.list(limit)
 }

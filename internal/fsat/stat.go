@@ -13,6 +13,7 @@ type Info struct {
 	Mode     uint32
 	UID, GID int
 	Size     int64
+	Links    uint32
 	// Modified and Changed are mtime and ctime in nanoseconds.
 	Modified, Changed int64
 	Device            uint64
@@ -40,7 +41,7 @@ func (d Dir) Stat(path string) (Info, error) {
 	}
 	return Info{
 		Identity: Identity{st.Ino, nanoseconds(st.Btime)},
-		Mode:     uint32(st.Mode), UID: int(st.Uid), GID: int(st.Gid), Size: int64(st.Size),
+		Mode:     uint32(st.Mode), UID: int(st.Uid), GID: int(st.Gid), Size: int64(st.Size), Links: st.Nlink,
 		Modified: nanoseconds(st.Mtime), Changed: nanoseconds(st.Ctime),
 		Device: unix.Mkdev(st.Rdev_major, st.Rdev_minor), MountID: st.Mnt_id,
 	}, nil

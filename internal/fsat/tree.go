@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,7 +28,7 @@ func (d Dir) Each(name string, depth int, visit func(sub Dir, entry Entry) error
 		return err
 	}
 	defer release()
-	entries, err := sub.List(NoLimit)
+	entries, err := sub.list(NoLimit)
 	for _, entry := range entries {
 		// One bad entry must not shield the rest.
 		if visitErr := visit(sub, entry); err == nil {
@@ -36,13 +38,18 @@ func (d Dir) Each(name string, depth int, visit func(sub Dir, entry Entry) error
 	return err
 }
 
-// RemoveAll removes name and all that it holds.
-func (d Dir) RemoveAll(name string) error { return d.removeAll(name, 0) }
-
-func (d Dir) removeAll(name string, depth int) error {
+// RemoveAll removes name and all that it holds, however deep.
+func (d Dir) RemoveAll(name string) error {
 	err := unix.Unlinkat(int(d), name, 0)
-	if errors.Is(err, unix.EISDIR) {
-		if err = d.Each(name, depth, func(sub Dir, e Entry) error { return sub.removeAll(e.Name, depth+1) }); err == nil {
+	for again := errors.Is(err, unix.EISDIR); again; {
+		again = false
+		err = d.Each(name, 0, func(top Dir, e Entry) error {
+			return top.removeAll(e.Name, 1, func(from Dir, deep string) error {
+				again = true
+				return from.Rename(deep, top, SpareName(""))
+			})
+		})
+		if again = again && err == nil; err == nil && !again {
 			err = unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
 		}
 	}
@@ -51,6 +58,25 @@ func (d Dir) removeAll(name string, depth int) error {
 	}
 	return nil
 }
+
+// removeAll hands what lies too deep to hoist, which moves it up for another pass.
+func (d Dir) removeAll(name string, depth int, hoist func(Dir, string) error) error {
+	err := unix.Unlinkat(int(d), name, 0)
+	if errors.Is(err, unix.EISDIR) && depth == maxDepth {
+		err = hoist(d, name)
+	} else if errors.Is(err, unix.EISDIR) {
+		if err = d.Each(name, depth, func(sub Dir, e Entry) error { return sub.removeAll(e.Name, depth+1, hoist) }); err == nil {
+			err = unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
+		}
+	}
+	if Absent(err) {
+		return nil
+	}
+	return err
+}
+
+// SpareName returns a name that a sandbox cannot have taken in advance.
+func SpareName(prefix string) string { return prefix + strconv.FormatUint(rand.Uint64(), 36) }
 
 // Rename moves name to newName in to, where there must be no such file.
 func (d Dir) Rename(name string, to Dir, newName string) error {
@@ -113,6 +139,10 @@ func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int
 		}
 		defer into.Close()
 		return d.Each(name, depth, func(sub Dir, e Entry) error { return sub.copyAll(e.Name, into, e.Name, depth+1, budget) })
+	case !info.IsRegular():
+		return unix.Mknodat(int(to), newName, info.Type()|info.Perm()&0o777, 0)
+	case info.Perm()&0o400 == 0:
+		d.makeReadable(name)
 	}
 	if *budget -= info.Size; *budget < 0 {
 		return fmt.Errorf("more than %d bytes to copy", maxCopy)
@@ -128,4 +158,13 @@ func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int
 	}
 	_, err = io.Copy(copied, io.LimitReader(source, info.Size))
 	return errors.Join(err, copied.Close())
+}
+
+func (d Dir) makeReadable(name string) {
+	if fd, err := d.Open(name, unix.O_PATH, 0); err == nil {
+		if info, _ := Dir(fd).Stat(""); info.IsRegular() {
+			_ = chmod(fd, info.Perm()|0o400) // the open that follows reports a failure
+		}
+		Dir(fd).Close()
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/fsat"
 )
 
@@ -22,7 +24,7 @@ var errConfigSyntax = errors.New("git would not accept this config file")
 func parseConfig(data []byte) ([]setting, error) {
 	text := string(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")))
 	text = strings.ReplaceAll(text, "\r\n", "\n") + "\n"
-	var settings []setting
+	settings := make([]setting, 0, 16)
 	var current setting
 	for ok := true; ; {
 		if text = strings.TrimLeft(text, " \t\r\n"); text == "" {
@@ -124,14 +126,24 @@ func formatConfig(settings []setting) []byte {
 			}
 			out = append(out, "]\n"...)
 		}
-		out = append(out, "\t"+s.key+` = "`+value.Replace(s.value)+"\"\n"...)
+		text := value.Replace(s.value)
+		if strings.ContainsAny(text, " \t\r#;") {
+			text = `"` + text + `"`
+		}
+		out = append(out, "\t"+s.key+" = "+text+"\n"...)
 	}
 	return out
 }
 
 // readConfig returns what git would make of a file; nothing, if git could not use it either.
 func readConfig(dir fsat.Dir, path string) []setting {
-	data, _ := dir.ReadFile(path, maxConfig)
+	data, err := dir.ReadFile(path, maxConfig)
+	if dir == fsat.Host && errors.Is(err, unix.ELOOP) {
+		data, _ = dir.ReadFile(canonical(path), maxConfig)
+	}
+	if len(data) == 0 {
+		return nil
+	}
 	settings, _ := parseConfig(data)
 	return settings
 }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -47,11 +48,10 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 		if target = canonical(relativeTo(path, target)); slices.Contains(modules, target) {
 			// The pointer may pass through links that a later run could bend.
 			relative, _ := filepath.Rel(path, target)
-			if err := replace(dir, ".git", []byte("gitdir: "+relative+"\n")); err != nil {
-				return err
+			if replace(dir, ".git", []byte("gitdir: "+relative+"\n")) == nil {
+				gitdir, parent, name = target, fsat.Host, target
+				info, _ = parent.Stat(name)
 			}
-			gitdir, parent, name = target, fsat.Host, target
-			info, _ = parent.Stat(name)
 		}
 	}
 	if !info.IsDir() || nesting > maxNesting {
@@ -59,7 +59,7 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	}
 	var found []string
 	if err := d.gitdir(parent, name, gitdir, 0, &found); err != nil {
-		return errors.Join(err, d.take(dir, ".git", path+"/.git", "cordon cannot check it"))
+		return d.take(dir, ".git", path+"/.git", "cordon cannot check it: "+err.Error())
 	}
 	opened, release, err := parent.Seize(name)
 	if err != nil {
@@ -68,27 +68,28 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	defer release()
 	index, err := opened.ReadFile("index", maxIndex)
 	var links []string
-	if fsat.Absent(err) {
+	if _, statErr := opened.Stat("index"); fsat.Absent(statErr) {
 		return nil
 	} else if err == nil {
 		links, err = d.untracked.vetIndex(opened, index, hashSize(readConfig(opened, "config")), path)
 	}
-	if err != nil {
+	if err == nil {
+		err = d.submodules(dir, path, links, found, nesting)
+	}
+	if err != nil { // with no index, git enters no submodule
 		return d.take(opened, "index", gitdir+"/index", err.Error())
 	}
-	return d.submodules(dir, path, links, found, nesting)
+	return nil
 }
 
 func (d disarmer) submodules(dir fsat.Dir, path string, links, modules []string, nesting int) (err error) {
 	for _, link := range links {
-		if !filepath.IsLocal(link) || filepath.Clean(link) == "." {
-			continue
-		}
 		sub, release, openErr := dir.SeizePath(link)
 		if fsat.Absent(openErr) || errors.Is(openErr, unix.ELOOP) {
 			continue
 		} else if openErr != nil {
-			return openErr
+			err = errors.Join(err, openErr)
+			continue
 		}
 		err = errors.Join(err, d.worktree(sub, filepath.Join(path, link), modules, nesting+1))
 		release()
@@ -104,14 +105,14 @@ func (d disarmer) gitdir(parent fsat.Dir, name, path string, depth int, found *[
 		switch lower := strings.ToLower(e.Name); {
 		case e.Type == unix.S_IFLNK:
 			return d.take(dir, e.Name, child, whyLink)
-		case lower == "config":
+		case lower == "config", lower == "config.worktree":
 			return d.config(dir, e.Name, child)
 		case lower == "commondir":
 			if data, _ := dir.ReadFile(e.Name, 16); string(data) == "../..\n" && filepath.Base(filepath.Dir(path)) == "worktrees" && depth > 0 {
 				return replace(dir, e.Name, data)
 			}
 			return d.take(dir, e.Name, child, whyProgram)
-		case lower == "config.worktree", lower == "hooks" && !isDir:
+		case lower == "hooks" && !isDir:
 			return d.take(dir, e.Name, child, whyProgram)
 		case lower == "hooks":
 			return dir.Each(e.Name, depth+1, func(hooks fsat.Dir, hook fsat.Entry) error {
@@ -125,7 +126,7 @@ func (d disarmer) gitdir(parent fsat.Dir, name, path string, depth int, found *[
 		case isDir:
 			return d.data(dir, e.Name, child, depth+1)
 		}
-		return nil
+		return d.part(dir, e.Name, child)
 	})
 }
 
@@ -148,20 +149,28 @@ func (d disarmer) container(parent fsat.Dir, name, path string, depth int, found
 
 // data takes the links, and any rebase that would run a command, from a folder of git's data.
 func (d disarmer) data(parent fsat.Dir, name, path string, depth int) error {
-	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
-		child := path + "/" + e.Name
+	operation := slices.Contains(operationDirs, strings.ToLower(name))
+	err := parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
 		switch {
 		case e.Type == unix.S_IFLNK:
-			return d.take(dir, e.Name, child, whyLink)
+			return d.take(dir, e.Name, path+"/"+e.Name, whyLink)
 		case e.Type == unix.S_IFDIR:
-			return d.data(dir, e.Name, child, depth+1)
-		case slices.Contains(operationDirs, name):
+			return d.data(dir, e.Name, path+"/"+e.Name, depth+1)
+		case operation:
 			if data, err := dir.ReadFile(e.Name, maxIndex); err != nil || runsProgram(e.Name, data) {
-				return d.take(dir, e.Name, child, whyProgram)
+				return d.take(dir, e.Name, path+"/"+e.Name, whyProgram)
 			}
+			return d.part(dir, e.Name, path+"/"+e.Name)
 		}
 		return nil
 	})
+	switch {
+	case errors.Is(err, fsat.ErrTooDeep):
+		return d.take(parent, name, path, err.Error())
+	case fsat.Absent(err): // git removes the folders that it has emptied
+		return nil
+	}
+	return err
 }
 
 func (d disarmer) config(dir fsat.Dir, name, path string) error {
@@ -174,27 +183,26 @@ func (d disarmer) config(dir fsat.Dir, name, path string) error {
 		if err := d.take(dir, name, path, "some of its settings could make git run a program; the others were kept"); err != nil {
 			return err
 		}
+	} else if len(kept) == len(settings) && bytes.Equal(data, formatConfig(kept)) {
+		return d.part(dir, name, path)
 	}
-	// Written anew in any case: a hard link would leave it writable under another name.
+	// Written anew, so that git cannot read it otherwise than cordon did.
 	return replace(dir, name, formatConfig(kept))
 }
 
 func replace(dir fsat.Dir, name string, data []byte) error {
-	return install(dir, name, data, 0o644, 0, true)
+	return rewrite(dir, name, data, 0)
 }
 
-// runsProgram reports whether a file of an unfinished rebase or cherry-pick
-// would make "--continue" run something.
-func runsProgram(name string, data []byte) bool {
-	for line := range strings.Lines(string(data)) {
-		words := strings.Fields(line)
-		switch name = strings.ToLower(name); {
-		case len(words) == 0:
-		case (name == "git-rebase-todo" || name == "todo") && (words[0] == "exec" || words[0] == "x"):
-			return true
-		case (name == "strategy" || name == "opts") && strings.Contains(line, "/"): // git-merge-NAME is run
-			return true
-		}
+// part gives a file an inode of its own. A hard link in the working tree would
+// let a later run write it, though the git directory is read-only by then.
+func (d disarmer) part(dir fsat.Dir, name, path string) error {
+	info, _ := dir.Stat(name)
+	if info.Links <= 1 || !info.IsRegular() {
+		return nil
 	}
-	return false
+	if data, err := dir.ReadFile(name, maxIndex); err == nil && rewrite(dir, name, data, info.Modified) == nil {
+		return nil
+	}
+	return d.take(dir, name, path, "it has another name, through which it could be changed")
 }

@@ -2,9 +2,11 @@ package git
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,45 +14,32 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// Resume prepares a Mirror whose run was killed. What the two sides last
-// agreed on is lost, so only files that are newer in the stand-in are carried.
-func (m *Mirror) Resume() {
-	real := m.versions(m.Real)
-	for name, v := range real {
-		m.agreed[name] = pair{real: v}
-	}
-	for name, v := range m.versions(m.StandIn) {
-		lasting := name == "packed-refs" || name == "shallow" || name == "index" || strings.HasPrefix(name, "sharedindex.")
-		if old, ok := real[name]; ok && v.modified <= old.modified || !ok && !lasting {
-			m.agreed[name] = pair{old, v}
-		}
-	}
-}
-
 // Finish is the last Sync, once the sandbox has ended. What may not reach the
 // real directory goes to take.
 func (m *Mirror) Finish(take Confiscate) (err error) {
 	_ = unix.Fchmod(int(m.StandIn), 0o700) // it is ours
 	d := disarmer{take, m.untracked}
-	held := m.Sync()
+	m.ended = true
+	held := m.drain()
 	if links, ok := errors.AsType[newSubmodules](held["index"]); ok {
-		worktree, openErr := fsat.Host.Sub(m.Worktree)
-		if err = openErr; err == nil {
-			err = d.submodules(worktree, m.Worktree, links, nil, 0)
+		// If that fails the index stays held, and goes to take.
+		if worktree, err := fsat.Host.Sub(m.Worktree); err == nil {
+			if d.submodules(worktree, m.Worktree, links, nil, 0) == nil {
+				m.disarmed = links
+			}
 			worktree.Close()
 		}
-		if err == nil {
-			m.disarmed = links
-		}
-		held = m.Sync()
+		held = m.drain()
 	}
-	for tries := 0; tries < 200 && m.waitsForHost(held); tries++ {
-		time.Sleep(10 * time.Millisecond)
-		held = m.Sync()
+	if errors.Is(held[packedRefs], errBusy) {
+		// It may hold the only copy of some refs, so it waits for the next launch.
+		err = fmt.Errorf("write %s/%s: %w", m.Dir, packedRefs, errBusy)
+		delete(held, packedRefs)
 	}
-	for name, why := range held {
+	for _, name := range slices.Sorted(maps.Keys(held)) {
+		why := held[name]
 		if dir, openErr := m.StandIn.Sub(path.Dir(name)); openErr == nil {
-			if now := versionOf(m.StandIn, name); now != (version{}) && now != m.agreed[name].standIn {
+			if now, readErr := versionOf(m.StandIn, name); readErr != nil || now != "" && now != m.agreed[name].standIn {
 				err = errors.Join(err, take(dir, path.Base(name), m.Dir+"/"+name, why.Error()))
 			}
 			dir.Close()
@@ -59,64 +48,99 @@ func (m *Mirror) Finish(take Confiscate) (err error) {
 	return errors.Join(err, m.leftovers(d), m.repairData(d))
 }
 
-func (m *Mirror) waitsForHost(held map[string]error) bool {
-	for name, err := range held {
-		if _, statErr := m.Real.Stat(name + ".lock"); errors.Is(err, errBusy) && statErr == nil {
-			return true
+// drain is Sync with two seconds' patience for a git on the host, or another run.
+func (m *Mirror) drain() map[string]error {
+	for tries := 0; ; tries++ {
+		held, busy := m.Sync(), false
+		for _, err := range held {
+			busy = busy || errors.Is(err, errBusy)
 		}
+		if !busy || tries == 200 {
+			return held
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	return false
 }
 
 // leftovers deals with what else the command put in the stand-in.
 func (m *Mirror) leftovers(d disarmer) error {
 	return m.StandIn.Each(".", 0, func(dir fsat.Dir, e fsat.Entry) error {
-		info, _ := dir.Stat(e.Name)
-		real, _ := m.Real.Stat(e.Name)
-		// Mount points are empty.
-		inner, _ := dir.ListPath(e.Name, fsat.NoLimit)
-		if m.Carries(e.Name) || Omits(e.Name) || info.IsDir() && len(inner) == 0 || info.IsRegular() && info.Size == 0 || info.IsLink() && real.IsLink() {
+		if m.Carries(e.Name) || Omits(e.Name) || m.cordons(e) {
 			return nil
 		}
-		if info.IsDir() && !real.Exists() && slices.Contains(DataDirs, e.Name) {
-			if err := d.data(dir, e.Name, m.Dir+"/"+e.Name, 0); err != nil {
-				return err
-			}
-			return adopt(dir, e.Name, m.Real)
+		path := m.Dir + "/" + e.Name
+		if e.Type != unix.S_IFDIR || !slices.Contains(DataDirs, e.Name) {
+			return d.take(dir, e.Name, path, "--git commit keeps only objects, refs and the index")
 		}
-		return d.take(dir, e.Name, m.Dir+"/"+e.Name, "--git commit keeps only objects, refs and the index")
+		err := d.data(dir, e.Name, path, 0)
+		if err == nil {
+			err = adopt(dir, e, m.Real, e.Name == "logs", 0)
+		}
+		if err != nil {
+			return d.take(dir, e.Name, path, err.Error())
+		}
+		return nil
 	})
 }
 
-// adopt moves a new data folder into the real directory, as that directory's owner's.
-func adopt(from fsat.Dir, name string, real fsat.Dir) error {
-	var chown func(dir fsat.Dir, e fsat.Entry) error
-	owner, _ := real.Stat("")
-	chown = func(dir fsat.Dir, e fsat.Entry) error {
-		if e.Type == unix.S_IFDIR {
-			if err := dir.Each(e.Name, 0, chown); err != nil {
-				return err
-			}
-		}
-		return unix.Fchownat(int(dir), e.Name, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+// cordons reports whether an entry of the stand-in looks like a mount point or a link that cordon made.
+func (m *Mirror) cordons(e fsat.Entry) bool {
+	switch e.Type {
+	case unix.S_IFDIR:
+		inner, err := m.StandIn.ListPath(e.Name, 0)
+		return err == nil && len(inner) == 0
+	case unix.S_IFLNK:
+		real, _ := m.Real.Stat(e.Name)
+		return real.IsLink()
 	}
-	if err := from.Move(name, real, name); err != nil || unix.Geteuid() != 0 {
+	info, _ := m.StandIn.Stat(e.Name)
+	return info.Size == 0
+}
+
+// adopt merges a data folder that was new to the run into the real directory,
+// where the host or another run may have made one too. The files of a log are
+// joined; the others are named after their contents.
+func adopt(from fsat.Dir, e fsat.Entry, to fsat.Dir, log bool, depth int) error {
+	if e.Type == unix.S_IFDIR {
+		into, err := makeShared(to, e.Name)
+		if err != nil {
+			return err
+		}
+		defer into.Close()
+		return from.Each(e.Name, depth, func(sub fsat.Dir, e fsat.Entry) error { return adopt(sub, e, into, log, depth+1) })
+	}
+	if !log {
+		if err := from.Move(e.Name, to, e.Name); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		return giveToOwner(to, e.Name)
+	}
+	data, err := from.ReadFile(e.Name, maxIndex)
+	if err != nil {
 		return err
 	}
-	return chown(real, fsat.Entry{Name: name, Type: unix.S_IFDIR})
+	fd, err := to.Open(e.Name, unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND|unix.O_NONBLOCK, 0o666)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), e.Name)
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close(), giveToOwner(to, e.Name), from.RemoveAll(e.Name))
 }
 
 // repairData undoes the two tricks that the writable folders allow.
-func (m *Mirror) repairData(d disarmer) error {
+func (m *Mirror) repairData(d disarmer) (err error) {
 	// Git passes by a repository whose objects or refs it cannot enter.
 	for _, name := range []string{"objects", "refs"} {
 		if dir, _, err := m.Real.Seize(name); err == nil {
 			dir.Close() // not released: the rights that Seize gave back stay
 		}
 	}
-	// Git appends to a reflog in place, so a link there writes to any file of the user's.
-	if logs, _ := m.Real.Stat("logs"); logs.IsDir() {
-		return d.data(m.Real, "logs", m.Dir+"/logs", 0)
+	// Git writes these in place, so a link there writes to any file of the user's.
+	for _, name := range []string{"logs", "rr-cache"} {
+		if info, _ := m.Real.Stat(name); info.IsDir() {
+			err = errors.Join(err, d.data(m.Real, name, m.Dir+"/"+name, 0))
+		}
 	}
-	return nil
+	return err
 }

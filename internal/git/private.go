@@ -1,14 +1,8 @@
 package git
 
 import (
-	"errors"
-	"os"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/fsat"
 )
 
 // Private is a git directory that a sandbox sees through a stand-in. Git
@@ -38,7 +32,7 @@ func (r *Repo) Privates() []Private {
 var DataDirs = []string{"objects", "refs", "logs", "reftable", "lfs", "rr-cache"}
 
 // SealedDirs must be there, and read-only, even if the real directory lacks them.
-var SealedDirs = []string{"hooks", "modules", "worktrees"}
+var SealedDirs = []string{"hooks", "info", "modules", "worktrees"}
 
 // operationDirs hold an unfinished rebase, am or cherry-pick.
 var operationDirs = []string{"rebase-merge", "rebase-apply", "sequencer"}
@@ -46,7 +40,7 @@ var operationDirs = []string{"rebase-merge", "rebase-apply", "sequencer"}
 // Carries reports whether the Mirror carries the entry name. The patterns are
 // narrow because "CONFIG" is the config on a file system that ignores case.
 func (p *Private) Carries(name string) bool {
-	if name == "packed-refs" || name == "shallow" {
+	if name == packedRefs || name == "shallow" {
 		return true
 	}
 	if p.Worktree == "" || strings.HasSuffix(name, ".lock") {
@@ -61,40 +55,4 @@ func (p *Private) Carries(name string) bool {
 // stand-in altogether: the passing files of a git that runs on the host.
 func Omits(name string) bool {
 	return strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, ".new") || name == "gc.pid" || name == "gc.log"
-}
-
-// errBusy means that a git process holds the file's lock.
-var errBusy = errors.New("git holds its lock")
-
-// install replaces name as git does, through name.lock. A zero modified is
-// now; force takes the lock even from a git that is gone.
-func install(dir fsat.Dir, name string, data []byte, mode uint32, modified int64, force bool) error {
-	lock := name + ".lock"
-	if force {
-		if err := dir.RemoveAll(lock); err != nil {
-			return err
-		}
-	}
-	file, err := dir.Create(lock, mode)
-	if errors.Is(err, unix.EEXIST) {
-		return errBusy
-	} else if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if owner, _ := dir.Stat(""); err == nil && owner.UID != os.Geteuid() && os.Geteuid() == 0 {
-		err = file.Chown(owner.UID, owner.GID)
-	}
-	if err = errors.Join(err, file.Close()); err == nil && modified != 0 {
-		// Git compares the index's time with its files' to catch racing edits.
-		stamp := unix.NsecToTimespec(modified)
-		err = unix.UtimesNanoAt(int(dir), lock, []unix.Timespec{stamp, stamp}, unix.AT_SYMLINK_NOFOLLOW)
-	}
-	if err == nil {
-		err = unix.Renameat(int(dir), lock, int(dir), name)
-	}
-	if err != nil {
-		return errors.Join(err, dir.RemoveAll(lock))
-	}
-	return nil
 }

@@ -48,7 +48,7 @@ func Open(worktree string) *Repo {
 		r.named = append(r.named, relativeTo(r.Dir, common))
 		r.Common = canonical(relativeTo(r.Dir, common))
 	}
-	r.config = readConfig(fsat.Host, canonical(r.Common+"/config"))
+	r.config = readConfig(fsat.Host, r.Common+"/config")
 	switch {
 	case r.Dir != r.Common:
 		r.Confirmed = filepath.Dir(r.Dir) == r.Common+"/worktrees" &&
@@ -99,7 +99,7 @@ func (r *Repo) Controls(home string, userConfig ...string) []string {
 	config := slices.Clone(r.config)
 	// Settings read from an included file join the queue.
 	include := func(file string) {
-		for _, s := range readConfig(fsat.Host, canonical(file)) {
+		for _, s := range readConfig(fsat.Host, file) {
 			if s.key == "path" {
 				s.value = expand(s.value, home, filepath.Dir(file))
 			}
@@ -109,7 +109,7 @@ func (r *Repo) Controls(home string, userConfig ...string) []string {
 	for _, file := range append(userConfig, r.Dir+"/config.worktree") {
 		include(file)
 	}
-	for i := 0; i < len(config); i++ {
+	for i := 0; i < len(config); i++ { //nolint:intrange // the queue grows
 		switch s := config[i]; {
 		case s.value == "":
 		case s.section == "core" && s.key == "hookspath":
@@ -135,23 +135,21 @@ func (r *Repo) Controls(home string, userConfig ...string) []string {
 // kept in memory, if that is open, so that start-up does not grow with the tree.
 func (r *Repo) Submodules(memory *state.Dir) []string {
 	const smallIndex = 64 << 10
-	dir, err := fsat.Host.Sub(r.Dir)
+	info, err := fsat.Host.Stat(r.Dir + "/index")
 	if err != nil {
 		return nil
 	}
-	defer dir.Close()
-	info, _ := dir.Stat("index")
 	var paths []string
 	// An index that cannot be read is of no use to git either.
 	if info.Size <= smallIndex || memory == nil {
-		paths, _ = gitlinks(dir, hashSize(r.config))
+		paths, _ = gitlinks(fsat.Host, r.Dir+"/", hashSize(r.config))
 	} else {
-		key, stamp := state.Key(r.Dir), fmt.Sprint("1 ", info.Identity, info.Size, info.Modified, info.Changed)
+		key, stamp := state.Key(r.Dir), fmt.Sprint("2 ", info.Identity, info.Size, info.Modified, info.Changed)
 		kept, _ := memory.ReadFile("submodules/"+key, maxConfig)
 		if paths = strings.Split(string(kept), "\x00"); paths[0] == stamp && paths[len(paths)-1] == "" {
 			paths = paths[1 : len(paths)-1]
 		} else {
-			paths, _ = gitlinks(dir, hashSize(r.config))
+			paths, _ = gitlinks(fsat.Host, r.Dir+"/", hashSize(r.config))
 			memory.Remember("submodules", key, []byte(strings.Join(append([]string{stamp}, paths...), "\x00")+"\x00"))
 		}
 	}
@@ -164,17 +162,12 @@ func (r *Repo) Submodules(memory *state.Dir) []string {
 
 // Untracked returns those of paths, all in the working tree, that the index does not hold.
 func (r *Repo) Untracked(paths []string) []string {
-	dir, err := fsat.Host.Sub(r.Dir)
-	if err != nil {
-		return paths
-	}
-	defer dir.Close()
 	tracked := map[string]bool{}
 	for _, path := range paths {
 		tracked[r.relative(path)] = false
 	}
-	data, _ := dir.ReadFile("index", maxIndex)
-	if visitIndex(dir, data, hashSize(r.config), func(path []byte, _ bool) {
+	data, _ := fsat.Host.ReadFile(r.Dir+"/index", maxIndex)
+	if visitIndex(fsat.Host, r.Dir+"/", data, hashSize(r.config), func(path []byte, _ bool) {
 		if _, asked := tracked[string(path)]; asked {
 			tracked[string(path)] = true
 		}

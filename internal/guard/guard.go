@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -35,14 +34,15 @@ func StandInName(i int) string { return "git" + strconv.Itoa(i) }
 
 // Guard has one run's Charge.
 type Guard struct {
-	id        string
-	runs      fsat.Dir
-	journal   *os.File
-	roots     []root
-	mirrors   []*git.Mirror
-	untracked git.Untracked
-	bin       quarantine
-	watcher   *watcher
+	id         string
+	runs       fsat.Dir
+	journal    *os.File
+	hasScratch bool
+	roots      []root
+	mirrors    []*git.Mirror
+	untracked  git.Untracked
+	bin        quarantine
+	watcher    *watcher
 }
 
 type root struct {
@@ -52,6 +52,9 @@ type root struct {
 
 // Begin records the charge and makes the run's scratch folders. End must follow.
 func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard, error) {
+	if len(charge.Roots)+len(charge.Git)+len(scratch) == 0 {
+		return &Guard{runs: -1}, nil
+	}
 	runs, err := store.Make(runsDir)
 	if err != nil {
 		return nil, err
@@ -61,12 +64,10 @@ func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard,
 		err = g.makeScratch(charge, scratch)
 	}
 	if err == nil {
-		err = g.open(charge)
+		err = errors.Join(g.open(charge)...)
 	}
 	for _, mirror := range g.mirrors {
-		for name, why := range mirror.Sync() {
-			err = errors.Join(err, fmt.Errorf("copy %s/%s: %w", mirror.Dir, name, errors.Join(why, mounts.ErrChanged)))
-		}
+		err = errors.Join(err, mirror.Fill())
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.release(true))
@@ -79,8 +80,9 @@ func (g *Guard) record(charge Charge) (err error) {
 	// names that were absent go on record.
 	stored := journal{journalVersion, Charge{Git: charge.Git, Untracked: charge.Untracked}}
 	for _, r := range charge.Roots {
-		r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Duty < Protected })
-		stored.Roots = append(stored.Roots, r)
+		if r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Duty < Protected }); len(r.Entries) > 0 {
+			stored.Roots = append(stored.Roots, r)
+		}
 	}
 	data, err := wire.Encode(&stored)
 	if err != nil {
@@ -101,43 +103,38 @@ func (g *Guard) makeScratch(charge Charge, names []string) error {
 	for i := range charge.Git {
 		names = append(slices.Clip(names), StandInName(i))
 	}
-	for _, name := range names {
-		if err := errors.Join(g.runs.Mkdir(g.id+scratchSuffix), g.runs.Mkdir(g.id+scratchSuffix+"/"+name)); err != nil {
-			return err
-		}
+	if g.hasScratch = len(names) > 0; !g.hasScratch {
+		return nil
 	}
-	return nil
+	err := g.runs.Mkdir(g.id + scratchSuffix)
+	for _, name := range names {
+		err = errors.Join(err, g.runs.Mkdir(g.id+scratchSuffix+"/"+name))
+	}
+	return err
 }
 
 // open opens as much of the charge as it can.
-func (g *Guard) open(charge Charge) (failed error) {
+func (g *Guard) open(charge Charge) (failures []error) {
 	g.untracked = charge.Untracked
 	for _, r := range charge.Roots {
 		fd, err := fsat.Host.Open(r.Path, unix.O_PATH|unix.O_DIRECTORY, 0)
 		if err != nil {
-			failed = errors.Join(failed, err)
+			failures = append(failures, err)
 		} else if info, _ := fsat.Dir(fd).Stat(""); info.Inode != r.Inode {
 			fsat.Dir(fd).Close()
-			failed = errors.Join(failed, changed(r.Path))
+			failures = append(failures, changed(r.Path))
 		} else {
 			g.roots = append(g.roots, root{r, fsat.Dir(fd)})
 		}
 	}
 	for i, private := range charge.Git {
-		real, err := fsat.Host.Sub(private.Dir)
-		if err != nil {
-			failed = errors.Join(failed, err)
-			continue
+		if mirror, err := git.OpenMirror(private, g.runs, g.id+scratchSuffix, StandInName(i), charge.Untracked); err != nil {
+			failures = append(failures, err)
+		} else {
+			g.mirrors = append(g.mirrors, mirror)
 		}
-		standIn, _, err := g.runs.Seize(g.id + scratchSuffix + "/" + StandInName(i))
-		if err != nil {
-			real.Close()
-			failed = errors.Join(failed, err)
-			continue
-		}
-		g.mirrors = append(g.mirrors, git.NewMirror(private, real, standIn, charge.Untracked))
 	}
-	return failed
+	return failures
 }
 
 func changed(path string) error { return fmt.Errorf("%s: %w", path, mounts.ErrChanged) }
@@ -145,7 +142,11 @@ func changed(path string) error { return fmt.Errorf("%s: %w", path, mounts.ErrCh
 // End does the last clean-up. Every process of the sandbox must have ended.
 // It returns what the user must hear of, each with its fix. After an error the
 // journal stays, and the next launch tries again.
-func (g *Guard) End() (notes []error, err error) {
+func (g *Guard) End() (notes []error, err error) { return g.end(nil) }
+
+// end is End for a guard that may have failed already.
+func (g *Guard) end(err error) ([]error, error) {
+	var notes []error
 	if g.watcher != nil {
 		notes = g.watcher.stop()
 	}
@@ -154,7 +155,9 @@ func (g *Guard) End() (notes []error, err error) {
 	}
 	for _, r := range g.roots {
 		for _, entry := range r.Entries {
-			err = errors.Join(err, g.settle(r, entry))
+			if settleErr := g.settle(r, entry); settleErr != nil {
+				err = errors.Join(err, settleErr)
+			}
 		}
 	}
 	notes = append(notes, g.bin.close()...)
@@ -169,54 +172,16 @@ func (g *Guard) release(forget bool) (err error) {
 		mirror.Close()
 	}
 	if g.journal != nil {
+		// The journal goes first: half a stand-in would read as deleted files.
 		if forget {
-			err = errors.Join(g.runs.RemoveAll(g.id+scratchSuffix), g.runs.RemoveAll(g.id))
+			if err = g.runs.RemoveAll(g.id); err == nil && g.hasScratch {
+				err = g.runs.RemoveAll(g.id + scratchSuffix)
+			}
 		}
 		err = errors.Join(err, g.journal.Close())
 	}
-	g.runs.Close()
+	if g.runs >= 0 {
+		g.runs.Close()
+	}
 	return err
-}
-
-// Recover does End for the runs that were killed before they could.
-func Recover(store state.Dir) (notes []error) {
-	entries, _ := store.ListPath(runsDir, fsat.NoLimit) // absent before the first run
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name, scratchSuffix) {
-			continue
-		}
-		g, charge := adopt(store, entry.Name)
-		if g == nil {
-			continue
-		}
-		_ = g.open(charge) // a workspace that is gone needs no clean-up
-		for _, mirror := range g.mirrors {
-			mirror.Resume()
-		}
-		ended, err := g.End()
-		if notes = append(notes, ended...); err != nil {
-			notes = append(notes, fmt.Errorf("cannot clean up after a killed run: %w", err))
-		}
-	}
-	return notes
-}
-
-// adopt returns the guard of a run that is dead, or nil.
-func adopt(store state.Dir, id string) (*Guard, Charge) {
-	file, _, err := store.OpenRegular(runsDir + "/" + id)
-	if err != nil {
-		return nil, Charge{}
-	}
-	var stored journal
-	if state.Lock(fsat.Dir(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
-		// Read by name: if that is gone, the run ended well just now.
-		data, _ := store.ReadFile(runsDir+"/"+id, maxJournal)
-		if wire.Decode(data, &stored) == nil && stored.version == journalVersion {
-			if runs, err := store.Sub(runsDir); err == nil {
-				return &Guard{id: id, runs: runs, journal: file, bin: quarantine{store: store, id: id, late: true}}, stored.Charge
-			}
-		}
-	}
-	_ = file.Close()
-	return nil, Charge{}
 }

@@ -15,6 +15,10 @@ import (
 
 // unchanged is the quick look, which may say no for a folder that it cannot enter.
 func (r root) unchanged(e Entry) bool {
+	if !strings.Contains(e.Path, "/") { // no link can be in the way
+		info, err := r.dir.Stat(e.Path)
+		return info.Identity == e.Was && (err == nil || fsat.Absent(err))
+	}
 	fd, err := r.dir.Open(e.Path, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return fsat.Absent(err) && e.Was == fsat.Identity{}

@@ -19,6 +19,8 @@ const (
 	maxLive = 100
 	// maxNotes is how many are named one by one.
 	maxNotes = 20
+	// asidePrefix starts the name of a file that was renamed where it lay.
+	asidePrefix = ".cordon-quarantine-"
 )
 
 // quarantine moves files to a folder of the state directory. That folder is
@@ -83,7 +85,7 @@ func (q *quarantine) takeLive(s sighting, duty Duty) error {
 		// Under another name it would still be readable.
 		return fault.New("ended the run: the hidden path "+s.path+" appeared", allow(s.path, duty))
 	}
-	aside := ".cordon-quarantine-" + q.id + "-" + strconv.Itoa(len(q.parked))
+	aside := fsat.SpareName(asidePrefix)
 	if err := s.dir.Rename(s.name, s.dir, aside); err != nil {
 		return err
 	}
@@ -104,16 +106,16 @@ func (q *quarantine) confiscateFromGit(dir fsat.Dir, name, path, why string) err
 
 func (q *quarantine) move(dir fsat.Dir, name, path, why, flag string) error {
 	slot, err := q.slot(path)
-	if err != nil {
-		return err
+	if err == nil {
+		err = dir.Move(name, q.dir, slot)
 	}
 	now := q.store.Path + "/" + q.name + "/" + slot
-	if err := dir.Move(name, q.dir, slot); fsat.Absent(err) {
-		return nil
-	} else if err != nil {
-		// It cannot be copied (a FIFO, no space), but no tool looks for it under this name.
-		aside := ".cordon-quarantined-" + q.id + "-" + strconv.Itoa(q.count)
-		if renameErr := dir.Rename(name, dir, aside); renameErr != nil {
+	if err != nil {
+		// It cannot be copied (too large, no space), but no tool looks for it under this name.
+		aside := fsat.SpareName(asidePrefix)
+		if renameErr := dir.Rename(name, dir, aside); fsat.Absent(renameErr) {
+			return nil // another run's guard was quicker
+		} else if renameErr != nil {
 			return fmt.Errorf("quarantine %s: %w", path, errors.Join(err, renameErr))
 		}
 		now = filepath.Join(filepath.Dir(path), aside)
@@ -132,7 +134,7 @@ func (q *quarantine) note(path, now, why, flag string) {
 	}
 	q.notes = append(q.notes, fault.New(
 		fmt.Sprintf("moved %s to quarantine: %s", path, why),
-		fmt.Sprintf("if you want it, review it and run: mv %s %s; a run may create it with %s", fault.ShellWord(now), fault.ShellWord(path), flag)))
+		fmt.Sprintf("if you want it, review it and run: mv -T %s %s; a run may create it with %s", fault.ShellWord(now), fault.ShellWord(path), flag)))
 }
 
 // Quarantined returns the paths whose files were moved to quarantine. It is for after End.

@@ -147,10 +147,10 @@ func (w *watcher) watchRoots() {
 }
 
 func (w *watcher) watchDir(r root, key watchKey) {
-	old, known := w.watched[key]
-	if info, _ := r.dir.Stat(key.path); known && info.Identity == old.was {
-		return
-	} else if known {
+	if old, known := w.watched[key]; known {
+		if info, _ := r.dir.Stat(key.path); info.Identity == old.was {
+			return
+		}
 		old.dir.Close()
 		delete(w.watched, key)
 	}
@@ -186,7 +186,7 @@ func (w *watcher) watchGit() {
 
 func (w *watcher) readConfigTries() {
 	var events [4096]byte
-	for range 64 {
+	for tries := 0; tries < 64 && w.configTries >= 0; tries++ {
 		n, err := unix.Read(w.configTries, events[:])
 		if err != nil {
 			return
@@ -208,7 +208,7 @@ func (w *watcher) stop() (notes []error) {
 	if w.triedConfig {
 		notes = append(notes, fault.New(
 			"git could not change the repository's config, which --git commit protects; branch tracking is kept there too",
-			"make that change outside (git branch -u UPSTREAM, git config …), use git's --no-track, or run with --git write"))
+			"if git switch stopped half way, git switch BRANCH finishes it; use git's --no-track, make the change outside (git branch -u, git config), or run with --git write"))
 	}
 	return notes
 }

@@ -41,7 +41,7 @@ func (p *planner) checkouts() []checkout {
 			add(root, git.Open)
 		}
 	}
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // the queue grows
 		if repo := found[i].repo; repo != nil {
 			for _, path := range repo.Submodules(p.State) {
 				// The rest of an enclosing repository is none of this run's business.
@@ -124,7 +124,10 @@ func (p *planner) protectRepository(c checkout) error {
 	if err := p.protect(dotGit, join(c.path, ".git")); err != nil || c.repo == nil {
 		return err
 	}
-	userConfig := []string{p.Home + "/.gitconfig", state.XDG("XDG_CONFIG_HOME", p.Home, ".config") + "/git/config"}
+	userConfig := []string{"/etc/gitconfig", p.Home + "/.gitconfig", state.XDG("XDG_CONFIG_HOME", p.Home, ".config") + "/git/config"}
+	if file := getenv(p.Host.Env, "GIT_CONFIG_GLOBAL"); strings.HasPrefix(file, "/") {
+		userConfig = append(userConfig, file)
+	}
 	for _, path := range c.repo.Controls(p.Home, userConfig...) {
 		if err := p.protect(p.gitRule(kindProtect, ""), path); err != nil {
 			return err
@@ -140,7 +143,7 @@ func (p *planner) openRepository(repo *git.Repo, above bool) {
 	if above { // or a commit would delete the files that it cannot see
 		p.reveal(p.gitRule(kindReveal, ""), repo.Worktree)
 	}
-	if v, _ := p.tree.at(repo.Dir); v.access() != accessRead || p.profile.Git == profiles.GitReadOnly {
+	if v, _ := p.tree.at(repo.Dir); p.profile.Git == profiles.GitReadOnly || v.access() != accessRead || !p.files.at(repo.Dir).IsDir() {
 		return
 	}
 	if p.profile.Git == profiles.GitWrite {

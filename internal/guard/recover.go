@@ -1,0 +1,92 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/mounts"
+)
+
+// Recover does End for the runs that were killed before they could.
+func Recover(store state.Dir) (notes []error) {
+	runs, err := store.Sub(runsDir)
+	if err != nil {
+		return nil // absent before the first run
+	}
+	defer runs.Close()
+	entries, _ := runs.List(fsat.NoLimit) // what was missed waits for the next launch
+	for _, entry := range entries {
+		id, isScratch := strings.CutSuffix(entry.Name, scratchSuffix)
+		if isScratch {
+			// A journal is made before its scratch folder, and removed before it.
+			if _, err := runs.Stat(id); fsat.Absent(err) {
+				_ = runs.RemoveAll(entry.Name) // its run may be removing it too
+			}
+		} else if isDead(runs, id) {
+			// Other launches wait here, or they would plan around what is about to go.
+			_ = state.Lock(runs, unix.LOCK_EX) // without locks isDead says no
+			notes = append(notes, recoverRun(store, id)...)
+		}
+	}
+	return notes
+}
+
+// isDead asks with a shared lock, so that one who asks is not taken for the run itself.
+func isDead(runs fsat.Dir, id string) bool {
+	fd, err := runs.Open(id, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer fsat.Dir(fd).Close()
+	if state.Lock(fsat.Dir(fd), unix.LOCK_SH|unix.LOCK_NB) != nil {
+		return false
+	}
+	// A run that is starting has neither locked nor written its journal.
+	info, _ := fsat.Dir(fd).Stat("")
+	return info.Links > 0 && (info.Size > 0 || time.Since(time.Unix(0, info.Modified)) > time.Hour)
+}
+
+func recoverRun(store state.Dir, id string) []error {
+	data, err := store.ReadFile(runsDir+"/"+id, maxJournal)
+	if err != nil {
+		return nil // another launch was quicker
+	}
+	var stored journal
+	if len(data) > 0 && (wire.Decode(data, &stored) != nil || stored.version != journalVersion) {
+		return nil // another version of cordon may know it
+	}
+	g := &Guard{id: id, hasScratch: true, bin: quarantine{store: store, id: id, late: true}}
+	if g.runs, err = store.Sub(runsDir); err != nil {
+		return []error{err}
+	}
+	g.journal, _, err = g.runs.OpenRegular(id)
+	for _, failure := range g.open(stored.Charge) {
+		// A workspace that is gone needs no clean-up. One that is closed does.
+		if !fsat.Absent(failure) && !errors.Is(failure, unix.ELOOP) && !errors.Is(failure, mounts.ErrChanged) {
+			err = errors.Join(err, failure)
+		}
+	}
+	resumed := g.mirrors[:0]
+	for _, mirror := range g.mirrors {
+		if mirror.Resume() {
+			resumed = append(resumed, mirror)
+		} else {
+			mirror.Close()
+		}
+	}
+	g.mirrors = resumed
+	notes, err := g.end(err)
+	if err != nil {
+		notes = append(notes, fault.WithFix(fmt.Errorf("cannot clean up after a killed run: %w", err),
+			"mend that path, and the next run tries again; or give up with rm "+fault.ShellWord(store.Path+"/"+runsDir+"/"+id)))
+	}
+	return notes
+}
