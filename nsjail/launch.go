@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/caches"
+	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/plan"
@@ -30,6 +31,8 @@ type launch struct {
 	*Cmd
 	profile *profiles.Profile
 	host    plan.Host
+	// stage is nil unless the run is staged.
+	stage *changes.Store
 
 	plan  *plan.Plan
 	guard *guard.Guard
@@ -123,6 +126,12 @@ func (l *launch) prepare() (err error) {
 	}
 	if spec.Filter, spec.Command.Filter, err = filters(l.profile, *l.host.State); err != nil {
 		return err
+	}
+	if l.stage != nil {
+		if err := l.stage.Begin(l.plan.Staging); err != nil {
+			return err
+		}
+		l.beforeRename = l.loosen
 	}
 	if err := l.prepareWatch(&spec); err != nil {
 		return err

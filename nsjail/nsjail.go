@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
@@ -54,6 +55,8 @@ type Cmd struct {
 	// Observe says how much to watch. It changes nothing of what is allowed.
 	Observe Observation
 	Stage   Staging
+	// Turn makes one turn, for undo, of consecutive Undoable runs that share it.
+	Turn string
 }
 
 // Result is how a run ended.
@@ -112,19 +115,35 @@ func (c *Cmd) run() (Result, error) {
 	host.State, host.StatePath = &store, store.Path
 	// Before the profile is read: a killed run may have left one.
 	c.warn(guard.Recover(store)...)
+	c.warn(changes.Recover(store)...)
 	profile, err := profiles.Load(request)
 	if err != nil {
 		return Result{}, err
 	}
+	stage, err := c.openStage(profile, &host, request.Workspace)
+	if err != nil {
+		return Result{}, err
+	}
+	result, ran, err := c.launch(profile, host, stage)
+	if stage != nil {
+		var stageErr error
+		if result.Changes, stageErr = c.closeStage(stage, request.Workspace, ran); stageErr != nil {
+			result.ExitCode, err = ExitFailed, errors.Join(err, stageErr)
+		}
+	}
+	return result, err
+}
+
+// launch tries again where a path changed between the planning and the mounting.
+func (c *Cmd) launch(profile *profiles.Profile, host plan.Host, stage *changes.Store) (result Result, ran bool, err error) {
 	// Init gets its parent-death signal when the thread that forked it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
-		l := launch{Cmd: c, profile: profile, host: host}
-		result, err := l.run()
-		if l.started || attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
-			return result, err
+		l := launch{Cmd: c, profile: profile, host: host, stage: stage}
+		if result, err = l.run(); l.started || attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
+			return result, l.started, err
 		}
 	}
 }

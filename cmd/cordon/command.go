@@ -81,7 +81,7 @@ func flagError(err error, path string, flags *flag.FlagSet) error {
 		err = fmt.Errorf("unknown flag %s", dashed(name))
 		var names []string
 		flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
-		if nearest := fault.Nearest(name, names); nearest != "" {
+		if nearest := fault.Nearest(name, names); 3*fault.Distance(name, nearest) <= len(name)+len(nearest) {
 			return fault.WithFix(err, "did you mean "+dashed(nearest)+"? Put -- before the command")
 		}
 	}

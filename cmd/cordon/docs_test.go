@@ -40,7 +40,7 @@ func TestManualNamesEveryCommandAndFlag(t *testing.T) {
 		}
 	}
 	var inv invocation
-	visit("cordon", inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand())
+	visit("cordon", inv.commands()...)
 }
 
 func TestHardeningPageNamesRealTests(t *testing.T) {

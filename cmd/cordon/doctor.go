@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/cordon/cordon/nsjail"
@@ -24,9 +22,7 @@ func (inv *invocation) doctor([]string) error {
 		inv.exitCode = nsjail.ExitFailed
 	}
 	if inv.json {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(struct {
+		return printJSON(struct {
 			Version  int              `json:"version"`
 			OK       bool             `json:"ok"`
 			Findings []nsjail.Finding `json:"findings"`

@@ -36,8 +36,7 @@ var layerFlags = []struct {
 
 // laterFlags are named in the design and not built yet.
 var laterFlags = []string{
-	"secret", "memory", "cpus", "processes", "tmp-size", "stage", "undoable", "turn",
-	"session", "detach", "home", "image", "approval",
+	"secret", "memory", "cpus", "processes", "tmp-size", "session", "detach", "home", "image", "approval",
 }
 
 // sandboxFlags defines the flags that choose a sandbox.

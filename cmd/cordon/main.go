@@ -22,6 +22,8 @@ type invocation struct {
 	// profile, workspace and line are nil unless their flags were given.
 	profile, workspace, line *string
 	yolo, json               bool
+	stage, undoable          bool
+	turn                     string
 	telling                  telling
 	exitCode                 int
 }
@@ -43,7 +45,11 @@ func (inv *invocation) main(args []string) error {
 	}
 	return command{
 		summary: "run a command in a sandbox", arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]",
-		subcommands: []command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
-		later:       []string{"diff", "apply", "discard", "undo", "history", "session", "job", "home", "image", "secret", "mcp", "hook"},
+		subcommands: inv.commands(),
+		later:       []string{"session", "job", "home", "image", "secret", "mcp", "hook"},
 	}.execute("cordon", args)
+}
+
+func (inv *invocation) commands() []command {
+	return append([]command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()}, inv.changeCommands()...)
 }

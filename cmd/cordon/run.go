@@ -19,6 +19,9 @@ func (inv *invocation) runCommand() command {
 		flags: func(flags *flag.FlagSet) {
 			inv.sandboxFlags(flags)
 			inv.telling.flags(flags)
+			flags.BoolVar(&inv.stage, "stage", false, "hold the command's changes back, for cordon diff and cordon apply")
+			flags.BoolVar(&inv.undoable, "undoable", false, "apply its changes when it ends, so that cordon undo can take them back")
+			inv.turnFlag(flags)
 			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
 		},
 	}
@@ -29,7 +32,15 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	if err := inv.readOptions(); err != nil {
 		return nil, err
 	}
-	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: report}
+	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: report, Turn: inv.turn}
+	switch {
+	case inv.stage && inv.undoable:
+		return nil, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
+	case inv.stage:
+		cmd.Stage = nsjail.Stage
+	case inv.undoable:
+		cmd.Stage = nsjail.Undoable
+	}
 	if inv.line != nil {
 		if len(args) > 0 {
 			return nil, fault.New("-c takes the whole command as one word", "quote it: cordon run -c 'make && make test'")

@@ -82,11 +82,16 @@ func size(s *scene) error {
 	}
 	defer func() { _ = os.RemoveAll(s.home + "/large") }()
 	small := s.in(cordon, nothing)
-	t, err := s.race(200, contender{s.home + "/large", small.args}, small)
-	if err == nil {
-		row("true in a repository of 300,000 files / of 10", t[0], t[1], "ms", "goal: the same")
+	edit := []string{"-c", "echo x >>edited"}
+	plain, undoable := s.in(cordon, edit), s.in(cordon, []string{"--undoable"}, edit)
+	t, err := s.race(150, contender{s.home + "/large", small.args}, small, contender{s.home + "/large", undoable.args}, undoable, plain)
+	if err != nil {
+		return err
 	}
-	return err
+	row("true in a repository of 300,000 files / of 10", t[0], t[1], "ms", "goal: the same")
+	row("an undoable edit of one file, among 300,000 / among 10", t[2], t[3], "ms", "goal: the same")
+	row("an undoable edit of one file / a plain one", t[3], t[4], "ms", "goal: at most 2")
+	return nil
 }
 
 // build compiles a program, and the standard library under it, from nothing.

@@ -171,7 +171,7 @@ func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth 
 	if err != nil {
 		return err
 	}
-	if below, _ := lower.Stat(lowerName); !top.IsDir() || !below.IsDir() || opaque(upper, name) {
+	if below, _ := lower.Stat(lowerName); !top.IsDir() || !below.IsDir() || upper.Opaque(name) {
 		if top.IsDir() && below.Exists() {
 			makeOpaque(upper, name) // the whiteout or file that it replaces hid the layers below
 		}
@@ -194,18 +194,6 @@ func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth 
 		return err
 	}
 	return errors.Join(unix.Fchmod(int(into), top.Perm()), unix.Unlinkat(int(upper), name, unix.AT_REMOVEDIR))
-}
-
-// opaque reports whether a directory was removed and made again, and so hides what is below it.
-func opaque(dir fsat.Dir, name string) bool {
-	sub, release, err := dir.Seize(name)
-	if err != nil {
-		return false
-	}
-	defer release()
-	var value [1]byte
-	n, err := unix.Fgetxattr(int(sub), "user.overlay.opaque", value[:])
-	return err == nil && n == 1 && value[0] == 'y'
 }
 
 // makeOpaque can fail only where no overlay could have kept its own marks.

@@ -20,10 +20,14 @@ var ErrTooDeep = fmt.Errorf("folders are nested more than %d deep", maxDepth)
 // Each calls visit for every entry of the directory name, which it seizes.
 // depth counts the levels above it.
 func (d Dir) Each(name string, depth int, visit func(sub Dir, entry Entry) error) error {
+	return each(d.Seize, name, depth, visit)
+}
+
+func each(open func(string) (Dir, func(), error), name string, depth int, visit func(sub Dir, entry Entry) error) error {
 	if depth > maxDepth {
 		return ErrTooDeep
 	}
-	sub, release, err := d.Seize(name)
+	sub, release, err := open(name)
 	if err != nil {
 		return err
 	}

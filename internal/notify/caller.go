@@ -74,6 +74,9 @@ func cutOwnLink(path string) (link, rest string, found bool) {
 	return "", path, false
 }
 
+// From reports whether the caller is a thread of the process pid.
+func (c *Call) From(pid int) bool { return unix.Tgkill(pid, int(c.thread), 0) == nil }
+
 // Proc returns the path of a file in the caller's folder of /proc.
 func (c *Call) Proc(name string) string { return "/proc/" + strconv.Itoa(int(c.thread)) + "/" + name }
 

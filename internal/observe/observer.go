@@ -60,6 +60,7 @@ type Observer struct {
 	calls    map[uint32]watched
 	listener *notify.Listener
 	root     fsat.Dir
+	init     int
 	// blind is set once a call could not be looked at.
 	blind     bool
 	hostPorts map[uint16]bool
@@ -90,6 +91,7 @@ func (o *Observer) Start(listener, init int) (err error) {
 	if o.root, o.blind = fsat.Dir(root), err != nil; o.Live != nil {
 		o.Live.Enter(o.root)
 	}
+	o.init = init
 	o.serving.Go(o.serve)
 	return nil
 }

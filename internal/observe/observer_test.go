@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	unix.Exit(0)
 }
 
-// renamer stands in for init and the command.
+// renamer stands in for the command, and the test itself for init.
 func renamer() error {
 	const control = wire.Conn(3)
 	var message programMessage
@@ -109,7 +109,7 @@ func TestFoldersMeetTheHookBeforeTheyMove(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(o.Start(fds[0], child.Process.Pid), child.Wait()); err != nil || !o.Stop() {
+	if err := errors.Join(o.Start(fds[0], os.Getpid()), child.Wait()); err != nil || !o.Stop() {
 		t.Fatal("the run or its watch failed: ", err)
 	}
 	slices.Sort(seen)

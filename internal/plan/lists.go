@@ -43,7 +43,7 @@ var Credentials = []Group{
 	}},
 	{"Browsers, mail and chat", []string{
 		"~/.mozilla", "$XDG_CONFIG_HOME/mozilla", "~/.librewolf", "$XDG_CONFIG_HOME/google-chrome", "$XDG_CONFIG_HOME/chromium",
-		"$XDG_CONFIG_HOME/BraveSoftware", "$XDG_CONFIG_HOME/microsoft-edge", "$XDG_CONFIG_HOME/vivaldi", "$XDG_CONFIG_HOME/opera",
+		"$CHROME_CONFIG_HOME/google-chrome", "$CHROME_CONFIG_HOME/chromium", "$XDG_CONFIG_HOME/BraveSoftware", "$XDG_CONFIG_HOME/microsoft-edge", "$XDG_CONFIG_HOME/vivaldi", "$XDG_CONFIG_HOME/opera",
 		"$XDG_CACHE_HOME/mozilla", "$XDG_CACHE_HOME/google-chrome", "$XDG_CACHE_HOME/chromium", "~/.var/app", "~/snap/firefox",
 		"~/snap/chromium", "~/snap/thunderbird", "~/.thunderbird", "$XDG_DATA_HOME/evolution", "~/.msmtprc", "~/.mbsyncrc",
 		"$XDG_CONFIG_HOME/Slack", "$XDG_CONFIG_HOME/discord", "$XDG_CONFIG_HOME/Signal",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/cordon/cordon/internal/caches"
+	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
@@ -28,6 +29,8 @@ type Host struct {
 	StatePath string
 	State     *state.Dir
 	RunID     string
+	// StageName, if set, names the store in which the run's writes are staged.
+	StageName string
 	// Programs are cordon's own binaries.
 	Programs []string
 }
@@ -47,6 +50,8 @@ type Plan struct {
 	// Caches must be acquired, and their mounts put first.
 	Caches *caches.Layout
 	Guard  guard.Charge
+	// Staging is what a staged run may change.
+	Staging changes.Rules
 	// Scratch names the run's own folders that Mounts use.
 	Scratch []string
 	// Warnings are rules that have no effect, each with its fix.
@@ -117,8 +122,8 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.chooseWalls()
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
-		p.readMounts, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit,
-		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build,
+		p.readMounts, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
+		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage,
 	} {
 		if err := step(); err != nil {
 			return nil, err

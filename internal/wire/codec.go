@@ -60,6 +60,14 @@ func Number[T ~int | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](c *Codec, 
 	*v, c.text = T(n), c.text[size:]
 }
 
+// Signed is a number of either sign.
+func Signed(c *Codec, v *int64) {
+	n := uint64(*v)
+	if Number(c, &n); c.reading {
+		*v = int64(n)
+	}
+}
+
 // Bool is a flag.
 func Bool(c *Codec, v *bool) {
 	var n uint8

@@ -17,7 +17,7 @@ import (
 //	                            ◀──     Event Ready + the terminal's master + sockets + listener, or Failed
 //	Request Start               ──▶
 //	                            ◀──     Event Failed, if the command cannot be run
-//	Request Signal…             ──▶     (any number)
+//	Request Signal…, CopyUp     ──▶     (any number)
 //	                            ◀──     Event Stopped (any number)
 //	                            ◀──     Event Exited, once no other process is left
 //
@@ -109,18 +109,22 @@ const (
 	SignalGroup
 	// SignalAll signals every process.
 	SignalAll
+	// CopyUp makes the folder Name renamable. It comes with that folder's parent, and a descriptor to close when done.
+	CopyUp
 )
 
 // Request is a message from the supervisor.
 type Request struct {
 	Verb   Verb
 	Signal syscall.Signal
+	Name   string
 }
 
 // Fields implements wire.Message.
 func (r *Request) Fields(c *wire.Codec) {
 	wire.Number(c, &r.Verb)
 	wire.Number(c, &r.Signal)
+	wire.String(c, &r.Name)
 }
 
 // EventKind is what an Event reports.

@@ -49,6 +49,7 @@ func supervise(spec *Spec) error {
 			everyone(unix.SIGKILL)
 		}
 		if _, err := unix.Wait4(-1, nil, options|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			copying.Lock() // for good
 			return control.Send(&Event{Kind: Exited, Status: status})
 		}
 	}
@@ -86,7 +87,8 @@ func waitFor(command int) (syscall.WaitStatus, error) {
 func obey(command int, terminals uint8, everyone func(syscall.Signal)) {
 	for {
 		var request Request
-		if _, err := control.Receive(&request); err != nil {
+		fds, err := control.Receive(&request)
+		if err != nil {
 			everyone(unix.SIGKILL)
 			return
 		}
@@ -100,6 +102,8 @@ func obey(command int, terminals uint8, everyone func(syscall.Signal)) {
 			}
 		case SignalAll:
 			everyone(request.Signal)
+		case CopyUp:
+			go copyUp(request.Name, fds)
 		}
 	}
 }

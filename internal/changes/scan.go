@@ -1,0 +1,165 @@
+package changes
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// maxSteps bounds the memory that a staged tree can take.
+const maxSteps = 2_000_000
+
+// staged is a path that the upper layer decides: before is the host's file, and after the layer's.
+type staged struct {
+	step
+	// implied says that the layer has no entry for it: a folder above was removed.
+	implied bool
+	// shadowed says that it is, or lies in, a folder that hides the host's.
+	shadowed bool
+	conflict bool
+}
+
+type scanner struct{ found []staged }
+
+// scan walks the upper layers, and of the host only what they change.
+func (s *Store) scan(st *stage) ([]staged, error) {
+	var sc scanner
+	for _, root := range st.roots {
+		// Through the parents, so that the top folder is an entry like the others.
+		upper, upperErr := fsat.Host.Open(path.Dir(s.upper(root)), unix.O_PATH|unix.O_DIRECTORY, 0)
+		if upperErr != nil {
+			return nil, upperErr
+		}
+		host, err := fsat.Host.Open(path.Dir(root), unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err == nil {
+			err = sc.entry(fsat.Dir(upper), "upper", fsat.Dir(host), path.Base(root), step{root: root, path: "."}, file{}, false)
+			fsat.Dir(host).Close()
+		}
+		if fsat.Dir(upper).Close(); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(sc.found, func(a, b staged) int { return strings.Compare(a.full(), b.full()) })
+	return sc.found, nil
+}
+
+func (sc *scanner) add(c staged) error {
+	if sc.found = append(sc.found, c); len(sc.found) > maxSteps {
+		return fmt.Errorf("more than %d paths changed", maxSteps)
+	}
+	return nil
+}
+
+func (sc *scanner) imply(s step) error { return sc.add(staged{step: s, implied: true, shadowed: true}) }
+
+func (sc *scanner) entry(upper fsat.Dir, name string, host fsat.Dir, hostName string, s step, parent file, shadowed bool) (err error) {
+	if s.after, err = describe(upper, name); err == nil {
+		s.before, err = describe(host, hostName)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.full(), err)
+	}
+	if s.path == "." && !s.before.isDir() {
+		return fmt.Errorf("%s is no longer a folder", s.root)
+	}
+	s.after = s.after.tamed(s.before, parent)
+	shadowed = shadowed || s.after.isDir() && upper.Opaque(name)
+	if err := sc.add(staged{step: s, shadowed: shadowed}); err != nil {
+		return err
+	}
+	if !s.after.isDir() {
+		if !s.before.isDir() {
+			return nil
+		}
+		return removals(host, hostName, s, nil, sc.imply)
+	}
+	below, release := noDir, func() {}
+	if s.before.isDir() {
+		if below, release, err = host.Look(hostName); err != nil {
+			return err
+		}
+	}
+	defer release()
+	names := map[string]bool{}
+	err = upper.Visit(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) error {
+		names[e.Name] = true
+		return sc.entry(sub, e.Name, below, e.Name, step{root: s.root, path: path.Join(s.path, e.Name)}, s.after, shadowed)
+	})
+	if err != nil || !shadowed || below == noDir {
+		return err
+	}
+	return removals(below, ".", s, func(name string) bool { return names[name] }, sc.imply)
+}
+
+// tamed returns a staged file as it is to reach the host, where it replaces old in parent.
+func (f file) tamed(old, parent file) file {
+	switch {
+	case !f.exists() || f.kind() == unix.S_IFSOCK: // its server has ended
+		return file{}
+	case old.exists():
+		f.uid, f.gid = old.uid, old.gid
+	case os.Geteuid() == 0:
+		f.uid, f.gid = parent.uid, parent.gid
+	}
+	// Inside, these bits do nothing. On the host they would lend the user's rights to the command's program.
+	if !f.isDir() && !f.same(old) {
+		f.mode &^= unix.S_ISUID | unix.S_ISGID
+	}
+	return f
+}
+
+// compare sets each path against its base, which it records if it is new. It
+// takes out of the upper layers what changes nothing, so that the host's later
+// edits show through.
+func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
+	upper := &cursor{base: s.upper, writes: true}
+	defer upper.close()
+	bases := make(map[string]base, len(found))
+	kept := make([]staged, 0, len(found))
+	var gone []string
+	for _, c := range found {
+		if c.implied && slices.ContainsFunc(gone, func(dir string) bool { return within(c.full(), dir) }) {
+			continue
+		}
+		b, known := st.bases[c.full()]
+		if bothDirs := c.before.isDir() && c.after.isDir(); !known || c.before.identical(c.after) {
+			b = base{c.before, !bothDirs && !c.before.identical(c.after) && c.before.changed > st.since}
+		}
+		bases[c.full()] = b
+		switch {
+		case c.before.isDir() && c.after.isDir():
+			if c.after.same(b.file) {
+				c.after.mode = c.before.mode
+			}
+			// An old time is either the copy's, which the host has overtaken, or one that the command set.
+			if c.after.modified == b.modified || c.after.modified < st.since && c.before.changed > st.since {
+				c.after.modified = c.before.modified
+			}
+			c.conflict = !c.before.same(c.after) && !c.before.same(b.file)
+		case !c.after.isDir() && !b.dirty && c.after.identical(b.file) && !c.shadowed:
+			delete(bases, c.full())
+			dir, name, err := upper.at(c.step)
+			if err == nil {
+				err = dir.RemoveAll(name)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if c.before.isDir() {
+				gone = append(gone, c.full())
+			}
+			continue
+		default:
+			c.conflict = !c.before.same(c.after) && (b.dirty || !c.before.same(b.file))
+		}
+		kept = append(kept, c)
+	}
+	st.bases = bases
+	return kept, nil
+}

@@ -1,0 +1,220 @@
+package changes
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// Rules say what one run may stage. All paths are the host's.
+type Rules struct {
+	// Roots are the folders that are staged. None holds another.
+	Roots []string
+	// Closed are the protected and hidden paths in them.
+	Closed []Closed
+	// Open are writable although they may lie in a closed path.
+	Open []string
+	// NewRepositories are the folders in which a .git may come to exist.
+	NewRepositories []string
+	// Git are the directories in which only git's data may change.
+	Git       []git.Private
+	Untracked git.Untracked
+}
+
+// Closed is a path at and below which nothing may change.
+type Closed struct {
+	Path string
+	// Covered says that a mount which the command cannot shed sees to that.
+	Covered bool
+}
+
+func (r *Rules) fields(c *wire.Codec) {
+	wire.List(c, &r.Roots, wire.String)
+	wire.List(c, &r.Closed, func(c *wire.Codec, closed *Closed) { wire.String(c, &closed.Path) })
+	wire.List(c, &r.Open, wire.String)
+	wire.List(c, &r.NewRepositories, wire.String)
+	wire.List(c, &r.Git, func(c *wire.Codec, p *git.Private) {
+		wire.String(c, &p.Dir)
+		wire.String(c, &p.Worktree)
+		wire.String(c, &p.Common)
+	})
+	wire.List(c, (*[]string)(&r.Untracked), wire.String)
+}
+
+// judge applies Rules to staged paths.
+type judge struct {
+	Rules
+	upper *cursor
+	// closed holds the closed paths; above, their parents.
+	closed, above map[string]bool
+}
+
+func (s *Store) newJudge(rules Rules) *judge {
+	j := &judge{rules, &cursor{base: s.upper}, map[string]bool{}, map[string]bool{}}
+	// Names are folded, as the host's file system may ignore case where the upper layer does not.
+	for _, closed := range rules.Closed {
+		j.closed[strings.ToLower(closed.Path)] = true
+		for dir := path.Dir(strings.ToLower(closed.Path)); !j.above[dir]; dir = path.Dir(dir) {
+			j.above[dir] = true
+		}
+	}
+	return j
+}
+
+var errProtected = errors.New("it is protected")
+
+// objection returns why c must not reach the host, and the closed path that decides, if one does.
+func (j *judge) objection(c staged) (closed string, why error) {
+	if c.before.same(c.after) {
+		return "", nil
+	}
+	full := c.full()
+	if path.Base(full) == passingName {
+		return "", errors.New("cordon uses that name")
+	}
+	if j.above[strings.ToLower(full)] && (c.after.isLink() || c.before.isDir() && !c.after.isDir() && j.holdsClosed(full)) {
+		return "", errors.New("a protected path lies below it")
+	}
+	for dir := full; len(dir) >= len(c.root) && dir != "/"; dir = path.Dir(dir) {
+		if i := slices.IndexFunc(j.Git, func(p git.Private) bool { return p.Dir == dir }); i >= 0 {
+			return "", j.gitObjection(j.Git[i], c)
+		}
+		if j.closed[strings.ToLower(dir)] && j.means(dir) {
+			return dir, errProtected
+		}
+		if slices.Contains(j.Open, dir) {
+			break
+		}
+	}
+	return "", nil
+}
+
+// means reports whether the host takes dir for a closed path, spelled as it may be.
+func (j *judge) means(dir string) bool {
+	if slices.ContainsFunc(j.Closed, func(closed Closed) bool { return closed.Path == dir }) {
+		return true
+	}
+	// A folder that answers to its own name in another case ignores case.
+	for parent := path.Dir(dir); parent != "/"; parent = path.Dir(parent) {
+		flipped := path.Join(path.Dir(parent), strings.ToUpper(path.Base(parent)))
+		if one, err := fsat.Host.Stat(parent); err == nil && flipped != parent {
+			other, _ := fsat.Host.Stat(flipped)
+			return one.Identity == other.Identity
+		}
+	}
+	return true
+}
+
+func (j *judge) holdsClosed(dir string) bool {
+	return slices.ContainsFunc(j.Closed, func(closed Closed) bool {
+		_, err := fsat.Host.Stat(closed.Path)
+		return within(closed.Path, dir) && err == nil
+	})
+}
+
+func (j *judge) gitObjection(p git.Private, c staged) error {
+	name := strings.TrimPrefix(c.full()[len(p.Dir):], "/")
+	if c.after.isLink() || c.after.isDir() && c.after.perm()&0o700 != 0o700 {
+		return errors.New("git would follow it or be unable to enter it")
+	}
+	if c.after.isRegular() && c.after.links > 1 && !strings.HasPrefix(name, "objects/") {
+		return errors.New("it is a hard link, so a later run could write it by its other name")
+	}
+	return p.Admits(name, c.after.isDir(), j.Untracked, func() (data []byte, err error) {
+		if !c.after.exists() {
+			return nil, nil
+		}
+		dir, base, err := j.upper.at(c.step)
+		if err == nil {
+			err = read(dir, base, func(source *os.File) error {
+				data, err = io.ReadAll(io.LimitReader(source, maxManifest))
+				return err
+			})
+		}
+		return data, err
+	})
+}
+
+// admit returns the rules by which to screen the coming run. What earlier
+// runs were allowed to stage must not be taken for its work and dropped.
+func (s *Store) admit(rules Rules, found []staged) (Rules, error) {
+	j := s.newJudge(rules)
+	defer j.upper.close()
+	rules.Closed = slices.Clone(rules.Closed)
+	for _, c := range found {
+		closed, why := j.objection(c)
+		if why == nil {
+			continue
+		}
+		if !slices.Contains(j.Closed, Closed{closed, true}) {
+			return rules, fault.New(fmt.Sprintf("a change to %s is staged, which this run may not make: %v", c.full(), why),
+				"give the same flags as before; or cordon apply, or cordon discard")
+		}
+		rules.Closed = slices.DeleteFunc(rules.Closed, func(other Closed) bool { return other.Path == closed })
+	}
+	return rules, nil
+}
+
+// maxDropNotes is how many dropped paths are named.
+const maxDropNotes = 20
+
+// screen takes out of the upper layers what the run's rules forbid, and reports whether it changed them.
+func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
+	j, writer := s.newJudge(rules), &cursor{base: s.upper, writes: true}
+	defer j.upper.close()
+	defer writer.close()
+	var gone []string
+	drop := func(dir fsat.Dir, name, hostPath, why, fix string) error {
+		if gone = append(gone, hostPath); len(gone) <= maxDropNotes {
+			s.Notes = append(s.Notes, fault.New("dropped the change to "+hostPath+": "+why, fix))
+		}
+		return dir.RemoveAll(name)
+	}
+	for _, c := range found {
+		full := c.full()
+		if slices.ContainsFunc(gone[max(0, len(gone)-64):], func(dir string) bool { return within(full, dir) }) {
+			continue
+		}
+		_, why := j.objection(c)
+		repository := path.Base(full) == ".git" && slices.Contains(rules.NewRepositories, path.Dir(full)) && c.after.exists()
+		if why == nil && !repository {
+			continue
+		}
+		if why != nil && (c.implied || c.path == "." || c.shadowed && c.before.exists() && !c.after.isDir()) {
+			return false, fmt.Errorf("they would remove or replace %s: %w", full, why)
+		}
+		dir, name, err := writer.at(c.step)
+		switch {
+		case err != nil || dir == noDir:
+		case why == errProtected:
+			err = drop(dir, name, full, why.Error(), "--write "+fault.ShellWord(full))
+		case why != nil:
+			err = drop(dir, name, full, why.Error(), "--git write, if it is git's")
+		default:
+			dropped = true
+			upper := s.upper(c.root)
+			toUpper := func(p string) string { return path.Join(upper, strings.TrimPrefix(p, c.root)) }
+			var untracked git.Untracked
+			for _, p := range rules.Untracked {
+				untracked = append(untracked, toUpper(p))
+			}
+			slices.Sort(untracked)
+			err = git.Disarm(dir, toUpper(path.Dir(full)), untracked, func(dir fsat.Dir, name, p, why string) error {
+				return drop(dir, name, path.Join(c.root, strings.TrimPrefix(p, upper)), why, "--git write")
+			})
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return dropped || len(gone) > 0, nil
+}

@@ -1,0 +1,184 @@
+package changes
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/mounts"
+)
+
+// stage is the manifest of the staged changes.
+type stage struct {
+	roots []string
+	// rules are the last run's, until what it wrote has been screened.
+	rules   Rules
+	running bool
+	// since is when the last run began, in nanoseconds.
+	since int64
+	bases map[string]base
+}
+
+// base is what the host held at a path when a change to it was first seen.
+type base struct {
+	file
+	// dirty says that the host had changed it since the run began.
+	dirty bool
+}
+
+func (s *stage) Fields(c *wire.Codec) {
+	wire.List(c, &s.roots, wire.String)
+	s.rules.fields(c)
+	wire.Bool(c, &s.running)
+	wire.Signed(c, &s.since)
+	paths := slices.Sorted(maps.Keys(s.bases))
+	wire.List(c, &paths, func(c *wire.Codec, path *string) {
+		wire.String(c, path)
+		b := s.bases[*path]
+		b.fields(c)
+		wire.Bool(c, &b.dirty)
+		s.bases[*path] = b
+	})
+}
+
+func rootDir(root string) string { return stageDir + "/" + state.Key(root) }
+
+// MountPoint returns where Overlay puts the staged view of a root. name is as for Open.
+func MountPoint(statePath, name, root string) string {
+	return statePath + "/" + storesDir + "/" + state.Key(name) + "/" + rootDir(root)
+}
+
+// Overlay returns the mount of a root's staged view. lower is where init finds the root.
+func Overlay(mountPoint, lower string) mounts.Op {
+	return mounts.Op{
+		Kind: mounts.Overlay, Flags: mounts.OnHost, Source: lower, Target: mountPoint,
+		// Without volatile, unmounting syncs the whole file system of the upper layer.
+		Data: "userxattr,volatile,index=off,xino=off,upperdir=upper,workdir=work,lowerdir=",
+	}
+}
+
+func (s *Store) upper(root string) string {
+	return s.state.Path + "/" + storesDir + "/" + s.key + "/" + rootDir(root) + "/upper"
+}
+
+// Begin prepares the stage for a run. Staged, or the next command, must follow.
+func (s *Store) Begin(rules Rules) error {
+	st, found, err := s.settle()
+	if err != nil {
+		return err
+	}
+	if st.rules, err = s.admit(rules, found); err != nil {
+		return err
+	}
+	if err := s.dir.Mkdir(stageDir); err != nil {
+		return err
+	}
+	for _, root := range rules.Roots {
+		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (within(old, root) || within(root, old)) }); i >= 0 {
+			return fault.New(fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root), "cordon apply, or cordon discard")
+		}
+		// A volatile overlay leaves a mark that refuses the next mount.
+		dir := rootDir(root)
+		if err := errors.Join(s.dir.Mkdir(dir), s.dir.Mkdir(dir+"/upper"), s.dir.Mkdir(dir+"/work"), s.dir.RemoveAll(dir+"/work/work")); err != nil {
+			return fmt.Errorf("prepare the stage: %w", err)
+		}
+		if slices.Contains(st.roots, root) {
+			continue
+		}
+		// The overlay's top shows the upper layer's mode and time.
+		host := hostCursor()
+		top, err := host.describe(step{root: root, path: "."})
+		host.close()
+		if top.uid, top.gid = -1, -1; err == nil {
+			err = dress(s.dir, dir+"/upper", top)
+		}
+		if err != nil {
+			return fmt.Errorf("prepare the stage: %w", err)
+		}
+		st.roots = append(st.roots, root)
+	}
+	st.running, st.since = true, time.Now().UnixNano()
+	return s.save(stageDir, st)
+}
+
+// settle brings the stage up to date with the last run and with the host, and returns its steps.
+func (s *Store) settle() (*stage, []staged, error) {
+	st := &stage{bases: map[string]base{}}
+	if ok, err := s.load(stageDir, st); err != nil {
+		return nil, nil, err
+	} else if !ok { // then no command has run there
+		return st, nil, s.discard(stageDir)
+	}
+	found, err := s.scan(st)
+	if err == nil && st.running {
+		var dropped bool
+		if dropped, err = s.screen(st.rules, found); err == nil && dropped {
+			found, err = s.scan(st)
+		}
+	}
+	if err != nil {
+		return nil, nil, fault.WithFix(fmt.Errorf("cannot read the staged changes: %w", err), "put that right in another run with --stage, or cordon discard")
+	}
+	st.running, st.rules = false, Rules{}
+	if found, err = s.compare(st, found); err != nil {
+		return nil, nil, err
+	}
+	// A folder in which a file came and went is no change, but one that was given an earlier time is.
+	if !slices.ContainsFunc(found, func(c staged) bool { return c.touches() || c.after.modified < c.before.modified }) {
+		return &stage{bases: map[string]base{}}, nil, s.discard(stageDir)
+	}
+	return st, found, s.save(stageDir, st)
+}
+
+// Change is one path that differs.
+type Change struct {
+	// Path is absolute.
+	Path string
+	// Kind is "added", "modified" or "deleted".
+	Kind string
+	// Conflict says that the host has changed the path since.
+	Conflict bool
+}
+
+// Relative returns the path from workspace, if it lies there.
+func (c Change) Relative(workspace string) string {
+	if relative, err := filepath.Rel(workspace, c.Path); err == nil && filepath.IsLocal(relative) {
+		return relative
+	}
+	return c.Path
+}
+
+func (s step) change() (Change, bool) {
+	c := Change{Path: s.full(), Kind: "modified"}
+	if !s.before.exists() {
+		c.Kind = "added"
+	} else if !s.after.exists() {
+		c.Kind = "deleted"
+	}
+	return c, !s.before.same(s.after)
+}
+
+func listChanges(found []staged) (list []Change) {
+	for _, c := range found {
+		if change, differs := c.change(); differs {
+			change.Conflict = c.conflict
+			list = append(list, change)
+		}
+	}
+	return list
+}
+
+// Staged returns the staged changes.
+func (s *Store) Staged() ([]Change, error) {
+	_, found, err := s.settle()
+	return listChanges(found), err
+}
+
+// Discard drops the staged changes. It reads none of them, so none can stop it.
+func (s *Store) Discard() error { return s.discard(stageDir) }

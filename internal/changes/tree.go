@@ -1,0 +1,134 @@
+package changes
+
+import (
+	"errors"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// step is one path, before and after.
+type step struct {
+	// root is a writable root, and path is relative to it: "." or free of "..".
+	root, path    string
+	before, after file
+}
+
+func (s *step) fields(c *wire.Codec) {
+	wire.String(c, &s.root)
+	wire.String(c, &s.path)
+	s.before.fields(c)
+	s.after.fields(c)
+}
+
+// full returns the host path. Sorting by it puts a folder before what it holds.
+func (s step) full() string { return path.Join(s.root, s.path) }
+
+// replaces reports whether a file of its own is needed, and not just a folder's mode and time.
+func (s step) replaces() bool {
+	return !s.before.isDir() && !s.after.isDir() && !s.before.identical(s.after) || s.before.isDir() != s.after.isDir()
+}
+
+// touches reports whether more than a folder's time changes.
+func (s step) touches() bool { return s.replaces() || !s.before.same(s.after) }
+
+func within(p, dir string) bool {
+	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// cursor opens the folders of steps. It follows no link, so it stays in the
+// roots whatever is in them. It keeps the last one open.
+type cursor struct {
+	// base maps a root to the folder that is opened for it.
+	base func(root string) string
+	// writes makes each folder writable while it is open.
+	writes  bool
+	key     string
+	dir     fsat.Dir
+	release func()
+}
+
+func hostCursor() *cursor { return &cursor{base: func(root string) string { return root }} }
+
+// at returns the folder that holds s, or noDir, and the name in it. The folder
+// stays open until the next call.
+func (c *cursor) at(s step) (fsat.Dir, string, error) {
+	parent, name := path.Dir(s.path), path.Base(s.path)
+	if key := s.root + "\x00" + parent; key != c.key || c.dir == noDir || name == "." {
+		c.close()
+		if name == "." { // not seized, or its own mode could be neither seen nor set
+			dir, err := fsat.Host.Open(path.Dir(c.base(s.root)), unix.O_PATH|unix.O_DIRECTORY, 0)
+			if err == nil {
+				c.dir, c.release = fsat.Dir(dir), fsat.Dir(dir).Close
+			}
+			return c.dir, path.Base(c.base(s.root)), err
+		}
+		if err := c.open(c.base(s.root), parent); err != nil {
+			return noDir, name, err
+		}
+		c.key = key
+	}
+	return c.dir, name, nil
+}
+
+func (c *cursor) open(root, parent string) error {
+	names := []string{root}
+	if parent != "." {
+		names = append(names, strings.Split(parent, "/")...)
+	}
+	c.dir, c.release = fsat.Host, func() {}
+	for i, name := range names {
+		enter := c.dir.Look
+		if c.writes && i == len(names)-1 {
+			enter = c.dir.Seize
+		}
+		dir, release, err := enter(name)
+		if err != nil {
+			if c.close(); i > 0 && (fsat.Absent(err) || errors.Is(err, unix.ELOOP)) {
+				return nil
+			}
+			return err
+		}
+		above := c.release
+		c.dir, c.release = dir, func() { release(); above() }
+	}
+	return nil
+}
+
+func (c *cursor) close() {
+	if c.release != nil {
+		c.release()
+	}
+	c.key, c.dir, c.release = "", noDir, nil
+}
+
+// describe describes what is now at s.
+func (c *cursor) describe(s step) (file, error) {
+	dir, name, err := c.at(s)
+	if err != nil {
+		return file{}, err
+	}
+	return describe(dir, name)
+}
+
+// removals returns the steps that remove all that the host's folder s holds,
+// less the names that keep picks.
+func removals(dir fsat.Dir, name string, s step, keep func(name string) bool, add func(step) error) error {
+	return dir.Visit(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) (err error) {
+		if keep != nil && keep(e.Name) {
+			return nil
+		}
+		child := step{root: s.root, path: path.Join(s.path, e.Name)}
+		if child.before, err = describe(sub, e.Name); err != nil || !child.before.exists() {
+			return err
+		}
+		if err := add(child); err != nil || !child.before.isDir() {
+			return err
+		}
+		return removals(sub, e.Name, child, nil, add)
+	})
+}

@@ -1,0 +1,61 @@
+// Package copyup makes a directory of an overlay renamable. An unprivileged
+// overlay answers EXDEV for one that a lower layer has a part in.
+//
+// It runs in init, with no more rights than the command: in the sandbox's own
+// mount namespace, where the kernel keeps protected and hidden paths in place.
+// It trusts nothing in the tree.
+package copyup
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// Dir replaces the directory name by an equal one that lies wholly in the
+// upper layer. If it cannot, all is as before, and the command's own rename fails.
+func Dir(parent fsat.Dir, name string) {
+	aside := fsat.SpareName(".cordon-moving-")
+	if info, err := parent.Stat(""); err == nil { // the command's rename may yet fail
+		defer func() { _ = setTime(parent, info) }()
+	}
+	// Moving it aside does the copying; a part that was moved comes back the same way.
+	if err := move(parent, name, parent, aside, 0); err == nil || errors.Is(err, errPartly) {
+		_ = move(parent, aside, parent, name, 0) // nothing is lost: at worst it keeps the other name
+	}
+}
+
+func setTime(dir fsat.Dir, info fsat.Info) error {
+	return unix.UtimesNanoAt(int(dir), ".", []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(info.Modified)}, 0)
+}
+
+var errPartly = errors.New("only a part was moved")
+
+// move is rename(2), done entry by entry where the overlay refuses. Renaming a file copies it up.
+func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) error {
+	err := from.Rename(name, to, newName)
+	if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	info, statErr := from.Stat(name)
+	if statErr != nil || !info.IsDir() {
+		return err
+	}
+	if err := to.Mkdir(newName); err != nil {
+		return err
+	}
+	into, _, err := to.Seize(newName)
+	if err == nil {
+		defer into.Close()
+		err = from.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return move(sub, e.Name, into, e.Name, depth+1) })
+	}
+	if err == nil {
+		err = errors.Join(setTime(into, info), unix.Fchmod(int(into), info.Perm()), unix.Unlinkat(int(from), name, unix.AT_REMOVEDIR))
+	}
+	if err != nil {
+		return errors.Join(errPartly, err)
+	}
+	return nil
+}

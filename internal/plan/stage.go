@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/mounts"
+)
+
+// stageGit lets a staged run commit with no private git directory, whose
+// mirror would write to the host. The overlay keeps new files from the host
+// just as well, and no edit of the host's lifts a mount on it.
+func (p *planner) stageGit() error {
+	if p.StageName == "" {
+		return nil
+	}
+	for _, private := range p.Guard.Git {
+		n := p.tree.root.ensure(private.Dir)
+		writable := p.gitRule(kindWrite, private.Dir)
+		n.standIn, writable.layer = 0, math.MaxInt32
+		n.add(writable)
+		entries, err := fsat.Host.ListPath(private.Dir, fsat.NoLimit)
+		if err != nil {
+			return err
+		}
+		for _, name := range git.SealedDirs {
+			sealed := n.ensure(name)
+			sealed.rules = slices.DeleteFunc(sealed.rules, func(r *rule) bool { return r.kind == kindEmpty })
+			entries = append(entries, fsat.Entry{Name: name})
+		}
+		for _, e := range entries {
+			if !private.Carries(e.Name) && !git.Omits(e.Name) && !slices.Contains(git.DataDirs, e.Name) {
+				n.ensure(e.Name).add(p.gitRule(kindProtect, ""))
+			}
+		}
+	}
+	p.Staging.Git, p.Guard.Git = p.Guard.Git, nil
+	return nil
+}
+
+// stagedRoot is a writable folder, on the host and where init finds it.
+type stagedRoot struct{ host, lower string }
+
+// stage turns a finished plan into one whose writes go to overlays.
+func (p *planner) stage() error {
+	if p.StageName == "" {
+		return nil
+	}
+	roots, err := p.stagedRoots()
+	if err != nil {
+		return err
+	}
+	var overlays []mounts.Op
+	for _, root := range roots {
+		p.Staging.Roots = append(p.Staging.Roots, root.host)
+		overlays = append(overlays, changes.Overlay(changes.MountPoint(p.StatePath, p.StageName, root.host), root.lower))
+	}
+	for i := range p.Mounts {
+		op := &p.Mounts[i]
+		if op.Kind != mounts.Bind {
+			continue
+		}
+		// An overlay has inode numbers of its own, and the run's earlier changes in it.
+		if op.Flags&mounts.FromInside != 0 {
+			op.Flags &^= mounts.SameInode
+			continue
+		}
+		host := p.hostSource(op.Source)
+		if j := slices.IndexFunc(roots, func(r stagedRoot) bool { return within(host, r.host) }); j >= 0 && !within(host, p.StatePath) {
+			op.Source, op.Flags = rebase(host, roots[j].host, overlays[j].Target), op.Flags&^mounts.SameInode
+		}
+	}
+	p.Mounts = slices.Insert(p.Mounts, len(p.Remaps), overlays...)
+	p.closeStaged()
+	return nil
+}
+
+// hostSource undoes the staging of a remapped folder.
+func (p *planner) hostSource(source string) string {
+	for i, remap := range p.Remaps {
+		if at := p.Mounts[i].Target; within(source, at) {
+			return rebase(source, at, remap.Path)
+		}
+	}
+	return source
+}
+
+// stagedRoots returns the outermost of the folders that the plan lets the command write.
+func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
+	for _, op := range p.Mounts {
+		root := stagedRoot{p.hostSource(op.Source), op.Source}
+		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable || within(root.host, p.StatePath) {
+			continue
+		}
+		p.Staging.Open = append(p.Staging.Open, root.host)
+		if !p.files.at(root.host).IsDir() { // an overlay takes only folders
+			root = stagedRoot{path.Dir(root.host), path.Dir(root.host)}
+		}
+		if !slices.ContainsFunc(roots, func(other stagedRoot) bool { return within(root.host, other.host) }) {
+			roots = append(slices.DeleteFunc(roots, func(other stagedRoot) bool { return within(other.host, root.host) }), root)
+		}
+	}
+	for _, root := range roots {
+		top, refuse := p.files.at(root.host), func(why, fix string) error {
+			return fault.New(fmt.Sprintf("cannot stage %s: %s", root.host, why), fix+", or run without --stage and --undoable")
+		}
+		for _, m := range p.hostMounts.all {
+			if m.Mountpoint != root.host && within(m.Mountpoint, root.host) {
+				return nil, refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show", "unmount that, or make smaller folders writable")
+			}
+		}
+		// The kernel copies up only files whose owner and group the sandbox knows.
+		if gid := os.Getegid(); root.lower == root.host && (top.UID != p.UID || top.GID != gid) {
+			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d", top.UID, top.GID, p.UID, gid),
+				"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(gid)+" "+fault.ShellWord(root.host))
+		}
+	}
+	return roots, nil
+}
+
+// closeStaged hands the guard's paths to the stage, which is where the command can create them.
+func (p *planner) closeStaged() {
+	p.Staging.Untracked = p.Guard.Untracked
+	for i := range p.Guard.Roots {
+		root := &p.Guard.Roots[i]
+		var watched []guard.Entry
+		for _, entry := range root.Entries {
+			full := path.Join(root.Path, entry.Path)
+			if entry.Duty == guard.Repository {
+				p.Staging.NewRepositories = append(p.Staging.NewRepositories, path.Dir(full))
+				continue
+			}
+			p.Staging.Closed = append(p.Staging.Closed, changes.Closed{Path: full, Covered: entry.Duty == guard.Stop})
+			// What appears on the host now is the host's. If it is hidden, it would show through.
+			if entry.Duty != guard.Protected {
+				entry.Duty = guard.Stop
+				watched = append(watched, entry)
+			}
+		}
+		root.Entries = watched
+	}
+}
+
+// HostPath returns the host's path behind a path in the sandbox.
+func (p *Plan) HostPath(inside string) string {
+	v, _ := p.tree.at(inside)
+	return v.host
+}
