@@ -64,3 +64,15 @@ func TestLearnProposesNothingGuarded(t *testing.T) {
 		w.cordon("learn", "--yolo", "--", "touch", "ran").refuses("nothing to learn").check(!w.exists("ran"), "no run")
 	})
 }
+
+func TestLearnLeavesTheWorkspaceAsItWas(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host("mkdir dir ../lib; echo old >a; echo old >b; echo old >dir/c")
+		const tree = "find . ../lib -printf '%p %y %m %s %T@\\n' | sort; cat a b dir/c"
+		const script = "set -e; echo new >a; rm b; probe rename-only dir moved; mkdir made; echo new >../lib/d; cat a moved/c"
+		before := w.host(tree).stdout
+		w.cordon("learn", "--write", "../lib", "-c", script).exits(0).says("new\nold\n").says("exited with 0")
+		w.host(tree).prints(before)
+		w.inside(script, "--write", "../lib").succeeds().check(w.read("a") == "new\n", "the same script to change a plain run's workspace")
+	})
+}
