@@ -37,17 +37,18 @@ func launch(s *scene) error {
 	row("true: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1.25")
 	row("true: cordon / bubblewrap with only root, workspace and 30 masks", t[0], t[2], "ms", "")
 
-	if err := s.shell(s.home, "mkdir -p .cache/go-build go/pkg .npm"); err != nil {
+	if err := s.shell(s.home, "mkdir -p .cache/go-build go/pkg .npm; cd workspace; cordon -- touch ~/.npm/warm"); err != nil {
 		return err
 	}
 	defer func() { _ = s.shell(s.home, "rm -r .cache go .npm") }()
 	for _, name := range []string{".cache/go-build", "go/pkg", ".npm"} {
 		same = append(same, "--overlay-src", s.home+"/"+name, "--tmp-overlay", s.home+"/"+name)
 	}
-	if t, err = s.race(200, s.in(cordon, nothing), s.in(same, nothing)); err != nil {
+	if t, err = s.race(200, s.in(cordon, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing)); err != nil {
 		return err
 	}
-	row("true, over three caches of the host's: cordon / bubblewrap", t[0], t[1], "ms", "")
+	row("with three warm caches: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1.25")
+	row("with three warm caches: cordon / bubblewrap with only those masks", t[0], t[2], "ms", "")
 	return nil
 }
 
