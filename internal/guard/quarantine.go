@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -69,7 +70,8 @@ func (q *quarantine) slot(path string) (string, error) {
 // takeLive is take while the command still runs.
 func (q *quarantine) takeLive(s sighting, duty Duty) error {
 	if q.count+len(q.parked) >= maxLive {
-		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path), allow(s.path, duty))
+		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path),
+			cmp.Or(allow(s.path, duty), "use a workspace that does not hold that path"))
 	}
 	slot, err := q.slot(s.path)
 	if err != nil {
@@ -83,7 +85,7 @@ func (q *quarantine) takeLive(s sighting, duty Duty) error {
 	}
 	if duty == Hidden {
 		// Under another name it would still be readable.
-		return fault.New("ended the run: the hidden path "+s.path+" appeared", allow(s.path, duty))
+		return fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
 	}
 	aside := fsat.SpareName(asidePrefix)
 	if err := s.dir.Rename(s.name, s.dir, aside); err != nil {
@@ -132,9 +134,11 @@ func (q *quarantine) note(path, now, why, flag string) {
 	if q.late {
 		why += " (found after a run was killed)"
 	}
-	q.notes = append(q.notes, fault.New(
-		fmt.Sprintf("moved %s to quarantine: %s", path, why),
-		fmt.Sprintf("if you want it, review it and run: mv -T %s %s; a run may create it with %s", fault.ShellWord(now), fault.ShellWord(path), flag)))
+	fix := "if you want it, review it and run: mv -T " + fault.ShellWord(now) + " " + fault.ShellWord(path)
+	if flag != "" {
+		fix += "; a run may create it with " + flag
+	}
+	q.notes = append(q.notes, fault.New("moved "+path+" to quarantine: "+why, fix))
 }
 
 // Quarantined returns the paths whose files were moved to quarantine. It is for after End.
@@ -171,12 +175,12 @@ func reason(duty Duty) string {
 }
 
 func allow(path string, duty Duty) string {
-	word := fault.ShellWord(path)
 	switch duty {
 	case Repository:
 		return "--git write"
 	case Hidden:
-		return "--expose " + word + " --write " + word
+		// An agent reads this too, and must not be told how to uncover a credential.
+		return ""
 	}
-	return "--write " + word
+	return "--write " + fault.ShellWord(path)
 }
