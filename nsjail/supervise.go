@@ -75,6 +75,9 @@ func (l *launch) supervise(caught <-chan os.Signal) (Result, error) {
 	case event.Kind == pid1.Failed:
 		return Result{}, explainSetup(event)
 	}
+	if event.Offline && l.Observe == ObserveNothing {
+		l.warn(fault.New("the command seems to have tried the network, which is off", "--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
+	}
 	if result.Signal == unix.SIGINT && l.relay != nil {
 		if result.Interrupted = typed || j.interrupted; typed {
 			signals.SendToGroup(unix.SIGINT) // raw mode kept it from the script that started us

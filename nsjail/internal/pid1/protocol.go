@@ -164,6 +164,8 @@ type Event struct {
 	Errno  syscall.Errno
 	Status syscall.WaitStatus
 	Text   string
+	// Offline says, in an Exited, that the command failed after it met a network that is off.
+	Offline bool
 	// Sockets describes, in a Ready, the descriptors after the terminal's.
 	Sockets netns.Sockets
 	// Listening says that a Ready's last descriptor is the listener of Spec.Watching.
@@ -177,6 +179,7 @@ func (e *Event) Fields(c *wire.Codec) {
 	wire.Number(c, &e.Errno)
 	wire.Number(c, &e.Status)
 	wire.Bytes(c, &e.Text)
+	wire.Bool(c, &e.Offline)
 	wire.Bool(c, &e.Listening)
 	wire.Bytes(c, &e.Sockets.Route)
 	wire.Bytes(c, &e.Sockets.Fallback)

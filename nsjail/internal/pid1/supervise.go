@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/signals"
+	"github.com/cordon/cordon/netns"
 )
 
 // supervise runs the command, and returns when it and all else have ended.
@@ -50,7 +51,8 @@ func supervise(spec *Spec) error {
 		}
 		if _, err := unix.Wait4(-1, nil, options|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
 			copying.Lock() // for good
-			return control.Send(&Event{Kind: Exited, Status: status})
+			offline := status != 0 && spec.OwnNetwork && spec.Network.Route == netns.RouteNone && netns.TriedToLeave()
+			return control.Send(&Event{Kind: Exited, Status: status, Offline: offline})
 		}
 	}
 }
