@@ -104,7 +104,8 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 func TestAPlainRunFinishesAKilledApply(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.inside("touch a b c", "--stage").succeeds()
-		w.exec("strace", "-f", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL:when=2", "-P", w.ws, "cordon", "apply")
+		// By name, since strace counts each thread's calls apart.
+		w.exec("strace", "-f", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL", "-P", "b", "cordon", "apply")
 		w.host("ls").prints("a\n")
 		w.inside("ls").exits(0).prints("a\nb\nc\n").says("finished what was interrupted")
 	})

@@ -23,11 +23,12 @@ func TestStagedChangesWaitForApply(t *testing.T) {
 		w.inside("true", "--undoable").refuses("staged")
 
 		w.cordon("apply", "nothing").refuses("no change is staged at")
+		w.cordon("apply", "").refuses("empty path")
 		w.cordon("apply", "a").succeeds()
 		w.host("cat a; ls").prints("1\nx\na\n")
 		// What was applied is the host's again, and shares nothing with the stage.
 		w.host("echo host >>a")
-		w.inside("cat a; echo later >>a", "--stage").succeeds().prints("1\nx\nhost\n")
+		w.inside("cat a; echo later >>a", "--stage").exits(0).prints("1\nx\nhost\n").says("/lib without its staged changes")
 		w.host("cat a").prints("1\nx\nhost\n")
 		w.cordon("discard").succeeds()
 		w.cordon("diff").succeeds().prints("")

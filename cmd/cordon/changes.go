@@ -87,7 +87,9 @@ func (r *review) open(act func([]string) error) func([]string) error {
 func (r *review) apply(args []string) error {
 	options := changes.ApplyOptions{Force: r.force, Label: r.turn, Title: "cordon apply"}
 	for _, path := range args {
-		if !filepath.IsAbs(path) {
+		if path == "" { // an unset variable must not mean everything
+			return fault.New("an empty path names no change", "give a path from cordon diff --stat, or none to apply all")
+		} else if !filepath.IsAbs(path) {
 			path = filepath.Join(r.dir, path)
 		} else if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
 			path = filepath.Join(parent, filepath.Base(path))

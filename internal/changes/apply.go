@@ -3,10 +3,12 @@ package changes
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/cordon/cordon/internal/copyup"
 	"github.com/cordon/cordon/internal/fault"
 )
 
@@ -33,6 +35,9 @@ func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
 	}
 	list := listChanges(chosen)
 	if err := refuseConflicts(list, options.Force, "was staged", "cordon apply --force overwrites them and can be undone; or apply other paths, or cordon discard"); err != nil {
+		return list, err
+	}
+	if err := refuseHalfMoved(found, options.Force); err != nil {
 		return list, err
 	}
 	t := &transaction{label: options.Label, title: options.Title, time: time.Now().UnixNano()}
@@ -89,6 +94,21 @@ func choose(found []staged, paths []string) ([]staged, error) {
 		chosen = append(chosen, c)
 	}
 	return chosen, nil
+}
+
+// refuseHalfMoved stops at a folder that a run's end caught in two places. Only
+// a sandbox may join them: the command can fake the sign, and has mounts to get past.
+func refuseHalfMoved(found []staged, force bool) error {
+	for _, c := range found {
+		aside := path.Dir(c.full())
+		if force || c.before.exists() || !c.after.isDir() || !strings.HasPrefix(path.Base(aside), copyup.AsidePrefix) {
+			continue
+		}
+		join := fmt.Sprintf("cp -a %s %s && rm -rf %s", fault.ShellWord(c.full()), fault.ShellWord(path.Dir(aside)), fault.ShellWord(aside))
+		return fault.New(fmt.Sprintf("the run ended while it renamed %s, part of which is in %s", path.Join(path.Dir(aside), path.Base(c.path)), aside),
+			"cordon run --stage -c "+fault.ShellWord(join))
+	}
+	return nil
 }
 
 func refuseConflicts(list []Change, force bool, since, fix string) error {

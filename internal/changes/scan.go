@@ -123,13 +123,22 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 	bases := make(map[string]base, len(found))
 	kept := make([]staged, 0, len(found))
 	var gone []string
+	// Files keep their ctime when the host moves in the folder that holds them. That
+	// changes the folder's ctime and not its mtime, and changes the folder above.
+	altered, moved := map[string]bool{}, map[string]bool{}
 	for _, c := range found {
+		above, fresh := path.Dir(c.full()), c.before.changed > st.since
+		if moved[above] || c.before.isDir() && fresh {
+			altered[c.full()], moved[c.full()] = true, moved[above] || (altered[above] || c.path == ".") && c.before.modified < c.before.changed
+		}
 		if c.implied && slices.ContainsFunc(gone, func(dir string) bool { return within(c.full(), dir) }) {
 			continue
 		}
 		b, known := st.bases[c.full()]
-		if bothDirs := c.before.isDir() && c.after.isDir(); !known || c.before.identical(c.after) {
-			b = base{c.before, !bothDirs && !c.before.identical(c.after) && c.before.changed > st.since}
+		if !known || c.before.identical(c.after) {
+			// A folder's time is never the host's work, but its mode may be.
+			differs := !c.before.same(c.after) || !c.before.isDir() && !c.before.identical(c.after)
+			b = base{c.before, differs && (fresh || moved[above] && c.before.exists())}
 		}
 		bases[c.full()] = b
 		switch {
@@ -141,7 +150,7 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 			if c.after.modified == b.modified || c.after.modified < st.since && c.before.changed > st.since {
 				c.after.modified = c.before.modified
 			}
-			c.conflict = !c.before.same(c.after) && !c.before.same(b.file)
+			c.conflict = !c.before.same(c.after) && (b.dirty || !c.before.same(b.file))
 		case !c.after.isDir() && !b.dirty && c.after.identical(b.file) && !c.shadowed:
 			delete(bases, c.full())
 			dir, name, err := upper.at(c.step)

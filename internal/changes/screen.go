@@ -74,7 +74,7 @@ var errProtected = errors.New("it is protected")
 
 // objection returns why c must not reach the host, and the closed path that decides, if one does.
 func (j *judge) objection(c staged) (closed string, why error) {
-	if c.before.same(c.after) {
+	if !c.touches() { // even an equal file may be a hard link, which a later run could write
 		return "", nil
 	}
 	full := c.full()

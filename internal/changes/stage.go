@@ -63,9 +63,7 @@ func Overlay(mountPoint, lower string) mounts.Op {
 	}
 }
 
-func (s *Store) upper(root string) string {
-	return s.state.Path + "/" + storesDir + "/" + s.key + "/" + rootDir(root) + "/upper"
-}
+func (s *Store) upper(root string) string { return s.path(rootDir(root) + "/upper") }
 
 // Begin prepares the stage for a run. Staged, or the next command, must follow.
 func (s *Store) Begin(rules Rules) error {
@@ -77,18 +75,21 @@ func (s *Store) Begin(rules Rules) error {
 		return err
 	}
 	if err := s.dir.Mkdir(stageDir); err != nil {
-		return err
+		return s.cannotWrite(err)
 	}
 	for _, root := range rules.Roots {
 		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (within(old, root) || within(root, old)) }); i >= 0 {
 			return fault.New(fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root), "cordon apply, or cordon discard")
 		}
-		// A volatile overlay leaves a mark that refuses the next mount.
-		dir := rootDir(root)
-		if err := errors.Join(s.dir.Mkdir(dir), s.dir.Mkdir(dir+"/upper"), s.dir.Mkdir(dir+"/work"), s.dir.RemoveAll(dir+"/work/work")); err != nil {
-			return fmt.Errorf("prepare the stage: %w", err)
+		dir, known := rootDir(root), slices.Contains(st.roots, root)
+		stale := dir
+		if known { // a volatile overlay leaves a mark that refuses the next mount
+			stale += "/work/work"
 		}
-		if slices.Contains(st.roots, root) {
+		if err := errors.Join(s.dir.RemoveAll(stale), s.dir.Mkdir(dir), s.dir.Mkdir(dir+"/upper"), s.dir.Mkdir(dir+"/work")); err != nil {
+			return s.cannotWrite(err)
+		}
+		if known {
 			continue
 		}
 		// The overlay's top shows the upper layer's mode and time.
@@ -103,8 +104,20 @@ func (s *Store) Begin(rules Rules) error {
 		}
 		st.roots = append(st.roots, root)
 	}
-	st.running, st.since = true, time.Now().UnixNano()
-	return s.save(stageDir, st)
+	for _, root := range st.roots {
+		if !s.began && !slices.Contains(rules.Roots, root) {
+			s.Notes = append(s.Notes, fault.New("the run saw "+root+" without its staged changes, as it could not write there", "--write "+fault.ShellWord(root)))
+		}
+	}
+	st.running, st.since, s.began = true, time.Now().UnixNano(), true
+	return s.cannotWrite(s.save(stageDir, st))
+}
+
+func (s *Store) cannotWrite(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.WithFix(fmt.Errorf("cannot write the stage in %s: %w", s.state.Path, err), "free some space there, and nothing staged is lost; or cordon discard")
 }
 
 // settle brings the stage up to date with the last run and with the host, and returns its steps.
@@ -115,6 +128,9 @@ func (s *Store) settle() (*stage, []staged, error) {
 	} else if !ok { // then no command has run there
 		return st, nil, s.discard(stageDir)
 	}
+	if st.running && !s.began {
+		s.Notes = append(s.Notes, errors.New("an earlier run was cut short, and what it wrote is staged"))
+	}
 	found, err := s.scan(st)
 	if err == nil && st.running {
 		var dropped bool
@@ -123,17 +139,30 @@ func (s *Store) settle() (*stage, []staged, error) {
 		}
 	}
 	if err != nil {
-		return nil, nil, fault.WithFix(fmt.Errorf("cannot read the staged changes: %w", err), "put that right in another run with --stage, or cordon discard")
+		// No run can put it right: what has not been screened must not be built on.
+		return nil, nil, fault.WithFix(fmt.Errorf("cannot read the staged changes: %w", err),
+			"put that right, or remove that path from "+fault.ShellWord(s.path(stageDir))+"/*/upper; or cordon discard")
 	}
 	st.running, st.rules = false, Rules{}
 	if found, err = s.compare(st, found); err != nil {
 		return nil, nil, err
 	}
+	// A root with no change is let go, so that what becomes of it can hinder neither apply nor undo.
 	// A folder in which a file came and went is no change, but one that was given an earlier time is.
-	if !slices.ContainsFunc(found, func(c staged) bool { return c.touches() || c.after.modified < c.before.modified }) {
-		return &stage{bases: map[string]base{}}, nil, s.discard(stageDir)
+	changed := map[string]bool{}
+	for _, c := range found {
+		changed[c.root] = changed[c.root] || c.touches() || c.after.modified < c.before.modified
 	}
-	return st, found, s.save(stageDir, st)
+	found = slices.DeleteFunc(found, func(c staged) bool {
+		if !changed[c.root] {
+			delete(st.bases, c.full())
+		}
+		return !changed[c.root]
+	})
+	if st.roots = slices.DeleteFunc(st.roots, func(root string) bool { return !changed[root] }); len(st.roots) == 0 {
+		return st, nil, s.discard(stageDir)
+	}
+	return st, found, s.cannotWrite(s.save(stageDir, st))
 }
 
 // Change is one path that differs.

@@ -21,6 +21,7 @@ import (
 //
 //	stage/manifest            the roots, and what the host held when each path was staged
 //	stage/KEY/upper           an overlay's upper layer, for each root
+//	sandbox                   the init of a run that is under way, or was killed
 //	pending/manifest, old, new   the apply or undo that is under way
 //	turns/NAME/manifest, old  one that is done
 //
@@ -44,6 +45,8 @@ type Store struct {
 	state state.Dir
 	dir   fsat.Dir
 	key   string
+	// began says that this process has begun a run.
+	began bool
 	// Notes are what the user must hear of besides the outcome.
 	Notes []error
 }
@@ -57,7 +60,10 @@ func Open(stateDir state.Dir, name string) (*Store, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("open the workspace's changes: %w", err)
 	}
-	if err := s.recover(); err != nil {
+	if err = s.awaitSandbox(); err == nil {
+		err = s.recover()
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -82,8 +88,13 @@ func lock(stateDir state.Dir, key string) (*Store, error) {
 	return &Store{state: stateDir, dir: dir, key: key}, nil
 }
 
-// Close unlocks the store.
-func (s *Store) Close() { s.dir.Close() }
+// Close unlocks the store. No command may still be running in it.
+func (s *Store) Close() {
+	if s.began {
+		_ = s.dir.RemoveAll(sandboxFile) // one that stays costs the next command a look
+	}
+	s.dir.Close()
+}
 
 // Recover finishes, or rolls back, each apply or undo that was killed.
 func Recover(stateDir state.Dir) (notes []error) {
@@ -149,11 +160,22 @@ func (s *Store) load(folder string, m wire.Message) (bool, error) {
 	if err == nil {
 		err = wire.Decode(data, &stored)
 	}
-	where := s.state.Path + "/" + storesDir + "/" + s.key + "/" + folder
+	if err == nil && stored.version == 0 {
+		err = errors.New("it has no format version")
+	}
 	if stored.version > formatVersion {
-		return false, fault.New(fmt.Sprintf("%s has format version %d, and this cordon reads %d", where, stored.version, formatVersion), "upgrade cordon")
-	} else if err != nil || stored.version != formatVersion {
-		return false, fault.WithFix(fmt.Errorf("%s is damaged: %w", where, errors.Join(err, fs.ErrInvalid)), "save what you need from that folder, and remove it")
+		return false, fault.New(fmt.Sprintf("%s has format version %d, and this cordon reads %d", s.path(folder), stored.version, formatVersion), "upgrade cordon")
+	} else if err != nil {
+		return false, s.damaged(folder, err)
 	}
 	return true, nil
+}
+
+func (s *Store) damaged(folder string, cause error) error {
+	return fault.WithFix(fmt.Errorf("%s is damaged: %w", s.path(folder), cause), "save what you need from that folder, and remove it")
+}
+
+// path returns the host path of a name in the store.
+func (s *Store) path(name string) string {
+	return s.state.Path + "/" + storesDir + "/" + s.key + "/" + name
 }

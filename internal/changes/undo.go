@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -22,6 +23,23 @@ type span struct {
 	interleaved bool
 }
 
+// extend adds the next step at the span's path, whose old file is source.
+func (sp *span) extend(st step, source string) {
+	switch {
+	case sp.touched && st.touches():
+		sp.interleaved = sp.interleaved || !sp.after.same(st.before)
+		sp.after = st.after
+	case st.touches() || !sp.before.exists() && !sp.touched:
+		// So far the turns have at most passed through a folder here, which changed only its time.
+		if sp.before.isDir() && st.before.isDir() {
+			st.before.modified = sp.before.modified
+		}
+		*sp = span{step: st, source: source, touched: st.touches()}
+	case sp.after.isDir():
+		sp.after.modified = st.after.modified
+	}
+}
+
 // spans merges records, which are oldest first, and shows each to visit.
 func (s *Store) spans(records []record, visit func(*transaction)) ([]span, error) {
 	byPath := map[string]span{}
@@ -30,29 +48,15 @@ func (s *Store) spans(records []record, visit func(*transaction)) ([]span, error
 		if found, err := s.load(r.name, &t); err != nil {
 			return nil, err
 		} else if !found {
-			return nil, fmt.Errorf("the history's %s has no manifest", r.name)
+			return nil, s.damaged(r.name, errors.New("it has no manifest"))
 		}
 		visit(&t)
 		for i, st := range t.steps {
-			sp, seen := byPath[st.full()]
-			touches := st.touches()
-			if !seen || !sp.touched && touches && st.replaces() {
-				earlier := sp.before
-				if sp = (span{step: st, source: blob(r.name+"/old", i)}); seen && earlier.isDir() && st.before.isDir() {
-					sp.before.modified = earlier.modified
-				}
-			} else if !sp.touched {
-				sp.before.mode = st.before.mode
+			if st.touches() || st.before.isDir() {
+				sp := byPath[st.full()]
+				sp.extend(st, blob(r.name+"/old", i))
+				byPath[st.full()] = sp
 			}
-			sp.interleaved = sp.interleaved || sp.touched && touches && !sp.after.same(st.before)
-			if touches || !sp.touched || st.after.isDir() && sp.after.isDir() {
-				mode := sp.after.mode
-				if sp.after = st.after; !touches && sp.touched {
-					sp.after.mode = mode
-				}
-			}
-			sp.touched = sp.touched || touches
-			byPath[st.full()] = sp
 		}
 	}
 	return slices.SortedFunc(maps.Values(byPath), func(a, b span) int { return strings.Compare(a.full(), b.full()) }), nil
@@ -106,6 +110,7 @@ func reverse(spans []span) (found []staged, sources map[string]string, err error
 	for _, sp := range spans {
 		sources[sp.full()] = sp.source
 	}
+	folders := map[string]bool{} // those that there will be
 	for _, sp := range spans {
 		now, err := host.describe(sp.step)
 		if err != nil {
@@ -113,8 +118,9 @@ func reverse(spans []span) (found []staged, sources map[string]string, err error
 		}
 		c := staged{step: step{sp.root, sp.path, now, sp.before}}
 		switch {
-		case !sp.touched && !sp.before.isDir():
-			continue
+		case sp.path != "." && sp.before.exists() && !folders[path.Dir(sp.full())]:
+			// The host put it in a folder that one turn made, and a later turn came upon it.
+			c.after, c.conflict = file{}, true
 		case now.isDir() && sp.before.isDir() && sp.after.isDir():
 			// What the host did to a folder that the turns only passed through stays.
 			if sp.before.same(sp.after) {
@@ -127,7 +133,7 @@ func reverse(spans []span) (found []staged, sources map[string]string, err error
 		default:
 			c.conflict = sp.interleaved || !now.same(sp.after)
 		}
-		found = append(found, c)
+		found, folders[sp.full()] = append(found, c), c.after.isDir()
 		if !now.isDir() || c.after.isDir() {
 			continue
 		}

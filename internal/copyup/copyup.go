@@ -14,17 +14,44 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
+// AsidePrefix starts the name of the folder that holds a directory while Dir works on it.
+const AsidePrefix = ".cordon-moving-"
+
 // Dir replaces the directory name by an equal one that lies wholly in the
 // upper layer. If it cannot, all is as before, and the command's own rename fails.
 func Dir(parent fsat.Dir, name string) {
-	aside := fsat.SpareName(".cordon-moving-")
 	if info, err := parent.Stat(""); err == nil { // the command's rename may yet fail
 		defer func() { _ = setTime(parent, info) }()
 	}
-	// Moving it aside does the copying; a part that was moved comes back the same way.
-	if err := move(parent, name, parent, aside, 0); err == nil || errors.Is(err, errPartly) {
-		_ = move(parent, aside, parent, name, 0) // nothing is lost: at worst it keeps the other name
+	// The slow part comes first and moves nothing, so the run may end during it.
+	if copyFiles(parent, name, 0) != nil {
+		return
 	}
+	asideName := fsat.SpareName(AsidePrefix)
+	aside, err := parent.Make(asideName)
+	if err != nil {
+		return
+	}
+	defer aside.Close()
+	// A part that was moved comes back the same way as the whole.
+	if err := move(parent, name, aside, name, 0); err == nil || errors.Is(err, errPartly) {
+		_ = move(aside, name, parent, name, 0) // what stays aside is not lost, and apply tells of it
+	}
+	_ = unix.Unlinkat(int(parent), asideName, unix.AT_REMOVEDIR)
+}
+
+// copyFiles copies up all below name in place, by setting access times.
+func copyFiles(parent fsat.Dir, name string, depth int) error {
+	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		err := unix.UtimesNanoAt(int(dir), e.Name, []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_OMIT}}, unix.AT_SYMLINK_NOFOLLOW)
+		if err == nil && e.Type == unix.S_IFDIR {
+			err = copyFiles(dir, e.Name, depth+1)
+		}
+		if fsat.Absent(err) { // the command has removed it meanwhile
+			return nil
+		}
+		return err
+	})
 }
 
 func setTime(dir fsat.Dir, info fsat.Info) error {
@@ -33,7 +60,7 @@ func setTime(dir fsat.Dir, info fsat.Info) error {
 
 var errPartly = errors.New("only a part was moved")
 
-// move is rename(2), done entry by entry where the overlay refuses. Renaming a file copies it up.
+// move is rename(2), done entry by entry where the overlay refuses.
 func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) error {
 	err := from.Rename(name, to, newName)
 	if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EEXIST) {
