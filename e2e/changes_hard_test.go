@@ -197,6 +197,22 @@ func TestANewRepositoryIsDisarmedAfterEveryStagedRun(t *testing.T) {
 	})
 }
 
+func TestAStagedRepositoryAdoptsNoUncheckedSubmodule(t *testing.T) {
+	asEach(t, func(w *world) {
+		const commit = "git commit -q --allow-empty -m first"
+		w.inside("git init -q mid/inner; cd mid/inner; " + commit + "; git config core.fsmonitor 'touch ~/ran; false'").succeeds()
+		const direct, nested = "git init -q; git add mid/inner", "git init -q mid; (cd mid; git add inner; " + commit + "); git init -q; git add mid"
+		for _, work := range []string{direct, nested} {
+			w.inside(work, "--undoable").exits(0).says("makes a submodule of " + w.ws + "/mid/inner")
+			w.host("git status >/dev/null; test ! -e ~/ran; rm -rf .git mid/.git")
+		}
+		w.inside(direct, "--undoable", "--git", "write").succeeds()
+		w.host("git status >/dev/null; test -e ~/ran; rm -rf .git")
+		w.inside("git init -q own; (cd own; "+commit+"); git init -q; git add own", "--undoable").succeeds()
+		w.host("git ls-files").prints("own\n")
+	})
+}
+
 func TestNpmReplacesAPackageWhileStaged(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)

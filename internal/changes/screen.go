@@ -167,13 +167,43 @@ func (s *Store) admit(rules Rules, found []staged) (Rules, error) {
 // maxDropNotes is how many dropped paths are named.
 const maxDropNotes = 20
 
+// dropper takes name out of dir in an upper layer, and tells the user.
+type dropper func(dir fsat.Dir, name, hostPath, why, fix string) error
+
+// disarm cleans the new .git c, which is in dir.
+func (s *Store) disarm(dir fsat.Dir, c staged, hidden git.Untracked, drop dropper) error {
+	upper, worktree := s.upper(c.root), path.Dir(c.full())
+	toUpper := func(p string) string { return path.Join(upper, strings.TrimPrefix(p, c.root)) }
+	var untracked git.Untracked
+	for _, p := range hidden {
+		untracked = append(untracked, toUpper(p))
+	}
+	slices.Sort(untracked)
+	if err := git.Disarm(dir, toUpper(worktree), untracked, func(dir fsat.Dir, name, p, why string) error {
+		return drop(dir, name, path.Join(c.root, strings.TrimPrefix(p, upper)), why, "--git write")
+	}); err != nil {
+		return err
+	}
+	why := git.CheckAdopted(toUpper(worktree), worktree)
+	if why == nil {
+		return nil
+	}
+	gitdir, release, err := dir.Seize(".git")
+	if err != nil {
+		return err
+	}
+	defer release()
+	// With no index, git enters no submodule.
+	return drop(gitdir, "index", c.full()+"/index", why.Error(), "--git write")
+}
+
 // screen takes out of the upper layers what the run's rules forbid, and reports whether it changed them.
 func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 	j, writer := s.newJudge(rules), &cursor{base: s.upper, writes: true}
 	defer j.upper.close()
 	defer writer.close()
 	var gone []string
-	drop := func(dir fsat.Dir, name, hostPath, why, fix string) error {
+	var drop dropper = func(dir fsat.Dir, name, hostPath, why, fix string) error {
 		if gone = append(gone, hostPath); len(gone) <= maxDropNotes {
 			s.Notes = append(s.Notes, fault.New("dropped the change to "+hostPath+": "+why, fix))
 		}
@@ -201,16 +231,7 @@ func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 			err = drop(dir, name, full, why.Error(), "--git write, if it is git's")
 		default:
 			dropped = true
-			upper := s.upper(c.root)
-			toUpper := func(p string) string { return path.Join(upper, strings.TrimPrefix(p, c.root)) }
-			var untracked git.Untracked
-			for _, p := range rules.Untracked {
-				untracked = append(untracked, toUpper(p))
-			}
-			slices.Sort(untracked)
-			err = git.Disarm(dir, toUpper(path.Dir(full)), untracked, func(dir fsat.Dir, name, p, why string) error {
-				return drop(dir, name, path.Join(c.root, strings.TrimPrefix(p, upper)), why, "--git write")
-			})
+			err = s.disarm(dir, c, rules.Untracked, drop)
 		}
 		if err != nil {
 			return false, err

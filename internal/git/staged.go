@@ -2,8 +2,12 @@ package git
 
 import (
 	"errors"
+	"fmt"
+	"path"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
 )
@@ -34,4 +38,33 @@ func (p Private) Admits(name string, isDir bool, untracked Untracked, contents f
 	defer real.Close()
 	m := Mirror{Private: p, Real: real, untracked: untracked, hashSize: hashSize(readConfig(fsat.Host, p.Common+"/config"))}
 	return m.vet(name, data)
+}
+
+// CheckAdopted refuses a new repository that makes a submodule of one that the
+// host has already. Disarm has seen only the upper layer, at staged, and an
+// earlier run may have left anything in the layer below, at host.
+func CheckAdopted(staged, host string) error { return checkAdopted(staged, host, 0) }
+
+func checkAdopted(staged, host string, nesting int) error {
+	gitdir := staged + "/.git"
+	if pointer, err := fsat.Host.ReadFile(gitdir, unix.PathMax); err == nil { // Disarm wrote it
+		gitdir = path.Join(staged, strings.TrimSuffix(strings.TrimPrefix(string(pointer), "gitdir: "), "\n"))
+	}
+	dir, err := fsat.Host.Sub(gitdir)
+	if fsat.Absent(err) || errors.Is(err, unix.ELOOP) || nesting > maxNesting {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	links, err := gitlinks(dir, "", hashSize(readConfig(dir, "config")))
+	for _, link := range links {
+		if _, err := fsat.Host.Stat(path.Join(host, link, ".git")); !fsat.Absent(err) {
+			return fmt.Errorf("it makes a submodule of %s, which cordon has not checked", path.Join(host, link))
+		}
+		if err := checkAdopted(path.Join(staged, link), path.Join(host, link), nesting+1); err != nil {
+			return err
+		}
+	}
+	return err
 }
