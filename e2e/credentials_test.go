@@ -136,7 +136,9 @@ func TestRootIsKeptFromSecretsAndHomes(t *testing.T) {
 	w := newWorld(t, 0)
 	w.ownMountTable()
 	w.overlayEtc()
-	w.tmpfsAt("/home")
+	// Not a tmpfs, which takes no idmapped mount before Linux 6.3.
+	w.mkdir(w.dir + "/homes")
+	w.mountAt("/home", "", w.dir+"/homes", "")
 	w.tmpfsAt("/var")
 	secrets := []string{"/etc/shadow", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssl/private/site.key", "/var/log/auth.log", "/home/other/notes", w.dir + "/far/notes", w.dir + "/account/.ssh/id"}
 	for _, path := range append(secrets, "/home/other/.ssh/id", "/home/other/project/a") {

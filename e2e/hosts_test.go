@@ -106,7 +106,7 @@ func TestFalseTerminalDeviceIsRefused(t *testing.T) {
 
 func TestFalseProcIsNotWritten(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.host("mkdir -p ~/proc/self; cd ~/proc/self; touch setgroups uid_map gid_map; ln -s " + bin + "/cordon exe; echo '1 0 0:1 / / rw - ext4 none rw' >mountinfo")
+		w.host("mkdir -p ~/proc/self ~/proc/net; cd ~/proc/self; touch ../net/unix setgroups uid_map gid_map; ln -s " + bin + "/cordon exe; echo '1 0 0:1 / / rw - ext4 none rw' >mountinfo")
 		w.afterMounting("mount --bind ~/proc /proc", "cordon -- echo ran").refuses("/proc is not procfs").prints("")
 		w.host("cd ~/proc/self; cat setgroups uid_map gid_map").prints("")
 	})

@@ -68,6 +68,9 @@ func (l *launch) run() (result Result, err error) {
 	spawnErr := l.spawn(theirs)
 	theirs.Close()
 	err = <-prepared
+	if l.stage != nil && err == nil && spawnErr == nil {
+		err = l.stage.Watch(l.init)
+	}
 	signals := catchSignals()
 	defer func() {
 		err = errors.Join(err, l.cleanUp())
