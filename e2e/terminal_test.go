@@ -222,6 +222,7 @@ func TestModesAreRestoredWithoutAShellsHelp(t *testing.T) {
 
 func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	asEach(t, func(w *world) {
+		// For bash: dash starts sleep by vfork, and a Ctrl-Z in that instant stops only the child.
 		w.write("job", `echo ready; until test -e go; do sleep 0.02; done; echo went on; read -r line; echo "got $line"`)
 		c := w.atPrompt()
 		before := c.modes()
@@ -235,9 +236,9 @@ func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 			c.status(0)
 			w.must(os.Remove(w.path("go")))
 		}
-		c.enter("cordon -- sh job &").expect("ready")
+		c.enter("cordon -- bash job &").expect("ready")
 		finish()
-		c.enter("cordon -- sh job").expect("ready")
+		c.enter("cordon -- bash job").expect("ready")
 		c.press(ctrlZ).expect("Stopped", outerPrompt)
 		c.enter("bg").expect("&", outerPrompt)
 		finish()
