@@ -40,6 +40,7 @@ func join(gateway, sandbox *netlink.Handle, sandboxNamespace int, ipv6 bool) err
 	mac := net.HardwareAddr{0x02, 0, 0, 0, 0, 1}
 	veth := netlink.NewVeth(netlink.LinkAttrs{
 		Name: "gateway", Index: gatewayIndex, HardwareAddr: mac, TxQLen: -1,
+		MTU:         65520,             // as on loopback: no packet meets a wire, and large ones cost less
 		NumTxQueues: 1, NumRxQueues: 1, // the default allocates one for each CPU
 	})
 	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", mac, netlink.NsFd(sandboxNamespace)

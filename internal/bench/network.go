@@ -56,7 +56,7 @@ func network(s *scene) error {
 	fact("the first connection's first byte, in 1,000 launches", fmt.Sprintf("median %.1f ms, worst %.1f ms", median(waits), slices.Max(waits)), "goal: no stall")
 
 	bulk := []string{"bench", "download"}
-	if t, err = s.race(5, s.in(cordon, allowed, bulk), s.in(bulk)); err != nil {
+	if t, err = s.race(9, s.in(cordon, allowed, bulk), s.in(bulk)); err != nil {
 		return err
 	}
 	row("a 4 GiB download: through the proxy / direct", bulkBytes/1e6/t[0], bulkBytes/1e6/t[1], "GB/s", "goal: at least 0.5")

@@ -14,6 +14,7 @@ const (
 	// maxSplices bounds the pipes in use. Go gives each 1 MiB, and once a user's
 	// pipes add up to 64 MiB, every new pipe of that user's gets only 8 KiB.
 	maxSplices = 16
+	spliceRun  = 8 << 20
 )
 
 type buffer [bufferSize]byte
@@ -24,7 +25,7 @@ var (
 )
 
 // pump copies a direction unchanged. io.Copy would hold a pipe for as long as
-// the connection lasts; this holds a pipe or a buffer only while data moves.
+// the connection lasts; this holds a buffer only while data moves, and one of a few pipes only in a fast stream.
 func pump(to, from *peer) error {
 	if ahead := from.in.Buffered(); ahead > 0 {
 		if _, err := io.CopyN(to.conn, from.in, int64(ahead)); err != nil {
@@ -63,7 +64,7 @@ func pump(to, from *peer) error {
 	}
 }
 
-// spliceQueued moves what has already arrived, for as long as that is a lot.
+// spliceQueued splices for as long as a lot keeps arriving.
 func spliceQueued(to, from *peer) error {
 	defer splices.Add(-1)
 	if splices.Add(1) > maxSplices {
@@ -75,7 +76,11 @@ func spliceQueued(to, from *peer) error {
 		if queued < bufferSize {
 			return nil
 		}
-		if _, err := io.CopyN(to.conn, from.conn, int64(queued)); err != nil {
+		// A stream this fast goes on, and asking before each piece would cost as much as moving it.
+		// Each piece is passed on as it comes, so only the pipe waits for the rest.
+		if _, err := io.CopyN(to.conn, from.conn, int64(max(queued, spliceRun))); err == io.EOF {
+			return nil // the caller's next read finds the end too
+		} else if err != nil {
 			return err
 		}
 	}
