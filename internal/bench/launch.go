@@ -95,14 +95,22 @@ func size(s *scene) error {
 	return nil
 }
 
-// build compiles a program, and the standard library under it, from nothing.
+// compile builds a program, and the standard library under it, from nothing.
+var compile = strings.Fields("go build -a -buildvcs=false")
+
+// goProgram puts something to compile in the workspace, and fills the host's cache.
+func (s *scene) goProgram() (remove func(), err error) {
+	remove = func() { _ = s.shell(s.home, "rm -r .cache workspace/m workspace/go.mod workspace/main.go") }
+	return remove, s.shell(s.workspace, `printf 'module m\ngo 1.24\n' >go.mod
+		printf 'package main\nimport "fmt"\nfunc main() { fmt.Println() }\n' >main.go; go build -buildvcs=false`)
+}
+
 func build(s *scene) error {
-	if err := s.shell(s.workspace, `printf 'module m\ngo 1.24\n' >go.mod
-		printf 'package main\nimport "fmt"\nfunc main() { fmt.Println() }\n' >main.go; go build -buildvcs=false`); err != nil {
+	remove, err := s.goProgram()
+	if err != nil {
 		return err
 	}
-	defer func() { _ = s.shell(s.home, "rm -r .cache workspace/m workspace/go.mod workspace/main.go") }()
-	compile := strings.Fields("go build -a -buildvcs=false")
+	defer remove()
 	t, err := s.race(9, s.in(cordon, compile), s.in(compile))
 	if err == nil {
 		row("go build -a: inside / outside", t[0], t[1], "ms", "goal: at most 1.03")

@@ -1,15 +1,13 @@
 package main
 
-import "strings"
-
 // observe times a build from nothing with its calls watched, and without.
 func observe(s *scene) error {
-	if err := s.shell(s.workspace, `printf 'module m\ngo 1.24\n' >go.mod
-		printf 'package main\nimport "fmt"\nfunc main() { fmt.Println() }\n' >main.go; go build -buildvcs=false`); err != nil {
+	remove, err := s.goProgram()
+	if err != nil {
 		return err
 	}
-	defer func() { _ = s.shell(s.home, "rm -r .cache workspace/m workspace/go.mod workspace/main.go") }()
-	compile, report := strings.Fields("go build -a -buildvcs=false"), []string{"--report", "/dev/null"}
+	defer remove()
+	report := []string{"--report", "/dev/null"}
 	t, err := s.race(7, s.in(cordon, compile), s.in(cordon, report, compile), s.in(cordon, []string{"--explain"}, compile))
 	if err != nil {
 		return err
