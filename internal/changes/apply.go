@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/copyup"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // ApplyOptions choose what is applied, and how the history shows it.
@@ -76,7 +77,7 @@ func choose(found []staged, paths []string) ([]staged, error) {
 		return found, nil
 	}
 	for _, p := range paths {
-		if !slices.ContainsFunc(found, func(c staged) bool { return within(c.full(), p) && c.touches() }) {
+		if !slices.ContainsFunc(found, func(c staged) bool { return fsat.Within(c.full(), p) && c.touches() }) {
 			return nil, fault.New("no change is staged at "+p, "see cordon diff --stat")
 		}
 	}
@@ -84,8 +85,8 @@ func choose(found []staged, paths []string) ([]staged, error) {
 	for _, c := range found {
 		full := c.full()
 		switch {
-		case slices.ContainsFunc(paths, func(p string) bool { return within(full, p) }):
-		case !slices.ContainsFunc(paths, func(p string) bool { return within(p, full) }):
+		case slices.ContainsFunc(paths, func(p string) bool { return fsat.Within(full, p) }):
+		case !slices.ContainsFunc(paths, func(p string) bool { return fsat.Within(p, full) }):
 			continue
 		case c.before.isDir(): // it stays as it is, even if all of it is to go later
 			c.after, c.conflict = c.before, false

@@ -131,7 +131,7 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 		if moved[above] || c.before.isDir() && fresh {
 			altered[c.full()], moved[c.full()] = true, moved[above] || (altered[above] || c.path == ".") && c.before.modified < c.before.changed
 		}
-		if c.implied && slices.ContainsFunc(gone, func(dir string) bool { return within(c.full(), dir) }) {
+		if c.implied && slices.ContainsFunc(gone, func(dir string) bool { return fsat.Within(c.full(), dir) }) {
 			continue
 		}
 		b, known := st.bases[c.full()]

@@ -117,7 +117,7 @@ func (j *judge) means(dir string) bool {
 func (j *judge) holdsClosed(dir string) bool {
 	return slices.ContainsFunc(j.Closed, func(closed Closed) bool {
 		_, err := fsat.Host.Stat(closed.Path)
-		return within(closed.Path, dir) && err == nil
+		return fsat.Within(closed.Path, dir) && err == nil
 	})
 }
 
@@ -211,7 +211,7 @@ func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 	}
 	for _, c := range found {
 		full := c.full()
-		if slices.ContainsFunc(gone[max(0, len(gone)-64):], func(dir string) bool { return within(full, dir) }) {
+		if slices.ContainsFunc(gone[max(0, len(gone)-64):], func(dir string) bool { return fsat.Within(full, dir) }) {
 			continue
 		}
 		_, why := j.objection(c)

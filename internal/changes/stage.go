@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
@@ -78,7 +79,7 @@ func (s *Store) Begin(rules Rules) error {
 		return s.cannotWrite(err)
 	}
 	for _, root := range rules.Roots {
-		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (within(old, root) || within(root, old)) }); i >= 0 {
+		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (fsat.Within(old, root) || fsat.Within(root, old)) }); i >= 0 {
 			return fault.New(fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root), "cordon apply, or cordon discard")
 		}
 		dir, known := rootDir(root), slices.Contains(st.roots, root)

@@ -36,10 +36,6 @@ func (s step) replaces() bool {
 // touches reports whether more than a folder's time changes.
 func (s step) touches() bool { return s.replaces() || !s.before.same(s.after) }
 
-func within(p, dir string) bool {
-	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
-}
-
 // cursor opens the folders of steps. It follows no link, so it stays in the
 // roots whatever is in them. It keeps the last one open.
 type cursor struct {

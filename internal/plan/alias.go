@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // hostMounts is the host's mount table.
@@ -39,14 +41,14 @@ func (p *planner) readMounts() error {
 func (h hostMounts) hasAliases() bool { return len(h.shared) > 0 }
 
 func (h hostMounts) anyBelow(dir string) bool {
-	return slices.ContainsFunc(h.all, func(m *mountinfo.Info) bool { return m.Mountpoint != dir && within(m.Mountpoint, dir) })
+	return slices.ContainsFunc(h.all, func(m *mountinfo.Info) bool { return m.Mountpoint != dir && fsat.Within(m.Mountpoint, dir) })
 }
 
 // aliases returns the other host paths at which all or part of hostPath is mounted.
 func (h hostMounts) aliases(hostPath string) (paths []string) {
 	var holder *mountinfo.Info
 	for _, m := range h.all {
-		if within(hostPath, m.Mountpoint) && (holder == nil || len(m.Mountpoint) >= len(holder.Mountpoint)) {
+		if fsat.Within(hostPath, m.Mountpoint) && (holder == nil || len(m.Mountpoint) >= len(holder.Mountpoint)) {
 			holder = m
 		}
 	}
@@ -54,15 +56,15 @@ func (h hostMounts) aliases(hostPath string) (paths []string) {
 		inFS := from.Root // a mount below hostPath is covered whole
 		if holder != nil && from.Mountpoint == holder.Mountpoint {
 			inFS = rebase(hostPath, from.Mountpoint, from.Root)
-		} else if !within(from.Mountpoint, hostPath) {
+		} else if !fsat.Within(from.Mountpoint, hostPath) {
 			continue
 		}
 		for _, to := range h.shared {
 			switch {
 			case to == from || to.Major != from.Major || to.Minor != from.Minor:
-			case within(inFS, to.Root):
+			case fsat.Within(inFS, to.Root):
 				paths = append(paths, rebase(inFS, to.Root, to.Mountpoint))
-			case within(to.Root, inFS):
+			case fsat.Within(to.Root, inFS):
 				paths = append(paths, to.Mountpoint)
 			}
 		}
@@ -73,7 +75,7 @@ func (h hostMounts) aliases(hostPath string) (paths []string) {
 // mountAbove returns the innermost of the profile's mounts that path lies below.
 func (p *planner) mountAbove(path string) (above placed, ok bool) {
 	for _, m := range p.mounted {
-		if path != m.path && within(path, m.path) && len(m.path) > len(above.path) {
+		if path != m.path && fsat.Within(path, m.path) && len(m.path) > len(above.path) {
 			above, ok = m, true
 		}
 	}
@@ -94,11 +96,11 @@ func (p *planner) addAliases() error {
 	if p.hostMounts.hasAliases() {
 		for _, r := range p.restrictions {
 			// Masks are mounts of one file, in an outer sandbox or container.
-			if within(r.path, "/proc") || within(r.path, "/sys") {
+			if fsat.Within(r.path, "/proc") || fsat.Within(r.path, "/sys") {
 				continue
 			}
 			for _, alias := range p.hostMounts.aliases(r.path) {
-				if !within(alias, r.path) && !isStandardDevice(alias) {
+				if !fsat.Within(alias, r.path) && !isStandardDevice(alias) {
 					p.place(alias, r.rule)
 				}
 			}
@@ -110,7 +112,7 @@ func (p *planner) addAliases() error {
 			p.tree.root.ensure(m.rule.source).add(&rule{kind: kindReveal, key: m.rule.key, text: m.rule.text, origin: m.rule.origin, source: m.rule.source})
 		}
 		for _, r := range p.restrictions {
-			if r.path == m.rule.source || !within(r.path, m.rule.source) {
+			if r.path == m.rule.source || !fsat.Within(r.path, m.rule.source) {
 				continue
 			}
 			p.tree.root.ensure(rebase(r.path, m.rule.source, m.path)).add(r.rule)
@@ -118,7 +120,7 @@ func (p *planner) addAliases() error {
 	}
 	// A chroot's /proc would list the host's processes.
 	for _, m := range p.hostMounts.all {
-		if m.FSType == "proc" && !within(m.Mountpoint, "/proc") && m.Root == "/" {
+		if m.FSType == "proc" && !fsat.Within(m.Mountpoint, "/proc") && m.Root == "/" {
 			if v, _ := p.tree.at(m.Mountpoint); v.access().fromHost() {
 				p.leaveOut("another /proc", m.Mountpoint)
 			}

@@ -302,7 +302,7 @@ func (b *builder) remap(n *node) {
 // staged returns where init finds a host path.
 func (b *builder) staged(host string) string {
 	for i, remap := range slices.Backward(b.Remaps) {
-		if within(host, remap.Path) {
+		if fsat.Within(host, remap.Path) {
 			return rebase(host, remap.Path, b.stages[i])
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/caches"
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // addCaches puts the workspace's private caches in place of the host's.
@@ -17,11 +18,11 @@ func (p *planner) addCaches() error {
 		v, n := p.tree.at(found.path)
 		switch {
 		case found.broken || found.blockedAt != "" || found.file.Exists() && !found.file.IsDir(),
-			within(p.home, found.path) || within(p.workspace, found.path) || v.granted == accessCache || v.credential != nil,
-			within(found.path, "/proc") || within(found.path, "/sys") || p.refusePlantedLink(found, "") != nil,
+			fsat.Within(p.home, found.path) || fsat.Within(p.workspace, found.path) || v.granted == accessCache || v.credential != nil,
+			fsat.Within(found.path, "/proc") || fsat.Within(found.path, "/sys") || p.refusePlantedLink(found, "") != nil,
 			n != nil && slices.ContainsFunc(n.rules, func(r *rule) bool { return r.layer > 0 && r.kind != kindReveal }):
 			continue
-		case v.granted == accessWrite && (!found.file.Exists() || !within(p.home, v.by.source)):
+		case v.granted == accessWrite && (!found.file.Exists() || !fsat.Within(p.home, v.by.source)):
 			// A cache in the project is the project's; and none is made in a writable home.
 			continue
 		}
@@ -30,7 +31,7 @@ func (p *planner) addCaches() error {
 		case found.file.UID != p.UID || !found.file.Exists() || v.granted == accessHidden || n != nil && len(n.children) > 0,
 			p.hostMounts.anyBelow(found.path): // an overlay cannot take a folder with mounts in it
 			r.source = p.Caches.Plain(found.path)
-		case within(found.path, p.home) && !p.hostMounts.anyBelow(p.home) && p.files.at(p.home).UID == p.UID:
+		case fsat.Within(found.path, p.home) && !p.hostMounts.anyBelow(p.home) && p.files.at(p.home).UID == p.UID:
 			r.source = p.Caches.Layered(found.path, p.home)
 		default:
 			r.source = p.Caches.Layered(found.path, found.path)

@@ -17,7 +17,7 @@ const maxSearched = 20000
 func (l *Live) Caution(spelled string, write bool) string {
 	clear(l.files)
 	p := l.resolve(spelled).path
-	if within(l.home, p) {
+	if fsat.Within(l.home, p) {
 		return "is the home, or holds it"
 	}
 	above := &l.tree.root
@@ -29,7 +29,7 @@ func (l *Live) Caution(spelled string, write bool) string {
 		marks = append(marks, above.rules...)
 	}
 	has := func(k kind) bool { return slices.ContainsFunc(marks, func(r *rule) bool { return r.kind == k }) }
-	isProtected := write && (has(kindProtect) || slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return within(p, q) }))
+	isProtected := write && (has(kindProtect) || slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return fsat.Within(p, q) }))
 	if rest, _ := strings.CutPrefix(p, l.workspace); write && slices.ContainsFunc(strings.Split(rest, "/"), isProtectedName) {
 		isProtected = true
 	}
@@ -46,7 +46,7 @@ func (l *Live) Caution(spelled string, write bool) string {
 		return "is where credentials are kept"
 	case above != nil && above.holds(kindHide):
 		return "holds a hidden path"
-	case write && slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return within(q, p) }):
+	case write && slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return fsat.Within(q, p) }):
 		return "holds a protected path"
 	case write:
 		return searchProtected(p)

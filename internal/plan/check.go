@@ -58,7 +58,7 @@ func (p *Plan) judge(target string, write bool) (verdict Verdict, byRule bool) {
 	case found.broken:
 		verdict.Rule = "the path leads through a folder that is not there: " + verdict.Rule
 		return verdict, true
-	case within(found.path, "/proc") && a == accessRead:
+	case fsat.Within(found.path, "/proc") && a == accessRead:
 		verdict.Allowed = !write
 	case isDevice(found.file) && v.device == nil:
 		verdict.Rule = "devices work only where they are named"
@@ -84,7 +84,7 @@ var someFolder = &file{Info: fsat.Info{Mode: unix.S_IFDIR}}
 func (p *Plan) inside(path string) *file {
 	v, n := p.tree.at(path)
 	switch {
-	case within(path, "/proc") && path != "/proc" || n != nil && n.fixed != nil && n.fixed[0].Data != "":
+	case fsat.Within(path, "/proc") && path != "/proc" || n != nil && n.fixed != nil && n.fixed[0].Data != "":
 		return noFile // links to the command's own processes
 	case v.access().fromHost() && p.files.at(v.host).Exists():
 		return p.files.at(v.host)
@@ -106,7 +106,7 @@ func (p *Plan) inLiveFolder(file string) bool {
 func (p *Plan) gitCarries(file string) bool {
 	return slices.ContainsFunc(p.Guard.Git, func(private git.Private) bool {
 		name, _, _ := strings.Cut(strings.TrimPrefix(file, private.Dir+"/"), "/")
-		return within(file, private.Dir) && private.Carries(name)
+		return fsat.Within(file, private.Dir) && private.Carries(name)
 	})
 }
 
@@ -131,7 +131,7 @@ func (p *Plan) permitted(host resolved, write bool) bool {
 	// Root has no capability inside, so access(2) would promise too much.
 	owner := 0
 	for _, remap := range p.Remaps {
-		if within(existing, remap.Path) {
+		if fsat.Within(existing, remap.Path) {
 			owner = remap.UID
 		}
 	}

@@ -45,7 +45,7 @@ func (p *planner) checkouts() []checkout {
 		if repo := found[i].repo; repo != nil {
 			for _, path := range repo.Submodules(p.State) {
 				// The rest of an enclosing repository is none of this run's business.
-				if p.writable(path) || within(path, p.workspace) {
+				if p.writable(path) || fsat.Within(path, p.workspace) {
 					add(path, repo.Submodule)
 				}
 			}
@@ -62,7 +62,7 @@ func (p *planner) keepUntracked(paths []string) (kept []string) {
 	for _, path := range paths {
 		var holder *git.Repo
 		for _, c := range p.checkouts() {
-			if c.repo != nil && within(path, c.path) && (holder == nil || len(c.path) > len(holder.Worktree)) {
+			if c.repo != nil && fsat.Within(path, c.path) && (holder == nil || len(c.path) > len(holder.Worktree)) {
 				holder = c.repo
 			}
 		}
@@ -97,7 +97,7 @@ func (p *planner) addGit() error {
 			continue
 		}
 		// Above the workspace, a repository that others could plant (in /tmp, say) is not opened.
-		above := c.path != p.workspace && within(p.workspace, c.path) && !p.writable(c.path)
+		above := c.path != p.workspace && fsat.Within(p.workspace, c.path) && !p.writable(c.path)
 		if above && (p.profile.Git == profiles.GitReadOnly || p.files.at(c.path).UID != p.files.at(p.workspace).UID) {
 			continue
 		}
@@ -179,7 +179,7 @@ func (p *planner) excludeHidden(repo *git.Repo) {
 	var lines strings.Builder
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
 	for _, r := range p.restrictions {
-		if (r.rule.kind == kindHide || r.rule.kind == kindCredential) && within(r.path, repo.Worktree) && p.files.at(r.path).Exists() {
+		if (r.rule.kind == kindHide || r.rule.kind == kindCredential) && fsat.Within(r.path, repo.Worktree) && p.files.at(r.path).Exists() {
 			lines.WriteString(escape.Replace(rebase(r.path, repo.Worktree, "/")) + "\n")
 		}
 	}

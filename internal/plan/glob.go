@@ -49,8 +49,8 @@ func splitGlob(text string) (base, glob string) {
 
 // reaches reports whether the pattern can match anything below dir.
 func (pat pattern) reaches(dir string) bool {
-	if !within(dir, pat.base) {
-		return within(pat.base, dir)
+	if !fsat.Within(dir, pat.base) {
+		return fsat.Within(pat.base, dir)
 	}
 	if strings.Contains(pat.glob, "**") || strings.Contains(pat.glob, "{") {
 		return true
@@ -98,7 +98,7 @@ func walk(patterns []pattern) ([][]string, error) {
 	}
 	slices.Sort(bases)
 	for i, base := range bases {
-		if slices.ContainsFunc(bases[:i], func(earlier string) bool { return within(base, earlier) }) {
+		if slices.ContainsFunc(bases[:i], func(earlier string) bool { return fsat.Within(base, earlier) }) {
 			continue
 		}
 		if err := w.folder(fsat.Host, base, base, all, 0); err != nil {
@@ -141,7 +141,7 @@ func (w *walker) folder(parent fsat.Dir, name, dirPath string, live []int, depth
 	var tests []func(string) bool
 	var tested []int
 	for _, i := range live {
-		if within(dirPath, w.patterns[i].base) {
+		if fsat.Within(dirPath, w.patterns[i].base) {
 			tests, tested = append(tests, w.patterns[i].matcher(dirPath)), append(tested, i)
 		}
 	}

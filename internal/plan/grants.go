@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -82,7 +83,7 @@ func (p *planner) source(r *rule, text string) (resolved, error) {
 	found := p.resolve(p.absolute(text))
 	// In a writable root such a rule lifts the guard on a name that is still free.
 	mayBeMissing := (r.kind == kindWrite || r.kind == kindExpose) && p.writable(found.path) && !found.broken
-	kernel := within(found.path, "/proc") || found.path == "/dev" || within(found.path, "/sys") && (r.kind == kindWrite || r.writable)
+	kernel := fsat.Within(found.path, "/proc") || found.path == "/dev" || fsat.Within(found.path, "/sys") && (r.kind == kindWrite || r.writable)
 	switch {
 	case found.blockedAt != "":
 		return found, fault.New(fmt.Sprintf("%s: you may not enter %s", r, found.blockedAt), "correct the path, or that folder's permissions")
@@ -92,7 +93,7 @@ func (p *planner) source(r *rule, text string) (resolved, error) {
 		return found, fault.New(fmt.Sprintf("%s: the sandbox has its own /proc and /dev, and /sys stays read-only", r), "remove the rule; name a device with --device")
 	case isDevice(found.file) && r.kind != kindDevice:
 		return found, fault.New(fmt.Sprintf("%s: it is a device", r), "--device "+fault.ShellWord(found.path))
-	case r.kind == kindDevice && !isDevice(found.file) && (!found.file.IsDir() || !within(found.path, "/dev")):
+	case r.kind == kindDevice && !isDevice(found.file) && (!found.file.IsDir() || !fsat.Within(found.path, "/dev")):
 		return found, fault.New(fmt.Sprintf("%s: it is not a device", r), "name a device node, a folder in /dev, or gpu")
 	case r.kind == kindSocket && found.file.Type() != unix.S_IFSOCK && !found.file.IsDir():
 		return found, fault.New(fmt.Sprintf("%s: it is not a socket", r), "name a unix socket or its folder; use --read for a file")
@@ -141,7 +142,7 @@ func (p *planner) mount(from profiles.PathRule) error {
 		return err
 	}
 	target := p.resolve(from.Target)
-	if found.path == "/" || target.path == "/" || target.broken || within(target.path, "/proc") || within(target.path, "/sys") || target.path == "/dev" {
+	if found.path == "/" || target.path == "/" || target.broken || fsat.Within(target.path, "/proc") || fsat.Within(target.path, "/sys") || target.path == "/dev" {
 		return fault.New(fmt.Sprintf("%s: that would replace the sandbox's own /, /proc, /sys or /dev", r), "mount a folder below the root, on a path such as /data or /mnt/NAME")
 	}
 	if err := p.refusePlantedLink(target, r.String()); err != nil {
@@ -157,7 +158,7 @@ func (p *planner) mount(from profiles.PathRule) error {
 
 // reveal shows a path, if it exists, that only cordon's own rules would keep out of sight.
 func (p *planner) reveal(r *rule, spelled string) {
-	if found := p.resolve(spelled); found.file.Exists() && !found.broken && !within(found.path, "/proc") && p.refusePlantedLink(found, "") == nil {
+	if found := p.resolve(spelled); found.file.Exists() && !found.broken && !fsat.Within(found.path, "/proc") && p.refusePlantedLink(found, "") == nil {
 		r.source = found.path
 		p.showLinks(found)
 		p.tree.root.ensure(found.path).add(r)
@@ -166,14 +167,14 @@ func (p *planner) reveal(r *rule, spelled string) {
 
 func (p *planner) showLinks(found resolved) {
 	for _, link := range found.links {
-		if !within(link, "/proc") && !isStandardDevice(link) {
+		if !fsat.Within(link, "/proc") && !isStandardDevice(link) {
 			p.tree.root.ensure(link).link = p.files.at(link).target
 		}
 	}
 }
 
 func (p *planner) writable(hostPath string) bool {
-	return slices.ContainsFunc(p.roots, func(root string) bool { return within(hostPath, root) })
+	return slices.ContainsFunc(p.roots, func(root string) bool { return fsat.Within(hostPath, root) })
 }
 
 // checkGrants reports the grants that other rules defeat.

@@ -70,7 +70,7 @@ func (p *planner) homes() []string {
 		}
 		if slices.ContainsFunc(p.profile.Paths, func(r profiles.PathRule) bool {
 			granted := p.resolve(p.absolute(r.Path)).path
-			return within(granted, home.path) || within(home.path, granted)
+			return fsat.Within(granted, home.path) || fsat.Within(home.path, granted)
 		}) {
 			homes = append(homes, home.path)
 		}

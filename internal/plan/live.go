@@ -197,7 +197,7 @@ func (l *Live) stops(act Act, found, host resolved, v view, n *node) bool {
 	case act == Read:
 		listable := found.file.IsDir() && (a != accessHidden || n != nil && n.shows)
 		return a != accessRead && !listable && host.file.Exists()
-	case v.device != nil && (act < Create || within(found.path, "/dev/pts")), act == Create && there:
+	case v.device != nil && (act < Create || fsat.Within(found.path, "/dev/pts")), act == Create && there:
 		return false
 	case v.by.key == "git" && l.onWritableMount(found):
 		return false // a private git directory, or a new repository

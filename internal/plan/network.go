@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
@@ -81,7 +82,7 @@ func hostRules(written []profiles.HostRule) (rules []policy.Rule, err error) {
 // commandCanWrite reports whether a file of the host's may have been written by a run like this one.
 func (p *planner) commandCanWrite(path string) bool {
 	v, _ := p.tree.at(path)
-	inProject := within(path, p.workspace) && !within(p.home, p.workspace)
+	inProject := fsat.Within(path, p.workspace) && !fsat.Within(p.home, p.workspace)
 	return inProject || v.access() == accessWrite
 }
 

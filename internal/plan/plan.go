@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/state"
@@ -140,7 +141,7 @@ func (p *planner) locate() error {
 		return fault.New(fmt.Sprintf("the workspace %s is not a folder", p.Workspace), "create it, or name another with --workspace")
 	}
 	p.workspace, p.home = workspace.path, p.resolve(p.Home).path
-	if dir := p.resolve(p.Host.Dir); dir.file.IsDir() && within(dir.path, p.workspace) {
+	if dir := p.resolve(p.Host.Dir); dir.file.IsDir() && fsat.Within(dir.path, p.workspace) {
 		p.Plan.Dir = dir.path
 	} else {
 		p.Plan.Dir, p.Host.Dir = p.workspace, p.Workspace

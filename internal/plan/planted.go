@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // hostileRoots are where an earlier run may have made links. The workspace is
@@ -16,7 +17,7 @@ func (p *planner) hostileRoots() []string { return append(slices.Clip(p.roots), 
 func (p *planner) refusePlantedLink(found resolved, what string) error {
 	for _, link := range found.links {
 		for _, root := range p.hostileRoots() {
-			if within(link, root) && !within(found.path, root) {
+			if fsat.Within(link, root) && !fsat.Within(found.path, root) {
 				return plantedLink(what, link, found.path)
 			}
 		}
@@ -34,7 +35,7 @@ func (p *planner) refuseLinkPastRule(g grant) error {
 			continue
 		}
 		for _, root := range p.hostileRoots() {
-			for at := g.found.path; within(link, root) && within(at, root) && at != root; at = path.Dir(at) {
+			for at := g.found.path; fsat.Within(link, root) && fsat.Within(at, root) && at != root; at = path.Dir(at) {
 				_, n := p.tree.at(at)
 				if n != nil && (n.has(kindHide) || n.has(kindCredential) || writes && (n.has(kindProtect) || n.has(kindRead))) ||
 					writes && at == join(root, path.Base(at)) && (path.Base(at) == ".git" || slices.Contains(ProtectedNames, path.Base(at))) {

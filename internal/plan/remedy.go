@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -19,7 +20,7 @@ func (l *Live) refuse(act Act, inside string, host resolved, v view, n *node) *R
 	}
 	changesEntry := act >= Create || act == Write && !host.file.Exists()
 	switch {
-	case within(inside, "/proc") || within(inside, "/sys"):
+	case fsat.Within(inside, "/proc") || fsat.Within(inside, "/sys"):
 		return r
 	case !l.ownerMay(act, changesEntry, host):
 		r.Rule += "; the file's own permissions forbid it too"

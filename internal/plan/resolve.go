@@ -102,10 +102,5 @@ func join(dir, name string) string {
 	return dir + "/" + name
 }
 
-// within reports whether p is dir or lies below it.
-func within(p, dir string) bool {
-	return strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/' || dir == "/")
-}
-
 // rebase moves p, which is within from, to the same place within to.
 func rebase(p, from, to string) string { return path.Join(to, p[len(from):]) }

@@ -81,7 +81,7 @@ func (p *planner) expand(entry, home string) (paths []string) {
 	}
 	for value := range strings.SplitSeq(getenv(p.Host.Env, variable), ":") {
 		// A tool's variable may name the home itself, or a file in the project.
-		if path.IsAbs(value) && home == p.Home && !within(p.home, path.Clean(value+rest)) && !slices.Contains(paths, value+rest) {
+		if path.IsAbs(value) && home == p.Home && !fsat.Within(p.home, path.Clean(value+rest)) && !slices.Contains(paths, value+rest) {
 			paths = append(paths, value+rest)
 		}
 	}
@@ -124,7 +124,7 @@ func (p *planner) credential(spelled string, followLinks bool) error {
 	}
 	for _, link := range linksIn(found) {
 		// Not a program: ~/.docker and its like link to their helpers.
-		if target := p.resolve(link); target.file.IsRegular() && !within(target.path, found.path) && target.file.Perm()&0o001 == 0 {
+		if target := p.resolve(link); target.file.IsRegular() && !fsat.Within(target.path, found.path) && target.file.Perm()&0o001 == 0 {
 			if err := p.credential(link, false); err != nil {
 				return err
 			}

@@ -75,7 +75,7 @@ func (p *planner) stage() error {
 			continue
 		}
 		host := p.hostSource(op.Source)
-		if j := slices.IndexFunc(roots, func(r stagedRoot) bool { return within(host, r.host) }); j >= 0 && !within(host, p.StatePath) {
+		if j := slices.IndexFunc(roots, func(r stagedRoot) bool { return fsat.Within(host, r.host) }); j >= 0 && !fsat.Within(host, p.StatePath) {
 			op.Source, op.Flags = rebase(host, roots[j].host, overlays[j].Target), op.Flags&^mounts.SameInode
 		}
 	}
@@ -87,7 +87,7 @@ func (p *planner) stage() error {
 // hostSource undoes the staging of a remapped folder.
 func (p *planner) hostSource(source string) string {
 	for i, remap := range p.Remaps {
-		if at := p.Mounts[i].Target; within(source, at) {
+		if at := p.Mounts[i].Target; fsat.Within(source, at) {
 			return rebase(source, at, remap.Path)
 		}
 	}
@@ -98,15 +98,15 @@ func (p *planner) hostSource(source string) string {
 func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 	for _, op := range p.Mounts {
 		root := stagedRoot{p.hostSource(op.Source), op.Source}
-		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable || within(root.host, p.StatePath) {
+		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable || fsat.Within(root.host, p.StatePath) {
 			continue
 		}
 		p.Staging.Open = append(p.Staging.Open, root.host)
 		if !p.files.at(root.host).IsDir() { // an overlay takes only folders
 			root = stagedRoot{path.Dir(root.host), path.Dir(root.host)}
 		}
-		if !slices.ContainsFunc(roots, func(other stagedRoot) bool { return within(root.host, other.host) }) {
-			roots = append(slices.DeleteFunc(roots, func(other stagedRoot) bool { return within(other.host, root.host) }), root)
+		if !slices.ContainsFunc(roots, func(other stagedRoot) bool { return fsat.Within(root.host, other.host) }) {
+			roots = append(slices.DeleteFunc(roots, func(other stagedRoot) bool { return fsat.Within(other.host, root.host) }), root)
 		}
 	}
 	for _, root := range roots {
@@ -114,7 +114,7 @@ func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 			return fault.New(fmt.Sprintf("cannot stage %s: %s", root.host, why), fix+", or run without --stage and --undoable")
 		}
 		for _, m := range p.hostMounts.all {
-			if m.Mountpoint != root.host && within(m.Mountpoint, root.host) {
+			if m.Mountpoint != root.host && fsat.Within(m.Mountpoint, root.host) {
 				return nil, refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show", "unmount that, or make smaller folders writable")
 			}
 		}

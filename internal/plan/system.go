@@ -33,7 +33,7 @@ func isStandardDevice(p string) bool {
 			return true
 		}
 	}
-	return within(p, "/dev/pts") || slices.ContainsFunc(deviceLinks, func(link [2]string) bool { return link[0] == name })
+	return fsat.Within(p, "/dev/pts") || slices.ContainsFunc(deviceLinks, func(link [2]string) bool { return link[0] == name })
 }
 
 // addSystem adds what every sandbox has: its own /proc, /dev and temporary
@@ -50,7 +50,7 @@ func (p *planner) addSystem() error {
 		// A temporary folder in a writable root holds the user's own files.
 		found := p.resolve(dir)
 		if !path.IsAbs(dir) || found.broken || found.blockedAt != "" || found.path == "/" || found.file.Exists() && !found.file.IsDir() ||
-			within(found.path, "/proc") || p.writable(found.path) && !p.writable("/") {
+			fsat.Within(found.path, "/proc") || p.writable(found.path) && !p.writable("/") {
 			continue
 		}
 		p.showLinks(found)

@@ -70,7 +70,7 @@ func (f *File) reserve(name, workspace string) error {
 		return err
 	}
 	for _, s := range f.way {
-		if s.target != "" && workspace != "" && within(s.path, workspace) && !within(f.dir, workspace) {
+		if s.target != "" && workspace != "" && fsat.Within(s.path, workspace) && !fsat.Within(f.dir, workspace) {
 			return fault.New("it passes through the link "+s.path+", which a sandboxed command could have made",
 				"if you mean "+fault.ShellWord(path.Join(f.dir, f.name))+", name that path instead")
 		}
@@ -260,8 +260,4 @@ func freshName(what string) string {
 func openFolder(dir string) (fsat.Dir, error) {
 	fd, err := fsat.Host.Open(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	return fsat.Dir(fd), err
-}
-
-func within(p, dir string) bool {
-	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -97,7 +98,7 @@ func (l *Lesson) prune() {
 	all := slices.Compact(l.flags)
 	l.flags = slices.DeleteFunc(slices.Clone(all), func(f profiles.Flag) bool {
 		return isFileGrant(f) && slices.ContainsFunc(all, func(wider profiles.Flag) bool {
-			return wider != f && (wider.Name == f.Name || wider.Name == "write") && within(f.Value, wider.Value)
+			return wider != f && (wider.Name == f.Name || wider.Name == "write") && fsat.Within(f.Value, wider.Value)
 		})
 	})
 }

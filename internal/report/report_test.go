@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -60,7 +61,7 @@ func TestEveryListIsPresentAndNamesAreText(t *testing.T) {
 
 func TestLearnChoosesTheSmallestAddition(t *testing.T) {
 	caution := func(path string, _ bool) string {
-		if within("/home/me", path) || path == "/home/me/guarded" {
+		if fsat.Within("/home/me", path) || path == "/home/me/guarded" {
 			return "is off limits"
 		}
 		return ""
