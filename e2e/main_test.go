@@ -23,7 +23,7 @@ const baseVariable = "CORDON_E2E_BASE"
 var (
 	// base holds all that the suite makes. It is not under /tmp, which a sandbox does not see.
 	base string
-	// bin holds cordon, cordon-seccomp and probe, and comes first in each world's PATH.
+	// bin holds cordon, its companions and probe, and comes first in each world's PATH.
 	bin string
 	// landlockABI is the running kernel's; what a test may expect depends on it.
 	landlockABI int
@@ -57,12 +57,17 @@ func runInNamespaces() (code int, err error) {
 	if err := os.Chmod(base, 0o755); err != nil {
 		return 0, err
 	}
-	if prebuilt := os.Getenv("CORDON_E2E_BIN"); prebuilt != "" {
-		err = os.CopyFS(base+"/bin", os.DirFS(prebuilt))
-	} else if out, buildErr := exec.Command("go", "build", "-tags", "e2e", "-o", base+"/bin/", "../cmd/...", "./probe").CombinedOutput(); buildErr != nil {
-		err = fmt.Errorf("build: %w\n%s", buildErr, out)
+	programs := os.Getenv("CORDON_E2E_BIN")
+	if programs == "" {
+		// In a folder that lasts, a program that has not changed is not linked again.
+		cache, _ := os.UserCacheDir()
+		checkout, _ := filepath.Abs("..")
+		programs = filepath.Join(cache, "cordon-dev", "e2e"+strings.ReplaceAll(checkout, "/", "-"))
+		if out, err := exec.Command("go", "build", "-buildvcs=false", "-tags", "e2e", "-o", programs+"/", "../cmd/...", "./probe").CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("build: %w\n%s", err, out)
+		}
 	}
-	if err != nil {
+	if err := os.CopyFS(base+"/bin", os.DirFS(programs)); err != nil {
 		return 0, err
 	}
 	suite := exec.Command("/proc/self/exe", os.Args[1:]...)

@@ -18,7 +18,7 @@ const (
 	Bind Kind = iota
 	// Tree attaches the detached mount that Apply was given at index ID.
 	Tree
-	// Tmpfs mounts an empty file system whose root has Mode.
+	// Tmpfs mounts an empty file system whose root has Mode. ID, if set, is its size in bytes.
 	Tmpfs
 	// Proc mounts the procfs of the current pid namespace.
 	Proc

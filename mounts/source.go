@@ -18,7 +18,11 @@ func (b *builder) detached(op *Op) (int, error) {
 	}
 	switch op.Kind {
 	case Tmpfs:
-		return fresh("tmpfs", attrs, "mode", strconv.FormatUint(uint64(op.Mode), 8))
+		options := []string{"mode", strconv.FormatUint(uint64(op.Mode), 8)}
+		if op.ID != 0 {
+			options = append(options, "size", strconv.FormatUint(op.ID, 10))
+		}
+		return fresh("tmpfs", attrs, options...)
 	case Proc:
 		return fresh("proc", attrs|unix.MOUNT_ATTR_NOEXEC)
 	case Devpts:

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/mounts"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
 )
 
 // explainNamespaces names what forbids user namespaces on the host whose files are under root.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
+	"github.com/cordon/cordon/internal/pid1"
 )
 
 func TestExplainNamespaces(t *testing.T) {

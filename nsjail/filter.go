@@ -5,27 +5,17 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )
-
-// ownPrograms returns cordon's binary and then its companion, which need not
-// exist. That is looked for only beside it: PATH may lead into the workspace.
-func ownPrograms() []string {
-	self, err := os.Executable()
-	if err != nil {
-		return nil
-	}
-	return []string{self, filepath.Join(filepath.Dir(self), "cordon-seccomp")}
-}
 
 // filters returns the profile's filter: a built-in one, or the user's own.
 func filters(profile *profiles.Profile, store state.Dir) (builtIn, own seccomp.Program, err error) {
@@ -40,13 +30,12 @@ func filters(profile *profiles.Profile, store state.Dir) (builtIn, own seccomp.P
 }
 
 func findCompiler() (string, os.FileInfo, error) {
-	programs := append(ownPrograms(), "", "")
-	info, err := os.Stat(programs[1])
+	path, err := companion.Find("cordon-seccomp", "a seccomp file")
 	if err != nil {
-		return "", nil, fault.New("a seccomp file needs cordon-seccomp, which is not beside "+programs[0],
-			"install libseccomp-dev, pkg-config and a C compiler, then build both into one folder: go build -o bin/ ./cmd/...")
+		return "", nil, err
 	}
-	return programs[1], info, nil
+	info, err := os.Stat(path)
+	return path, info, err
 }
 
 // compile runs the companion on a Docker or OCI file, unless it has done so before.

@@ -16,13 +16,13 @@ import (
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/netns/proxy"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
@@ -184,7 +185,7 @@ func (o Options) locate() (plan.Host, profiles.Request, error) {
 	}
 	host.Dir = cmp.Or(host.Dir, host.Workspace)
 	host.StatePath = state.Path(host.Home)
-	host.Programs = ownPrograms()
+	host.Programs = companion.All()
 	return host, profiles.Request{
 		Profile: o.Profile, Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home),
 		StateDir: host.StatePath, NoProject: o.NoProject, Flags: o.Flags,

@@ -9,9 +9,9 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
 	"github.com/cordon/cordon/profiles"
 )
 

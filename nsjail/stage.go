@@ -9,9 +9,9 @@ import (
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/wire"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/signals"
-	"github.com/cordon/cordon/nsjail/internal/pid1"
 )
 
 // killGrace is how long a command that timed out has between SIGTERM and SIGKILL.

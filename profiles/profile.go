@@ -33,8 +33,18 @@ type Profile struct {
 	SeccompJSON []byte
 	// Timeout is zero for no limit.
 	Timeout time.Duration
-	Engine  Engine
-	Waive   []Promise
+	Limits  Limits
+	// Secrets names the stored secrets that the command gets as variables.
+	Secrets   []string
+	Commands  Commands
+	Approval  Approval
+	FileTools FileTools
+	// Home and Image are empty for the user's own home and the host's system.
+	Home, Image string
+	Engine      Engine
+	// Runtimes are the OCI runtimes that the user's settings add to the engines: each name's program.
+	Runtimes map[string]string
+	Waive    []Promise
 	// Files lists the files that were read. A run protects them, so that the
 	// command cannot widen the next run.
 	Files []string
@@ -42,6 +52,50 @@ type Profile struct {
 	// workspace and home let two spellings of a path compare equal.
 	workspace, home string
 }
+
+// Limits bound what a sandbox uses. Zero is no limit.
+type Limits struct {
+	// Memory and TmpSize are in bytes.
+	Memory, TmpSize int64
+	CPUs            float64
+	Processes       int
+	// Idle is how long a session lasts with no command.
+	Idle time.Duration
+}
+
+// Commands is the command policy.
+type Commands struct {
+	Allow, Ask, Deny []CommandRule
+	// PerTurn caps an agent's commands in one turn. Zero is no cap.
+	PerTurn int
+	// Background lets a command go on after its caller has returned.
+	Background bool
+}
+
+// CommandRule is one entry of commands.allow, ask or deny: the first words of a command.
+type CommandRule struct {
+	Prefix string
+	Origin Origin
+}
+
+// Approval is the value of approval.
+type Approval string
+
+// When the person is asked.
+const (
+	ApprovalUntrusted Approval = "untrusted"
+	ApprovalOnRequest Approval = "on-request"
+	ApprovalNever     Approval = "never"
+)
+
+// FileTools is the value of filesystem.fileTools.
+type FileTools string
+
+// What an agent's file tools reach.
+const (
+	FileToolsWorkspace FileTools = "workspace"
+	FileToolsSandbox   FileTools = "sandbox"
+)
 
 // Origin says where a rule was written.
 type Origin struct {
@@ -170,6 +224,11 @@ const (
 	EngineAuto       Engine = "auto"
 	EngineNamespaces Engine = "namespaces"
 	EngineHost       Engine = "host"
+	EngineLandlock   Engine = "landlock"
+	EngineRunsc      Engine = "runsc"
+	EngineRunc       Engine = "runc"
+	EngineCrun       Engine = "crun"
+	EngineKrun       Engine = "krun"
 )
 
 // Promise names a restriction that a user may waive where it cannot be kept.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/state"
 )
@@ -23,11 +24,11 @@ type review struct {
 	store *changes.Store
 }
 
-func (inv *invocation) changeCommands() []command {
+func (inv *invocation) changeCommands() []cli.Command {
 	r := &review{invocation: inv}
 	with := func(more ...func(*flag.FlagSet)) func(*flag.FlagSet) {
 		return func(flags *flag.FlagSet) {
-			inv.workspaceFlag(flags)
+			inv.sandbox.WorkspaceFlag(flags)
 			for _, define := range more {
 				define(flags)
 			}
@@ -40,15 +41,15 @@ func (inv *invocation) changeCommands() []command {
 	force := func(flags *flag.FlagSet) {
 		flags.BoolVar(&r.force, "force", false, "overwrite what the host has changed since; cordon undo brings that back")
 	}
-	return []command{
-		{name: "diff", summary: "show the staged changes", flags: with(asJSON, stat), action: r.open(r.diff)},
+	return []cli.Command{
+		{Name: "diff", Summary: "show the staged changes", Flags: with(asJSON, stat), Action: r.open(r.diff)},
 		{
-			name: "apply", summary: "make the staged changes, or those at some paths, on the host", arguments: "[PATH…]", most: math.MaxInt,
-			flags: with(force, inv.turnFlag), action: r.open(r.apply),
+			Name: "apply", Summary: "make the staged changes, or those at some paths, on the host", Arguments: "[PATH…]", Most: math.MaxInt,
+			Flags: with(force, inv.turnFlag), Action: r.open(r.apply),
 		},
-		{name: "discard", summary: "drop the staged changes", flags: with(), action: r.open(r.discard)},
-		{name: "history", summary: "list the turns that can be undone, newest first", flags: with(asJSON), action: r.open(r.history)},
-		{name: "undo", summary: "take back the last turn, or the last N", arguments: "[N]", most: 1, flags: with(force), action: r.open(r.undo)},
+		{Name: "discard", Summary: "drop the staged changes", Flags: with(), Action: r.open(r.discard)},
+		{Name: "history", Summary: "list the turns that can be undone, newest first", Flags: with(asJSON), Action: r.open(r.history)},
+		{Name: "undo", Summary: "take back the last turn, or the last N", Arguments: "[N]", Most: 1, Flags: with(force), Action: r.open(r.undo)},
 	}
 }
 
@@ -78,7 +79,7 @@ func (r *review) open(act func([]string) error) func([]string) error {
 		r.dir = request.Workspace
 		err = act(args)
 		for _, note := range r.store.Notes {
-			report(note)
+			cli.Report(note)
 		}
 		return err
 	}
@@ -100,7 +101,7 @@ func (r *review) apply(args []string) error {
 	if err != nil {
 		return err
 	}
-	return printLines("applied " + count(len(applied), "change"))
+	return cli.PrintLines("applied " + count(len(applied), "change"))
 }
 
 func (r *review) discard([]string) error { return r.store.Discard() }
@@ -116,7 +117,7 @@ func (r *review) undo(args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return printLines("undid " + count(turns, "turn") + ", " + count(len(undone), "change"))
+	return cli.PrintLines("undid " + count(turns, "turn") + ", " + count(len(undone), "change"))
 }
 
 func (r *review) history([]string) error {
@@ -142,9 +143,9 @@ func (r *review) history([]string) error {
 		lines = append(lines, fmt.Sprintf("%3d  %s  %-12s %s", i+1, turn.Time.Format(time.DateTime), count(len(turn.Changes), "change"), title))
 	}
 	if !r.json {
-		return printLines(lines...)
+		return cli.PrintLines(lines...)
 	}
-	return printJSON(struct {
+	return cli.PrintJSON(struct {
 		Version int     `json:"version"`
 		Turns   []entry `json:"turns"`
 	}{1, entries})

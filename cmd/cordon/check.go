@@ -3,14 +3,15 @@ package main
 import (
 	"fmt"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) checkCommand() command {
-	return command{
-		name: "check", summary: "say whether a command would be allowed something, and by which rule",
-		arguments: "read|write|connect TARGET", least: 2, most: 2, flags: inv.sandboxFlags, action: inv.check,
+func (inv *invocation) checkCommand() cli.Command {
+	return cli.Command{
+		Name: "check", Summary: "say whether a command would be allowed something, and by which rule",
+		Arguments: "read|write|connect TARGET", Least: 2, Most: 2, Flags: inv.sandbox.Flags, Action: inv.check,
 	}
 }
 
@@ -30,8 +31,6 @@ func (inv *invocation) check(args []string) error {
 		verdict, err = inv.options.CheckWrite(target)
 	case act == "connect":
 		verdict, err = inv.options.CheckConnect(target)
-	case act == "run":
-		err = notYet("check " + act)
 	default:
 		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write or connect")
 	}
@@ -45,5 +44,5 @@ func (inv *invocation) check(args []string) error {
 	if verdict.Fix != "" {
 		lines = append(lines, "fix: "+verdict.Fix)
 	}
-	return printLines(lines...)
+	return cli.PrintLines(lines...)
 }

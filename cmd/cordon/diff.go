@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git"
 )
@@ -34,7 +35,7 @@ func (r *review) diff([]string) error {
 		if err != nil {
 			return err
 		}
-		return printJSON(struct {
+		return cli.PrintJSON(struct {
 			Version int          `json:"version"`
 			Changes []changeJSON `json:"changes"`
 		}{1, r.changesJSON(list)})

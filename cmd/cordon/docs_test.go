@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/cordon/cordon/internal/cli"
 )
 
 func readText(t *testing.T, path string) string {
@@ -20,23 +22,27 @@ func readText(t *testing.T, path string) string {
 }
 
 func TestManualNamesEveryCommandAndFlag(t *testing.T) {
-	manual := readText(t, "../../docs/commands.md")
-	var visit func(path string, commands ...command)
-	visit = func(path string, commands ...command) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	var manual string
+	for _, page := range pages {
+		manual += readText(t, page)
+	}
+	var visit func(path string, commands ...cli.Command)
+	visit = func(path string, commands ...cli.Command) {
 		for _, c := range commands {
-			if !strings.Contains(manual, "`"+path+" "+c.name) {
-				t.Errorf("the manual lacks %s %s", path, c.name)
+			if !strings.Contains(manual, "`"+path+" "+c.Name) {
+				t.Errorf("the manual lacks %s %s", path, c.Name)
 			}
-			flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
-			if c.flags != nil {
-				c.flags(flags)
+			flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
+			if c.Flags != nil {
+				c.Flags(flags)
 			}
 			flags.VisitAll(func(f *flag.Flag) {
-				if !regexp.MustCompile("`" + dashed(f.Name) + "[ `]").MatchString(manual) {
-					t.Errorf("the manual lacks %s of %s", dashed(f.Name), c.name)
+				if !regexp.MustCompile("`--?" + f.Name + "[ `]").MatchString(manual) {
+					t.Errorf("the manual lacks %s of %s", f.Name, c.Name)
 				}
 			})
-			visit(path+" "+c.name, c.subcommands...)
+			visit(path+" "+c.Name, c.Subcommands...)
 		}
 	}
 	var inv invocation

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) doctorCommand() command {
-	return command{
-		name: "doctor", summary: "launch a real sandbox, and say what works on this host", action: inv.doctor,
-		flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
+func (inv *invocation) doctorCommand() cli.Command {
+	return cli.Command{
+		Name: "doctor", Summary: "launch a real sandbox, and say what works on this host", Action: inv.doctor,
+		Flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
 	}
 }
 
@@ -22,7 +23,7 @@ func (inv *invocation) doctor([]string) error {
 		inv.exitCode = nsjail.ExitFailed
 	}
 	if inv.json {
-		return printJSON(struct {
+		return cli.PrintJSON(struct {
 			Version  int              `json:"version"`
 			OK       bool             `json:"ok"`
 			Findings []nsjail.Finding `json:"findings"`
@@ -34,5 +35,5 @@ func (inv *invocation) doctor([]string) error {
 			lines = append(lines, fmt.Sprintf("%23s fix: %s", "", f.Fix))
 		}
 	}
-	return printLines(lines...)
+	return cli.PrintLines(lines...)
 }

@@ -7,16 +7,17 @@ import (
 	"math"
 	"os"
 
+	"github.com/cordon/cordon/internal/cli"
 	reports "github.com/cordon/cordon/internal/report"
 )
 
-func (inv *invocation) learnCommand() command {
-	return command{
-		name: "learn", summary: "run a command, keep none of its changes, and print what the profile lacks", most: math.MaxInt, action: inv.learn,
-		arguments: "[--] COMMAND [ARG…]\n       cordon learn [flags] -c 'SHELL LINE'",
-		flags: func(flags *flag.FlagSet) {
-			inv.sandboxFlags(flags)
-			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
+func (inv *invocation) learnCommand() cli.Command {
+	return cli.Command{
+		Name: "learn", Summary: "run a command, keep none of its changes, and print what the profile lacks", Most: math.MaxInt, Action: inv.learn,
+		Arguments: "[--] COMMAND [ARG…]\n       cordon learn [flags] -c 'SHELL LINE'",
+		Flags: func(flags *flag.FlagSet) {
+			inv.sandbox.Flags(flags)
+			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
 		},
 	}
 }
@@ -38,12 +39,12 @@ func (inv *invocation) learn(args []string) error {
 	}
 	notes := append([]error{err}, lesson.Withheld...)
 	if flags := lesson.Flags(); flags != "" {
-		notes = append(notes, errors.New("as flags: "+flags), fmt.Errorf(
+		notes = append(notes, errors.New("as Flags: "+flags), fmt.Errorf(
 			"the command chose these, so review them. It exited with %d; a command usually stops at its first refusal, so add them and learn again", result.ExitCode))
 	} else {
 		notes = append(notes, fmt.Errorf("nothing to add; the command exited with %d", result.ExitCode))
 	}
-	report(errors.Join(notes...))
+	cli.Report(errors.Join(notes...))
 	_, err = os.Stdout.Write(lesson.JSON())
 	return err
 }

@@ -13,25 +13,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/nsjail"
 )
 
 // invocation is one use of the program.
 type invocation struct {
+	sandbox cli.Sandbox
 	options nsjail.Options
-	// profile, workspace and line are nil unless their flags were given.
-	profile, workspace, line *string
-	yolo, json               bool
-	stage, undoable          bool
-	turn                     string
-	telling                  telling
-	exitCode                 int
+	// line is nil unless -c was given.
+	line            *string
+	json            bool
+	stage, undoable bool
+	turn            string
+	telling         telling
+	exitCode        int
 }
 
 func main() {
 	var inv invocation
 	if err := inv.main(os.Args[1:]); err != nil {
-		report(inv.telling.failed(inv.options, err))
+		cli.Report(inv.telling.failed(inv.options, err))
 		if inv.exitCode == 0 {
 			inv.exitCode = nsjail.ExitFailed
 		}
@@ -43,13 +45,24 @@ func (inv *invocation) main(args []string) error {
 	if len(args) > 0 && strings.HasPrefix(args[0], "-") && !slices.Contains([]string{"-h", "-help", "--help"}, args[0]) {
 		args = append([]string{"run"}, args...)
 	}
-	return command{
-		summary: "run a command in a sandbox", arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]",
-		subcommands: inv.commands(),
-		later:       []string{"session", "job", "home", "image", "secret", "mcp", "hook"},
-	}.execute("cordon", args)
+	return cli.Command{
+		Summary: "run a command in a sandbox", Arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]",
+		Subcommands: inv.commands(),
+	}.Execute("cordon", args)
 }
 
-func (inv *invocation) commands() []command {
-	return append([]command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()}, inv.changeCommands()...)
+func (inv *invocation) commands() []cli.Command {
+	return slices.Concat(
+		[]cli.Command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
+		inv.changeCommands(),
+		[]cli.Command{
+			inv.secretCommand(), inv.homeCommand(), companionCommand("image", "pull, import, build, list and remove images"),
+			companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(),
+		})
+}
+
+// readOptions completes the options once the flags are parsed.
+func (inv *invocation) readOptions() (err error) {
+	inv.options, err = inv.sandbox.Options()
+	return err
 }

@@ -4,27 +4,28 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/profiles"
 )
 
-func (inv *invocation) profileCommand() command {
+func (inv *invocation) profileCommand() cli.Command {
 	const one = "[NAME|FILE]"
-	return command{
-		name: "profile", summary: "list, show, validate and trust profiles", arguments: "SUBCOMMAND", later: []string{"import"},
-		subcommands: []command{
-			{name: "list", summary: "list the built-in profiles and your own", flags: inv.workspaceFlag, action: inv.withRequest(listProfiles)},
+	return cli.Command{
+		Name: "profile", Summary: "list, show, validate and trust profiles", Arguments: "SUBCOMMAND",
+		Subcommands: []cli.Command{
+			{Name: "list", Summary: "list the built-in profiles and your own", Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(listProfiles)},
 			{
-				name: "show", summary: "print a profile with all its layers merged", arguments: one, most: 1,
-				flags: inv.sandboxFlags, action: inv.withRequest(showProfile),
+				Name: "show", Summary: "print a profile with all its layers merged", Arguments: one, Most: 1,
+				Flags: inv.sandbox.Flags, Action: inv.withRequest(showProfile),
 			},
 			{
-				name: "validate", summary: "check a profile and all that it extends", arguments: one, most: 1,
-				flags: inv.sandboxFlags, action: inv.withRequest(validateProfile),
+				Name: "validate", Summary: "check a profile and all that it extends", Arguments: one, Most: 1,
+				Flags: inv.sandbox.Flags, Action: inv.withRequest(validateProfile),
 			},
-			{name: "schema", summary: "print the JSON Schema of profiles", action: printSchema},
+			{Name: "schema", Summary: "print the JSON Schema of profiles", Action: printSchema},
 			{
-				name: "trust", summary: "let the workspace's .cordon.json, as it is now, widen access",
-				flags: inv.workspaceFlag, action: inv.withRequest(trustProject),
+				Name: "trust", Summary: "let the workspace's .cordon.json, as it is now, widen access",
+				Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(trustProject),
 			},
 		},
 	}
@@ -34,7 +35,7 @@ func (inv *invocation) profileCommand() command {
 func (inv *invocation) withRequest(act func(profiles.Request) error) func([]string) error {
 	return func(args []string) error {
 		if len(args) == 1 {
-			inv.profile = &args[0]
+			inv.sandbox.Choose(args[0])
 		}
 		if err := inv.readOptions(); err != nil {
 			return err
@@ -61,7 +62,7 @@ func listProfiles(request profiles.Request) error {
 	for _, s := range summaries {
 		lines = append(lines, fmt.Sprintf("%-20s %s (%s)", s.Name, s.Description, s.Source))
 	}
-	return printLines(lines...)
+	return cli.PrintLines(lines...)
 }
 
 func showProfile(request profiles.Request) error {
@@ -76,7 +77,7 @@ func validateProfile(request profiles.Request) error {
 	if err := profiles.Validate(request); err != nil {
 		return err
 	}
-	return printLines("valid")
+	return cli.PrintLines("valid")
 }
 
 func trustProject(request profiles.Request) error {
@@ -88,5 +89,5 @@ func trustProject(request profiles.Request) error {
 	for _, widening := range widenings {
 		lines = append(lines, "  grants "+widening)
 	}
-	return printLines(lines...)
+	return cli.PrintLines(lines...)
 }

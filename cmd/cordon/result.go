@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	reports "github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/nsjail"
@@ -26,7 +27,7 @@ type telling struct {
 
 func (t *telling) flags(flags *flag.FlagSet) {
 	flags.BoolVar(&t.explain, "explain", false, "say what the sandbox refused, reads too, and how to allow it")
-	flags.Func("report", "write the result, with its denials, to `FILE` as JSON", keep(&t.file))
+	flags.Func("report", "write the result, with its denials, to `FILE` as JSON", cli.Keep(&t.file))
 	flags.BoolVar(&t.json, "json", false, "print the result as JSON, with the command's output in it")
 }
 
@@ -70,7 +71,7 @@ func (t *telling) tell(options nsjail.Options, run func() (nsjail.Result, error)
 	if file != nil {
 		notes, writeErr := file.Write(describe(object, result, err).JSON())
 		for _, note := range notes {
-			report(note)
+			cli.Report(note)
 		}
 		if writeErr != nil {
 			result.ExitCode, err = nsjail.ExitFailed, errors.Join(err, writeErr)
@@ -148,9 +149,9 @@ func flatten(err error) (all []error) {
 
 func explainDenials(result nsjail.Result) {
 	for _, denial := range result.Denials {
-		report(denial.Explain())
+		cli.Report(denial.Explain())
 	}
 	if e := result.Enforced; e.Engine != "" && e.Engine != "host" && !e.Observed {
-		report(fault.New("could not watch all of the command's calls, so denials may be missing", "ask about single paths with cordon check"))
+		cli.Report(fault.New("could not watch all of the command's calls, so denials may be missing", "ask about single paths with cordon check"))
 	}
 }

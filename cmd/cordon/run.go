@@ -7,22 +7,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) runCommand() command {
-	return command{
-		name: "run", summary: "run a command in a sandbox", most: math.MaxInt, action: inv.run,
-		arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
-		flags: func(flags *flag.FlagSet) {
-			inv.sandboxFlags(flags)
+func (inv *invocation) runCommand() cli.Command {
+	return cli.Command{
+		Name: "run", Summary: "run a command in a sandbox", Most: math.MaxInt, Action: inv.run,
+		Arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
+		Flags: func(flags *flag.FlagSet) {
+			inv.sandbox.Flags(flags)
 			inv.telling.flags(flags)
 			flags.BoolVar(&inv.stage, "stage", false, "hold the command's changes back, for cordon diff and cordon apply")
 			flags.BoolVar(&inv.undoable, "undoable", false, "apply its changes when it ends, so that cordon undo can take them back")
 			inv.turnFlag(flags)
-			flags.Func("c", "run `LINE` with /bin/sh", keep(&inv.line))
+			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
 		},
 	}
 }
@@ -32,7 +33,7 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	if err := inv.readOptions(); err != nil {
 		return nil, err
 	}
-	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: report, Turn: inv.turn}
+	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: cli.Report, Turn: inv.turn}
 	switch {
 	case inv.stage && inv.undoable:
 		return nil, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -8,11 +8,11 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// report prints an error and its fix. Both may hold names that the command chose.
-func report(err error) {
+// Report prints an error and its fix. Both may hold names that the command chose.
+func Report(err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
-			report(one)
+			Report(one)
 		}
 		return
 	}
@@ -23,7 +23,8 @@ func report(err error) {
 	_, _ = os.Stderr.WriteString(text) // there is nowhere else to say it
 }
 
-func printLines(lines ...string) error {
+// PrintLines prints each line as text, whatever it holds.
+func PrintLines(lines ...string) error {
 	var text strings.Builder
 	for _, line := range lines {
 		text.WriteString(fault.Printable(line) + "\n")
@@ -32,7 +33,8 @@ func printLines(lines ...string) error {
 	return err
 }
 
-func printJSON[T any](value T) error {
+// PrintJSON prints an indented value.
+func PrintJSON[T any](value T) error {
 	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)

@@ -1,9 +1,10 @@
-package main
+package cli
 
 import (
 	"flag"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -28,36 +29,52 @@ var layerFlags = []struct {
 	{[]string{"publish"}, "offer the server on port `N` inside on the host's loopback"},
 	{[]string{"net-route"}, "how connections reach the proxy: `ROUTE` is auto, veth or loopback"},
 	{[]string{"env"}, "keep the variable `NAME`, or set NAME=VALUE"},
+	{[]string{"secret"}, "give the command the stored secret `NAME` as a variable, and scrub it from the output"},
+	{[]string{"memory"}, "limit the sandbox's memory to `SIZE`, such as 2GiB"},
+	{[]string{"cpus"}, "limit it to the time of `N` CPUs, such as 0.5"},
+	{[]string{"processes"}, "limit it to `N` processes and threads"},
+	{[]string{"tmp-size"}, "limit its private temporary space to `SIZE`"},
+	{[]string{"idle"}, "stop a session after `DURATION` with no command"},
+	{[]string{"home"}, "work in the sealed home `NAME`"},
+	{[]string{"image"}, "use the image `NAME` as the root, in place of the host's system"},
+	{[]string{"approval"}, "when to ask: `POLICY` is untrusted, on-request or never"},
 	{[]string{"timeout"}, "end the command after `DURATION`, such as 90s"},
 	{[]string{"seccomp"}, "the system call `FILTER`: default, nested, none or a Docker/OCI file"},
-	{[]string{"engine"}, "the `ENGINE`: auto, namespaces or host"},
+	{[]string{"engine"}, "the `ENGINE`: auto, namespaces, landlock, host, or an OCI runtime such as runsc"},
 	{[]string{"waive"}, "run although this host cannot keep the promises `NAME,…`"},
 }
 
-// laterFlags are named in the design and not built yet.
-var laterFlags = []string{
-	"secret", "memory", "cpus", "processes", "tmp-size", "session", "detach", "home", "image", "approval",
+// Sandbox collects the flags that choose a sandbox.
+type Sandbox struct {
+	options nsjail.Options
+	// profile and workspace are nil unless their flags were given.
+	profile, workspace *string
+	yolo               bool
 }
 
-// sandboxFlags defines the flags that choose a sandbox.
-func (inv *invocation) sandboxFlags(flags *flag.FlagSet) {
-	inv.workspaceFlag(flags)
-	flags.Func("profile", "a profile's `NAME`, or its file", keep(&inv.profile))
+// Flags defines them all.
+func (s *Sandbox) Flags(flags *flag.FlagSet) {
+	s.WorkspaceFlag(flags)
+	flags.Func("profile", "a profile's `NAME`, or its file", Keep(&s.profile))
 	alias(flags, "profile", "p", "sandbox")
-	flags.BoolVar(&inv.yolo, "yolo", false, "no sandbox at all: the profile danger-full-access")
+	flags.BoolVar(&s.yolo, "yolo", false, "no sandbox at all: the profile danger-full-access")
 	alias(flags, "yolo", "dangerously-bypass-approvals-and-sandbox")
-	flags.BoolVar(&inv.options.NoProject, "no-project", false, "ignore the workspace's .cordon.json")
+	flags.BoolVar(&s.options.NoProject, "no-project", false, "ignore the workspace's .cordon.json")
 	for _, layer := range layerFlags {
 		flags.Func(layer.names[0], layer.usage, func(value string) error {
-			inv.options.Flags = append(inv.options.Flags, profiles.Flag{Name: layer.names[0], Value: value})
+			s.options.Flags = append(s.options.Flags, profiles.Flag{Name: layer.names[0], Value: value})
 			return nil
 		})
 		alias(flags, layer.names[0], layer.names[1:]...)
 	}
 }
 
-func (inv *invocation) workspaceFlag(flags *flag.FlagSet) {
-	flags.Func("workspace", "the workspace `DIR`; the current folder if left out", keep(&inv.workspace))
+// Choose names the profile, as --profile does.
+func (s *Sandbox) Choose(profile string) { s.profile = &profile }
+
+// WorkspaceFlag defines --workspace alone.
+func (s *Sandbox) WorkspaceFlag(flags *flag.FlagSet) {
+	flags.Func("workspace", "the workspace `DIR`; the current folder if left out", Keep(&s.workspace))
 	alias(flags, "workspace", "w")
 }
 
@@ -67,34 +84,34 @@ func alias(flags *flag.FlagSet, name string, others ...string) {
 	}
 }
 
-// keep stores a flag's value so that an empty one can be told from none.
-func keep(into **string) func(string) error {
+// Keep stores a flag's value so that an empty one can be told from none.
+func Keep(into **string) func(string) error {
 	return func(value string) error {
 		*into = &value
 		return nil
 	}
 }
 
-// readOptions completes the options once the flags are parsed.
-func (inv *invocation) readOptions() error {
-	o := &inv.options
+// Options returns what the parsed flags ask for.
+func (s *Sandbox) Options() (nsjail.Options, error) {
+	o := s.options
 	for _, given := range []struct {
 		name        string
 		value, into *string
-	}{{"profile", inv.profile, &o.Profile}, {"workspace", inv.workspace, &o.Workspace}} {
+	}{{"profile", s.profile, &o.Profile}, {"workspace", s.workspace, &o.Workspace}} {
 		if given.value == nil {
 			continue
 		}
 		// An empty value is usually an unset variable, and must not quietly mean the default.
 		if *given.into = *given.value; *given.value == "" {
-			return fault.New("--"+given.name+" is empty", "give it a value, or leave it out")
+			return o, fault.New("--"+given.name+" is empty", "give it a value, or leave it out")
 		}
 	}
-	if inv.yolo {
+	if s.yolo {
 		if o.Profile != "" && o.Profile != "danger-full-access" {
-			return fault.New("--yolo and --profile both choose the profile", "leave one out")
+			return o, fault.New("--yolo and --profile both choose the profile", "leave one out")
 		}
 		o.Profile = "danger-full-access"
 	}
-	return nil
+	return o, nil
 }

@@ -1,4 +1,6 @@
-package main
+// Package cli is what cordon and its companions share of the command line: the
+// tree of subcommands, the flags that choose a sandbox, and how they print. It runs on the host.
+package cli
 
 import (
 	"errors"
@@ -12,29 +14,32 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// command is one node of the command line. The parser is the standard
+// Command is one node of the command line. The parser is the standard
 // library's: the usual frameworks add two milliseconds to every launch.
-type command struct {
-	name, summary string
-	// arguments is how the help shows them; least and most bound their number.
-	arguments   string
-	least, most int
-	// flags, if set, defines the command's flags.
-	flags func(*flag.FlagSet)
-	// A command has an action or subcommands.
-	action      func(args []string) error
-	subcommands []command
-	// later are the subcommands that are planned and not built.
-	later []string
+type Command struct {
+	Name, Summary string
+	// Arguments is how the help shows them; Least and Most bound their number.
+	Arguments   string
+	Least, Most int
+	// Flags, if set, defines the command's flags.
+	Flags func(*flag.FlagSet)
+	// A command has an Action or Subcommands.
+	Action      func(args []string) error
+	Subcommands []Command
+	// Verbatim gives the Action every word, flags too.
+	Verbatim bool
 }
 
-// execute runs c, which the user reached by the words in path.
-func (c command) execute(path string, args []string) error {
+// Execute runs c, which the user reached by the words in path.
+func (c Command) Execute(path string, args []string) error {
+	if c.Verbatim {
+		return c.Action(args)
+	}
 	flags := flag.NewFlagSet(path, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.Usage = func() {}
-	if c.flags != nil {
-		c.flags(flags)
+	if c.Flags != nil {
+		c.Flags(flags)
 	}
 	// Parsing ends at "--" or at the first word that is no flag, so a command's own flags stay its own.
 	switch err := flags.Parse(args); {
@@ -42,42 +47,33 @@ func (c command) execute(path string, args []string) error {
 		return c.help(path, flags)
 	case err != nil:
 		return flagError(err, path, flags)
-	case c.subcommands != nil:
+	case c.Subcommands != nil:
 		return c.descend(path, flags)
-	case flags.NArg() < c.least || flags.NArg() > c.most:
+	case flags.NArg() < c.Least || flags.NArg() > c.Most:
 		return fault.New("wrong number of arguments", "usage: "+c.usage(path))
 	}
-	return c.action(flags.Args())
+	return c.Action(flags.Args())
 }
 
-func (c command) descend(path string, flags *flag.FlagSet) error {
+func (c Command) descend(path string, flags *flag.FlagSet) error {
 	name, rest := flags.Arg(0), flags.Args()[min(1, flags.NArg()):]
-	switch i := slices.IndexFunc(c.subcommands, func(sub command) bool { return sub.name == name }); {
+	switch i := slices.IndexFunc(c.Subcommands, func(sub Command) bool { return sub.Name == name }); {
 	case i >= 0:
-		return c.subcommands[i].execute(path+" "+name, rest)
+		return c.Subcommands[i].Execute(path+" "+name, rest)
 	case name == "help":
-		return c.execute(path, append(rest, "--help"))
+		return c.Execute(path, append(rest, "--help"))
 	case name == "":
 		return fault.New("no subcommand given", "see "+path+" --help")
-	case slices.Contains(c.later, name):
-		return notYet(path + " " + name)
 	case path != "cordon":
 		return fault.New(fmt.Sprintf("%s has no subcommand %q", path, name), "see "+path+" --help")
 	}
 	return fault.New(fmt.Sprintf("unknown subcommand %q", name), "to run it in a sandbox: cordon -- "+fault.ShellWord(name)+" …; or see cordon --help")
 }
 
-func notYet(what string) error {
-	return fault.New("this version of cordon does not have "+what+" yet", "leave it out; cordon --help shows what there is")
-}
-
 func flagError(err error, path string, flags *flag.FlagSet) error {
 	if name, missing := strings.CutPrefix(err.Error(), "flag needs an argument: -"); missing {
 		err = fmt.Errorf("flag needs an argument: %s", dashed(name))
 	} else if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
-		if flags.Lookup("write") != nil && slices.Contains(laterFlags, name) {
-			return notYet(dashed(name))
-		}
 		err = fmt.Errorf("unknown flag %s", dashed(name))
 		var names []string
 		flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
@@ -95,18 +91,18 @@ func dashed(name string) string {
 	return "--" + name
 }
 
-func (c command) usage(path string) string {
-	if c.flags != nil {
+func (c Command) usage(path string) string {
+	if c.Flags != nil {
 		path += " [flags]"
 	}
-	return strings.TrimSpace(path + " " + c.arguments)
+	return strings.TrimSpace(path + " " + c.Arguments)
 }
 
-func (c command) help(path string, flags *flag.FlagSet) error {
+func (c Command) help(path string, flags *flag.FlagSet) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s: %s\n\nusage: %s\n\n", path, c.summary, c.usage(path))
-	for _, sub := range c.subcommands {
-		fmt.Fprintf(&text, "  %-10s %s\n", sub.name, sub.summary)
+	fmt.Fprintf(&text, "%s: %s\n\nusage: %s\n\n", path, c.Summary, c.usage(path))
+	for _, sub := range c.Subcommands {
+		fmt.Fprintf(&text, "  %-10s %s\n", sub.Name, sub.Summary)
 	}
 	flags.VisitAll(func(f *flag.Flag) {
 		value, usage := flag.UnquoteUsage(f)
