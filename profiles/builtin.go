@@ -1,6 +1,6 @@
 package profiles
 
-import _ "embed"
+import "embed"
 
 // The profile names that the code itself refers to.
 const (
@@ -12,44 +12,28 @@ const (
 // builtinPrefix starts the Origin.Source of a built-in's rules.
 const builtinPrefix = "built-in "
 
-var (
-	//go:embed builtin/read-only.json
-	readOnlyJSON []byte
-	//go:embed builtin/workspace-write.json
-	workspaceWriteJSON []byte
-	//go:embed builtin/contained.json
-	containedJSON []byte
-	//go:embed builtin/ci.json
-	ciJSON []byte
-	//go:embed builtin/danger-full-access.json
-	fullAccessJSON []byte
-)
+//go:embed builtin/*.json
+var builtinFiles embed.FS
 
-// builtin is a profile that ships with cordon. One without text is a name
-// reserved for a later version.
+// builtin is a profile that ships with cordon.
 type builtin struct {
 	name string
 	text []byte
 }
 
-func builtins() []builtin {
-	return []builtin{
-		{"read-only", readOnlyJSON},
-		{workspaceWrite, workspaceWriteJSON},
-		{"contained", containedJSON},
-		{"ci", ciJSON},
-		{"sealed", nil},
-		{fullAccess, fullAccessJSON},
+// builtins returns them in the order of the manual.
+func builtins() (all []builtin) {
+	for _, name := range []string{"read-only", workspaceWrite, "contained", "ci", "sealed", fullAccess} {
+		if b, ok := findBuiltin(name); ok {
+			all = append(all, b)
+		}
 	}
+	return all
 }
 
 func findBuiltin(name string) (builtin, bool) {
-	for _, b := range builtins() {
-		if b.name == name {
-			return b, true
-		}
-	}
-	return builtin{}, false
+	text, err := builtinFiles.ReadFile("builtin/" + name + ".json")
+	return builtin{name, text}, err == nil
 }
 
 // baseLayer is workspace-write, parsed ahead: a process's first parse costs

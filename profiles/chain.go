@@ -88,9 +88,6 @@ func (ld *loader) open(reference, dir string, pipeOK bool) (*layer, error) {
 		return ld.openFile(path, pipeOK)
 	}
 	if b, ok := findBuiltin(reference); ok {
-		if b.text == nil {
-			return nil, fault.WithFix(notYet("the profile "+quote(b.name)), "choose one from cordon profile list")
-		}
 		return newLayer(builtinPrefix+b.name, file{id: b.name, text: b.text})
 	}
 	path := ld.userPath(reference)

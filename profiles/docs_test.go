@@ -42,9 +42,7 @@ func TestTheSchemaAgreesWithTheParser(t *testing.T) {
 
 	good := [][]byte{[]byte(everyKey), w.load("mine").Show(), []byte(`{"seccomp": "f.json", "limits": {"timeout": "90"}}`)}
 	for _, b := range builtins() {
-		if b.text != nil {
-			good = append(good, b.text)
-		}
+		good = append(good, b.text)
 	}
 	for _, text := range good {
 		if err := validate(text); err != nil {
@@ -63,16 +61,14 @@ func TestTheManualNamesEverything(t *testing.T) {
 	var names []string
 	for _, k := range keys {
 		switch {
-		case k.section == mountSection:
+		case k.section == mountSection, k.section == secretSection:
 			names = append(names, k.name)
 		case k.shape != shapeSection:
 			names = append(names, k.String())
 		}
-		if k.shape != shapeLater {
-			names = append(names, k.values...)
-			if k.flag != "" && !strings.Contains(manual, "`--"+k.flag) {
-				t.Errorf("profiles.md lacks --%s", k.flag)
-			}
+		names = append(names, k.values...)
+		if k.flag != "" && !strings.Contains(manual, "`--"+k.flag) {
+			t.Errorf("profiles.md lacks --%s", k.flag)
 		}
 	}
 	for _, b := range builtins() {

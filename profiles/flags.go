@@ -22,9 +22,6 @@ func flagLayer(flags []Flag) (*layer, error) {
 			return nil, fault.New("unknown flag --"+clip(flag.Name), "see cordon run --help")
 		}
 		k := &keys[i]
-		if k.shape == shapeLater {
-			return nil, notYet("--" + k.flag)
-		}
 		if err := l.addFlag(setting{key: k, text: flag.Value, origin: origin}); err != nil {
 			return nil, blame(origin, k, err)
 		}
@@ -39,6 +36,11 @@ func (l *layer) addFlag(s setting) error {
 	switch s.key.flag {
 	case "mount":
 		return l.addMountFlag(s)
+	case "home", "image":
+		// A file may say "" for none. In a flag that is usually an unset variable.
+		if s.text == "" {
+			return fault.New("the name is empty", "give a name, or leave the flag out")
+		}
 	case "waive":
 		for name := range strings.SplitSeq(s.text, ",") {
 			s.text = name

@@ -9,15 +9,19 @@ import (
 type shape int
 
 const (
-	// shapeLater marks a key that is reserved for a later version.
-	shapeLater shape = iota
-	shapeSection
+	shapeSection shape = iota
 	shapeVersion
 	shapeString
 	shapeBool
+	shapeInteger
+	shapeNumber
+	// shapeSize is a string with a unit, or a number of bytes.
+	shapeSize
 	shapeStrings
 	shapePorts
 	shapeMounts
+	shapeSecrets
+	// shapeVariables is an object of names and strings.
 	shapeVariables
 )
 
@@ -30,11 +34,14 @@ type key struct {
 	about         string
 
 	// values lists what the key accepts, for a scalar from strictest to loosest.
-	values      []string
-	laterValues []string
+	values []string
 	// orFile accepts a file's path besides values.
 	orFile bool
 	check  func(text string) error
+	// checkValue checks the string beside a name, in shapeVariables.
+	checkValue func(text string) error
+	// least and most bound a number.
+	least, most float64
 	// pattern tells the schema as much of check as a regular expression can.
 	pattern string
 
@@ -56,7 +63,11 @@ type setting struct {
 	origin   Origin
 }
 
-const mountSection = "filesystem.mounts"
+// The sections that are the entries of a list.
+const (
+	mountSection  = "filesystem.mounts"
+	secretSection = "secrets"
+)
 
 // keys holds only constants and plain functions, so that the linker lays it
 // out and a launch pays nothing for it.
@@ -141,7 +152,13 @@ var keys = []key{
 		apply: func(p *Profile, s setting) { p.Caches = s.text == "true" },
 		get:   func(p *Profile) string { return strconv.FormatBool(p.Caches) },
 	},
-	{section: "filesystem", name: "fileTools"},
+	{
+		section: "filesystem", name: "fileTools", shape: shapeString,
+		about:  "What an agent's file tools reach: the granted folders, or all that commands see.",
+		values: []string{string(FileToolsWorkspace), string(FileToolsSandbox)}, weigh: weighRank,
+		apply: func(p *Profile, s setting) { p.FileTools = FileTools(s.text) },
+		get:   func(p *Profile) string { return string(p.FileTools) },
+	},
 
 	{name: "network", shape: shapeSection, about: "Network rules."},
 	{
@@ -199,7 +216,12 @@ var keys = []key{
 		apply: addVariable, weigh: weighVariable, entries: variableEntries,
 	},
 
-	{name: "secrets", flag: "secret"},
+	{
+		name: "secrets", flag: "secret", shape: shapeSecrets,
+		about: "Stored secrets that the command gets as variables.",
+		check: checkSecret, apply: addSecret, weigh: weighSecret, entries: secretEntries,
+	},
+	{section: secretSection, name: "name", shape: shapeString, check: checkSecret, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", about: "The name of the secret and of its variable."},
 	{
 		name: "seccomp", flag: "seccomp", shape: shapeString,
 		about:  "The system call filter: a built-in one, or a Docker/OCI file relative to this one.",
@@ -212,28 +234,114 @@ var keys = []key{
 	{
 		section: "limits", name: "timeout", flag: "timeout", shape: shapeString,
 		about: "How long the command may run, such as 90s or 1h30m.",
-		check: checkTimeout, pattern: `^([0-9.]+|\+?([0-9.]+(ns|us|µs|μs|ms|s|m|h))+)$`, weigh: weighTimeout,
+		check: checkTimeout, pattern: durationPattern, weigh: weighDuration,
 		apply: func(p *Profile, s setting) { p.Timeout = duration(s.text) },
-		get:   timeoutText,
+		get:   func(p *Profile) string { return durationText(p.Timeout) },
 	},
-	{section: "limits", name: "memory", flag: "memory"},
-	{section: "limits", name: "cpus", flag: "cpus"},
-	{section: "limits", name: "processes", flag: "processes"},
-	{section: "limits", name: "tmpSize", flag: "tmp-size"},
-	{section: "limits", name: "idle"},
+	{
+		section: "limits", name: "memory", flag: "memory", shape: shapeSize,
+		about: "The most memory that the sandbox may use, such as 2GiB.",
+		least: 1 << 20, pattern: sizePattern, weigh: weighAmount,
+		apply: func(p *Profile, s setting) { p.Limits.Memory = size(s.text) },
+		get:   func(p *Profile) string { return sizeText(p.Limits.Memory) },
+	},
+	{
+		section: "limits", name: "cpus", flag: "cpus", shape: shapeNumber,
+		about: "How many CPUs' worth of time the sandbox may use, such as 0.5.",
+		least: 0.01, most: 8192, weigh: weighAmount,
+		apply: func(p *Profile, s setting) { p.Limits.CPUs = number(s.text) },
+		get:   func(p *Profile) string { return numberText(p.Limits.CPUs) },
+	},
+	{
+		section: "limits", name: "processes", flag: "processes", shape: shapeInteger,
+		about: "The most processes and threads in the sandbox.",
+		least: 1, most: 4_000_000, weigh: weighAmount,
+		apply: func(p *Profile, s setting) { p.Limits.Processes = int(number(s.text)) },
+		get:   func(p *Profile) string { return numberText(float64(p.Limits.Processes)) },
+	},
+	{
+		section: "limits", name: "tmpSize", flag: "tmp-size", shape: shapeSize,
+		about: "The size of the private temporary space, such as 1GiB.",
+		least: 4 << 10, pattern: sizePattern, weigh: weighAmount,
+		apply: func(p *Profile, s setting) { p.Limits.TmpSize = size(s.text) },
+		get:   func(p *Profile) string { return sizeText(p.Limits.TmpSize) },
+	},
+	{
+		section: "limits", name: "idle", flag: "idle", shape: shapeString,
+		about: "How long a session lasts with no command.",
+		check: checkTimeout, pattern: durationPattern, weigh: weighDuration,
+		apply: func(p *Profile, s setting) { p.Limits.Idle = duration(s.text) },
+		get:   func(p *Profile) string { return durationText(p.Limits.Idle) },
+	},
 
-	{name: "commands"},
-	{name: "approval", flag: "approval"},
+	{name: "commands", shape: shapeSection, about: "Rules for commands. Each is a command's first words, such as git push."},
+	{
+		section: "commands", name: "allow", shape: shapeStrings,
+		about: "Commands that run unasked when approval is untrusted.",
+		check: checkPrefix, apply: addCommand, weigh: weighCommand, entries: commandEntries,
+	},
+	{
+		section: "commands", name: "ask", shape: shapeStrings,
+		about: "Commands that run only when the person agrees.",
+		check: checkPrefix, apply: addCommand, weigh: alwaysRestricts, entries: commandEntries,
+	},
+	{
+		section: "commands", name: "deny", shape: shapeStrings,
+		about: "Commands to refuse, whatever else allows them.",
+		check: checkPrefix, apply: addCommand, weigh: alwaysRestricts, entries: commandEntries,
+	},
+	{
+		section: "commands", name: "perTurn", shape: shapeInteger,
+		about: "The most commands that an agent may run in one turn.",
+		least: 1, most: 200, weigh: weighAmount,
+		apply: func(p *Profile, s setting) { p.Commands.PerTurn = int(number(s.text)) },
+		get:   func(p *Profile) string { return numberText(float64(p.Commands.PerTurn)) },
+	},
+	{
+		section: "commands", name: "background", shape: shapeBool,
+		about:  "Whether a command may go on after its caller has returned.",
+		values: []string{"false", "true"}, weigh: weighRank,
+		apply: func(p *Profile, s setting) { p.Commands.Background = s.text == "true" },
+		get:   func(p *Profile) string { return strconv.FormatBool(p.Commands.Background) },
+	},
+	{
+		name: "approval", flag: "approval", shape: shapeString,
+		about:  "When the person is asked: before anything that may change state, before widening, or never.",
+		values: []string{string(ApprovalUntrusted), string(ApprovalOnRequest), string(ApprovalNever)}, weigh: weighApproval,
+		apply: func(p *Profile, s setting) { p.Approval, p.ApprovalOrigin = Approval(s.text), s.origin },
+		get:   func(p *Profile) string { return string(p.Approval) },
+	},
 	{
 		name: "engine", flag: "engine", shape: shapeString,
-		about:  "What runs the command; host is no sandbox.",
-		values: []string{string(EngineNamespaces), string(EngineAuto), string(EngineHost)}, weigh: weighRank,
-		laterValues: []string{"landlock", "runsc", "runc", "crun", "krun"},
-		apply:       func(p *Profile, s setting) { p.Engine = Engine(s.text) },
-		get:         func(p *Profile) string { return string(p.Engine) },
+		about: "What runs the command: one of these, or a name from runtimes. host is no sandbox.",
+		values: []string{
+			string(EngineNamespaces), string(EngineAuto), string(EngineHost), string(EngineLandlock),
+			string(EngineRunsc), string(EngineRunc), string(EngineCrun), string(EngineKrun),
+		},
+		check: checkEngine, pattern: namePattern, weigh: weighEngine,
+		apply: func(p *Profile, s setting) { p.Engine = Engine(s.text) },
+		get:   func(p *Profile) string { return string(p.Engine) },
 	},
-	{name: "image", flag: "image"},
-	{name: "home", flag: "home"},
+	{
+		name: "runtimes", shape: shapeVariables,
+		about: "More engines: each name's OCI runtime, by its absolute path. Not accepted from a project.",
+		check: checkRuntime, checkValue: checkProgram, pattern: namePattern,
+		apply: addRuntime, weigh: weighRuntime, entries: runtimeEntries,
+	},
+	{
+		name: "image", flag: "image", shape: shapeString,
+		about: "The name of the image to use as the root; empty for the host's system.",
+		check: checkImage, pattern: "^$|" + imagePattern, weigh: weighChoice,
+		apply: func(p *Profile, s setting) { p.Image = s.text },
+		get:   func(p *Profile) string { return p.Image },
+	},
+	{
+		name: "home", flag: "home", shape: shapeString,
+		about: "The name of the sealed home to work in; empty for your own.",
+		check: checkHome, pattern: "^$|" + namePattern, weigh: weighChoice,
+		apply: func(p *Profile, s setting) { p.Home = s.text },
+		get:   func(p *Profile) string { return p.Home },
+	},
 	{
 		name: "waive", flag: "waive", shape: shapeStrings,
 		about: "Promises to do without where they cannot be kept.",
@@ -256,11 +364,11 @@ func findKey(section, name string) *key {
 	return nil
 }
 
-// keysOf returns the keys of a section that this version has.
+// keysOf returns the keys of a section.
 func keysOf(section string) []*key {
 	var found []*key
 	for i := range keys {
-		if k := &keys[i]; k.section == section && k.shape != shapeLater {
+		if k := &keys[i]; k.section == section {
 			found = append(found, k)
 		}
 	}

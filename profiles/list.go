@@ -21,9 +21,7 @@ func List(request Request) ([]Summary, error) {
 	ld := newLoader(request)
 	list := []Summary{{defaultName, builtinSource, workspaceWrite + ", then your " + settingsFile + ", then the project's " + projectFile}}
 	for _, b := range builtins() {
-		if b.text != nil {
-			list = append(list, Summary{b.name, builtinSource, ld.describe(b.name)})
-		}
+		list = append(list, Summary{b.name, builtinSource, ld.describe(b.name)})
 	}
 	names, err := ld.userNames()
 	if err != nil {
@@ -74,9 +72,7 @@ func (ld *loader) userNames() ([]string, error) {
 func (ld *loader) names() []string {
 	names, _ := ld.userNames()
 	for _, b := range builtins() {
-		if b.text != nil {
-			names = append(names, b.name)
-		}
+		names = append(names, b.name)
 	}
 	return append(names, defaultName)
 }

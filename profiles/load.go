@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/cordon/cordon/internal/fault"
 )
@@ -47,6 +48,8 @@ type loader struct {
 	applied, restricted []string
 	// lentLayer is the layer whose toolchains came with its restrictions, or 0.
 	lentLayer int
+	// engines holds every layer's choice, to check once all runtimes are known.
+	engines []setting
 }
 
 func newLoader(request Request) *loader {
@@ -58,6 +61,11 @@ func newLoader(request Request) *loader {
 		Route:    RouteAuto,
 		Seccomp:  SeccompDefault,
 		Engine:   EngineAuto,
+
+		FileTools: FileToolsWorkspace,
+		Limits:    Limits{Idle: 30 * time.Minute},
+		Commands:  Commands{Background: true},
+		Approval:  ApprovalOnRequest,
 
 		workspace: request.Workspace,
 		home:      request.Home,
@@ -78,6 +86,9 @@ func Load(request Request) (*Profile, error) {
 	if err == nil {
 		err = ld.apply(flags)
 	}
+	if err == nil {
+		err = ld.checkEngines()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +100,16 @@ func Load(request Request) (*Profile, error) {
 func Validate(request Request) error {
 	ld := newLoader(request)
 	ld.inspecting = true
-	_, err := ld.applyRequested()
-	return err
+	if _, err := ld.applyRequested(); err != nil || ld.checkEngines() == nil {
+		return err
+	}
+	// The engine may be one of the settings' runtimes.
+	settings, err := ld.settings()
+	if err != nil {
+		return err
+	}
+	ld.restrict(settings, true)
+	return ld.checkEngines()
 }
 
 // applyRequested applies the profile's own layers, and reports whether those
@@ -172,6 +191,9 @@ func (ld *loader) project() ([]*layer, error) {
 		return nil, nil
 	}
 	layers, err := ld.optional(ld.Workspace, projectFile)
+	if err == nil {
+		err = ld.refuseRuntimes(layers)
+	}
 	if err != nil && !ld.inspecting {
 		err = fault.WithFix(err, fault.Fix(err)+" (--no-project ignores "+projectFile+")")
 	}
@@ -201,6 +223,7 @@ func (ld *loader) apply(layers ...*layer) error {
 		}
 		ld.applied = append(ld.applied, l.id)
 		ld.recallToolchains(l)
+		ld.noteEngine(l)
 		for _, s := range l.settings {
 			if !s.namesFilter() {
 				ld.take(s)

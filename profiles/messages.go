@@ -22,10 +22,6 @@ func clip(text string) string {
 // quote escapes nothing: whoever prints the error does that, once.
 func quote(text string) string { return `"` + clip(text) + `"` }
 
-func notYet(what string) error {
-	return fault.New("this version of cordon does not have "+what+" yet", "remove it, or upgrade cordon")
-}
-
 // blame puts the place of a mistake before its cause: a file, line and key, or a flag.
 func blame(origin Origin, k *key, err error) error {
 	if origin.Source == flagsSource {
@@ -57,8 +53,6 @@ func unknownKey(section, name string) error {
 			names = append(names, k.name)
 		}
 		return fault.New(cause, "remove it; the keys there are "+strings.Join(names, ", "))
-	case best.shape == shapeLater:
-		return fault.New(cause+", which this version of cordon does not have yet", "remove it")
 	case best.section == section:
 		return fault.New(cause, "write "+quote(best.name)+", or remove it")
 	case best.section == "":

@@ -106,11 +106,8 @@ func (p *parser) members(section string, object *hujson.Object, visit func(name 
 func (p *parser) section(section string, object *hujson.Object) error {
 	return p.members(section, object, func(name string, m *hujson.ObjectMember) error {
 		k := findKey(section, name)
-		switch {
-		case k == nil:
+		if k == nil {
 			return p.at(&m.Name, unknownKey(section, name))
-		case k.shape == shapeLater:
-			return p.at(&m.Name, notYet(quote(k.String())))
 		}
 		return p.value(k, &m.Value)
 	})
@@ -124,10 +121,19 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 		return p.string(k, v)
 	case shapeBool:
 		return p.bool(k, v)
+	case shapeInteger, shapeNumber:
+		return p.number(k, v)
+	case shapeSize:
+		if v.Value.Kind() == '0' {
+			return p.number(k, v)
+		}
+		return p.string(k, v)
+	case shapeSecrets:
+		return p.list(k, v, p.secret)
 	case shapeStrings:
 		return p.list(k, v, p.string)
 	case shapePorts:
-		return p.list(k, v, p.port)
+		return p.list(k, v, p.number)
 	case shapeMounts:
 		return p.list(k, v, p.mount)
 	}
@@ -175,9 +181,9 @@ func (p *parser) string(k *key, v *hujson.Value) error {
 	return nil
 }
 
-func (p *parser) port(k *key, v *hujson.Value) error {
+func (p *parser) number(k *key, v *hujson.Value) error {
 	if v.Value.Kind() != '0' {
-		return p.wrongType(k, v, "a number", "the port without quotes")
+		return p.wrongType(k, v, "a number", "the number without quotes")
 	}
 	text := string(v.Value.(hujson.Literal))
 	if err := k.validate(text); err != nil {
@@ -191,6 +197,9 @@ func (p *parser) list(k *key, v *hujson.Value, element func(*key, *hujson.Value)
 	array, ok := v.Value.(*hujson.Array)
 	if !ok {
 		return p.wrongType(k, v, "a list", quote(k.name)+": [...]")
+	}
+	if k.section == "commands" && len(array.Elements) > maxCommandRules {
+		return blame(p.origin(v), k, fault.New("more than "+strconv.Itoa(maxCommandRules)+" rules", "use fewer, shorter prefixes"))
 	}
 	for i := range array.Elements {
 		if err := element(k, &array.Elements[i]); err != nil {
@@ -228,6 +237,24 @@ func (p *parser) mount(k *key, v *hujson.Value) error {
 	return nil
 }
 
+// secret reads the object as a section, and keeps its name.
+func (p *parser) secret(k *key, v *hujson.Value) error {
+	const example = `{"name": "API_KEY"}`
+	object, ok := v.Value.(*hujson.Object)
+	if !ok {
+		return p.wrongType(k, v, "an object", example)
+	}
+	origin, start := p.origin(v), len(p.settings)
+	if err := p.section(secretSection, object); err != nil {
+		return err
+	}
+	if len(p.settings) == start {
+		return blame(origin, k, fault.New("a secret needs a name", "write "+example))
+	}
+	p.settings[start].key = k
+	return nil
+}
+
 func (p *parser) variables(k *key, object *hujson.Object) error {
 	return p.members(k.String(), object, func(name string, m *hujson.ObjectMember) error {
 		if err := p.string(k, &m.Name); err != nil {
@@ -237,6 +264,9 @@ func (p *parser) variables(k *key, object *hujson.Object) error {
 			return p.wrongType(k, &m.Value, "a string for "+quote(name), "the value in double quotes")
 		}
 		value, err := unquote(m.Value.Value.(hujson.Literal))
+		if err == nil && k.checkValue != nil {
+			err = k.checkValue(value)
+		}
 		if err != nil {
 			return blame(p.origin(&m.Value), k, err)
 		}

@@ -20,11 +20,13 @@ const everyKey = `{
     "read": ["~/data[1]"], "write": ["../lib"], "hide": ["**/*.pem"], "hideUntracked": [".env"], "protect": ["d\u00e9ploy"],
     "mounts": [{"source": "~/vault", "target": "/mnt/v", "write": true}, {"target": "/data", "source": "d"}],
     "expose": ["~/.aws"], "sockets": ["/run/s"], "devices": ["gpu"], "toolchains": ["/usr"],
-    "git": "commit", "unlisted": "names", "caches": false
+    "git": "commit", "unlisted": "names", "caches": false, "fileTools": "sandbox"
   },
   "network": {"mode": "host"},
   "env": {"keep": ["CI_*"], "drop": ["X"], "set": {"LANG": "C", "EMPTY": ""}},
-  "seccomp": "nested", "limits": {"timeout": "1m30s"}, "engine": "namespaces", "waive": ["limits", "protect", "limits"]
+  "seccomp": "nested", "secrets": [{"name": "KEY"}], "approval": "untrusted", "home": "h", "image": "debian:12", "runtimes": {"kata": "/opt/kata"},
+  "commands": {"allow": ["make"], "ask": ["git  push"], "deny": ["npm publish"], "perTurn": 10, "background": false},
+  "limits": {"timeout": "1m30s", "memory": "1.5GB", "cpus": 0.5, "processes": 64, "tmpSize": 1048576, "idle": "1h"}, "engine": "namespaces", "waive": ["limits", "protect", "limits"]
 }`
 
 const everyKeyOutline = "write:. read:~/data[1] write:../lib hide:**/*.pem hideUntracked:.env protect:déploy " +
@@ -73,7 +75,7 @@ var badByTheSchema = []badProfile{
 	{`{"limits": {"engine": "auto"}}`, `put "engine" at the top level`},
 	{`{"env": {"remarks": ""}}`, "remove it; the keys there are keep, drop, set"},
 	{`{"Network": {}}`, `write "network"`},
-	{`{"secret": []}`, `"secrets", which this version of cordon does not have yet`},
+	{`{"secret": []}`, `write "secrets"`},
 	{`{"filesystem": {"mounts": [{"source": "a", "target": "/a", "writable": true}]}}`, `"filesystem.mounts.write"`},
 	{`{"newKey": 1, "version": 2}`, "not 2 | fix: upgrade cordon"},
 	{`{"version": 0}`, "upgrade"},
@@ -101,7 +103,22 @@ var badByTheSchema = []badProfile{
 	{`{"waive": ["privateproc"]}`, `did you mean "private-proc"`},
 	{`{"network": {"hostPorts": [0]}}`, `"0" is not a port`},
 	{`{"network": {"publish": ["80"]}}`, `expected a number, found a string`},
-	{`{"engine": "runsc"}`, `does not have "runsc" yet`},
+	{`{"engine": "/usr/bin/runsc"}`, `put a program's path in "runtimes"`},
+	{`{"runtimes": {"a b": "/bin/x"}}`, `"a b" is not a name`},
+	{`{"secrets": ["KEY"]}`, `write {"name": "API_KEY"}`},
+	{`{"secrets": [{}]}`, "a secret needs a name"},
+	{`{"secrets": [{"name": "K", "value": "v"}]}`, `unknown key "secrets.value"`},
+	{`{"secrets": [{"name": "1-a"}]}`, "not a variable's name"},
+	{`{"limits": {"memory": "lots"}}`, "is not a size"},
+	{`{"limits": {"memory": 512}}`, "less than 1MiB"},
+	{`{"limits": {"cpus": 0}}`, "from 0.01 to 8192"},
+	{`{"limits": {"cpus": "2"}}`, "limits.cpus: expected a number"},
+	{`{"limits": {"processes": 1.5}}`, "not a whole number"},
+	{`{"commands": {"perTurn": 201}}`, "from 1 to 200"},
+	{`{"commands": {"deny": [""]}}`, "the rule is empty"},
+	{`{"approval": "on-failure"}`, "one of untrusted, on-request, never"},
+	{`{"home": "../x"}`, `"../x" is not a name`},
+	{`{"image": "/srv/root"}`, `"/srv/root" is not a name`},
 }
 
 var badOtherwise = []badProfile{
@@ -123,7 +140,11 @@ var badOtherwise = []badProfile{
 	{`{"filesystem": {"hide": ["$HOME/notes"]}}`, "variables are not expanded"},
 	{`{"filesystem": {"write": ["~root/x"]}}`, "~user"},
 	{`{"limits": {"timeout": "0s"}}`, "not a positive duration"},
-	{`{"extends": "sealed"}`, `does not have the profile "sealed" yet`},
+	{`{"engine": "runcs"}`, `mine.json:1: engine: unknown value "runcs" | fix: did you mean "run`},
+	{`{"runtimes": {"host": "/bin/x"}}`, "is not an OCI runtime"},
+	{`{"runtimes": {"kata": "kata-runtime"}}`, "not absolute"},
+	{`{"commands": {"deny": ["curl | sh"]}}`, "plain words"},
+	{`{"commands": {"ask": ["git push *"]}}`, "plain words"},
 	{`{"extends": "readonly"}`, `did you mean "read-only"`},
 	{`{"extends": "./gone.json"}`, "mine.json:1: extends: cannot read config/profiles/gone.json"},
 	{`{"seccomp": "gone.json"}`, "mine.json:1: seccomp: cannot read config/profiles/gone.json"},
@@ -140,23 +161,6 @@ func TestBadProfiles(t *testing.T) {
 			w.refuses(w.request("mine"), "mine.json", bad.want)
 			w.wantError(Validate(w.request("mine")), bad.want)
 		})
-	}
-}
-
-func TestReservedKeysAndFlagsAreRefused(t *testing.T) {
-	for _, k := range keys {
-		if k.shape != shapeLater {
-			continue
-		}
-		text := fmt.Sprintf(`{%q: []}`, k.name)
-		if k.section != "" {
-			text = fmt.Sprintf(`{%q: %s}`, k.section, text)
-		}
-		w := newWorld(t, files{minePath: text})
-		w.refuses(w.request("mine"), `does not have "`+k.String()+`" yet`)
-		if k.flag != "" {
-			w.refuses(w.request("", Flag{k.flag, "1"}), "does not have --"+k.flag+" yet")
-		}
 	}
 }
 

@@ -35,10 +35,12 @@ type Profile struct {
 	Timeout time.Duration
 	Limits  Limits
 	// Secrets names the stored secrets that the command gets as variables.
-	Secrets   []string
-	Commands  Commands
-	Approval  Approval
-	FileTools FileTools
+	Secrets  []string
+	Commands Commands
+	Approval Approval
+	// ApprovalOrigin says where Approval was set. It is zero where no layer did.
+	ApprovalOrigin Origin
+	FileTools      FileTools
 	// Home and Image are empty for the user's own home and the host's system.
 	Home, Image string
 	Engine      Engine

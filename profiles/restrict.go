@@ -24,6 +24,8 @@ type baseline struct {
 	*Profile
 	paths     map[PathRule]bool
 	variables map[EnvRule]bool
+	// own says that the layer is the user's, and not a project's.
+	own bool
 	// toolchains says that the layer's own only give back part of what its
 	// chain takes away with unlisted.
 	toolchains bool
@@ -50,7 +52,9 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 			continue
 		}
 		ld.restricted = append(ld.restricted, l.id)
+		ld.noteEngine(l)
 		base := newBaseline(ld.profile)
+		base.own = own
 		base.toolchains = readsAll && (own || l.builtin())
 		base.ownOpenNetwork = own && openNetwork
 		if base.toolchains && !own {
@@ -173,9 +177,5 @@ func weighRank(b *baseline, s setting) effect {
 	return restricts
 }
 
-func weighTimeout(b *baseline, s setting) effect {
-	if b.Timeout != 0 && duration(s.text) > b.Timeout {
-		return widens
-	}
-	return restricts
-}
+// weighChoice is for a scalar whose values have no order.
+func weighChoice(b *baseline, s setting) effect { return widensUnless(s.text == s.key.get(b.Profile)) }

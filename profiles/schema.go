@@ -12,8 +12,8 @@ type schema struct {
 	Enum        []string           `json:"enum,omitempty"`
 	Pattern     string             `json:"pattern,omitempty"`
 	MinLength   int                `json:"minLength,omitempty"`
-	Minimum     int                `json:"minimum,omitempty"`
-	Maximum     int                `json:"maximum,omitempty"`
+	Minimum     float64            `json:"minimum,omitempty"`
+	Maximum     float64            `json:"maximum,omitempty"`
 	AnyOf       []*schema          `json:"anyOf,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
@@ -52,6 +52,16 @@ func keySchema(k *key) *schema {
 		return &schema{Const: 1}
 	case shapeBool:
 		return &schema{Type: "boolean"}
+	case shapeInteger:
+		return &schema{Type: "integer", Minimum: k.least, Maximum: k.most}
+	case shapeNumber:
+		return &schema{Type: "number", Minimum: k.least, Maximum: k.most}
+	case shapeSize:
+		return &schema{AnyOf: []*schema{stringSchema(k), {Type: "integer", Minimum: k.least}}}
+	case shapeSecrets:
+		secret := sectionSchema(secretSection)
+		secret.Required = []string{"name"}
+		return &schema{Type: "array", Items: secret}
 	case shapeStrings:
 		return &schema{Type: "array", Items: stringSchema(k)}
 	case shapePorts:
@@ -71,7 +81,10 @@ func stringSchema(k *key) *schema {
 	if k.orFile {
 		return &schema{AnyOf: []*schema{s, {Type: "string", Pattern: `/|\.json$`}}}
 	}
-	if k.check != nil {
+	if k.values != nil && k.pattern != "" {
+		return &schema{AnyOf: []*schema{{Type: "string", Enum: k.values}, {Type: "string", Pattern: k.pattern}}}
+	}
+	if k.check != nil && k.check("") != nil {
 		s.MinLength = 1
 	}
 	return s

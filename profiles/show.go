@@ -44,7 +44,9 @@ func (p *Profile) showValue(k *key) string {
 		return "1"
 	case k.shape == shapeSection:
 		return enclose("{", p.showMembers(k.name), "}")
-	case k.shape == shapeBool:
+	case k.name == "approval" && p.ApprovalOrigin == Origin{}:
+		return "" // saying on-request does more than leaving it out: the command line then offers grants
+	case k.shape == shapeBool, k.shape == shapeInteger, k.shape == shapeNumber:
 		return k.get(p)
 	case k.get != nil && k.get(p) != "":
 		return jsonString(k.get(p))
@@ -66,6 +68,8 @@ func showEntry(s setting) string {
 	switch s.key.shape {
 	case shapePorts:
 		return s.text
+	case shapeSecrets:
+		return `{"name":` + jsonString(s.text) + "}"
 	case shapeMounts:
 		return fmt.Sprintf(`{"source":%s,"target":%s,"write":%t}`, jsonString(s.text), jsonString(s.value), s.writable)
 	case shapeVariables:
@@ -131,11 +135,4 @@ func waiverEntries(p *Profile, k *key) []setting {
 		entries = append(entries, setting{key: k, text: string(promise)})
 	}
 	return entries
-}
-
-func timeoutText(p *Profile) string {
-	if p.Timeout == 0 {
-		return ""
-	}
-	return p.Timeout.String()
 }

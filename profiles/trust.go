@@ -45,8 +45,11 @@ func Trust(request Request) (widenings []string, err error) {
 	return widenings, nil
 }
 
-func (s setting) String() string {
-	text := s.key.String() + " " + s.text
+func (s setting) String() string { return s.key.String() + " " + s.spelling() }
+
+// spelling gives the value as a flag would.
+func (s setting) spelling() string {
+	text := s.text
 	switch {
 	case s.key.shape == shapeVariables:
 		return text + "=" + s.value

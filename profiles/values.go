@@ -21,13 +21,17 @@ func (k *key) validate(text string) error {
 	switch {
 	case k.check != nil:
 		return k.check(text)
+	case k.least != 0:
+		return k.checkAmount(text)
 	case k.values == nil || slices.Contains(k.values, text):
 		return nil
-	case slices.Contains(k.laterValues, text):
-		return fault.WithFix(notYet(quote(text)), "use "+k.choices())
 	case k.orFile && namesFile(text):
 		return checkPath(text)
 	}
+	return k.unknownValue(text)
+}
+
+func (k *key) unknownValue(text string) error {
 	return fault.New("unknown value "+quote(text), "did you mean "+quote(fault.Nearest(text, k.values))+"? Use "+k.choices())
 }
 

@@ -1,0 +1,67 @@
+package profiles
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+const (
+	namePattern  = `^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`
+	imagePattern = `^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$`
+
+	digits       = "0123456789"
+	alphanumeric = digits + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+)
+
+// checkName passes only what is safe as one part of a path, and as an argument.
+func checkName(name, punctuation string, most int) error {
+	if name == "" || len(name) > most || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+punctuation) != "" {
+		return fault.New(quote(name)+" is not a name",
+			"use up to "+strconv.Itoa(most)+" letters, digits and any of "+quote(punctuation)+", starting with a letter or digit")
+	}
+	return nil
+}
+
+func checkHome(name string) error {
+	if name == "" {
+		return nil
+	}
+	return checkName(name, "._-", 64)
+}
+
+func checkImage(name string) error {
+	if name == "" {
+		return nil
+	}
+	return checkName(name, "._-:", 128)
+}
+
+func checkSecret(name string) error {
+	switch {
+	case strings.Contains(name, "="):
+		return fault.New("a secret's value does not go here", "store it with cordon secret, and give only its name")
+	case name == "" || strings.Contains(digits, name[:1]) || strings.Trim(name, alphanumeric+"_") != "":
+		return fault.New(quote(name)+" is not a variable's name", "use letters, digits and _, as in API_KEY")
+	}
+	return nil
+}
+
+func addSecret(p *Profile, s setting) {
+	if !slices.Contains(p.Secrets, s.text) {
+		p.Secrets = append(p.Secrets, s.text)
+	}
+}
+
+func weighSecret(b *baseline, s setting) effect {
+	return widensUnless(slices.Contains(b.Secrets, s.text))
+}
+
+func secretEntries(p *Profile, k *key) (entries []setting) {
+	for _, name := range p.Secrets {
+		entries = append(entries, setting{key: k, text: name})
+	}
+	return entries
+}

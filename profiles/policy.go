@@ -1,0 +1,73 @@
+package profiles
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/netns/policy"
+)
+
+// Policy returns the sandbox's policy as sorted lines, such as "network.allow: a.test".
+// Two spellings of one policy give the same lines. What belongs to a single command is
+// left out: the timeout, the idle time, variables and secrets. The lines are not escaped.
+func (p *Profile) Policy() []string {
+	flat := *p
+	flat.Paths = p.livePaths()
+	for i, r := range flat.Paths {
+		flat.Paths[i].Path = p.absolute(r)
+	}
+	if p.SeccompJSON != nil {
+		sum := sha256.Sum256(p.SeccompJSON)
+		flat.Seccomp = "sha256:" + hex.EncodeToString(sum[:])
+	}
+	var lines []string
+	for i := range keys {
+		switch k := &keys[i]; {
+		case k.section == "env", k.name == "secrets", k.name == "timeout", k.name == "idle":
+		case k.get != nil && k.get(&flat) != "":
+			lines = append(lines, k.String()+": "+k.get(&flat))
+		case k.entries != nil:
+			for _, s := range k.entries(&flat, k) {
+				if text := p.policyEntry(s); text != "" {
+					lines = append(lines, k.String()+": "+text)
+				}
+			}
+		}
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}
+
+// policyEntry returns "" for an entry that has no effect.
+func (p *Profile) policyEntry(s setting) string {
+	switch k := s.key; {
+	case k.name == "runtimes" && Engine(s.text) != p.Engine, k.name == "toolchains" && p.Unlisted == UnlistedRead:
+		return ""
+	case k.section == "network" && k.shape == shapeStrings:
+		if rule, err := policy.ParseRule(s.text); err == nil {
+			return rule.String()
+		}
+	case k.shape == shapeMounts:
+		s.value = filepath.Clean(s.value)
+	}
+	return s.spelling()
+}
+
+// absolute goes further than place, as nothing is decided by it: it roots a glob, and
+// takes a leading .. by the letter, which is right since the workspace has no link in it.
+func (p *Profile) absolute(r PathRule) string {
+	rest := strings.TrimPrefix(r.Path, "./")
+	for strings.HasPrefix(rest, "../") {
+		rest = rest[len("../"):]
+	}
+	if climbs(r.Path) && (rest == ".." || !climbs(rest)) && p.workspace != "" {
+		return filepath.Join(p.workspace, r.Path)
+	}
+	if r.Kind.takesGlobs() {
+		r.Kind = Read
+	}
+	return p.place(r)
+}
