@@ -1,0 +1,54 @@
+package nsjail
+
+import (
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/limits"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/profiles"
+)
+
+// openLimits applies a profile's limits to the commands that init will start.
+func openLimits(profile *profiles.Profile, init int) (*limits.Group, error) {
+	sandbox := limits.Sandbox{Init: init, Namespaces: true}
+	switch profile.Engine {
+	case profiles.EngineHost:
+		sandbox.Namespaces, sandbox.Unwalled = false, true
+	case profiles.EngineLandlock:
+		// Landlock does not stop clone3 from starting a child in another cgroup; the default filter does.
+		sandbox.Namespaces, sandbox.Unwalled = false, profile.Seccomp != profiles.SeccompDefault
+	}
+	return limits.Open(profile.Limits, profile.Waives(profiles.PromiseLimits), sandbox)
+}
+
+// accountLimits adds a command's reading to its denials and to its usage.
+func accountLimits(reading limits.Reading, journal *report.Journal, usage *Usage) {
+	for _, hit := range reading.Hits {
+		journal.Add(report.Limit, hit.Limit, hit.Count, hit.Rule, hit.Fix)
+	}
+	if reading.CPU > 0 {
+		usage.CPUMs = reading.CPU.Milliseconds()
+	}
+	if reading.PeakMemory > 0 {
+		usage.PeakMemoryBytes = reading.PeakMemory
+	}
+}
+
+// limitsFinding sets each limit, on no command, and takes it down again.
+func limitsFinding() Finding {
+	want := profiles.Limits{Memory: 1 << 30, CPUs: 1, Processes: 1024}
+	group, err := limits.Open(want, true, limits.Sandbox{Namespaces: true})
+	held, why := append(group.Enforced(), limits.TmpSize), group.Why()
+	if closeErr := group.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = why
+	}
+	detail := "enforced: " + strings.Join(held, ", ")
+	if err != nil {
+		return Finding{"limits", StatusLimited, detail + "; " + err.Error(), fault.Fix(err)}
+	}
+	return Finding{"limits", StatusOK, detail, ""}
+}
