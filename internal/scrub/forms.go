@@ -1,0 +1,160 @@
+package scrub
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// A unit is the spellings of one character of a form. Encoders disagree on
+// which characters they escape, so each character is matched by itself.
+type unit []string
+
+// A form is one way to print a secret.
+type form struct {
+	marker string
+	units  []unit
+	// The first needed units make a match. The rest are scrubbed if they follow.
+	needed int
+	// base numbers the units across a Set.
+	base int
+}
+
+const (
+	// mostShown bounds the beginning that is shown when the output pauses.
+	mostShown = 12
+	// leastLine is the length from which one line of a secret is a secret too.
+	leastLine = 32
+)
+
+// shown is how many units may be shown before it is known whether the rest follows.
+func (f *form) shown() int { return min(f.needed/4, mostShown) }
+
+func formsOf(secret Secret) []*form {
+	text := strings.TrimSpace(secret.Value)
+	if text == "" {
+		return nil
+	}
+	var forms []*form
+	add := func(needed []unit, optional ...unit) {
+		if len(needed) > 0 {
+			forms = append(forms, &form{marker: "[secret:" + secret.Name + "]", units: append(needed, optional...), needed: len(needed)})
+		}
+	}
+	known := map[string]unit{}
+	add(textUnits(text, known))
+	add(hexUnits(secret.Value))
+	for before := range 3 {
+		needed, optional := base64Units(secret.Value, before)
+		add(needed, optional...)
+	}
+	// Logs put a time before each line of a key, and grep picks one out.
+	// The armour around it is the same for every key.
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != text && len(line) >= leastLine && !strings.HasPrefix(line, "-----") {
+			add(textUnits(line, known))
+		}
+	}
+	return forms
+}
+
+// textUnits spells text as it is, and as URLs, JSON and shells escape it.
+func textUnits(text string, known map[string]unit) []unit {
+	units := make([]unit, 0, len(text))
+	for text != "" {
+		_, size := utf8.DecodeRuneInString(text)
+		char := text[:size]
+		if known[char] == nil {
+			known[char] = escapes(char)
+		}
+		units, text = append(units, known[char]), text[size:]
+	}
+	return units
+}
+
+func escapes(char string) unit {
+	r, _ := utf8.DecodeRuneInString(char)
+	var wide []byte
+	for _, half := range utf16.AppendRune(nil, r) {
+		wide = append(wide, byte(half>>8), byte(half))
+	}
+	u := slices.Concat(unit{char}, inHex("%", []byte(char), 1), inHex(`\u`, wide, 2))
+	if i := strings.IndexRune("\b\f\n\r\t", r); i >= 0 {
+		u = append(u, `\`+"bfnrt"[i:i+1])
+	} else if strings.ContainsRune(" !\"#$&'()*,/;<>?[\\]^`{|}~", r) {
+		u = append(u, `\`+char)
+	}
+	switch r {
+	case ' ':
+		u = append(u, "+")
+	case '\n':
+		u = append(u, " ") // echo $KEY
+	case '\'':
+		u = append(u, `'\''`) // set -x
+	}
+	return u
+}
+
+// inHex spells data in both cases, with prefix before each group of so many bytes.
+func inHex(prefix string, data []byte, group int) unit {
+	var lower, upper string
+	for part := range slices.Chunk(data, group) {
+		digits := hex.EncodeToString(part)
+		lower += prefix + digits
+		upper += prefix + strings.ToUpper(digits)
+	}
+	return slices.Compact(unit{lower, upper})
+}
+
+// hexUnits spells value in hex, which od and openssl print with separators.
+func hexUnits(value string) []unit {
+	var known [256]unit
+	units := []unit{inHex("", []byte{value[0]}, 1)}
+	for _, b := range []byte(value[1:]) {
+		if known[b] == nil {
+			known[b] = slices.Concat(inHex("", []byte{b}, 1), inHex(" ", []byte{b}, 1), inHex(":", []byte{b}, 1))
+		}
+		units = append(units, known[b])
+	}
+	return units
+}
+
+const base64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
+// base64Units spells value where it follows so many bytes of a group of three.
+// The digits that value alone decides are needed. The next one shares its bits
+// with whatever follows, and is optional like the padding.
+func base64Units(value string, before int) (needed, optional []unit) {
+	digits := base64.RawStdEncoding.EncodeToString(append(make([]byte, before), value...))
+	first, bits := (8*before+5)/6, 8*(before+len(value))
+	var known [256]unit
+	for _, digit := range []byte(digits[first:max(first, bits/6)]) {
+		if known[digit] == nil {
+			known[digit] = base64Digit(digit)
+		}
+		needed = append(needed, known[digit])
+	}
+	if bits%6 == 0 {
+		return needed, nil
+	}
+	var shared unit
+	least := strings.IndexByte(base64Digits, digits[len(digits)-1])
+	for _, digit := range []byte(base64Digits[least : least+1<<(6-bits%6)]) {
+		shared = append(shared, base64Digit(digit)...)
+	}
+	return needed, append([]unit{shared}, slices.Repeat([]unit{{"="}}, 4-len(digits)%4)...)
+}
+
+// base64Digit spells a digit in both alphabets, and inside a URL or JSON.
+func base64Digit(digit byte) unit {
+	switch digit {
+	case '+':
+		return append(escapes("+"), "-")
+	case '/':
+		return append(escapes("/"), "_")
+	}
+	return unit{string(rune(digit))}
+}
