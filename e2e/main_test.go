@@ -104,7 +104,7 @@ func furnish() error {
 			return err
 		}
 	}
-	if err := lendGo(); err != nil {
+	if err := errors.Join(furnishCgroups(), lendGo()); err != nil {
 		return err
 	}
 	// The real root's home is no longer its account's, so keep it out of every test's sight.
