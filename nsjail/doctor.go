@@ -79,7 +79,7 @@ func Diagnose() []Finding {
 		"--net host reaches abstract sockets, so it needs --waive host-sockets", "use Linux 6.12 or later")
 	compiler, _, err := findCompiler()
 	judge("seccomp-files", err == nil, "compiled by "+compiler, "only the built-in filters work: cordon-seccomp is missing", fault.Fix(err))
-	return findings
+	return append(findings, limitsFinding())
 }
 
 func launchProbe() (Result, error) {

@@ -43,6 +43,7 @@ func (p *planner) addSystem() error {
 	p.addDev()
 	p.tree.root.ensure("/sys").static = true
 	p.place("/sys", &rule{kind: kindProtect, key: "protect", text: "/sys", origin: builtIn})
+	p.hideCgroups()
 	for _, dir := range runtimeDirs {
 		p.leaveOut("runtime folder", dir)
 	}
