@@ -19,6 +19,7 @@ const (
 	// Tree attaches the detached mount that Apply was given at index ID.
 	Tree
 	// Tmpfs mounts an empty file system whose root has Mode. ID, if set, is its size in bytes.
+	// Data holds further options, as KEY=VALUE with commas between.
 	Tmpfs
 	// Proc mounts the procfs of the current pid namespace.
 	Proc

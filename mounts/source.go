@@ -3,6 +3,7 @@ package mounts
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,10 @@ func (b *builder) detached(op *Op) (int, error) {
 		options := []string{"mode", strconv.FormatUint(uint64(op.Mode), 8)}
 		if op.ID != 0 {
 			options = append(options, "size", strconv.FormatUint(op.ID, 10))
+		}
+		for option := range strings.FieldsFuncSeq(op.Data, func(r rune) bool { return r == ',' }) {
+			key, value, _ := strings.Cut(option, "=")
+			options = append(options, key, value)
 		}
 		return fresh("tmpfs", attrs, options...)
 	case Proc:
