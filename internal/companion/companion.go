@@ -11,7 +11,7 @@ import (
 )
 
 // names are all of cordon's programs. A sandbox may change none of them.
-var names = []string{"cordon", "cordon-seccomp", "cordon-image", "cordon-mcp", "cordon-bwrap"}
+var names = []string{"cordon", "cordon-seccomp", "cordon-secret", "cordon-image", "cordon-mcp", "cordon-bwrap"}
 
 // All returns the running program, and then those beside it, which need not exist.
 func All() []string {
