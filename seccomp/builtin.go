@@ -12,7 +12,8 @@ import (
 var programs embed.FS
 
 // Builtin returns the filter called "default" or "nested" for this machine. It
-// covers the machine's 32-bit ABIs too.
+// covers the machine's 32-bit ABIs too. The names in policy.Fakes give the
+// filters that go on top of these in an image.
 func Builtin(name string) (Program, error) {
 	return builtin(name, runtime.GOARCH)
 }

@@ -19,8 +19,11 @@ import (
 func generate(dir string) error {
 	table := map[string]map[string]uint32{}
 	for goarch, abis := range policy.ABIs {
-		for _, source := range policy.Filters() {
-			program, err := fromPolicy(source, abis).compile()
+		var named []rule
+		for _, source := range slices.Concat(policy.Filters(), policy.Fakes()) {
+			f := fromPolicy(source, abis)
+			named = append(named, f.rules...)
+			program, err := f.compile()
 			if err != nil {
 				return err
 			}
@@ -28,10 +31,9 @@ func generate(dir string) error {
 				return err
 			}
 		}
-		strictest := fromPolicy(policy.Filters()[0], abis)
 		for _, abi := range abis {
 			var err error
-			if table[abi.Name], err = numbers(abi, strictest.rules); err != nil {
+			if table[abi.Name], err = numbers(abi, named); err != nil {
 				return err
 			}
 		}
@@ -46,7 +48,10 @@ func generate(dir string) error {
 func fromPolicy(source policy.Filter, abis []policy.ABI) filter {
 	f := filter{abis: abis, fallback: libseccomp.ActAllow, lastKnown: map[string]uint32{}}
 	for _, abi := range abis {
-		f.lastKnown[abi.Name] = abi.Numbers.First + policy.LastKnown
+		// A fake refuses nothing: that is for the filter beneath it.
+		if source.Rules[0].Errno != 0 {
+			f.lastKnown[abi.Name] = abi.Numbers.First + policy.LastKnown
+		}
 	}
 	for _, r := range source.Rules {
 		action := libseccomp.ActErrno.SetReturnCode(int16(r.Errno))

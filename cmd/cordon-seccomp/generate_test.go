@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/cordon/cordon/seccomp/policy"
@@ -38,7 +39,7 @@ func TestCommittedProgramsAreFresh(t *testing.T) {
 		t.Error("numbers.json is stale; run go generate ./seccomp")
 	}
 	for goarch, abis := range policy.ABIs {
-		for _, source := range policy.Filters() {
+		for _, source := range slices.Concat(policy.Filters(), policy.Fakes()) {
 			name := "programs/" + source.Name + "_" + goarch + ".bpf"
 			fresh, committed := seccomptest.New(t, read(t, dir, name)), seccomptest.New(t, read(t, committedDir, name))
 			for _, abi := range abis {

@@ -26,12 +26,20 @@ func TestManualListsTheRules(t *testing.T) {
 		fmt.Fprintf(&table, "| %s | %s | %s | %s |\n", calls, unix.ErrnoName(rule.Errno), nested, rule.Why)
 	}
 	fmt.Fprintf(&table, "| any call numbered above %d | ENOSYS | refused |", LastKnown)
+	fakes := "| calls | why |\n|---|---|\n"
+	for _, filter := range Fakes() {
+		for _, rule := range filter.Rules {
+			fakes += "| " + code(rule.Calls) + " | " + rule.Why + " |\n"
+		}
+	}
 
 	manual, err := os.ReadFile("../../docs/seccomp.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(string(manual), table.String()) {
-		t.Errorf("docs/seccomp.md should have this table:\n%s", table.String())
+	for _, want := range []string{table.String(), fakes} {
+		if !strings.Contains(string(manual), want) {
+			t.Errorf("docs/seccomp.md should have this table:\n%s", want)
+		}
 	}
 }

@@ -16,10 +16,10 @@ const LastKnown = 466
 
 // Rule refuses some system calls. A call that no rule refuses is allowed.
 type Rule struct {
-	Calls   []string  // libseccomp's names; an ABI need not have them all
-	When    Condition // the zero value is always true
-	Errno   unix.Errno
-	Nesting bool // an inner sandbox needs these calls, so "nested" drops the rule
+	Calls   []string   // libseccomp's names; an ABI need not have them all
+	When    Condition  // the zero value is always true
+	Errno   unix.Errno // zero fakes a success
+	Nesting bool       // an inner sandbox needs these calls, so "nested" drops the rule
 	Why     string
 }
 
