@@ -1,0 +1,170 @@
+// Package commands judges a command line before it runs: by the profile's
+// allow, ask and deny rules, and by a built-in list of plainly destructive
+// commands. It runs on the host and executes nothing. The line may be hostile,
+// so the work is bounded; but it catches accidents, and the sandbox is the wall.
+package commands
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/profiles"
+)
+
+const (
+	// maxScript is the longest argument that the kernel passes on. It also bounds the parser's recursion.
+	maxScript = 128 << 10
+	// maxDepth bounds commands that run commands: sudo env sh -c ….
+	maxDepth = 32
+	// maxWork bounds the bytes of all scripts and expanded words together.
+	maxWork = 8 << 20
+)
+
+// Decision is what becomes of a command. The later ones are stricter.
+type Decision int
+
+// The decisions.
+const (
+	Allow Decision = iota
+	Ask
+	Deny
+)
+
+// Verdict is the strictest decision on any part of a command line.
+type Verdict struct {
+	Decision Decision
+	// Rule says why, and Fix how to have it otherwise. Neither is escaped.
+	Rule, Fix string
+}
+
+// Policy is what a command is judged by.
+type Policy struct {
+	profiles.Commands
+	// Untrusted asks about whatever may change state, unless a rule allows it.
+	Untrusted bool
+	// Dir is where the command starts. Both are absolute.
+	Dir, Home string
+}
+
+// judge follows one command line.
+type judge struct {
+	Policy
+	scope
+	verdict Verdict
+	// reasons holds the first few reasons to ask, as one answer covers them all.
+	reasons     []string
+	depth, work int
+	// covered is set inside a command that a rule allows.
+	covered bool
+}
+
+// Judge decides on a program and its arguments. It parses only what is given to a shell.
+func (p Policy) Judge(args []string) Verdict {
+	j := judge{Policy: p, scope: scope{dir: p.Dir}, verdict: Verdict{Rule: "no rule refuses it"}}
+	if p.Untrusted {
+		j.verdict.Rule = "it only reads"
+	}
+	words := make([]word, len(args))
+	for i, arg := range args {
+		words[i].text = arg
+	}
+	j.call(words, nil)
+	if j.verdict.Decision == Ask {
+		j.verdict.Rule = strings.Join(j.reasons, "; ")
+	}
+	return j.verdict
+}
+
+func (j *judge) denied() bool { return j.verdict.Decision == Deny }
+
+func (j *judge) deny(rule, fix string) {
+	if !j.denied() {
+		j.verdict = Verdict{Deny, rule, fix}
+	}
+}
+
+func (j *judge) ask(rule, fix string) {
+	const most = 5
+	if j.verdict.Decision < Ask {
+		j.verdict = Verdict{Decision: Ask, Fix: fix}
+	}
+	if len(j.reasons) < most && !slices.Contains(j.reasons, rule) {
+		j.reasons = append(j.reasons, rule)
+	}
+}
+
+// mayChange notes something that is not known to only read.
+func (j *judge) mayChange(what string) {
+	if j.Untrusted && !j.covered {
+		j.ask("approval is untrusted, and "+clip(what)+" may change state", "allow it in commands.allow, or pass --approval on-request")
+	}
+}
+
+// spend reports whether there is any point in going on.
+func (j *judge) spend(bytes int) bool {
+	if j.work += bytes; j.work > maxWork || j.depth > maxDepth {
+		j.deny(fmt.Sprintf("too much to judge: more than %d commands deep, or %d MiB expanded", maxDepth, maxWork>>20), putInFile)
+	}
+	return !j.denied()
+}
+
+const putInFile = "put the commands in a file, and run that"
+
+// call judges one program with its arguments, and whatever it is told to run.
+// input is its standard input, if that is known.
+func (j *judge) call(words []word, input *word) {
+	if len(words) == 0 || !j.spend(0) {
+		return
+	}
+	if harm := j.harm(words); harm != "" {
+		j.refuse(spell(words), harm)
+		return
+	}
+	if rule := firstMatch(j.Deny, words, resembles); rule != nil {
+		j.deny(describe("deny", rule), "remove the rule from "+rule.Origin.String())
+	}
+	if rule := firstMatch(j.Ask, words, resembles); rule != nil {
+		j.ask(describe("ask", rule), "remove the rule from "+rule.Origin.String())
+	}
+	defer func(depth int, covered bool) { j.depth, j.covered = depth, covered }(j.depth, j.covered)
+	j.depth++
+	if rule := firstMatch(j.Allow, words, startsWith); rule != nil {
+		if j.covered = true; j.verdict.Decision == Allow {
+			j.verdict.Rule = describe("allow", rule)
+		}
+	}
+	if harmless := j.descend(words, input); j.Untrusted && (!standard(words[0]) || !harmless && !onlyReads(words)) {
+		j.mayChange(spell(words))
+	}
+}
+
+func (j *judge) refuse(what, harm string) {
+	j.deny("built-in rule: "+clip(what)+" "+harm, "name only what you mean to change; if you do mean this, run it yourself, without cordon")
+}
+
+func describe(list string, rule *profiles.CommandRule) string {
+	return fmt.Sprintf(`commands.%s "%s" (%s)`, list, rule.Prefix, rule.Origin)
+}
+
+// Spell gives a program and its arguments as a shell would take them.
+func Spell(args []string) string {
+	quoted := make([]string, len(args))
+	for i, arg := range args {
+		quoted[i] = fault.ShellWord(arg)
+	}
+	return strings.Join(quoted, " ")
+}
+
+func spell(words []word) string { return strings.ReplaceAll(joined(words).text, unknown, "…") }
+
+func clip(text string) string {
+	const limit = 120
+	for i := range text {
+		if i >= limit {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
