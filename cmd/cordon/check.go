@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
@@ -11,7 +12,8 @@ import (
 func (inv *invocation) checkCommand() cli.Command {
 	return cli.Command{
 		Name: "check", Summary: "say whether a command would be allowed something, and by which rule",
-		Arguments: "read|write|connect TARGET", Least: 2, Most: 2, Flags: inv.sandbox.Flags, Action: inv.check,
+		Arguments: "read|write|connect TARGET\n       cordon check [flags] run 'SHELL LINE'|COMMAND ARG…", Least: 2, Most: math.MaxInt,
+		Flags: inv.sandbox.Flags, Action: inv.check,
 	}
 }
 
@@ -21,28 +23,49 @@ func (inv *invocation) check(args []string) error {
 		return err
 	}
 	var verdict nsjail.Verdict
-	act, target := args[0], args[1]
+	act, target, refused := args[0], args[1], "denied"
 	switch {
+	case act != "run" && len(args) > 2:
+		err = fault.New("wrong number of arguments", "usage: cordon check [flags] read|write|connect TARGET")
 	case target == "":
-		err = fault.New("the target is empty", "name a path, or HOST[:PORT]")
+		err = fault.New("the target is empty", "name a path, HOST[:PORT] or a command")
 	case act == "read":
 		verdict, err = inv.options.CheckRead(target)
 	case act == "write":
 		verdict, err = inv.options.CheckWrite(target)
 	case act == "connect":
 		verdict, err = inv.options.CheckConnect(target)
+	case act == "run":
+		var run nsjail.RunVerdict
+		if run, err = inv.checkRun(args[1:]); run.NeedsApproval {
+			refused = "needs approval"
+		}
+		verdict = run.Verdict
 	default:
-		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write or connect")
+		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write, connect or run")
 	}
 	if err != nil {
 		return err
 	}
 	lines := []string{"allowed: " + act + " " + verdict.Target, "rule: " + verdict.Rule}
 	if !verdict.Allowed {
-		lines[0], inv.exitCode = "denied: "+act+" "+verdict.Target, 1
+		lines[0], inv.exitCode = refused+": "+act+" "+verdict.Target, 1
 	}
 	if verdict.Fix != "" {
 		lines = append(lines, "fix: "+verdict.Fix)
 	}
 	return cli.PrintLines(lines...)
+}
+
+// checkRun takes one word for a shell line, as run -c does, and several for a command.
+func (inv *invocation) checkRun(words []string) (nsjail.RunVerdict, error) {
+	switch {
+	case len(words) > 1 && words[0] == "--":
+		return inv.options.CheckRun(words[1:]...)
+	case len(words) > 1:
+		return inv.options.CheckRun(words...)
+	}
+	verdict, err := inv.options.CheckRun("sh", "-c", "--", words[0])
+	verdict.Target = words[0]
+	return verdict, err
 }

@@ -1,0 +1,131 @@
+package nsjail
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/netns/proxy"
+	"github.com/cordon/cordon/profiles"
+)
+
+// JudgeAccess weighs a request to "read" or "write" one path, or to "connect" to one
+// HOST[:PORT]. It returns the Question for the person, with the narrowest Grant that serves,
+// or nil if the access is allowed already. It returns an error if the person is not to be
+// asked: approval is never, or a deny, hide or protect rule or a credential is in the way.
+func (o Options) JudgeAccess(act, target string) (*Question, error) {
+	host, request, err := o.locate()
+	if err != nil {
+		return nil, err
+	}
+	profile, err := profiles.Load(request)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.Make(profile, host)
+	if err != nil {
+		return nil, err
+	}
+	var question *Question
+	switch {
+	case target == "" || strings.Contains(target, "\x00"):
+		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
+	case act == "read" || act == "write":
+		if rest, ok := strings.CutPrefix(target+"/", "~/"); ok {
+			target = filepath.Join(host.Home, rest)
+		}
+		question, err = o.pathQuestion(p, p.Live(profile, host), act, target)
+	case act == "connect":
+		question, err = hostQuestion(p, profile, target)
+	default:
+		err = fault.New(fmt.Sprintf("cannot ask to %q", act), "use read, write or connect")
+	}
+	switch {
+	case question == nil:
+		return nil, err
+	case profile.Approval == profiles.ApprovalNever:
+		return nil, fault.New("cannot ask to "+question.Action+": "+neverAsks(profile), askAgain)
+	}
+	question.Action, question.Reason = fault.Printable(question.Action), fault.Printable(question.Reason)
+	return question, nil
+}
+
+func notOffered(action, why, fix string) error {
+	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
+}
+
+func (o Options) pathQuestion(p *plan.Plan, live *plan.Live, act, target string) (*Question, error) {
+	write := act == "write"
+	verdict := p.Check(target, write)
+	if verdict.Allowed {
+		return nil, nil
+	}
+	refused := func(why string) error {
+		if verdict.Fix == "" {
+			return notOffered(act+" "+verdict.Path, why, "")
+		}
+		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
+	}
+	// A file that is not there yet takes the nearest folder that is.
+	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
+	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
+		if why := live.Caution(path, write); why != "" {
+			return nil, refused("it " + why)
+		}
+		path = filepath.Dir(path)
+	}
+	// The person must see where a link leads, though the sandbox may not.
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, refused(verdict.Rule)
+	}
+	if why := live.Caution(path, write); why != "" {
+		return nil, refused(path + " " + why)
+	}
+	grant := profiles.Flag{Name: act, Value: path}
+	o.Flags = append(slices.Clip(o.Flags), grant)
+	if widened, err := o.check(target, write); err != nil || !widened.Allowed {
+		return nil, refused(verdict.Rule)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path += " and all that it holds"
+	}
+	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: []profiles.Flag{grant}}, nil
+}
+
+func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Question, error) {
+	host, port, err := policy.ParseTarget(target)
+	if err != nil || p.Network.Shared {
+		return nil, err
+	}
+	if p.Network.Policy.Own, err = proxy.HostAddresses(); err != nil {
+		return nil, err
+	}
+	verdict, action := p.Network.Policy.CheckHost(host, port), "connect to "+host.WithPort(port)
+	switch {
+	case verdict.Allowed:
+		return nil, nil
+	case verdict.Fix == "":
+		return nil, notOffered(action, verdict.String(), "")
+	case host.Addr.IsLinkLocalUnicast():
+		return nil, notOffered(action, "it is a link-local address, where cloud machines hand out credentials", "")
+	}
+	grant := report.HostFlags(verdict.Fix)
+	switch last := grant[len(grant)-1]; {
+	case last.Name == "host-port":
+		action = "connect to port " + last.Value + " of the host's loopback"
+	case last.Value == host.Name:
+		action = "connect to " + host.Name + " on ports 80 and 443"
+	}
+	if grant[0].Name == "allow-host" && profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
+		action += ", and to the hosts in network.allow"
+	}
+	return &Question{Action: action, Reason: verdict.String(), Grant: grant}, nil
+}
