@@ -2,5 +2,17 @@
 
 package e2e
 
-// furnishCgroups does nothing: the guest's cgroups are the suite's to use.
-func furnishCgroups() error { return nil }
+import (
+	"errors"
+	"os"
+	"strings"
+)
+
+// furnishCgroups leaves the cgroups open, once it is sure that they are the guest's.
+func furnishCgroups() error {
+	options, err := os.ReadFile("/proc/cmdline")
+	if err == nil && !strings.Contains(string(options), " cordon_cgroups=") {
+		return errors.New("the tests with the guest tag change the machine's cgroups and swap: run scripts/test-vm")
+	}
+	return err
+}
