@@ -6,9 +6,12 @@ package companion
 import (
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/cordon/cordon/internal/fault"
 )
+
+const module = "github.com/cordon/cordon"
 
 // names are all of cordon's programs. A sandbox may change none of them.
 var names = []string{"cordon", "cordon-seccomp", "cordon-secret", "cordon-image", "cordon-mcp", "cordon-bwrap"}
@@ -25,7 +28,8 @@ func All() []string {
 			paths = append(paths, path)
 		}
 	}
-	return paths
+	// The packages install cordon-bwrap there too.
+	return append(paths, filepath.Join(self, "../../libexec/cordon/bwrap"))
 }
 
 // Find returns the path of the companion name, for the feature that needs it.
@@ -37,11 +41,24 @@ func Find(name, feature string) (string, error) {
 	path := filepath.Join(filepath.Dir(self), name)
 	if _, err := os.Stat(path); err != nil {
 		fix := "install cordon's package, or build it into the same folder: GOBIN=" + fault.ShellWord(filepath.Dir(self)) +
-			" go install github.com/cordon/cordon/cmd/" + name + "@latest"
+			" go install " + module + "/cmd/" + name + "@" + release()
 		if name == "cordon-seccomp" {
 			fix += " (it needs libseccomp-dev, pkg-config and a C compiler)"
 		}
 		return "", fault.New(feature+" needs "+name+", which is not beside "+self, fix)
 	}
 	return path, nil
+}
+
+// release returns the version that the running program was installed from, as a
+// companion must be of the same one. A build in a checkout has no checksum.
+func release() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == module && m.Sum != "" {
+				return m.Version
+			}
+		}
+	}
+	return "latest"
 }
