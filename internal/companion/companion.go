@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/cordon/cordon/internal/fault"
 )
@@ -29,7 +30,10 @@ func All() []string {
 		}
 	}
 	// The packages install cordon-bwrap there too.
-	return append(paths, filepath.Join(self, "../../libexec/cordon/bwrap"))
+	if bwrap := filepath.Join(self, "../../libexec/cordon/bwrap"); syscall.Access(bwrap, syscall.F_OK) == nil {
+		paths = append(paths, bwrap)
+	}
+	return paths
 }
 
 // Find returns the path of the companion name, for the feature that needs it.

@@ -140,6 +140,12 @@ func TestOverlappingSecrets(t *testing.T) {
 	}
 }
 
+func TestSecretTakenForAHost(t *testing.T) {
+	if got := only("Fake_K3Y-abc").String("fake_k3y-abc.test, FAKE_K3Y-ABC"); got != marker+".test, FAKE_K3Y-ABC" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSecretOfSeveralLines(t *testing.T) {
 	const armour, line = "-----BEGIN A FAKE KEY FOR A TEST-----", "ZmFrZSBmYWtlIGZha2UgZmFrZSBmYWtlIGZha2U"
 	key := armour + "\n" + line + "\nshort\n"
