@@ -3,7 +3,10 @@
 // leak a secret can always find a spelling that is not known here.
 package scrub
 
-import "io"
+import (
+	"io"
+	"slices"
+)
 
 // The bounds of a secret, in bytes. A shorter one would match ordinary output,
 // and be given away by where it was scrubbed. The store enforces both.
@@ -20,6 +23,7 @@ type Secret struct {
 // Set is some secrets, ready to be looked for. It never changes, so streams
 // may share it. A nil Set scrubs nothing.
 type Set struct {
+	secrets []Secret
 	// beginning lists the forms that each byte can begin.
 	beginning [256][]*form
 	// units is the number of units in all forms.
@@ -27,25 +31,36 @@ type Set struct {
 }
 
 // New returns the Set of secrets, which is nil if there are none.
-func New(secrets []Secret) *Set {
-	var forms []*form
+func New(secrets []Secret) *Set { return (*Set)(nil).with(secrets) }
+
+// with returns a Set with more secrets, in which the forms of s keep their numbers.
+func (s *Set) with(secrets []Secret) *Set {
+	var grown Set
+	if s != nil {
+		grown = *s
+	}
 	for _, secret := range secrets {
-		forms = append(forms, formsOf(secret)...)
-	}
-	if len(forms) == 0 {
-		return nil
-	}
-	s := &Set{}
-	for _, f := range forms {
-		f.base = s.units
-		s.units += len(f.units)
-		for _, spelling := range f.units[0] {
-			if list := s.beginning[spelling[0]]; len(list) == 0 || list[len(list)-1] != f {
-				s.beginning[spelling[0]] = append(list, f)
+		if !slices.Contains(grown.secrets, secret) {
+			grown.secrets = append(slices.Clip(grown.secrets), secret)
+			for _, f := range formsOf(secret) {
+				grown.add(f)
 			}
 		}
 	}
-	return s
+	if grown.units == 0 || s != nil && grown.units == s.units {
+		return s
+	}
+	return &grown
+}
+
+func (s *Set) add(f *form) {
+	f.base = s.units
+	s.units += len(f.units)
+	for _, spelling := range f.units[0] {
+		if list := s.beginning[spelling[0]]; !slices.Contains(list, f) {
+			s.beginning[spelling[0]] = append(slices.Clip(list), f)
+		}
+	}
 }
 
 // Writer returns a writer for one stream, which passes on to target all that is

@@ -224,6 +224,26 @@ func TestLongestSecret(t *testing.T) {
 	})
 }
 
+func TestRunningStreamLearnsOfNewSecrets(t *testing.T) {
+	for cut := mostShown + 1; cut < len(value); cut++ {
+		var secrets Growing
+		var out screen
+		w, far := secrets.Writer(&out), strings.Repeat("-", 1000)
+		_, _ = io.WriteString(w, "12345678 ")
+		secrets.Add([]Secret{{"KEY", value}})
+		_, _ = io.WriteString(w, value[:cut])
+		secrets.Add([]Secret{{"KEY", value}, {"LATE", "12345678"}})
+		_, _ = io.WriteString(w, value[cut:]+far+"12345678"+far)
+		if _ = w.Close(); out.String() != "12345678 "+marker+far+"[secret:LATE]"+far {
+			t.Fatalf("cut at %d: got %.80q", cut, &out)
+		}
+		set := secrets.Set()
+		if secrets.Add([]Secret{{"KEY", value}}); secrets.Set() != set {
+			t.Fatal("a known secret made the Set grow")
+		}
+	}
+}
+
 func TestNoSecrets(t *testing.T) {
 	if set := New(nil); set != nil || set.String(value) != value || written(t, set, 0, value) != value {
 		t.Error("an empty Set does something")

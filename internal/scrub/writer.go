@@ -60,6 +60,8 @@ func (s *stream) take(limit int64) []byte {
 
 type writer struct {
 	target io.Writer
+	// growing, if set, has the secrets to look for.
+	growing *Growing
 	// mutex keeps the timer and the caller apart.
 	mutex   sync.Mutex
 	stream  stream
@@ -72,6 +74,12 @@ type writer struct {
 func (w *writer) Write(data []byte) (int, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
+	if w.growing != nil {
+		w.stream.grow(w.growing.Set())
+	}
+	if w.stream.search.set == nil {
+		return w.target.Write(data)
+	}
 	n := 0
 	for part := range slices.Chunk(data, piece) {
 		w.stream.add(part)

@@ -1,0 +1,37 @@
+package scrub
+
+import (
+	"io"
+	"slices"
+	"sync/atomic"
+)
+
+// Growing is the secrets that a session has been given so far. A server that
+// started earlier logs the key that a later command sends it, so streams must
+// learn of new ones. The zero Growing is empty, and it is safe for concurrent use.
+type Growing struct{ set atomic.Pointer[Set] }
+
+// Add adds the secrets that are new.
+func (g *Growing) Add(secrets []Secret) {
+	for {
+		if set := g.set.Load(); g.set.CompareAndSwap(set, set.with(secrets)) {
+			return
+		}
+	}
+}
+
+// Set returns those added so far.
+func (g *Growing) Set() *Set { return g.set.Load() }
+
+// Writer is Set.Writer for all the secrets that are added before each write.
+func (g *Growing) Writer(target io.Writer) io.WriteCloser {
+	return &writer{target: target, growing: g}
+}
+
+// grow changes to a Set that has grown from the stream's, and keeps the attempts under way.
+func (s *stream) grow(set *Set) {
+	if set != s.search.set {
+		s.search.set, s.search.finished, s.sieve = set, nil, sieve{trial: search{set: set}}
+		s.sieve.at = s.sieve.state(slices.DeleteFunc(slices.Clone(s.search.attempts), attempt.isDeep))
+	}
+}
