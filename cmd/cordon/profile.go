@@ -1,17 +1,20 @@
 package main
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 
 	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/importer"
 	"github.com/cordon/cordon/profiles"
 )
 
 func (inv *invocation) profileCommand() cli.Command {
 	const one = "[NAME|FILE]"
 	return cli.Command{
-		Name: "profile", Summary: "list, show, validate and trust profiles", Arguments: "SUBCOMMAND",
+		Name: "profile", Summary: "list, show, validate, trust and import profiles", Arguments: "SUBCOMMAND",
 		Subcommands: []cli.Command{
 			{Name: "list", Summary: "list the built-in profiles and your own", Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(listProfiles)},
 			{
@@ -27,6 +30,7 @@ func (inv *invocation) profileCommand() cli.Command {
 				Name: "trust", Summary: "let the workspace's .cordon.json, as it is now, widen access",
 				Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(trustProject),
 			},
+			inv.importCommand(),
 		},
 	}
 }
@@ -90,4 +94,30 @@ func trustProject(request profiles.Request) error {
 		lines = append(lines, "  grants "+widening)
 	}
 	return cli.PrintLines(lines...)
+}
+
+func (inv *invocation) importCommand() cli.Command {
+	var format string
+	return cli.Command{
+		Name: "import", Summary: "print a profile made from sandbox-runtime's settings or Codex's config.toml",
+		Arguments: "FILE", Least: 1, Most: 1,
+		Flags: func(flags *flag.FlagSet) {
+			flags.StringVar(&format, "from", "", "the `FORMAT`: srt or codex; .json means srt and .toml codex")
+		},
+		Action: func(args []string) error {
+			request, err := inv.options.Request()
+			if err != nil {
+				return err
+			}
+			profile, notes, err := importer.Import(args[0], format, request.Home)
+			if err != nil {
+				return err
+			}
+			for _, note := range notes {
+				cli.Report(errors.New("not carried over: " + note))
+			}
+			_, err = os.Stdout.Write(profile)
+			return err
+		},
+	}
 }
