@@ -1,7 +1,159 @@
 package main
 
-import "github.com/cordon/cordon/internal/cli"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+	"github.com/cordon/cordon/profiles"
+)
+
+const (
+	// exitBlocks is the only status on which Claude Code stops a call. After any other failure the command runs, unconfined.
+	exitBlocks   = 2
+	maxHookInput = 8 << 20
+	hookEvent    = "PreToolUse"
+)
 
 func (inv *invocation) hookCommand() cli.Command {
-	return cli.Command{Name: "hook", Summary: "put an agent's commands in a sandbox", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{}}
+	var words []string
+	hook := cli.Command{
+		Name: "hook", Summary: "put an agent's commands in a sandbox", Arguments: "SUBCOMMAND",
+		Subcommands: []cli.Command{{
+			Name: "claude-code", Summary: "as a PreToolUse hook, rewrite each shell command to run in a sandbox",
+			Flags: inv.sandbox.Flags, Action: func([]string) error { return inv.claudeHook(words[slices.Index(words, "claude-code")+1:]) },
+		}},
+	}
+	// A misspelt flag or subcommand must block too.
+	blocking := hook
+	blocking.Verbatim, blocking.Action = true, func(args []string) error {
+		words = args
+		err := hook.Execute("cordon hook", args)
+		if err != nil {
+			inv.exitCode = exitBlocks
+		}
+		return err
+	}
+	return blocking
+}
+
+// hookCall is what Claude Code sends.
+type hookCall struct {
+	Event string                     `json:"hook_event_name"`
+	Tool  string                     `json:"tool_name"`
+	Dir   string                     `json:"cwd"`
+	Input map[string]json.RawMessage `json:"tool_input"`
+}
+
+// hookReply leaves the decision out unless it is ask: allow would switch off Claude Code's own prompts.
+type hookReply struct {
+	Output struct {
+		Event    string                     `json:"hookEventName"`
+		Decision string                     `json:"permissionDecision,omitempty"`
+		Reason   string                     `json:"permissionDecisionReason,omitempty"`
+		Input    map[string]json.RawMessage `json:"updatedInput"`
+	} `json:"hookSpecificOutput"`
+}
+
+func readHookCall() (call hookCall, err error) {
+	text, err := io.ReadAll(io.LimitReader(os.Stdin, maxHookInput+1))
+	switch {
+	case len(text) > maxHookInput:
+		err = errors.New("it is larger than 8 MiB")
+	case err == nil:
+		err = json.Unmarshal(text, &call)
+	}
+	if err == nil && (call.Event != hookEvent || call.Tool == "" || !filepath.IsAbs(call.Dir)) {
+		err = errors.New("it is not a " + hookEvent + " event with a tool_name and a cwd")
+	}
+	if err != nil {
+		return call, fault.WithFix(fmt.Errorf("cannot use the hook's input: %w", err), "list cordon hook claude-code under hooks."+hookEvent+" in Claude Code's settings")
+	}
+	return call, nil
+}
+
+// claudeHook answers one call. flags are the hook's own, which the sandbox gets.
+func (inv *invocation) claudeHook(flags []string) error {
+	call, err := readHookCall()
+	// A Monitor may watch something other than a command.
+	if err != nil || call.Tool != "Bash" && (call.Tool != "Monitor" || call.Input["command"] == nil) {
+		return err
+	}
+	var line string
+	if json.Unmarshal(call.Input["command"], &line) != nil || line == "" || strings.Contains(line, "\x00") {
+		return fault.New("tool_input.command is not a string, is empty, or holds a NUL byte", "send the command as text")
+	}
+	program, err := os.Executable()
+	if err = errors.Join(err, os.Chdir(call.Dir), inv.readOptions()); err != nil {
+		return err
+	}
+	run := slices.Concat([]string{program, "run"}, inv.pinWorkspace(call.Dir), flags)
+	if run[len(run)-1] == "--" {
+		run = run[:len(run)-1]
+	}
+	command := shellCommand(line)
+	verdict, err := inv.options.CheckRun(command...)
+	var reply hookReply
+	switch {
+	case err != nil:
+		return err
+	case verdict.NeedsApproval:
+		// The rewritten command runs only if the person says yes, and the model writes nothing outside its quotes.
+		reply.Output.Decision, reply.Output.Reason, run = "ask", "cordon: "+fault.Printable(verdict.Rule), append(run, "--approved")
+	case !verdict.Allowed:
+		return fault.New("refused to run the command: "+verdict.Rule, verdict.Fix)
+	}
+	run = slices.Concat(run, []string{"--"}, command)
+	for i, word := range run {
+		run[i] = fault.ShellWord(word)
+	}
+	// The new input replaces the old whole.
+	reply.Output.Event, reply.Output.Input = hookEvent, call.Input
+	if call.Input["command"], err = json.Marshal(strings.Join(run, " ")); err != nil {
+		return err
+	}
+	return cli.PrintJSON(reply)
+}
+
+// pinWorkspace makes the project the workspace, so that its .cordon.json holds in its subfolders
+// too. It returns the flags that say so.
+func (inv *invocation) pinWorkspace(dir string) []string {
+	project := os.Getenv("CLAUDE_PROJECT_DIR")
+	rel, err := filepath.Rel(project, dir)
+	// Claude Code keeps its worktrees in .claude, which the project's sandbox cannot write.
+	if inv.options.Workspace != "" || err != nil || rel == "." || !filepath.IsLocal(rel) || strings.HasPrefix(rel, ".claude/") {
+		return nil
+	}
+	// Naming a workspace would attach it to a sealed home.
+	if profile, err := loadProfile(inv.options); err == nil && profile.Home != "" {
+		return nil
+	}
+	inv.options.Workspace = project
+	return []string{"--workspace", project}
+}
+
+func loadProfile(options nsjail.Options) (*profiles.Profile, error) {
+	request, err := options.Request()
+	if err != nil {
+		return nil, err
+	}
+	return profiles.Load(request)
+}
+
+// shellCommand gives a line to the shell that Claude Code wrote it for: bash, or zsh.
+func shellCommand(line string) []string {
+	for _, name := range []string{"CLAUDE_CODE_SHELL", "SHELL"} {
+		if shell := filepath.Base(os.Getenv(name)); shell == "bash" || shell == "zsh" {
+			return []string{shell, "-c", "--", line}
+		}
+	}
+	return []string{"bash", "-c", "--", line}
 }

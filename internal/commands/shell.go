@@ -193,10 +193,7 @@ func (j *judge) builtin(words []word) {
 		default:
 			j.dir = ""
 		}
-	case "source", ".":
-		j.dir = ""
-		j.forget()
-	case "read", "mapfile", "readarray", "getopts", "unset":
+	case "source", ".", "read", "mapfile", "readarray", "getopts", "unset":
 		j.forget()
 	case "printf":
 		if hasOption(words[1:], "v") {
