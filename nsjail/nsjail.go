@@ -164,7 +164,7 @@ func (o Options) Request() (profiles.Request, error) {
 }
 
 func (o Options) locate() (plan.Host, profiles.Request, error) {
-	host := plan.Host{Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home()}
+	host := plan.Host{Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home(), Attached: o.Workspace != ""}
 	var err error
 	// Getwd prefers $PWD, which keeps the user's spelling.
 	if host.Dir, err = os.Getwd(); err != nil && !filepath.IsAbs(o.Workspace) {
@@ -188,7 +188,7 @@ func (o Options) locate() (plan.Host, profiles.Request, error) {
 	host.Programs = companion.All()
 	return host, profiles.Request{
 		Profile: o.Profile, Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home),
-		StateDir: host.StatePath, NoProject: o.NoProject, Flags: o.Flags,
+		StateDir: host.StatePath, NoProject: o.NoProject, Attached: host.Attached, Flags: o.Flags,
 	}, nil
 }
 

@@ -31,6 +31,9 @@ type Request struct {
 	StateDir string
 	// NoProject ignores the workspace's .cordon.json.
 	NoProject bool
+	// Attached says that the user named the workspace. A run in a home has
+	// none otherwise, and ignores that file too.
+	Attached bool
 	// Flags are the last layer, in order.
 	Flags []Flag
 }
@@ -74,6 +77,9 @@ func newLoader(request Request) *loader {
 
 // Load merges the layers of the requested profile.
 func Load(request Request) (*Profile, error) {
+	if cmp.Or(request.Profile, defaultName) == defaultName && request.namesHome() {
+		request.Profile = "sealed"
+	}
 	ld := newLoader(request)
 	flags, err := flagLayer(request.Flags)
 	if err != nil {
@@ -94,6 +100,10 @@ func Load(request Request) (*Profile, error) {
 	}
 	ld.profile.Files = ld.paths
 	return ld.profile, nil
+}
+
+func (r Request) namesHome() bool {
+	return slices.ContainsFunc(r.Flags, func(f Flag) bool { return f.Name == "home" })
 }
 
 // Validate checks the requested profile and all that it extends. It needs no trust.
@@ -187,7 +197,7 @@ func (ld *loader) settings() ([]*layer, error) {
 }
 
 func (ld *loader) project() ([]*layer, error) {
-	if ld.NoProject {
+	if ld.NoProject || !ld.Attached && !ld.inspecting && (ld.profile.Home != "" || ld.namesHome()) {
 		return nil, nil
 	}
 	layers, err := ld.optional(ld.Workspace, projectFile)

@@ -251,7 +251,7 @@ func TestList(t *testing.T) {
 	w.must(err)
 	wants := []string{
 		"default|built-in|workspace-write", "read-only|built-in|Read", "workspace-write|built-in|Read",
-		"contained|built-in|Read", "ci|built-in|As", "danger-full-access|built-in|No sandbox",
+		"contained|built-in|Read", "ci|built-in|As", "sealed|built-in|A home", "danger-full-access|built-in|No sandbox",
 		"broken|config/profiles/broken.json|unusable: config/profiles/broken.json:1: bad JSON",
 		"ci|config/profiles/ci.json|unusable", "mine|config/profiles/mine.json|for notes",
 	}

@@ -60,7 +60,7 @@ func (w world) write(contents files) {
 func (w world) request(profile string, flags ...Flag) Request {
 	return Request{
 		Profile: profile, Flags: flags,
-		Workspace: w.path("ws"), Home: w.path("home"), ConfigDir: w.path("config"), StateDir: w.path("state"),
+		Workspace: w.path("ws"), Home: w.path("home"), ConfigDir: w.path("config"), StateDir: w.path("state"), Attached: true,
 	}
 }
 

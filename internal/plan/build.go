@@ -28,7 +28,9 @@ type folder struct {
 	owner int
 	// tracked: git may be looking, and would take a missing file for a deleted one.
 	tracked bool
-	rights  landlock.Rights
+	// image: it is part of the image, where what is written may last.
+	image  bool
+	rights landlock.Rights
 }
 
 // place emits the operations for n and all below it.
@@ -45,7 +47,11 @@ func (b *builder) place(n *node, in folder) error {
 		}
 	case n.fixed != nil:
 		return b.placeFixed(n, in)
+	case n.view.by.kind == kindImage && n.starts():
+		b.allow(n, &in, landlock.Write)
+		return b.children(n, folder{writable: true, image: true, rights: in.rights})
 	case a.scratch() && n.starts():
+		in.writable = in.writable && !in.image
 		return b.placeScratch(n, in)
 	}
 	switch {
@@ -250,6 +256,9 @@ func (b *builder) placeLive(n *node, in folder) error {
 			in.owner = n.file.UID
 		}
 		op := mounts.Op{Kind: mounts.Bind, Flags: in.create() | mounts.SameInode, ID: n.file.Inode, Source: b.staged(n.view.host), Target: n.path}
+		if n.has(kindOwn) { // no command can replace it, and it may be new
+			op.Flags &^= mounts.SameInode
+		}
 		if writable {
 			op.Flags |= mounts.Writable
 		} else if !n.starts() { // one more entry of a snapshot

@@ -8,11 +8,7 @@ import (
 )
 
 func TestDocsHoldTheLists(t *testing.T) {
-	page, err := os.ReadFile("../../docs/files.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, list := range slices.Concat(Credentials, []Group{
+	holdsLists(t, "files.md", slices.Concat(Credentials, []Group{
 		{"System secrets", SystemSecrets},
 		{"Kernel secrets", kernelSecrets},
 		{"Top of every writable root", ProtectedNames},
@@ -23,9 +19,19 @@ func TestDocsHoldTheLists(t *testing.T) {
 		{"A word of the name ends in", SecretWords},
 		{"A word of the name is", SecretWholeWords},
 		{"The value has 20 bytes or more and starts with", SecretPrefixes},
-	}) {
+	}))
+	holdsLists(t, "homes.md", []Group{{"System folders", SystemFolders}, {"The caller's variables that are kept", SealedVariables}})
+}
+
+func holdsLists(t *testing.T, name string, lists []Group) {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, list := range lists {
 		if row := "| " + list.Name + " | `" + strings.Join(list.Paths, "`, `") + "` |\n"; !strings.Contains(string(page), row) {
-			t.Errorf("docs/files.md lacks this row:\n%s", row)
+			t.Errorf("docs/%s lacks this row:\n%s", name, row)
 		}
 	}
 }

@@ -38,6 +38,11 @@ func (p *planner) build() error {
 	if b.atticItems > 0 {
 		b.mask(attic, true, 0)
 	}
+	if p.profile.Image != "" {
+		if err := b.placeImage(); err != nil {
+			return err
+		}
+	}
 	p.Mounts = slices.Concat(b.staging, b.ops, b.seals)
 	return nil
 }

@@ -33,8 +33,10 @@ func (p *planner) checkouts() []checkout {
 			seen[path], found = true, append(found, checkout{path, open(path)})
 		}
 	}
-	if repo := git.Enclosing(p.workspace); repo != nil {
-		add(repo.Worktree, func(string) *git.Repo { return repo })
+	if !p.Sealed.Detached {
+		if repo := git.Enclosing(p.workspace); repo != nil {
+			add(repo.Worktree, func(string) *git.Repo { return repo })
+		}
 	}
 	for _, root := range p.roots {
 		if p.files.at(root).IsDir() {

@@ -45,6 +45,9 @@ func (p *planner) addGrants() error {
 		}
 	}
 	for _, spelled := range []string{p.Workspace, p.Host.Dir} {
+		if p.Sealed.Detached {
+			break
+		}
 		found := p.resolve(spelled)
 		if err := p.refusePlantedLink(found, "the workspace "+spelled); err != nil && found.path == p.workspace {
 			return err

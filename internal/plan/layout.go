@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/fsat"
 )
 
@@ -46,7 +48,9 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 	}
 	a := n.view.access()
 	if n.file = noFile; a.fromHost() {
-		n.file = p.files.at(n.view.host)
+		if n.file = p.files.at(n.view.host); n.has(kindOwn) && !n.file.Exists() {
+			n.file = &file{Info: fsat.Info{Mode: unix.S_IFDIR | 0o700, UID: p.UID}} // Hold makes it
+		}
 	}
 	slices.SortFunc(n.children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	wantsRebuild, roomBelow := nodePath == "/", false
@@ -78,4 +82,4 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 func (n *node) starts() bool { return slices.Contains(n.rules, n.view.by) }
 
 // mounted reports whether the node shows another host path than its own.
-func (n *node) mounted() bool { return n.has(kindMount) }
+func (n *node) mounted() bool { return n.has(kindMount) || n.has(kindOwn) }

@@ -101,6 +101,15 @@ var ProtectedInHome = []string{
 	"~/.gradle/init.d",
 }
 
+// SystemFolders are all that a sealed home with no image sees of the host.
+var SystemFolders = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap",
+	"/var/lib/dpkg", "/var/cache/fontconfig",
+}
+
+// SealedVariables are all that a run with a home or an image keeps of the caller's.
+var SealedVariables = []string{"TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "LC_*", "TZ"}
+
 // runtimeDirs hold the host's sockets. They look empty.
 var runtimeDirs = []string{"/run", "/var/run", "/mnt/wsl", "/mnt/wslg", "/mnt/c/Users"}
 

@@ -46,6 +46,9 @@ func (p *planner) addNetwork() (err error) {
 	n := &p.Network
 	p.dropProxyVariables()
 	if n.Shared {
+		if p.profile.Image != "" {
+			p.copyResolver()
+		}
 		return nil
 	}
 	n.Policy = policy.Policy{Mode: policy.Mode(p.profile.Network), HostPorts: p.profile.HostPorts}
@@ -108,6 +111,10 @@ func (p *planner) supplyResolver() {
 	hostname, _ := os.Hostname() // without one, only localhost is listed
 	for _, supplied := range [][2]string{{"/etc/resolv.conf", netns.ResolvConf}, {"/etc/hosts", netns.Hosts(hostname)}} {
 		path, content := supplied[0], supplied[1]
+		if p.profile.Image != "" {
+			p.supplyInImage(path, content)
+			continue
+		}
 		found := p.resolve(path)
 		if !found.file.Exists() || found.file.IsDir() {
 			continue
@@ -134,7 +141,7 @@ const npmrcPath = "/run/cordon/npmrc"
 
 // supplyMirrors sets no variable that the command has, or that a rule drops by more than "*".
 func (p *planner) supplyMirrors(settings policy.Settings) {
-	if v, _ := p.tree.at(npmrcPath); settings.Npmrc != "" && v.access() == accessEmpty {
+	if v, _ := p.tree.at(npmrcPath); settings.Npmrc != "" && (v.access() == accessEmpty || v.by.kind == kindImage) {
 		p.tree.root.ensure(npmrcPath).fixed = []mounts.Op{{Kind: mounts.File, Target: npmrcPath, Mode: 0o644, Data: settings.Npmrc}}
 		p.letRead(npmrcPath)
 		// Either spelling may be there, and names the hidden file.

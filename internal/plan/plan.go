@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
+	"github.com/cordon/cordon/seccomp"
 )
 
 // Host is what a plan is made for.
@@ -23,9 +24,11 @@ type Host struct {
 	// Workspace, Dir and Home are absolute and spelled as the user spells them.
 	// Dir is the caller's directory.
 	Workspace, Dir, Home string
-	Env                  []string
-	UID                  int
-	LandlockABI          int
+	// Attached says that the user named the workspace.
+	Attached    bool
+	Env         []string
+	UID         int
+	LandlockABI int
 	// StatePath holds no link. State is that folder, or nil to leave it untouched.
 	StatePath string
 	State     *state.Dir
@@ -46,6 +49,7 @@ type Plan struct {
 	Mounts   []mounts.Op
 	Landlock landlock.Ruleset
 	Network  Network
+	Sealed   Sealed
 	// Remaps are the detached mounts that the Tree operations refer to.
 	Remaps []Remap
 	// Caches must be acquired, and their mounts put first.
@@ -55,6 +59,13 @@ type Plan struct {
 	Staging changes.Rules
 	// Scratch names the run's own folders that Mounts use.
 	Scratch []string
+	// AsRoot makes the caller uid 0 inside.
+	AsRoot bool
+	// Filters are loaded for each command, besides the profile's.
+	Filters []seccomp.Program
+	// Hold, if set, takes what the sandbox needs on the host. Its mounts go
+	// first, and release follows the end of the last process.
+	Hold func() (ops []mounts.Op, release func() error, err error)
 	// Warnings are rules that have no effect, each with its fix.
 	Warnings []error
 
@@ -111,7 +122,11 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	if err := p.locate(); err != nil {
 		return nil, err
 	}
+	if err := p.seal(); err != nil {
+		return nil, err
+	}
 	p.Plan.Env = p.environment()
+	p.sealEnvironment()
 	if p.Network.Shared = !p.Isolated || profile.Network == profiles.NetworkHost; p.Network.Shared {
 		if err := p.refuseNetworkRules(); err != nil {
 			return nil, err
@@ -123,7 +138,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.chooseWalls()
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
-		p.readMounts, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
+		p.readMounts, p.addSealed, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
 		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage,
 	} {
 		if err := step(); err != nil {

@@ -16,12 +16,16 @@ const (
 	kindEmpty kind = iota
 	// kindPrivate shows an empty, writable folder.
 	kindPrivate
+	// kindImage makes an image the root.
+	kindImage
 	// kindHome shows the home as unlisted paths are shown, wherever it lies.
 	kindHome
 	// kindReveal shows what cordon itself left out, and overrides no rule of the user's.
 	kindReveal
 	kindCache
 	kindCredential
+	// kindOwn shows a folder of cordon's state that is the command's: its home, or the shared folder.
+	kindOwn
 	kindExpose
 	kindSocket
 	kindDevice
@@ -113,14 +117,17 @@ func (v *view) set(a access, r *rule) {
 
 // apply adds one rule. unlisted is the access of paths that no rule names.
 func (v *view) apply(r *rule, unlisted access) {
-	leftOut := v.granted == accessEmpty || v.granted == accessPrivate
+	leftOut := v.granted == accessEmpty || v.granted == accessPrivate || v.by.kind == kindImage
 	switch r.kind {
 	case kindEmpty:
 		v.set(accessEmpty, r)
 	case kindPrivate:
 		v.set(accessPrivate, r)
-	case kindCache:
+	case kindCache, kindImage:
 		v.set(accessCache, r)
+	case kindOwn:
+		v.set(accessWrite, r)
+		v.credential = nil
 	case kindHome:
 		v.inHome = true
 		// Landlock cannot take contents away below a folder that has them.

@@ -47,7 +47,11 @@ func (p *planner) addSystem() error {
 	for _, dir := range runtimeDirs {
 		p.leaveOut("runtime folder", dir)
 	}
-	for _, dir := range []string{"/tmp", "/dev/shm", "/var/tmp", getenv(p.Host.Env, "XDG_RUNTIME_DIR"), getenv(p.Plan.Env, "TMPDIR")} {
+	runtime := getenv(p.Host.Env, "XDG_RUNTIME_DIR")
+	if v, _ := p.tree.at(path.Clean(runtime)); p.isSealed() && !v.access().fromHost() {
+		runtime = getenv(p.Plan.Env, "XDG_RUNTIME_DIR")
+	}
+	for _, dir := range []string{"/tmp", "/dev/shm", "/var/tmp", runtime, getenv(p.Plan.Env, "TMPDIR")} {
 		// A temporary folder in a writable root holds the user's own files.
 		found := p.resolve(dir)
 		if !path.IsAbs(dir) || found.broken || found.blockedAt != "" || found.path == "/" || found.file.Exists() && !found.file.IsDir() ||
@@ -56,6 +60,9 @@ func (p *planner) addSystem() error {
 		}
 		p.showLinks(found)
 		p.tree.root.ensure(found.path).add(&rule{kind: kindPrivate, key: "private", text: found.path, origin: builtIn})
+	}
+	if p.profile.Image != "" {
+		return nil
 	}
 	shown := slices.Clone(passThrough)
 	for dir := range strings.SplitSeq(getenv(p.Plan.Env, "PATH"), ":") {
@@ -67,7 +74,11 @@ func (p *planner) addSystem() error {
 		p.reveal(&rule{kind: kindReveal, key: "read", text: spelled, origin: builtIn}, spelled)
 	}
 	home := p.resolve(p.Home)
-	if _, n := p.tree.at(home.path); home.file.IsDir() && !p.closedToRoot(home.file) && (n == nil || !n.has(kindPrivate)) {
+	v, n := p.tree.at(home.path)
+	if p.isSealed() && !v.access().fromHost() {
+		return nil
+	}
+	if home.file.IsDir() && !p.closedToRoot(home.file) && (n == nil || !n.has(kindPrivate)) {
 		p.showLinks(home)
 		p.tree.root.ensure(home.path).add(&rule{kind: kindHome, key: "unlisted", text: p.tree.base.text, origin: p.tree.base.origin, source: home.path})
 	}
@@ -81,7 +92,12 @@ func (p *planner) closedToRoot(dir *file) bool {
 
 // leaveOut makes a folder, if it exists, look empty.
 func (p *planner) leaveOut(what, spelled string) {
-	if found := p.resolve(spelled); found.file.IsDir() && found.path != "/" {
+	found := p.resolve(spelled)
+	// A sealed run is not shown even the name of what it cannot see. Programs expect the host's /run, though.
+	if v, _ := p.tree.at(found.path); p.isSealed() && !v.access().fromHost() && (found.path != "/run" || p.profile.Image != "") {
+		return
+	}
+	if found.file.IsDir() && found.path != "/" {
 		p.showLinks(found)
 		p.tree.root.ensure(found.path).add(&rule{kind: kindEmpty, key: what, text: spelled, origin: builtIn})
 	}

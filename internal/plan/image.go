@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/homes"
+	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/seccomp"
+)
+
+// findImage reads the image's record, and makes the command its root.
+func (p *planner) findImage() (err error) {
+	if p.profile.Image == "" {
+		return nil
+	}
+	if p.mountless() {
+		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.profile.Engine, p.profile.Image),
+			"use another engine, or leave the image out")
+	}
+	if p.Sealed.Image, err = images.Find(p.resolve(p.StatePath).path, p.profile.Image); err != nil {
+		return err
+	}
+	p.AsRoot = true
+	names := []string{"lone-root"}
+	if p.inImage("/etc/apk").IsDir() {
+		names = append(names, "lone-root-apk")
+	}
+	for _, name := range names {
+		filter, err := seccomp.Builtin(name)
+		if err != nil {
+			return err
+		}
+		p.Filters = append(p.Filters, filter)
+	}
+	return nil
+}
+
+// inImage describes a path of the image as it was added. It follows no link.
+func (p *planner) inImage(inside string) *file {
+	return p.files.at(p.Sealed.Image.Root(p.StatePath) + inside)
+}
+
+// supplyInImage puts a file in the image's root for this run.
+func (p *planner) supplyInImage(target, content string) {
+	if v, _ := p.tree.at(target); v.by.kind == kindImage {
+		p.tree.root.ensure(target).fixed = []mounts.Op{{Kind: mounts.File, Target: target, Mode: 0o644, Data: content}}
+	}
+}
+
+// copyResolver gives an image on the host's network the host's way to find names.
+func (p *planner) copyResolver() {
+	for _, name := range []string{"/etc/resolv.conf", "/etc/hosts"} {
+		if content, err := os.ReadFile(name); err == nil {
+			p.supplyInImage(name, string(content))
+		}
+	}
+}
+
+// placeImage makes the root an overlay of the image. What the plan would make
+// directly in that root is made in a layer of its own instead: see homes.OpenSystem.
+func (b *builder) placeImage() error {
+	if root := &b.tree.root; root.view.by.kind != kindImage {
+		return fault.New(fmt.Sprintf("%s: the root is the image %s", root.view.by, b.profile.Image), "name a smaller folder")
+	}
+	rest := []mounts.Op{{Kind: mounts.Bind, Flags: mounts.Writable, Source: homes.SystemPath(b.StatePath, b.profile.Home, b.Sealed.Image), Target: "/"}}
+	var points []string
+	for _, op := range b.ops {
+		if slices.ContainsFunc(points, func(point string) bool { return fsat.Within(op.Target, point) }) {
+			rest = append(rest, op)
+			continue
+		}
+		made := op
+		switch op.Kind {
+		case mounts.Dir, mounts.File:
+		case mounts.Symlink:
+			if b.inImage(op.Target).Exists() {
+				continue // the host's /lib, say, is not the image's
+			}
+		default:
+			rest, points = append(rest, op), append(points, op.Target)
+			if made = (mounts.Op{Kind: mounts.Dir, Target: op.Target, Mode: 0o755}); b.bindsFile(op) {
+				made.Kind = mounts.File
+			}
+		}
+		if own := b.inImage(op.Target); made.Kind == mounts.Dir && own.IsLink() && !slices.Contains(points, op.Target) {
+			return fault.New(fmt.Sprintf("cannot mount below %s, which is a link in the image %s", op.Target, b.profile.Image),
+				"show that folder elsewhere, with --mount SRC:/mnt/NAME")
+		} else if made.Kind == mounts.Dir && own.IsDir() {
+			made.Mode = own.Perm()
+		}
+		b.Sealed.top = append(b.Sealed.top, made)
+	}
+	b.ops = rest
+	return nil
+}
+
+func (b *builder) bindsFile(op mounts.Op) bool {
+	if op.Flags&mounts.FromInside != 0 {
+		return path.Dir(op.Source) == attic && op.Source != attic+"/folder"
+	}
+	_, n := b.tree.at(op.Target)
+	source := b.files.at(op.Source)
+	if n != nil && n.file.Exists() {
+		source = n.file // a remapped source is not there yet
+	}
+	return op.Kind == mounts.Bind && source.Exists() && !source.IsDir()
+}

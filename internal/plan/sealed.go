@@ -1,0 +1,189 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/homes"
+	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/profiles"
+)
+
+// Where a home and the shared folder are mounted. Not in /home, where a
+// workspace, which keeps its path, could come to lie inside them.
+const (
+	homeInside   = "/cordon/home"
+	sharedInside = "/cordon/shared"
+)
+
+// Sealed describes a run that has a home of its own, an image, or both. It sees
+// nothing of the host that a rule does not name, but for the host's system if
+// there is no image. All is zero for any other run.
+type Sealed struct {
+	// Home and Shared are where the command finds its home and the shared
+	// folder; HostHome and HostShared are where the host has them once Hold has
+	// run. They are the same for an engine with no mounts, and empty with no home.
+	Home, Shared, HostHome, HostShared string
+	// Detached says that the run has no workspace, and starts in its home.
+	Detached bool
+	// Image has no Name for the host's system.
+	Image images.Image
+	// top is what must be made in the image's root.
+	top []mounts.Op
+}
+
+func (p *planner) isSealed() bool { return p.profile.Home != "" || p.profile.Image != "" }
+
+func (p *planner) mountless() bool {
+	return p.profile.Engine == profiles.EngineHost || p.profile.Engine == profiles.EngineLandlock
+}
+
+// seal prepares a run with a home or an image. It comes before all that reads the profile's rules.
+func (p *planner) seal() error {
+	if !p.isSealed() {
+		return nil
+	}
+	s := &p.Sealed
+	if name := p.profile.Home; name != "" {
+		s.HostHome, s.HostShared = homes.Files(p.StatePath, name), homes.Shared(p.StatePath)
+		if s.Home, s.Shared = homeInside, sharedInside; p.mountless() {
+			s.Home, s.Shared = s.HostHome, s.HostShared
+		}
+		if s.Detached = !p.Attached; s.Detached {
+			p.Plan.Dir, p.Host.Dir = s.Home, s.Home
+		}
+	}
+	if s.Detached && p.StageName != "" {
+		return fault.New("only changes to a workspace can be staged, and the home "+p.profile.Home+" has none attached", "attach one with --workspace DIR, or run without staging")
+	}
+	p.profile = sealedProfile(p.profile, s.Detached)
+	p.Hold = p.hold
+	return p.findImage()
+}
+
+// sealedProfile takes away what the built-in profiles give of the user's, so
+// that a home is sealed under any of them. The user's own rules stay.
+func sealedProfile(from *profiles.Profile, detached bool) *profiles.Profile {
+	isBuiltIn := func(o profiles.Origin) bool { return strings.HasPrefix(o.Source, "built-in ") }
+	sealed := *from
+	sealed.Caches = false
+	sealed.Paths = nil
+	for _, r := range from.Paths {
+		if isBuiltIn(r.Origin) && r.Path == "/" {
+			r.Path = "."
+		}
+		// An image brings its own tools.
+		if r.Kind == profiles.Toolchain && (isBuiltIn(r.Origin) || from.Image != "") || isBuiltIn(r.Origin) && detached {
+			continue
+		}
+		sealed.Paths = append(sealed.Paths, r)
+	}
+	sealed.Env = []profiles.EnvRule{{Kind: profiles.EnvDrop, Name: "*"}}
+	for _, name := range SealedVariables {
+		sealed.Env = append(sealed.Env, profiles.EnvRule{Kind: profiles.EnvKeep, Name: name})
+	}
+	for _, r := range from.Env {
+		if !isBuiltIn(r.Origin) {
+			sealed.Env = append(sealed.Env, r)
+		}
+	}
+	return &sealed
+}
+
+// hold makes the home if it is new, and keeps it and the image from being removed.
+func (p *planner) hold() (ops []mounts.Op, release func() error, err error) {
+	var home *homes.Home
+	closeHome := func() {}
+	if p.profile.Home != "" {
+		if home, err = homes.Use(*p.State, p.profile.Home); err != nil {
+			return nil, nil, err
+		}
+		closeHome = home.Close
+	}
+	if p.profile.Image == "" {
+		return nil, func() error { closeHome(); return nil }, nil
+	}
+	system, err := homes.OpenSystem(*p.State, home, p.Sealed.Image, p.Sealed.top)
+	if err != nil {
+		closeHome()
+		return nil, nil, err
+	}
+	return system.Mounts, func() error { defer closeHome(); return system.Close() }, nil
+}
+
+// addSealed shows the home, the shared folder, and the image or the host's system.
+func (p *planner) addSealed() error {
+	if !p.isSealed() {
+		return nil
+	}
+	s := &p.Sealed
+	p.tree.unlisted = accessEmpty
+	p.tree.base = &rule{key: "home", text: p.profile.Home + " is sealed", origin: "profile " + p.profile.Name}
+	if p.profile.Image != "" {
+		p.tree.root.add(&rule{kind: kindImage, key: "image", text: s.Image.Name, origin: p.tree.base.origin, source: s.Image.Root(p.StatePath)})
+		p.reveal(&rule{kind: kindReveal, key: "read", text: "/sys", origin: builtIn}, "/sys")
+	} else {
+		for _, dir := range SystemFolders {
+			p.reveal(&rule{kind: kindReveal, key: "system", text: dir, origin: builtIn}, dir)
+		}
+		p.leaveOutCaller()
+		p.supplyAccounts()
+	}
+	if s.Home == "" {
+		return nil
+	}
+	if !s.Detached && (fsat.Within(p.workspace, homeInside) || fsat.Within(p.workspace, sharedInside)) {
+		return fault.New("the workspace "+p.workspace+" lies where a home is mounted", "attach a folder outside "+path.Dir(homeInside))
+	}
+	p.tree.root.ensure(s.Home).add(&rule{kind: kindOwn, key: "home", text: p.profile.Home, origin: p.tree.base.origin, source: s.HostHome})
+	p.tree.root.ensure(s.Shared).add(&rule{kind: kindOwn, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})
+	return nil
+}
+
+// leaveOutCaller hides the folder that cordon was started in, if it is a
+// project of the user's in a system folder, such as /opt/app.
+func (p *planner) leaveOutCaller() {
+	dir := p.files.at(p.workspace)
+	if v, _ := p.tree.at(p.workspace); !p.Sealed.Detached || v.granted != accessRead || dir.UID != p.UID {
+		return
+	}
+	// All of the system is root's, and a user may own a toolchain.
+	if p.UID == 0 && !p.files.at(join(p.workspace, ".git")).Exists() ||
+		slices.ContainsFunc(p.callersPath(), func(entry string) bool { return fsat.Within(p.resolve(entry).path, p.workspace) }) {
+		return
+	}
+	p.leaveOut("the current folder", p.workspace)
+}
+
+// supplyAccounts replaces the people in /etc/passwd by one account with the
+// sealed home. Java and ssh find the home there, not in $HOME.
+func (p *planner) supplyAccounts() {
+	found := p.resolve("/etc/passwd")
+	passwd, err := fsat.Host.ReadFile(found.path, 1<<24)
+	if err != nil || p.mountless() {
+		return
+	}
+	text := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", p.sealedUser(), p.UID, os.Getegid(), p.Sealed.Home)
+	for line := range strings.Lines(string(passwd)) {
+		if fields := strings.Split(line, ":"); len(fields) == 7 {
+			if uid, err := strconv.Atoi(fields[2]); err == nil && uid != p.UID && (uid < 1000 || uid == 65534) {
+				text += line
+			}
+		}
+	}
+	p.tree.root.ensure(found.path).content = &text
+}
+
+func (p *planner) sealedUser() string {
+	if p.UID == 0 || p.AsRoot {
+		return "root"
+	}
+	return "cordon"
+}
