@@ -42,11 +42,14 @@ func main() {
 }
 
 func (inv *invocation) main(args []string) error {
+	if len(args) == 1 && (args[0] == "--version" || args[0] == "-version") {
+		return printVersion()
+	}
 	if len(args) > 0 && strings.HasPrefix(args[0], "-") && !slices.Contains([]string{"-h", "-help", "--help"}, args[0]) {
 		args = append([]string{"run"}, args...)
 	}
 	return cli.Command{
-		Summary: "run a command in a sandbox", Arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]",
+		Summary: "run a command in a sandbox", Arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]\n       cordon --version",
 		Subcommands: inv.commands(),
 	}.Execute("cordon", args)
 }
