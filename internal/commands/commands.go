@@ -18,6 +18,8 @@ const (
 	maxScript = 128 << 10
 	// maxDepth bounds commands that run commands: sudo env sh -c ….
 	maxDepth = 32
+	// maxNesting bounds the syntax of all those together. Each && or | is a level too.
+	maxNesting = 10_000
 	// maxWork bounds the bytes of all scripts and expanded words together.
 	maxWork = 8 << 20
 )
@@ -54,14 +56,20 @@ type judge struct {
 	scope
 	verdict Verdict
 	// reasons holds the first few reasons to ask, as one answer covers them all.
-	reasons     []string
-	depth, work int
+	reasons              []string
+	depth, nesting, work int
 	// covered is set inside a command that a rule allows.
 	covered bool
 }
 
 // Judge decides on a program and its arguments. It parses only what is given to a shell.
-func (p Policy) Judge(args []string) Verdict {
+func (p Policy) Judge(args []string) (verdict Verdict) {
+	// A server judges what a model sends, and must outlive a line that trips the parser.
+	defer func() {
+		if failure := recover(); failure != nil {
+			verdict = Verdict{Deny, fmt.Sprint(cannotJudge, failure), putInFile}
+		}
+	}()
 	j := judge{Policy: p, scope: scope{dir: p.Dir}, verdict: Verdict{Rule: "no rule refuses it"}}
 	if p.Untrusted {
 		j.verdict.Rule = "it only reads"
@@ -104,13 +112,16 @@ func (j *judge) mayChange(what string) {
 
 // spend reports whether there is any point in going on.
 func (j *judge) spend(bytes int) bool {
-	if j.work += bytes; j.work > maxWork || j.depth > maxDepth {
-		j.deny(fmt.Sprintf("too much to judge: more than %d commands deep, or %d MiB expanded", maxDepth, maxWork>>20), putInFile)
+	if j.work += bytes; j.work > maxWork || j.depth > maxDepth || j.nesting > maxNesting {
+		j.deny(fmt.Sprintf("too much to judge: more than %d wrappers or %d levels deep, or %d MiB expanded", maxDepth, maxNesting, maxWork>>20), putInFile)
 	}
 	return !j.denied()
 }
 
-const putInFile = "put the commands in a file, and run that"
+const (
+	cannotJudge = "cannot judge the line: "
+	putInFile   = "put the commands in a file, and run that"
+)
 
 // call judges one program with its arguments, and whatever it is told to run.
 // input is its standard input, if that is known.

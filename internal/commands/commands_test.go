@@ -263,11 +263,14 @@ func TestWorkIsBounded(t *testing.T) {
 		strings.Repeat("env ", maxDepth+1) + "ls",
 		"a=xx;" + strings.Repeat("a=$a$a;", 64),
 		"echo " + strings.Repeat("{a,b}", 64),
+		strings.Repeat("a|", 60_000) + "a",
+		"a='$((" + strings.Repeat("(", 4000) + `$(eval "$a")` + strings.Repeat(")", 4000) + `))'; eval "$a"`,
 		`a='eval "$a"; eval "$a"'; eval "$a"`,
 	}, "\n"))
 	expect(t, usual, Deny, "longer than 128 KiB", strings.Repeat("(", maxScript+1))
-	expect(t, usual, Deny, "built-in rule", strings.Repeat("$(", 30_000)+"rm -rf /"+strings.Repeat(")", 30_000))
-	expect(t, usual, Allow, "", strings.Repeat("a|", 60_000)+"a")
+	expect(t, usual, Deny, "built-in rule", strings.Repeat("$(", 1000)+"rm -rf /"+strings.Repeat(")", 1000))
+	expect(t, usual, Allow, "", strings.Repeat("(", maxScript))
+	expect(t, usual, Allow, "", strings.Repeat("a $b;", 25_000))
 }
 
 func TestAPlainCommandIsNotParsed(t *testing.T) {
@@ -286,8 +289,8 @@ func FuzzJudge(f *testing.F) {
 	strict.Untrusted, strict.Deny = true, rules("git push -f")
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, args := range [][]string{{"sh", "-c", line}, {"zsh", "-c", line}, strings.Split(line, " ")} {
-			if strict.Judge(args).Decision < usual.Judge(args).Decision {
-				t.Errorf("%q", args)
+			if got := strict.Judge(args); got.Decision < usual.Judge(args).Decision || strings.HasPrefix(got.Rule, cannotJudge) {
+				t.Errorf("%q: %+v", args, got)
 			}
 		}
 	})

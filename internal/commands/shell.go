@@ -61,9 +61,11 @@ func (j *judge) stmts(stmts []*syntax.Stmt, input *word) (output *word) {
 }
 
 func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
-	if s == nil || j.denied() {
+	if s == nil || !j.spend(0) {
 		return nil
 	}
+	j.nesting++
+	defer func() { j.nesting-- }()
 	for _, r := range s.Redirs {
 		input = j.redirect(r, input)
 	}
@@ -97,6 +99,9 @@ func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
 func (j *judge) within(node syntax.Node) {
 	syntax.Walk(node, func(node syntax.Node) bool {
 		switch node := node.(type) {
+		case nil: // the end of a node's children
+			j.nesting--
+			return true
 		case *syntax.Stmt:
 			j.stmt(node, nil)
 			return false
@@ -116,7 +121,8 @@ func (j *judge) within(node syntax.Node) {
 		case *syntax.ExtGlob, *syntax.CoprocClause:
 			j.mayChange("a glob with qualifiers, or coproc")
 		}
-		return !j.denied()
+		j.nesting++
+		return j.spend(0)
 	})
 }
 

@@ -4,6 +4,7 @@
 package importer
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,8 +23,10 @@ import (
 )
 
 const (
-	maxFileBytes = 1 << 20
-	maxRules     = 5000
+	maxFileBytes = 256 << 10
+	// maxMarks bounds the parsers: one recurses for each bracket, and the other compares each key with all before it.
+	maxMarks = 10_000
+	maxRules = 5000
 )
 
 // draft is the profile being made.
@@ -73,7 +76,7 @@ func Import(path, format, home string) (profile []byte, notes []string, err erro
 	}
 	text, err := read(path)
 	if err != nil {
-		return nil, nil, fault.WithFix(err, "name sandbox-runtime's settings, or Codex's config.toml, of at most 1 MiB")
+		return nil, nil, fault.WithFix(err, "name sandbox-runtime's settings, or Codex's config.toml; of a large one, copy out the part about the sandbox")
 	}
 	root, err := decode(text)
 	if err == nil {
@@ -89,8 +92,10 @@ func Import(path, format, home string) (profile []byte, notes []string, err erro
 	if left := root.leftOver(); len(left) > 0 {
 		d.note(strings.Join(left, ", "), "a profile has no such setting")
 	}
-	profile, err = json.MarshalIndent(d, "", "  ")
-	return append(profile, '\n'), d.notes, err
+	if profile, err = json.MarshalIndent(d, "", "  "); err != nil {
+		return nil, nil, err
+	}
+	return append(profile, '\n'), d.notes, nil
 }
 
 func read(path string) ([]byte, error) {
@@ -100,10 +105,17 @@ func read(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, fmt.Errorf("%s is empty", path)
+	case len(text) > maxFileBytes:
+		return nil, fmt.Errorf("%s is larger than %d KiB", path, maxFileBytes>>10)
+	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("=")) > maxMarks:
+		return nil, fmt.Errorf("%s has more than %d keys and brackets", path, maxMarks)
 	}
-	return text, err
+	return text, nil
 }
 
 func (d *draft) note(what, why string) { d.notes = append(d.notes, what+": "+why) }
