@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
@@ -38,10 +40,13 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	case target == "" || strings.Contains(target, "\x00"):
 		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
 	case act == "read" || act == "write":
-		if rest, ok := strings.CutPrefix(target+"/", "~/"); ok {
-			target = filepath.Join(host.Home, rest)
-		}
-		question, err = o.pathQuestion(p, p.Live(profile, host), act, target)
+		live := p.Live(profile, host)
+		question, err = o.pathQuestion(p, act, fromHome(target, host.Home), func(path string, write bool) string {
+			if write && protects(profile, request, path) {
+				return "is protected"
+			}
+			return live.Caution(path, write)
+		})
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
 	default:
@@ -57,11 +62,37 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	return question, nil
 }
 
+func fromHome(path, home string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}
+
+// protects reports whether one of the profile's protect rules covers a path that holds no link.
+// A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
+func protects(profile *profiles.Profile, request profiles.Request, path string) bool {
+	return slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
+		if r.Kind != profiles.Protect {
+			return false
+		}
+		base, pattern := doublestar.SplitPattern(r.Path + "/**")
+		if base = fromHome(base, request.Home); !filepath.IsAbs(base) {
+			base = request.Workspace + "/" + base
+		}
+		if resolved, err := filepath.EvalSymlinks(base); err == nil {
+			base = resolved
+		}
+		rest, err := filepath.Rel(base, path)
+		return err == nil && filepath.IsLocal(rest) && doublestar.MatchUnvalidated(pattern, rest)
+	})
+}
+
 func notOffered(action, why, fix string) error {
 	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
 }
 
-func (o Options) pathQuestion(p *plan.Plan, live *plan.Live, act, target string) (*Question, error) {
+func (o Options) pathQuestion(p *plan.Plan, act, target string, caution report.Caution) (*Question, error) {
 	write := act == "write"
 	verdict := p.Check(target, write)
 	if verdict.Allowed {
@@ -76,7 +107,7 @@ func (o Options) pathQuestion(p *plan.Plan, live *plan.Live, act, target string)
 	// A file that is not there yet takes the nearest folder that is.
 	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
 	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
-		if why := live.Caution(path, write); why != "" {
+		if why := caution(path, write); why != "" {
 			return nil, refused("it " + why)
 		}
 		path = filepath.Dir(path)
@@ -86,7 +117,7 @@ func (o Options) pathQuestion(p *plan.Plan, live *plan.Live, act, target string)
 	if err != nil {
 		return nil, refused(verdict.Rule)
 	}
-	if why := live.Caution(path, write); why != "" {
+	if why := caution(path, write); why != "" {
 		return nil, refused(path + " " + why)
 	}
 	grant := profiles.Flag{Name: act, Value: path}

@@ -66,7 +66,7 @@ func (c *Cmd) admit(profile *profiles.Profile, host plan.Host, approved []string
 }
 
 func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.Profile, host plan.Host, approved []string) ([]string, error) {
-	verdict, dir := c.judge(c.Args, profile, host)
+	verdict, dir := judge(c.Args, profile, host)
 	switch verdict.Decision {
 	case commands.Allow:
 		return nil, nil
@@ -93,14 +93,14 @@ func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.P
 }
 
 // judge gives the verdict on a command, and the folder that it would start in. Ask means that the person may be asked.
-func (o Options) judge(args []string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
+func judge(args []string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
 	if dir = host.Dir; !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
 		dir = host.Workspace
 	}
 	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: host.Home}
 	switch verdict = policy.Judge(args); {
 	case verdict.Decision != commands.Ask:
-	case sealed(profile, o.Workspace != ""):
+	case sealed(profile, host.Attached):
 		verdict = commands.Verdict{Rule: "work in a sealed home needs no approval"}
 	case profile.Approval == profiles.ApprovalNever:
 		verdict = commands.Verdict{
@@ -143,7 +143,7 @@ func (o Options) CheckRun(args ...string) (RunVerdict, error) {
 	if err != nil {
 		return RunVerdict{}, err
 	}
-	verdict, _ := o.judge(args, profile, host)
+	verdict, _ := judge(args, profile, host)
 	return RunVerdict{Verdict{verdict.Decision == commands.Allow, commands.Spell(args), verdict.Rule, verdict.Fix}, verdict.Decision == commands.Ask}, nil
 }
 

@@ -265,11 +265,11 @@ func TestWorkIsBounded(t *testing.T) {
 		"echo " + strings.Repeat("{a,b}", 64),
 		strings.Repeat("a|", 60_000) + "a",
 		"a='$((" + strings.Repeat("(", 4000) + `$(eval "$a")` + strings.Repeat(")", 4000) + `))'; eval "$a"`,
+		strings.Repeat("(", maxScript),
 		`a='eval "$a"; eval "$a"'; eval "$a"`,
 	}, "\n"))
 	expect(t, usual, Deny, "longer than 128 KiB", strings.Repeat("(", maxScript+1))
 	expect(t, usual, Deny, "built-in rule", strings.Repeat("$(", 1000)+"rm -rf /"+strings.Repeat(")", 1000))
-	expect(t, usual, Allow, "", strings.Repeat("(", maxScript))
 	expect(t, usual, Allow, "", strings.Repeat("a $b;", 25_000))
 }
 

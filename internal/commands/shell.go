@@ -16,7 +16,11 @@ func (j *judge) script(source word, dialect syntax.LangVariant) {
 	if len(source.text) > maxScript {
 		j.deny(fmt.Sprintf("the shell line is longer than %d KiB", maxScript>>10), putInFile)
 	}
-	if !j.spend(len(source.text)) {
+	// The parser has no bound of its own, and takes kilobytes of stack for a bracket in arithmetic.
+	open := deepest(source.text)
+	j.nesting += open
+	within := j.spend(len(source.text))
+	if j.nesting -= open; !within {
 		return
 	}
 	if !source.exact() {
@@ -38,6 +42,21 @@ func (j *judge) script(source word, dialect syntax.LangVariant) {
 	if j.mayChange("a line that cannot be parsed"); len(j.Deny)+len(j.Ask) > 0 {
 		j.ask("the rules cannot be checked, as the shell line does not parse: "+clip(err.Error()), "correct it, or "+putInFile)
 	}
+}
+
+// deepest returns the most brackets that are open at once, quoted or not.
+func deepest(text string) (most int) {
+	open := 0
+	for _, c := range []byte(text) {
+		switch c {
+		case '(', '[':
+			open++
+			most = max(most, open)
+		case ')', ']':
+			open = max(0, open-1)
+		}
+	}
+	return most
 }
 
 // parse returns the statements before an error too, since a shell runs them.
