@@ -62,7 +62,7 @@ func refuse(args []string, rule, fix string) error {
 // admit decides whether the command may start. approved holds the keys of what the
 // person has allowed for the session, and remember is what to add to them.
 func (c *Cmd) admit(profile *profiles.Profile, host plan.Host, approved []string) (remember []string, err error) {
-	return c.admitBy(context.Background(), nil, profile, host, approved)
+	return c.admitBy(c.context(), c.Approve, profile, host, approved)
 }
 
 func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.Profile, host plan.Host, approved []string) ([]string, error) {

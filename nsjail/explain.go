@@ -75,8 +75,8 @@ func explainSetup(event pid1.Event) error {
 }
 
 // explainExec says why the command could not be run, and which flag shows it if the host has it.
-func (l *launch) explainExec(errno syscall.Errno) (Result, error) {
-	name := l.Args[0]
+func (t *task) explainExec(errno syscall.Errno) (Result, error) {
+	name := t.Args[0]
 	result := Result{ExitCode: ExitNotExecutable}
 	switch errno {
 	case unix.ENOENT, unix.ENOTDIR, unix.EACCES:
@@ -87,14 +87,14 @@ func (l *launch) explainExec(errno syscall.Errno) (Result, error) {
 	default:
 		return result, fault.WithFix(fmt.Errorf("%s: %w", name, errno), "check the file, and that the seccomp filter allows execve")
 	}
-	for _, path := range pid1.Candidates(name, l.plan.Env) {
+	for _, path := range pid1.Candidates(name, t.command.Env) {
 		if !filepath.IsAbs(path) {
-			path = l.plan.Dir + "/" + path
+			path = t.command.Dir + "/" + path
 		}
 		if info, err := os.Stat(path); err != nil || info.IsDir() && !strings.Contains(name, "/") {
 			continue
 		}
-		if verdict := l.plan.Check(path, false); !verdict.Allowed && verdict.Fix != "" {
+		if verdict := t.plan.Check(path, false); !verdict.Allowed && verdict.Fix != "" {
 			result.ExitCode = ExitNotFound
 			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path), verdict.Rule), verdict.Fix)
 		}
@@ -108,7 +108,7 @@ func (l *launch) explainExec(errno syscall.Errno) (Result, error) {
 		return result, fault.New(name+": permission denied", "check that it is a file with execute permission (chmod +x)")
 	}
 	result.ExitCode = ExitNotFound
-	if strings.ContainsAny(name, " |;&") && len(l.Args) == 1 {
+	if strings.ContainsAny(name, " |;&") && len(t.Args) == 1 {
 		return result, fault.New(name+": command not found", "for a shell line, use cordon run -c "+fault.ShellWord(name))
 	}
 	return result, fault.New(name+": command not found", "check its spelling and PATH, or install it")

@@ -13,53 +13,82 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/caches"
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/terminal"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/netns/proxy"
 	"github.com/cordon/cordon/profiles"
+	"github.com/cordon/cordon/seccomp"
 )
 
-// launch is one attempt to run a Cmd.
-type launch struct {
-	*Cmd
+// wish says which sandbox to launch.
+type wish struct {
 	profile *profiles.Profile
 	host    plan.Host
-	// stage is nil unless the run is staged.
-	stage *changes.Store
+	// stage is nil unless the sandbox is staged.
+	stage *stage
+	// streams are what Landlock lets commands open again as /dev/stdout and the like; -1 is /dev/null.
+	streams [3]int
+	// session is nil for a sandbox that runs one command.
+	session *lasting
+	// offline says that the profile's empty allow list stands for no network.
+	offline bool
+}
 
-	plan  *plan.Plan
-	guard *guard.Guard
-	lease *caches.Lease
-	relay *terminal.Relay
-	proxy *proxy.Server
+// launch is one sandbox: its init, and what the host keeps for it.
+type launch struct {
+	wish
+	plan *plan.Plan
+	// filter is the built-in one, and ownFilter the user's.
+	filter, ownFilter seccomp.Program
+
+	guard   *guard.Guard
+	lease   *caches.Lease
+	release func() error
+	proxy   *proxy.Server
+	limits  *limits.Group
 	// route says how the network was reached, and why not by the veth.
-	route  netns.Sockets
-	breach chan error
-	watch
-	// beforeRename, if prepare has set it by the time it chooses the filters, is
-	// called before a folder is renamed. See observe.Config.
-	beforeRename func(dir int, name, path string)
+	route netns.Sockets
+	// fallbacks names the mounts that had to be made another way.
+	fallbacks string
+	breach    chan error
 
 	init    int
 	control wire.Conn
-	// started is set once the command may have run; emptied, once init is the only process left.
-	started, emptied bool
+	// emptied is set once init is the only process left.
+	emptied bool
+	// deaf is set once init has failed to answer.
+	deaf bool
 }
 
-func (l *launch) run() (result Result, err error) {
-	ours, theirs, err := wire.Pair()
-	if err != nil {
-		return Result{}, err
+// launch returns a sandbox that stands, for close to follow. Init gets its
+// parent-death signal when the calling thread ends. It tries again where a path
+// changed between the planning and the mounting. planned is called while init is at work.
+func (w wish) launch(result *Result, planned func()) (*launch, error) {
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		l := &launch{wish: w, breach: make(chan error, 1)}
+		err := l.open(planned)
+		if err == nil {
+			return l, nil
+		}
+		if l.close(result); attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
+			return nil, err
+		}
 	}
-	defer ours.Close()
-	l.control, l.relay, l.breach = ours, terminal.Find(), make(chan error, 1)
+}
+
+func (l *launch) open(planned func()) error {
+	ours, theirs, err := wire.Pair()
+	if l.control = -1; err != nil {
+		return err
+	}
+	l.control = ours
 	l.host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 
 	// Making namespaces and starting a second Go runtime take as long as planning.
@@ -67,33 +96,33 @@ func (l *launch) run() (result Result, err error) {
 	go func() { prepared <- l.prepare() }()
 	spawnErr := l.spawn(theirs)
 	theirs.Close()
-	err = <-prepared
-	if l.stage != nil && err == nil && spawnErr == nil {
-		err = l.stage.Watch(l.init)
-	}
-	signals := catchSignals()
-	defer func() {
-		err = errors.Join(err, l.cleanUp())
-		if result.route = l.route; l.proxy != nil && result.ExitCode != 0 {
-			l.warn(l.networkNotes()...)
-		}
-		l.account(&result)
-	}()
-	if spawnErr != nil && (err == nil || errors.Is(err, unix.EPIPE)) {
-		return Result{}, spawnErr
+	if err = <-prepared; spawnErr != nil && (err == nil || errors.Is(err, unix.EPIPE)) {
+		return spawnErr
 	} else if err != nil {
-		return Result{}, err
+		return err
+	}
+	if planned(); l.stage != nil {
+		if err := l.stage.Watch(l.init); err != nil {
+			return err
+		}
+	}
+	if l.limits, err = openLimits(l.profile, l.init); err != nil {
+		return err
 	}
 	if l.lease != nil {
 		l.lease.Tidy()
 	}
-	return l.supervise(signals)
+	return l.awaitReady()
 }
+
+// isolated says whether the sandbox has namespaces, and confined whether it has any wall.
+func (w *wish) isolated() bool { return w.profile.Engine != profiles.EngineHost }
+func (w *wish) confined() bool { return w.profile.Engine != profiles.EngineHost }
 
 // spawn starts init in its namespaces, with no variable of the caller's.
 func (l *launch) spawn(control wire.Conn) (err error) {
 	attr := &syscall.SysProcAttr{Setsid: true}
-	if l.profile.Engine != profiles.EngineHost {
+	if l.isolated() {
 		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 		if l.profile.Network != profiles.NetworkHost {
 			attr.Cloneflags |= unix.CLONE_NEWNET
@@ -102,8 +131,9 @@ func (l *launch) spawn(control wire.Conn) (err error) {
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
 		attr.Pdeathsig = unix.SIGKILL
 	}
+	// The Go runtime opens /dev/null in place of a stream that is closed.
 	l.init, err = syscall.ForkExec("/proc/self/exe", []string{pid1.Name}, &syscall.ProcAttr{
-		Files: []uintptr{0, 1, 2, uintptr(control)}, Sys: attr,
+		Files: []uintptr{uintptr(l.streams[0]), uintptr(l.streams[1]), uintptr(l.streams[2]), uintptr(control)}, Sys: attr,
 	})
 	if err != nil {
 		return explainNamespaces(err, "/")
@@ -111,33 +141,31 @@ func (l *launch) spawn(control wire.Conn) (err error) {
 	return nil
 }
 
-// prepare plans the run, makes what the plan needs on the host, and sends it to init.
+// prepare plans the sandbox, makes what the plan needs on the host, and sends it to init.
 func (l *launch) prepare() (err error) {
 	if l.plan, err = plan.Make(l.profile, l.host); err != nil {
 		return err
 	}
 	spec := pid1.Spec{
-		Isolated: l.plan.Isolated, UID: l.host.UID, GID: os.Getegid(),
-		OwnNetwork: !l.plan.Network.Shared, Network: l.plan.Network.Config,
-		Landlock: l.plan.Landlock, Dir: l.plan.Dir, Command: pid1.Command{Args: l.Args, Env: l.plan.Env},
+		Isolated: l.isolated(), Confined: l.confined(), Session: l.session != nil, UID: l.host.UID, GID: os.Getegid(), AsRoot: l.plan.AsRoot,
+		OwnNetwork: !l.plan.Network.Shared, Network: l.plan.Network.Config, Landlock: l.plan.Landlock,
 	}
-	if l.relay != nil {
-		spec.Terminals = l.relay.FDs
+	if l.plan.Hold != nil {
+		if spec.Mounts, l.release, err = l.plan.Hold(); err != nil {
+			return err
+		}
 	}
-	if !l.plan.Isolated {
+	if !spec.Confined {
 		return l.control.Send(&spec)
 	}
-	if spec.Filter, spec.Command.Filter, err = filters(l.profile, *l.host.State); err != nil {
+	if l.filter, l.ownFilter, err = filters(l.profile, *l.host.State); err != nil {
 		return err
 	}
+	spec.Filter = l.filter
 	if l.stage != nil {
 		if err := l.stage.Begin(l.plan.Staging); err != nil {
 			return err
 		}
-		l.beforeRename = l.loosen
-	}
-	if err := l.prepareWatch(&spec); err != nil {
-		return err
 	}
 	if network := l.plan.Network; network.Proxied() {
 		if l.proxy, err = proxy.Start(proxy.Config{Policy: network.Policy, Publish: network.Config.Publish, Env: l.host.Env}); err != nil {
@@ -151,11 +179,7 @@ func (l *launch) prepare() (err error) {
 		return fmt.Errorf("prepare the run: %w", err)
 	}
 	var trees []int
-	defer func() {
-		for _, fd := range trees {
-			_ = unix.Close(fd) // init has its copy
-		}
-	}()
+	defer func() { closeAll(trees) }()
 	for _, remap := range l.plan.Remaps {
 		fd, err := mounts.Remap(remap.Path, remap.Inode, remap.UID, remap.GID)
 		if err != nil {
@@ -164,7 +188,10 @@ func (l *launch) prepare() (err error) {
 		}
 		trees = append(trees, fd)
 	}
-	spec.Mounts = slices.Concat(l.lease.Mounts, l.plan.Mounts)
+	spec.Mounts = slices.Concat(spec.Mounts, l.lease.Mounts, l.plan.Mounts)
+	if l.session != nil {
+		trees = l.session.lend(&spec, trees)
+	}
 	if err := l.control.Send(&spec, trees...); err != nil {
 		return fmt.Errorf("send the plan: %w", err)
 	}
@@ -176,76 +203,106 @@ func (l *launch) prepare() (err error) {
 }
 
 // awaitReady waits until the sandbox stands.
-func (l *launch) awaitReady() (fallbacks string, err error) {
-	var event pid1.Event
-	fds, err := l.control.Receive(&event)
-	switch {
-	case errors.Is(err, io.EOF):
-		return "", fault.New("init died while it set the sandbox up", "run cordon doctor")
-	case err != nil:
-		return "", err
-	case event.Kind != pid1.Ready:
-		return "", explainSetup(event)
+func (l *launch) awaitReady() error {
+	event, fds, err := l.answer()
+	if err != nil {
+		return err
+	} else if event.Kind != pid1.Ready {
+		return explainSetup(event)
 	}
-	if fds, err = l.startWatch(event, fds); err != nil {
-		return "", err
-	}
-	l.route = event.Sockets
-	if l.relay != nil {
-		fds, event.Sockets.FDs = fds[:1], fds[1:]
-	} else {
-		event.Sockets.FDs = fds
+	l.limits.Ready()
+	l.route, l.fallbacks = event.Sockets, event.Text
+	sockets := min(len(event.Sockets.Kinds), len(fds))
+	if event.Sockets.FDs = fds[:sockets]; l.session != nil {
+		l.session.keep(fds[sockets:])
 	}
 	if l.proxy != nil {
 		if err := l.proxy.Attach(event.Sockets); err != nil {
-			return "", fmt.Errorf("start the proxy: %w", err)
+			return fmt.Errorf("start the proxy: %w", err)
 		}
 	}
-	if l.relay != nil {
-		err = l.relay.Attach(fds[0])
-	}
-	return event.Text, err
+	return nil
 }
 
-// cleanUp ends what is left of the sandbox, and then looks after what it wrote.
-func (l *launch) cleanUp() (err error) {
-	if l.init != 0 && !l.emptied {
-		if l.profile.Engine == profiles.EngineHost {
-			_ = unix.Shutdown(int(l.control), unix.SHUT_WR)
-		} else {
-			_ = unix.Kill(l.init, unix.SIGKILL) // the kernel ends the namespace with it
-		}
-		l.reap()
+// answer returns what init has to say on its own socket.
+func (l *launch) answer() (event pid1.Event, fds []int, err error) {
+	fds, err = l.control.Receive(&event)
+	if l.deaf = err != nil; errors.Is(err, io.EOF) {
+		err = fault.New("init died while it set the sandbox up", "run cordon doctor")
 	}
-	l.stopWatch()
+	return event, fds, err
+}
+
+// terminal returns the master and the peer of a new terminal of the sandbox's.
+func (l *launch) terminal() ([]int, error) {
+	if err := l.control.Send(&pid1.Request{Verb: pid1.Terminal}); err != nil {
+		return nil, err
+	}
+	event, fds, err := l.answer()
+	if err == nil && len(fds) != 2 {
+		err = fmt.Errorf("open a private terminal: %w", initError{event})
+	}
+	return fds, err
+}
+
+// deathMillis is how long init has to end the others, before it is killed itself.
+const deathMillis = 5000
+
+// kill returns when nothing of the sandbox runs. Init is asked first: it may be moving a folder, or not be pid 1.
+func (l *launch) kill() {
+	if l.init == 0 || l.emptied {
+		return
+	}
+	_ = unix.Shutdown(int(l.control), unix.SHUT_WR)
+	for gone := []unix.PollFd{{Fd: int32(l.control), Events: unix.POLLRDHUP}}; ; {
+		if _, err := unix.Poll(gone, deathMillis); err != unix.EINTR {
+			break
+		}
+	}
+	_ = unix.Kill(l.init, unix.SIGKILL) // the kernel ends the namespace with it
+	reap(l.init)
+	l.init = 0
+}
+
+// close ends what is left of the sandbox, and then looks after what it wrote.
+func (l *launch) close(result *Result) {
+	l.kill()
 	if l.guard != nil {
-		notes, endErr := l.guard.End()
-		if l.warn(notes...); endErr != nil {
-			err = fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", endErr), "look at that path before host tools do; the next run tries again")
+		notes, err := l.guard.End()
+		if result.note(notes...); err != nil {
+			result.fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", err), "look at that path before host tools do; the next run tries again"))
 		}
 	}
 	if l.proxy != nil {
 		l.proxy.Close()
 	}
 	if l.lease != nil {
-		if releaseErr := l.lease.Release(); releaseErr != nil {
-			l.warn(fmt.Errorf("cannot keep this run's caches: %w", releaseErr))
+		if err := l.lease.Release(); err != nil {
+			result.note(fmt.Errorf("cannot keep this run's caches: %w", err))
 		}
 	}
-	if l.emptied && l.Observe != ObserveNothing {
-		l.reap() // for its usage
-	} else if l.emptied {
+	if l.release != nil {
+		result.fail(l.release())
+	}
+	result.note(l.limits.Close())
+	l.control.Close()
+	if l.init != 0 {
 		// The kernel takes a millisecond or two over the namespaces. A program
 		// that exits now leaves init, which can run nothing more, to be reaped for it.
-		go l.reap()
+		go reap(l.init)
 	}
-	return err
 }
 
-func (l *launch) reap() {
+func reap(pid int) {
 	for {
-		if _, err := unix.Wait4(l.init, nil, 0, &l.usage); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
 			return
 		}
+	}
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd) // whoever needs one has a copy
 	}
 }

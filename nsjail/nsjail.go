@@ -1,28 +1,23 @@
-// Package nsjail runs a command in a sandbox. It is the supervisor: it runs on
-// the host with the user's rights, re-executes the program as the sandbox's
-// init, and trusts nothing that the command writes.
+// Package nsjail runs commands in a sandbox, much as os/exec runs them outside one.
+//
+// It runs on the host with the user's rights, and trusts nothing that a command
+// writes. A sandbox's init and a session's supervisor are the calling program,
+// executed again: this package takes such a process over while packages are
+// initialised, before main. So nothing needs installing; but the packages that
+// come earlier are initialised in them too, and should do no work there.
 package nsjail
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
-	"syscall"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/state"
-	"github.com/cordon/cordon/mounts"
-	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -46,117 +41,6 @@ type Options struct {
 	Flags []profiles.Flag
 }
 
-// Cmd is a command to run. It gets the calling process's standard streams,
-// environment and signals.
-type Cmd struct {
-	Options
-	Args []string
-	// Warn, if set, hears of what the user should know though the run went on.
-	Warn func(error)
-	// Observe says how much to watch. It changes nothing of what is allowed.
-	Observe Observation
-	Stage   Staging
-	// Turn makes one turn, for undo, of consecutive Undoable runs that share it.
-	Turn string
-}
-
-// Result is how a run ended.
-type Result struct {
-	// ExitCode is the command's, 128+N for signal N, or one of cordon's own.
-	ExitCode int
-	// Signal is the one that ended the command, or zero.
-	Signal   syscall.Signal
-	TimedOut bool
-	// Interrupted says that Ctrl-C ended the command. A shell leaves a loop or
-	// a script only if its own child then dies of SIGINT too.
-	Interrupted bool
-	// Denials, Enforced and Usage are filled in if the run was observed.
-	Denials  []Denial
-	Enforced Enforced
-	Usage    Usage
-	// Changes are those of a staged run.
-	Changes []Change
-
-	// fallbacks names the mounts that had to be made another way.
-	fallbacks string
-	route     netns.Sockets
-	live      *plan.Live
-}
-
-// Run runs the command and waits until every process that it started has
-// ended. An error is cordon's own; the Result has an ExitCode all the same.
-func (c *Cmd) Run() (Result, error) {
-	result, err := c.run()
-	if err != nil && result.ExitCode == 0 {
-		result.ExitCode = ExitFailed
-	}
-	return result, err
-}
-
-func (c *Cmd) run() (Result, error) {
-	if len(c.Args) == 0 {
-		return Result{}, fault.New("no command to run", "cordon -- COMMAND [ARG…]")
-	}
-	if err := errors.Join(refuseBorrowedPrivilege(), refuseDirectoryStreams()); err != nil {
-		return Result{}, err
-	}
-	// Whatever the caller left open, a directory above all, must not reach even init.
-	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return Result{}, fault.WithFix(fmt.Errorf("cannot close inherited descriptors: %w", err), "use Linux 5.15 or later")
-	}
-	host, request, err := c.locate()
-	if err != nil {
-		return Result{}, err
-	}
-	store, err := state.Open(host.StatePath)
-	if err != nil {
-		return Result{}, err
-	}
-	defer store.Close()
-	host.State, host.StatePath = &store, store.Path
-	// Before the profile is read: a killed run may have left one.
-	c.warn(guard.Recover(store)...)
-	c.warn(changes.Recover(store)...)
-	profile, err := profiles.Load(request)
-	if err != nil {
-		return Result{}, err
-	}
-	stage, err := c.openStage(profile, &host, request.Workspace)
-	if err != nil {
-		return Result{}, err
-	}
-	result, ran, err := c.launch(profile, host, stage)
-	if stage != nil {
-		var stageErr error
-		if result.Changes, stageErr = c.closeStage(stage, request.Workspace, ran); stageErr != nil {
-			result.ExitCode, err = ExitFailed, errors.Join(err, stageErr)
-		}
-	}
-	return result, err
-}
-
-// launch tries again where a path changed between the planning and the mounting.
-func (c *Cmd) launch(profile *profiles.Profile, host plan.Host, stage *changes.Store) (result Result, ran bool, err error) {
-	// Init gets its parent-death signal when the thread that forked it ends.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	const attempts = 4
-	for attempt := 1; ; attempt++ {
-		l := launch{Cmd: c, profile: profile, host: host, stage: stage}
-		if result, err = l.run(); l.started || attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
-			return result, l.started, err
-		}
-	}
-}
-
-func (c *Cmd) warn(notes ...error) {
-	for _, note := range notes {
-		if c.Warn != nil && note != nil {
-			c.Warn(note)
-		}
-	}
-}
-
 // Request returns what profiles.Load needs to find the files of these options.
 func (o Options) Request() (profiles.Request, error) {
 	_, request, err := o.locate()
@@ -164,12 +48,17 @@ func (o Options) Request() (profiles.Request, error) {
 }
 
 func (o Options) locate() (plan.Host, profiles.Request, error) {
-	host := plan.Host{Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home(), Attached: o.Workspace != ""}
-	var err error
 	// Getwd prefers $PWD, which keeps the user's spelling.
-	if host.Dir, err = os.Getwd(); err != nil && !filepath.IsAbs(o.Workspace) {
-		return host, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "change to a folder that exists")
+	dir, err := os.Getwd()
+	if err != nil && !filepath.IsAbs(o.Workspace) {
+		return plan.Host{}, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "change to a folder that exists")
 	}
+	return o.locateFrom(dir)
+}
+
+// locateFrom is locate for a caller in dir.
+func (o Options) locateFrom(dir string) (plan.Host, profiles.Request, error) {
+	host := plan.Host{Dir: dir, Attached: o.Workspace != "", Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home()}
 	if host.Workspace = cmp.Or(o.Workspace, host.Dir); !filepath.IsAbs(host.Workspace) {
 		host.Workspace = host.Dir + "/" + o.Workspace
 	}

@@ -26,10 +26,10 @@ func refuseBorrowedPrivilege() error {
 
 // refuseDirectoryStreams stops a run whose standard stream is a directory,
 // from which ".." leads into the host's own tree.
-func refuseDirectoryStreams() error {
-	for fd, name := range []string{"input", "output", "error"} {
+func refuseDirectoryStreams(streams [3]int) error {
+	for i, name := range []string{"input", "output", "error"} {
 		var st unix.Stat_t
-		if unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if unix.Fstat(streams[i], &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
 			return fault.New("standard "+name+" is a folder", "redirect it to a file, a pipe or /dev/null")
 		}
 	}

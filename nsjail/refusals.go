@@ -12,11 +12,11 @@ const maxRefusalsShown = 10
 
 // explainRefusals says what the proxy refused or could not reach. The command
 // saw only an unknown name or a reset.
-func explainRefusals(server *proxy.Server) (notes []error) {
+func explainRefusals(denials, failures []proxy.Denial) (notes []error) {
 	for _, list := range []struct {
 		verb    string
 		entries []proxy.Denial
-	}{{"refused to", server.Denials()}, {"could not", server.Failures()}} {
+	}{{"refused to", denials}, {"could not", failures}} {
 		for _, d := range list.entries[:min(len(list.entries), maxRefusalsShown)] {
 			act := "connect to"
 			if d.Kind == proxy.Resolve {

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/profiles"
 )
@@ -30,26 +31,35 @@ const (
 	StageAndDiscard
 )
 
-// openStage locks the store of a staged run, and tells the planner of it.
-func (c *Cmd) openStage(profile *profiles.Profile, host *plan.Host, workspace string) (*changes.Store, error) {
+func (s Staging) name() string {
+	return map[Staging]string{Direct: "direct", Stage: "stage", Undoable: "undoable"}[s]
+}
+
+// stage is the locked store of a staged sandbox.
+type stage struct {
+	*changes.Store
+	mode      Staging
+	workspace string
+}
+
+// openStage locks the store of a staged run with open, and tells the planner of it. It returns nil for Direct.
+func openStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspace string, open func(state.Dir, string) (*changes.Store, error)) (*stage, []error, error) {
 	switch {
-	case c.Turn != "" && c.Stage != Undoable:
-		return nil, fault.New("--turn groups runs that can be undone", "add --undoable; or, for staged changes, give it to cordon apply")
-	case c.Stage == Direct:
-		return nil, nil
+	case mode == Direct:
+		return nil, nil, nil
 	case profile.Engine == profiles.EngineHost:
-		return nil, fault.New("the host engine cannot stage changes", "use another profile or engine")
+		return nil, nil, fault.New("the host engine cannot stage changes", "use another profile or engine")
 	}
 	// What is thrown away has a store of its own, so that it takes nothing else along.
-	if host.StageName = workspace; c.Stage == StageAndDiscard {
+	if host.StageName = workspace; mode == StageAndDiscard {
 		host.StageName += "\x00discarded"
 	}
-	store, err := changes.Open(*host.State, host.StageName)
+	store, err := open(*host.State, host.StageName)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var staged []changes.Change
-	switch c.Stage {
+	switch mode {
 	case StageAndDiscard:
 		err = store.Discard()
 	case Undoable:
@@ -58,49 +68,62 @@ func (c *Cmd) openStage(profile *profiles.Profile, host *plan.Host, workspace st
 		}
 	}
 	if err != nil {
-		c.warn(store.Notes...)
 		store.Close()
-		return nil, err
+		return nil, store.Notes, err
 	}
-	return store, nil
+	return &stage{store, mode, workspace}, nil, nil
 }
 
-// closeStage deals with what a run staged, and says what that was.
-func (c *Cmd) closeStage(store *changes.Store, workspace string, ran bool) (list []Change, err error) {
-	defer store.Close()
+// close deals with what was staged, and adds that to result. If Undoable
+// changes are to be applied, title is what the history says of them.
+func (s *stage) close(result *Result, turn, title string) {
+	if s == nil {
+		return
+	}
+	defer s.Close()
 	var found []changes.Change
+	var err error
 	switch {
-	case c.Stage == StageAndDiscard:
-		err = store.Discard()
-	case c.Stage == Undoable && ran:
-		words := make([]string, len(c.Args))
-		for i, arg := range c.Args {
-			words[i] = fault.ShellWord(arg)
-		}
-		title := strings.Join(words, " ")
+	case s.mode == StageAndDiscard:
+		err = s.Discard()
+	case s.mode == Undoable && title != "":
 		if runes := []rune(title); len(runes) > maxTitle {
 			title = string(runes[:maxTitle]) + "…"
 		}
-		if found, err = store.Apply(changes.ApplyOptions{Label: c.Turn, Title: title}); err != nil {
+		if found, err = s.Apply(changes.ApplyOptions{Label: turn, Title: title}); err != nil {
 			err = fmt.Errorf("the command's changes stay staged: %w", err)
 		}
 	default:
-		found, err = store.Staged()
+		found, err = s.Staged()
 	}
-	c.warn(store.Notes...)
+	result.Changes = relative(found, s.workspace)
+	result.note(s.Notes...)
+	result.fail(err)
+}
+
+func relative(found []changes.Change, workspace string) (list []Change) {
 	for _, change := range found {
-		list = append(list, Change{Path: change.Relative(workspace), Kind: change.Kind})
+		list = append(list, Change{Path: change.Relative(workspace), Kind: change.Kind, Conflict: change.Conflict})
 	}
-	return list, err
+	return list
+}
+
+// commandLine spells a command as a shell would take it.
+func commandLine(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = fault.ShellWord(arg)
+	}
+	return strings.Join(words, " ")
 }
 
 // maxTitle is how much of a command line the history keeps.
 const maxTitle = 200
 
 // loosen has init make a folder of the host's renamable, before the command renames it.
-func (l *launch) loosen(dir int, name, path string) {
+func (t *task) loosen(dir int, name, path string) {
 	var fs unix.Statfs_t
-	if host, _ := fsat.Host.Stat(l.plan.HostPath(path)); !host.IsDir() || unix.Fstatfs(dir, &fs) != nil || fs.Type != unix.OVERLAYFS_SUPER_MAGIC {
+	if host, _ := fsat.Host.Stat(t.plan.HostPath(path)); !host.IsDir() || unix.Fstatfs(dir, &fs) != nil || fs.Type != unix.OVERLAYFS_SUPER_MAGIC {
 		return
 	}
 	ours, theirs, err := wire.Pair()
@@ -108,7 +131,7 @@ func (l *launch) loosen(dir int, name, path string) {
 		return // the rename then fails, as it would have
 	}
 	defer ours.Close()
-	err = l.control.Send(&pid1.Request{Verb: pid1.CopyUp, Name: name}, dir, int(theirs))
+	err = t.tell(&pid1.Request{Verb: pid1.CopyUp, Name: name}, dir, int(theirs))
 	if theirs.Close(); err == nil {
 		_, _ = ours.Receive(&pid1.Event{}) // init closes its end when it has done
 	}

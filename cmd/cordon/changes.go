@@ -4,24 +4,20 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/nsjail"
 )
 
 // review is one use of the commands that work on a workspace's changes.
 type review struct {
 	*invocation
-	force, stat bool
-	// dir is the workspace, with no link in it.
-	dir   string
-	store *changes.Store
+	nsjail.Review
+	stat bool
 }
 
 func (inv *invocation) changeCommands() []cli.Command {
@@ -34,21 +30,20 @@ func (inv *invocation) changeCommands() []cli.Command {
 			}
 		}
 	}
-	asJSON := func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") }
 	stat := func(flags *flag.FlagSet) {
 		flags.BoolVar(&r.stat, "stat", false, "list the paths, and count their lines")
 	}
 	force := func(flags *flag.FlagSet) {
-		flags.BoolVar(&r.force, "force", false, "overwrite what the host has changed since; cordon undo brings that back")
+		flags.BoolVar(&r.Force, "force", false, "overwrite what the host has changed since; cordon undo brings that back")
 	}
 	return []cli.Command{
-		{Name: "diff", Summary: "show the staged changes", Flags: with(asJSON, stat), Action: r.open(r.diff)},
+		{Name: "diff", Summary: "show the staged changes", Flags: with(inv.jsonFlag, stat), Action: r.open(r.diff)},
 		{
 			Name: "apply", Summary: "make the staged changes, or those at some paths, on the host", Arguments: "[PATH…]", Most: math.MaxInt,
 			Flags: with(force, inv.turnFlag), Action: r.open(r.apply),
 		},
 		{Name: "discard", Summary: "drop the staged changes", Flags: with(), Action: r.open(r.discard)},
-		{Name: "history", Summary: "list the turns that can be undone, newest first", Flags: with(asJSON), Action: r.open(r.history)},
+		{Name: "history", Summary: "list the turns that can be undone, newest first", Flags: with(inv.jsonFlag), Action: r.open(r.history)},
 		{Name: "undo", Summary: "take back the last turn, or the last N", Arguments: "[N]", Most: 1, Flags: with(force), Action: r.open(r.undo)},
 	}
 }
@@ -57,54 +52,26 @@ func (inv *invocation) turnFlag(flags *flag.FlagSet) {
 	flags.StringVar(&inv.turn, "turn", "", "make one turn, for undo, of consecutive changes with this `ID`")
 }
 
-// open returns an action that runs with the workspace's store locked.
+// open returns an action on the workspace that the flags name.
 func (r *review) open(act func([]string) error) func([]string) error {
 	return func(args []string) error {
 		if err := r.readOptions(); err != nil {
 			return err
 		}
-		request, err := r.options.Request()
-		if err != nil {
-			return err
-		}
-		stateDir, err := state.Open(request.StateDir)
-		if err != nil {
-			return err
-		}
-		defer stateDir.Close()
-		if r.store, err = changes.Open(stateDir, request.Workspace); err != nil {
-			return err
-		}
-		defer r.store.Close()
-		r.dir = request.Workspace
-		err = act(args)
-		for _, note := range r.store.Notes {
-			cli.Report(note)
-		}
-		return err
+		r.Workspace, r.Warn = r.options.Workspace, cli.Report
+		return act(args)
 	}
 }
 
-func (r *review) apply(args []string) error {
-	options := changes.ApplyOptions{Force: r.force, Label: r.turn, Title: "cordon apply"}
-	for _, path := range args {
-		if path == "" { // an unset variable must not mean everything
-			return fault.New("an empty path names no change", "give a path from cordon diff --stat, or none to apply all")
-		} else if !filepath.IsAbs(path) {
-			path = filepath.Join(r.dir, path)
-		} else if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			path = filepath.Join(parent, filepath.Base(path))
-		}
-		options.Paths = append(options.Paths, filepath.Clean(path))
-	}
-	applied, err := r.store.Apply(options)
+func (r *review) apply(paths []string) error {
+	applied, err := r.Apply(r.turn, paths...)
 	if err != nil {
 		return err
 	}
 	return cli.PrintLines("applied " + count(len(applied), "change"))
 }
 
-func (r *review) discard([]string) error { return r.store.Discard() }
+func (r *review) discard([]string) error { return r.Discard() }
 
 func (r *review) undo(args []string) (err error) {
 	turns := 1
@@ -113,7 +80,7 @@ func (r *review) undo(args []string) (err error) {
 			return fault.New(fmt.Sprintf("%q is not a number of turns", args[0]), "give a number from the first column of cordon history")
 		}
 	}
-	undone, err := r.store.Undo(turns, r.force)
+	undone, err := r.Undo(turns)
 	if err != nil {
 		return err
 	}
@@ -121,22 +88,22 @@ func (r *review) undo(args []string) (err error) {
 }
 
 func (r *review) history([]string) error {
-	turns, err := r.store.History()
+	turns, err := r.History()
 	if err != nil {
 		return err
 	}
 	type entry struct {
-		Number   int          `json:"number"`
-		Turn     string       `json:"turn"`
-		Time     time.Time    `json:"time"`
-		Commands []string     `json:"commands"`
-		Changes  []changeJSON `json:"changes"`
+		Number   int             `json:"number"`
+		Turn     string          `json:"turn"`
+		Time     time.Time       `json:"time"`
+		Commands []string        `json:"commands"`
+		Changes  []nsjail.Change `json:"changes"`
 	}
 	entries := []entry{}
 	var lines []string
 	for i, turn := range turns {
-		entries = append(entries, entry{i + 1, turn.Label, turn.Time, turn.Titles, r.changesJSON(turn.Changes)})
-		title := strings.Join(turn.Titles, "; ")
+		entries = append(entries, entry{i + 1, turn.Label, turn.Time, turn.Commands, printable(turn.Changes)})
+		title := strings.Join(turn.Commands, "; ")
 		if turn.Label != "" {
 			title = "[" + turn.Label + "] " + title
 		}

@@ -9,47 +9,36 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/nsjail"
 )
 
-type changeJSON struct {
-	Path     string `json:"path"`
-	Kind     string `json:"kind"`
-	Conflict bool   `json:"conflict,omitempty"`
-}
-
-func (r *review) changesJSON(list []changes.Change) []changeJSON {
-	out := make([]changeJSON, len(list))
-	for i, c := range list {
-		out[i] = changeJSON{fault.Printable(c.Relative(r.dir)), c.Kind, c.Conflict}
+// printable returns a list for JSON: present, with each path as text.
+func printable(list []nsjail.Change) []nsjail.Change {
+	out := append([]nsjail.Change{}, list...)
+	for i := range out {
+		out[i].Path = fault.Printable(out[i].Path)
 	}
 	return out
 }
 
 func (r *review) diff([]string) error {
 	if r.json {
-		list, err := r.store.Staged()
+		list, err := r.Staged()
 		if err != nil {
 			return err
 		}
 		return cli.PrintJSON(struct {
-			Version int          `json:"version"`
-			Changes []changeJSON `json:"changes"`
-		}{1, r.changesJSON(list)})
-	}
-	// Git applies a patch from the top of the repository, wherever it is started.
-	base := r.dir
-	if repo := git.Enclosing(r.dir); repo != nil {
-		base = repo.Worktree
+			Version int             `json:"version"`
+			Changes []nsjail.Change `json:"changes"`
+		}{1, printable(list)})
 	}
 	_, notTerminal := unix.IoctlGetTermios(1, unix.TCGETS)
 	out := bufio.NewWriter(os.Stdout)
-	var total changes.Difference
+	var total nsjail.Difference
 	paths := 0
-	err := r.store.Diff(base, notTerminal == nil || r.stat, func(d changes.Difference) (err error) {
+	err := r.Diff(notTerminal == nil || r.stat, func(d nsjail.Difference) (err error) {
 		paths, total.Added, total.Removed = paths+1, total.Added+d.Added, total.Removed+d.Removed
 		switch {
 		case r.stat:
@@ -69,8 +58,8 @@ func (r *review) diff([]string) error {
 	return errors.Join(err, out.Flush())
 }
 
-func (r *review) statLine(d changes.Difference) string {
-	line := fmt.Sprintf("%-8s %s", d.Kind, fault.Printable(d.Relative(r.dir)))
+func (r *review) statLine(d nsjail.Difference) string {
+	line := fmt.Sprintf("%-8s %s", d.Kind, fault.Printable(d.Path))
 	switch {
 	case d.Folder:
 		line += "/"
@@ -86,7 +75,7 @@ func (r *review) statLine(d changes.Difference) string {
 }
 
 // remark says what the patch does not, in a line that git apply passes over.
-func (r *review) remark(d changes.Difference, patched bool) string {
+func (r *review) remark(d nsjail.Difference, patched bool) string {
 	if patched && !d.Conflict {
 		return ""
 	}

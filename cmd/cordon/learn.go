@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/cordon/cordon/internal/cli"
-	reports "github.com/cordon/cordon/internal/report"
 )
 
 func (inv *invocation) learnCommand() cli.Command {
@@ -28,18 +27,15 @@ func (inv *invocation) learn(args []string) error {
 		return err
 	}
 	// Standard output is for the profile alone.
-	restore, err := reports.Divert(&os.Stdout, int(os.Stderr.Fd()))
-	if err != nil {
-		return err
-	}
+	cmd.Stdout = os.Stderr
 	lesson, result, err := cmd.Learn()
-	if restore(); lesson == nil {
+	if lesson == nil {
 		inv.exitCode = result.ExitCode
 		return err
 	}
 	notes := append([]error{err}, lesson.Withheld...)
 	if flags := lesson.Flags(); flags != "" {
-		notes = append(notes, errors.New("as Flags: "+flags), fmt.Errorf(
+		notes = append(notes, errors.New("as flags: "+flags), fmt.Errorf(
 			"the command chose these, so review them. It exited with %d; a command usually stops at its first refusal, so add them and learn again", result.ExitCode))
 	} else {
 		notes = append(notes, fmt.Errorf("nothing to add; the command exited with %d", result.ExitCode))

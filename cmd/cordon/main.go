@@ -21,8 +21,9 @@ import (
 type invocation struct {
 	sandbox cli.Sandbox
 	options nsjail.Options
-	// line is nil unless -c was given.
-	line            *string
+	// line and session are nil unless their flags were given.
+	line, session   *string
+	detach          bool
 	json            bool
 	stage, undoable bool
 	turn            string
@@ -59,7 +60,7 @@ func (inv *invocation) commands() []cli.Command {
 		[]cli.Command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
 		inv.changeCommands(),
 		[]cli.Command{
-			inv.secretCommand(), inv.homeCommand(), companionCommand("image", "pull, import, build, list and remove images"),
+			inv.sessionCommand(), inv.jobCommand(), inv.secretCommand(), inv.homeCommand(), companionCommand("image", "pull, import, build, list and remove images"),
 			companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(),
 		})
 }

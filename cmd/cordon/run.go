@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"math"
 	"os"
@@ -23,6 +24,8 @@ func (inv *invocation) runCommand() cli.Command {
 			flags.BoolVar(&inv.stage, "stage", false, "hold the command's changes back, for cordon diff and cordon apply")
 			flags.BoolVar(&inv.undoable, "undoable", false, "apply its changes when it ends, so that cordon undo can take them back")
 			inv.turnFlag(flags)
+			flags.Func("session", "run in the lasting sandbox `NAME`, which the first command starts", cli.Keep(&inv.session))
+			flags.BoolVar(&inv.detach, "detach", false, "run in the background, and print the job's ID")
 			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
 		},
 	}
@@ -33,7 +36,10 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	if err := inv.readOptions(); err != nil {
 		return nil, err
 	}
-	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: cli.Report, Turn: inv.turn}
+	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: cli.Report, Turn: inv.turn, Detach: inv.detach}
+	if inv.session != nil {
+		cmd.Session = nsjail.NamedSession(*inv.session)
+	}
 	switch {
 	case inv.stage && inv.undoable:
 		return nil, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
@@ -60,7 +66,9 @@ func (inv *invocation) run(args []string) error {
 		return err
 	}
 	result, err := inv.telling.run(cmd)
-	inv.exitCode = result.ExitCode
+	if inv.exitCode = result.ExitCode; inv.detach && !inv.telling.json && result.Job != "" {
+		return errors.Join(err, cli.PrintLines(result.Job))
+	}
 	// A session's leader has no shell above it to tell.
 	if session, _ := unix.Getsid(0); err == nil && result.Interrupted && session != os.Getpid() {
 		signals.Suffer(unix.SIGINT)

@@ -153,12 +153,14 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 			c.conflict = !c.before.same(c.after) && (b.dirty || !c.before.same(b.file))
 		case !c.after.isDir() && !b.dirty && c.after.identical(b.file) && !c.shadowed:
 			delete(bases, c.full())
-			dir, name, err := upper.at(c.step)
-			if err == nil {
-				err = dir.RemoveAll(name)
-			}
-			if err != nil {
-				return nil, err
+			if !s.peeking {
+				dir, name, err := upper.at(c.step)
+				if err == nil {
+					err = dir.RemoveAll(name)
+				}
+				if err != nil {
+					return nil, err
+				}
 			}
 			if c.before.isDir() {
 				gone = append(gone, c.full())

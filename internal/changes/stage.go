@@ -126,6 +126,12 @@ func (s *Store) settle() (*stage, []staged, error) {
 	st := &stage{bases: map[string]base{}}
 	if ok, err := s.load(stageDir, st); err != nil {
 		return nil, nil, err
+	} else if s.peeking {
+		found, err := s.scan(st)
+		if err == nil {
+			found, err = s.compare(st, found)
+		}
+		return st, found, err
 	} else if !ok { // then no command has run there
 		return st, nil, s.discard(stageDir)
 	}

@@ -47,8 +47,21 @@ type Store struct {
 	key   string
 	// began says that this process has begun a run.
 	began bool
+	// peeking says that the store is not locked, so nothing in it may be changed.
+	peeking bool
 	// Notes are what the user must hear of besides the outcome.
 	Notes []error
+}
+
+// ErrBusy is why Open fails while another has the store open.
+var ErrBusy = errors.New("another cordon is staging, applying or undoing in this workspace")
+
+// Peek opens a store that a session is staging in, for Staged, Diff and History
+// alone. What they show has not been screened, and may change as they look.
+func Peek(stateDir state.Dir, name string) (*Store, error) {
+	key := state.Key(name)
+	dir, err := stateDir.Sub(storesDir + "/" + key)
+	return &Store{state: stateDir, dir: dir, key: key, peeking: true}, err
 }
 
 // Open locks the store that name, usually the workspace, stands for. It
@@ -56,7 +69,7 @@ type Store struct {
 func Open(stateDir state.Dir, name string) (*Store, error) {
 	s, err := lock(stateDir, state.Key(name))
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fault.New("another cordon is staging, applying or undoing in this workspace", "wait for it to end; runs without --stage or --undoable can go on beside it")
+		return nil, fault.WithFix(ErrBusy, "wait for it to end; runs without --stage or --undoable can go on beside it")
 	} else if err != nil {
 		return nil, fmt.Errorf("open the workspace's changes: %w", err)
 	}

@@ -48,6 +48,17 @@ func (m *Mirror) Finish(take Confiscate) (err error) {
 	return errors.Join(err, m.leftovers(d), m.repairData(d))
 }
 
+// Settle is Sync for the end of a command. It reports whether that leaves Finish nothing to do.
+func (m *Mirror) Settle() bool {
+	held := m.Sync()
+	entries, err := m.StandIn.ListPath(".", maxCarried)
+	// A link among the logs must not wait for the session's end.
+	linked := errors.New("a link")
+	refuse := disarmer{func(fsat.Dir, string, string, string) error { return linked }, m.untracked}
+	return len(held) == 0 && err == nil && m.repairData(refuse) == nil &&
+		!slices.ContainsFunc(entries, func(e fsat.Entry) bool { return !m.Carries(e.Name) && !Omits(e.Name) && !m.cordons(e) })
+}
+
 // drain is Sync with two seconds' patience for a git on the host, or another run.
 func (m *Mirror) drain() map[string]error {
 	for tries := 0; ; tries++ {

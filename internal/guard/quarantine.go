@@ -141,9 +141,6 @@ func (q *quarantine) note(path, now, why, flag string) {
 	q.notes = append(q.notes, fault.New("moved "+path+" to quarantine: "+why, fix))
 }
 
-// Quarantined returns the paths whose files were moved to quarantine. It is for after End.
-func (g *Guard) Quarantined() []string { return g.bin.paths }
-
 // close moves what was parked, and returns the notes.
 func (q *quarantine) close() []error {
 	for _, p := range q.parked {

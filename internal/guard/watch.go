@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,8 @@ const (
 // file, so each one brings a look at all entries.
 type watcher struct {
 	*Guard
+	// looking is held by whoever uses the Guard while the watch lasts.
+	looking    sync.Mutex
 	changes    chan os.Signal
 	quit, done chan struct{}
 	watched    map[watchKey]watchedDir
@@ -103,7 +106,9 @@ func (w *watcher) loop() error {
 		} else if due == nil {
 			due = time.After(grace)
 		}
-		if err := w.look(all); err != nil {
+		w.looking.Lock()
+		err := w.look(all)
+		if w.looking.Unlock(); err != nil {
 			return err
 		}
 		select {
@@ -195,9 +200,10 @@ func (w *watcher) readConfigTries() {
 	}
 }
 
-func (w *watcher) stop() (notes []error) {
+func (w *watcher) stop() []error {
 	close(w.quit)
 	<-w.done
+	go signal.Stop(w.changes) // which takes a while
 	for _, watched := range w.watched {
 		watched.dir.Close()
 	}
@@ -205,7 +211,12 @@ func (w *watcher) stop() (notes []error) {
 		w.readConfigTries()
 		_ = unix.Close(w.configTries)
 	}
+	return w.notes()
+}
+
+func (w *watcher) notes() (notes []error) {
 	if w.triedConfig {
+		w.triedConfig = false
 		notes = append(notes, fault.New(
 			"git could not change the repository's config, which --git commit protects; branch tracking is kept there too",
 			"if git switch stopped half way, git switch BRANCH finishes it; use git's --no-track, make the change outside (git branch -u, git config), or run with --git write"))

@@ -40,7 +40,7 @@ type Config struct {
 	Profile *profiles.Profile
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
-	// These three are used only above level Nothing. Journal is the Observer's until Stop.
+	// These three are used only above level Nothing. Journal is the Observer's until Conclude.
 	Live    *plan.Live
 	Network plan.Network
 	Journal *report.Journal
@@ -50,7 +50,7 @@ type Config struct {
 	BeforeRename func(dir int, name, path string)
 }
 
-// Observer serves one sandbox.
+// Observer serves one command.
 type Observer struct {
 	Config
 	// Program is the filter to load in place of Config's.
@@ -60,11 +60,12 @@ type Observer struct {
 	calls    map[uint32]watched
 	listener *notify.Listener
 	root     fsat.Dir
-	init     int
 	// blind is set once a call could not be looked at.
 	blind     bool
 	hostPorts map[uint16]bool
 
+	// mu is held while a call is looked at.
+	mu             sync.Mutex
 	serving, hooks sync.WaitGroup
 	hookSlots      chan struct{}
 }
@@ -91,16 +92,23 @@ func (o *Observer) Start(listener, init int) (err error) {
 	if o.root, o.blind = fsat.Dir(root), err != nil; o.Live != nil {
 		o.Live.Enter(o.root)
 	}
-	o.init = init
 	o.serving.Go(o.serve)
 	return nil
 }
 
-// Stop ends the watch, and reports whether it saw every call that it was meant to.
-// It returns when no hook runs any more.
-func (o *Observer) Stop() (complete bool) {
+// Conclude ends the recording, and reports whether it saw every call that it was
+// meant to. Calls are still answered, for the processes that a command has left.
+func (o *Observer) Conclude() (complete bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.Level = Nothing
+	return o.listener != nil && !o.blind
+}
+
+// Stop ends the watch. It returns when no hook runs any more.
+func (o *Observer) Stop() {
 	if o.listener == nil {
-		return false
+		return
 	}
 	o.listener.Stop()
 	o.serving.Wait()
@@ -109,34 +117,39 @@ func (o *Observer) Stop() (complete bool) {
 	if o.root >= 0 {
 		o.root.Close()
 	}
-	return !o.blind
 }
 
 // serve looks at each call while its caller waits, so that it sees the files as the call will.
 func (o *Observer) serve() {
 	for {
 		call, err := o.listener.Next()
+		o.mu.Lock()
 		if err != nil {
 			o.blind = true
 			o.listener.Abandon()
+		} else if call != nil {
+			o.answer(call)
 		}
-		if call == nil {
+		if o.mu.Unlock(); call == nil {
 			return
 		}
-		if errno := o.judge.Refusal(call.Arch, call.Number, call.Args); errno != 0 {
-			if call.Arch == ownArch && call.Number < x32Bit && o.Level > Nothing {
-				o.refused(call)
-			}
-			call.Fail(errno)
-			continue
+	}
+}
+
+func (o *Observer) answer(call *notify.Call) {
+	if errno := o.judge.Refusal(call.Arch, call.Number, call.Args); errno != 0 {
+		if call.Arch == ownArch && call.Number < x32Bit && o.Level > Nothing {
+			o.refused(call)
 		}
-		w := o.calls[call.Number]
-		if o.Level > Nothing && o.root >= 0 {
-			o.look(call, w)
-		}
-		if w.form != renames || o.BeforeRename == nil || !o.hookRename(call, w) {
-			call.Continue()
-		}
+		call.Fail(errno)
+		return
+	}
+	w := o.calls[call.Number]
+	if o.Level > Nothing && o.root >= 0 {
+		o.look(call, w)
+	}
+	if w.form != renames || o.BeforeRename == nil || !o.hookRename(call, w) {
+		call.Continue()
 	}
 }
 

@@ -109,7 +109,7 @@ func TestFoldersMeetTheHookBeforeTheyMove(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(o.Start(fds[0], os.Getpid()), child.Wait()); err != nil || !o.Stop() {
+	if err := errors.Join(o.Start(fds[0], os.Getpid()), child.Wait()); err != nil || !o.Conclude() {
 		t.Fatal("the run or its watch failed: ", err)
 	}
 	slices.Sort(seen)

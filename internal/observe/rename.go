@@ -23,9 +23,6 @@ type folder struct {
 
 // hookRename reports whether the call moves a folder. If so, it goes on once the hook has seen that.
 func (o *Observer) hookRename(call *notify.Call, w watched) bool {
-	if call.From(o.init) { // the hook may be waiting for this very call
-		return false
-	}
 	moving := w.operands[:1]
 	if call.Number == unix.SYS_RENAMEAT2 && call.Args[4]&unix.RENAME_EXCHANGE != 0 {
 		moving = w.operands

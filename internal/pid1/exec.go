@@ -4,97 +4,92 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/netns"
 )
 
-const (
-	// execName is the argv[0] of the short-lived process that loads a user's filter.
-	execName = "cordon-exec"
-	// commandFD is where that process reads its Command.
-	commandFD = wire.Conn(ControlFD + 1)
-	// defaultPath is what execvp searches when PATH is unset.
-	defaultPath = "/usr/local/bin:/usr/bin:/bin"
-)
+// defaultPath is what execvp searches when PATH is unset.
+const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
-// start runs the command as the leader of a new process group.
-func start(spec *Spec) (pid int, err error) {
-	attr := &syscall.ProcAttr{
-		Env:   spec.Command.Env,
-		Files: []uintptr{0, 1, 2},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
+// start forks a command, and closes its streams and cgroups. It must be called on the confined thread.
+func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
+	// A reader must see the end of a pipe as soon as the command closes it.
+	defer closeAll(fds)
+	if err := changeDir(command.Dir); err != nil {
+		return nil, err
 	}
-	if spec.Terminals != 0 {
-		attr.Sys.Foreground, attr.Sys.Ctty = true, bits.TrailingZeros8(spec.Terminals)
+	env := command.Env
+	if s.network.Sockets.Route == netns.RouteLoopback {
+		env = append(slices.DeleteFunc(env, func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return netns.IsProxyVariable(name)
+		}), s.Network.ProxyEnv()...)
 	}
-	if !spec.Isolated {
-		attr.Sys.Pdeathsig = unix.SIGKILL
-	}
-	if len(spec.Command.Filter) == 0 {
-		err = execvp(&spec.Command, func(path string, args []string) error {
-			pid, err = syscall.ForkExec(path, args, attr)
-			return err
-		})
-		return pid, err
-	}
-	// Go can run nothing of ours between fork and exec, so a filter that is
-	// for the command alone takes one more exec.
-	ours, theirs, err := wire.Pair()
+	// As a shell would find it, in the sandbox's view.
+	path, err := lookPath(command.Args[0], env)
 	if err != nil {
-		return 0, err
+		return nil, &stepError{StepExec, err}
 	}
-	defer ours.Close()
-	attr.Env, attr.Files = nil, append(attr.Files, ControlFD, uintptr(theirs))
-	pid, err = syscall.ForkExec("/proc/self/exe", []string{execName}, attr)
-	theirs.Close()
-	if err != nil {
-		return 0, fmt.Errorf("start the filter loader: %w", err)
+	process := spawn.Command{
+		Programs: []spawn.Program{{Path: path, Args: command.Args}}, Env: env, Files: fds[:3], Cgroups: fds[3:],
+		Terminal: command.Terminals != 0, TerminalFD: bits.TrailingZeros8(command.Terminals),
+		Umask: command.Umask, Ignored: command.Ignored, Limits: []spawn.Limit{spawn.FileLimit()},
+		Watching: command.Watching, Unwatched: s.Filter, Filters: command.Filters,
+		Keeper: s.Session, DieWithParent: !s.Isolated,
 	}
-	return pid, ours.Send(&spec.Command)
-}
-
-// execUnderFilter is the main function of the execName process.
-func execUnderFilter() error {
-	unix.CloseOnExec(ControlFD)
-	unix.CloseOnExec(int(commandFD))
-	var command Command
-	if _, err := commandFD.Receive(&command); err != nil {
-		return err
+	if looksLikeText(path) {
+		process.Programs = append(process.Programs, spawn.Program{Path: "/bin/sh", Args: append([]string{"sh", "--", path}, command.Args[1:]...)})
 	}
-	loaded := false
-	return execvp(&command, func(path string, args []string) error {
-		if !loaded {
-			if err := command.Filter.Load(); err != nil {
-				return &stepError{StepOther, fmt.Errorf("load the seccomp filter: %w", err)}
-			}
-			loaded = true
+	if n := command.Processes; n > 0 {
+		process.Limits = append(process.Limits, spawn.Limit{Resource: unix.RLIMIT_NPROC, Rlimit: unix.Rlimit{Cur: n, Max: n}})
+	}
+	if process.Terminal && !s.Session {
+		if err := unix.IoctlSetInt(fds[process.TerminalFD], unix.TIOCSCTTY, 0); err != nil {
+			return nil, fmt.Errorf("take the terminal: %w", err)
 		}
-		return syscall.Exec(path, args, command.Env)
-	})
+	}
+	child, err := spawn.Start(&process)
+	if err != nil {
+		return nil, fmt.Errorf("start the command: %w", err)
+	}
+	return child, nil
 }
 
-// execvp finds the command as a shell would, in the sandbox's view, and hands it to exec.
-func execvp(command *Command, exec func(path string, args []string) error) error {
-	path, err := lookPath(command.Args[0], command.Env)
+// failure turns the note of a start that failed into an error.
+func failure(note spawn.Note) error {
+	if note.Step == spawn.StepExec {
+		return &stepError{StepExec, note.Errno}
+	}
+	return fmt.Errorf("%s: %w", note.Step, note.Errno)
+}
+
+// changeDir takes no magic link, so the directory is inside the root (runc's
+// CVE-2024-21626 went through /proc/self/fd).
+func changeDir(dir string) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	})
 	if err == nil {
-		err = exec(path, command.Args)
+		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
 	}
-	if errors.Is(err, unix.ENOEXEC) && looksLikeText(path) {
-		err = exec("/bin/sh", append([]string{"sh", "--", path}, command.Args[1:]...))
+	if err != nil {
+		return fmt.Errorf("enter %s: %w", dir, err)
 	}
-	if _, isStep := errors.AsType[*stepError](err); err != nil && !isStep {
-		return &stepError{StepExec, err}
-	}
-	return err
+	return nil
 }
 
 // looksLikeText tells a script with no #! line from a program for another machine.
 func looksLikeText(path string) bool {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return false
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}

@@ -14,14 +14,20 @@ import (
 //
 //	supervisor                          init
 //	Spec + detached mounts      ──▶
-//	                            ◀──     Event Ready + the terminal's master + sockets + listener, or Failed
-//	Request Start               ──▶
-//	                            ◀──     Event Failed, if the command cannot be run
-//	Request Signal…, CopyUp     ──▶     (any number)
-//	                            ◀──     Event Stopped (any number)
-//	                            ◀──     Event Exited, once no other process is left
+//	                            ◀──     Ready + sockets + carried mounts, or Failed
+//	Terminal, Open or Create    ──▶     (any number)
+//	                            ◀──     Ready + the descriptors, or Failed
+//	Run + streams + cgroups     ──▶     (in a session any number, each + a line of its own)
 //
-// When the socket closes, init ends every process and exits.
+// Each command then has a line, which outside a session is that same socket:
+//
+//	                            ◀──     Listening + the listener, if its calls are watched
+//	Signal…, CopyUp             ──▶     (any number)
+//	                            ◀──     Stopped (any number)
+//	                            ◀──     Exited, or Failed if it cannot be run
+//
+// Init closes a line when the command's last process has ended. When the
+// supervisor closes one, init ends those processes; when it closes the socket, all.
 
 // Name is the argv[0] that makes the cordon binary act as init.
 const Name = "cordon-init"
@@ -29,39 +35,56 @@ const Name = "cordon-init"
 // ControlFD is init's end of the socket.
 const ControlFD = 3
 
-// Spec is all that init needs to know.
+// Spec is the sandbox that init is to make.
 type Spec struct {
-	// Isolated is false for the host engine: then init only runs and reaps the command.
-	Isolated bool
+	// Isolated says that init is in fresh namespaces, and Confined that it is to
+	// give up its privileges. The host engine has neither: init only runs and reaps.
+	Isolated, Confined bool
+	// Session keeps init running for command after command.
+	Session  bool
 	UID, GID int
-	Mounts   []mounts.Op
+	// AsRoot maps those ids to 0.
+	AsRoot bool
+	Mounts []mounts.Op
+	// Carry names the mounts of which Ready brings copies, for the session's next sandbox.
+	Carry []string
 	// OwnNetwork says that the network namespace is new, and is to get Network.
 	OwnNetwork bool
 	Network    netns.Config
 	Landlock   landlock.Ruleset
 	// Filter is a built-in one, which init can live under too.
 	Filter seccomp.Program
-	// Watching, if set, is Filter with notifications. Init falls back to Filter.
-	Watching seccomp.Program
-	Dir      string
-	// Terminals has bit N set if descriptor N is to be a private terminal.
-	Terminals uint8
-	Command   Command
 }
 
 // Command is what to execute.
 type Command struct {
 	Args, Env []string
-	// Filter is a user's own, which may forbid what init needs.
-	Filter seccomp.Program
+	Dir       string
+	// Terminals has bit N set if stream N is the private terminal.
+	Terminals uint8
+	Umask     int
+	// Ignored has bit N-1 set if the caller ignores signal N.
+	Ignored uint64
+	// Processes is the RLIMIT_NPROC to set, or zero.
+	Processes uint64
+	// Watching, if set, is Spec.Filter with notifications, and takes its place if the kernel allows.
+	Watching seccomp.Program
+	// Filters are loaded besides. They may forbid what init needs.
+	Filters []seccomp.Program
+	// MayLeave lets, in a session, what the command has started run on after it.
+	MayLeave bool
 }
 
 // Fields implements wire.Message.
 func (s *Spec) Fields(c *wire.Codec) {
 	wire.Bool(c, &s.Isolated)
+	wire.Bool(c, &s.Confined)
+	wire.Bool(c, &s.Session)
 	wire.Number(c, &s.UID)
 	wire.Number(c, &s.GID)
+	wire.Bool(c, &s.AsRoot)
 	wire.List(c, &s.Mounts, opFields)
+	wire.List(c, &s.Carry, wire.String)
 	wire.Bool(c, &s.OwnNetwork)
 	wire.Bytes(c, &s.Network.Route)
 	wire.List(c, &s.Network.HostPorts, wire.Number)
@@ -72,17 +95,20 @@ func (s *Spec) Fields(c *wire.Codec) {
 		wire.Number(c, &r.Rights)
 	})
 	wire.Bytes(c, &s.Filter)
-	wire.Bytes(c, &s.Watching)
-	wire.String(c, &s.Dir)
-	wire.Number(c, &s.Terminals)
-	s.Command.Fields(c)
 }
 
 // Fields implements wire.Message.
 func (m *Command) Fields(c *wire.Codec) {
 	wire.List(c, &m.Args, wire.String)
 	wire.List(c, &m.Env, wire.String)
-	wire.Bytes(c, &m.Filter)
+	wire.String(c, &m.Dir)
+	wire.Number(c, &m.Terminals)
+	wire.Number(c, &m.Umask)
+	wire.Number(c, &m.Ignored)
+	wire.Number(c, &m.Processes)
+	wire.Bytes(c, &m.Watching)
+	wire.List(c, &m.Filters, wire.Bytes)
+	wire.Bool(c, &m.MayLeave)
 }
 
 func opFields(c *wire.Codec, op *mounts.Op) {
@@ -101,13 +127,19 @@ type Verb uint8
 
 // The requests.
 const (
-	// Start runs the command.
-	Start Verb = iota
+	// Run starts Command. It comes with three streams, then the cgroups, and in a session last the line.
+	Run Verb = iota
+	// Terminal asks for the two ends of a new terminal.
+	Terminal
+	// Open opens the file or folder Name for reading, if it lies in one of Roots.
+	Open
+	// Create likewise opens a file for writing, empty, and makes its parents.
+	Create
 	// SignalCommand signals the command's process.
 	SignalCommand
 	// SignalGroup signals the command's process group.
 	SignalGroup
-	// SignalAll signals every process.
+	// SignalAll signals all that the command has started.
 	SignalAll
 	// CopyUp makes the folder Name renamable. It comes with that folder's parent, and a descriptor to close when done.
 	CopyUp
@@ -115,9 +147,11 @@ const (
 
 // Request is a message from the supervisor.
 type Request struct {
-	Verb   Verb
-	Signal syscall.Signal
-	Name   string
+	Verb    Verb
+	Signal  syscall.Signal
+	Name    string
+	Roots   []string
+	Command Command
 }
 
 // Fields implements wire.Message.
@@ -125,6 +159,8 @@ func (r *Request) Fields(c *wire.Codec) {
 	wire.Number(c, &r.Verb)
 	wire.Number(c, &r.Signal)
 	wire.String(c, &r.Name)
+	wire.List(c, &r.Roots, wire.String)
+	r.Command.Fields(c)
 }
 
 // EventKind is what an Event reports.
@@ -132,10 +168,14 @@ type EventKind uint8
 
 // The events.
 const (
-	// Ready says that the sandbox stands. Text names the mounts that fell back to their Else.
+	// Ready answers a Spec or a Request. For a Spec, Text names the mounts that fell back to their Else.
 	Ready EventKind = iota
 	// Failed says that Step failed with Text and, if there was one, Errno.
 	Failed
+	// Listening comes with the listener of Command.Watching.
+	Listening
+	// Started says, in a session, that the command has been found and forked.
+	Started
 	// Stopped says that a signal stopped the command.
 	Stopped
 	// Exited carries the command's wait Status.
@@ -155,6 +195,8 @@ const (
 	// StepChanged is a mount whose file came or went after it was planned.
 	StepChanged
 	StepExec
+	// StepJail is an Open or Create of a path that leads out of the Roots, to Text.
+	StepJail
 )
 
 // Event is a message from init.
@@ -166,10 +208,12 @@ type Event struct {
 	Text   string
 	// Offline says, in an Exited, that the command failed after it met a network that is off.
 	Offline bool
-	// Sockets describes, in a Ready, the descriptors after the terminal's.
+	// Left says, in an Exited, that processes which the command started still run.
+	Left bool
+	// CPUMs and PeakKiB are, in an Exited, what the processes that have ended used.
+	CPUMs, PeakKiB uint64
+	// Sockets describes, in a Ready, the first descriptors.
 	Sockets netns.Sockets
-	// Listening says that a Ready's last descriptor is the listener of Spec.Watching.
-	Listening bool
 }
 
 // Fields implements wire.Message.
@@ -180,7 +224,9 @@ func (e *Event) Fields(c *wire.Codec) {
 	wire.Number(c, &e.Status)
 	wire.Bytes(c, &e.Text)
 	wire.Bool(c, &e.Offline)
-	wire.Bool(c, &e.Listening)
+	wire.Bool(c, &e.Left)
+	wire.Number(c, &e.CPUMs)
+	wire.Number(c, &e.PeakKiB)
 	wire.Bytes(c, &e.Sockets.Route)
 	wire.Bytes(c, &e.Sockets.Fallback)
 	wire.List(c, &e.Sockets.Kinds, wire.Bytes)

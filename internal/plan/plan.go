@@ -6,6 +6,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/changes"
@@ -69,9 +70,11 @@ type Plan struct {
 	// Warnings are rules that have no effect, each with its fix.
 	Warnings []error
 
-	tree  rules
-	files hostFiles
-	uid   int
+	// inherited is Env before the plan's own steps changed it.
+	inherited []string
+	tree      rules
+	files     hostFiles
+	uid       int
 	// madeFrom and madeFor let Check try a fix out.
 	madeFrom *profiles.Profile
 	madeFor  Host
@@ -127,6 +130,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	}
 	p.Plan.Env = p.environment()
 	p.sealEnvironment()
+	p.inherited = slices.Clone(p.Plan.Env)
 	if p.Network.Shared = !p.Isolated || profile.Network == profiles.NetworkHost; p.Network.Shared {
 		if err := p.refuseNetworkRules(); err != nil {
 			return nil, err

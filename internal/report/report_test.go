@@ -13,12 +13,12 @@ import (
 
 func TestExcerptKeepsBothEnds(t *testing.T) {
 	for _, size := range []int{0, 1, 2*keptEach/3 - 1, 2*keptEach/3 + 1, 3 * keptEach} {
-		var e excerpt
+		var e Excerpt
 		whole := "<" + strings.Repeat("€", size) + ">"
 		for rest := []byte(whole); len(rest) > 0; rest = rest[min(len(rest), 4099):] {
 			_, _ = e.Write(rest[:min(len(rest), 4099)])
 		}
-		text, truncated := e.text()
+		text, truncated := e.Text()
 		if truncated != (len(whole) > 2*keptEach) || !truncated && text != whole || len(e.tail) > 2*keptEach {
 			t.Fatalf("%d bytes: truncated is %v, %d are kept", len(whole), truncated, len(text))
 		}
@@ -53,7 +53,7 @@ func TestEveryListIsPresentAndNamesAreText(t *testing.T) {
 			t.Errorf("no empty %s in %s", list, text)
 		}
 	}
-	changes := []Change{{"a\x1b\xff", "added"}}
+	changes := []Change{{Path: "a\x1b\xff", Kind: "added"}}
 	if text := (Result{Changes: changes}).JSON(); !bytes.Contains(text, []byte(`{"path":"a\\x1b\\xff","kind":"added"}`)) || changes[0].Path != "a\x1b\xff" {
 		t.Errorf("got %s", text)
 	}

@@ -25,6 +25,8 @@ type Result struct {
 	Usage      Usage    `json:"usage"`
 	Denials    []Denial `json:"denials"`
 	Changes    []Change `json:"changes"`
+	// Job is there if processes of the command still run.
+	Job string `json:"job,omitempty"`
 	// Error and Fix are there only if cordon could not do what was asked.
 	Error string `json:"error,omitempty"`
 	Fix   string `json:"fix,omitempty"`
@@ -47,14 +49,17 @@ type Enforced struct {
 // Usage is what the sandbox's processes used.
 type Usage struct {
 	CPUMs int64 `json:"cpuMs"`
-	// PeakMemoryBytes is that of the largest single process.
+	// PeakMemoryBytes is that of the largest single process, unless a cgroup counts them all.
 	PeakMemoryBytes int64 `json:"peakMemoryBytes"`
 }
 
 // Change is one path that a staged run changed.
 type Change struct {
 	Path string `json:"path"`
+	// Kind is "added", "modified" or "deleted".
 	Kind string `json:"kind"`
+	// Conflict says that the host has changed the path too.
+	Conflict bool `json:"conflict,omitempty"`
 }
 
 // JSON returns r as one line, with every list present and every name as text.

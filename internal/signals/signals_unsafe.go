@@ -47,3 +47,13 @@ func SendToGroup(signal syscall.Signal) {
 	_ = unix.Kill(0, signal) // the group has at least the caller
 	swap(signal, &old)
 }
+
+// Ignored has bit N-1 set if this process ignores signal N.
+func Ignored() (mask uint64) {
+	for signal := syscall.Signal(1); signal <= 31; signal++ {
+		if swap(signal, nil).handler == ignored {
+			mask |= 1 << (signal - 1)
+		}
+	}
+	return mask
+}

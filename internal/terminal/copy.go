@@ -60,14 +60,27 @@ func (r *Relay) show() bool {
 }
 
 func (r *Relay) print(data []byte) {
+	if len(data) > 0 {
+		_, _ = r.shown.Write(data) // a screen takes everything
+	}
+}
+
+// screen is the outer terminal.
+type screen int
+
+func (screen) Close() error { return nil }
+
+func (s screen) Write(data []byte) (int, error) {
+	size := len(data)
 	// Both terminals would turn each newline into two characters.
-	if len(data) > 1 && modes(r.out).Oflag&(unix.OPOST|unix.ONLCR) == unix.OPOST|unix.ONLCR {
+	if len(data) > 1 && modes(int(s)).Oflag&(unix.OPOST|unix.ONLCR) == unix.OPOST|unix.ONLCR {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	}
-	write(r.out, data, func() bool {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(r.out), Events: unix.POLLOUT}}, -1)
+	write(int(s), data, func() bool {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s), Events: unix.POLLOUT}}, -1)
 		return true
 	})
+	return size, nil
 }
 
 // mayRead reports whether what is typed now is meant for the command.

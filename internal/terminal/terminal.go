@@ -4,8 +4,10 @@
 package terminal
 
 import (
+	"io"
 	"sync"
 
+	"github.com/cordon/cordon/internal/scrub"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,7 +21,7 @@ import (
 // one passes input on untouched (EXTPROC), and the outer one follows only
 // those changes of mode that the command makes.
 type Relay struct {
-	// FDs has bit N set if standard descriptor N is a terminal.
+	// FDs has bit N set if stream N is a terminal.
 	FDs     uint8
 	in, out int
 	// master and peer are the inner terminal's two ends. The peer is only asked, never read.
@@ -28,6 +30,9 @@ type Relay struct {
 	wake, nudge int
 	running     sync.WaitGroup
 	closed      chan struct{}
+
+	// shown is where the command's output goes on its way to the outer terminal.
+	shown io.WriteCloser
 
 	// showing keeps the output in order, and guards buf and hungUp.
 	showing sync.Mutex
@@ -44,20 +49,21 @@ type Relay struct {
 	typed uint32
 }
 
-// Find returns the relay for the caller's terminal, or nil if there is none.
-func Find() *Relay {
+// Find returns the relay for the terminal among a command's three streams, or nil if there is none.
+func Find(streams [3]int, secrets *scrub.Set) *Relay {
 	r := &Relay{}
-	for _, fd := range []int{0, 2, 1} { // the last one found takes the output
-		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
-			r.FDs, r.out = r.FDs|1<<fd, fd
+	for _, i := range []int{0, 2, 1} { // the last one found takes the output
+		if _, err := unix.IoctlGetTermios(streams[i], unix.TCGETS); err == nil {
+			r.FDs, r.out = r.FDs|1<<i, streams[i]
 		}
 	}
 	if r.FDs == 0 {
 		return nil
 	}
 	if r.in, r.raw = r.out, r.FDs&3 == 3; r.FDs&1 != 0 {
-		r.in = 0
+		r.in = streams[0]
 	}
+	r.shown = secrets.Writer(screen(r.out))
 	return r
 }
 
@@ -153,6 +159,9 @@ func (r *Relay) Typed(control int) bool {
 // Close shows the rest of the output and restores the user's modes.
 func (r *Relay) Close() {
 	r.stop()
+	r.show()
+	_ = r.shown.Close() // a screen takes everything
+	r.shown = screen(r.out)
 	r.Suspend()
 	close(r.closed)
 }

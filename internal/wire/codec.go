@@ -61,10 +61,10 @@ func Number[T ~int | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](c *Codec, 
 }
 
 // Signed is a number of either sign.
-func Signed(c *Codec, v *int64) {
+func Signed[T ~int64](c *Codec, v *T) {
 	n := uint64(*v)
 	if Number(c, &n); c.reading {
-		*v = int64(n)
+		*v = T(n)
 	}
 }
 
@@ -107,6 +107,9 @@ func List[T any](c *Codec, v *[]T, item func(*Codec, *T)) {
 		item(c, &(*v)[i])
 	}
 }
+
+// Skip passes over the rest of a message that is being read.
+func (c *Codec) Skip() { c.text = "" }
 
 // length codes a count of items, each of which takes at least a byte.
 func (c *Codec) length(n int) int {

@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -35,7 +36,7 @@ const (
 
 // Responder is safe for concurrent use.
 type Responder struct {
-	policy  policy.Policy
+	policy  atomic.Pointer[policy.Policy]
 	refused func(name string, verdict policy.Verdict)
 
 	mu      sync.Mutex
@@ -46,8 +47,13 @@ type Responder struct {
 // NewResponder returns a Responder that calls refused, before it replies, for
 // each address query that it turns down.
 func NewResponder(p policy.Policy, refused func(name string, verdict policy.Verdict)) *Responder {
-	return &Responder{policy: p, refused: refused, indexes: map[string]uint32{}}
+	r := &Responder{refused: refused, indexes: map[string]uint32{}}
+	r.SetPolicy(p)
+	return r
 }
+
+// SetPolicy replaces the policy, for the queries from now on.
+func (r *Responder) SetPolicy(p policy.Policy) { r.policy.Store(&p) }
 
 // Name returns the name that a synthetic address was given to.
 func (r *Responder) Name(addr netip.Addr) (string, bool) {
@@ -148,7 +154,7 @@ func (r *Responder) resolve(question dnsmessage.Question) ([]dnsmessage.Resource
 		return nil, dnsmessage.RCodeNameError
 	}
 	if !host.IsLoopback() {
-		if verdict := r.policy.CheckLookup(host); !verdict.Allowed {
+		if verdict := r.policy.Load().CheckLookup(host); !verdict.Allowed {
 			// Allowing a name yields no other kind of record, so there is nothing to suggest.
 			if question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeAAAA {
 				r.refused(host.Name, verdict)

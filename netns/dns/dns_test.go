@@ -122,7 +122,7 @@ func FuzzAnswer(f *testing.F) {
 			t.Errorf("bad reply %x: %v", packed, err)
 		}
 		for _, name := range r.names {
-			if !r.policy.Check(name, 443).Allowed {
+			if !r.policy.Load().Check(name, 443).Allowed {
 				t.Errorf("%q got an address", name)
 			}
 		}

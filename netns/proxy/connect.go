@@ -74,7 +74,7 @@ func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *comp
 		server, err := s.openHostPort(ctx, to)
 		return server, nil, err
 	}
-	current := s.policy
+	current := *s.policy.Load()
 	own, err := HostAddresses()
 	if err != nil {
 		return nil, nil, err
@@ -101,11 +101,11 @@ func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *comp
 // openHostPort tries both loopback addresses, whichever one the client used,
 // because a server on the host often listens on only one.
 func (s *Server) openHostPort(ctx context.Context, to target) (*peer, error) {
-	if err := require(to, s.policy.CheckHost(to.host, to.port)); err != nil {
+	if err := require(to, s.policy.Load().CheckHost(to.host, to.port)); err != nil {
 		return nil, err
 	}
 	return dialAllowed(ctx, to, netns.Loopbacks(), func(addr netip.Addr) policy.Verdict {
-		return s.policy.CheckHost(policy.AddrHost(addr), to.port)
+		return s.policy.Load().CheckHost(policy.AddrHost(addr), to.port)
 	})
 }
 
@@ -114,7 +114,7 @@ func (s *Server) carry(session *session, to target, via *companyProxy) {
 	switch {
 	case via != nil:
 		s.forwardNext(session, to, via)
-	case to.host.IsLoopback(), s.policy.Mode == policy.Open && len(s.policy.Deny) == 0:
+	case to.host.IsLoopback(), s.policy.Load().Mode == policy.Open && len(s.policy.Load().Deny) == 0:
 		session.relay(session.client, pump, pump) // no name could be refused
 	default:
 		session.relay(session.client, func(server, client *peer) error {
@@ -140,7 +140,7 @@ func (s *Server) checkClaim(to target, claim string) error {
 	if err != nil {
 		return require(to, policy.Verdict{Reason: errUnreadable.Error()})
 	}
-	return require(target{host, to.port}, s.policy.CheckClaim(host, to.port))
+	return require(target{host, to.port}, s.policy.Load().CheckClaim(host, to.port))
 }
 
 // HostAddresses returns the value for policy.Policy.Own.

@@ -42,9 +42,30 @@ func (s *Server) Denials() []Denial { return s.denials.list() }
 // command sees only a reset, so this is the user's one way to learn why.
 func (s *Server) Failures() []Denial { return s.failures.list() }
 
+// Record begins a count of its own, with bounds of its own. The function returned
+// ends it, and gives what Denials and Failures would for that time alone.
+func (s *Server) Record() (end func() (denials, failures []Denial)) {
+	endDenials, endFailures := s.denials.branch(), s.failures.branch()
+	return func() ([]Denial, []Denial) { return endDenials(), endFailures() }
+}
+
+func (j *journal) branch() (end func() []Denial) {
+	own := new(journal)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.branches = append(j.branches, own)
+	return func() []Denial {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.branches = slices.DeleteFunc(j.branches, func(other *journal) bool { return other == own })
+		return own.list()
+	}
+}
+
 type journal struct {
-	mu      sync.Mutex
-	entries []Denial
+	branches []*journal
+	mu       sync.Mutex
+	entries  []Denial
 	// indexes is keyed by an entry with no Count.
 	indexes map[Denial]int
 }
@@ -53,6 +74,9 @@ func (j *journal) add(kind Kind, target string, verdict policy.Verdict) {
 	entry := Denial{Kind: kind, Target: target, Rule: fault.Printable(verdict.String()), Fix: verdict.Fix}
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	for _, branch := range j.branches {
+		branch.add(kind, target, verdict)
+	}
 	if _, known := j.indexes[entry]; !known && len(j.entries) >= MaxDenials {
 		entry = Denial{Kind: Connect, Target: "*", Rule: "more than can be listed"}
 	}

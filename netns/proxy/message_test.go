@@ -37,7 +37,8 @@ func FuzzForward(f *testing.F) {
 	f.Add("GET @bad.test/ HTTP/1.1\r\n\r\n")
 	f.Add("POST http://ok.test HTTP/1.0\r\nContent-Length: 2\r\n\r\nab" + second)
 	f.Add("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\n\r\n" + second)
-	s := &Server{policy: allowing("ok.test")}
+	s := new(Server)
+	s.policy.Store(new(allowing("ok.test")))
 	to, via := target{policy.Host{Name: "ok.test"}, httpPort}, &companyProxy{user: url.UserPassword("u", "p")}
 	f.Fuzz(func(t *testing.T, data string) {
 		in := bufio.NewReader(strings.NewReader(data))

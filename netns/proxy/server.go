@@ -34,6 +34,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -65,7 +66,7 @@ type Config struct {
 
 // Server serves one sandbox.
 type Server struct {
-	policy   policy.Policy
+	policy   atomic.Pointer[policy.Policy]
 	upstream upstream
 	names    *dns.Responder
 	lookup   func(ctx context.Context, name string) ([]netip.Addr, error)
@@ -90,7 +91,7 @@ type Server struct {
 // Start does what can fail for the user's reasons, so call it before the
 // command starts: it reads the company proxy and takes the published ports.
 func Start(config Config) (*Server, error) {
-	s := &Server{policy: config.Policy, lookup: lookup, slots: make(chan struct{}, connectionLimit())}
+	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit())}
 	if config.Policy.Mode == policy.Allow || config.Policy.Mode == policy.Open {
 		var err error
 		if s.upstream, err = parseUpstream(config.Env); err != nil {
@@ -100,6 +101,7 @@ func Start(config Config) (*Server, error) {
 	s.names = dns.NewResponder(config.Policy, func(name string, verdict policy.Verdict) {
 		s.denials.add(Resolve, name, verdict)
 	})
+	s.SetPolicy(config.Policy)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.stop = context.WithCancel(context.Background())
 	if err := s.publish(config.Publish); err != nil {
@@ -107,6 +109,12 @@ func Start(config Config) (*Server, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// SetPolicy replaces the rules, for the connections from now on. It opens no further host port.
+func (s *Server) SetPolicy(p policy.Policy) {
+	s.policy.Store(&p)
+	s.names.SetPolicy(p)
 }
 
 // connectionLimit leaves the supervisor descriptors for its other work. A

@@ -1,0 +1,49 @@
+package guard
+
+import (
+	"errors"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// Review does what End would, as far as that is sound while processes run. It is
+// for the end of one of a session's commands. settled is false if End would do more.
+func (g *Guard) Review() (notes []error, settled bool) {
+	w := g.watcher
+	if w == nil {
+		return nil, true
+	}
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	settled = true
+	for _, r := range g.roots {
+		for _, e := range r.Entries {
+			if r.unchanged(e) {
+				continue
+			}
+			// The watch ends the run over what patrol cannot mend.
+			if settled = false; g.patrol(r, e) == nil && e.Duty == Repository {
+				if err := g.settle(r, e); err != nil && !fsat.Absent(err) {
+					notes = append(notes, errors.Join(errors.New("a new repository may still run programs on the host"), err))
+				}
+			}
+		}
+	}
+	for _, mirror := range g.mirrors {
+		settled = mirror.Settle() && settled
+	}
+	w.readConfigTries()
+	notes = append(append(notes, w.notes()...), g.bin.notes...)
+	g.bin.notes = nil
+	return notes, settled && g.bin.count == 0 && len(g.bin.parked) == 0
+}
+
+// Quarantined returns the paths whose files were moved to quarantine since it was last called.
+func (g *Guard) Quarantined() (paths []string) {
+	if w := g.watcher; w != nil {
+		w.looking.Lock()
+		defer w.looking.Unlock()
+	}
+	paths, g.bin.paths = g.bin.paths, nil
+	return paths
+}

@@ -1,0 +1,103 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
+)
+
+// world is what enter has made.
+type world struct {
+	// fallbacks names the mounts that fell back.
+	fallbacks string
+	network   *netns.Namespace
+	// carried are copies of the mounts in Spec.Carry.
+	carried []int
+}
+
+// enter turns a fresh set of namespaces into the sandbox's world. It is all
+// the code that uses capabilities.
+func enter(spec *Spec, trees []int) (w world, err error) {
+	if err := mapIDs(spec); err != nil {
+		return w, &stepError{StepNamespace, err}
+	}
+	// The network and the mounts do not touch, so they are made side by side.
+	networkErr := make(chan error, 1)
+	network := new(netns.Namespace)
+	go func() {
+		var err error
+		if spec.OwnNetwork {
+			network, err = netns.Setup(spec.Network)
+		}
+		networkErr <- err
+	}()
+	umask := unix.Umask(0)
+	defer unix.Umask(umask)
+	replaced, err := mounts.Apply(spec.Mounts, trees)
+	if setupErr := <-networkErr; err != nil {
+		return w, &stepError{mountStep(err), err}
+	} else if setupErr != nil {
+		return w, &stepError{StepNetwork, setupErr}
+	}
+	if len(replaced) > 0 {
+		w.fallbacks = errors.Join(replaced...).Error()
+	}
+	for _, path := range spec.Carry {
+		copied, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+		if err != nil {
+			return w, fmt.Errorf("keep hold of %s: %w", path, err)
+		}
+		w.carried = append(w.carried, copied)
+	}
+	w.network = network
+	return w, nil
+}
+
+// confine gives up everything. The order is the security argument.
+func confine(spec *Spec) error {
+	// No command may trace init, or open what it has open.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("become non-dumpable: %w", err)
+	}
+	if err := leaveKeyring(len(spec.Filter) > 0); err != nil {
+		return fmt.Errorf("leave the session keyring: %w", err)
+	}
+	if err := dropCapabilities(spec.Isolated); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	// A change of credentials can clear the parent-death signal. An init that
+	// is not pid 1 must outlive the supervisor, to end the others.
+	if spec.Isolated {
+		if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+			return fmt.Errorf("arm the parent-death signal: %w", err)
+		}
+	}
+	// Landlock and seccomp both need this of a process with no capability.
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	// Landlock forbids further mounts, so it comes after them.
+	if err := spec.Landlock.Restrict(false); err != nil {
+		return fmt.Errorf("load Landlock: %w", err)
+	}
+	return nil
+}
+
+func mountStep(err error) Step {
+	failure, ok := errors.AsType[*mounts.Error](err)
+	switch {
+	case !ok && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)):
+		return StepNamespace
+	case !ok:
+		return StepOther
+	case failure.Op.Kind == mounts.Proc:
+		return StepProc
+	case errors.Is(err, mounts.ErrChanged), errors.Is(err, unix.ENOENT):
+		return StepChanged
+	}
+	return StepOther
+}

@@ -1,0 +1,93 @@
+package nsjail
+
+import (
+	"syscall"
+
+	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/profiles"
+)
+
+// alone is the venue of a command that has a sandbox to itself. The calling process is its supervisor.
+type alone struct {
+	cmd       *Cmd
+	wish      wish
+	workspace string
+	box       *launch
+	task      *task
+}
+
+func (a *alone) find(c *Cmd) (terms, error) {
+	host, request, err := c.locate()
+	if err != nil {
+		return terms{}, err
+	}
+	store, err := state.Open(host.StatePath)
+	if err != nil {
+		return terms{}, err
+	}
+	host.State, host.StatePath = &store, store.Path
+	a.cmd, a.wish.host, a.workspace = c, host, request.Workspace
+	// Before the profile is read: a killed run may have left one.
+	c.warn(recoverKilled(store)...)
+	a.wish.profile, err = profiles.Load(request)
+	return terms{profile: a.wish.profile, host: host}, err
+}
+
+// recoverKilled finishes the clean-up of runs that were killed.
+func recoverKilled(store state.Dir) []error {
+	return append(guard.Recover(store), changes.Recover(store)...)
+}
+
+func (a *alone) open(streams [3]int, planned func()) (err error) {
+	var failed Result
+	a.wish.streams = streams
+	if a.wish.stage, failed.notes, err = openStage(a.cmd.Stage, a.wish.profile, &a.wish.host, a.workspace, openChanges); err == nil {
+		a.box, err = a.wish.launch(&failed, planned)
+	}
+	if a.cmd.warn(failed.notes...); err == nil {
+		a.cmd.warn(a.box.plan.Warnings...)
+		return nil
+	}
+	failed.errs = append(flatten(err), failed.errs...)
+	return failed.err()
+}
+
+func (a *alone) terminal() ([]int, error) { return a.box.terminal() }
+
+func (a *alone) start(o *order, streams []int) (err error) {
+	a.task, err = a.box.start(o, streams)
+	return err
+}
+
+func (a *alone) signal(verb pid1.Verb, s syscall.Signal) { a.task.signal(verb, s) }
+
+func (a *alone) next() (Result, bool) {
+	event, heard := a.task.next()
+	if event.Kind == pid1.Stopped {
+		return Result{}, false
+	}
+	a.box.emptied = heard && event.Kind == pid1.Exited
+	return a.task.conclude(event, heard), true
+}
+
+func (a *alone) close(result *Result, _ []int) {
+	title := ""
+	if a.task != nil {
+		a.box.kill()
+		a.task.close()
+		title = commandLine(a.task.Args)
+	}
+	if a.box != nil {
+		a.box.close(result)
+	}
+	if a.task != nil {
+		a.task.account(result)
+	}
+	if store := a.wish.host.State; store != nil {
+		a.wish.stage.close(result, a.cmd.Turn, title)
+		store.Close()
+	}
+}

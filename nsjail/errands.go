@@ -1,0 +1,161 @@
+package nsjail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/profiles"
+)
+
+// These are what a supervisor does besides running commands. They need its lock.
+
+// turns is a session's count of turns, and of what the current one has done.
+type turns struct {
+	// named is the caller's name for it, or empty.
+	named  string
+	ended  int
+	inTurn int
+	// titles are the commands whose changes have not been applied.
+	titles []string
+}
+
+// label groups applied changes. As outside a session, a command that names no
+// turn is one of its own; but a program that owns the session ends its turns itself.
+func (s *server) label() string {
+	if s.named == "" && s.private {
+		return s.name + "." + strconv.Itoa(s.ended+1)
+	}
+	return s.named
+}
+
+func (s *server) endTurn(result *Result) error {
+	if s.stage != Direct {
+		if err := s.release(result, "the end of a turn"); err != nil {
+			return err
+		}
+	}
+	s.named, s.ended, s.inTurn = "", s.ended+1, 0
+	return nil
+}
+
+func (s *server) addTitle(title string) {
+	if s.stage == Undoable && len(s.titles) < maxPending {
+		s.titles = append(s.titles, s.scrubber.Load().String(title))
+	}
+}
+
+// regrant adds flags to the session's last layer, or takes them out.
+func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error {
+	grants := slices.DeleteFunc(slices.Clone(s.grants), func(f profiles.Flag) bool { return slices.Contains(flags, f) })
+	if add {
+		grants = append(grants, flags...)
+	}
+	request := s.request
+	base, err := profiles.Load(request)
+	if err != nil {
+		return err
+	} else if !slices.Equal(base.Policy(), s.policy) {
+		return fault.New("the profile's files have changed since session "+s.name+" began", "change them back, or cordon session stop "+s.name)
+	}
+	request.Flags = slices.Concat(request.Flags, grants)
+	profile, err := profiles.Load(request)
+	if err != nil {
+		return err
+	}
+	host := s.host
+	if host.State = nil; s.box != nil {
+		host.StageName = s.box.host.StageName
+	}
+	planned, err := plan.Make(profile, host)
+	if err != nil {
+		return err
+	}
+	onlyHosts := !slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
+	switch box := s.box; {
+	case box == nil:
+	case onlyHosts && box.profile.Network != profiles.NetworkNone && box.proxy != nil:
+		policy := planned.Network.Policy
+		policy.HostPorts = box.plan.Network.Policy.HostPorts
+		box.proxy.SetPolicy(policy)
+		box.offline = profile.Network == profiles.NetworkNone
+	default:
+		if err := s.release(result, "that grant"); err != nil && add {
+			return err
+		} else if err != nil {
+			s.outdated = true
+			result.note(fault.New("what runs in the session keeps the grant that was taken back, so no new command will start", fault.Fix(err)))
+		}
+	}
+	s.profile, s.widened, s.grants = profile, profile.Policy(), grants
+	return nil
+}
+
+// reach has init open a file for the file tools.
+func (s *server) reach(verb pid1.Verb, name string) (int, error) {
+	box, write := s.box, verb == pid1.Create
+	path, act := name, "read"
+	if len(name) == 0 || name[0] != '/' {
+		path = box.plan.Project() + "/" + name
+	}
+	if write {
+		act = "write"
+	}
+	err := box.control.Send(&pid1.Request{Verb: verb, Name: path, Roots: box.plan.FileRoots(write)})
+	var event pid1.Event
+	var fds []int
+	if err == nil {
+		event, fds, err = box.answer()
+	}
+	switch {
+	case err != nil:
+		return -1, fmt.Errorf("%s %s: %w", act, name, err)
+	case len(fds) == 1:
+		return fds[0], nil
+	case event.Step == pid1.StepJail:
+		return -1, fault.WithFix(remoteError{fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, event.Text), unix.EACCES},
+			"--"+act+" "+fault.ShellWord(event.Text))
+	}
+	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
+	if box.confined() {
+		if verdict := box.plan.Check(path, write); !verdict.Allowed {
+			err = fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Fix)
+		}
+	}
+	return -1, err
+}
+
+func (s *server) openFile(name string, result *Result) ([]int, error) {
+	if err := s.enter(result); err != nil {
+		return nil, err
+	}
+	fd, err := s.reach(pid1.Open, name)
+	s.users, s.used = s.users-1, time.Now()
+	if s.linger(); err != nil {
+		return nil, err
+	}
+	return []int{fd}, nil
+}
+
+func (s *server) writeFile(name string, data []byte, result *Result) error {
+	if err := s.enter(result); err != nil {
+		return err
+	}
+	defer s.leave(result)
+	fd, err := s.reach(pid1.Create, name)
+	if err != nil {
+		return err
+	}
+	s.addTitle("write " + fault.ShellWord(name))
+	file := os.NewFile(uintptr(fd), name)
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}

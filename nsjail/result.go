@@ -1,0 +1,129 @@
+package nsjail
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/netns"
+)
+
+// Result is how a command ended.
+type Result struct {
+	// ExitCode is the command's, 128+N for signal N, or one of cordon's own.
+	ExitCode int
+	// Signal is the one that ended the command, or zero.
+	Signal   syscall.Signal
+	TimedOut bool
+	// KilledBy is "timeout", or the limit that ended the command, such as "memory".
+	KilledBy string
+	// Interrupted says that Ctrl-C ended the command. A shell leaves a loop or
+	// a script only if its own child then dies of SIGINT too.
+	Interrupted bool
+	Duration    time.Duration
+	// Stdout and Stderr are filled in under Cmd.Capture. Truncated says that the middle of one is left out.
+	Stdout, Stderr string
+	Truncated      bool
+	// Denials and Enforced are filled in if the run was observed.
+	Denials  []Denial
+	Enforced Enforced
+	Usage    Usage
+	// Changes are those of a staged run.
+	Changes []Change
+	// Job is set if the command was detached, or has left processes running in its session.
+	Job string
+
+	// errs are cordon's own failures, and notes what Cmd.Warn is to hear.
+	errs, notes []error
+	// fallbacks names the mounts that had to be made another way.
+	fallbacks string
+	route     netns.Sockets
+	live      *plan.Live
+}
+
+func (r *Result) note(notes ...error) {
+	for _, note := range notes {
+		r.notes = append(r.notes, flatten(note)...)
+	}
+}
+
+// fail records that cordon could not do what was asked.
+func (r *Result) fail(err error) {
+	if err != nil {
+		r.ExitCode, r.errs = ExitFailed, append(r.errs, flatten(err)...)
+	}
+}
+
+func (r *Result) err() error {
+	if len(r.errs) == 1 {
+		return r.errs[0]
+	}
+	return errors.Join(r.errs...)
+}
+
+func flatten(err error) (all []error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			all = append(all, flatten(one)...)
+		}
+	} else if err != nil {
+		all = append(all, err)
+	}
+	return all
+}
+
+// scrub takes secrets out of what the command may have chosen: paths, hosts, and messages that name them.
+func (r *Result) scrub(secrets *scrub.Set) {
+	if secrets == nil {
+		return
+	}
+	for i := range r.Denials {
+		d := &r.Denials[i]
+		if target, fix := secrets.String(d.Target), secrets.String(d.Fix); target != d.Target || fix != d.Fix {
+			*d = Denial{Kind: d.Kind, Target: target, Count: d.Count, Rule: d.Rule} // no flag that would work can be shown
+		}
+		d.Rule = secrets.String(d.Rule)
+	}
+	for i := range r.Changes {
+		r.Changes[i].Path = secrets.String(r.Changes[i].Path)
+	}
+	for _, list := range [][]error{r.errs, r.notes} {
+		for i, err := range list {
+			if text, fix := secrets.String(err.Error()), secrets.String(fault.Fix(err)); text != err.Error() || fix != fault.Fix(err) {
+				list[i] = fault.New(text, fix)
+			}
+		}
+	}
+}
+
+// JSON returns the object that cordon run --json prints, as one line. docs/reports.md describes it.
+func (r Result) JSON() []byte {
+	object := report.Result{
+		ExitCode: r.ExitCode, TimedOut: r.TimedOut, DurationMs: r.Duration.Milliseconds(), Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
+		Enforced: r.Enforced, KilledBy: r.KilledBy, Usage: r.Usage, Denials: r.Denials, Changes: r.Changes, Job: r.Job,
+	}
+	if r.Signal != 0 {
+		object.Signal = cmp.Or(unix.SignalName(r.Signal), r.Signal.String())
+	}
+	failures := r.errs
+	if r.TimedOut { // that is a denial, and comes first
+		failures = failures[min(1, len(failures)):]
+	}
+	var causes []string
+	for _, failure := range failures {
+		causes, object.Fix = append(causes, fault.Printable(failure.Error())), cmp.Or(object.Fix, fault.Printable(fault.Fix(failure)))
+	}
+	object.Error = strings.Join(causes, "; ")
+	return object.JSON()
+}
+
+// Fix returns the flag or the step that would mend an error of this package, or "".
+func Fix(err error) string { return fault.Fix(err) }

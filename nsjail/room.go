@@ -1,0 +1,246 @@
+package nsjail
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/profiles"
+)
+
+// room is a session's sandbox. It is taken down, while nothing runs, whenever
+// the end of a single run would do more than kill: apply what was staged, or
+// finish a clean-up. The next use builds it again. The methods need the server's lock.
+type room struct {
+	// box is nil while the sandbox is down.
+	box *launch
+	// users counts the commands and jobs in it.
+	users int
+	// outdated says that box has a grant which has been revoked.
+	outdated bool
+	// pending is what the next command's caller is to hear of.
+	pending []error
+	// telling counts the callers who wait for a command's end.
+	telling sync.WaitGroup
+}
+
+const (
+	// maxUsers bounds init's threads and the supervisor's descriptors.
+	maxUsers = 256
+	// lingerTime spares a staged session a launch for each of many files.
+	lingerTime = 250 * time.Millisecond
+	maxPending = 20
+	// initPatience bounds a wait for an init that hangs in a file system.
+	initPatience = 30
+)
+
+// build launches the sandbox.
+func (s *server) build(result *Result) error {
+	w := wish{profile: s.profile, host: s.host, streams: [3]int{-1, -1, -1}, session: &s.lasting}
+	stage, notes, err := openStage(s.stage, s.profile, &w.host, s.request.Workspace, changes.Open)
+	if result.note(notes...); err != nil {
+		return err
+	}
+	w.stage = stage
+	// An empty allow list lets as little out, and has the gateway that a grant will need.
+	if gated := *s.profile; gated.Network == profiles.NetworkNone && (gated.Engine == profiles.EngineAuto || gated.Engine == profiles.EngineNamespaces) {
+		gated.Network, gated.Allow = profiles.NetworkAllow, nil
+		trial := w
+		trial.profile, trial.offline = &gated, true
+		s.box, _ = trial.launch(result, func() {}) // the profile as it is tells why not
+	}
+	if s.box == nil {
+		if s.box, err = w.launch(result, func() {}); err != nil {
+			stage.close(result, "", "")
+			return err
+		}
+	}
+	if s.outdated = false; s.lasting.lost {
+		s.lasting.lost = false
+		result.note(errors.New("the session's temporary files could not be kept"))
+	}
+	return unix.SetsockoptTimeval(int(s.box.control), unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: initPatience})
+}
+
+// demolish takes the sandbox down, and does all that follows a run.
+func (s *server) demolish(result *Result) {
+	if s.box == nil {
+		return
+	}
+	s.box.close(result)
+	s.box.stage.close(result, s.label(), strings.Join(s.titles, "; "))
+	s.box, s.titles = nil, nil
+}
+
+// standing is false once init has gone, or has been told to.
+func (l *launch) standing() bool {
+	gone := []unix.PollFd{{Fd: int32(l.control), Events: unix.POLLRDHUP}}
+	n, _ := unix.Poll(gone, 0)
+	return n <= 0 && len(l.breach) == 0 && !l.deaf
+}
+
+// enter makes the sandbox stand for one more user. leave must follow.
+func (s *server) enter(result *Result) error {
+	if s.box != nil && !s.box.standing() {
+		s.box.kill()
+		s.awaitEmpty()
+	}
+	switch {
+	case s.lasting.stopping.Load():
+		return fault.New("session "+s.name+" is stopping", "try again, which starts it afresh")
+	case s.users >= maxUsers:
+		return fault.New(fmt.Sprintf("session %s runs %d commands and jobs, which is the most", s.name, maxUsers), "wait for some, or cordon job stop")
+	case s.box != nil && (s.outdated || !s.box.standing()):
+		if len(s.box.breach) > 0 {
+			result.note(s.box.breached())
+		}
+		if !s.outdated {
+			result.note(errors.New("the session's sandbox had ended, and was built again"))
+		}
+		if err := s.release(result, "a grant has been taken back, and commands"); err != nil {
+			return err
+		}
+	}
+	if s.box == nil {
+		result.note(recoverKilled(*s.host.State)...)
+		if err := s.build(result); err != nil {
+			return err
+		}
+	}
+	result.note(s.pending...)
+	s.users, s.pending = s.users+1, nil
+	return nil
+}
+
+// leave does what can be done after a user, and adds that to result.
+func (s *server) leave(result *Result) {
+	s.users, s.used = s.users-1, time.Now()
+	if s.box == nil { // the session has stopped
+		return
+	}
+	done := s.users == 0 && (s.stage != Direct || s.transient || s.outdated || !s.box.standing())
+	if !done && s.box.guard != nil {
+		notes, settled := s.box.guard.Review()
+		result.note(notes...)
+		done = s.users == 0 && !settled
+	}
+	if done {
+		s.demolish(result)
+	} else if s.stage != Direct {
+		s.peek(result)
+	}
+}
+
+// peek tells what is staged, while others still run.
+func (s *server) peek(result *Result) {
+	store, err := changes.Peek(*s.host.State, s.request.Workspace)
+	if err != nil {
+		return
+	}
+	defer store.Close()
+	found, _ := store.Staged() // what runs may change the tree under the look
+	if result.Changes = relative(found, s.request.Workspace); len(found) > 0 && s.stage == Undoable {
+		result.note(fault.New("the changes stay staged until the session's other commands and jobs have ended", "see cordon job list"))
+	}
+}
+
+// linger takes a staged sandbox down soon, unless it is used.
+func (s *server) linger() {
+	if s.stage == Direct {
+		return
+	}
+	time.AfterFunc(lingerTime, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.users == 0 && time.Since(s.used) >= lingerTime {
+			var unheard Result
+			s.demolish(&unheard)
+			s.keepNotes(unheard)
+		}
+	})
+}
+
+func (s *server) keepNotes(unheard Result) {
+	s.pending = slices.Concat(s.pending, unheard.notes, unheard.errs)
+	s.pending = s.pending[:min(len(s.pending), maxPending)]
+}
+
+// awaitEmpty gives the users a moment to go: the tail of a pipeline outlives its shell.
+func (s *server) awaitEmpty() {
+	for tries := 0; s.users > 0 && tries < 50; tries++ {
+		s.mu.Unlock()
+		time.Sleep(10 * time.Millisecond)
+		s.mu.Lock()
+	}
+}
+
+// release takes the sandbox down for what, which is refused while anything runs.
+func (s *server) release(result *Result, what string) error {
+	if s.awaitEmpty(); s.users == 0 {
+		s.demolish(result)
+		return nil
+	}
+	running, fix := []string{}, "wait for it to end"
+	for _, j := range s.jobs {
+		if j.Running {
+			running, fix = append(running, fmt.Sprintf("job %s (%s)", j.ID, j.Command)), "wait, or cordon job stop "+j.ID
+		}
+	}
+	if len(running) < s.users {
+		running = append(running, "a command")
+	}
+	return fault.New(fmt.Sprintf("%s must wait for session %s to rebuild its view, which would end what runs in it: %s", what, s.name, strings.Join(running, ", ")), fix)
+}
+
+// lasting is what a session's sandboxes hand on.
+type lasting struct {
+	stopping atomic.Bool
+	// kept are copies of the last sandbox's temporary folders; wanted, those that the next will bring.
+	kept   map[string]int
+	wanted []string
+	// lent says that kept folders are with a launch that does not stand yet; lost, that it never did.
+	lent, lost bool
+}
+
+// lend puts the kept folders in place of new ones. A copy can be attached only
+// once, so if this launch fails, as a command's links can make it, the next goes without.
+func (k *lasting) lend(spec *pid1.Spec, trees []int) []int {
+	k.lost, k.lent = k.lost || k.lent, len(k.kept) > 0
+	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		i := slices.IndexFunc(spec.Mounts, func(op mounts.Op) bool {
+			private := op.Kind == mounts.Tmpfs || op.Kind == mounts.Bind && op.Flags&mounts.FromInside != 0
+			return op.Target == folder && private && op.Flags&mounts.Writable != 0
+		})
+		if i < 0 || slices.ContainsFunc(spec.Mounts, func(op mounts.Op) bool { return op.Kind == mounts.Seal && op.Target == folder }) {
+			continue
+		}
+		if fd, ok := k.kept[folder]; ok {
+			spec.Mounts[i] = mounts.Op{Kind: mounts.Tree, Flags: spec.Mounts[i].Flags &^ mounts.FromInside, ID: uint64(len(trees)), Target: folder}
+			trees = append(trees, fd)
+			delete(k.kept, folder)
+		}
+		spec.Carry = append(spec.Carry, folder)
+	}
+	for _, fd := range k.kept {
+		closeAll([]int{fd})
+	}
+	k.kept, k.wanted = nil, spec.Carry
+	return trees
+}
+
+func (k *lasting) keep(copies []int) {
+	k.kept, k.lent = map[string]int{}, false
+	for i, fd := range copies {
+		k.kept[k.wanted[i]] = fd
+	}
+}

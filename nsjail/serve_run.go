@@ -1,0 +1,342 @@
+package nsjail
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/session"
+)
+
+// maxEndedJobs is how many jobs a session remembers after their end.
+const maxEndedJobs = 32
+
+// job is a Job, as its supervisor has it.
+type job struct {
+	Job
+	task     *task
+	detached bool
+	log      session.Log
+	// feeds counts the pipes that lead to the log.
+	feeds sync.WaitGroup
+	// ended closes once result is set.
+	ended  chan struct{}
+	result Result
+}
+
+// run runs a caller's command, and returns when the caller has heard of its end and has gone.
+func (v *caller) run(o *order, streams []int) {
+	var r reply
+	var output *os.File
+	var t *task
+	var err error
+	if o.Detach {
+		streams, output, err = jobStreams()
+	}
+	v.mu.Lock()
+	if err == nil {
+		t, err = v.begin(o, streams, &r.result)
+	}
+	if err == nil {
+		v.telling.Add(1)
+	}
+	v.mu.Unlock()
+	if closeAll(streams); err != nil {
+		_ = output.Close() // it may be nil
+		r.result.fail(err)
+		_ = v.conn.Send(&r) // the caller may have gone
+		return
+	}
+	if o.Detach {
+		v.detach(t, output, &r)
+		return
+	}
+	v.attend(t, &r)
+}
+
+// jobStreams returns /dev/null, and one pipe for both outputs.
+func jobStreams() (fds []int, output *os.File, err error) {
+	var s streams
+	if _, err = s.null(); err == nil {
+		_, output, err = s.pipe(1)
+	}
+	return s.lent, output, err
+}
+
+// begin starts a command, with the lock held.
+func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
+	if o.Detach && !v.profile.Commands.Background {
+		return nil, fault.New("the profile lets no command run in the background", "run it without --detach, or set commands.background to true")
+	}
+	if o.Turn != v.named && (o.Turn != "" || v.stage == Undoable) {
+		if v.seated { // by its own terminal
+			v.users--
+			v.seated = false
+		}
+		if err := v.endTurn(result); err != nil {
+			return nil, err
+		}
+		v.named = o.Turn
+	}
+	if limit := v.profile.Commands.PerTurn; limit > 0 && v.inTurn >= limit {
+		result.Denials = []Denial{{Kind: "command", Target: fault.Printable(commandLine(o.Args)), Count: 1, Rule: fmt.Sprintf("commands.perTurn %d", limit)}}
+		return nil, fault.New(fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows", limit),
+			"the person ends the turn with: cordon session end-turn "+v.name)
+	}
+	if err := v.takeSeat(result); err != nil {
+		return nil, err
+	}
+	v.approved = append(v.approved, o.Approved...)
+	for _, secret := range o.Secrets {
+		// A later command may print what this one has stored.
+		if !slices.Contains(v.secrets, secret) {
+			v.secrets = append(v.secrets, secret)
+			v.scrubber.Store(scrub.New(v.secrets))
+		}
+	}
+	if len(streams) == 2 {
+		streams = append(streams, streams[1])
+	}
+	t, err := v.box.start(o, streams)
+	if err == nil {
+		v.commands, v.inTurn = v.commands+1, v.inTurn+1
+		v.addTitle(commandLine(o.Args))
+	}
+	return t, err
+}
+
+// attend joins a command to its caller. If the caller dies first, so does all that the command has started.
+func (v *caller) attend(t *task, r *reply) {
+	began := time.Now()
+	answered, pipes := make(chan struct{}), make(chan []int, 1)
+	go func() {
+		defer close(pipes)
+		for {
+			var c call
+			fds, err := v.conn.Receive(&c)
+			select {
+			case <-answered:
+				if err != nil || c.errand == callAdopt {
+					pipes <- fds
+					return
+				}
+			default:
+				if err != nil {
+					t.signal(pid1.SignalAll, unix.SIGKILL)
+					return
+				}
+				t.signal(c.verb, c.signal)
+			}
+		}
+	}()
+	event, heard := t.awaitExit(func() {
+		// A command that stops again and again must not fill the socket of a caller that does not read.
+		if waiting, _ := unix.IoctlGetInt(int(v.conn), unix.TIOCOUTQ); waiting == 0 {
+			_ = v.conn.Send(&reply{more: true}) // the other goroutine learns of a lost caller
+		}
+	})
+	var j *job
+	if event.Left && t.timedOut.Load() {
+		t.awaitEnd()
+	} else if event.Left {
+		j = v.newJob(t, began)
+		j.feeds.Add(1)
+	}
+	v.conclude(t, event, heard, j, &r.result)
+	close(answered)
+	_ = v.conn.Send(r) // the caller may have gone
+	v.telling.Done()
+	if j != nil {
+		go v.outlast(j, func(result *Result) { result.ExitCode, result.Signal = r.result.ExitCode, r.result.Signal })
+		defer j.feeds.Done()
+	}
+	for _, fd := range <-pipes {
+		if pipe := os.NewFile(uintptr(fd), "pipe"); j != nil {
+			v.feed(j, pipe)
+		} else {
+			_ = pipe.Close()
+		}
+	}
+}
+
+// awaitExit returns the command's last event, or false if init died.
+func (t *task) awaitExit(stopped func()) (pid1.Event, bool) {
+	for {
+		switch event, heard := t.next(); {
+		case heard && event.Kind == pid1.Stopped:
+			stopped()
+		case !heard || event.Kind != pid1.Started:
+			return event, heard
+		}
+	}
+}
+
+// awaitEnd waits for the last of the command's processes.
+func (t *task) awaitEnd() {
+	for heard := true; heard; {
+		_, heard = t.next()
+	}
+}
+
+// conclude completes the Result of a command that has exited. If it has left a job, that takes its seat.
+func (v *caller) conclude(t *task, event pid1.Event, heard bool, left *job, result *Result) {
+	notes := result.notes
+	*result = t.conclude(event, heard)
+	if result.notes = append(notes, result.notes...); left == nil {
+		t.close()
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if left != nil {
+		v.users, result.Job = v.users+1, left.ID
+	}
+	v.seated = false
+	v.leave(result)
+	t.account(result)
+	result.scrub(v.scrubber.Load())
+}
+
+func (s *server) newJob(t *task, began time.Time) *job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	j := &job{
+		Job:  Job{ID: randomName(s.name + "."), Command: s.scrubber.Load().String(commandLine(t.Args)), Started: began, Running: true},
+		task: t, detached: t.Detach, ended: make(chan struct{}),
+	}
+	s.jobs = append(s.jobs, j)
+	return j
+}
+
+// detach makes a job of a command, once it has been found.
+func (v *caller) detach(t *task, output *os.File, r *reply) {
+	began := time.Now()
+	event, heard := t.next()
+	if !heard || event.Kind != pid1.Started {
+		_ = output.Close()
+		v.conclude(t, event, heard, nil, &r.result)
+	} else {
+		j := v.newJob(t, began)
+		v.feed(j, output)
+		v.seated, r.result.Job = false, j.ID
+		go v.outlast(j, func(result *Result) {
+			event, heard := t.awaitExit(func() {})
+			t.awaitEnd()
+			*result = t.conclude(event, heard)
+		})
+	}
+	_ = v.conn.Send(r) // the job goes on without its caller
+	v.telling.Done()
+}
+
+// outlast sees a job to its end. exit fills in how its command ended.
+func (s *server) outlast(j *job, exit func(*Result)) {
+	t := j.task
+	exit(&j.result)
+	t.awaitEnd()
+	t.close()
+	// The pipes may have been passed to another job, which need not end.
+	fed := make(chan struct{})
+	go func() {
+		j.feeds.Wait()
+		close(fed)
+	}()
+	select {
+	case <-fed:
+	case <-time.After(lingerTime):
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.leave(&j.result); j.detached {
+		t.account(&j.result)
+	} else {
+		s.keepNotes(j.result)
+	}
+	j.result.scrub(s.scrubber.Load())
+	j.result.Duration, j.ExitCode, j.Running, j.task = time.Since(j.Started), j.result.ExitCode, false, nil
+	close(j.ended)
+	ended := 0
+	for i, old := range slices.Backward(s.jobs) {
+		// One that was never asked for and said nothing is not worth remembering.
+		if _, size, _ := old.log.Since(1 << 62); old.Running {
+			continue
+		} else if ended++; ended > maxEndedJobs || old == j && !j.detached && size == 0 {
+			s.jobs = slices.Delete(s.jobs, i, i+1)
+		}
+	}
+}
+
+// feed copies a pipe to a job's log, less the secrets that the session knows at each moment.
+func (s *server) feed(j *job, pipe *os.File) {
+	j.feeds.Go(func() {
+		var known *scrub.Set
+		log := known.Writer(&j.log)
+		for buf := make([]byte, 32<<10); ; {
+			n, err := pipe.Read(buf)
+			if now := s.scrubber.Load(); now != known {
+				_ = log.Close() // a Log takes everything
+				known, log = now, now.Writer(&j.log)
+			}
+			if _, _ = log.Write(buf[:n]); err != nil {
+				break
+			}
+		}
+		_, _ = log.Close(), pipe.Close()
+	})
+}
+
+// attendJob answers a call about a job.
+func (v *caller) attendJob(c *call) {
+	var r reply
+	v.mu.Lock()
+	i := slices.IndexFunc(v.jobs, func(j *job) bool { return j.ID == c.name })
+	if v.used = time.Now(); i < 0 {
+		v.mu.Unlock()
+		r.result.fail(noSuchJob(c.name))
+		_ = v.conn.Send(&r) // the caller may have gone
+		return
+	}
+	j := v.jobs[i]
+	t := j.task
+	v.mu.Unlock()
+	if c.errand == callJobStop && t != nil {
+		t.end()
+	}
+	gone := make(chan struct{})
+	go func() {
+		_, _ = v.conn.Receive(new(call)) // nothing comes but the end
+		close(gone)
+	}()
+	defer func() { <-gone }()
+	for ended := false; ; {
+		var more <-chan struct{}
+		if c.errand == callJobLogs {
+			piece := reply{more: true}
+			piece.data, piece.offset, more = j.log.Since(c.offset)
+			if c.offset = piece.offset; v.conn.Send(&piece) != nil {
+				return
+			}
+			ended = ended || !c.follow
+		}
+		if ended {
+			break
+		}
+		select {
+		case <-more:
+		case <-j.ended:
+			ended = true
+		case <-gone:
+			return
+		}
+	}
+	if c.errand == callJobWait {
+		r.result = j.result
+	}
+	_ = v.conn.Send(&r) // the caller may have gone
+}

@@ -1,0 +1,136 @@
+package nsjail
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/signals"
+	"github.com/cordon/cordon/profiles"
+)
+
+// venue is where a command runs: in a sandbox of its own, or in a session.
+type venue interface {
+	// find works out the command's policy.
+	find(c *Cmd) (terms, error)
+	// open makes the sandbox ready for a command with these streams. It calls planned
+	// once what is left cannot take long; until then a signal ends the calling process.
+	open(streams [3]int, planned func()) error
+	// terminal returns the master and the peer of a private terminal.
+	terminal() ([]int, error)
+	start(o *order, streams []int) error
+	signal(pid1.Verb, syscall.Signal)
+	// next waits until the command has ended, or else has stopped.
+	next() (result Result, ended bool)
+	// close follows whatever came before. pipes are those to which processes may still write.
+	close(result *Result, pipes []int)
+}
+
+// terms are what a command runs under.
+type terms struct {
+	profile *profiles.Profile
+	host    plan.Host
+	// approved and secrets are what earlier commands of the session were granted and given.
+	approved []string
+	secrets  []scrub.Secret
+}
+
+// visit is one run of a Cmd, as its caller sees it.
+type visit struct {
+	*Cmd
+	*running
+	venue
+	order
+	streams *streams
+	secrets *scrub.Set
+	control jobControl
+}
+
+func (v *visit) run() (result Result) {
+	if v.venue = new(alone); v.Session != nil || v.Cmd.Detach {
+		v.venue = new(guest)
+	} else {
+		// Init gets its parent-death signal when the thread that forked it ends.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
+	defer v.control.release()
+	err := v.begin()
+	if refused, ok := errors.AsType[refusal](err); ok {
+		result = Result{ExitCode: ExitNotExecutable, Denials: []Denial{refused.denial()}, errs: []error{err}}
+	} else if result.fail(err); err == nil {
+		result = v.attend()
+	}
+	pipes := v.streams.end(&result)
+	v.close(&result, pipes)
+	closeAll(pipes)
+	result.scrub(v.secrets)
+	return result
+}
+
+func (v *visit) begin() error {
+	c := v.Cmd
+	t, err := v.find(c)
+	if err != nil {
+		return err
+	}
+	v.order = order{
+		Args: c.Args, From: t.host.Dir, Dir: c.Dir, Env: c.Env, EnvRules: t.profile.Env, Umask: umask(), Ignored: signals.Ignored(),
+		Timeout: t.profile.Timeout, Observe: c.Observe, Turn: c.Turn, Detach: c.Detach,
+	}
+	if c.Env == nil {
+		v.order.Env = t.host.Env
+	}
+	if v.Approved, err = c.admit(t.profile, t.host, t.approved); err != nil {
+		return err
+	}
+	if v.Secrets, err = loadSecrets(t.profile, t.host); err != nil {
+		return err
+	}
+	v.secrets = scrub.New(slices.Concat(t.secrets, v.Secrets))
+	if c.Detach {
+		return v.start(&v.order, nil)
+	}
+	if v.streams, err = c.openStreams(v.secrets); err != nil {
+		return err
+	}
+	catch := func() {
+		if c.ctx == nil && v.control.caught == nil {
+			v.control.catch()
+		}
+	}
+	if err := v.open(v.streams.fds, catch); err != nil {
+		return err
+	}
+	if relay := v.streams.relay; relay != nil {
+		ends, err := v.terminal()
+		if err != nil {
+			return err
+		}
+		if err := v.streams.attach(ends[0], ends[1]); err != nil {
+			return err
+		}
+		v.Terminals = relay.FDs
+	}
+	err = v.start(&v.order, v.streams.fds[:])
+	v.streams.handedOver()
+	return err
+}
+
+// umask reads the process's without setting it, which another thread would feel.
+func umask() int {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := bytes.Cut(status, []byte("\nUmask:\t"))
+	mask, err := strconv.ParseUint(string(rest[:min(4, len(rest))]), 8, 12)
+	if err != nil {
+		return 0o077 // without /proc no sandbox starts
+	}
+	return int(mask)
+}
