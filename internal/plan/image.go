@@ -26,19 +26,9 @@ func (p *planner) findImage() (err error) {
 	if p.Sealed.Image, err = images.Find(p.resolve(p.StatePath).path, p.profile.Image); err != nil {
 		return err
 	}
-	p.AsRoot = true
-	names := []string{"lone-root"}
-	if p.inImage("/etc/apk").IsDir() {
-		names = append(names, "lone-root-apk")
-	}
-	for _, name := range names {
-		filter, err := seccomp.Builtin(name)
-		if err != nil {
-			return err
-		}
-		p.Filters = append(p.Filters, filter)
-	}
-	return nil
+	filter, err := seccomp.Builtin("lone-root")
+	p.AsRoot, p.Filters = true, append(p.Filters, filter)
+	return err
 }
 
 // inImage describes a path of the image as it was added. It follows no link.
@@ -101,6 +91,9 @@ func (b *builder) placeImage() error {
 }
 
 func (b *builder) bindsFile(op mounts.Op) bool {
+	if op.Kind != mounts.Bind {
+		return false
+	}
 	if op.Flags&mounts.FromInside != 0 {
 		return path.Dir(op.Source) == attic && op.Source != attic+"/folder"
 	}
@@ -109,5 +102,24 @@ func (b *builder) bindsFile(op mounts.Op) bool {
 	if n != nil && n.file.Exists() {
 		source = n.file // a remapped source is not there yet
 	}
-	return op.Kind == mounts.Bind && source.Exists() && !source.IsDir()
+	return source.Exists() && !source.IsDir()
+}
+
+// onlyOnHost reports whether a path in an image means a file that the host has and the image lacks.
+func (p *Plan) onlyOnHost(inside string) bool {
+	image := p.Sealed.Image
+	if image.Name == "" || !resolve(inside, p.files.at).file.Exists() {
+		return false
+	}
+	state := resolve(p.madeFor.StatePath, p.files.at).path
+	system := homes.SystemPath(state, p.madeFrom.Home, image)
+	layers, _ := fsat.Host.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
+	return !resolve(inside, func(name string) *file {
+		for _, layer := range layers {
+			if f := p.files.at(path.Join(system, layer.Name, name)); f.Exists() {
+				return f
+			}
+		}
+		return p.files.at(path.Join(image.Root(state), name))
+	}).file.Exists()
 }

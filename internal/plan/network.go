@@ -65,6 +65,8 @@ func (p *planner) addNetwork() (err error) {
 		n.Config.Route = netns.Route(p.profile.Route)
 		p.supplyResolver()
 		p.supplyMirrors(policy.MirrorSettings(n.Policy.Allow, user, p.isHidden, secretLooking))
+	} else if p.profile.Image != "" {
+		p.supplyResolver() // an image does not know even localhost
 	}
 	n.Config.HostPorts, n.Config.Publish = n.Policy.HostPorts, p.profile.Publish
 	return n.Config.Validate()

@@ -19,8 +19,8 @@ import (
 // Where a home and the shared folder are mounted. Not in /home, where a
 // workspace, which keeps its path, could come to lie inside them.
 const (
-	homeInside   = "/cordon/home"
-	sharedInside = "/cordon/shared"
+	HomeInside   = "/cordon/home"
+	SharedInside = "/cordon/shared"
 )
 
 // Sealed describes a run that has a home of its own, an image, or both. It sees
@@ -53,7 +53,7 @@ func (p *planner) seal() error {
 	s := &p.Sealed
 	if name := p.profile.Home; name != "" {
 		s.HostHome, s.HostShared = homes.Files(p.StatePath, name), homes.Shared(p.StatePath)
-		if s.Home, s.Shared = homeInside, sharedInside; p.mountless() {
+		if s.Home, s.Shared = HomeInside, SharedInside; p.mountless() {
 			s.Home, s.Shared = s.HostHome, s.HostShared
 		}
 		if s.Detached = !p.Attached; s.Detached {
@@ -139,8 +139,8 @@ func (p *planner) addSealed() error {
 	if s.Home == "" {
 		return nil
 	}
-	if !s.Detached && (fsat.Within(p.workspace, homeInside) || fsat.Within(p.workspace, sharedInside)) {
-		return fault.New("the workspace "+p.workspace+" lies where a home is mounted", "attach a folder outside "+path.Dir(homeInside))
+	if !s.Detached && (fsat.Within(p.workspace, HomeInside) || fsat.Within(p.workspace, SharedInside)) {
+		return fault.New("the workspace "+p.workspace+" lies where a home is mounted", "attach a folder outside "+path.Dir(HomeInside))
 	}
 	p.tree.root.ensure(s.Home).add(&rule{kind: kindOwn, key: "home", text: p.profile.Home, origin: p.tree.base.origin, source: s.HostHome})
 	p.tree.root.ensure(s.Shared).add(&rule{kind: kindOwn, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})

@@ -18,10 +18,5 @@ func Fakes() []Filter {
 				Why: "Packages' scripts and services become other users.",
 			},
 		}},
-		// A program that went on in the wrong root could do harm, so only images that need this get it.
-		{"lone-root-apk", []Rule{{
-			Calls: []string{"chroot"},
-			Why:   "Only in an image with `/etc/apk`: apk 2 enters the root that it is already in to run a package's scripts.",
-		}}},
 	}
 }
