@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"github.com/cordon/cordon/internal/homes"
+	"github.com/cordon/cordon/internal/secrets"
 	"github.com/cordon/cordon/internal/state"
 )
 
@@ -35,9 +36,14 @@ func ResetHome(name string) error {
 	return withState(func(store state.Dir) error { return homes.Reset(store, name) })
 }
 
-// RemoveHome removes a home with all that it holds. It refuses a home that is in use.
+// RemoveHome removes a home with all that it holds, and its secrets. It refuses a home that is in use.
 func RemoveHome(name string) error {
-	return withState(func(store state.Dir) error { return homes.Remove(store, name) })
+	return withState(func(store state.Dir) error {
+		if err := homes.Remove(store, name); err != nil {
+			return err
+		}
+		return secrets.Store{StatePath: store.Path}.DropHome(name)
+	})
 }
 
 func withState(act func(state.Dir) error) error {
