@@ -130,13 +130,8 @@ func (h *Home) outdated(image images.Image) bool {
 	return false
 }
 
-// EachLayer calls visit with each layer of what a home changed of an image, oldest first.
-func EachLayer(store state.Dir, name string, image images.Image, visit func(layer fsat.Dir) error) error {
-	h, err := open(store, name, unix.LOCK_EX|unix.LOCK_NB)
-	if err != nil {
-		return err
-	}
-	defer h.Close()
+// EachLayer calls visit with each layer of what the home changed of an image, oldest first. No run may be using it.
+func (h *Home) EachLayer(image images.Image, visit func(layer fsat.Dir) error) error {
 	system := systemsDir + "/" + systemName(image)
 	layers, err := caches.Finished(h.dir, system)
 	for _, name := range layers {
