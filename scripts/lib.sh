@@ -6,6 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The Debian packages that the tests and the benchmarks run.
 packages=(
+	busybox-static bzip2 xz-utils
 	bubblewrap cargo chromium curl default-jdk-headless gcc gdb git iproute2 jq less libc6-dev libcap2-bin libseccomp-dev
 	maven nodejs npm openssh-client pkg-config postgresql procps python3 python3-pip python3-venv strace util-linux vim
 )

@@ -20,6 +20,7 @@ var parts = []struct {
 	{"crowd", crowd},
 	{"network", network},
 	{"observe", observe},
+	{"image", image},
 }
 
 func main() {
