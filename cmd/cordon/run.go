@@ -34,6 +34,8 @@ func (inv *invocation) runCommand() cli.Command {
 				cmd.Approve = func(context.Context, nsjail.Question) nsjail.Answer { return nsjail.AnswerOnce }
 			case agentLine != nil:
 				cmd.Approve = nil // the terminal is the agent's
+			default:
+				cmd.Offer = !inv.telling.json
 			}
 			return inv.run(cmd)
 		},
