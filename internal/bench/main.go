@@ -21,6 +21,7 @@ var parts = []struct {
 	{"network", network},
 	{"observe", observe},
 	{"image", image},
+	{"scrub", scrubbing},
 }
 
 func main() {
