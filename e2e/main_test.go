@@ -63,8 +63,13 @@ func runInNamespaces() (code int, err error) {
 		cache, _ := os.UserCacheDir()
 		checkout, _ := filepath.Abs("..")
 		programs = filepath.Join(cache, "cordon-dev", "e2e"+strings.ReplaceAll(checkout, "/", "-"))
-		if out, err := exec.Command("go", "build", "-buildvcs=false", "-tags", "e2e", "-o", programs+"/", "../cmd/...", "./probe").CombinedOutput(); err != nil {
-			return 0, fmt.Errorf("build: %w\n%s", err, out)
+		for _, args := range [][]string{
+			{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/...", "./probe"},
+			{"test", "-C", "client", "-c", "-vet=off", "-o", programs + "/"},
+		} {
+			if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+				return 0, fmt.Errorf("build: %w\n%s", err, out)
+			}
 		}
 	}
 	if err := os.CopyFS(base+"/bin", os.DirFS(programs)); err != nil {

@@ -55,10 +55,13 @@ func (r *Result) note(notes ...error) {
 	}
 }
 
-// fail records that cordon could not do what was asked.
+// fail records that cordon could not do what was asked, or that the command policy refused.
 func (r *Result) fail(err error) {
 	if err != nil {
 		r.ExitCode, r.errs = ExitFailed, append(r.errs, flatten(err)...)
+	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		r.ExitCode, r.Denials = ExitNotExecutable, append(r.Denials, refused.denial())
 	}
 }
 

@@ -86,8 +86,7 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 		v.named = o.Turn
 	}
 	if limit := v.profile.Commands.PerTurn; limit > 0 && v.inTurn >= limit {
-		result.Denials = []Denial{{Kind: "command", Target: fault.Printable(commandLine(o.Args)), Count: 1, Rule: fmt.Sprintf("commands.perTurn %d", limit)}}
-		return nil, fault.New(fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows", limit),
+		return nil, refuse(o.Args, fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows", limit),
 			"the person ends the turn with: cordon session end-turn "+v.name)
 	}
 	if err := v.takeSeat(result); err != nil {

@@ -2,7 +2,6 @@ package nsjail
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"runtime"
 	"slices"
@@ -65,9 +64,7 @@ func (v *visit) run() (result Result) {
 	}
 	defer v.control.release()
 	err := v.begin()
-	if refused, ok := errors.AsType[refusal](err); ok {
-		result = Result{ExitCode: ExitNotExecutable, Denials: []Denial{refused.denial()}, errs: []error{err}}
-	} else if result.fail(err); err == nil {
+	if result.fail(err); err == nil {
 		result = v.attend()
 	}
 	pipes := v.streams.end(&result)
