@@ -18,17 +18,26 @@ var (
 	nothing = []string{"--", "true"}
 )
 
-// launch times a command that does nothing. bubblewrap runs twice: with the
-// bare mounts, and with the rest of what cordon's default profile mounts.
-func launch(s *scene) error {
+// equivalent returns bubblewrap's command line with all that cordon's default profile mounts.
+func (s *scene) equivalent() ([]string, error) {
 	// bubblewrap cannot make mount points in a read-only home, so the caches' stand beside it.
 	same := append(s.bubblewrap(), "--tmpfs", "/run", "--tmpfs", "/var/tmp", "--tmpfs", "/dev/shm", "--ro-bind", s.workspace+"/.git", s.workspace+"/.git")
 	for i := range caches.Paths(s.home, func(string) string { return "" }) {
 		dir := s.dir + "/caches/" + strconv.Itoa(i)
 		if err := s.shell(s.dir, "mkdir -p "+dir); err != nil {
-			return err
+			return nil, err
 		}
 		same = append(same, "--bind", dir, dir)
+	}
+	return same, nil
+}
+
+// launch times a command that does nothing. bubblewrap runs twice: with the
+// bare mounts, and with the rest of what cordon's default profile mounts.
+func launch(s *scene) error {
+	same, err := s.equivalent()
+	if err != nil {
+		return err
 	}
 	t, err := s.race(300, s.in(cordon, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing))
 	if err != nil {

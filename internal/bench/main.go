@@ -18,6 +18,7 @@ var parts = []struct {
 	{"build", build},
 	{"memory", memory},
 	{"crowd", crowd},
+	{"sessions", sessions},
 	{"network", network},
 	{"observe", observe},
 	{"image", image},

@@ -21,8 +21,8 @@ const (
 
 var allowed = []string{"--allow-host", server}
 
-// clients are what this program does when it is the command in a sandbox.
-var clients = map[string]func() error{"first-connection": firstConnection, "download": download, "many-connections": manyConnections}
+// clients are what this program does as the ordinary user, in a sandbox or beside one.
+var clients = map[string]func() error{"first-connection": firstConnection, "download": download, "many-connections": manyConnections, "api": throughAPI}
 
 func network(s *scene) error {
 	if _, err := output(exec.Command("sh", "-ec", "ip link set lo up; ip address add 192.0.2.1/32 dev lo")); err != nil {
