@@ -13,10 +13,10 @@ import (
 
 // runResult is the Result object, spelled out apart from the product's type.
 type runResult struct {
-	Version, ExitCode, DurationMs                int
-	Signal, Stdout, Stderr, KilledBy, Error, Fix string
-	TimedOut, Truncated                          bool
-	Enforced                                     struct {
+	Version, ExitCode, DurationMs                     int
+	Signal, Stdout, Stderr, KilledBy, Error, Fix, Job string
+	TimedOut, Truncated                               bool
+	Enforced                                          struct {
 		Engine, Network   string
 		Landlock          int
 		Seccomp, Observed bool

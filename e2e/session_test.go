@@ -297,12 +297,32 @@ func TestSessionCleansUpAfterEachCommand(t *testing.T) {
 			s.run("git commit -q --allow-empty -m m", "--git", "commit").succeeds()
 			w.host("git rev-list --count HEAD; git reflog | wc -l").prints(fmt.Sprintf("%d\n%[1]d\n", n))
 		}
-		// The host's edit lifts a protection, so the sandbox is built again.
-		w.write(".envrc", "old")
-		s = w.lasting("guarded")
+	})
+}
+
+func TestSessionLeavesTheUsersOwnFilesAlone(t *testing.T) {
+	asEach(t, func(w *world) {
+		s := w.lasting("s")
+		const hook = "git init -q; echo x >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
+		// While nothing runs, only the host can have made or replaced them. The next command finds them protected.
+		for _, script := range []string{"echo old >.envrc; " + hook, "sed -i s/old/new/ .envrc"} {
+			s.run("echo kept >/tmp/f").succeeds()
+			w.host(script + "; sleep 0.2")
+			s.run("cat /tmp/f .envrc .git/hooks/pre-commit && ! echo x >>.envrc").succeeds().shows("kept")
+		}
+		w.host("mkdir .vscode")
+		w.cordon("session", "stop", "s").succeeds()
 		s.run("true").succeeds()
-		w.host("sed -i s/old/new/ .envrc")
-		w.eventually(func() bool { return s.run("cat .envrc; ! echo x >>.envrc").code == 0 }, func() string { return "never protected again" })
+		w.must(syscall.Kill(s.info().Pid, syscall.SIGKILL))
+		w.awaitNoProcess()
+		w.host("mkdir .idea; cordon -- true; test -d .vscode -a -d .idea").succeeds()
+
+		// While a job runs, the same edit ends it.
+		s.run("true").exits(0)
+		id := s.detach("echo up; sleep 999")
+		w.host("sed -i s/new/newer/ .envrc")
+		w.cordon("job", "wait", id).refuses("lifts its protection")
+		s.run("cat .envrc; ! echo x >>.envrc").exits(0).prints("newer\n")
 	})
 }
 

@@ -111,6 +111,9 @@ func (s *server) enter(result *Result) error {
 			return err
 		}
 	}
+	if s.box != nil && s.box.guard != nil && !s.box.guard.Wake() {
+		s.demolish(result)
+	}
 	if s.box == nil {
 		result.note(recoverKilled(*s.host.State)...)
 		if err := s.build(result); err != nil {
@@ -136,8 +139,15 @@ func (s *server) leave(result *Result) {
 	}
 	if done {
 		s.demolish(result)
-	} else if s.stage != Direct {
+	} else if s.rest(); s.stage != Direct {
 		s.peek(result)
+	}
+}
+
+// rest keeps an idle session from taking the user's own new files for a command's.
+func (s *server) rest() {
+	if s.users == 0 && s.box.guard != nil {
+		s.box.guard.Rest()
 	}
 }
 
@@ -154,9 +164,9 @@ func (s *server) peek(result *Result) {
 	}
 }
 
-// linger takes a staged sandbox down soon, unless it is used.
+// linger is for a sandbox in which no command has run since it was last settled. A staged one is taken down soon, unless it is used.
 func (s *server) linger() {
-	if s.stage == Direct {
+	if s.rest(); s.stage == Direct {
 		return
 	}
 	time.AfterFunc(lingerTime, func() {

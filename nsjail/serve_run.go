@@ -77,8 +77,8 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 	}
 	if o.Turn != v.named && (o.Turn != "" || v.stage == Undoable) {
 		if v.seated { // by its own terminal
-			v.users--
 			v.seated = false
+			v.leave(result)
 		}
 		if err := v.endTurn(result); err != nil {
 			return nil, err

@@ -43,6 +43,7 @@ type Guard struct {
 	untracked  git.Untracked
 	bin        quarantine
 	watcher    *watcher
+	resting    bool
 }
 
 type root struct {
@@ -155,6 +156,9 @@ func (g *Guard) end(err error) ([]error, error) {
 	}
 	for _, r := range g.roots {
 		for _, entry := range r.Entries {
+			if g.resting {
+				break
+			}
 			if settleErr := g.settle(r, entry); settleErr != nil {
 				err = errors.Join(err, settleErr)
 			}

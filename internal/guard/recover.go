@@ -67,7 +67,9 @@ func recoverRun(store state.Dir, id string) []error {
 	if g.runs, err = store.Sub(runsDir); err != nil {
 		return []error{err}
 	}
-	g.journal, _, err = g.runs.OpenRegular(id)
+	var info fsat.Info
+	g.journal, info, err = g.runs.OpenRegular(id)
+	g.resting = info.Perm() == restingMode
 	for _, failure := range g.open(stored.Charge) {
 		// A workspace that is gone needs no clean-up. One that is closed does.
 		if !fsat.Absent(failure) && !errors.Is(failure, unix.ELOOP) && !errors.Is(failure, mounts.ErrChanged) {

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cordon/cordon/internal/fsat"
 )
@@ -36,6 +37,41 @@ func (g *Guard) Review() (notes []error, settled bool) {
 	notes = append(append(notes, w.notes()...), g.bin.notes...)
 	g.bin.notes = nil
 	return notes, settled && g.bin.count == 0 && len(g.bin.parked) == 0
+}
+
+// restingMode marks the journal of a Guard that rests, for the clean-up after a crash.
+const restingMode = 0o700
+
+// Rest is for a settled sandbox in which nothing runs. What changes from now on
+// is the host's doing, so nothing is quarantined, by End either.
+func (g *Guard) Rest() {
+	if w := g.watcher; w != nil {
+		w.looking.Lock()
+		defer w.looking.Unlock()
+		g.resting = true
+		_ = g.journal.Chmod(restingMode) // or else a crash costs a needless quarantine
+	}
+}
+
+// Wake ends a rest. If the charge has changed meanwhile it reports false, and nothing may run before End.
+func (g *Guard) Wake() bool {
+	w := g.watcher
+	if w == nil {
+		return true
+	}
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	if !g.resting {
+		return true
+	}
+	for _, r := range g.roots {
+		// The root itself may have been moved away, and another put in its place.
+		if now, _ := fsat.Host.Stat(r.Path); now.Inode != r.Inode || slices.ContainsFunc(r.Entries, func(e Entry) bool { return !r.unchanged(e) }) {
+			return false
+		}
+	}
+	g.resting = g.journal.Chmod(0o600) != nil
+	return !g.resting
 }
 
 // Quarantined returns the paths whose files were moved to quarantine since it was last called.

@@ -123,7 +123,7 @@ func (w *watcher) look(all bool) error {
 	w.watchRoots()
 	for _, r := range w.roots {
 		for _, e := range r.Entries {
-			if all || e.Duty != Protected {
+			if !w.resting && (all || e.Duty != Protected) {
 				if err := w.patrol(r, e); err != nil {
 					return err
 				}
