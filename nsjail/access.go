@@ -31,10 +31,6 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	if err != nil {
 		return nil, err
 	}
-	return judgeAccess(profile, host, act, target)
-}
-
-func judgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
 	p, err := plan.Make(profile, host)
 	if err != nil {
 		return nil, err
@@ -44,7 +40,13 @@ func judgeAccess(profile *profiles.Profile, host plan.Host, act, target string) 
 	case target == "" || strings.Contains(target, "\x00"):
 		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
 	case act == "read" || act == "write":
-		question, err = pathQuestion(p, profile, host, act, fromHome(target, host.Home))
+		live := p.Live(profile, host)
+		question, err = o.pathQuestion(p, act, fromHome(target, host.Home), func(path string, write bool) string {
+			if write && protects(profile, request, path) {
+				return "is protected"
+			}
+			return live.Caution(path, write)
+		})
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
 	default:
@@ -69,14 +71,14 @@ func fromHome(path, home string) string {
 
 // protects reports whether one of the profile's protect rules covers a path that holds no link.
 // A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
-func protects(profile *profiles.Profile, host plan.Host, path string) bool {
+func protects(profile *profiles.Profile, request profiles.Request, path string) bool {
 	return slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 		if r.Kind != profiles.Protect {
 			return false
 		}
 		base, pattern := doublestar.SplitPattern(r.Path + "/**")
-		if base = fromHome(base, host.Home); !filepath.IsAbs(base) {
-			base = host.Workspace + "/" + base
+		if base = fromHome(base, request.Home); !filepath.IsAbs(base) {
+			base = request.Workspace + "/" + base
 		}
 		if resolved, err := filepath.EvalSymlinks(base); err == nil {
 			base = resolved
@@ -90,7 +92,7 @@ func notOffered(action, why, fix string) error {
 	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
 }
 
-func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+func (o Options) pathQuestion(p *plan.Plan, act, target string, caution report.Caution) (*Question, error) {
 	write := act == "write"
 	verdict := p.Check(target, write)
 	if verdict.Allowed {
@@ -102,17 +104,10 @@ func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, 
 		}
 		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
 	}
-	live := p.Live(profile, host)
-	caution := func(path string) string {
-		if write && protects(profile, host, path) {
-			return "is protected"
-		}
-		return live.Caution(path, write)
-	}
 	// A file that is not there yet takes the nearest folder that is.
 	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
 	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
-		if why := caution(path); why != "" {
+		if why := caution(path, write); why != "" {
 			return nil, refused("it " + why)
 		}
 		path = filepath.Dir(path)
@@ -122,30 +117,18 @@ func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, 
 	if err != nil {
 		return nil, refused(verdict.Rule)
 	}
-	if why := caution(path); why != "" {
+	if why := caution(path, write); why != "" {
 		return nil, refused(path + " " + why)
 	}
 	grant := profiles.Flag{Name: act, Value: path}
-	if widened, err := plan.Make(withGrant(profile, grant), host); err != nil || !widened.Check(target, write).Allowed {
+	o.Flags = append(slices.Clip(o.Flags), grant)
+	if widened, err := o.check(target, write); err != nil || !widened.Allowed {
 		return nil, refused(verdict.Rule)
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path += " and all that it holds"
 	}
 	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: []profiles.Flag{grant}}, nil
-}
-
-// withGrant returns the profile as it would be with one more --read or --write.
-func withGrant(profile *profiles.Profile, grant profiles.Flag) *profiles.Profile {
-	origin := profiles.Origin{Layer: 1, Source: "flags"}
-	if n := len(profile.Paths); n > 0 {
-		if origin.Layer = profile.Paths[n-1].Origin.Layer; profile.Paths[n-1].Origin.Source != origin.Source {
-			origin.Layer++
-		}
-	}
-	widened := *profile
-	widened.Paths = append(slices.Clip(profile.Paths), profiles.PathRule{Kind: profiles.PathKind(grant.Name), Path: grant.Value, Origin: origin})
-	return &widened
 }
 
 func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Question, error) {

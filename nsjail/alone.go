@@ -6,7 +6,6 @@ import (
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/pid1"
-	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/profiles"
 )
@@ -79,7 +78,7 @@ func (a *alone) close(result *Result, _ []int) {
 	if a.task != nil {
 		a.box.kill()
 		a.task.close()
-		title = scrub.New(a.task.Secrets).String(commandLine(a.task.Args))
+		title = commandLine(a.task.Args)
 	}
 	if a.box != nil {
 		a.box.close(result)

@@ -50,8 +50,6 @@ type visit struct {
 	streams *streams
 	secrets *scrub.Set
 	control jobControl
-	// offered is set if grants are to be offered.
-	offered *terms
 }
 
 func (v *visit) run() (result Result) {
@@ -87,7 +85,6 @@ func (v *visit) begin() error {
 	if c.Env == nil {
 		v.order.Env = t.host.Env
 	}
-	v.prepareOffer(t)
 	if v.Approved, err = c.admit(t.profile, t.host, t.approved); err != nil {
 		return err
 	}

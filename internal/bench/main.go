@@ -21,8 +21,6 @@ var parts = []struct {
 	{"sessions", sessions},
 	{"network", network},
 	{"observe", observe},
-	{"image", image},
-	{"scrub", scrubbing},
 }
 
 func main() {
