@@ -208,3 +208,16 @@ func TestToolAptInADebianImage(t *testing.T) {
 		w.cordon("home", "list").succeeds().prints("ada\nbob\n")
 	})
 }
+
+func TestImageIsToldFromTheHostInAnswers(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.importRoot("tiny", tarFile("etc/passwd", ""))
+		w.write("~/diary", "private")
+		w.cordon("check", "--image", "tiny", "read", w.path("~/diary")).exits(1).shows("fix: --read " + w.path("~/diary"))
+		w.cordon("check", "--image", "tiny", "read", "/bin/sh").exits(0)
+		w.cordon("check", "--image", "tiny", "--home", "ada", "read", "/etc/group").exits(1)
+		w.inHome("ada", "touch /etc/group", "--image", "tiny").succeeds()
+		w.cordon("check", "--image", "tiny", "--home", "ada", "read", "/etc/group").exits(0)
+		w.cordon("run", "--image", "tiny", "--", "git").exits(127).says("not found in the image tiny")
+	})
+}

@@ -31,6 +31,10 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	if err != nil {
 		return nil, err
 	}
+	return judgeAccess(profile, host, act, target)
+}
+
+func judgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
 	p, err := plan.Make(profile, host)
 	if err != nil {
 		return nil, err
@@ -40,13 +44,7 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	case target == "" || strings.Contains(target, "\x00"):
 		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
 	case act == "read" || act == "write":
-		live := p.Live(profile, host)
-		question, err = o.pathQuestion(p, act, fromHome(target, host.Home), func(path string, write bool) string {
-			if write && protects(profile, request, path) {
-				return "is protected"
-			}
-			return live.Caution(path, write)
-		})
+		question, err = pathQuestion(p, profile, host, act, fromHome(target, host.Home))
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
 	default:
@@ -71,14 +69,14 @@ func fromHome(path, home string) string {
 
 // protects reports whether one of the profile's protect rules covers a path that holds no link.
 // A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
-func protects(profile *profiles.Profile, request profiles.Request, path string) bool {
+func protects(profile *profiles.Profile, host plan.Host, path string) bool {
 	return slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 		if r.Kind != profiles.Protect {
 			return false
 		}
 		base, pattern := doublestar.SplitPattern(r.Path + "/**")
-		if base = fromHome(base, request.Home); !filepath.IsAbs(base) {
-			base = request.Workspace + "/" + base
+		if base = fromHome(base, host.Home); !filepath.IsAbs(base) {
+			base = host.Workspace + "/" + base
 		}
 		if resolved, err := filepath.EvalSymlinks(base); err == nil {
 			base = resolved
@@ -92,7 +90,7 @@ func notOffered(action, why, fix string) error {
 	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
 }
 
-func (o Options) pathQuestion(p *plan.Plan, act, target string, caution report.Caution) (*Question, error) {
+func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
 	write := act == "write"
 	verdict := p.Check(target, write)
 	if verdict.Allowed {
@@ -104,10 +102,17 @@ func (o Options) pathQuestion(p *plan.Plan, act, target string, caution report.C
 		}
 		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
 	}
+	live := p.Live(profile, host)
+	caution := func(path string) string {
+		if write && protects(profile, host, path) {
+			return "is protected"
+		}
+		return live.Caution(path, write)
+	}
 	// A file that is not there yet takes the nearest folder that is.
 	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
 	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
-		if why := caution(path, write); why != "" {
+		if why := caution(path); why != "" {
 			return nil, refused("it " + why)
 		}
 		path = filepath.Dir(path)
@@ -117,18 +122,30 @@ func (o Options) pathQuestion(p *plan.Plan, act, target string, caution report.C
 	if err != nil {
 		return nil, refused(verdict.Rule)
 	}
-	if why := caution(path, write); why != "" {
+	if why := caution(path); why != "" {
 		return nil, refused(path + " " + why)
 	}
 	grant := profiles.Flag{Name: act, Value: path}
-	o.Flags = append(slices.Clip(o.Flags), grant)
-	if widened, err := o.check(target, write); err != nil || !widened.Allowed {
+	if widened, err := plan.Make(withGrant(profile, grant), host); err != nil || !widened.Check(target, write).Allowed {
 		return nil, refused(verdict.Rule)
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path += " and all that it holds"
 	}
 	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: []profiles.Flag{grant}}, nil
+}
+
+// withGrant returns the profile as it would be with one more --read or --write.
+func withGrant(profile *profiles.Profile, grant profiles.Flag) *profiles.Profile {
+	origin := profiles.Origin{Layer: 1, Source: "flags"}
+	if n := len(profile.Paths); n > 0 {
+		if origin.Layer = profile.Paths[n-1].Origin.Layer; profile.Paths[n-1].Origin.Source != origin.Source {
+			origin.Layer++
+		}
+	}
+	widened := *profile
+	widened.Paths = append(slices.Clip(profile.Paths), profiles.PathRule{Kind: profiles.PathKind(grant.Name), Path: grant.Value, Origin: origin})
+	return &widened
 }
 
 func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Question, error) {

@@ -6,6 +6,7 @@ import (
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/profiles"
 )
@@ -78,7 +79,7 @@ func (a *alone) close(result *Result, _ []int) {
 	if a.task != nil {
 		a.box.kill()
 		a.task.close()
-		title = commandLine(a.task.Args)
+		title = scrub.New(a.task.Secrets).String(commandLine(a.task.Args))
 	}
 	if a.box != nil {
 		a.box.close(result)

@@ -62,11 +62,7 @@ func refuse(args []string, rule, fix string) error {
 // admit decides whether the command may start. approved holds the keys of what the
 // person has allowed for the session, and remember is what to add to them.
 func (c *Cmd) admit(profile *profiles.Profile, host plan.Host, approved []string) (remember []string, err error) {
-	return c.admitBy(c.context(), c.Approve, profile, host, approved)
-}
-
-func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.Profile, host plan.Host, approved []string) ([]string, error) {
-	verdict, dir := judge(c.Args, profile, host)
+	verdict, dir := judge(c.Args, c.Dir, profile, host)
 	switch verdict.Decision {
 	case commands.Allow:
 		return nil, nil
@@ -79,9 +75,9 @@ func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.P
 	if slices.Contains(approved, key) {
 		return nil, nil
 	}
-	answer := AnswerNo
-	if approve != nil {
-		answer = approve(ctx, Question{Action: fault.Printable("run " + commands.Spell(c.Args)), Reason: fault.Printable(verdict.Rule)})
+	ctx, answer := c.context(), AnswerNo
+	if c.Approve != nil {
+		answer = c.Approve(ctx, Question{Action: fault.Printable("run " + commands.Spell(c.Args)), Reason: fault.Printable(verdict.Rule)})
 	}
 	switch {
 	case !answer.yes() || ctx.Err() != nil:
@@ -92,11 +88,16 @@ func (c *Cmd) admitBy(ctx context.Context, approve Approver, profile *profiles.P
 	return nil, nil
 }
 
-// judge gives the verdict on a command, and the folder that it would start in. Ask means that the person may be asked.
-func judge(args []string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
+// judge gives the verdict on a command, and the folder that it would start in; in is as Cmd.Dir.
+// Ask means that the person may be asked.
+func judge(args []string, in string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
 	if dir = host.Dir; !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
 		dir = host.Workspace
 	}
+	if filepath.IsAbs(in) {
+		dir = ""
+	}
+	dir = filepath.Join(dir, in)
 	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: host.Home}
 	switch verdict = policy.Judge(args); {
 	case verdict.Decision != commands.Ask:
@@ -143,7 +144,7 @@ func (o Options) CheckRun(args ...string) (RunVerdict, error) {
 	if err != nil {
 		return RunVerdict{}, err
 	}
-	verdict, _ := judge(args, profile, host)
+	verdict, _ := judge(args, "", profile, host)
 	return RunVerdict{Verdict{verdict.Decision == commands.Allow, commands.Spell(args), verdict.Rule, verdict.Fix}, verdict.Decision == commands.Ask}, nil
 }
 

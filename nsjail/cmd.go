@@ -44,6 +44,9 @@ type Cmd struct {
 
 	// Approve, if set, asks the person. Without it the answer is no.
 	Approve Approver
+	// Offer asks too about what a failed command was denied, and runs it again with what is granted.
+	// It takes a Cmd literal whose input is the terminal, and a profile or flag that sets approval.
+	Offer bool
 	// Warn, if set, hears of what the user should know though the run went on.
 	Warn func(error)
 	// Observe says how much to watch. It changes nothing of what is allowed.
@@ -138,8 +141,7 @@ func (c *Cmd) execute(r *running) (result Result) {
 		err = c.check()
 	}
 	if err == nil {
-		visit := visit{Cmd: c, running: r}
-		result = visit.run()
+		result = c.visitWhileGranted(r)
 	}
 	result.fail(err)
 	result.Duration = time.Since(began)

@@ -49,7 +49,7 @@ func (s *server) endTurn(result *Result) error {
 
 func (s *server) addTitle(title string) {
 	if s.stage == Undoable && len(s.titles) < maxPending {
-		s.titles = append(s.titles, s.scrubber.Load().String(title))
+		s.titles = append(s.titles, s.secrets.Set().String(title))
 	}
 }
 

@@ -87,6 +87,10 @@ func (t *task) explainExec(errno syscall.Errno) (Result, error) {
 	default:
 		return result, fault.WithFix(fmt.Errorf("%s: %w", name, errno), "check the file, and that the seccomp filter allows execve")
 	}
+	if image := t.plan.Sealed.Image.Name; image != "" && errno != unix.EACCES && !strings.ContainsAny(name, "/ ") {
+		result.ExitCode = ExitNotFound
+		return result, fault.New(name+": command not found in the image "+image, "install it in a home, or add it with cordon image build")
+	}
 	for _, path := range pid1.Candidates(name, t.command.Env) {
 		if !filepath.IsAbs(path) {
 			path = t.command.Dir + "/" + path

@@ -103,7 +103,7 @@ func (o Options) SetSecret(name, value string) error {
 }
 
 func (o Options) secretScope() (secrets.Scope, error) {
-	request, err := o.Request()
+	host, request, err := o.locate()
 	if err != nil {
 		return secrets.Scope{}, err
 	}
@@ -111,7 +111,15 @@ func (o Options) secretScope() (secrets.Scope, error) {
 	if err != nil {
 		return secrets.Scope{}, err
 	}
-	return secrets.Scope{Home: profile.Home, Workspace: request.Workspace}, nil
+	return secretScope(profile, host)
+}
+
+// secretScope says where a command runs. One in a home has no workspace unless the user attached it.
+func secretScope(profile *profiles.Profile, host plan.Host) (within secrets.Scope, err error) {
+	if within.Home = profile.Home; within.Home == "" || host.Attached {
+		within.Workspace, err = filepath.EvalSymlinks(host.Workspace)
+	}
+	return within, err
 }
 
 func secretStore() secrets.Store { return secrets.Store{StatePath: state.Path(home())} }
@@ -121,9 +129,9 @@ func loadSecrets(profile *profiles.Profile, host plan.Host) ([]scrub.Secret, err
 	if len(profile.Secrets) == 0 {
 		return nil, nil
 	}
-	workspace, err := filepath.EvalSymlinks(host.Workspace)
+	within, err := secretScope(profile, host)
 	if err != nil {
 		return nil, err
 	}
-	return secrets.Store{StatePath: host.StatePath}.Load(profile.Secrets, secrets.Scope{Home: profile.Home, Workspace: workspace})
+	return secrets.Store{StatePath: host.StatePath}.Load(profile.Secrets, within)
 }

@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/pid1"
-	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
 )
 
@@ -93,13 +93,7 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 		return nil, err
 	}
 	v.approved = append(v.approved, o.Approved...)
-	for _, secret := range o.Secrets {
-		// A later command may print what this one has stored.
-		if !slices.Contains(v.secrets, secret) {
-			v.secrets = append(v.secrets, secret)
-			v.scrubber.Store(scrub.New(v.secrets))
-		}
-	}
+	v.secrets.Add(o.Secrets) // a later command may print what this one has stored
 	if len(streams) == 2 {
 		streams = append(streams, streams[1])
 	}
@@ -199,14 +193,14 @@ func (v *caller) conclude(t *task, event pid1.Event, heard bool, left *job, resu
 	v.seated = false
 	v.leave(result)
 	t.account(result)
-	result.scrub(v.scrubber.Load())
+	result.scrub(v.secrets.Set())
 }
 
 func (s *server) newJob(t *task, began time.Time) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j := &job{
-		Job:  Job{ID: randomName(s.name + "."), Command: s.scrubber.Load().String(commandLine(t.Args)), Started: began, Running: true},
+		Job:  Job{ID: randomName(s.name + "."), Command: s.secrets.Set().String(commandLine(t.Args)), Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
 	s.jobs = append(s.jobs, j)
@@ -257,7 +251,7 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 	} else {
 		s.keepNotes(j.result)
 	}
-	j.result.scrub(s.scrubber.Load())
+	j.result.scrub(s.secrets.Set())
 	j.result.Duration, j.ExitCode, j.Running, j.task = time.Since(j.Started), j.result.ExitCode, false, nil
 	close(j.ended)
 	ended := 0
@@ -274,18 +268,8 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 // feed copies a pipe to a job's log, less the secrets that the session knows at each moment.
 func (s *server) feed(j *job, pipe *os.File) {
 	j.feeds.Go(func() {
-		var known *scrub.Set
-		log := known.Writer(&j.log)
-		for buf := make([]byte, 32<<10); ; {
-			n, err := pipe.Read(buf)
-			if now := s.scrubber.Load(); now != known {
-				_ = log.Close() // a Log takes everything
-				known, log = now, now.Writer(&j.log)
-			}
-			if _, _ = log.Write(buf[:n]); err != nil {
-				break
-			}
-		}
+		log := s.secrets.Writer(&j.log)
+		_, _ = io.Copy(log, pipe) // a Log takes everything
 		_, _ = log.Close(), pipe.Close()
 	})
 }

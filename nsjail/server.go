@@ -6,7 +6,6 @@ import (
 	"os/signal"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -59,8 +58,7 @@ type server struct {
 	room
 	turns
 	jobs     []*job
-	secrets  []scrub.Secret
-	scrubber atomic.Pointer[scrub.Set]
+	secrets  scrub.Growing
 	approved []string
 	commands int
 	// callers counts the connections. used is when one last did more than look.
@@ -185,7 +183,7 @@ func (s *server) stop(result *Result) {
 	s.mu.Lock() // for good
 	s.demolish(result)
 	result.note(s.pending...)
-	result.scrub(s.scrubber.Load())
+	result.scrub(s.secrets.Set())
 	s.seat.Vacate()
 }
 
@@ -217,7 +215,7 @@ func (v *caller) welcome() bool {
 	v.mu.Lock()
 	w := welcome{
 		version: protocol, pid: os.Getpid(), charter: v.charter, workspace: v.request.Workspace, home: v.profile.Home,
-		policy: v.policy, widened: v.widened, grants: v.grants, approved: v.approved, secrets: v.secrets,
+		policy: v.policy, widened: v.widened, grants: v.grants, approved: v.approved, secrets: v.secrets.List(),
 		started: v.began.UnixNano(), used: v.used.UnixNano(), commands: v.commands,
 	}
 	for _, j := range v.jobs {
@@ -286,7 +284,7 @@ func (v *caller) handle(c *call, fds []int) bool {
 		err = v.release(&r.result, "apply, discard and undo")
 	}
 	r.result.fail(err)
-	r.result.scrub(v.scrubber.Load())
+	r.result.scrub(v.secrets.Set())
 	v.mu.Unlock()
 	defer closeAll(fds)
 	return v.conn.Send(&r, fds...) == nil

@@ -50,6 +50,8 @@ type visit struct {
 	streams *streams
 	secrets *scrub.Set
 	control jobControl
+	// offered is set if grants are to be offered.
+	offered *terms
 }
 
 func (v *visit) run() (result Result) {
@@ -85,6 +87,7 @@ func (v *visit) begin() error {
 	if c.Env == nil {
 		v.order.Env = t.host.Env
 	}
+	v.prepareOffer(t)
 	if v.Approved, err = c.admit(t.profile, t.host, t.approved); err != nil {
 		return err
 	}

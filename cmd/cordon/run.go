@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"math"
@@ -15,8 +16,29 @@ import (
 )
 
 func (inv *invocation) runCommand() cli.Command {
+	var agentLine *string
+	var approved bool
 	return cli.Command{
-		Name: "run", Summary: "run a command in a sandbox", Most: math.MaxInt, Action: inv.run,
+		Name: "run", Summary: "run a command in a sandbox", Most: math.MaxInt,
+		Action: func(args []string) error {
+			if agentLine != nil && (len(args) > 0 || inv.line != nil) {
+				return fault.New("--shell takes the whole command as one word", "quote it: cordon --shell 'make && make test'")
+			} else if agentLine != nil {
+				args = shellCommand(*agentLine)
+			}
+			cmd, err := inv.command(args)
+			switch {
+			case err != nil:
+				return err
+			case approved:
+				cmd.Approve = func(context.Context, nsjail.Question) nsjail.Answer { return nsjail.AnswerOnce }
+			case agentLine != nil:
+				cmd.Approve = nil // the terminal is the agent's
+			default:
+				cmd.Offer = !inv.telling.json
+			}
+			return inv.run(cmd)
+		},
 		Arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
 		Flags: func(flags *flag.FlagSet) {
 			inv.sandbox.Flags(flags)
@@ -27,6 +49,8 @@ func (inv *invocation) runCommand() cli.Command {
 			flags.Func("session", "run in the lasting sandbox `NAME`, which the first command starts", cli.Keep(&inv.session))
 			flags.BoolVar(&inv.detach, "detach", false, "run in the background, and print the job's ID")
 			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
+			flags.Func("shell", "run `LINE` with bash or zsh and never ask at the terminal, as an agent's shell prefix", cli.Keep(&agentLine))
+			flags.BoolVar(&approved, "approved", false, "the person has approved this command already")
 		},
 	}
 }
@@ -37,7 +61,7 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 		return nil, err
 	}
 	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: cli.Report, Turn: inv.turn, Detach: inv.detach}
-	if inv.session != nil {
+	if cmd.Approve = terminalApprover(inv.session != nil); inv.session != nil {
 		cmd.Session = nsjail.NamedSession(*inv.session)
 	}
 	switch {
@@ -60,11 +84,7 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	return cmd, nil
 }
 
-func (inv *invocation) run(args []string) error {
-	cmd, err := inv.command(args)
-	if err != nil {
-		return err
-	}
+func (inv *invocation) run(cmd *nsjail.Cmd) error {
 	result, err := inv.telling.run(cmd)
 	if inv.exitCode = result.ExitCode; inv.detach && !inv.telling.json && result.Job != "" {
 		return errors.Join(err, cli.PrintLines(result.Job))

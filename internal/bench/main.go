@@ -21,6 +21,8 @@ var parts = []struct {
 	{"sessions", sessions},
 	{"network", network},
 	{"observe", observe},
+	{"image", image},
+	{"scrub", scrubbing},
 }
 
 func main() {

@@ -111,7 +111,8 @@ func (s *Sandbox) Options() (nsjail.Options, error) {
 		if o.Profile != "" && o.Profile != "danger-full-access" {
 			return o, fault.New("--yolo and --profile both choose the profile", "leave one out")
 		}
-		o.Profile = "danger-full-access"
+		// The user's settings may ask for more under that profile, but not under this flag.
+		o.Profile, o.Flags = "danger-full-access", append([]profiles.Flag{{Name: "approval", Value: string(profiles.ApprovalNever)}}, o.Flags...)
 	}
 	return o, nil
 }

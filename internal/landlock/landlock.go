@@ -1,6 +1,7 @@
 // Package landlock is the second wall: it holds where a mount flag does not,
-// for FIFOs, sockets and files reopened through /proc. ABI runs on the host and
-// Restrict in init, which trusts the ruleset that it is given.
+// for FIFOs, sockets and files reopened through /proc. Under the landlock engine
+// it is the only one. ABI runs on the host and Restrict in init, which trusts
+// the ruleset that it is given.
 package landlock
 
 import (
@@ -18,6 +19,8 @@ const (
 	Read           = List | readFile | unix.LANDLOCK_ACCESS_FS_EXECUTE
 	Write          = Rights(1<<16 - 1)
 	Connect        = Rights(1 << 16) // LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+	// Optional is no right: it skips a rule whose file has gone, which grants less.
+	Optional = Rights(1 << 63)
 
 	readFile  Rights = unix.LANDLOCK_ACCESS_FS_READ_FILE
 	writeFile Rights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
@@ -29,6 +32,8 @@ const (
 const (
 	// FilesABI is not 1, which refuses every rename across directories.
 	FilesABI = 2
+	// TruncateABI keeps a file that may only be read from being emptied.
+	TruncateABI = 3
 	// ScopeABI keeps signals and abstract sockets inside the sandbox.
 	ScopeABI = 6
 	// ConnectABI keeps the host's named sockets out of reach.
@@ -61,9 +66,8 @@ type Ruleset struct {
 	Rules []Rule
 }
 
-// Restrict confines the calling thread and what it starts. reexec lets them
-// execute the running program again.
-func (r Ruleset) Restrict(reexec bool) error {
+// Restrict confines the calling thread and what it starts.
+func (r Ruleset) Restrict() error {
 	var attr unix.LandlockRulesetAttr
 	if len(r.Rules) > 0 {
 		attr.Handled_access_fs = uint64(handled(r.ABI))
@@ -80,21 +84,16 @@ func (r Ruleset) Restrict(reexec bool) error {
 	}
 	defer func() { _ = unix.Close(set) }()
 	if len(r.Rules) > 0 {
-		if err := r.addRules(set, reexec); err != nil {
+		if err := r.addRules(set); err != nil {
 			return err
 		}
 	}
 	return restrictSelf(set)
 }
 
-func (r Ruleset) addRules(set int, reexec bool) error {
+func (r Ruleset) addRules(set int) error {
 	for _, rule := range r.Rules {
-		if err := r.addPath(set, rule, unix.RESOLVE_NO_SYMLINKS); err != nil {
-			return err
-		}
-	}
-	if reexec {
-		if err := r.addPath(set, Rule{"/proc/self/exe", Read}, 0); err != nil {
+		if err := r.addPath(set, rule); err != nil {
 			return err
 		}
 	}
@@ -105,6 +104,10 @@ func (r Ruleset) addRules(set int, reexec bool) error {
 		if err != nil || flags&unix.O_PATH != 0 {
 			continue
 		}
+		// A terminal here may be the caller's, which the command never gets.
+		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+			continue
+		}
 		rights := [...]Rights{readFile, writeFile, readFile | writeFile, 0}[flags&unix.O_ACCMODE]
 		// Pipes and sockets take no rule, and need none.
 		_ = addRule(set, fd, rights&handled(r.ABI))
@@ -112,9 +115,11 @@ func (r Ruleset) addRules(set int, reexec bool) error {
 	return nil
 }
 
-func (r Ruleset) addPath(set int, rule Rule, resolve uint64) error {
-	fd, err := unix.Openat2(unix.AT_FDCWD, rule.Path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve})
-	if err != nil {
+func (r Ruleset) addPath(set int, rule Rule) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, rule.Path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil && rule.Rights&Optional != 0 {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", rule.Path, err)
 	}
 	defer func() { _ = unix.Close(fd) }()
@@ -122,7 +127,7 @@ func (r Ruleset) addPath(set int, rule Rule, resolve uint64) error {
 	if err = addRule(set, fd, rights); err == unix.EINVAL {
 		err = addRule(set, fd, rights&onFiles)
 	}
-	if err != nil {
+	if err != nil && rule.Rights&Optional == 0 {
 		return fmt.Errorf("%s: %w", rule.Path, err)
 	}
 	return nil

@@ -32,7 +32,7 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 		}
 		passListener(control, note)
 	}
-	go obey(control, child.Pid, command.Terminals != 0, s.signalAll)
+	go obey(control, child.Pid, command.Terminals != 0, command.throughShim(child.Pid, s.signalAll))
 	status, err := waitFor(child.Pid)
 	if err != nil {
 		return fmt.Errorf("wait for the command: %w", err)

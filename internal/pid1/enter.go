@@ -81,7 +81,7 @@ func confine(spec *Spec) error {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
 	// Landlock forbids further mounts, so it comes after them.
-	if err := spec.Landlock.Restrict(false); err != nil {
+	if err := spec.Landlock.Restrict(); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
 	return nil

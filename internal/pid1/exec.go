@@ -48,6 +48,13 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 	if n := command.Processes; n > 0 {
 		process.Limits = append(process.Limits, spawn.Limit{Resource: unix.RLIMIT_NPROC, Rlimit: unix.Rlimit{Cur: n, Max: n}})
 	}
+	if s.Runtime != NoRuntime {
+		handover, err := s.handOver(command, &process)
+		if err != nil {
+			return nil, fmt.Errorf("hand the command to the runtime: %w", err)
+		}
+		defer func() { _ = handover.Close() }()
+	}
 	if process.Terminal && !s.Session {
 		if err := unix.IoctlSetInt(fds[process.TerminalFD], unix.TIOCSCTTY, 0); err != nil {
 			return nil, fmt.Errorf("take the terminal: %w", err)
@@ -62,7 +69,9 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 
 // failure turns the note of a start that failed into an error.
 func failure(note spawn.Note) error {
-	if note.Step == spawn.StepExec {
+	if note.Errno == 0 {
+		return &stepError{StepRuntime, errRuntime}
+	} else if note.Step == spawn.StepExec {
 		return &stepError{StepExec, note.Errno}
 	}
 	return fmt.Errorf("%s: %w", note.Step, note.Errno)

@@ -130,7 +130,7 @@ func (k *keepers) attend(child *spawn.Child, command *Command, line wire.Conn, g
 			passListener(line, note)
 		case note.Kind == spawn.Started:
 			_ = line.Send(&Event{Kind: Started}) // obey deals with a lost supervisor
-			obeying.Go(func() { obey(line, int(note.Pid), command.Terminals != 0, all) })
+			obeying.Go(func() { obey(line, int(note.Pid), command.Terminals != 0, command.throughShim(int(note.Pid), all)) })
 		case note.Kind == spawn.Stopped:
 			_ = line.Send(&Event{Kind: Stopped})
 		case note.Kind == spawn.Failed:

@@ -42,6 +42,8 @@ type sandbox struct {
 	Spec
 	world
 	keepers keepers
+	// reserved is a terminal that nobody has asked for yet.
+	reserved []int
 }
 
 func run() error {
@@ -57,10 +59,14 @@ func run() error {
 	} else if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	if s.Confined {
-		if err := confine(&s.Spec); err != nil {
-			return err
-		}
+	if s.Runtime != NoRuntime {
+		err = standBack(&s.Spec)
+	} else if s.Confined {
+		s.reserveTerminal()
+		err = confine(&s.Spec)
+	}
+	if err != nil {
+		return err
 	}
 	ready := Event{Kind: Ready, Text: s.fallbacks, Sockets: s.network.Sockets}
 	if err := control.Send(&ready, slices.Concat(ready.Sockets.FDs, s.carried)...); err != nil {
@@ -117,7 +123,7 @@ func (s *sandbox) serve() error {
 		case request.Verb == Run:
 			return s.runAlone(&request.Command, fds)
 		case request.Verb == Terminal:
-			fds, err = openTerminal()
+			fds, err = s.nextTerminal()
 		default:
 			fds, err = openJailed(&request)
 		}

@@ -40,6 +40,7 @@ type Spec struct {
 	// Isolated says that init is in fresh namespaces, and Confined that it is to
 	// give up its privileges. The host engine has neither: init only runs and reaps.
 	Isolated, Confined bool
+	Runtime            Runtime
 	// Session keeps init running for command after command.
 	Session  bool
 	UID, GID int
@@ -73,12 +74,16 @@ type Command struct {
 	Filters []seccomp.Program
 	// MayLeave lets, in a session, what the command has started run on after it.
 	MayLeave bool
+
+	// shimmed is set in init, if a runtime's shim stands in for the command.
+	shimmed bool
 }
 
 // Fields implements wire.Message.
 func (s *Spec) Fields(c *wire.Codec) {
 	wire.Bool(c, &s.Isolated)
 	wire.Bool(c, &s.Confined)
+	wire.Number(c, &s.Runtime)
 	wire.Bool(c, &s.Session)
 	wire.Number(c, &s.UID)
 	wire.Number(c, &s.GID)
@@ -197,6 +202,8 @@ const (
 	StepExec
 	// StepJail is an Open or Create of a path that leads out of the Roots, to Text.
 	StepJail
+	// StepRuntime is an OCI runtime that did not start the command.
+	StepRuntime
 )
 
 // Event is a message from init.

@@ -63,6 +63,8 @@ func (p *Plan) judge(target string, write bool) (verdict Verdict, byRule bool) {
 	case isDevice(found.file) && v.device == nil:
 		verdict.Rule = "devices work only where they are named"
 		return verdict, true
+	case !write && v.rule().kind == kindImage && p.onlyOnHost(found.path):
+		return verdict, true
 	case a == accessCache, a == accessPrivate && (write || found.file.Exists() || !host.file.Exists()):
 		verdict.Allowed = true
 	case a == accessWrite, a == accessRead && (!write || p.gitCarries(found.path) || v.device != nil && (isDevice(found.file) || n != nil && n.fixed != nil && !found.file.IsDir())),

@@ -23,6 +23,14 @@ func (g *Growing) Add(secrets []Secret) {
 // Set returns those added so far.
 func (g *Growing) Set() *Set { return g.set.Load() }
 
+// List returns them too.
+func (g *Growing) List() []Secret {
+	if set := g.Set(); set != nil {
+		return set.secrets
+	}
+	return nil
+}
+
 // Writer is Set.Writer for all the secrets that are added before each write.
 func (g *Growing) Writer(target io.Writer) io.WriteCloser {
 	return &writer{target: target, growing: g}

@@ -50,6 +50,8 @@ type Command struct {
 	// command's orphans, and ends with the last of them. So its descendants are
 	// exactly what the command has started, however they detach themselves.
 	Keeper bool
+	// KeepsNotes gives the program, as the descriptor after Files, the socket on which a failure is told.
+	KeepsNotes bool
 	// DieWithParent kills the command when the thread that forked it ends.
 	DieWithParent bool
 }
@@ -170,7 +172,9 @@ func (c *Child) Close() { _ = unix.Close(c.notes) }
 
 func prepare(command *Command, notes int) (s *script, err error) {
 	s = &script{Command: *command, notes: notes, self: '0'}
-	s.Files = slices.Clone(command.Files)
+	if s.Files = slices.Clone(command.Files); s.KeepsNotes {
+		s.Files = append(s.Files, notes)
+	}
 	s.spare = max(slices.Max(append(s.Files, notes))+1, len(s.Files))
 	if s.env, err = syscall.SlicePtrFromStrings(command.Env); err != nil {
 		return nil, err

@@ -1,0 +1,14 @@
+package report
+
+// Wanted returns the access that would lift a denial: "read" or "write" and a path of the
+// host's, or "connect" and a host. act is empty for a denial that no such grant lifts.
+func Wanted(d Denial) (act, unsafeTarget string) {
+	switch {
+	case len(d.flags) == 0 || d.Target == Unnamed:
+	case d.Kind == Resolve || d.Kind == Connect:
+		return string(Connect), d.Target
+	case len(d.flags) == 1 && isFileGrant(d.flags[0]):
+		return d.flags[0].Name, d.flags[0].Value
+	}
+	return "", ""
+}
