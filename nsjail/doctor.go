@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -33,11 +34,11 @@ const (
 )
 
 // probe runs in the sandbox, with a file that is hidden and a folder that is
-// not writable. Each line leaves with its own number if the wall has a gap.
+// not writable, and the name of one more set of capabilities that must be empty. Each line leaves with its own number if the wall has a gap.
 const probe = `echo x >made || exit 11
 read -r line <"$1" && exit 12
 echo x >"$2/made" && exit 13
-while read -r name value; do case $name$value in CapEff:*[1-9a-f]*|CapBnd:*[1-9a-f]*|NoNewPrivs:0|Seccomp:0) exit 14;; esac; done </proc/self/status`
+while read -r name value; do case $name$value in CapEff:*[1-9a-f]*|CapPrm:*[1-9a-f]*|$3:*[1-9a-f]*|NoNewPrivs:0|Seccomp:0) exit 14;; esac; done </proc/self/status`
 
 var probeGaps = map[int]string{
 	11: "the workspace is not writable", 12: "a hidden file is readable", 13: "a read-only folder is writable",
@@ -58,10 +59,16 @@ func Diagnose() []Finding {
 		}
 	}
 
-	result, err := launchProbe()
-	if err != nil {
+	switch result, err := launchProbe(profiles.EngineNamespaces); {
+	case errors.Is(err, errNoNamespaces):
+		if _, autoErr := launchProbe(profiles.EngineAuto); autoErr != nil {
+			findings = append(findings, Finding{"sandbox", StatusFailed, autoErr.Error(), fault.Fix(autoErr)})
+		} else {
+			findings = append(findings, Finding{"sandbox", StatusLimited, "runs use the landlock engine, with your waivers: " + err.Error(), fault.Fix(err)})
+		}
+	case err != nil:
 		findings = append(findings, Finding{"sandbox", StatusFailed, err.Error(), fault.Fix(err)})
-	} else {
+	default:
 		findings = append(findings, Finding{"sandbox", StatusOK, "a real sandbox started, with no capability and a seccomp filter, and held", ""})
 		judge("private-proc", !strings.Contains(result.fallbacks, "proc /proc"), "the command sees only its own processes",
 			"waived: the command sees other processes' names and arguments", "run outside the container, or with its /proc uncovered")
@@ -82,7 +89,7 @@ func Diagnose() []Finding {
 	return append(findings, limitsFinding())
 }
 
-func launchProbe() (Result, error) {
+func launchProbe(engine profiles.Engine, more ...profiles.Flag) (Result, error) {
 	store, err := state.Open(state.Path(home()))
 	if err != nil {
 		return Result{}, err
@@ -105,14 +112,19 @@ func launchProbe() (Result, error) {
 	if err := os.WriteFile(dir+"/other/secret", []byte("secret\n"), 0o600); err != nil {
 		return Result{}, err
 	}
-	cmd := Cmd{Args: []string{"/bin/sh", "-c", "exec 2>/dev/null\n" + probe, "probe", dir + "/other/secret", dir + "/other"}}
-	cmd.Workspace = workspace
+	// Elsewhere the bounding set may be out of reach, and no_new_privs does its work.
+	lastSet := "CapInh"
+	if engine == profiles.EngineNamespaces {
+		lastSet = "CapBnd"
+	}
+	cmd := Command(context.Background(), "/bin/sh", "-c", "exec 2>/dev/null\n"+probe, "probe", dir+"/other/secret", dir+"/other", lastSet)
+	cmd.Workspace, cmd.Flags, cmd.Capture = workspace, more, true
 	for _, flag := range [][2]string{
 		{"read", dir + "/other"},
 		{"hide", dir + "/other/secret"},
 		{"env", "GOCACHE=" + dir + "/cache"},
 		{"timeout", "1m"},
-		{"engine", string(profiles.EngineNamespaces)},
+		{"engine", string(engine)},
 		{"seccomp", profiles.SeccompDefault},
 	} {
 		cmd.Flags = append(cmd.Flags, profiles.Flag{Name: flag[0], Value: flag[1]})

@@ -22,7 +22,7 @@ func explainNamespaces(err error, root string) error {
 		return strings.TrimSpace(string(data))
 	}
 	refuse := func(why, fix string) error {
-		return fault.New(fmt.Sprintf("cannot create a user namespace: %s (%v)", why, err), fix)
+		return fault.WithFix(fmt.Errorf("%w: %s (%w)", errNoNamespaces, why, err), fix)
 	}
 	denied := errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
 	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"} {
@@ -65,6 +65,8 @@ func explainSetup(event pid1.Event) error {
 	switch {
 	case event.Step == pid1.StepNamespace:
 		return explainNamespaces(err, "/")
+	case event.Step == pid1.StepRuntime:
+		return fault.WithFix(err, "see its own words on the command's standard error; cordon doctor tries each engine")
 	case event.Step == pid1.StepProc && event.Errno == unix.EPERM:
 		return fault.New("cannot mount a private /proc: this one is partly covered, as in a container",
 			"--waive private-proc, which lets the command see the other processes' names and arguments")

@@ -78,7 +78,7 @@ func (w wish) launch(result *Result, planned func()) (*launch, error) {
 			return l, nil
 		}
 		if l.close(result); attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
-			return nil, err
+			return w.fallBack(err, result, planned)
 		}
 	}
 }
@@ -106,7 +106,7 @@ func (l *launch) open(planned func()) error {
 			return err
 		}
 	}
-	if l.limits, err = openLimits(l.profile, l.init); err != nil {
+	if l.limits, err = openLimits(l.profile, l.initProcess()); err != nil {
 		return err
 	}
 	if l.lease != nil {
@@ -115,8 +115,7 @@ func (l *launch) open(planned func()) error {
 	return l.awaitReady()
 }
 
-// isolated says whether the sandbox has namespaces, and confined whether it has any wall.
-func (w *wish) isolated() bool { return w.profile.Engine != profiles.EngineHost }
+// confined says whether the sandbox has any wall.
 func (w *wish) confined() bool { return w.profile.Engine != profiles.EngineHost }
 
 // spawn starts init in its namespaces, with no variable of the caller's.
@@ -132,7 +131,7 @@ func (l *launch) spawn(control wire.Conn) (err error) {
 		attr.Pdeathsig = unix.SIGKILL
 	}
 	// The Go runtime opens /dev/null in place of a stream that is closed.
-	l.init, err = syscall.ForkExec("/proc/self/exe", []string{pid1.Name}, &syscall.ProcAttr{
+	l.init, err = syscall.ForkExec("/proc/self/exe", []string{l.first()}, &syscall.ProcAttr{
 		Files: []uintptr{uintptr(l.streams[0]), uintptr(l.streams[1]), uintptr(l.streams[2]), uintptr(control)}, Sys: attr,
 	})
 	if err != nil {
@@ -191,6 +190,9 @@ func (l *launch) prepare() (err error) {
 	spec.Mounts = slices.Concat(spec.Mounts, l.lease.Mounts, l.plan.Mounts)
 	if l.session != nil {
 		trees = l.session.lend(&spec, trees)
+	}
+	if err := l.fit(&spec); err != nil {
+		return err
 	}
 	if err := l.control.Send(&spec, trees...); err != nil {
 		return fmt.Errorf("send the plan: %w", err)
@@ -259,7 +261,9 @@ func (l *launch) kill() {
 			break
 		}
 	}
-	_ = unix.Kill(l.init, unix.SIGKILL) // the kernel ends the namespace with it
+	if l.first() != pid1.WardenName { // which ends by itself, after all the others
+		_ = unix.Kill(l.init, unix.SIGKILL) // the kernel ends the namespace with it
+	}
 	reap(l.init)
 	l.init = 0
 }

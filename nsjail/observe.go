@@ -114,17 +114,15 @@ func (t *task) account(result *Result) {
 }
 
 func (l *launch) enforced() Enforced {
-	e := Enforced{Engine: string(profiles.EngineHost), Network: string(profiles.NetworkHost), Limits: slices.Clone(l.limits.Enforced())}
-	if l.plan.Isolated {
-		e.Engine, e.Network, e.Seccomp = string(profiles.EngineNamespaces), string(l.profile.Network), l.profile.Seccomp != profiles.SeccompNone
-	}
+	e := Enforced{Limits: slices.Clone(l.limits.Enforced())}
+	l.describeEngine(&e)
 	if l.offline {
 		e.Network = string(profiles.NetworkNone)
 	}
 	if rules := l.plan.Landlock; len(rules.Rules) > 0 || rules.ABI >= landlock.ScopeABI {
 		e.Landlock = rules.ABI
 	}
-	for _, promise := range l.plan.Unkept(l.profile) {
+	for _, promise := range l.plan.Unkept() {
 		e.Waived = append(e.Waived, string(promise))
 	}
 	if strings.Contains(l.fallbacks, "proc /proc") {

@@ -128,6 +128,9 @@ func (l *Live) plainlyAllowed(at Attempt) bool {
 // Refusal returns what stops an attempt that is about to be made. It returns
 // nil if the sandbox lets it be, or if it would come to the same outside.
 func (l *Live) Refusal(at Attempt) *Refusal {
+	if !l.Isolated {
+		return l.refusalInPlace(at)
+	}
 	if l.plainlyAllowed(at) {
 		return nil
 	}

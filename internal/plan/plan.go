@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
@@ -43,7 +44,8 @@ type Host struct {
 // Plan achieves one Profile on one Host.
 type Plan struct {
 	// Isolated is false for the host engine, whose plan has only Dir and Env.
-	Isolated bool
+	// The landlock engine is Confined, and not Isolated.
+	Isolated, Confined bool
 	// Dir is where the command starts. It holds no link.
 	Dir      string
 	Env      []string
@@ -78,6 +80,9 @@ type Plan struct {
 	// madeFrom and madeFor let Check try a fix out.
 	madeFrom *profiles.Profile
 	madeFor  Host
+	// swallowed are the promises that confineInPlace could not keep; exposed, the host folders that a sandbox may have written.
+	swallowed []profiles.Promise
+	exposed   []string
 }
 
 // Remap is a folder that root is to use as if it were its owner.
@@ -119,7 +124,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		Isolated: profile.Engine != profiles.EngineHost, files: make(hostFiles, 512), uid: host.UID,
 		madeFrom: profile, madeFor: host,
 	}}
-	if err := checkPromises(profile, host.LandlockABI); err != nil {
+	if err := p.meetEngine(); err != nil {
 		return nil, err
 	}
 	if err := p.locate(); err != nil {
@@ -131,7 +136,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.Plan.Env = p.environment()
 	p.sealEnvironment()
 	p.inherited = slices.Clone(p.Plan.Env)
-	if p.Network.Shared = !p.Isolated || profile.Network == profiles.NetworkHost; p.Network.Shared {
+	if p.Network.Shared = !p.Isolated || p.profile.Network == profiles.NetworkHost; p.Network.Shared {
 		if err := p.refuseNetworkRules(); err != nil {
 			return nil, err
 		}
@@ -143,7 +148,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
 		p.readMounts, p.addSealed, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
-		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage,
+		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.fitEngine,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -175,7 +180,7 @@ func (p *planner) chooseWalls() {
 	switch {
 	case p.profile.Unlisted == profiles.UnlistedRead:
 		p.tree.unlisted = accessRead
-	case p.landlocksFiles():
+	case p.landlocksFiles() && !promise.For(p.profile).IsRuntime(): // whose init, which opens files too, is under no Landlock
 		p.tree.unlisted = accessNames
 	default: // only Landlock can show a name and keep the contents
 		p.tree.unlisted = accessEmpty

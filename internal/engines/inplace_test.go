@@ -1,0 +1,63 @@
+package engines
+
+import (
+	goruntime "runtime"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/seccomp"
+	"github.com/cordon/cordon/seccomp/policy"
+)
+
+func TestFilterWithoutNamespaces(t *testing.T) {
+	standard, err := seccomp.Builtin("default")
+	if err != nil {
+		t.Fatal(err)
+	}
+	abis := policy.ABIs[goruntime.GOARCH]
+	own, foreign := abis[0].Audit, abis[len(abis)-1].Audit
+	for _, c := range []struct {
+		name            string
+		arch, call      uint32
+		args            [6]uint64
+		offline, online unix.Errno
+	}{
+		{"unix socket", own, unix.SYS_SOCKET, [6]uint64{unix.AF_UNIX}, 0, 0},
+		{"UDP", own, unix.SYS_SOCKET, [6]uint64{unix.AF_INET, unix.SOCK_DGRAM}, unix.EACCES, 0},
+		{"IPv6", own, unix.SYS_SOCKET, [6]uint64{unix.AF_INET6, unix.SOCK_STREAM}, unix.EACCES, 0},
+		{"netlink pair", own, unix.SYS_SOCKETPAIR, [6]uint64{unix.AF_NETLINK}, unix.EACCES, 0},
+		{"ring", own, unix.SYS_IO_URING_SETUP, [6]uint64{}, unix.ENOSYS, unix.ENOSYS},
+		{"shared memory", own, unix.SYS_SHMAT, [6]uint64{}, unix.ENOSYS, unix.ENOSYS},
+		{"own limit", own, unix.SYS_PRLIMIT64, [6]uint64{0, 0, 8}, 0, 0},
+		{"reading another's limit", own, unix.SYS_PRLIMIT64, [6]uint64{unix.SYS_SOCKET, 0, 0, 8}, 0, 0},
+		{"setting it", own, unix.SYS_PRLIMIT64, [6]uint64{7, 0, 8}, unix.EPERM, unix.EPERM},
+		{"setting it from a high address", own, unix.SYS_PRLIMIT64, [6]uint64{7, 0, 1 << 32}, unix.EPERM, unix.EPERM},
+		{"x32", own, 1<<30 | unix.SYS_SOCKET, [6]uint64{unix.AF_INET}, unix.ENOSYS, unix.ENOSYS},
+		{"32 bits", foreign, 359, [6]uint64{unix.AF_INET}, unix.EPERM, unix.EPERM},
+	} {
+		for _, builtIn := range []seccomp.Program{nil, standard} {
+			for offline, want := range map[bool]unix.Errno{true: c.offline, false: c.online} {
+				if got := verdict(t, builtIn, offline).Refusal(c.arch, c.call, c.args); got != want {
+					t.Errorf("%s, offline %v, %d bytes built in: got errno %d, want %d", c.name, offline, len(builtIn), got, want)
+				}
+			}
+		}
+	}
+	if verdict(t, standard, true).Refusal(own, unix.SYS_BPF, [6]uint64{}) != unix.EPERM {
+		t.Error("the built-in filter does not follow")
+	}
+}
+
+func verdict(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Judge {
+	t.Helper()
+	program, err := withoutNamespaces(builtIn, offline)
+	if err != nil {
+		t.Fatal(err)
+	}
+	judge, err := program.Judge()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return judge
+}

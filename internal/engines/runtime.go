@@ -1,0 +1,88 @@
+package engines
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/engines/oci"
+	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/profiles"
+)
+
+// programDirs are searched in PATH's place, which may lead into a workspace.
+var programDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/run/current-system/sw/bin"}
+
+// runtime is the engine of an OCI runtime.
+type runtime struct{ ownKernel bool }
+
+func (runtime) First() (string, bool) { return pid1.Name, true }
+
+func (e runtime) Fit(spec *pid1.Spec, site Site) error {
+	spelled, err := Program(site.Profile, site.Profile.Engine)
+	if err != nil {
+		return err
+	}
+	program, err := filepath.EvalSymlinks(spelled)
+	if err != nil {
+		return err
+	}
+	if site.Plan.MayHaveWritten(spelled) {
+		return fault.New(fmt.Sprintf("the runtime %s lies where a sandbox can write, and would run outside its wall", spelled),
+			"install it elsewhere, such as in /usr/local/bin")
+	}
+	// It starts in the container before the filter is loaded, and a command can change an image's libraries.
+	if site.Profile.Image != "" && hasLoader() {
+		return fault.New(fmt.Sprintf("on an image the %s engine needs a cordon that uses no C library", site.Profile.Engine),
+			"install cordon's package, or build it with CGO_ENABLED=0")
+	}
+	settings := oci.Settings{
+		Engine: promise.Engine(site.Profile), OwnKernel: e.ownKernel, Landlock: spec.Landlock,
+		HostSockets: slices.ContainsFunc(site.Profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
+	}
+	if spec.Runtime = pid1.SharedKernel; e.ownKernel {
+		spec.Runtime = pid1.OwnKernel
+	}
+	spec.Mounts, err = oci.Room(spec.Mounts, settings, program, site.Host.Programs[0])
+	return err
+}
+
+// Program returns the path of an OCI engine's runtime.
+func Program(profile *profiles.Profile, engine profiles.Engine) (string, error) {
+	if engine == profiles.EngineKrun {
+		if err := unix.Access("/dev/kvm", unix.R_OK|unix.W_OK); err != nil {
+			return "", fault.New("krun cannot use /dev/kvm: "+err.Error(), "join the group that owns it, on a host with virtualisation; or use --engine runsc")
+		}
+	}
+	if named, ok := profile.Runtimes[string(engine)]; ok {
+		if !isProgram(named) {
+			return "", fault.New(fmt.Sprintf("the runtime %s is to be %s, which is not a program", engine, named), `correct "runtimes" in your settings`)
+		}
+		return named, nil
+	}
+	for _, dir := range programDirs {
+		if program := dir + "/" + string(engine); isProgram(program) {
+			return program, nil
+		}
+	}
+	return "", fault.New(fmt.Sprintf("%s is not in %s; PATH is not searched", engine, strings.Join(programDirs, ", ")),
+		fmt.Sprintf(`install it, or name it in your settings: "runtimes": {%q: "/path/to/%[1]s"}`, engine))
+}
+
+// hasLoader reports whether the running program is linked dynamically.
+func hasLoader() bool {
+	const atBase = 7
+	vector, _ := unix.Auxv() // the runtime always has it on Linux
+	return slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == atBase && entry[1] != 0 })
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil
+}

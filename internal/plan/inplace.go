@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/profiles"
+)
+
+// maxGrantedAround is the largest folder whose entries get a rule each.
+const maxGrantedAround = 4 * maxRebuilt
+
+// confineInPlace turns a finished plan into one with no mount: Landlock rules
+// on the host's own tree.
+func (p *planner) confineInPlace() error {
+	for _, remap := range p.Remaps {
+		if v, _ := p.tree.at(remap.Path); v.access() == accessWrite && p.files.at(remap.Path).Perm()&0o002 == 0 {
+			return fault.New(fmt.Sprintf("under the landlock engine root has no capability, and cannot write %s, which uid %d owns", remap.Path, remap.UID),
+				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
+		}
+	}
+	p.Isolated, p.Mounts, p.Remaps, p.Scratch, p.Landlock.Rules = false, nil, nil, nil, nil
+	// A new protected name is still quarantined. One that exists has no mount to lose.
+	p.Guard.Git = nil
+	for i, root := range p.Guard.Roots {
+		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Duty < guard.Protected })
+	}
+	if err := p.grantAround(&p.tree.root, 0); err != nil {
+		return err
+	}
+	p.redirectTemp()
+	p.redirectCaches()
+	return nil
+}
+
+// rightsOf returns what the command may do at n, and at the paths below that no rule names.
+func (p *planner) rightsOf(n *node) (rights landlock.Rights) {
+	switch a := n.view.access(); {
+	case n.path == "/proc":
+		return landlock.Read
+	case n.fixed != nil:
+		// The other terminals in /dev/pts are the user's own.
+		named := slices.ContainsFunc(p.profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Device && r.Path == "/dev/pts" })
+		if n.view.device != nil && (n.fixed[0].Source != "" || named) {
+			return landlock.Write
+		}
+	case a == accessWrite, n.standIn != 0, a == accessRead && n.view.device != nil:
+		rights = landlock.Write
+	case a == accessRead, a == accessCache:
+		rights = landlock.Read
+	case a == accessNames:
+		rights = landlock.List
+	}
+	if rights != 0 && n.view.connect != nil {
+		rights |= landlock.Connect
+	}
+	return rights
+}
+
+// heritable returns the rights that a rule on a folder above n may have.
+func (p *planner) heritable(n *node) landlock.Rights {
+	rights, file := p.rightsOf(n), p.files.at(n.path)
+	switch {
+	case n.path == "/proc":
+		// Its entries come and go with the processes, so it cannot be split.
+		return rights
+	case file.IsLink():
+		return ^landlock.Rights(0) // a rule is never about the link
+	case file.Exists() && !file.IsDir(), n.path != p.workspace && fsat.Within(n.path, p.workspace):
+		// A file has no listing, and the workspace is of no use without its own.
+		rights |= landlock.List
+	}
+	for _, c := range n.children {
+		rights &= p.heritable(c)
+	}
+	return rights
+}
+
+// grantAround adds the rules for n, which has inherited some rights. Landlock
+// only adds, so a folder with a hidden path below it gets no more than that
+// path may have, and each of its other entries gets a rule of its own.
+func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
+	want, file := p.rightsOf(n), p.files.at(n.path)
+	if inherited&landlock.Write == landlock.Write && want&landlock.Write != landlock.Write {
+		p.swallow(n, file)
+	}
+	// A new home is made between now and the launch.
+	if file.IsLink() || !file.Exists() && !n.has(kindOwn) {
+		want = 0
+	}
+	// A writable folder cannot be split: nothing could be made in it.
+	own := want
+	if file.IsDir() && want&landlock.Write != landlock.Write {
+		own &= p.heritable(n)
+	}
+	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
+		p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: n.path, Rights: own})
+	}
+	if inherited |= own; want&^inherited != 0 {
+		if err := p.grantEntries(n, want); err != nil {
+			return err
+		}
+	}
+	for _, c := range n.children {
+		if err := p.grantAround(c, inherited); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) grantEntries(n *node, rights landlock.Rights) error {
+	entries, err := fsat.Host.ListPath(n.path, maxGrantedAround) // what cannot be listed stays closed
+	if errors.Is(err, fsat.ErrTooMany) {
+		return fault.New(fmt.Sprintf("the landlock engine needs a rule for each entry of %s, which has over %d", n.path, maxGrantedAround),
+			"move some of them into a folder, or use --engine namespaces")
+	}
+	for _, e := range entries {
+		if n.child(e.Name) == nil && (e.Type == unix.S_IFDIR || rights != landlock.List && (e.Type == unix.S_IFREG || e.Type == unix.S_IFSOCK)) {
+			p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: join(n.path, e.Name), Rights: rights | landlock.Optional})
+		}
+	}
+	return nil
+}
+
+// swallow notes the promise that is lost because n lies in a writable root.
+func (p *planner) swallow(n *node, file *file) {
+	lost := profiles.PromiseProtect
+	switch r := n.view.rule(); {
+	case r.kind == kindPrivate || n.fixed != nil:
+		lost = profiles.PromisePrivateTmp
+	case r.layer > 0:
+		lost = profiles.PromiseFileRules
+	case !file.Exists(): // the guard takes it away if it appears
+	case r.kind == kindCredential || r.kind == kindEmpty && r.key != "git":
+		lost = profiles.PromiseCredentials
+	}
+	if !slices.Contains(p.swallowed, lost) {
+		p.swallowed = append(p.swallowed, lost)
+	}
+}
