@@ -1,0 +1,42 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// The recipe is run as the manual has it, with stand-ins for the agents and for their APIs.
+func TestWholeAgentRecipe(t *testing.T) {
+	manual, err := os.ReadFile("../docs/agents.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	block := func(language string) string {
+		_, rest, _ := strings.Cut(string(manual), "```"+language+"\n")
+		text, _, _ := strings.Cut(rest, "```")
+		return text
+	}
+	online(t, func(w *netWorld) {
+		w.write("~/.config/cordon/profiles/agent.json", block("jsonc"))
+		w.write("~/.claude/.credentials.json", "login")
+		w.write("~/.codex/auth.json", "login")
+		w.host("git init -q")
+		w.env = append(w.env, "ANTHROPIC_API_KEY=sk-one", "OPENAI_API_KEY=sk-two", "OTHER_TOKEN=three")
+		w.fakePrograms("claude", "codex")
+		for agent, api := range map[string]string{"claude": "api.anthropic.com", "codex": "api.openai.com"} {
+			w.setName(api, publicIPv4)
+			w.write("~/fakes/"+agent, `#!/bin/sh -e
+				echo $ANTHROPIC_API_KEY $OPENAI_API_KEY $OTHER_TOKEN
+				`+webGet+`http://`+api+`
+				echo kept >"$CLAUDE_CONFIG_DIR$CODEX_HOME/history"
+				touch `+agent+`; git add .; git commit -qm work
+				{ cat ~/.claude/.credentials.json || cat ~/.codex/auth.json || touch ~/.claude/settings.json || `+webGet+`http://api.test; } 2>/dev/null || echo confined`)
+		}
+		w.host(block("sh")).prints(strings.Repeat("sk-one sk-two\n"+publicIPv4+":80\nconfined\n", 2))
+		w.host("cat ~/.agent-state/*/history; git ls-files").prints("kept\nkept\nclaude\ncodex\n")
+		w.host("CLAUDE_CONFIG_DIR=$HOME/.agent-state/claude; export CLAUDE_CONFIG_DIR; git rm -q claude; git commit -qm undo; claude").shows("login").lacks("confined")
+	})
+}
