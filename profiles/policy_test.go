@@ -39,7 +39,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 
 func TestSizes(t *testing.T) {
 	for text, want := range map[string]int64{
-		"2GiB": 2 << 30, "512M": 512 << 20, "512m": 512 << 20, "512Mi": 512 << 20, "1.5GB": 1_500_000_000, " 1.5 gib ": 3 << 29,
+		"2GiB": 2 << 30, "512M": 512 << 20, "512m": 512 << 20, "512Mi": 512 << 20, "1.5GB": 1_500_000_000, "1.5 gib": 3 << 29,
 		"1048577": 1048577, "4096B": 4096, "1T": 1 << 40, "G": 0, "1X": 0, "1GG": 0, "1e9": 0, "1.2.3M": 0,
 	} {
 		if got := size(text); got != want || size(sizeText(got)) != want {

@@ -46,7 +46,7 @@ func terminalApprover(inSession bool) nsjail.Approver {
 		if tty == nil {
 			return nsjail.AnswerNo
 		}
-		defer tty.Close()
+		defer func() { _ = tty.Close() }()
 		found, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 		if err != nil {
 			return nsjail.AnswerNo
