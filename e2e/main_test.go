@@ -71,6 +71,10 @@ func runInNamespaces() (code int, err error) {
 				return 0, fmt.Errorf("build: %w\n%s", err, out)
 			}
 		}
+		// As the packages have it.
+		if out, err := exec.Command("env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", programs+"/static/", "../cmd/cordon").CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("build: %w\n%s", err, out)
+		}
 	}
 	if err := os.CopyFS(base+"/bin", os.DirFS(programs)); err != nil {
 		return 0, err

@@ -35,6 +35,7 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 }
 
 func judgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+	profile = asLaunched(profile)
 	p, err := plan.Make(profile, host)
 	if err != nil {
 		return nil, err

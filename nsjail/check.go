@@ -65,5 +65,5 @@ func (o Options) plan() (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan.Make(profile, host)
+	return plan.Make(asLaunched(profile), host)
 }

@@ -75,7 +75,7 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 	if host.State = nil; s.box != nil {
 		host.StageName = s.box.host.StageName
 	}
-	planned, err := plan.Make(profile, host)
+	planned, err := plan.Make(asLaunched(profile), host)
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (s *server) build(result *Result) error {
 	}
 	w.stage = stage
 	// An empty allow list lets as little out, and has the gateway that a grant will need.
-	if gated := *s.profile; gated.Network == profiles.NetworkNone && (gated.Engine == profiles.EngineAuto || gated.Engine == profiles.EngineNamespaces) {
+	if gated := *s.profile; gated.Network == profiles.NetworkNone && w.isolated() {
 		gated.Network, gated.Allow = profiles.NetworkAllow, nil
 		trial := w
 		trial.profile, trial.offline = &gated, true

@@ -65,7 +65,7 @@ func (p *planner) keeps(name, value string) bool {
 	if best != nil && best.Kind == profiles.EnvDrop {
 		return false
 	}
-	return named || !p.Isolated && p.profile.Waives(profiles.PromiseCredentials) || !secretLooking(name, value)
+	return named || !p.Confined && p.profile.Waives(profiles.PromiseCredentials) || !secretLooking(name, value)
 }
 
 // environment returns the command's variables.
@@ -88,7 +88,7 @@ func (p *planner) environment() []string {
 		// Chromium does not start, even headless, unless it can write beside its profile, which is hidden.
 		env = setenv(env, "CHROME_CONFIG_HOME", "/tmp")
 	}
-	if p.Isolated && p.profile.Git != profiles.GitReadOnly {
+	if p.Confined && p.profile.Git != profiles.GitReadOnly {
 		// A detached gc would be killed with the sandbox, and leave its locks.
 		env = setenv(env, "GIT_CONFIG_PARAMETERS",
 			strings.TrimSpace(getenv(env, "GIT_CONFIG_PARAMETERS")+" 'gc.autodetach=false' 'maintenance.autodetach=false'"))

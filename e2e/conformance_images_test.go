@@ -1,0 +1,30 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/cordon/cordon/profiles"
+)
+
+func TestToolImageUnderEachEngine(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.importRoot("tiny", tarFile("etc/release", "tiny\n"))
+		flags := []string{"--image", "tiny", "--home", "one", "--net", "none"}
+		for _, engine := range []profiles.Engine{profiles.EngineLandlock, profiles.EngineHost} {
+			w.rig(engine).run("echo ran", flags...).refuses("image").prints("")
+		}
+		want := "tiny\n"
+		for _, engine := range []profiles.Engine{profiles.EngineRunc, profiles.EngineRunsc, profiles.EngineNamespaces} {
+			r := w.rig(engine)
+			if engine != profiles.EngineNamespaces {
+				r.run("echo ran", flags...).refuses("no C library").prints("")
+			}
+			r.line = slices.Concat([]string{bin + "/static/cordon"}, r.line[1:])
+			want += string(engine) + "\n"
+			r.run("set -e; echo "+string(engine)+" >>/etc/release; chown 5:5 /etc/release; cat /etc/release; id -u; test ! -e /usr/lib", flags...).succeeds().prints(want + "0\n")
+		}
+	})
+}
