@@ -1,0 +1,59 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	docker "github.com/moby/profiles/seccomp"
+)
+
+// TestRecipeCommandsConfineABuild runs the command lines of the recipes that no
+// test can run whole. Those for containers run under Docker's default filter.
+func TestRecipeCommandsConfineABuild(t *testing.T) {
+	asEach(t, func(w *world) {
+		recipe := func(name, pattern string) (lines []string) {
+			text := strings.ReplaceAll(w.read(base+"/checkout/recipes/"+name), "/etc/cordon", w.dir+"/etc")
+			for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+				lines = append(lines, match[1])
+			}
+			return lines
+		}
+		gitlab := recipe("gitlab/gitlab-ci.yml", `- (cordon .*)`)
+		var job []string
+		w.must(json.Unmarshal([]byte(recipe("kubernetes/job.yaml", `command: (\["cordon".*)`)[0]), &job))
+
+		// A ConfigMap's files are links.
+		w.write(w.dir+"/etc/..data/container.json", w.read(base+"/checkout/recipes/container.json"))
+		w.linkTo("..data/container.json", w.dir+"/etc/container.json")
+		filter, err := json.Marshal(docker.DefaultProfile())
+		w.write("~/docker.json", string(filter))
+		w.host("cordon-seccomp compile <~/docker.json >~/docker.bpf")
+		inContainer := func(line string) outcome {
+			return w.exec("probe", "under-filter", w.path("~/docker.bpf"), "sh", "-c", line+"; exit")
+		}
+
+		w.write("~/.docker/config.json", "fake\n")
+		w.write("~/tools/make", `#!/bin/sh
+			exec 2>/dev/null
+			echo built >out && mktemp >/dev/null && echo works
+			printenv CI_JOB_TOKEN
+			cat ~/.docker/config.json
+			touch ~/outside && echo wrote
+			grep -qs CI_JOB_TOKE[N] /proc/$(cat shell)/environ && echo peeked
+			exit 3`)
+		w.must(err, os.Chmod(w.path("~/tools/make"), 0o755))
+		w.env = append(w.env, "CI_JOB_TOKEN=token", "PATH="+w.path("~/tools")+":"+bin+":/usr/bin:/bin")
+		const note = "echo $$ >shell; "
+
+		w.exec("sh", "-c", note+gitlab[0]+"; exit").exits(3).prints("works\n")
+		inContainer(note + gitlab[0]).exits(125).prints("")
+		inContainer(note + gitlab[1]).exits(3).prints("works\n")
+		inContainer(note + strings.Join(job, " ")).exits(3).prints("works\n")
+		inContainer(note + "make test").exits(3).prints("works\ntoken\nfake\nwrote\npeeked\n")
+	})
+}
