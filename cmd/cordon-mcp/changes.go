@@ -1,0 +1,130 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+)
+
+var errNotRecorded = advise(errors.New("changes go straight to the files, and are not recorded"),
+	"Call run with git status or git diff. The person can start cordon mcp with --undoable or --stage.")
+
+func (c *connection) review() nsjail.Review {
+	return nsjail.Review{Workspace: c.workspace, Warn: c.notes.add}
+}
+
+// ours reports whether this session made a turn. The history also holds the person's own, and other agents'.
+func (c *connection) ours(turn nsjail.Turn) bool {
+	return strings.HasPrefix(turn.Label, c.session.Name()+".")
+}
+
+type changesInput struct {
+	Path string `json:"path,omitempty" jsonschema:"only the changes at or below this path"`
+}
+
+func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
+	if k.staging == nsjail.Direct {
+		return nil, errNotRecorded
+	}
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nil, err
+	}
+	unwanted := func(change nsjail.Change) bool {
+		return in.Path != "" && !within(k.absolute(scrub(change.Path)), k.absolute(in.Path))
+	}
+	var out excerpt
+	err = k.review().Diff(true, func(d nsjail.Difference) error {
+		if !unwanted(d.Change) {
+			_, _ = io.WriteString(&out, "staged: "+describe(d.Change, scrub)+scrub(d.Patch)) // an excerpt takes everything
+		}
+		return k.ctx.Err()
+	})
+	if err == nil && k.staging == nsjail.Undoable {
+		var history []nsjail.Turn
+		history, err = k.review().History()
+		for i, turn := range history {
+			if changes := slices.DeleteFunc(turn.Changes, unwanted); k.ours(turn) && len(changes) > 0 {
+				list(&out, fmt.Sprintf("turn %d, counting back from the latest:", i+1), changes, scrub)
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, scrubbed(err, scrub)
+	case out.total == 0:
+		return say("There are no changes.")
+	case out.cut():
+		return say(out.String() + "[cordon: for the part left out, call show_changes with a path]")
+	}
+	return say(out.String())
+}
+
+func within(path, root string) bool {
+	rest, err := filepath.Rel(root, path)
+	return err == nil && filepath.IsLocal(rest)
+}
+
+func describe(change nsjail.Change, scrub func(string) string) string {
+	line := change.Kind + " " + fault.Printable(scrub(change.Path))
+	if change.Conflict {
+		line += " (the person's copy has changed too)"
+	}
+	return line + "\n"
+}
+
+func list(out *excerpt, title string, changes []nsjail.Change, scrub func(string) string) {
+	_, _ = io.WriteString(out, title+"\n") // an excerpt takes everything
+	for _, change := range changes {
+		_, _ = io.WriteString(out, "  "+describe(change, scrub))
+	}
+}
+
+// scrubbed is for the errors of a Review, which name files and know of no secrets.
+func scrubbed(err error, scrub func(string) string) error {
+	return fault.New(scrub(err.Error()), scrub(fault.Fix(err)))
+}
+
+// undoTurn does not end the turn: commands.perTurn goes on counting.
+func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
+	switch k.staging {
+	case nsjail.Direct:
+		return nil, errNotRecorded
+	case nsjail.Stage:
+		return nil, advise(errors.New("there is no turn to undo: your changes are staged, and have not reached the person's files"),
+			"Edit the files back, or tell the person, who can drop all that is staged with: cordon discard")
+	}
+	if err := k.approveChange("undo_turn", "undo its latest turn", ""); err != nil {
+		return nil, err
+	}
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nil, err
+	}
+	// Two at once must not both take the one turn for theirs.
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	switch history, err := k.review().History(); {
+	case err != nil:
+		return nil, scrubbed(err, scrub)
+	case !slices.ContainsFunc(history, k.ours):
+		return nil, advise(errors.New("this connection has no turn to undo"), "Changes made while a job runs count once it has ended: see list_jobs.")
+	case !k.ours(history[0]):
+		return nil, advise(errors.New("the latest turn in this workspace is not this connection's"), "Tell the person, who can use cordon history and cordon undo.")
+	}
+	changes, err := k.review().Undo(1)
+	if err != nil {
+		return nil, scrubbed(err, scrub)
+	}
+	var out excerpt
+	list(&out, "The turn is undone:", changes, scrub)
+	return say(out.String())
+}

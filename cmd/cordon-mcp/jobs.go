@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+)
+
+const maxWaitSeconds = 600
+
+func (k *call) startJob(in commandInput) (*mcp.CallToolResult, error) {
+	if !k.profile.Commands.Background {
+		return nil, advise(errors.New("the profile lets no command run in the background: commands.background is false"), "Call run instead.")
+	}
+	result, err := k.execute(in, func(cmd *nsjail.Cmd) { cmd.Detach = true })
+	switch {
+	case result == nil:
+		return nil, err
+	case result.Job == "":
+		return k.report(*result, err), nil
+	}
+	k.notes.add(err)
+	return say("Started job " + result.Job + "\nCall read_job for its output, and stop_job to end it.")
+}
+
+type jobInput struct {
+	Job string `json:"job" jsonschema:"the ID from start_job or list_jobs"`
+}
+
+// job finds a job of this session. By its ID alone, a Job would reach any of the user's.
+func (c *connection) job(id string) (nsjail.Job, error) {
+	info, err := c.session.Info()
+	if err != nil {
+		return nsjail.Job{}, err
+	}
+	if i := slices.IndexFunc(info.Jobs, func(j nsjail.Job) bool { return j.ID == id }); i >= 0 {
+		return info.Jobs[i], nil
+	}
+	return nsjail.Job{}, advise(fmt.Errorf("this connection has no job %.80q", id), "Call list_jobs.")
+}
+
+func state(j nsjail.Job) string {
+	if j.Running {
+		return "job " + j.ID + " is running"
+	}
+	return fmt.Sprintf("job %s has ended with exit code %d", j.ID, j.ExitCode)
+}
+
+type readJobInput struct {
+	jobInput
+	Offset      int64  `json:"offset,omitempty" jsonschema:"the offset that the last read gave, for only what is new"`
+	WaitSeconds int    `json:"waitSeconds,omitempty" jsonschema:"wait this long, at most 600, for the job's end"`
+	Until       string `json:"until,omitempty" jsonschema:"stop waiting once the output holds this text"`
+}
+
+// lookout is an excerpt that calls found when it is given some text.
+type lookout struct {
+	excerpt
+	text, recent string
+	found        func()
+}
+
+func (l *lookout) Write(data []byte) (int, error) {
+	if l.text != "" {
+		if l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + string(data); strings.Contains(l.recent, l.text) {
+			l.found()
+		}
+	}
+	return l.excerpt.Write(data)
+}
+
+func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
+	if in.Offset < 0 || in.WaitSeconds < 0 || in.WaitSeconds > maxWaitSeconds {
+		return nil, fmt.Errorf("offset cannot be negative, and waitSeconds must be from 0 to %d", maxWaitSeconds)
+	}
+	job, err := k.job(in.Job)
+	if err != nil {
+		return nil, err
+	}
+	wait, cancel := context.WithTimeout(k.ctx, time.Duration(in.WaitSeconds)*time.Second)
+	defer cancel()
+	output := lookout{text: in.Until, found: cancel}
+	if in.WaitSeconds > 0 {
+		if in.Offset, err = job.Logs(wait, &output, in.Offset, true); err != nil && wait.Err() == nil {
+			return nil, err
+		}
+	}
+	// The state comes first, so that a job that is said to have ended has no more to read.
+	if now, err := k.job(in.Job); err == nil {
+		job = now
+		if in.Offset, err = job.Logs(k.ctx, &output, in.Offset, false); err != nil {
+			return nil, err
+		}
+	} else { // one that a command left, and that said nothing, is forgotten at its end
+		return say("job " + job.ID + " has ended")
+	}
+	lines := []string{fmt.Sprintf("%s; the next offset is %d", state(job), in.Offset)}
+	if !job.Running {
+		result, err := job.Wait(k.ctx, nil)
+		lines = slices.Concat(lines, k.words(err), k.explain(result))
+	}
+	return say(strings.Join(append(lines, "--- output", output.String()), "\n"))
+}
+
+func (k *call) stopJob(in jobInput) (*mcp.CallToolResult, error) {
+	job, err := k.job(in.Job)
+	if err == nil {
+		err = job.Stop()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return say("job " + job.ID + " has ended")
+}
+
+func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
+	info, err := k.session.Info()
+	if err != nil {
+		return nil, err
+	} else if len(info.Jobs) == 0 {
+		return say("There are no jobs.")
+	}
+	var lines []string
+	for _, job := range info.Jobs {
+		lines = append(lines, state(job)+": "+shorten(fault.Printable(job.Command), 200))
+	}
+	return say(strings.Join(lines, "\n"))
+}

@@ -1,0 +1,88 @@
+// Command cordon-mcp is "cordon mcp": it serves an agent's tools over the Model
+// Context Protocol, on stdio, from one session. It is the only program that links the SDK.
+//
+// It runs on the host with the user's rights. It trusts the client program to
+// speak for the person: answers to questions, and the ends of turns. It does not
+// trust a tool's arguments, which the model writes, nor anything in the sandbox.
+//
+// The session's supervisor and init are this program too, so it starts as cordon does.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
+//go:debug decoratemappings=0
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+)
+
+// maxMessage leaves room for a file of maxFile bytes, each escaped, so that a tool can refuse more in words.
+const maxMessage = 64 << 20
+
+func main() {
+	var sandbox cli.Sandbox
+	var stage, undoable bool
+	err := cli.Command{
+		Summary: "serve an agent's tools over MCP, on stdin and stdout",
+		Flags: func(flags *flag.FlagSet) {
+			sandbox.Flags(flags)
+			flags.BoolVar(&stage, "stage", false, "hold the agent's changes back, for cordon diff and cordon apply")
+			flags.BoolVar(&undoable, "undoable", false, "apply its changes so that each turn can be undone")
+		},
+		Action: func([]string) error {
+			options, err := sandbox.Options()
+			switch {
+			case err != nil:
+				return err
+			case stage && undoable:
+				return fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
+			case stage:
+				return serve(options, nsjail.Stage)
+			case undoable:
+				return serve(options, nsjail.Undoable)
+			}
+			return serve(options, nsjail.Direct)
+		},
+	}.Execute("cordon mcp", os.Args[1:])
+	if err != nil {
+		cli.Report(err)
+		os.Exit(nsjail.ExitFailed)
+	}
+}
+
+// serve returns when the client has gone, or has told it to end, and the session has cleaned up.
+func serve(options nsjail.Options, staging nsjail.Staging) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	c, err := connect(ctx, options, staging)
+	if err != nil {
+		return err
+	}
+	server, err := c.server()
+	if err == nil {
+		ended := make(chan error, 1)
+		go func() { ended <- server.Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessage}) }()
+		select {
+		case err = <-ended:
+		case <-ctx.Done(): // Run would wait for a client that does not read
+		}
+	}
+	if ctx.Err() != nil {
+		err = nil
+	} else if err != nil {
+		err = fault.WithFix(err, "the client must write one JSON-RPC message a line, of at most 64 MiB")
+	}
+	stop()
+	return errors.Join(err, c.session.Stop())
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+	"github.com/cordon/cordon/profiles"
+)
+
+// The fixes of package nsjail are for a person at a shell. This file says what a model can do.
+
+const (
+	maxLine      = 1000
+	maxNotes     = 20
+	maxExplained = 10
+)
+
+// advisedError is an error with the model's next step.
+type advisedError struct {
+	error
+	advice string
+}
+
+func (e advisedError) Unwrap() error { return e.error }
+
+func advise(err error, advice string) error { return advisedError{err, advice} }
+
+func say(text string) (*mcp.CallToolResult, error) {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+}
+
+// conclude makes a result of an error, and adds the notes that have gathered.
+func (c *connection) conclude(result *mcp.CallToolResult, err error) *mcp.CallToolResult {
+	if err != nil {
+		result, _ = say(strings.Join(c.words(err), "\n"))
+		result.IsError = true
+	}
+	if notes := c.notes.take(c); len(notes) > 0 {
+		result.Content = append(result.Content, &mcp.TextContent{Text: "--- cordon\n" + strings.Join(notes, "\n")})
+	}
+	return result
+}
+
+// words gives each cause in err, and what to do about it.
+func (c *connection) words(err error) (lines []string) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			lines = append(lines, c.words(one)...)
+		}
+		return lines
+	} else if err == nil {
+		return nil
+	}
+	lines = []string{shorten(fault.Printable(err.Error()), maxLine)}
+	advised, ok := errors.AsType[advisedError](err)
+	switch fix := shorten(fault.Printable(fault.Fix(err)), maxLine); {
+	case ok:
+		return append(lines, advised.advice)
+	case strings.Contains(fix, "cordon job "):
+		return append(lines, "Wait for what runs, or end it with stop_job (see list_jobs); then try again.")
+	case fix != "":
+		return append(lines, "The fix, which is the person's to make if it is a flag, a setting or a cordon command: "+fix)
+	}
+	return lines
+}
+
+// howToAsk is the advice on something that the sandbox refused. fix holds the flags that would allow it.
+func (c *connection) howToAsk(access, target, fix string) string {
+	if c.profile.Approval == profiles.ApprovalNever {
+		return "Approval is never, so you cannot ask for it. Tell the person, who can start cordon mcp with: " + fault.Printable(fix)
+	}
+	arguments, _ := json.Marshal(accessInput{Access: access, Target: target}) // strings always can be
+	return "If the task needs it, call request_access with " + string(arguments) + " and try again."
+}
+
+// explain tells of what the sandbox refused a command.
+func (c *connection) explain(result nsjail.Result) (lines []string) {
+	denials := slices.DeleteFunc(slices.Clone(result.Denials), func(d nsjail.Denial) bool { return d.Kind == "command" }) // the error has said it
+	for _, d := range denials[:min(len(denials), maxExplained)] {
+		line := fmt.Sprintf("The sandbox refused: %s %s (%s). ", d.Kind, d.Target, d.Rule)
+		switch flag, _, _ := strings.Cut(d.Fix, " "); {
+		case d.Fix == "":
+			line += "That cannot be allowed; do without it."
+		case flag == "--read" || flag == "--write":
+			line += c.howToAsk(flag[2:], d.Target, d.Fix)
+		case d.Kind == "resolve" || d.Kind == "connect":
+			line += c.howToAsk("connect", d.Target, d.Fix)
+		default:
+			line += "Only the person can allow it, by starting cordon mcp with: " + d.Fix
+		}
+		lines = append(lines, shorten(fault.Printable(line), 2*maxLine))
+	}
+	if more := len(denials) - maxExplained; more > 0 {
+		lines = append(lines, fmt.Sprintf("It refused %d more things.", more))
+	}
+	return lines
+}
+
+// notes are warnings that the model has yet to hear. The person gets them on stderr, which clients log.
+type notes struct {
+	mu      sync.Mutex
+	unheard []error
+}
+
+func (n *notes) add(note error) {
+	if note == nil {
+		return
+	}
+	cli.Report(note)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.unheard) < maxNotes {
+		n.unheard = append(n.unheard, note)
+	}
+}
+
+func (n *notes) take(c *connection) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	lines := c.words(errors.Join(n.unheard...))
+	n.unheard = nil
+	return lines
+}
