@@ -13,6 +13,10 @@ import (
 // throughMCP times tool calls, from the request's first byte to the reply's last. It
 // writes the protocol itself, as the SDK would slow this program's starts in other parts.
 func throughMCP(s *scene) (err error) {
+	same, err := s.equivalent()
+	if err != nil {
+		return err
+	}
 	server := s.command(s.workspace, "cordon", "mcp")
 	server.Stderr = os.Stderr
 	requests, inErr := server.StdinPipe()
@@ -36,6 +40,7 @@ func throughMCP(s *scene) (err error) {
 		}
 	}
 	contenders := []func() error{
+		func() error { return s.command(s.workspace, slices.Concat(same, nothing)...).Run() },
 		func() error { return s.command(s.workspace, slices.Concat(s.bubblewrap(), nothing)...).Run() },
 		call("run", `{"command":"true"}`, `"exitCode":0`),
 		call("read_file", `{"path":"1"}`, "the file is empty"),
@@ -53,8 +58,9 @@ func throughMCP(s *scene) (err error) {
 			times[i] = append(times[i], time.Since(start).Seconds()*1000)
 		}
 	}
-	launch := median(times[0][warmUp:])
-	row("true through MCP / bubblewrap", median(times[1][warmUp:]), launch, "ms", "goal: at most 0.5")
-	row("read_file through MCP / bubblewrap", median(times[2][warmUp:]), launch, "ms", "")
+	t := func(i int) float64 { return median(times[i][warmUp:]) }
+	row("true through MCP / bubblewrap with equivalent mounts", t(2), t(0), "ms", "goal: at most 0.5")
+	row("true through MCP / bubblewrap with only root, workspace and masks", t(2), t(1), "ms", "")
+	row("read_file through MCP / bubblewrap with equivalent mounts", t(3), t(0), "ms", "")
 	return nil
 }
