@@ -26,6 +26,8 @@ type form struct {
 const (
 	// mostShown bounds the beginning that is shown when the output pauses.
 	mostShown = 12
+	// longestForm bounds the work for a byte: a secret that repeats itself has an attempt at every unit.
+	longestForm = 1024
 	// leastLine is the length from which one line of a secret is a secret too.
 	leastLine = 32
 )
@@ -40,9 +42,7 @@ func formsOf(secret Secret) []*form {
 	}
 	var forms []*form
 	add := func(needed []unit, optional ...unit) {
-		if len(needed) > 0 {
-			forms = append(forms, &form{marker: "[secret:" + secret.Name + "]", units: append(needed, optional...), needed: len(needed)})
-		}
+		forms = append(forms, pieces("[secret:"+secret.Name+"]", needed, optional)...)
 	}
 	known := map[string]unit{}
 	add(textUnits(text, known))
@@ -61,6 +61,21 @@ func formsOf(secret Secret) []*form {
 		if line = strings.TrimSpace(line); line != text && len(line) >= leastLine && !strings.HasPrefix(line, "-----") {
 			add(textUnits(line, known))
 		}
+	}
+	return forms
+}
+
+// pieces makes one form of a short spelling, and several of a long one. They
+// overlap, so that their matches join, and so that no pause shows a beginning between them.
+func pieces(marker string, needed, optional []unit) (forms []*form) {
+	for start := 0; start+longestForm < len(needed); start += longestForm - 2*mostShown {
+		units := needed[start : start+longestForm]
+		if !slices.ContainsFunc(forms, func(f *form) bool { return slices.EqualFunc(f.units, units, slices.Equal) }) {
+			forms = append(forms, &form{marker: marker, units: units, needed: longestForm})
+		}
+	}
+	if last := needed[max(0, len(needed)-longestForm):]; len(last) > 0 {
+		forms = append(forms, &form{marker: marker, units: slices.Concat(last, optional), needed: len(last)})
 	}
 	return forms
 }

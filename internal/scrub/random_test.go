@@ -42,7 +42,7 @@ func reference(secrets []Secret, text string) []bool {
 						try(done, rest[1:], at+1, 0)
 					}
 					if at > start && done <= f.needed && skipped < longestBreak &&
-						(strings.Contains("\r\n", text[at:at+1]) || skipped > 0 && strings.Contains(" \t", text[at:at+1])) {
+						(text[at] == '\r' || text[at] == '\n' || skipped > 0 && (text[at] == ' ' || text[at] == '\t')) {
 						try(done, rest, at+1, skipped+1)
 					}
 				}

@@ -215,13 +215,15 @@ func TestWhatIsHeldIsBounded(t *testing.T) {
 }
 
 func TestLongestSecret(t *testing.T) {
-	secret := base64.StdEncoding.EncodeToString(noise(MaxLength))[:MaxLength]
-	text := wrap(hex.EncodeToString([]byte(secret)), 6000, "\n") + " " + secret
-	synctest.Test(t, func(t *testing.T) {
-		if got := written(t, only(secret), 0, text); got != marker+" "+marker {
-			t.Errorf("got %.80q", got)
-		}
-	})
+	for _, secret := range []string{base64.StdEncoding.EncodeToString(noise(MaxLength))[:MaxLength], strings.Repeat("abcdefg", 500) + "!"} {
+		text := wrap(hex.EncodeToString([]byte(secret)), 6000, "\n") + " " + base64.StdEncoding.EncodeToString([]byte(secret)) + " "
+		synctest.Test(t, func(t *testing.T) {
+			parts := append([]string{text + secret[:20]}, strings.Split(wrap(secret[20:], 7, "|"), "|")...)
+			if got := written(t, only(secret), time.Hour, parts...); got != marker+" "+marker+" "+marker {
+				t.Errorf("got %.80q", got)
+			}
+		})
+	}
 }
 
 func TestRunningStreamLearnsOfNewSecrets(t *testing.T) {
@@ -265,6 +267,7 @@ func BenchmarkWriter(b *testing.B) {
 		"base64": []byte(wrap(base64.StdEncoding.EncodeToString(noise(1<<16)), 76, "\n")),
 		"hex":    []byte(hex.EncodeToString(noise(1 << 19))),
 		"yes":    bytes.Repeat([]byte("f\n"), 1<<19),
+		"dense":  bytes.Repeat([]byte("a line of the log with "+value+" in it, and some more text to fill it\n"), 1<<12),
 		"log":    bytes.Repeat([]byte(`12:00:01 GET /files/a%20b?for=fake 200 "first \"try\""`+"\n"), 1<<14),
 	} {
 		for _, count := range []int{1, 20} {

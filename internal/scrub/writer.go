@@ -52,10 +52,10 @@ func (s *stream) take(limit int64) []byte {
 		next(m.end)
 		s.last = m
 	}
-	s.out = append(out, next(limit)...)
-	s.held = append(s.held[:0], held...)
+	out = append(out, next(limit)...)
+	s.out, s.held = out, append(s.held[:0], held...)
 	s.search.matches = append(s.search.matches[:0], matches...)
-	return s.out
+	return out
 }
 
 type writer struct {
