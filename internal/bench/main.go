@@ -19,6 +19,7 @@ var parts = []struct {
 	{"memory", memory},
 	{"crowd", crowd},
 	{"sessions", sessions},
+	{"mcp", throughMCP},
 	{"network", network},
 	{"observe", observe},
 	{"image", image},
