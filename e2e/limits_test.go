@@ -46,6 +46,13 @@ func TestLimitThatCannotHoldStopsTheRun(t *testing.T) {
 	})
 }
 
+func TestToolProcessLimitIsRefusedUnderAnotherKernel(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.inside("echo ran", "--engine", "runsc", "--processes", "2").refuses("kernel of its own").prints("")
+	w.inside("echo ran", "--engine", "runsc", "--processes", "2", "--waive", "limits").succeeds().prints("ran\n")
+}
+
 func TestProcessLimitWithoutCgroups(t *testing.T) {
 	withoutCgroups(t, func(w *world) {
 		if w.uid == 0 {

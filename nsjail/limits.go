@@ -3,6 +3,7 @@ package nsjail
 import (
 	"strings"
 
+	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/report"
@@ -12,10 +13,13 @@ import (
 // openLimits applies a profile's limits to the commands that init will start.
 func openLimits(profile *profiles.Profile, init int) (*limits.Group, error) {
 	sandbox := limits.Sandbox{Init: init, Namespaces: true}
-	switch profile.Engine {
-	case profiles.EngineHost:
+	switch promise.For(profile) {
+	case promise.Namespaces, promise.Container:
+	case promise.Kernel:
+		sandbox.OwnKernel = true
+	case promise.Host:
 		sandbox.Namespaces, sandbox.Unwalled = false, true
-	case profiles.EngineLandlock:
+	case promise.Landlock:
 		// Landlock does not stop clone3 from starting a child in another cgroup; the default filter does.
 		sandbox.Namespaces, sandbox.Unwalled = false, profile.Seccomp != profiles.SeccompDefault
 	}

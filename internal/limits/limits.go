@@ -38,6 +38,8 @@ type Sandbox struct {
 	Init int
 	// Namespaces says that it has a user namespace and private temporary folders.
 	Namespaces bool
+	// OwnKernel says that the commands' processes are another kernel's, which this one cannot count.
+	OwnKernel bool
 	// Unwalled says that a command has the user's own hold on the cgroup files.
 	Unwalled bool
 }
@@ -69,9 +71,14 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 		return nil, nil
 	}
 	g := &Group{want: want, sandbox: sandbox}
+	if sandbox.OwnKernel {
+		want.Processes = 0 // it would bind the runtime's own threads
+	}
 	var failed map[string]error
 	g.cgroups, failed = makeCgroups(want, sandbox.Init)
-	if failed[Processes] != nil && sandbox.Namespaces && !realRoot() {
+	if sandbox.OwnKernel {
+		failed[Processes] = fault.New("this engine has a kernel of its own, whose processes the host does not count", "limit memory in its place")
+	} else if failed[Processes] != nil && sandbox.Namespaces && !realRoot() {
 		g.counted, failed[Processes] = true, nil
 	}
 	if want.TmpSize > 0 && !sandbox.Namespaces {

@@ -101,6 +101,7 @@ func (m *Meter) Read() (r Reading) {
 		} else {
 			r.CPU += time.Duration(number(own+"/cpuacct.usage", ""))
 			r.PeakMemory += number(own+"/memory.max_usage_in_bytes", "")
+			// v1 does not count those times, but the peak is then near the limit.
 			if number(c.dir+"/memory.max_usage_in_bytes", "") > m.group.want.Memory/2 {
 				kills += number(own+"/memory.oom_control", "oom_kill")
 			}
