@@ -40,6 +40,10 @@ func (r *rig) passesSignalsOn() {
 	}
 	p.wait().succeeds().prints(want)
 
+	// A stop that nobody outside asked for is the command's own affair.
+	r.run(`(until grep -q 'State:.T' /proc/$$/status || test $((tries += 1)) = 20; do sleep 0.02; done; while kill -CONT $$; do sleep 0.02; done) & kill -STOP $$; echo went on`).
+		exits(0).prints("went on\n")
+
 	// The command may not have started when the time is up. If it has, it gets to say goodbye.
 	for limit := 1; ; limit *= 4 {
 		o := r.run(`trap 'echo ended >said; cat said; exit' TERM; sleep 999 & echo ready; wait`, "--timeout", fmt.Sprint(limit, "s")).exits(124)

@@ -43,6 +43,8 @@ exec `+runc+` "$@"`)
 		w.nameRuntime("spy", "~/tools/spy")
 		w.inside("echo ran", "--engine", "spy").refuses("did not start the command").says("broken").prints("")
 	}
+	w.writeProgram("~/tools/spy", "#!/bin/sh\nexec sleep 999\n")
+	w.inside("echo ran", "--engine", "spy", "--timeout", "100ms").exits(124).prints("")
 }
 
 func TestRuntimeIsNotTakenFromPath(t *testing.T) {
@@ -50,6 +52,14 @@ func TestRuntimeIsNotTakenFromPath(t *testing.T) {
 	w := newWorld(t, userID)
 	w.writeProgram("runc", "#!/bin/sh\necho planted\n")
 	w.host("PATH=$PWD:$PATH; runc; cordon --engine runc -- echo ran").succeeds().prints("planted\nran\n")
+}
+
+func TestRuntimeUnderACoveredProc(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	const cover = "mount --bind /dev/null /proc/uptime"
+	fix := w.afterMounting(cover, "cordon --engine runc --waive private-proc -- echo ran").refuses("partly covered").prints("").printedFix()
+	w.afterMounting(cover, "cordon --engine runc "+fix+" -- echo ran").succeeds().prints("ran\n")
 }
 
 func TestToolDoctorTriesEachEngine(t *testing.T) {

@@ -105,7 +105,7 @@ func descendantsOf(pid int) (below []int) {
 		}
 	}
 	below = children[strconv.Itoa(pid)]
-	for i := 0; i < len(below); i++ { //nolint:intrange // the queue grows
+	for i := 0; i < len(below); i++ {
 		below = append(below, children[strconv.Itoa(below[i])]...)
 	}
 	return below

@@ -67,6 +67,9 @@ func explainSetup(event pid1.Event) error {
 		return explainNamespaces(err, "/")
 	case event.Step == pid1.StepRuntime:
 		return fault.WithFix(err, "see its own words on the command's standard error; cordon doctor tries each engine")
+	case event.Step == pid1.StepProc && event.Errno == unix.EPERM && !strings.HasPrefix(event.Text, "proc /proc"):
+		return fault.New("cannot mount the /proc that an OCI runtime needs: this one is partly covered, as in a container",
+			"--engine namespaces --waive private-proc")
 	case event.Step == pid1.StepProc && event.Errno == unix.EPERM:
 		return fault.New("cannot mount a private /proc: this one is partly covered, as in a container",
 			"--waive private-proc, which lets the command see the other processes' names and arguments")

@@ -25,14 +25,19 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 			return err
 		}
 	}
+	go obey(control, child.Pid, command.Terminals != 0, command.throughShim(child.Pid, s.signalAll))
+	// The notes end at the exec, or with a runtime's shim.
 	for note, ok := child.Next(); ok; note, ok = child.Next() {
-		if note.Kind == spawn.Failed {
+		switch note.Kind {
+		case spawn.Failed:
 			s.endAll()
 			return failure(note)
+		case spawn.Stopped:
+			_ = control.Send(&Event{Kind: Stopped}) // obey deals with a lost supervisor
+		default:
+			passListener(control, note)
 		}
-		passListener(control, note)
 	}
-	go obey(control, child.Pid, command.Terminals != 0, command.throughShim(child.Pid, s.signalAll))
 	status, err := waitFor(child.Pid)
 	if err != nil {
 		return fmt.Errorf("wait for the command: %w", err)

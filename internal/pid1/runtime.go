@@ -33,7 +33,7 @@ const (
 	ShimName = "cordon-shim"
 	// HandoverFD holds a Handover, which must reach no argv, and no variable of the shim's.
 	HandoverFD = 3
-	// NotesFD is to be closed once the command runs.
+	// NotesFD takes NoteFailure and NoteStop.
 	NotesFD = 4
 	// TerminateAll stands for a SIGTERM to every process, which would end the runtime's own first.
 	TerminateAll = unix.SIGPWR
@@ -104,6 +104,13 @@ var errRuntime = errors.New("the OCI runtime did not start the command")
 // NoteFailure is how the shim says that the command could not be executed, or with no errno that it never came to that.
 func NoteFailure(errno syscall.Errno) {
 	note := spawn.Note{Kind: spawn.Failed, Step: spawn.StepExec, Errno: errno}
+	note.Send(NotesFD)
+}
+
+// NoteStop is how the shim says that the command has stopped. If it stopped
+// itself too, it would never learn that another process has continued the command.
+func NoteStop() {
+	note := spawn.Note{Kind: spawn.Stopped}
 	note.Send(NotesFD)
 }
 

@@ -64,7 +64,6 @@ func shim() error {
 		pid1.NoteFailure(syscall.Errno(now.value))
 		return err
 	}
-	_ = unix.Close(pid1.NotesFD) // which tells init that the command runs
 	// A reader must see the end of a pipe as soon as the command closes it.
 	release(0)
 	c.mirror(gone, caught)
@@ -181,14 +180,13 @@ func (c *container) signal(s syscall.Signal) {
 	_ = done.Close()
 }
 
-// mirror stops when the command does, and ends as it does.
+// mirror tells of the command's stops, and ends as it does.
 func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
 	now, stops := readStatus(c.status), uint32(0)
 	for ended := false; now.phase == running && !ended; now = readStatus(c.status) {
 		if now.value != stops {
 			stops = now.value
-			signals.Suffer(unix.SIGSTOP)
-			continue
+			pid1.NoteStop()
 		}
 		ended = c.await(gone, caught)
 	}
