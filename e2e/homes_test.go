@@ -117,6 +117,11 @@ func TestHomeIgnoresAnUnattachedProject(t *testing.T) {
 		w.inHome("ada", "true").succeeds()
 		w.inside("true", "-p", "sealed").succeeds()
 		w.inHome("ada", "true", "-w", ".").refuses(".cordon.json")
+		// Nor does a glob walk it.
+		w.host("rm .cordon.json")
+		w.mkdir(strings.Repeat("d/", 300))
+		w.inHome("ada", "true", "--hide", "**/.env").succeeds()
+		w.inHome("ada", "true", "--hide", "**/.env", "--read", ".").exits(125)
 	})
 }
 
@@ -230,4 +235,30 @@ func TestToolGoInstallInAHome(t *testing.T) {
 	w.write("main.go", "package main\n\nfunc main() { println(\"from go\") }\n")
 	w.inHome("ada", "go install", "-w", ".", "--read", base+"/go").succeeds()
 	w.inHome("ada", "greet").succeeds().says("from go")
+}
+
+func TestHomeWithNoWallHasTheSameVariables(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.inHome("ada", `echo own >own; echo shared >"$SHARED_PATH/note"`).succeeds()
+		const look = `cat ~/own "$SHARED_PATH/note"; echo "$PROJECT_PATH"`
+		w.inHome("ada", look, "--yolo").succeeds().prints("own\nshared\n" + w.homePath("ada") + "\n")
+		w.inHome("ada", look, "--yolo", "-w", ".").succeeds().prints("own\nshared\n" + w.ws + "\n")
+	})
+}
+
+func TestHomeExplainsADenial(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("~/diary", "private")
+		w.inHome("ada", "echo own >own; cat own absent "+w.path("~/diary"), "--explain").fails().
+			says("--read " + w.path("~/diary")).lacks("/cordon/home").lacks("private")
+	})
+}
+
+func TestHomeTakesItsSecretsAlong(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host("echo fake-value | cordon secret set --home ada KEY")
+		w.inHome("ada", `test "$KEY" = fake-value`, "--secret", "KEY").succeeds()
+		w.cordon("home", "remove", "ada").succeeds()
+		w.inHome("ada", "true", "--secret", "KEY").refuses("KEY")
+	})
 }

@@ -31,8 +31,8 @@ func TestImageIsTheRootAndTheWorkspaceIsKept(t *testing.T) {
 
 		w.onImage("tiny", "cat "+w.path("~/diary")).fails()
 		w.write("~/.ssh/key", "secret")
-		w.onImage("tiny", "cd "+w.home+"; cat diary /mnt/one; ! cat .ssh/key; ! touch diary", "--read", "~", "--mount", "~/diary:/mnt/one").
-			succeeds().prints("privateprivate")
+		w.onImage("tiny", "cd "+w.home+"; cat diary /mnt/one; cat .ssh/key || touch diary", "--read", "~", "--mount", "~/diary:/mnt/one").
+			fails().prints("privateprivate")
 	})
 }
 
@@ -155,6 +155,22 @@ func TestImageReplacedOrRemovedUnderAHome(t *testing.T) {
 		w.inHome("ada", "cat /version; test -e notes; test ! -e /installed", "--image", "tiny").succeeds().prints("2\n")
 		w.cordon("image", "remove", "tiny").succeeds()
 		w.hasNoImage()
+	})
+}
+
+func TestImageOfASessionStays(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.importRoot("tiny", tarFile("version", "1\n"))
+		w.t.Cleanup(func() { w.cordon("session", "stop", "s") })
+		w.inHome("ada", "touch /installed", "--image", "tiny", "--session", "s").succeeds()
+		w.cordon("image", "remove", "tiny").refuses("in use")
+		w.importRoot("tiny", tarFile("version", "2\n"))
+		w.cordon("image", "remove", "tiny").succeeds()
+		w.inside("chown 7 /installed && cat /version", "--session", "s").succeeds().prints("1\n")
+		w.cordon("session", "stop", "s").exits(0)
+		w.importRoot("tiny", tarFile("version", "1\n"))
+		w.inHome("ada", "test -e /installed", "--image", "tiny").succeeds()
+		w.cordon("home", "remove", "ada").succeeds()
 	})
 }
 

@@ -49,7 +49,7 @@ func (inv *invocation) buildFlags(flags *flag.FlagSet) {
 	flags.StringVar(&inv.base, "from", "", "the `BASE`: an image's name, or a reference with @sha256:DIGEST")
 	flags.StringVar(&inv.listFile, "packages", "", "a `FILE` of more packages, with # for comments")
 	for _, name := range []string{"net", "allow-host", "host-port", "mount", "env", "memory", "cpus", "timeout"} {
-		flags.Func(name, "as for cordon run``", func(value string) error {
+		flags.Func(name, "a `VALUE` for the sandbox, as in cordon run", func(value string) error {
 			inv.runFlags = append(inv.runFlags, "--"+name+"="+value)
 			return nil
 		})

@@ -50,7 +50,7 @@ func image(s *scene) error {
 		firsts = append(firsts, time.Since(start).Seconds()*1000)
 	}
 	row("true: the first run in a new home on the large image / a later one", median(firsts), t[2], "ms", "")
-	held, err := output(s.command(s.home, "sh", "-ec", `find "$(cordon home path new0)/.." -type f -printf '%s\n' | awk '{ n += $1 } END { print n }'`))
+	held, err := output(s.command(s.home, "sh", "-ec", `find "$(cordon home path new0)/.." -name work -prune -o -type f -printf '%s\n' | awk '{ n += $1 } END { print n }'`))
 	fact("bytes in the files of a new home", strings.TrimSpace(held), "goal: nothing copied")
 	return errors.Join(err, s.shell(s.home, "cordon home remove $(seq -f new%g 0 20)"))
 }

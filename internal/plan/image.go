@@ -16,14 +16,15 @@ import (
 
 // findImage reads the image's record, and makes the command its root.
 func (p *planner) findImage() (err error) {
-	if p.profile.Image == "" {
+	// A session keeps the image that it began with.
+	if p.profile.Image == "" || p.Sealed.Image.Name != "" {
 		return nil
 	}
 	if p.mountless() {
 		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.profile.Engine, p.profile.Image),
 			"use another engine, or leave the image out")
 	}
-	if p.Sealed.Image, err = images.Find(p.resolve(p.StatePath).path, p.profile.Image); err != nil {
+	if p.Sealed.Image, err = images.Find(p.StatePath, p.profile.Image); err != nil {
 		return err
 	}
 	filter, err := seccomp.Builtin("lone-root")

@@ -89,7 +89,9 @@ func (p *planner) expand(entry, home string) (paths []string) {
 }
 
 func (p *planner) addCredentials() error {
-	p.knownHomes = p.homes()
+	if !p.seesOnlySys() {
+		p.knownHomes = p.homes()
+	}
 	for _, home := range p.knownHomes {
 		for _, group := range Credentials {
 			for _, entry := range group.Paths {

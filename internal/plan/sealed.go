@@ -51,6 +51,7 @@ func (p *planner) seal() error {
 		return nil
 	}
 	s := &p.Sealed
+	p.StatePath = p.resolve(p.StatePath).path // for a check it has not been opened
 	if name := p.profile.Home; name != "" {
 		s.HostHome, s.HostShared = homes.Files(p.StatePath, name), homes.Shared(p.StatePath)
 		if s.Home, s.Shared = HomeInside, SharedInside; p.mountless() {
@@ -85,6 +86,10 @@ func sealedProfile(from *profiles.Profile, detached bool) *profiles.Profile {
 		}
 		sealed.Paths = append(sealed.Paths, r)
 	}
+	// Nothing of the current folder can be seen then, so no glob need walk it.
+	if detached && !slices.ContainsFunc(sealed.Paths, grants) {
+		sealed.Paths = slices.DeleteFunc(sealed.Paths, func(r profiles.PathRule) bool { return !path.IsAbs(r.Path) })
+	}
 	sealed.Env = []profiles.EnvRule{{Kind: profiles.EnvDrop, Name: "*"}}
 	for _, name := range SealedVariables {
 		sealed.Env = append(sealed.Env, profiles.EnvRule{Kind: profiles.EnvKeep, Name: name})
@@ -95,6 +100,15 @@ func sealedProfile(from *profiles.Profile, detached bool) *profiles.Profile {
 		}
 	}
 	return &sealed
+}
+
+func grants(r profiles.PathRule) bool {
+	return r.Kind != profiles.Hide && r.Kind != profiles.HideUntracked && r.Kind != profiles.Protect
+}
+
+// seesOnlySys reports whether /sys is all that the command gets of the host.
+func (p *planner) seesOnlySys() bool {
+	return p.profile.Image != "" && p.Sealed.Detached && !slices.ContainsFunc(p.profile.Paths, grants)
 }
 
 // hold makes the home if it is new, and keeps it and the image from being removed.

@@ -109,7 +109,7 @@ func (p *planner) addProc() {
 		proc.Else = []mounts.Op{{Kind: mounts.Bind, Flags: mounts.Create, Source: "/proc", Target: "/proc"}}
 	}
 	n := p.tree.root.ensure("/proc")
-	n.add(&rule{kind: kindRead, key: "private", text: "/proc", origin: builtIn})
+	n.add(&rule{kind: kindRead, key: "private", text: "/proc", origin: builtIn, source: "/proc"})
 	n.fixed, n.static = []mounts.Op{proc}, true
 	covered := []string{"sys", "sysrq-trigger", "irq", "bus"}
 	if p.UID == 0 {
