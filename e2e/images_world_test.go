@@ -81,7 +81,7 @@ func (w *world) layeredImage(layers ...[]tarEntry) v1.Image {
 	w.t.Helper()
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Env: []string{"FROM_IMAGE=yes", "PATH=/opt/bin:/bin"}},
+		Config: v1.Config{Env: []string{"FROM_IMAGE=yes", "PATH=/opt/bin:/bin", "TMPDIR=/t", "malformed"}},
 	})
 	w.must(err)
 	for _, entries := range layers {

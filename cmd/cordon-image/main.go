@@ -25,9 +25,9 @@ import (
 // invocation is one use of the program.
 type invocation struct {
 	// ctx ends with the first signal.
-	ctx   context.Context
-	store state.Dir
-	bounds
+	ctx             context.Context
+	store           state.Dir
+	bounds          bounds
 	json, plainHTTP bool
 	tag             string
 	base, listFile  string

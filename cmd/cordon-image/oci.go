@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	maxLayers = 256
+	maxLayers    = 256
+	maxVariables = 1000
 	// maxJSON bounds a manifest or a configuration, as registries do.
 	maxJSON = 4 << 20
 )
@@ -77,9 +78,13 @@ func (l layered) unpack(u *unpacker, image *images.Image) (string, error) {
 		return "", fmt.Errorf("it is not a container image: it has %d layers, and its configuration names %d", len(l.layers), len(config.RootFS.DiffIDs))
 	case len(l.layers) > maxLayers:
 		return "", fmt.Errorf("the image has more than %d layers", maxLayers)
+	case len(config.Config.Env) > maxVariables:
+		return "", fmt.Errorf("the image sets more than %d variables", maxVariables)
 	}
 	image.Env = slices.DeleteFunc(config.Config.Env, func(variable string) bool {
-		return strings.Index(variable, "=") < 1 || strings.Contains(variable, "\x00")
+		// A plan looks those two folders up on the host, and mounts on them.
+		name, _, found := strings.Cut(variable, "=")
+		return !found || name == "" || strings.Contains(variable, "\x00") || name == "TMPDIR" || name == "XDG_RUNTIME_DIR"
 	})
 	var fetched int64
 	for i, layer := range l.layers {

@@ -73,7 +73,7 @@ func (inv *invocation) pull(reference name.Reference, name string) error {
 
 func (inv *invocation) fetch(reference name.Reference, u *unpacker, image *images.Image) error {
 	found, err := remote.Get(reference, remote.WithContext(inv.ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("cordon"),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}), remote.WithTransport(tlsOnly{inv.plainHTTP}))
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}), remote.WithTransport(tlsOnly{remote.DefaultTransport, inv.plainHTTP}))
 	if err != nil {
 		return err
 	}
@@ -141,12 +141,15 @@ func (inv *invocation) reuse(image *images.Image) bool {
 
 // tlsOnly keeps a login from being sent in the clear. The library would fall
 // back to plain HTTP for any private address.
-type tlsOnly struct{ waived bool }
+type tlsOnly struct {
+	next   http.RoundTripper
+	waived bool
+}
 
 func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	host := request.URL.Hostname()
 	if address, _ := netip.ParseAddr(host); request.URL.Scheme != "https" && !t.waived && host != "localhost" && !address.IsLoopback() {
 		return nil, fault.New("not without TLS", "if you trust the network, --plain-http")
 	}
-	return remote.DefaultTransport.RoundTrip(request)
+	return t.next.RoundTrip(request)
 }

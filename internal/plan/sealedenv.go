@@ -23,7 +23,7 @@ func (p *planner) sealEnvironment() {
 	if s.Detached {
 		env = setenv(env, "PROJECT_PATH", s.Home)
 	}
-	search := systemPath
+	var search string
 	if p.profile.Image == "" {
 		search = p.visiblePath()
 	} else {
