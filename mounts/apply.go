@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,16 +16,26 @@ import (
 func Apply(ops []Op, trees []int) (replaced []error, err error) {
 	// Private in both directions: nothing reaches the host, and a mount that
 	// the host makes later does not arrive here writable.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+	propagation := uintptr(unix.MS_PRIVATE)
+	if len(ops) > 0 && ops[0].Flags&Live != 0 {
+		propagation = unix.MS_SLAVE
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|propagation, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
 	host, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("open /: %w", err)
 	}
-	b := builder{host: newRoot(host), inside: newRoot(-1), trees: trees}
+	b := builder{host: newRoot(host), inside: newRoot(-1), trees: trees, floor: -1}
 	defer b.host.close()
 	defer b.inside.close()
+	defer func() { closeFD(b.floor) }()
+	if slices.ContainsFunc(ops, func(op Op) bool { return op.Flags&Resolve != 0 }) {
+		if err := b.layFloor(); err != nil {
+			return nil, fmt.Errorf("mount a tmpfs to build on: %w", err)
+		}
+	}
 	if err := b.run(ops); err != nil {
 		return nil, err
 	}
@@ -35,6 +46,8 @@ type builder struct {
 	host, inside root
 	trees        []int
 	replaced     []error
+	// floor lies under a root that is built with Resolve, and holds scratch files.
+	floor, scratchFiles int
 }
 
 func (b *builder) run(ops []Op) error {
@@ -60,7 +73,12 @@ func outOfReach(err error) bool {
 }
 
 func (b *builder) apply(op *Op) error {
+	if op.Flags&Resolve != 0 {
+		return b.applyResolved(op)
+	}
 	switch op.Kind {
+	case Chmod, Copy, BindCopy, Union, Cover:
+		return errors.ErrUnsupported
 	case Dir, File, Symlink, Seal:
 		dir, err := b.targetDir(op)
 		if err != nil {
@@ -106,11 +124,8 @@ func (b *builder) attach(op *Op, mount int) error {
 }
 
 func makeMountPoint(dir int, name string, mount int) error {
-	// DONT_SYNC answers from the cache, so a dead NFS or FUSE server is not asked.
-	var st unix.Statx_t
-	err := unix.Statx(mount, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &st)
-	// A file system that refuses even that is a FUSE mount, whose root is a directory.
-	if err != nil || st.Mask&unix.STATX_TYPE == 0 || st.Mode&unix.S_IFMT == unix.S_IFDIR {
+	var err error
+	if isDir(mount) {
 		err = unix.Mkdirat(dir, name, 0o755)
 	} else {
 		err = unix.Mknodat(dir, name, unix.S_IFREG, 0)
@@ -119,6 +134,22 @@ func makeMountPoint(dir int, name string, mount int) error {
 		return nil
 	}
 	return err
+}
+
+func isDir(mount int) bool {
+	kind, err := fileType(mount, "")
+	// A file system that refuses even that is a FUSE mount, whose root is a directory.
+	return err != nil || kind == unix.S_IFDIR
+}
+
+func fileType(dir int, name string) (uint16, error) {
+	// DONT_SYNC answers from the cache, so a dead NFS or FUSE server is not asked.
+	var st unix.Statx_t
+	err := unix.Statx(dir, name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &st)
+	if err == nil && st.Mask&unix.STATX_TYPE == 0 {
+		return unix.S_IFDIR, nil
+	}
+	return st.Mode & unix.S_IFMT, err
 }
 
 // edit does the operations that make no mount.
@@ -139,7 +170,11 @@ func edit(op *Op, dir int, name string) error {
 		return err
 	}
 	defer closeFD(fd)
-	for data := []byte(op.Data); len(data) > 0; {
+	return writeAll(fd, []byte(op.Data))
+}
+
+func writeAll(fd int, data []byte) error {
+	for len(data) > 0 {
 		n, err := unix.Write(fd, data)
 		if err != nil {
 			return err
@@ -151,6 +186,12 @@ func edit(op *Op, dir int, name string) error {
 
 // pivot enters the new root and detaches the old one with all that is below it.
 func (b *builder) pivot() error {
+	// An unmount takes the top of a stack, so nothing but the new root may be left on the old one.
+	if b.floor >= 0 {
+		if err := unix.MoveMount(b.floor, "", b.host.fd, "proc", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return fmt.Errorf("clear the old root: %w", err)
+		}
+	}
 	if err := unix.Fchdir(b.inside.fd); err != nil {
 		return fmt.Errorf("enter the new root: %w", err)
 	}
@@ -161,6 +202,15 @@ func (b *builder) pivot() error {
 	}
 	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
 		return fmt.Errorf("detach the old root: %w", err)
+	}
+	// Were the old root still there, it would be one ".." away.
+	var root, above unix.Statx_t
+	const quiet = unix.AT_STATX_DONT_SYNC
+	if err := errors.Join(unix.Statx(unix.AT_FDCWD, "/", quiet, unix.STATX_MNT_ID, &root), unix.Statx(unix.AT_FDCWD, "/..", quiet, unix.STATX_MNT_ID, &above)); err != nil {
+		return fmt.Errorf("check the new root: %w", err)
+	}
+	if root.Mnt_id != above.Mnt_id {
+		return errors.New("detach the old root: it is still mounted")
 	}
 	return unix.Chdir("/")
 }

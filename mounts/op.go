@@ -1,7 +1,7 @@
 // Package mounts builds a root file system from a list of operations. Apply
 // runs in init, with capabilities. It trusts the list, but not the paths in
 // it: a sandbox may have rearranged them since they were planned, so no step
-// follows a symbolic link.
+// follows a symbolic link, unless it is told to, and then never out of the new root.
 package mounts
 
 import (
@@ -19,7 +19,7 @@ const (
 	// Tree attaches the detached mount that Apply was given at index ID.
 	Tree
 	// Tmpfs mounts an empty file system whose root has Mode. ID, if set, is its size in bytes.
-	// Data holds further options, as KEY=VALUE with commas between.
+	// Data holds further options, as KEY=VALUE with commas between. context, whose value may hold commas, comes last.
 	Tmpfs
 	// Proc mounts the procfs of the current pid namespace.
 	Proc
@@ -36,10 +36,26 @@ const (
 	Symlink
 	// Seal makes the mount at Target read-only, and leaves those below it alone.
 	Seal
+	// Mqueue mounts the message queues of the current ipc namespace, with no flag.
+	Mqueue
+	// Chmod gives Target Mode. It needs Resolve, as do all that follow.
+	Chmod
+	// Copy fills a file from descriptor ID. A new one has Mode.
+	Copy
+	// BindCopy mounts a nameless file with Mode that is filled from descriptor ID.
+	BindCopy
+	// Union mounts an overlay of the folders in Data, top first and with a NUL between. If Writable,
+	// it starts with the folder for changes and the work folder; two empty names keep them in memory.
+	Union
+	// Cover binds Target read-only over itself, if it is there and can be written.
+	Cover
 )
 
 func (k Kind) String() string {
-	return [...]string{"bind", "attach", "tmpfs", "proc", "devpts", "overlay", "mkdir", "create", "symlink", "seal"}[k]
+	return [...]string{
+		"bind", "attach", "tmpfs", "proc", "devpts", "overlay", "mkdir", "create", "symlink", "seal",
+		"mqueue", "chmod", "copy", "bind a copy", "overlay", "cover",
+	}[k]
 }
 
 // Flags adjust an Op. With none, a mount is read-only, nosuid and nodev.
@@ -63,6 +79,16 @@ const (
 	SameInode
 	// SameDevice requires Source to be character device number ID.
 	SameDevice
+	// Resolve takes Target as a user types it. Links among its parents are followed, within the new
+	// root; what is missing is made, and what is there must be of the right type. A new parent is closed
+	// to the group, or to others, if Mode gives them nothing. An error on the way is an *fs.PathError
+	// whose Op is "mkdir" for a parent, "create", "open", "check" or "write".
+	Resolve
+	// Opened makes Proc use the context from fsopen that Apply was given at index
+	// ID. It shows the pid namespace of the process that opened it.
+	Opened
+	// Live, on the first Op, lets the mounts that the host makes later arrive, with the host's flags.
+	Live
 )
 
 // Op is one step. Paths are absolute and hold no symbolic link, except that

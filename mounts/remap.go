@@ -25,7 +25,11 @@ func Remap(source string, inode uint64, uid, gid int) (int, error) {
 	b := builder{host: newRoot(host)}
 	defer b.host.close()
 	op := &Op{Source: source, Flags: SameInode, ID: inode}
-	mount, err := b.clone(op)
+	dir, err := b.sourceDir(op)
+	if err != nil {
+		return -1, err
+	}
+	mount, err := clone(dir, leaf(source))
 	if err != nil {
 		return -1, err
 	}

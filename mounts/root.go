@@ -47,6 +47,26 @@ func (r *root) open(p string, flags uint64) (int, error) {
 	return fd, err
 }
 
+// follow opens the directory p, whose links are taken as if r were the process's root.
+func (r *root) follow(p string) (int, error) {
+	for {
+		fd, err := unix.Openat2(r.fd, "./"+p, &unix.OpenHow{
+			Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+		})
+		// Any rename or mount on the machine makes the kernel distrust a "..".
+		if err != unix.EAGAIN {
+			return fd, err
+		}
+	}
+}
+
+// hold keeps fd open in place of the last parent, but does not offer it again.
+func (r *root) hold(fd int) {
+	closeFD(r.lastFD)
+	r.lastPath, r.lastFD = "", fd
+}
+
 func (r *root) close() {
 	closeFD(r.lastFD)
 	closeFD(r.fd)

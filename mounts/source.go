@@ -10,6 +10,43 @@ import (
 
 // detached returns op's mount with its final flags, not yet attached anywhere.
 func (b *builder) detached(op *Op) (int, error) {
+	attrs := attributes(op)
+	switch op.Kind {
+	case Tmpfs:
+		options := []string{"mode", strconv.FormatUint(uint64(op.Mode), 8)}
+		if op.ID != 0 {
+			options = append(options, "size", strconv.FormatUint(op.ID, 10))
+		}
+		data, label, labelled := strings.Cut(","+op.Data, ",context=")
+		if labelled {
+			options = append(options, "context", label)
+		}
+		for option := range strings.FieldsFuncSeq(data, func(r rune) bool { return r == ',' }) {
+			if key, value, ok := strings.Cut(option, "="); ok {
+				options = append(options, key, value)
+			}
+		}
+		return fresh("tmpfs", attrs, options...)
+	case Proc:
+		if op.Flags&Opened != 0 {
+			return finish(b.trees[op.ID], "proc", attrs|unix.MOUNT_ATTR_NOEXEC)
+		}
+		return fresh("proc", attrs|unix.MOUNT_ATTR_NOEXEC)
+	case Devpts:
+		return fresh("devpts", attrs|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "666", "mode", "620")
+	case Mqueue:
+		return fresh("mqueue", 0)
+	case Tree:
+		return b.trees[op.ID], nil
+	}
+	dir, err := b.sourceDir(op)
+	if err != nil {
+		return -1, err
+	}
+	return restrictedClone(op, dir, leaf(op.Source))
+}
+
+func attributes(op *Op) int {
 	attrs := unix.MOUNT_ATTR_NOSUID
 	if op.Flags&Writable == 0 {
 		attrs |= unix.MOUNT_ATTR_RDONLY
@@ -17,32 +54,18 @@ func (b *builder) detached(op *Op) (int, error) {
 	if op.Flags&Devices == 0 {
 		attrs |= unix.MOUNT_ATTR_NODEV
 	}
-	switch op.Kind {
-	case Tmpfs:
-		options := []string{"mode", strconv.FormatUint(uint64(op.Mode), 8)}
-		if op.ID != 0 {
-			options = append(options, "size", strconv.FormatUint(op.ID, 10))
-		}
-		for option := range strings.FieldsFuncSeq(op.Data, func(r rune) bool { return r == ',' }) {
-			key, value, _ := strings.Cut(option, "=")
-			options = append(options, key, value)
-		}
-		return fresh("tmpfs", attrs, options...)
-	case Proc:
-		return fresh("proc", attrs|unix.MOUNT_ATTR_NOEXEC)
-	case Devpts:
-		return fresh("devpts", attrs|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "666", "mode", "620")
-	case Tree:
-		return b.trees[op.ID], nil
-	}
-	mount, err := b.clone(op)
+	return attrs
+}
+
+func restrictedClone(op *Op, dir int, name string) (int, error) {
+	mount, err := clone(dir, name)
 	if err != nil {
 		return -1, err
 	}
 	// The check is made on the clone itself, so what was checked is what is mounted.
 	if err = verify(op, mount); err == nil {
 		// One call reaches every submount, and touches no file system's server.
-		err = unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: uint64(attrs)})
+		err = unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: uint64(attributes(op))})
 	}
 	if err != nil {
 		closeFD(mount)
@@ -51,17 +74,15 @@ func (b *builder) detached(op *Op) (int, error) {
 	return mount, nil
 }
 
-func (b *builder) clone(op *Op) (int, error) {
-	side := &b.host
+func (b *builder) sourceDir(op *Op) (int, error) {
 	if op.Flags&FromInside != 0 {
-		side = &b.inside
+		return b.inside.parent(op.Source)
 	}
-	dir, err := side.parent(op.Source)
-	if err != nil {
-		return -1, err
-	}
-	return unix.OpenTree(dir, leaf(op.Source),
-		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT)
+	return b.host.parent(op.Source)
+}
+
+func clone(dir int, name string) (int, error) {
+	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT)
 }
 
 func verify(op *Op, mount int) error {
@@ -87,6 +108,10 @@ func fresh(fstype string, attrs int, options ...string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
+	return finish(context, fstype, attrs, options...)
+}
+
+func finish(context int, fstype string, attrs int, options ...string) (int, error) {
 	defer closeFD(context)
 	options = append(options, "source", fstype)
 	for i := 0; i < len(options); i += 2 {
@@ -122,5 +147,7 @@ func (b *builder) overlay(op *Op) error {
 	if err := unix.Fchdir(target); err != nil {
 		return err
 	}
-	return unix.Mount("overlay", ".", "overlay", unix.MS_NOSUID|unix.MS_NODEV, op.Data+"/proc/self/fd/"+strconv.Itoa(lower))
+	return unix.Mount("overlay", ".", "overlay", unix.MS_NOSUID|unix.MS_NODEV, op.Data+byFD(lower))
 }
+
+func byFD(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
