@@ -2,45 +2,24 @@ package pid1
 
 import (
 	"errors"
-	"fmt"
-	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/spawn"
 )
 
 // mapIDs maps the caller's ids to themselves or to root's, and nothing else.
 func mapIDs(spec *Spec) error {
-	proc, err := unix.Open("/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	proc, err := spawn.OpenProc()
 	if err != nil {
-		return fmt.Errorf("open /proc: %w", err)
+		return err
 	}
 	defer func() { _ = unix.Close(proc) }()
-	var fs unix.Statfs_t
-	if err := unix.Fstatfs(proc, &fs); err != nil || fs.Type != unix.PROC_SUPER_MAGIC {
-		return errors.New("/proc is not procfs")
+	uid, gid := spec.UID, spec.GID
+	if spec.AsRoot {
+		uid, gid = 0, 0
 	}
-	single := func(id int) string {
-		if spec.AsRoot {
-			return "0 " + strconv.Itoa(id) + " 1"
-		}
-		return strconv.Itoa(id) + " " + strconv.Itoa(id) + " 1"
-	}
-	// Without "deny" a process could shed a group that is there to keep it out.
-	for _, file := range [][2]string{{"setgroups", "deny"}, {"gid_map", single(spec.GID)}, {"uid_map", single(spec.UID)}} {
-		// NO_XDEV proves that no mount redirects the write (runc's CVE-2025-52881).
-		fd, err := unix.Openat2(proc, "self/"+file[0], &unix.OpenHow{
-			Flags:   unix.O_WRONLY | unix.O_CLOEXEC,
-			Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS,
-		})
-		if err == nil {
-			_, err = unix.Write(fd, []byte(file[1]))
-			_ = unix.Close(fd) // procfs reports its errors from write
-		}
-		if err != nil {
-			return fmt.Errorf("write %s: %w", file[0], err)
-		}
-	}
-	return nil
+	return spawn.Run(spawn.MapIDs(proc, uid, spec.UID, gid, spec.GID)...)
 }
 
 // leaveKeyring swaps the caller's session keyring, which may hold tickets and

@@ -3,6 +3,8 @@
 // the command alone, and a keeper. It runs in init, and trusts its caller. The
 // parent prepares everything; the child makes system calls and runs no Go runtime.
 //
+// Hold is the same for a command whose sandbox is still to be built, by an Aside.
+//
 // The child inherits the calling thread's credentials, Landlock domain and
 // folder, so call it from the thread that has been confined.
 package spawn

@@ -1,0 +1,44 @@
+#include "textflag.h"
+
+#define SYS_clone 56
+#define SYS_exit_group 231
+
+// func depart(flags uintptr) syscall.Errno
+TEXT ·depart(SB), NOSPLIT|NOFRAME, $0-16
+	MOVQ flags+0(FP), DI
+	XORL SI, SI // the same stack
+	XORL DX, DX
+	XORL R10, R10
+	XORL R8, R8
+	MOVL $SYS_clone, AX
+	SYSCALL
+	CMPQ AX, $0
+	JGT  woken
+	NEGQ AX
+	MOVQ AX, ret+8(FP)
+	RET
+
+woken:
+	MOVQ  ·aside+0(SB), CX
+	TESTQ CX, CX
+	JEQ   killed
+	MOVQ  CX, SP
+	MOVQ  ·aside+8(SB), BP
+	RET   // from rejoin
+
+killed:
+	MOVL $1, DI
+	MOVL $SYS_exit_group, AX
+	SYSCALL
+	JMP  killed
+
+// func rejoin()
+TEXT ·rejoin(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ BP, ·aside+8(SB)
+	MOVQ SP, ·aside+0(SB)
+
+exit:
+	XORL DI, DI
+	MOVL $SYS_exit_group, AX
+	SYSCALL
+	JMP  exit
