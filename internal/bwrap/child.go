@@ -1,0 +1,185 @@
+package bwrap
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/seccomp"
+)
+
+// sandbox lists all that the first child does. The order is the security argument.
+func (l *launch) sandbox(filters []spawn.Call) (*spawn.Sandbox, error) {
+	s := &spawn.Sandbox{
+		Nested: l.pidns != none && l.unshare&unix.CLONE_NEWPID != 0,
+		First:  l.first(),
+		Dirs:   l.dirs(),
+		Last:   filters,
+		Name:   l.command[0], Args: slices.Clone(l.command), Env: l.env,
+	}
+	if l.argv0 != nil {
+		s.Args[0] = *l.argv0
+	}
+	s.Released = append(make([]spawn.Call, 0, 72), spawn.Must("chdir /", unix.SYS_CHDIR, spawn.Text("/")))
+	s.Released = l.dropCapabilities(l.finalUserns(s.Released))
+	if l.block != none {
+		s.Released = append(s.Released, spawn.Try(unix.SYS_READ, spawn.Int(l.block), spawn.Ref(new(byte)), spawn.Int(1)), spawn.Close(l.block))
+	}
+	if l.newSession {
+		s.Released = append(s.Released, spawn.Must("setsid", unix.SYS_SETSID))
+	}
+	if l.execLabel != "" {
+		s.Released = append(s.Released, spawn.WriteProc("label_exec "+l.command[0], l.proc, "thread-self/attr/exec", l.execLabel)...)
+	}
+	// A change of credentials clears the parent-death signal, and so does a fork.
+	if l.dieWithParent {
+		arm := prctl("prctl", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL), 0)
+		s.Released, s.Command = append(s.Released, arm), append(s.Command, arm)
+	}
+	if l.capabilitiesChosen {
+		for capability := range 64 {
+			if l.capabilities>>capability&1 != 0 {
+				raise := prctl("Adding ambient capability "+strconv.Itoa(capability), unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
+				s.Command = append(s.Command, raise.Excusing(unix.EINVAL, unix.EPERM))
+			}
+		}
+	}
+	if !l.asPid1 && (l.unshare&unix.CLONE_NEWPID != 0 || l.locks != nil || l.sync != none) {
+		return s, l.addReaper(s)
+	}
+	return s, nil
+}
+
+func prctl(what string, option, a, b int) spawn.Call {
+	return spawn.Must(what, unix.SYS_PRCTL, spawn.Int(option), spawn.Int(a), spawn.Int(b))
+}
+
+// first gives the child back what the Go runtime has changed.
+func (l *launch) first() []spawn.Call {
+	files := spawn.FileLimit()
+	calls := []spawn.Call{
+		spawn.Mask(l.mask),
+		spawn.Must("setrlimit", unix.SYS_PRLIMIT64, spawn.Int(0), spawn.Int(files.Resource), spawn.Ref(&files.Rlimit)),
+		prctl("can't set dumpable", unix.PR_SET_DUMPABLE, 1, 0),
+	}
+	for _, fd := range append([]int{l.info, l.state}, l.consumed...) {
+		if fd != none {
+			calls = append(calls, spawn.Close(fd))
+		}
+	}
+	// A procfs shows the pid namespace of whoever opens it, and the builder is not in that one.
+	for i := range l.steps {
+		if l.steps[i].Kind == mounts.Proc && l.ownProc() {
+			calls = append(calls, spawn.Must("Can't mount proc on "+l.steps[i].Target, unix.SYS_FSOPEN, spawn.Text("proc"), spawn.Int(unix.FSOPEN_CLOEXEC)).Pass())
+		}
+	}
+	return calls
+}
+
+// finalUserns appends the move to the user namespace that the command runs in.
+func (l *launch) finalUserns(calls []spawn.Call) []spawn.Call {
+	if l.userns2 != none {
+		calls = append(calls, spawn.Must("Setting userns2 failed", unix.SYS_SETNS, spawn.Int(l.userns2), spawn.Int(unix.CLONE_NEWUSER)))
+	}
+	// The one that is allowed is taken at once, and from within it the limit cannot be raised.
+	if l.disableUserns {
+		const limit = "sysctl user.max_user_namespaces = 1"
+		calls = append(calls,
+			spawn.Must(limit, unix.SYS_OPENAT, spawn.Int(l.proc), spawn.Text("sys/user/max_user_namespaces"), spawn.Int(unix.O_WRONLY|unix.O_CLOEXEC)).Keep(),
+			spawn.Must(limit, unix.SYS_WRITE, spawn.Kept, spawn.Text("1"), spawn.Int(1)))
+	}
+	uid, gid := l.commandIDs()
+	if outerUID, outerGID := l.buildingIDs(); l.mapsIDs() && (l.disableUserns || uid != outerUID || gid != outerGID) {
+		calls = append(calls, spawn.Must("unshare user ns", unix.SYS_UNSHARE, spawn.Int(unix.CLONE_NEWUSER)))
+		calls = append(calls, spawn.MapIDs(l.proc, uid, outerUID, gid, outerGID)...)
+	}
+	if l.disableUserns || l.assertUsernsDisabled {
+		calls = append(calls, spawn.Must("creation of new user namespaces was not disabled as requested", unix.SYS_UNSHARE, spawn.Int(unix.CLONE_NEWUSER)).Refused())
+	}
+	return calls
+}
+
+// dropCapabilities appends the drop. Root keeps what it has unless it asks otherwise.
+func (l *launch) dropCapabilities(calls []spawn.Call) []spawn.Call {
+	// Where the bounding set stays, no_new_privs keeps even root from gaining at exec what it lacks now.
+	switch {
+	case l.userns2 != none:
+	case l.unshare&unix.CLONE_NEWUSER == 0 && l.userns == none:
+		l.capabilities &= l.held
+	default:
+		for capability := range 64 {
+			if l.capabilities>>capability&1 == 0 {
+				// The kernel knows fewer than 64.
+				calls = append(calls, prctl("Dropping a capability from bounds", unix.PR_CAPBSET_DROP, capability, 0).Excusing(unix.EINVAL))
+			}
+		}
+	}
+	if l.realUID != 0 || l.capabilitiesChosen {
+		calls = append(calls, capset(l.capabilities))
+	}
+	return calls
+}
+
+func capset(capabilities uint64) spawn.Call {
+	low, high := uint32(capabilities), uint32(capabilities>>32)
+	return spawn.Must("capset failed", unix.SYS_CAPSET, spawn.Ref(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}),
+		spawn.Ref(&[2]unix.CapUserData{{Effective: low, Permitted: low, Inheritable: low}, {Effective: high, Permitted: high, Inheritable: high}}))
+}
+
+// dirs are where the command may start, best first.
+func (l *launch) dirs() (dirs []string) {
+	if l.dir != nil {
+		return []string{*l.dir}
+	}
+	if dir, err := unix.Getwd(); err == nil {
+		dirs = append(dirs, dir)
+	}
+	if i := slices.IndexFunc(l.env, func(variable string) bool { return strings.HasPrefix(variable, "HOME=") }); i >= 0 {
+		dirs = append(dirs, l.env[i][len("HOME="):])
+	}
+	return append(dirs, "/")
+}
+
+// addReaper gives it the locks and --sync-fd to hold. The locks are taken before the
+// command starts, each under a number that is set aside here so that the reaper can spare it.
+func (l *launch) addReaper(s *spawn.Sandbox) error {
+	for _, name := range l.locks {
+		slot, err := unix.FcntlInt(uintptr(l.proc), unix.F_DUPFD_CLOEXEC, 3)
+		if err != nil {
+			return because("Unable to open lock file "+name, err)
+		}
+		s.Spared = append(s.Spared, slot)
+		s.Released = append(s.Released,
+			spawn.Must("Unable to open lock file "+name, unix.SYS_OPENAT, spawn.Int(unix.AT_FDCWD), spawn.Text(name), spawn.Int(unix.O_RDONLY|unix.O_NOCTTY|unix.O_CLOEXEC)).Keep(),
+			spawn.Must("Unable to open lock file "+name, unix.SYS_DUP3, spawn.Kept, spawn.Int(slot), spawn.Int(unix.O_CLOEXEC)),
+			spawn.Try(unix.SYS_CLOSE, spawn.Kept),
+			spawn.Must("Unable to lock file "+name, unix.SYS_FCNTL, spawn.Int(slot), spawn.Int(unix.F_SETLK), spawn.Ref(&unix.Flock_t{Type: unix.F_RDLCK})))
+	}
+	if l.sync != none {
+		s.Spared, s.Command = append(s.Spared, l.sync), append(s.Command, spawn.Close(l.sync))
+	}
+	// It outlives a monitor that was killed.
+	s.Reaper = []spawn.Call{spawn.Mask(l.mask | 1<<(unix.SIGPIPE-1)), capset(0)}
+	return nil
+}
+
+func (l *launch) readFilters() (calls []spawn.Call, err error) {
+	for _, fd := range l.filters {
+		data, err := readAndClose(fd)
+		switch program := seccomp.Program(data); {
+		case err != nil:
+			return nil, because("Can't read seccomp data", err)
+		case len(program)%unix.SizeofSockFilter != 0:
+			return nil, message("Invalid seccomp data, must be multiple of 8")
+		case program.Validate() != nil:
+			return nil, because(loadingFilter, unix.EINVAL)
+		default:
+			calls = append(calls, spawn.Filter(loadingFilter, program))
+		}
+	}
+	return calls, nil
+}

@@ -1,0 +1,248 @@
+// Package bwrap is bubblewrap's command line on cordon's mounts and spawn. It
+// runs on the host, trusts its caller as bubblewrap does, and adds no policy.
+//
+//	monitor ─┬─ builder     makes the namespaces and the mounts, and ends (spawn.Aside)
+//	         └─ first child waits for that, gives up its privileges (child.go), and
+//	            └─ command  becomes the command, or its reaper
+//
+// Only the monitor has a Go runtime, which the builder borrows.
+package bwrap
+
+import (
+	"errors"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/signals"
+	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/mounts"
+)
+
+// Main runs a command line on the main thread, and returns the exit status. Every failure of its own is 1.
+func Main(args []string) int {
+	// A collection would open descriptors among the caller's.
+	debug.SetGCPercent(-1)
+	// A signal does to the monitor what it would to a C program, and is not passed on.
+	signals.DropHandlers()
+	l := launch{mask: spawn.Blocked() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid()}
+	if len(args) == 0 {
+		args = []string{"bwrap"}
+	}
+	held, privilegeErr := ownCapabilities()
+	var err error
+	l.held = held
+	l.request, err = parse(args[1:], syscall.Environ(), held, &l.log)
+	switch {
+	case errors.Is(err, errHelp):
+		err = write(1, usage(args[0]))
+	case errors.Is(err, errVersion):
+		err = write(1, version)
+	case err != nil:
+	case privilegeErr != nil:
+		err = privilegeErr
+	case len(l.command) == 0:
+		_ = write(2, usage(args[0]))
+		return 1
+	default:
+		if err = l.start(); err == nil {
+			return l.monitor()
+		}
+	}
+	if err != nil {
+		l.log.fail(err)
+		return 1
+	}
+	return 0
+}
+
+type launch struct {
+	*request
+	log              logger
+	realUID, realGID int
+	// held are the caller's capabilities, and mask the signals that it had blocked.
+	held, mask uint64
+	proc       int
+	child      *spawn.Held
+}
+
+func (l *launch) start() error {
+	if err := l.settle(l.realUID, l.realGID); err != nil {
+		return err
+	}
+	// The filters come first: a descriptor that is closed after we have opened some could be taken for one of those.
+	filters, err := l.readFilters()
+	if err != nil {
+		return err
+	}
+	if l.proc, err = spawn.OpenProc(); err != nil {
+		return because("Can't open /proc", err)
+	}
+	sandbox, err := l.sandbox(filters)
+	if err != nil {
+		return err
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return because("prctl(PR_SET_NO_NEW_PRIVS) failed", err)
+	}
+	if l.dieWithParent {
+		spawn.DieWithParent()
+	}
+	// What already runs in a joined namespace must not trace the builder, whose memory is the monitor's.
+	if l.userns != none {
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+			return because("can't set dumpable", err)
+		}
+	}
+	built := false
+	err = spawn.Aside(func() error {
+		built = true
+		return l.build(sandbox)
+	})
+	if !built {
+		return namespaceError(err, false)
+	}
+	if err != nil && l.child != nil {
+		l.child.Abandon()
+	}
+	return err
+}
+
+// build is the builder. It and child.go are all the code that uses capabilities.
+func (l *launch) build(sandbox *spawn.Sandbox) (err error) {
+	if err := l.enterNamespaces(); err != nil {
+		return err
+	}
+	spawn.DieWithParent()
+	if l.child, err = spawn.Hold(sandbox); err != nil {
+		return namespaceError(err, false)
+	}
+	if l.unshare&unix.CLONE_NEWNET != 0 {
+		if err := raiseLoopback(); err != nil {
+			return because("loopback: Failed RTM_NEWADDR", err)
+		}
+	}
+	if l.mapsIDs() {
+		uid, gid := l.buildingIDs()
+		if err := spawn.Run(spawn.MapIDs(l.proc, uid, l.realUID, gid, l.realGID)...); err != nil {
+			return err
+		}
+	}
+	procs, err := l.child.Ready()
+	if err != nil {
+		return err
+	}
+	if err := l.announce(); err != nil {
+		return err
+	}
+	if l.usernsBlock != none {
+		_, _ = unix.Read(l.usernsBlock, make([]byte, 1)) // its end, or an error, also means go on
+	}
+	ops, err := l.tree()
+	if err != nil {
+		return err
+	}
+	if l.hostname != nil {
+		if err := unix.Sethostname([]byte(*l.hostname)); err != nil {
+			return because("Can't set hostname to "+*l.hostname, err)
+		}
+	}
+	unix.Umask(0)
+	// pivot_root takes the child along.
+	if _, err := mounts.Apply(ops, procs); err != nil {
+		return treeError(err)
+	}
+	l.child.Release()
+	return nil
+}
+
+func (l *launch) enterNamespaces() error {
+	if l.userns != none {
+		if err := unix.Setns(l.userns, unix.CLONE_NEWUSER); err == unix.EINVAL {
+			return message("Joining the specified user namespace failed, it might not be a descendant of the current user namespace.")
+		} else if err != nil {
+			return because("Joining specified user namespace failed", err)
+		}
+	}
+	flags := l.unshare
+	if l.pidns != none {
+		flags &^= unix.CLONE_NEWPID
+	}
+	if err := unix.Unshare(flags); err != nil {
+		return namespaceError(err, flags&unix.CLONE_NEWUSER != 0)
+	}
+	var calls []spawn.Call
+	if l.pidns != none {
+		calls = append(calls, spawn.Must("Setting pidns failed", unix.SYS_SETNS, spawn.Int(l.pidns), spawn.Int(unix.CLONE_NEWPID)))
+	}
+	if l.userns != none && l.gid != none {
+		calls = append(calls, spawn.Must("unable to switch to gid "+strconv.Itoa(l.gid), unix.SYS_SETGID, spawn.Int(l.gid)))
+	}
+	if l.userns != none && l.uid != none {
+		calls = append(calls, spawn.Must("unable to switch to uid "+strconv.Itoa(l.uid), unix.SYS_SETUID, spawn.Int(l.uid)))
+	}
+	return spawn.Run(calls...)
+}
+
+// announce writes the layout that callers search for, not only JSON.
+func (l *launch) announce() error {
+	if l.info == none && l.state == none {
+		return nil
+	}
+	pid := strconv.Itoa(l.child.Pid)
+	lines, line := "{\n    \"child-pid\": "+pid, `{ "child-pid": `+pid
+	for _, namespace := range namespaces {
+		var st unix.Stat_t
+		if l.unshare&namespace.flag != 0 && unix.Fstatat(l.proc, pid+"/ns/"+namespace.name, &st, 0) == nil {
+			member := `"` + namespace.name + `-namespace": ` + strconv.FormatUint(st.Ino, 10)
+			lines, line = lines+",\n    "+member, line+", "+member
+		}
+	}
+	var err error
+	if l.info != none {
+		if err = write(l.info, lines+"\n}\n"); l.info != l.state {
+			_ = unix.Close(l.info) // its reader waits for the end
+		}
+	}
+	if l.state != none && err == nil {
+		err = write(l.state, line+" }\n")
+	}
+	return because("Write to info_fd", err)
+}
+
+// monitor holds no descriptor that it does not need, since a reader may be waiting for the end of one.
+func (l *launch) monitor() int {
+	status, executed := l.child.Wait(func(failure *spawn.Failure) { l.log.fail(failure) }, l.state)
+	code := status.ExitStatus()
+	if status.Signaled() {
+		code = 128 + int(status.Signal())
+	}
+	if executed && l.state != none {
+		_ = write(l.state, `{ "exit-code": `+strconv.Itoa(code)+" }\n") // the exit status says the same
+	}
+	return code
+}
+
+func (l *launch) mapsIDs() bool { return l.unshare&unix.CLONE_NEWUSER != 0 && l.usernsBlock == none }
+
+func (l *launch) commandIDs() (uid, gid int) {
+	if uid = l.uid; uid == none {
+		uid = l.realUID
+	}
+	if gid = l.gid; gid == none {
+		gid = l.realGID
+	}
+	return uid, gid
+}
+
+// buildingIDs are root's if there is a --dev, and a second user namespace then
+// gives the command its own. Callers that join these namespaces count on that shape.
+func (l *launch) buildingIDs() (uid, gid int) {
+	if slices.ContainsFunc(l.steps, func(s step) bool { return s.Kind == mounts.Devpts }) {
+		return 0, 0
+	}
+	return l.commandIDs()
+}
