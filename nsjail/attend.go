@@ -14,6 +14,7 @@ import (
 // jobControl is the state of a command that stands in for the calling process.
 type jobControl struct {
 	caught chan os.Signal
+	armed  chan struct{}
 	// stopAsked is set from a SIGTSTP until the command has stopped.
 	stopAsked bool
 	// stopWithdrawn is set if a SIGCONT came in that time, so the news of that stop is stale.
@@ -21,22 +22,40 @@ type jobControl struct {
 	interrupted   bool
 }
 
-// catch catches what is passed on. What the caller
-// ignores, as nohup does, the command inherits as ignored.
+// catch begins to catch what is passed on, which takes a millisecond. Until arm, a
+// signal still ends or stops this process. What the caller ignores, as nohup does, stays so.
 func (j *jobControl) catch() {
-	j.caught = make(chan os.Signal, 32)
-	for _, s := range []syscall.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
-		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
-	} {
-		if !signal.Ignored(s) {
-			signal.Notify(j.caught, s)
+	j.caught, j.armed = make(chan os.Signal, 32), make(chan struct{})
+	go func(armed <-chan struct{}) {
+		for _, s := range []syscall.Signal{
+			unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
+			unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
+		} {
+			if !signal.Ignored(s) {
+				signal.Notify(j.caught, s)
+			}
 		}
+		for {
+			select {
+			case s := <-j.caught:
+				signals.Suffer(s.(syscall.Signal))
+			case <-armed:
+				return
+			}
+		}
+	}(j.armed)
+}
+
+// arm keeps signals for the command from now on.
+func (j *jobControl) arm() {
+	if j.armed != nil {
+		j.armed <- struct{}{}
+		j.armed = nil
 	}
 }
 
 func (j *jobControl) release() {
-	if j.caught != nil {
+	if j.arm(); j.caught != nil {
 		go signal.Stop(j.caught) // a program that exits now need not wait for that
 	}
 }

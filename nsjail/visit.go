@@ -62,7 +62,10 @@ func (v *visit) run() (result Result) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 	}
-	defer v.control.release()
+	if v.ctx == nil && !v.Cmd.Detach {
+		v.control.catch()
+		defer v.control.release()
+	}
 	err := v.begin()
 	if result.fail(err); err == nil {
 		result = v.attend()
@@ -101,12 +104,7 @@ func (v *visit) begin() error {
 	if v.streams, err = c.openStreams(v.secrets); err != nil {
 		return err
 	}
-	catch := func() {
-		if c.ctx == nil && v.control.caught == nil {
-			v.control.catch()
-		}
-	}
-	if err := v.open(v.streams.fds, catch); err != nil {
+	if err := v.open(v.streams.fds, v.control.arm); err != nil {
 		return err
 	}
 	if relay := v.streams.relay; relay != nil {
