@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/changes"
@@ -21,6 +22,9 @@ type alone struct {
 }
 
 func (a *alone) find(c *Cmd) (terms, error) {
+	if c.Profile == "" && !slices.ContainsFunc(c.Flags, func(f profiles.Flag) bool { return f.Name == "engine" || f.Name == "net" }) {
+		a.wish.birth, _ = usual.begin() // the launch tries again
+	}
 	host, request, err := c.locate()
 	if err != nil {
 		return terms{}, err
@@ -42,11 +46,13 @@ func recoverKilled(store state.Dir) []error {
 	return append(guard.Recover(store), changes.Recover(store)...)
 }
 
-func (a *alone) open(streams [3]int, planned func()) (err error) {
+func (a *alone) open(o *order, streams [3]int, planned func()) (err error) {
 	var failed Result
-	a.wish.streams = streams
+	a.wish.streams = slices.DeleteFunc(streams[:], func(fd int) bool { return fd < 0 })
+	a.wish.unwatched = o.Observe == ObserveNothing && a.cmd.Stage == Direct
 	if a.wish.stage, failed.notes, err = openStage(a.cmd.Stage, a.wish.profile, &a.wish.host, a.workspace, openChanges); err == nil {
 		a.box, err = a.wish.launch(&failed, planned)
+		a.wish.birth = nil
 	}
 	if a.cmd.warn(failed.notes...); err == nil {
 		a.cmd.warn(a.box.plan.Warnings...)
@@ -75,6 +81,7 @@ func (a *alone) next() (Result, bool) {
 }
 
 func (a *alone) close(result *Result, _ []int) {
+	a.wish.birth.end(false)
 	title := ""
 	if a.task != nil {
 		a.box.kill()

@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,6 +32,9 @@ func (o Options) namesPolicy() bool {
 // charter returns how to start a session with these options. Its supervisor has no current folder.
 func (o Options) charter(stage Staging) (charter, error) {
 	host, _, err := o.locate()
+	if info, statErr := os.Stat(o.Profile); statErr == nil && strings.Contains(o.Profile, "/") && (!info.Mode().IsRegular() || strings.HasPrefix(o.Profile, "/dev/")) {
+		return charter{}, fault.New("a session reads its profile again and again, which it cannot do with "+o.Profile, "save it as a file")
+	}
 	absolute := func(name string) string {
 		if isFile := strings.Contains(name, "/") || strings.HasSuffix(name, ".json"); !isFile || filepath.IsAbs(name) || strings.HasPrefix(name, "~/") {
 			return name
@@ -134,7 +138,7 @@ func (g *guest) differences(asked []string) (differences []string) {
 	return differences
 }
 
-func (g *guest) open(_ [3]int, planned func()) error {
+func (g *guest) open(_ *order, _ [3]int, planned func()) error {
 	planned()
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,8 +31,12 @@ type wish struct {
 	host    plan.Host
 	// stage is nil unless the sandbox is staged.
 	stage *stage
-	// streams are what Landlock lets commands open again as /dev/stdout and the like; -1 is /dev/null.
-	streams [3]int
+	// birth, if set, was begun on a guess. The launch takes it over.
+	birth *birth
+	// streams are what Landlock lets commands open again, as /dev/stdout and the like.
+	streams []int
+	// unwatched says that no command's calls will be watched.
+	unwatched bool
 	// session is nil for a sandbox that runs one command.
 	session *lasting
 	// offline says that the profile's empty allow list stands for no network.
@@ -66,13 +69,13 @@ type launch struct {
 	deaf bool
 }
 
-// launch returns a sandbox that stands, for close to follow. Init gets its
-// parent-death signal when the calling thread ends. It tries again where a path
-// changed between the planning and the mounting. planned is called while init is at work.
+// launch returns a sandbox that stands, for close to follow. It tries again where a
+// path changed between the planning and the mounting. planned is called while init is at work.
 func (w wish) launch(result *Result, planned func()) (*launch, error) {
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
 		l := &launch{wish: w, breach: make(chan error, 1)}
+		w.birth = nil
 		err := l.open(planned)
 		if err == nil {
 			return l, nil
@@ -83,21 +86,19 @@ func (w wish) launch(result *Result, planned func()) (*launch, error) {
 	}
 }
 
-func (l *launch) open(planned func()) error {
-	ours, theirs, err := wire.Pair()
-	if l.control = -1; err != nil {
-		return err
+func (l *launch) open(planned func()) (err error) {
+	if l.birth == nil || l.birth.shape != l.shape() {
+		l.birth.end(false)
+		if l.birth, err = l.shape().begin(); err != nil {
+			return err
+		}
 	}
-	l.control = ours
+	l.control = l.birth.control
 	l.host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
-
-	// Making namespaces and starting a second Go runtime take as long as planning.
-	prepared := make(chan error, 1)
-	go func() { prepared <- l.prepare() }()
-	spawnErr := l.spawn(theirs)
-	theirs.Close()
-	if err = <-prepared; spawnErr != nil && (err == nil || errors.Is(err, unix.EPIPE)) {
-		return spawnErr
+	err = l.prepare()
+	<-l.birth.born
+	if l.init = l.birth.pid; l.birth.err != nil && (err == nil || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)) {
+		return l.birth.err
 	} else if err != nil {
 		return err
 	}
@@ -118,26 +119,8 @@ func (l *launch) open(planned func()) error {
 // confined says whether the sandbox has any wall.
 func (w *wish) confined() bool { return w.profile.Engine != profiles.EngineHost }
 
-// spawn starts init in its namespaces, with no variable of the caller's.
-func (l *launch) spawn(control wire.Conn) (err error) {
-	attr := &syscall.SysProcAttr{Setsid: true}
-	if l.isolated() {
-		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
-		if l.profile.Network != profiles.NetworkHost {
-			attr.Cloneflags |= unix.CLONE_NEWNET
-		}
-		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
-		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
-		attr.Pdeathsig = unix.SIGKILL
-	}
-	// The Go runtime opens /dev/null in place of a stream that is closed.
-	l.init, err = syscall.ForkExec("/proc/self/exe", []string{l.first()}, &syscall.ProcAttr{
-		Files: []uintptr{uintptr(l.streams[0]), uintptr(l.streams[1]), uintptr(l.streams[2]), uintptr(control)}, Sys: attr,
-	})
-	if err != nil {
-		return explainNamespaces(err, "/")
-	}
-	return nil
+func (w *wish) shape() shape {
+	return shape{w.first(), w.isolated(), w.isolated() && w.profile.Network != profiles.NetworkHost}
 }
 
 // prepare plans the sandbox, makes what the plan needs on the host, and sends it to init.
@@ -194,7 +177,8 @@ func (l *launch) prepare() (err error) {
 	if err := l.fit(&spec); err != nil {
 		return err
 	}
-	if err := l.control.Send(&spec, trees...); err != nil {
+	spec.Streams, spec.FilterFirst = len(l.streams), l.unwatched && spec.Runtime == pid1.NoRuntime
+	if err := l.control.Send(&spec, slices.Concat(l.streams, trees)...); err != nil {
 		return fmt.Errorf("send the plan: %w", err)
 	}
 	return l.guard.Watch(func(err error) {
@@ -289,12 +273,7 @@ func (l *launch) close(result *Result) {
 		result.fail(l.release())
 	}
 	result.note(l.limits.Close())
-	l.control.Close()
-	if l.init != 0 {
-		// The kernel takes a millisecond or two over the namespaces. A program
-		// that exits now leaves init, which can run nothing more, to be reaped for it.
-		go reap(l.init)
-	}
+	l.birth.end(l.init == 0)
 }
 
 func reap(pid int) {

@@ -124,10 +124,9 @@ func (l *link) spawn(seat *session.Seat, next *charter) error {
 	}
 	defer ours.Close()
 	// With no stream of the caller's, whose reader would wait for the session's end.
-	const closed = ^uintptr(0)
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{supervisorName, l.name}, &syscall.ProcAttr{
 		Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true},
-		Files: []uintptr{closed, closed, closed, starterFD: uintptr(theirs), lockFD: uintptr(seat.Lock), listenerFD: uintptr(seat.Listener)},
+		Files: []uintptr{devNull, devNull, devNull, starterFD: uintptr(theirs), lockFD: uintptr(seat.Lock), listenerFD: uintptr(seat.Listener)},
 	})
 	if theirs.Close(); err != nil {
 		return fmt.Errorf("start the session's supervisor: %w", err)

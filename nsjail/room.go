@@ -46,7 +46,7 @@ const (
 
 // build launches the sandbox.
 func (s *server) build(result *Result) error {
-	w := wish{profile: s.profile, host: s.host, streams: [3]int{-1, -1, -1}, session: &s.lasting}
+	w := wish{profile: s.profile, host: s.host, session: &s.lasting}
 	stage, notes, err := openStage(s.stage, s.profile, &w.host, s.request.Workspace, changes.Open)
 	if result.note(notes...); err != nil {
 		return err

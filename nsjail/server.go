@@ -67,8 +67,7 @@ type server struct {
 	idle    *time.Timer
 }
 
-// supervise is the main function of a supervisor. Any goroutine may start an init,
-// which dies with the thread that forked it: Go ends only threads that are locked.
+// supervise is the main function of a supervisor.
 func supervise(name string) {
 	_ = unix.CloseRange(starterFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC) // the starter has shown that this works
 	s := &server{name: name, began: time.Now(), used: time.Now(), stopAsked: make(chan wire.Conn, 1)}

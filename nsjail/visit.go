@@ -3,7 +3,6 @@ package nsjail
 import (
 	"bytes"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"syscall"
@@ -21,7 +20,7 @@ type venue interface {
 	find(c *Cmd) (terms, error)
 	// open makes the sandbox ready for a command with these streams. It calls planned
 	// once what is left cannot take long; until then a signal ends the calling process.
-	open(streams [3]int, planned func()) error
+	open(o *order, streams [3]int, planned func()) error
 	// terminal returns the master and the peer of a private terminal.
 	terminal() ([]int, error)
 	start(o *order, streams []int) error
@@ -57,10 +56,6 @@ type visit struct {
 func (v *visit) run() (result Result) {
 	if v.venue = new(alone); v.Session != nil || v.Cmd.Detach {
 		v.venue = new(guest)
-	} else {
-		// Init gets its parent-death signal when the thread that forked it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
 	}
 	if v.ctx == nil && !v.Cmd.Detach {
 		v.control.catch()
@@ -104,7 +99,7 @@ func (v *visit) begin() error {
 	if v.streams, err = c.openStreams(v.secrets); err != nil {
 		return err
 	}
-	if err := v.open(v.streams.fds, v.control.arm); err != nil {
+	if err := v.open(&v.order, v.streams.fds, v.control.arm); err != nil {
 		return err
 	}
 	if relay := v.streams.relay; relay != nil {

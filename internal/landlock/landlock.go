@@ -66,8 +66,8 @@ type Ruleset struct {
 	Rules []Rule
 }
 
-// Restrict confines the calling thread and what it starts.
-func (r Ruleset) Restrict() error {
+// Restrict confines the calling thread and what it starts. They may open streams again, and standard input.
+func (r Ruleset) Restrict(streams []int) error {
 	var attr unix.LandlockRulesetAttr
 	if len(r.Rules) > 0 {
 		attr.Handled_access_fs = uint64(handled(r.ABI))
@@ -84,14 +84,14 @@ func (r Ruleset) Restrict() error {
 	}
 	defer func() { _ = unix.Close(set) }()
 	if len(r.Rules) > 0 {
-		if err := r.addRules(set); err != nil {
+		if err := r.addRules(set, streams); err != nil {
 			return err
 		}
 	}
 	return restrictSelf(set)
 }
 
-func (r Ruleset) addRules(set int) error {
+func (r Ruleset) addRules(set int, streams []int) error {
 	for _, rule := range r.Rules {
 		if err := r.addPath(set, rule); err != nil {
 			return err
@@ -99,7 +99,7 @@ func (r Ruleset) addRules(set int) error {
 	}
 	// "> /dev/stderr" opens the caller's file anew. It may have the access
 	// that the caller gave, and no more.
-	for fd := range 3 {
+	for _, fd := range append([]int{0}, streams...) {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil || flags&unix.O_PATH != 0 {
 			continue

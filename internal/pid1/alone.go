@@ -19,11 +19,9 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 		return err
 	}
 	// Nothing more is forked, so init can go under the filter too, while the command starts.
-	if len(s.Filter) > 0 {
-		if err := s.Filter.Load(); err != nil {
-			s.endAll()
-			return err
-		}
+	if err := s.loadFilter(); err != nil {
+		s.endAll()
+		return err
 	}
 	go obey(control, child.Pid, command.Terminals != 0, command.throughShim(child.Pid, s.signalAll))
 	// The notes end at the exec, or with a runtime's shim.

@@ -58,7 +58,7 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 }
 
 // confine gives up everything. The order is the security argument.
-func confine(spec *Spec) error {
+func confine(spec *Spec, streams []int) error {
 	// No command may trace init, or open what it has open.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("become non-dumpable: %w", err)
@@ -81,7 +81,7 @@ func confine(spec *Spec) error {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
 	// Landlock forbids further mounts, so it comes after them.
-	if err := spec.Landlock.Restrict(); err != nil {
+	if err := spec.Landlock.Restrict(streams); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
 	return nil

@@ -48,10 +48,11 @@ type sandbox struct {
 
 func run() error {
 	s := &sandbox{world: world{network: new(netns.Namespace)}}
-	trees, err := control.Receive(&s.Spec)
+	fds, err := control.Receive(&s.Spec)
 	if err != nil {
 		return fmt.Errorf("read the plan: %w", err)
 	}
+	streams, trees := fds[:s.Streams], fds[s.Streams:]
 	if s.Isolated {
 		if s.world, err = enter(&s.Spec, trees); err != nil {
 			return err
@@ -63,7 +64,7 @@ func run() error {
 		err = standBack(&s.Spec)
 	} else if s.Confined {
 		s.reserveTerminal()
-		err = confine(&s.Spec)
+		err = confine(&s.Spec, streams)
 	}
 	if err != nil {
 		return err
@@ -73,10 +74,11 @@ func run() error {
 		return err
 	}
 	s.network.Sockets.Close()
-	closeAll(s.carried)
-	// They were there for Landlock to see. Each command brings its own.
-	for fd := range 3 {
-		_ = unix.Dup3(ControlFD, fd, unix.O_CLOEXEC) // the numbers stay taken
+	closeAll(slices.Concat(s.carried, streams))
+	if s.FilterFirst { // while the supervisor answers
+		if err := s.loadFilter(); err != nil {
+			return err
+		}
 	}
 	if len(s.Network.Publish) > 0 {
 		go s.network.ServePublished()
@@ -85,6 +87,14 @@ func run() error {
 		return err
 	}
 	return s.serve()
+}
+
+// loadFilter puts init under the filter, and whatever it forks from then on.
+func (s *sandbox) loadFilter() (err error) {
+	if len(s.Filter) > 0 {
+		err, s.Filter = s.Filter.Load(), nil
+	}
+	return err
 }
 
 // withstandSignals keeps init alive to end the others.

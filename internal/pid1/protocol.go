@@ -13,7 +13,7 @@ import (
 // The exchange, over the socket that init has as ControlFD:
 //
 //	supervisor                          init
-//	Spec + detached mounts      ──▶
+//	Spec + streams + mounts     ──▶
 //	                            ◀──     Ready + sockets + carried mounts, or Failed
 //	Terminal, Open or Create    ──▶     (any number)
 //	                            ◀──     Ready + the descriptors, or Failed
@@ -55,6 +55,10 @@ type Spec struct {
 	Landlock   landlock.Ruleset
 	// Filter is a built-in one, which init can live under too.
 	Filter seccomp.Program
+	// FilterFirst has init load it for the command, which is to have none that watches.
+	FilterFirst bool
+	// Streams counts the descriptors before the detached mounts. Landlock lets commands open those files again.
+	Streams int
 }
 
 // Command is what to execute.
@@ -100,6 +104,8 @@ func (s *Spec) Fields(c *wire.Codec) {
 		wire.Number(c, &r.Rights)
 	})
 	wire.Bytes(c, &s.Filter)
+	wire.Bool(c, &s.FilterFirst)
+	wire.Number(c, &s.Streams)
 }
 
 // Fields implements wire.Message.

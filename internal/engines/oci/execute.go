@@ -49,7 +49,7 @@ func (o *orders) confine() error {
 			signal.Ignore(s)
 		}
 	}
-	if err := o.Landlock.Restrict(); err != nil {
+	if err := o.Landlock.Restrict([]int{1, 2}); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
 	for _, filter := range o.Filters {

@@ -1,0 +1,91 @@
+package nsjail
+
+import (
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// shape is all that must be known of a sandbox before its first process is forked.
+type shape struct {
+	// first is that process's argv[0].
+	first                string
+	isolated, ownNetwork bool
+}
+
+// usual is the shape of the default profile.
+var usual = shape{first: pid1.Name, isolated: true, ownNetwork: true}
+
+// birth is a first process that is being forked. Making namespaces and starting
+// a second Go runtime take longer than planning, so they go on meanwhile.
+type birth struct {
+	shape
+	control wire.Conn
+	// born closes once pid and err are set. The thread that forked is held until done closes.
+	born, done chan struct{}
+	pid        int
+	err        error
+}
+
+// begin starts the fork. end must follow.
+func (s shape) begin() (*birth, error) {
+	ours, theirs, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	b := &birth{shape: s, control: ours, born: make(chan struct{}), done: make(chan struct{})}
+	go func() {
+		// Init gets its parent-death signal when this thread ends, as another goroutine could make it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		b.pid, b.err = s.fork(theirs)
+		theirs.Close()
+		close(b.born)
+		<-b.done
+	}()
+	runtime.Gosched() // so the fork need not wait for another thread to start
+	return b, nil
+}
+
+// fork starts the process in its namespaces, with no stream and no variable of the caller's.
+func (s shape) fork(control wire.Conn) (int, error) {
+	attr := &syscall.SysProcAttr{Setsid: true}
+	if s.isolated {
+		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+		if s.ownNetwork {
+			attr.Cloneflags |= unix.CLONE_NEWNET
+		}
+		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
+		attr.Pdeathsig = unix.SIGKILL
+	}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{s.first}, &syscall.ProcAttr{
+		Files: []uintptr{devNull, devNull, devNull, pid1.ControlFD: uintptr(control)}, Sys: attr,
+	})
+	if err != nil {
+		return 0, explainNamespaces(err, "/")
+	}
+	return pid, nil
+}
+
+// devNull has ForkExec close a stream, in whose place the Go runtime opens /dev/null.
+const devNull = ^uintptr(0)
+
+// end lets go of the process, which then exits. Unless it has been reaped, that follows in the background.
+func (b *birth) end(reaped bool) {
+	if b == nil {
+		return
+	}
+	<-b.born
+	b.control.Close()
+	close(b.done)
+	if b.pid != 0 && !reaped {
+		// The kernel takes a millisecond or two over the namespaces. A program
+		// that exits now leaves init, which can run nothing more, to be reaped for it.
+		go reap(b.pid)
+	}
+}
