@@ -14,6 +14,8 @@ var parts = []struct {
 }{
 	{"launch", launch},
 	{"reads", reads},
+	{"bwrap", bwrap},
+	{"peers", peers},
 	{"size", size},
 	{"build", build},
 	{"memory", memory},
