@@ -53,7 +53,7 @@ var Table = []Row{
 	}},
 	// Package limits finds this out at the launch, and refuses by itself.
 	{profiles.PromiseLimits, Cells{
-		Namespaces: withCgroup, Container: withCgroup, Kernel: withCgroup,
+		Namespaces: withCgroup, Container: withCgroup, Kernel: {Text: "with a cgroup; no processes"},
 		Landlock: {Text: "with a cgroup; no tmpSize"}, Host: {Text: "no"},
 	}},
 }
