@@ -40,9 +40,9 @@ func inEachCache(folders, body string) string {
 }
 
 // holdRun runs a script, and keeps its sandbox open until finish runs a second one there.
-func (w *world) holdRun(first, second string) (p *process, finish func() outcome) {
+func (w *world) holdRun(first, second string, flags ...string) (p *process, finish func() outcome) {
 	w.t.Helper()
-	cmd := w.sandbox("set -e; " + first + "; echo holding; read -r _; " + second)
+	cmd := w.sandbox("set -e; "+first+"; echo holding; read -r _; "+second, flags...)
 	stdin, err := cmd.StdinPipe()
 	w.must(err)
 	p = w.start(cmd)

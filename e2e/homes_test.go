@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,21 +13,6 @@ import (
 func (w *world) inHome(name, script string, flags ...string) outcome {
 	w.t.Helper()
 	return w.inside("set -e; "+script, append([]string{"--home", name}, flags...)...)
-}
-
-// holdSealed is holdRun with flags.
-func (w *world) holdSealed(first, second string, flags ...string) (p *process, finish func() outcome) {
-	w.t.Helper()
-	cmd := w.sandbox("set -e; "+first+"; echo holding; read -r _; "+second, flags...)
-	stdin, err := cmd.StdinPipe()
-	w.must(err)
-	p = w.start(cmd)
-	p.await("holding\n")
-	return p, func() outcome {
-		_, err := io.WriteString(stdin, "\n")
-		w.must(err)
-		return p.wait()
-	}
 }
 
 func (w *world) homePath(args ...string) string {
@@ -157,7 +141,7 @@ func TestHomeThatACommandSpoiled(t *testing.T) {
 
 func TestHomeInUseIsKept(t *testing.T) {
 	asEach(t, func(w *world) {
-		_, finish := w.holdSealed("echo 1 >first", "cat second", "--home", "ada")
+		_, finish := w.holdRun("echo 1 >first", "cat second", "--home", "ada")
 		w.inHome("ada", "cat first; echo 2 >second").succeeds().prints("1\n")
 		var list []struct {
 			Name, Path string

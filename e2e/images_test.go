@@ -106,8 +106,8 @@ func TestImageRunsInOneHomeAtOnce(t *testing.T) {
 		flags := []string{"--home", "ada", "--image", "tiny", "--net", "none"}
 		run := func(script string) outcome { return w.inside("set -e; "+script, flags...).succeeds() }
 		run("mkdir /opt; touch /opt/0")
-		_, finishFirst := w.holdSealed("touch /opt/1", "ls /opt", flags...)
-		killed, _ := w.holdSealed("touch /opt/2", "", flags...)
+		_, finishFirst := w.holdRun("touch /opt/1", "ls /opt", flags...)
+		killed, _ := w.holdRun("touch /opt/2", "", flags...)
 		run("touch /opt/3; rm /opt/0")
 		run("ls /opt").prints("3\n")
 		w.cordon("image", "remove", "tiny").refuses("in use")
@@ -145,7 +145,7 @@ func TestImageReplacedOrRemovedUnderAHome(t *testing.T) {
 		w.inHome("ada", "true", "--image", "tiny").refuses("no image named tiny")
 		w.inHome("ada", "test -e notes").succeeds()
 		w.importRoot("tiny", tarFile("version", "1\n"))
-		_, finish := w.holdSealed("test -e /installed", "cat /version", "--home", "ada", "--image", "tiny")
+		_, finish := w.holdRun("test -e /installed", "cat /version", "--home", "ada", "--image", "tiny")
 
 		w.importRoot("tiny", tarFile("version", "2\n"))
 		finish().succeeds().prints("holding\n1\n")
