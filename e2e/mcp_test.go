@@ -25,6 +25,8 @@ func TestMCPRunsCommands(t *testing.T) {
 
 		long := a.run("seq 1000000").exits(0).shows("stdout\n1\n2\n").shows("\n1000000").shows("[cordon: 6856128 bytes left out]").says(`"truncated":true`)
 		long.check(len(long.stdout) < 34<<10, "32 KiB of output")
+		flood := a.run(`for i in $(seq 30); do true >/$i 2>&-; done 2>&-`).shows("It refused 20 more things")
+		flood.check(strings.Count(flood.stderr, `"kind":"write"`) == 10, "ten denials")
 		a.run(`printf 'a\377\000b'`).exits(0).shows("a\ufffd\x00b")
 		a.call("run", toolArgs{"command": "echo begun; sleep 999", "timeoutSeconds": 1}).exits(1).shows("exit code 124").shows("larger timeoutSeconds")
 		w.agent(mcpAsking, "--timeout", "100ms").call("run", toolArgs{"command": "sleep 999", "timeoutSeconds": 3600}).exits(1).shows("all that the profile allows")
@@ -137,6 +139,18 @@ func TestMCPLeavesNothingBehind(t *testing.T) {
 				w.cordon("session", "list").succeeds().lacks("own-")
 			}
 		}
+	})
+}
+
+func TestMCPOutlivesItsSupervisor(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("~/lib/a", "")
+		a := w.agent(mcpRetrying)
+		a.obey(a.run("touch ../lib/a"), "session").exits(0)
+		w.must(syscall.Kill(w.listSessions()[0].Pid, syscall.SIGKILL))
+		w.awaitMCPProcess("cordon-session", false)
+		a.obey(a.run("touch ../lib/a").exits(1).shows("had crashed"), "session").exits(0)
+		a.run("touch ../lib/a").exits(0)
 	})
 }
 

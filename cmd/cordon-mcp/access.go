@@ -93,7 +93,11 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, orElse(err, "run: cordon session allow "+k.session.Name()+" "+spell(asked.Grant))
 	}
-	if answer == nsjail.AnswerSession {
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nil, err
+	}
+	if asked.Action = scrub(asked.Action); answer == nsjail.AnswerSession {
 		if err := k.allow(k.ctx, asked.Grant); err != nil {
 			return nil, err
 		}

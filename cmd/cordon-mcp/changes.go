@@ -59,7 +59,7 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, scrubbed(err, scrub)
+		return nil, err
 	case out.total == 0:
 		return say("There are no changes.")
 	case out.cut():
@@ -88,11 +88,6 @@ func list(out *excerpt, title string, changes []nsjail.Change, scrub func(string
 	}
 }
 
-// scrubbed is for the errors of a Review, which name files and know of no secrets.
-func scrubbed(err error, scrub func(string) string) error {
-	return fault.New(scrub(err.Error()), scrub(fault.Fix(err)))
-}
-
 // undoTurn does not end the turn: commands.perTurn goes on counting.
 func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	switch k.staging {
@@ -114,7 +109,7 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	defer k.writing.Unlock()
 	switch history, err := k.review().History(); {
 	case err != nil:
-		return nil, scrubbed(err, scrub)
+		return nil, err
 	case !slices.ContainsFunc(history, k.ours):
 		return nil, advise(errors.New("this connection has no turn to undo"), "Changes made while a job runs count once it has ended: see list_jobs.")
 	case !k.ours(history[0]):
@@ -122,7 +117,7 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	}
 	changes, err := k.review().Undo(1)
 	if err != nil {
-		return nil, scrubbed(err, scrub)
+		return nil, err
 	}
 	var out excerpt
 	list(&out, "The turn is undone:", changes, scrub)

@@ -81,7 +81,7 @@ func (c *connection) fileRefusal(access, name string, err error) error {
 	case refusal != nil:
 		return advise(err, strings.Join(c.words(refusal), "\n"))
 	}
-	return advise(err, "File tools reach only the granted folders; a command (run) may reach more. The person can start cordon mcp with: "+fault.Printable(fix))
+	return advise(err, "File tools reach only the granted folders; a command (run) may reach more. Only the person can change that, by filesystem.fileTools in the profile.")
 }
 
 // text reads an open file, which must be text.

@@ -18,6 +18,7 @@ import (
 	"flag"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -65,6 +66,8 @@ func main() {
 func serve(options nsjail.Options, staging nsjail.Staging) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
+	// The SDK leaves large buffers behind each message, and collecting them was a fifth of a short call's work.
+	debug.SetGCPercent(300)
 	c, err := connect(ctx, options, staging)
 	if err != nil {
 		return err

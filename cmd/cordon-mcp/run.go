@@ -23,8 +23,8 @@ const (
 	maxCommand     = 100 << 10
 	defaultSeconds = 120
 	maxSeconds     = 3600
-	// maxListed bounds the changes of a result.
-	maxListed = 200
+	// maxListed and maxChangedPath bound the changes of a result.
+	maxListed, maxChangedPath = 200, 300
 )
 
 type commandInput struct {
@@ -126,7 +126,15 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 // try runs a command with the grants for once. They do not outlive it, and so neither may its processes.
 func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 	err = k.seated(k.ctx, func(loan) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
+		var warnings []error
+		cmd.Warn = func(warning error) { warnings = append(warnings, warning) }
 		r, err := cmd.Run()
+		for _, warning := range warnings {
+			// One that repeats a denial would send the model to the person, and the denial to request_access.
+			if fix := fault.Fix(warning); fix == "" || !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool { return d.Fix == fix }) {
+				k.notes.add(warning)
+			}
+		}
 		if result = &r; lent && r.Job != "" {
 			k.notes.add(errors.New("the processes that it left were stopped, as its access was for one call"))
 			err, r.Job = errors.Join(err, nsjail.Job{ID: r.Job}.Stop()), ""
@@ -141,7 +149,15 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 	if more := len(result.Changes) - maxListed; more > 0 {
 		result.Changes, advice = result.Changes[:maxListed], append(advice, fmt.Sprintf("%d more changes are not listed.", more))
 	}
-	advice = slices.Concat(k.words(err), advice, k.explain(result), k.notes.take(k.connection))
+	advice = slices.Concat(k.words(err), advice, k.explain(result), k.words(k.notes.take()))
+	// A command chooses the number and the length of these.
+	result.Denials = result.Denials[:min(len(result.Denials), maxExplained)]
+	for i, d := range result.Denials {
+		result.Denials[i].Target, result.Denials[i].Fix = shorten(d.Target, maxLine), shorten(d.Fix, maxLine)
+	}
+	for i, change := range result.Changes {
+		result.Changes[i].Path = shorten(change.Path, maxChangedPath)
+	}
 	text := fmt.Sprintf("exit code %d", result.ExitCode)
 	if result.KilledBy != "" {
 		text += " (killed by the " + result.KilledBy + " limit)"

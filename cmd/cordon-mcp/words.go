@@ -44,27 +44,36 @@ func (c *connection) conclude(result *mcp.CallToolResult, err error) *mcp.CallTo
 		result, _ = say(strings.Join(c.words(err), "\n"))
 		result.IsError = true
 	}
-	if notes := c.notes.take(c); len(notes) > 0 {
+	if notes := c.words(c.notes.take()); len(notes) > 0 {
 		result.Content = append(result.Content, &mcp.TextContent{Text: "--- cordon\n" + strings.Join(notes, "\n")})
 	}
 	return result
 }
 
-// words gives each cause in err, and what to do about it.
-func (c *connection) words(err error) (lines []string) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, one := range joined.Unwrap() {
-			lines = append(lines, c.words(one)...)
-		}
-		return lines
-	} else if err == nil {
+// words gives each cause in err, and what to do about it. An error may name a file, or where a link leads, and so a secret.
+func (c *connection) words(err error) []string {
+	if err == nil {
 		return nil
 	}
-	lines = []string{shorten(fault.Printable(err.Error()), maxLine)}
+	scrub, failure := c.scrubber()
+	if failure != nil {
+		return scrubbedWords(failure, strings.Clone)
+	}
+	return scrubbedWords(err, scrub)
+}
+
+func scrubbedWords(err error, scrub func(string) string) (lines []string) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			lines = append(lines, scrubbedWords(one, scrub)...)
+		}
+		return lines
+	}
+	lines = []string{shorten(fault.Printable(scrub(err.Error())), maxLine)}
 	advised, ok := errors.AsType[advisedError](err)
-	switch fix := shorten(fault.Printable(fault.Fix(err)), maxLine); {
+	switch fix := shorten(fault.Printable(scrub(fault.Fix(err))), maxLine); {
 	case ok:
-		return append(lines, advised.advice)
+		return append(lines, scrub(advised.advice))
 	case strings.Contains(fix, "cordon job "):
 		return append(lines, "Wait for what runs, or end it with stop_job (see list_jobs); then try again.")
 	case fix != "":
@@ -123,10 +132,10 @@ func (n *notes) add(note error) {
 	}
 }
 
-func (n *notes) take(c *connection) []string {
+func (n *notes) take() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	lines := c.words(errors.Join(n.unheard...))
+	all := errors.Join(n.unheard...)
 	n.unheard = nil
-	return lines
+	return all
 }
