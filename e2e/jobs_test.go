@@ -3,9 +3,9 @@
 package e2e
 
 import (
-	"os"
-	"fmt"
 	"encoding/json"
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 )

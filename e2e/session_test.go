@@ -266,7 +266,7 @@ func TestSessionAllowAddsAHostWhileItRuns(t *testing.T) {
 		w.cordon("session", "allow", "s", "--write", "../lib").refuses("job " + id)
 		w.cordon("job", "stop", id).succeeds()
 		w.cordon("session", "allow", "s", "--write", "../lib", "--allow-host=second.test:8080").succeeds()
-		s.run("cat /tmp/f; touch ~/lib/x && "+webGet+"http://api.test http://second.test:8080").succeeds().shows("kept")
+		s.run("cat /tmp/f; touch ~/lib/x && " + webGet + "http://api.test http://second.test:8080").succeeds().shows("kept")
 
 		denied := w.lasting("denied")
 		denied.run("true", "--deny-host", "api.test").succeeds()

@@ -3,11 +3,11 @@
 package e2e
 
 import (
-	"strconv"
-	"path/filepath"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -48,7 +48,9 @@ func (w *world) listSessions() []listedSession {
 	return list.Sessions
 }
 
-func (s lasting) flags(more ...string) []string { return append([]string{"--session", s.name}, more...) }
+func (s lasting) flags(more ...string) []string {
+	return append([]string{"--session", s.name}, more...)
+}
 
 func (s lasting) run(script string, flags ...string) outcome {
 	s.t.Helper()

@@ -62,7 +62,7 @@ func (a *alone) open(o *order, streams [3]int, planned func()) (err error) {
 	return failed.err()
 }
 
-func (a *alone) terminal() ([]int, error) { return a.box.terminal() }
+func (a *alone) terminal(*order) ([]int, error) { return a.box.terminal() }
 
 func (a *alone) start(o *order, streams []int) (err error) {
 	a.task, err = a.box.start(o, streams)

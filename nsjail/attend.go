@@ -62,8 +62,9 @@ func (j *jobControl) release() {
 
 // attend passes signals on until the command has ended.
 func (v *visit) attend() Result {
-	if v.started != nil {
-		v.started <- struct{}{}
+	select {
+	case v.started <- struct{}{}:
+	default: // nobody waits, or this is a second run
 	}
 	stops, end := make(chan struct{}), make(chan Result)
 	go func() {

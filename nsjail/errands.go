@@ -47,9 +47,21 @@ func (s *server) endTurn(result *Result) error {
 	return nil
 }
 
+// joinTurn ends the turn if a command names another.
+func (s *server) joinTurn(named string, result *Result) error {
+	if named == s.named || named == "" && s.stage != Undoable {
+		return nil
+	}
+	err := s.endTurn(result)
+	if err == nil {
+		s.named = named
+	}
+	return err
+}
+
 func (s *server) addTitle(title string) {
 	if s.stage == Undoable && len(s.titles) < maxPending {
-		s.titles = append(s.titles, s.secrets.Set().String(title))
+		s.titles = append(s.titles, shorten(s.secrets.Set().String(title)))
 	}
 }
 
@@ -95,7 +107,17 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 			result.note(fault.New("what runs in the session keeps the grant that was taken back, so no new command will start", fault.Fix(err)))
 		}
 	}
-	s.profile, s.widened, s.grants = profile, profile.Policy(), grants
+	former := s.profile
+	if s.profile = profile; add && s.box == nil {
+		// Some grants fail only now, such as a port that is in use.
+		if err := s.build(result); err != nil {
+			s.profile = former
+			return err
+		}
+		s.used = time.Now()
+		s.linger()
+	}
+	s.widened, s.grants = profile.Policy(), grants
 	return nil
 }
 
@@ -134,7 +156,8 @@ func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 }
 
 func (s *server) openFile(name string, result *Result) ([]int, error) {
-	if err := s.enter(result); err != nil {
+	// A search opens thousands, and the plan may take a walk of the workspace.
+	if err := s.enter(result, lingerTime); err != nil {
 		return nil, err
 	}
 	fd, err := s.reach(pid1.Open, name)
@@ -146,7 +169,7 @@ func (s *server) openFile(name string, result *Result) ([]int, error) {
 }
 
 func (s *server) writeFile(name string, data []byte, result *Result) error {
-	if err := s.enter(result); err != nil {
+	if err := s.enter(result, 0); err != nil {
 		return err
 	}
 	defer s.leave(result)

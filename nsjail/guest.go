@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +18,6 @@ import (
 // guest is the venue of a command that enters a session.
 type guest struct {
 	*link
-	ran bool
 }
 
 // ofOneCommand reports whether a flag sets nothing for the rest of a session.
@@ -111,16 +111,24 @@ func (c *Cmd) enter() (*link, error) {
 	if c.Session != nil {
 		name = c.Session.name
 	}
-	return connect(name, func(crashed *charter) (charter, error) {
-		// A command that names no policy must not get a wider one for a crash.
-		if crashed != nil && !c.namesPolicy() && c.Stage == Direct {
-			crashed.private = false
-			return *crashed, nil
-		}
+	return dial{name: name, found: func(former *charter) (charter, error) {
 		next, err := c.charter(c.Stage)
 		next.transient = c.Session == nil
-		return next, err
-	}, false)
+		if former == nil || err != nil {
+			return next, err
+		}
+		if request, _ := c.Request(); former.dormant != "" && !fsat.Within(request.Workspace, former.dormant) {
+			return next, nil // the name is being used for another project
+		}
+		// What a command leaves unsaid is the session's, so a crash or a pause must not widen it.
+		if !c.namesPolicy() {
+			next.Options, next.dir = former.Options, former.dir
+		} else if c.Workspace == "" {
+			next.Workspace, next.dir = former.Workspace, former.dir
+		}
+		next.stage = cmp.Or(c.Stage, former.stage)
+		return next, nil
+	}}.connect()
 }
 
 // differences lets a command ask for what the session began with, and for any of its grants.
@@ -143,8 +151,8 @@ func (g *guest) open(_ *order, _ [3]int, planned func()) error {
 	return nil
 }
 
-func (g *guest) terminal() ([]int, error) {
-	r, fds, err := g.ask(&call{errand: callTerminal})
+func (g *guest) terminal(o *order) ([]int, error) {
+	r, fds, err := g.ask(&call{errand: callTerminal, order: *o})
 	if err == nil {
 		g.notes, err = append(g.notes, r.result.notes...), r.result.err()
 	}

@@ -35,7 +35,7 @@ func (j Job) ask(ctx context.Context, c call, piece func(reply) error) (reply, e
 	if session.CheckName(name) != nil {
 		return reply{}, noSuchJob(j.ID)
 	}
-	l, err := connect(name, nil, false)
+	l, err := dial{name: name}.connect()
 	if errors.Is(err, session.ErrAbsent) {
 		return reply{}, noSuchJob(j.ID)
 	} else if err != nil {

@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,28 +29,41 @@ type link struct {
 }
 
 const (
-	// seatPatience is how long another may take to start or to stop a session.
-	seatPatience = time.Minute
-	seatPause    = 2 * time.Millisecond
+	// patience is how long another may take to start or stop a session, or its supervisor to answer.
+	patience = time.Minute
+	// briefPatience is for a caller who only looks at many.
+	briefPatience = 3 * time.Second
+	seatPause     = 2 * time.Millisecond
 )
 
-// connect reaches a session. If it does not run, found says how to start it,
-// given how it was started before a crash. With no found that is an error,
-// and what a crash has left is cleared away if forget is set.
-func connect(name string, found func(crashed *charter) (charter, error), forget bool) (*link, error) {
+// dial says how to reach a session, and what to do if it does not run.
+type dial struct {
+	name string
+	// found, if set, says how to start it, given how it was started before a crash or a pause.
+	found func(former *charter) (charter, error)
+	// forget clears away what a crash or a pause has left.
+	forget, brief bool
+}
+
+func (d dial) connect() (*link, error) {
 	store, err := state.Open(state.Path(home()))
 	if err != nil {
 		return nil, err
 	}
 	defer store.Close()
-	place, err := session.Find(store, name)
+	place, err := session.Find(store, d.name)
 	if err != nil {
 		return nil, err
 	}
 	defer place.Close()
-	l := &link{name: name}
-	for began := time.Now(); time.Since(began) < seatPatience; {
-		if l.conn, err = place.Dial(&greeting{protocol}, &l.welcome); !errors.Is(err, session.ErrAbsent) {
+	l, limit := &link{name: d.name}, patience
+	if d.brief {
+		limit = briefPatience
+	}
+	for began := time.Now(); time.Since(began) < limit; {
+		if l.conn, err = place.Dial(&greeting{protocol}, &l.welcome, limit); errors.Is(err, unix.EAGAIN) {
+			break
+		} else if !errors.Is(err, session.ErrAbsent) {
 			return l.checked(err)
 		}
 		seat, record, err := place.Claim()
@@ -58,21 +72,41 @@ func connect(name string, found func(crashed *charter) (charter, error), forget 
 			return l.checked(err)
 		case seat == nil:
 			time.Sleep(seatPause)
-		case found == nil && len(record) > 0 && !forget:
-			seat.Leave()
-			return nil, fault.WithFix(fmt.Errorf("session %s %w", name, errCrashed), "the next cordon run --session "+name+" starts it again")
-		case found == nil:
-			if seat.Vacate(); len(record) > 0 {
-				return nil, errors.Join(append(recoverKilled(store), errCrashed)...)
-			}
-			return nil, fault.WithFix(fmt.Errorf("%w: %s", session.ErrAbsent, name), "see cordon session list; cordon run --session "+name+" starts it")
+		case d.found == nil:
+			return nil, d.absent(store, seat, record)
 		default:
-			if err := l.found(seat, record, found); err != nil {
+			if err := l.found(seat, record, d.found); err != nil {
 				return nil, err
 			}
+			began = time.Now()
 		}
 	}
-	return nil, fault.New("session "+name+" has been starting or stopping for a minute", "wait for it, or use another name")
+	return nil, fault.New(fmt.Sprintf("session %s has not answered for %s", d.name, limit),
+		fmt.Sprintf("wait, if it is applying changes; or end its supervisor, which ps lists as: %s %s", supervisorName, d.name))
+}
+
+// readRecord returns how a session was started, if that can be read, and whether it crashed.
+func readRecord(record []byte) (former *charter, crashed bool) {
+	if former = new(charter); wire.Decode(record, former) != nil || former.version != protocol {
+		return nil, len(record) > 0
+	}
+	return former, former.dormant == ""
+}
+
+// absent gives the seat up again, and says why there is no session.
+func (d dial) absent(store state.Dir, seat *session.Seat, record []byte) error {
+	if len(record) == 0 || d.forget {
+		seat.Vacate()
+	} else {
+		seat.Leave()
+	}
+	switch _, crashed := readRecord(record); {
+	case len(record) > 0 && d.forget:
+		return errors.Join(append(recoverKilled(store), errCrashed)...)
+	case crashed:
+		return fault.WithFix(fmt.Errorf("session %s %w", d.name, errCrashed), "the next cordon run --session "+d.name+" starts it again")
+	}
+	return fault.WithFix(fmt.Errorf("%w: %s", session.ErrAbsent, d.name), "see cordon session list; cordon run --session "+d.name+" starts it")
 }
 
 var errCrashed = errors.New("has crashed, and its jobs and temporary files are gone")
@@ -90,27 +124,27 @@ func (l *link) checked(err error) (*link, error) {
 
 // found starts a supervisor in the seat, and waits until its sandbox stands.
 func (l *link) found(seat *session.Seat, record []byte, found func(*charter) (charter, error)) error {
-	var crashed *charter
-	if old := new(charter); len(record) > 0 {
-		if wire.Decode(record, old) == nil && old.version == protocol {
-			crashed = old
-		}
+	former, crashed := readRecord(record)
+	if crashed {
 		l.notes = append(l.notes, errors.New("session "+l.name+" had crashed, and was started again; its jobs and temporary files are gone"))
 	}
-	next, err := found(crashed)
-	if err == nil {
-		next.version = protocol
-		record, err = wire.Encode(&next)
-	}
-	if err == nil {
-		err = seat.Listen(record)
+	next, err := found(former)
+	next.version, next.dormant = protocol, ""
+	encoded, encodeErr := wire.Encode(&next)
+	if err = cmp.Or(err, encodeErr); err == nil {
+		err = errors.Join(seat.Record(encoded), seat.Listen())
 	}
 	if err == nil {
 		err = l.spawn(seat, &next)
 	}
-	if err != nil && crashed == nil {
+	switch {
+	case err == nil:
+		seat.Leave()
+	case former == nil:
 		seat.Vacate()
-	} else {
+	default: // a mistyped flag must not cost the session its policy
+		seat.Refuse()
+		err = errors.Join(err, seat.Record(record))
 		seat.Leave()
 	}
 	l.fresh = err == nil

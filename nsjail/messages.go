@@ -40,6 +40,8 @@ type charter struct {
 	stage Staging
 	// private sessions end with their starter; transient ones hold one job.
 	private, transient bool
+	// dormant is set, to the folder of the callers who are to wake it, once it has stopped for being idle.
+	dormant string
 }
 
 func (m *charter) Fields(c *wire.Codec) {
@@ -54,6 +56,7 @@ func (m *charter) Fields(c *wire.Codec) {
 	wire.Number(c, &m.stage)
 	wire.Bool(c, &m.private)
 	wire.Bool(c, &m.transient)
+	wire.Bytes(c, &m.dormant)
 }
 
 // welcome is what a supervisor tells every caller. The first two fields are the same in every version.
@@ -110,6 +113,7 @@ func jobFields(c *wire.Codec, j *Job) {
 type errand uint8
 
 const (
+	// callTerminal has the order too, which may end a turn and so the sandbox.
 	callTerminal errand = iota
 	// callRun comes with the three streams, unless it detaches.
 	callRun
@@ -168,6 +172,7 @@ func (o *order) fields(c *wire.Codec) {
 		wire.Number(c, &r.Origin.Layer)
 		wire.String(c, &r.Origin.Source)
 	})
+	wire.List(c, &o.Locators, wire.String)
 	wire.List(c, &o.Secrets, secretFields)
 	wire.Number(c, &o.Terminals)
 	wire.Number(c, &o.Umask)

@@ -48,7 +48,7 @@ func openChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
 		return store, err
 	}
 	for _, name := range session.Names(stateDir) {
-		l, err := connect(name, nil, false)
+		l, err := dial{name: name, brief: true}.connect()
 		if err != nil {
 			continue // then it has no lock
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
@@ -28,6 +29,9 @@ type room struct {
 	users int
 	// outdated says that box has a grant which has been revoked.
 	outdated bool
+	// sources are the plan's when box was built, and checked is when it was last found current.
+	sources []fsat.Identity
+	checked time.Time
 	// pending is what the next command's caller is to hear of.
 	pending []error
 	// telling counts the callers who wait for a command's end.
@@ -41,7 +45,7 @@ const (
 	lingerTime = 250 * time.Millisecond
 	maxPending = 20
 	// initPatience bounds a wait for an init that hangs in a file system.
-	initPatience = 30
+	initPatience = 30 * time.Second
 )
 
 // build launches the sandbox.
@@ -69,7 +73,8 @@ func (s *server) build(result *Result) error {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
 	}
-	return unix.SetsockoptTimeval(int(s.box.control), unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: initPatience})
+	s.sources, s.checked = s.box.plan.Sources(), time.Now()
+	return s.box.control.SetPatience(initPatience)
 }
 
 // demolish takes the sandbox down, and does all that follows a run.
@@ -89,8 +94,9 @@ func (l *launch) standing() bool {
 	return n <= 0 && len(l.breach) == 0 && !l.deaf
 }
 
-// enter makes the sandbox stand for one more user. leave must follow.
-func (s *server) enter(result *Result) error {
+// enter makes the sandbox stand for one more user. leave must follow. It may
+// have been out of date for as long as lag.
+func (s *server) enter(result *Result, lag time.Duration) error {
 	if s.box != nil && !s.box.standing() {
 		s.box.kill()
 		s.awaitEmpty()
@@ -111,7 +117,7 @@ func (s *server) enter(result *Result) error {
 			return err
 		}
 	}
-	if s.box != nil && s.box.guard != nil && !s.box.guard.Wake() {
+	if s.box != nil && (s.users == 0 && time.Since(s.checked) > lag && !s.current() || s.box.guard != nil && !s.box.guard.Wake()) {
 		s.demolish(result)
 	}
 	if s.box == nil {

@@ -51,7 +51,7 @@ func (v *caller) run(o *order, streams []int) {
 	if closeAll(streams); err != nil {
 		_ = output.Close() // it may be nil
 		r.result.fail(err)
-		_ = v.conn.Send(&r) // the caller may have gone
+		v.answer(r)
 		return
 	}
 	if o.Detach {
@@ -75,22 +75,12 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 	if o.Detach && !v.profile.Commands.Background {
 		return nil, fault.New("the profile lets no command run in the background", "run it without --detach, or set commands.background to true")
 	}
-	if o.Turn != v.named && (o.Turn != "" || v.stage == Undoable) {
-		if v.seated { // by its own terminal
-			v.seated = false
-			v.leave(result)
-		}
-		if err := v.endTurn(result); err != nil {
-			return nil, err
-		}
-		v.named = o.Turn
+	if err := v.takeSeat(o, result); err != nil {
+		return nil, err
 	}
 	if limit := v.profile.Commands.PerTurn; limit > 0 && v.inTurn >= limit {
 		return nil, refuse(o.Args, fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows", limit),
 			"the person ends the turn with: cordon session end-turn "+v.name)
-	}
-	if err := v.takeSeat(result); err != nil {
-		return nil, err
 	}
 	v.approved = append(v.approved, o.Approved...)
 	v.secrets.Add(o.Secrets) // a later command may print what this one has stored
@@ -144,7 +134,7 @@ func (v *caller) attend(t *task, r *reply) {
 	}
 	v.conclude(t, event, heard, j, &r.result)
 	close(answered)
-	_ = v.conn.Send(r) // the caller may have gone
+	v.answer(*r)
 	v.telling.Done()
 	if j != nil {
 		go v.outlast(j, func(result *Result) { result.ExitCode, result.Signal = r.result.ExitCode, r.result.Signal })
@@ -180,9 +170,10 @@ func (t *task) awaitEnd() {
 
 // conclude completes the Result of a command that has exited. If it has left a job, that takes its seat.
 func (v *caller) conclude(t *task, event pid1.Event, heard bool, left *job, result *Result) {
-	notes := result.notes
+	earlier := *result
 	*result = t.conclude(event, heard)
-	if result.notes = append(notes, result.notes...); left == nil {
+	result.notes = append(earlier.notes, result.notes...)
+	if result.fail(earlier.err()); left == nil {
 		t.close()
 	}
 	v.mu.Lock()
@@ -200,7 +191,7 @@ func (s *server) newJob(t *task, began time.Time) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j := &job{
-		Job:  Job{ID: randomName(s.name + "."), Command: s.secrets.Set().String(commandLine(t.Args)), Started: began, Running: true},
+		Job:  Job{ID: randomName(s.name + "."), Command: shorten(s.secrets.Set().String(commandLine(t.Args))), Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
 	s.jobs = append(s.jobs, j)
@@ -224,7 +215,7 @@ func (v *caller) detach(t *task, output *os.File, r *reply) {
 			*result = t.conclude(event, heard)
 		})
 	}
-	_ = v.conn.Send(r) // the job goes on without its caller
+	v.answer(*r) // the job goes on without its caller
 	v.telling.Done()
 }
 
@@ -246,20 +237,23 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.leave(&j.result); j.detached {
+	// Nobody need ever wait for the job, so the next command hears of its clean-up too.
+	var cleanUp Result
+	s.leave(&cleanUp)
+	s.keepNotes(cleanUp)
+	j.result.Changes = cleanUp.Changes
+	j.result.note(cleanUp.notes...)
+	if j.result.fail(cleanUp.err()); j.detached {
 		t.account(&j.result)
-	} else {
-		s.keepNotes(j.result)
 	}
 	j.result.scrub(s.secrets.Set())
 	j.result.Duration, j.ExitCode, j.Running, j.task = time.Since(j.Started), j.result.ExitCode, false, nil
 	close(j.ended)
 	ended := 0
 	for i, old := range slices.Backward(s.jobs) {
-		// One that was never asked for and said nothing is not worth remembering.
-		if _, size, _ := old.log.Since(1 << 62); old.Running {
+		if old.Running {
 			continue
-		} else if ended++; ended > maxEndedJobs || old == j && !j.detached && size == 0 {
+		} else if ended++; ended > maxEndedJobs {
 			s.jobs = slices.Delete(s.jobs, i, i+1)
 		}
 	}
@@ -282,7 +276,7 @@ func (v *caller) attendJob(c *call) {
 	if v.used = time.Now(); i < 0 {
 		v.mu.Unlock()
 		r.result.fail(noSuchJob(c.name))
-		_ = v.conn.Send(&r) // the caller may have gone
+		v.answer(r)
 		return
 	}
 	j := v.jobs[i]
@@ -321,5 +315,5 @@ func (v *caller) attendJob(c *call) {
 	if c.errand == callJobWait {
 		r.result = j.result
 	}
-	_ = v.conn.Send(&r) // the caller may have gone
+	v.answer(r)
 }

@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
@@ -49,6 +51,8 @@ type server struct {
 	// stopAsked gets whoever wants to hear of the end, or -1.
 	stopAsked chan wire.Conn
 
+	// granting is held, before mu, for the whole of a change to the grants.
+	granting sync.Mutex
 	// mu guards the rest, and init's socket. Nothing waits for a caller or a command with it held.
 	mu sync.Mutex
 	// profile is the session's with its grants.
@@ -96,7 +100,7 @@ func supervise(name string) {
 	}
 	var last reply
 	s.stop(&last.result)
-	_ = asker.Send(&last) // there may be nobody
+	(&caller{conn: asker}).answer(last) // there may be nobody
 }
 
 func (s *server) setUp(result *Result) (err error) {
@@ -156,8 +160,11 @@ func (s *server) checkIdle() {
 	}
 	if rest > 0 {
 		s.idle.Reset(rest)
-	} else {
-		s.askStop(-1)
+	} else if s.askStop(-1) && !s.transient && (s.namesPolicy() || s.stage != Direct) {
+		// Its next command may name neither, and must not get the default for that.
+		if s.dormant = s.request.Workspace; s.profile.Home != "" && s.Workspace == "" {
+			s.dormant = "/"
+		}
 	}
 }
 
@@ -183,7 +190,9 @@ func (s *server) stop(result *Result) {
 	s.demolish(result)
 	result.note(s.pending...)
 	result.scrub(s.secrets.Set())
-	s.seat.Vacate()
+	if record, err := wire.Encode(&s.charter); s.dormant == "" || err != nil || s.seat.Record(record) != nil {
+		s.seat.Vacate()
+	}
 }
 
 // serve serves one caller.
@@ -263,12 +272,15 @@ func (v *caller) handle(c *call, fds []int) bool {
 	case callJobLogs, callJobWait, callJobStop:
 		v.attendJob(c)
 		return false
+	case callAllow, callRevoke:
+		v.granting.Lock()
+		defer v.granting.Unlock()
 	}
 	v.mu.Lock()
 	var err error
 	switch v.used = time.Now(); c.errand {
 	case callTerminal:
-		if err = v.takeSeat(&r.result); err == nil {
+		if err = v.takeSeat(&c.order, &r.result); err == nil {
 			fds, err = v.box.terminal()
 		}
 	case callOpen:
@@ -286,14 +298,35 @@ func (v *caller) handle(c *call, fds []int) bool {
 	r.result.scrub(v.secrets.Set())
 	v.mu.Unlock()
 	defer closeAll(fds)
-	return v.conn.Send(&r, fds...) == nil
+	return v.answer(r, fds...)
 }
 
-// takeSeat keeps the sandbox standing for this caller's command.
-func (v *caller) takeSeat(result *Result) (err error) {
-	if !v.seated {
-		err = v.enter(result)
-		v.seated = err == nil
+// takeSeat keeps a sandbox that suits this caller's command standing for it.
+func (v *caller) takeSeat(o *order, result *Result) error {
+	if v.seated {
+		return nil
 	}
+	if err := v.joinTurn(o.Turn, result); err != nil {
+		return err
+	}
+	if err := v.learnLocators(o.Locators, result); err != nil {
+		return err
+	}
+	err := v.enter(result, 0)
+	v.seated = err == nil
 	return err
+}
+
+// answer sends a last reply. A list of changes can be too long for a message.
+func (v *caller) answer(r reply, fds ...int) bool {
+	err := v.conn.Send(&r, fds...)
+	if n := len(r.result.Changes); err != nil && n > 0 {
+		r.result.Changes = nil
+		r.result.notes = append(slices.Clip(r.result.notes), fault.New(fmt.Sprintf("the result leaves out its %d changes, which are too many", n), "see cordon diff --stat, or cordon history"))
+		err = v.conn.Send(&r, fds...)
+	}
+	if err != nil {
+		_ = unix.Shutdown(int(v.conn), unix.SHUT_RDWR) // so that neither side waits for the other
+	}
+	return err == nil
 }

@@ -23,7 +23,8 @@ type Session struct {
 	// Warn, if set, hears of what the user should know though a method succeeded.
 	Warn func(error)
 
-	name string
+	name  string
+	brief bool
 	// own is set for a session that ends with this process. options are its commands'.
 	own     *charter
 	options Options
@@ -66,7 +67,7 @@ func randomName(prefix string) string {
 // connect reaches the session, and starts it only if it is this process's own.
 func (s *Session) connect() (*link, error) {
 	if s.own == nil {
-		return connect(s.name, nil, false)
+		return dial{name: s.name, brief: s.brief}.connect()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,7 +75,7 @@ func (s *Session) connect() (*link, error) {
 		return nil, errors.New("the session has been stopped")
 	}
 	found := func(*charter) (charter, error) { return *s.own, nil }
-	l, err := connect(s.name, found, false)
+	l, err := dial{name: s.name, found: found}.connect()
 	if err != nil || s.tether != nil && s.tether.pid == l.pid {
 		if err == nil {
 			l.notes, s.tether.notes = s.tether.notes, nil
@@ -87,7 +88,7 @@ func (s *Session) connect() (*link, error) {
 	if s.tether = l; l.conn.Send(&call{errand: callTether}) != nil {
 		return nil, l.lost(os.ErrClosed)
 	}
-	second, err := connect(s.name, nil, false)
+	second, err := dial{name: s.name}.connect()
 	if err == nil {
 		second.notes, l.notes = l.notes, nil
 	}
@@ -145,7 +146,7 @@ func (s *Session) Stop() error {
 		defer s.tether.close()
 		s.tether = nil
 	}
-	l, err := connect(s.name, nil, true)
+	l, err := dial{name: s.name, forget: true}.connect()
 	if errors.Is(err, errCrashed) || s.own != nil && errors.Is(err, session.ErrAbsent) {
 		notes := flatten(err)
 		warn(s.Warn, notes[:len(notes)-1]...)
@@ -221,7 +222,7 @@ func Sessions() (list []SessionInfo, failures error) {
 	}
 	defer store.Close()
 	for _, name := range session.Names(store) {
-		switch info, err := NamedSession(name).Info(); {
+		switch info, err := (&Session{name: name, brief: true}).Info(); {
 		case err == nil:
 			list = append(list, info)
 		case errors.Is(err, errCrashed):

@@ -87,10 +87,7 @@ func (s *stage) close(result *Result, turn, title string) {
 	case s.mode == StageAndDiscard:
 		err = s.Discard()
 	case s.mode == Undoable && title != "":
-		if runes := []rune(title); len(runes) > maxTitle {
-			title = string(runes[:maxTitle]) + "…"
-		}
-		if found, err = s.Apply(changes.ApplyOptions{Label: turn, Title: title}); err != nil {
+		if found, err = s.Apply(changes.ApplyOptions{Label: turn, Title: shorten(title)}); err != nil {
 			err = fmt.Errorf("the command's changes stay staged: %w", err)
 		}
 	default:
@@ -117,8 +114,14 @@ func commandLine(args []string) string {
 	return strings.Join(words, " ")
 }
 
-// maxTitle is how much of a command line the history keeps.
-const maxTitle = 200
+// shorten returns as much of a command line as a list keeps.
+func shorten(line string) string {
+	const most = 200
+	if short := fmt.Sprintf("%.*s", most, line); short != line {
+		return short + "…"
+	}
+	return line
+}
 
 // loosen has init make a folder of the host's renamable, before the command renames it.
 func (t *task) loosen(dir int, name, path string) {

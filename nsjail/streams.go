@@ -24,6 +24,8 @@ type streams struct {
 	lent     []int
 	relay    *terminal.Relay
 	attached bool
+	// left are the ends of pipes and terminals that nothing reads any more.
+	left     []int
 	feed     *os.File
 	drains   []*drain
 	captured *[2]report.Excerpt
@@ -204,12 +206,14 @@ func (s *streams) handedOver() {
 func (s *streams) closeTerminal() {
 	if s.attached {
 		s.attached = false
-		s.relay.Close()
+		if master := s.relay.Close(); master >= 0 {
+			s.left = append(s.left, master)
+		}
 	}
 }
 
-// end passes on the rest of the output. It returns the pipes, for the caller to close.
-func (s *streams) end(result *Result) (pipes []int) {
+// end passes on the rest of the output. It returns where more may come, for the caller to close.
+func (s *streams) end(result *Result) []int {
 	if s == nil {
 		return nil
 	}
@@ -219,7 +223,7 @@ func (s *streams) end(result *Result) (pipes []int) {
 	}
 	for _, d := range s.drains {
 		if fd := d.end(result); fd >= 0 {
-			pipes = append(pipes, fd)
+			s.left = append(s.left, fd)
 		}
 	}
 	if s.captured != nil {
@@ -228,5 +232,5 @@ func (s *streams) end(result *Result) (pipes []int) {
 		result.Stderr, cut[1] = s.captured[1].Text()
 		result.Truncated = cut[0] || cut[1]
 	}
-	return pipes
+	return s.left
 }

@@ -29,7 +29,9 @@ type order struct {
 	From, Dir string
 	Env       []string
 	EnvRules  []profiles.EnvRule
-	Secrets   []scrub.Secret
+	// Locators are as in plan.Host. They are the calling process's, whatever Env is.
+	Locators []string
+	Secrets  []scrub.Secret
 	// Terminals, Umask and Ignored are as in pid1.Command.
 	Terminals uint8
 	Umask     int

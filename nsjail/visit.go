@@ -22,7 +22,7 @@ type venue interface {
 	// once what is left cannot take long; until then a signal ends the calling process.
 	open(o *order, streams [3]int, planned func()) error
 	// terminal returns the master and the peer of a private terminal.
-	terminal() ([]int, error)
+	terminal(o *order) ([]int, error)
 	start(o *order, streams []int) error
 	signal(pid1.Verb, syscall.Signal)
 	// next waits until the command has ended, or else has stopped.
@@ -85,6 +85,9 @@ func (v *visit) begin() error {
 	if c.Env == nil {
 		v.order.Env = t.host.Env
 	}
+	if c.Session != nil {
+		v.Locators = plan.Locators(t.host.Env)
+	}
 	v.prepareOffer(t)
 	if v.Approved, err = c.admit(t.profile, t.host, t.approved); err != nil {
 		return err
@@ -103,7 +106,7 @@ func (v *visit) begin() error {
 		return err
 	}
 	if relay := v.streams.relay; relay != nil {
-		ends, err := v.terminal()
+		ends, err := v.terminal(&v.order)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,9 @@ func sessions(s *scene) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.shell(s.workspace, `cordon session stop $(cordon session list | cut -d' ' -f1)`)) }()
+	defer func() {
+		err = errors.Join(err, s.shell(s.workspace, `cordon session stop $(cordon session list | cut -d' ' -f1)`))
+	}()
 	t, err := s.race(300, s.in(cordon, []string{"--session", "timed"}, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing))
 	if err != nil {
 		return err

@@ -32,6 +32,9 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 	}
 	// As a shell would find it, in the sandbox's view.
 	path, err := lookPath(command.Args[0], env)
+	if err == nil && s.Session {
+		err = unix.Access(path, unix.X_OK) // before it is said to have started
+	}
 	if err != nil {
 		return nil, &stepError{StepExec, err}
 	}

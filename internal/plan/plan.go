@@ -31,6 +31,8 @@ type Host struct {
 	Env         []string
 	UID         int
 	LandlockABI int
+	// Locators are the variables of a session's other callers that say where credentials are.
+	Locators []string
 	// StatePath holds no link. State is that folder, or nil to leave it untouched.
 	StatePath string
 	State     *state.Dir

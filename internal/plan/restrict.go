@@ -79,7 +79,13 @@ func (p *planner) expand(entry, home string) (paths []string) {
 			paths = append(paths, home+xdg[1]+rest)
 		}
 	}
-	for value := range strings.SplitSeq(getenv(p.Host.Env, variable), ":") {
+	values := getenv(p.Host.Env, variable)
+	for _, locator := range p.Locators {
+		if value, ok := strings.CutPrefix(locator, variable+"="); ok {
+			values += ":" + value
+		}
+	}
+	for value := range strings.SplitSeq(values, ":") {
 		// A tool's variable may name the home itself, or a file in the project.
 		if path.IsAbs(value) && home == p.Home && !fsat.Within(p.home, path.Clean(value+rest)) && !slices.Contains(paths, value+rest) {
 			paths = append(paths, value+rest)

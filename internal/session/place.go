@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +23,7 @@ import (
 
 // A session is two files in the state folder. The supervisor listens on
 // sessions/NAME.sock and holds the lock on sessions/NAME.lock, which records how
-// it was started. It removes both when it stops, so a record with no lock tells of a crash.
+// it was started. A record with no lock tells of a crash, unless it says otherwise.
 const (
 	folder       = "sessions"
 	socketSuffix = ".sock"
@@ -85,8 +86,8 @@ func (p Place) address() *unix.SockaddrUnix {
 // ErrAbsent means that no supervisor answers.
 var ErrAbsent = errors.New("no such session")
 
-// Dial connects to the supervisor, sends greeting, and fills answer.
-func (p Place) Dial(greeting, answer wire.Message) (wire.Conn, error) {
+// Dial connects to the supervisor, sends greeting, and fills answer. If that takes longer than patience, it fails with EAGAIN.
+func (p Place) Dial(greeting, answer wire.Message, patience time.Duration) (wire.Conn, error) {
 	// Where Landlock cannot stop a connect, it still stops this open.
 	proof, err := p.dir.Open(p.name+lockSuffix, unix.O_RDWR|unix.O_NONBLOCK, 0)
 	if fsat.Absent(err) {
@@ -107,7 +108,7 @@ func (p Place) Dial(greeting, answer wire.Message) (wire.Conn, error) {
 		err = conn.Send(greeting, proof)
 	}
 	if err == nil {
-		_, err = conn.Receive(answer)
+		err = errors.Join(conn.SetPatience(patience), receive(conn, answer), conn.SetPatience(0))
 	}
 	if err == nil {
 		return conn, nil
@@ -118,6 +119,11 @@ func (p Place) Dial(greeting, answer wire.Message) (wire.Conn, error) {
 		err = ErrAbsent
 	}
 	return -1, err
+}
+
+func receive(conn wire.Conn, m wire.Message) error {
+	_, err := conn.Receive(m)
+	return err
 }
 
 // Seat is the right to be a session's supervisor.
@@ -144,12 +150,15 @@ func (p Place) Claim() (seat *Seat, record []byte, err error) {
 	return &Seat{p, lock, -1}, record, nil
 }
 
-// Listen records how the session was started, and replaces whatever has the socket's name.
-func (s *Seat) Listen(record []byte) (err error) {
-	if _, err := unix.Pwrite(s.Lock, record, 0); err != nil {
-		return err
-	}
-	if err := errors.Join(unix.Ftruncate(s.Lock, int64(len(record))), s.dir.RemoveAll(s.name+socketSuffix)); err != nil {
+// Record says how the session was started.
+func (s *Seat) Record(record []byte) error {
+	_, err := unix.Pwrite(s.Lock, record, 0)
+	return errors.Join(err, unix.Ftruncate(s.Lock, int64(len(record))))
+}
+
+// Listen replaces whatever has the socket's name.
+func (s *Seat) Listen() (err error) {
+	if err := s.dir.RemoveAll(s.name + socketSuffix); err != nil {
 		return err
 	}
 	if s.Listener, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
@@ -184,16 +193,23 @@ func (s *Seat) Admit(conn wire.Conn, greeting wire.Message) bool {
 	return err == nil && flags&(unix.O_ACCMODE|unix.O_PATH) == unix.O_RDWR && shown.Exists() && shown.Identity == own.Identity
 }
 
+// remove leaves alone the files of a successor, who can be there if somebody has removed this one's.
+func (s *Seat) remove(suffix string) {
+	if own, _ := fsat.Dir(s.Lock).Stat(""); own.Links > 0 {
+		_ = s.dir.RemoveAll(s.name + suffix) // what stays reads as a crash
+	}
+}
+
 // Refuse turns away all callers from now on. They wait until the seat is free.
 func (s *Seat) Refuse() {
-	_ = s.dir.RemoveAll(s.name + socketSuffix) // the next supervisor tries again
+	s.remove(socketSuffix)
 	_ = unix.Shutdown(s.Listener, unix.SHUT_RDWR)
 }
 
 // Vacate removes the session's files, and gives the seat up.
 func (s *Seat) Vacate() {
 	s.Refuse()
-	_ = s.dir.RemoveAll(s.name + lockSuffix) // one that stays reads as a crash
+	s.remove(lockSuffix)
 	s.Leave()
 }
 

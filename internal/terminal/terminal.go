@@ -156,14 +156,23 @@ func (r *Relay) Typed(control int) bool {
 	return r.raw && typed
 }
 
-// Close shows the rest of the output and restores the user's modes.
-func (r *Relay) Close() {
+// Close shows the rest of the output and restores the user's modes. It returns a
+// copy of the master, from which later output can be read, or -1 after a hang-up.
+func (r *Relay) Close() (master int) {
 	r.stop()
 	r.show()
 	_ = r.shown.Close() // a screen takes everything
 	r.shown = screen(r.out)
 	r.Suspend()
-	close(r.closed)
+	defer close(r.closed)
+	master, err := unix.FcntlInt(uintptr(r.master), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return -1
+	} else if unix.IoctlSetPointerInt(master, unix.TIOCPKT, 0) != nil {
+		_ = unix.Close(master)
+		return -1
+	}
+	return master
 }
 
 func (r *Relay) stop() {

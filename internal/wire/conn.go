@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +29,12 @@ func Pair() (Conn, Conn, error) {
 
 // Close closes this end.
 func (c Conn) Close() { _ = unix.Close(int(c)) }
+
+// SetPatience makes a Receive that waits longer fail with EAGAIN. Zero is for ever.
+func (c Conn) SetPatience(limit time.Duration) error {
+	timeout := unix.NsecToTimeval(limit.Nanoseconds())
+	return unix.SetsockoptTimeval(int(c), unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout)
+}
 
 // Send writes m, with copies of fds.
 func (c Conn) Send(m Message, fds ...int) error {

@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/mounts"
+)
+
+// A session's sandbox outlasts the host that it was planned for. These tell when a single run would get another.
+
+// Locators returns those of a caller's variables that say where a credential or a protected file is.
+func Locators(env []string) (locators []string) {
+	add := func(entries []string) {
+		for _, entry := range entries {
+			if name, _, _ := strings.Cut(entry, "/"); strings.HasPrefix(name, "$") {
+				if value := getenv(env, name[1:]); value != "" && !slices.Contains(locators, name[1:]+"="+value) {
+					locators = append(locators, name[1:]+"="+value)
+				}
+			}
+		}
+	}
+	for _, group := range Credentials {
+		add(group.Paths)
+	}
+	add(ProtectedInHome)
+	return locators
+}
+
+// Again makes the plan anew, with these locators besides the host's.
+func (p *Plan) Again(locators []string) (*Plan, error) {
+	host := p.madeFor
+	host.Locators = locators
+	return Make(p.madeFrom, host)
+}
+
+// Same reports whether two plans for one run make the same walls.
+func (p *Plan) Same(other *Plan) bool {
+	return slices.EqualFunc(p.Mounts, other.Mounts, sameOp) && slices.Equal(p.Landlock.Rules, other.Landlock.Rules) && reflect.DeepEqual(p.Guard, other.Guard)
+}
+
+func sameOp(a, b mounts.Op) bool {
+	return a.Kind == b.Kind && a.Flags == b.Flags && a.ID == b.ID && a.Source == b.Source && a.Target == b.Target && a.Data == b.Data
+}
+
+// Sources says which files the plan's binds and rules would take now. Each stays with its file when the host replaces that.
+func (p *Plan) Sources() (files []fsat.Identity) {
+	add := func(path string) {
+		info, _ := fsat.Host.Stat(path) // one that is missing has no identity
+		files = append(files, info.Identity)
+	}
+	for _, op := range p.Mounts {
+		if op.Kind == mounts.Bind && op.Flags&(mounts.FromInside|mounts.SameInode|mounts.SameDevice) == 0 && !fsat.Within(op.Source, p.madeFor.StatePath) {
+			add(op.Source)
+		}
+	}
+	for _, rule := range p.Landlock.Rules {
+		if !p.Isolated {
+			add(rule.Path)
+		}
+	}
+	return files
+}

@@ -1,0 +1,55 @@
+package nsjail
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
+)
+
+// maxLocators bounds what callers' variables add to a plan.
+const maxLocators = 256
+
+// current reports whether a single run, begun now, would get the sandbox that stands: the host may have
+// gained a file that a glob hides, or a hooks folder. It is for an idle sandbox, and needs the server's lock.
+func (s *server) current() bool {
+	box := s.box
+	if !box.confined() {
+		return true
+	}
+	again, err := box.plan.Again(s.host.Locators)
+	s.checked = time.Now()
+	return err == nil && again.Same(box.plan) && slices.Equal(box.plan.Sources(), s.sources)
+}
+
+// learnLocators hides, from now on, the credentials that a caller's variables point to.
+func (s *server) learnLocators(locators []string, result *Result) error {
+	known := slices.Clone(s.host.Locators)
+	for _, variable := range locators {
+		if !slices.Contains(known, variable) && !slices.Contains(s.host.Env, variable) {
+			known = append(known, variable)
+		}
+	}
+	switch {
+	case len(known) == len(s.host.Locators):
+		return nil
+	case len(known) > maxLocators:
+		return fault.New("the variables of session "+s.name+"'s commands have named too many places for credentials", "cordon session stop "+s.name)
+	case s.users > 0 && s.box.confined():
+		var plans [2]*plan.Plan
+		for i, list := range [][]string{s.host.Locators, known} {
+			var err error
+			if plans[i], err = s.box.plan.Again(list); err != nil {
+				return err
+			}
+		}
+		if !plans[0].Same(plans[1]) {
+			if err := s.release(result, "hiding what "+known[len(known)-1]+" names"); err != nil {
+				return err
+			}
+		}
+	}
+	s.host.Locators = known
+	return nil
+}
