@@ -111,6 +111,18 @@ func TestMCPFileToolsKeepToGrantedFolders(t *testing.T) {
 	})
 }
 
+func TestMCPFileToolsAgainstASwappedWorkspace(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("f", "inside\n")
+		w.write("~/outside/f", "classified\n")
+		a := w.agent(mcpAsking, "--yolo")
+		a.run("cd ..; mv ws moved; ln -s outside ws").exits(0)
+		a.read("f").exits(1).lacks("classified")
+		w.must(os.Remove(w.ws), os.Rename(w.path("~/moved"), w.ws))
+		a.read("f").prints("inside\n")
+	})
+}
+
 func TestMCPFileToolsAgainstALinkSwap(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/outside/f", "classified\n")

@@ -124,14 +124,14 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 // reach has init open a file for the file tools.
 func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 	box, write := s.box, verb == pid1.Create
-	path, act := name, "read"
+	path, act, roots := name, "read", s.readRoots
 	if len(name) == 0 || name[0] != '/' {
 		path = box.plan.Project() + "/" + name
 	}
 	if write {
-		act = "write"
+		act, roots = "write", s.writeRoots
 	}
-	err := box.control.Send(&pid1.Request{Verb: verb, Name: path, Roots: box.plan.FileRoots(write)})
+	err := box.control.Send(&pid1.Request{Verb: verb, Name: path, Roots: roots})
 	var event pid1.Event
 	var fds []int
 	if err == nil {

@@ -25,6 +25,9 @@ import (
 type room struct {
 	// box is nil while the sandbox is down.
 	box *launch
+	// readRoots and writeRoots are box's for the file tools. They are found before any
+	// command runs: with no mounts, one can put a link in a granted folder's place.
+	readRoots, writeRoots []string
 	// users counts the commands and jobs in it.
 	users int
 	// outdated says that box has a grant which has been revoked.
@@ -69,6 +72,7 @@ func (s *server) build(result *Result) error {
 			return err
 		}
 	}
+	s.readRoots, s.writeRoots = s.box.plan.FileRoots(false), s.box.plan.FileRoots(true)
 	if s.outdated = false; s.lasting.lost {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
