@@ -67,7 +67,7 @@ func probeEngine(engine profiles.Engine) Finding {
 	if err != nil {
 		found.Status, found.Detail, found.Fix = StatusLimited, err.Error(), fault.Fix(err)
 		if said, _, _ := strings.Cut(result.Stderr, "\n"); said != "" {
-			found.Detail += ": " + said
+			found.Detail, found.Fix = found.Detail+": "+said, "mend what the runtime names, or use another engine"
 		}
 	}
 	if engine == profiles.EngineKrun {
