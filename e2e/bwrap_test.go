@@ -98,7 +98,10 @@ var bwrapOptionCases = []bwrapCase{
 	{`ulimit -Sn 300; umask 027; trap '' HUP INT; bwrap $R --unshare-pid sh -c 'ulimit -Sn; umask; grep SigIgn /proc/self/status'`, "300\n0027\nSigIgn:\t0000000000000003"},
 	{`env --block-signal=USR1,CHLD --ignore-signal=CHLD bwrap $R grep -e SigBlk -e SigIgn /proc/self/status`, "SigBlk:\t0000000000000200"},
 	{`bwrap $R --unshare-pid --proc /proc sh -c 'ls /proc/$$/fd; cat <&7' 3<data 7<data 200<data`, "0\n1\n2\n200\n3\n7\ndata"},
-	{`ulimit -v 2000000; bwrap $R --unshare-all sh -c 'ulimit -v'`, "2000000"},
+	// A non-blocking stream makes the Go runtime open descriptors of its own.
+	{`nonblocking() { python3 -c 'import os, sys; os.dup2(os.pipe2(os.O_NONBLOCK)[0], 0); os.execvp("bwrap", sys.argv[1:])' bwrap "$@"; }
+		nonblocking $R sh -c 'sleep 0.2; ls /proc/$$/fd'; nonblocking $R --args 4 true`, "0\n1\n2\nbwrap: Can't read --args data: Bad file descriptor"},
+	{`ulimit -v 800000; bwrap $R --unshare-all sh -c 'ulimit -v'`, "800000"},
 	{`bwrap --dev-bind / / --unshare-pid --proc /proc /proc/self/exe --version`, "bubblewrap 0.12.0"},
 	{`bwrap --dev-bind / / /proc/self/exe $B --unshare-all --proc /proc echo nested`, "nested\n[0]"},
 }

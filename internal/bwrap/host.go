@@ -23,6 +23,20 @@ func ownCapabilities() (uint64, error) {
 	return uint64(sets[0].Effective) | uint64(sets[1].Effective)<<32, nil
 }
 
+// runtimeFiles are the descriptors of the runtime's poller, which it has if a standard stream is
+// non-blocking. They took the lowest free numbers, and no inherited descriptor is close-on-exec.
+func runtimeFiles() (fds []int) {
+	for fd := 3; ; fd++ {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err != nil {
+			return fds
+		}
+		if flags&unix.FD_CLOEXEC != 0 {
+			fds = append(fds, fd)
+		}
+	}
+}
+
 func hostHasUserNamespaces() bool {
 	fd, err := unix.Open("/proc/sys/user/max_user_namespaces", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err == nil {

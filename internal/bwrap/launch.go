@@ -28,14 +28,13 @@ func Main(args []string) int {
 	debug.SetGCPercent(-1)
 	// A signal does to the monitor what it would to a C program, and is not passed on.
 	signals.DropHandlers()
-	l := launch{mask: spawn.Blocked() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid()}
+	l := launch{mask: spawn.Blocked() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid(), runtime: runtimeFiles()}
 	if len(args) == 0 {
 		args = []string{"bwrap"}
 	}
-	held, privilegeErr := ownCapabilities()
-	var err error
-	l.held = held
-	l.request, err = parse(args[1:], syscall.Environ(), held, &l.log)
+	var err, privilegeErr error
+	l.held, privilegeErr = ownCapabilities()
+	l.request, err = parse(args[1:], syscall.Environ(), l.held, &l.log)
 	switch {
 	case errors.Is(err, errHelp):
 		err = write(1, usage(args[0]))
@@ -66,6 +65,7 @@ type launch struct {
 	// held are the caller's capabilities, and mask the signals that it had blocked.
 	held, mask uint64
 	proc       int
+	runtime    []int
 	child      *spawn.Held
 }
 
@@ -215,7 +215,7 @@ func (l *launch) announce() error {
 
 // monitor holds no descriptor that it does not need, since a reader may be waiting for the end of one.
 func (l *launch) monitor() int {
-	status, executed := l.child.Wait(func(failure *spawn.Failure) { l.log.fail(failure) }, l.state)
+	status, executed := l.child.Wait(func(failure *spawn.Failure) { l.log.fail(failure) }, append(l.runtime, l.state)...)
 	code := status.ExitStatus()
 	if status.Signaled() {
 		code = 128 + int(status.Signal())

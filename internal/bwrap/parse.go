@@ -356,7 +356,7 @@ func (p *parser) number(what, word string) int {
 
 func (p *parser) fd(word string) int {
 	fd := p.number("fd", word)
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil {
+	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
 		return closed
 	}
 	return fd

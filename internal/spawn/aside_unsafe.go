@@ -29,8 +29,10 @@ func Aside(f func() error) error {
 		return errno
 	}
 	DieWithParent()
+	pid := unix.Getpid()
 	err := f()
 	rejoin()
+	_, _ = syscall.Wait4(pid, nil, 0, nil) // no signal can interrupt it
 	return err
 }
 
@@ -42,7 +44,7 @@ func DieWithParent() {
 // aside holds the stack pointer, frame pointer and link register of the call of rejoin. The stack may have moved since depart.
 var aside [3]uintptr
 
-// depart clones, and returns in the child alone. Its caller reaps that child.
+// depart clones, and returns in the child alone.
 func depart(flags uintptr) syscall.Errno
 
 // rejoin ends that child, and returns in the thread that called depart.

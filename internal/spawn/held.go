@@ -37,7 +37,7 @@ type Held struct {
 	plan *held
 }
 
-// Hold forks, and the child starts on First. It leaves that child, and for a Nested one its parent, to be reaped.
+// Hold forks, and the child starts on First.
 func Hold(sandbox *Sandbox) (*Held, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -90,13 +90,16 @@ func (h *Held) Release() {
 // and says whether it was executed. It closes every descriptor but those spared.
 func (h *Held) Wait(report func(*Failure), spared ...int) (status syscall.WaitStatus, executed bool) {
 	_ = Run(CloseAllBut(append(spared, h.notes)...)...) // all are a Try
+	if h.plan.nested {
+		_, _ = syscall.Wait4(h.plan.forked, nil, 0, nil) // it only forked again
+	}
 	failed := false
 	for {
 		note, ok := h.Next()
 		switch {
 		case !ok:
-			for pid, err := 0, error(nil); pid != h.Pid && err != unix.ECHILD; {
-				pid, err = syscall.Wait4(-1, &status, 0, nil)
+			for err := error(unix.EINTR); err == unix.EINTR; {
+				_, err = syscall.Wait4(h.Pid, &status, 0, nil)
 			}
 			return status, executed && !failed
 		case note.Kind == Exited:

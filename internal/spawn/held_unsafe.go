@@ -12,6 +12,8 @@ type held struct {
 	*script
 	name   string
 	nested bool
+	// forked is the pid of the first fork.
+	forked int
 	// calls has all the lists, so that a Note can name a call by its index, in Pid.
 	calls                                        []Call
 	first, released, dirs, reaper, command, last span
@@ -38,6 +40,7 @@ func (h *held) fork() error {
 //go:noinline
 func (h *held) split() syscall.Errno {
 	if pid, errno := call(unix.SYS_CLONE, unix.CLONE_PARENT, 0, 0, 0); errno != 0 || pid != 0 {
+		h.forked = int(pid)
 		return errno
 	}
 	// Only a member of a pid namespace can make one below it.
