@@ -64,6 +64,7 @@ var bwrapOptionCases = []bwrapCase{
 	{`for o in '' --disable-userns; do bwrap --dev-bind / / --unshare-user --uid 5 $o unshare -U true; echo $?; done`, "0\nunshare: unshare failed: No space left on device\n1"},
 	{`bwrap $R --unshare-user --disable-userns --assert-userns-disabled echo ran; bwrap $R --assert-userns-disabled true`, "ran\nbwrap: creation of new user namespaces was not disabled"},
 	{`bwrap $R pwd -P | grep -c case; bwrap $B --dir /h --setenv HOME /h pwd; bwrap $B printenv PWD; bwrap $B --chdir usr printenv PWD`, "1\n/h\n/\nusr\n"},
+	{`cd link; for o in '' --clearenv; do bwrap $R $o /usr/bin/printenv PWD | sed 's|.*/||'; done`, "link\none\n"},
 	{`bwrap $B --setenv A 1 --clearenv --setenv PWD x --setenv B 1 --setenv C 2 --setenv B 3 --setenv D '' --unsetenv C env`, "PWD=/\nB=3\nD=\n[0]"},
 	{`for o in --bind --bind-try --dev-bind --dev-bind-try --ro-bind --ro-bind-try; do bwrap $B $o link /a $o /dev/zero /z sh -c 'cat /a/f; touch /a/g; head -c1 /z | wc -c'; done`, "Read-only file system"},
 	{`bwrap $B --bind-try no /a --ro-bind-try no /b --dev-bind-try dangling /c ls /`, "lib\nlib64\nusr\n"},
@@ -86,6 +87,7 @@ var bwrapOptionCases = []bwrapCase{
 	{`for o in '' --new-session; do bwrap $R $o sh -c 'set -- $(cat /proc/$$/stat); echo $(($1 == $6))'; done`, "0\n1\n"},
 	{`bwrap $R --unshare-user --cap-drop ALL --cap-add CAP_KILL --cap-add cap_chown --cap-add 13 --cap-drop CAP_NET_RAW grep Cap /proc/self/status`, "CapAmb:\t0000000000000021"},
 	{`for o in '' '--cap-drop ALL' '--unshare-user --cap-add ALL' '--unshare-user --uid 0'; do bwrap $R $o grep -e Cap -e NoNew /proc/self/status; done`, "NoNewPrivs:\t1"},
+	{`bwrap $R --unshare-user --unshare-pid --proc /proc --disable-userns --lock-file /usr sh -c 'until [ $(ls /proc/1/fd | wc -l) = 5 ]; do :; done; readlink /proc/1/fd/* | grep -c ^/proc'`, "0\n"},
 	{`bwrap $R --not-a-security-boundary echo ran`, "ran\n[0]"},
 	{`bwrap $R --exec-label x true; bwrap $R --file-label x true`, "labeling not supported on this system\n[1]"},
 	// No link leads out of the new root, and the old one is gone.
@@ -99,7 +101,7 @@ var bwrapOptionCases = []bwrapCase{
 	{`env --block-signal=USR1,CHLD --ignore-signal=CHLD bwrap $R grep -e SigBlk -e SigIgn /proc/self/status`, "SigBlk:\t0000000000000200"},
 	{`bwrap $R --unshare-pid --proc /proc sh -c 'ls /proc/$$/fd; cat <&7' 3<data 7<data 200<data`, "0\n1\n2\n200\n3\n7\ndata"},
 	// A non-blocking stream makes the Go runtime open descriptors of its own.
-	{`nonblocking() { python3 -c 'import os, sys; os.dup2(os.pipe2(os.O_NONBLOCK)[0], 0); os.execvp("bwrap", sys.argv[1:])' bwrap "$@"; }
+	{`nonblocking() { python3 -c 'import os, sys; os.dup2(os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)[0], 0); os.execvp("bwrap", sys.argv[1:])' bwrap "$@"; }
 		nonblocking $R sh -c 'sleep 0.2; ls /proc/$$/fd'; nonblocking $R --args 4 true`, "0\n1\n2\nbwrap: Can't read --args data: Bad file descriptor"},
 	{`ulimit -v 800000; bwrap $R --unshare-all sh -c 'ulimit -v'`, "800000"},
 	{`bwrap --dev-bind / / --unshare-pid --proc /proc /proc/self/exe --version`, "bubblewrap 0.12.0"},

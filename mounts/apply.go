@@ -95,7 +95,8 @@ func (b *builder) apply(op *Op) error {
 	if op.Target == "/" {
 		// Lookups start beneath a mount that is stacked on the process's
 		// root, so the host's paths stay visible while the new root is built.
-		b.inside.fd = mount
+		b.inside.close()
+		b.inside = newRoot(mount)
 		return unix.MoveMount(mount, "", b.host.fd, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 	}
 	defer closeFD(mount)

@@ -18,6 +18,10 @@ func (b *builder) layFloor() (err error) {
 	if err := unix.MoveMount(b.floor, "", b.host.fd, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
 		return err
 	}
+	// Until an Op mounts the root, "/" is looked up here.
+	if b.inside.fd, err = unix.FcntlInt(uintptr(b.floor), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return err
+	}
 	return b.setFloor(unix.MS_UNBINDABLE)
 }
 

@@ -2,8 +2,6 @@ package bwrap
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +22,7 @@ func (l *launch) sandbox(filters []spawn.Call) (*spawn.Sandbox, error) {
 	if l.argv0 != nil {
 		s.Args[0] = *l.argv0
 	}
-	s.Released = append(make([]spawn.Call, 0, 72), spawn.Must("chdir /", unix.SYS_CHDIR, spawn.Text("/")))
+	s.Released = []spawn.Call{spawn.Must("chdir /", unix.SYS_CHDIR, spawn.Text("/"))}
 	s.Released = l.dropCapabilities(l.finalUserns(s.Released))
 	if l.block != none {
 		s.Released = append(s.Released, spawn.Try(unix.SYS_READ, spawn.Int(l.block), spawn.Ref(new(byte)), spawn.Int(1)), spawn.Close(l.block))
@@ -35,18 +33,16 @@ func (l *launch) sandbox(filters []spawn.Call) (*spawn.Sandbox, error) {
 	if l.execLabel != "" {
 		s.Released = append(s.Released, spawn.WriteProc("label_exec "+l.command[0], l.proc, "thread-self/attr/exec", l.execLabel)...)
 	}
+	// The command can open what its reaper has open, and this is the host's.
+	s.Released = append(s.Released, spawn.Close(l.proc))
 	// A change of credentials clears the parent-death signal, and so does a fork.
 	if l.dieWithParent {
-		arm := prctl("prctl", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL), 0)
+		arm := prctl("prctl", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
 		s.Released, s.Command = append(s.Released, arm), append(s.Command, arm)
 	}
 	if l.capabilitiesChosen {
-		for capability := range 64 {
-			if l.capabilities>>capability&1 != 0 {
-				raise := prctl("Adding ambient capability "+strconv.Itoa(capability), unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
-				s.Command = append(s.Command, raise.Excusing(unix.EINVAL, unix.EPERM))
-			}
-		}
+		raise := spawn.Must("Adding ambient capability", unix.SYS_PRCTL, spawn.Int(unix.PR_CAP_AMBIENT), spawn.Int(unix.PR_CAP_AMBIENT_RAISE), spawn.Kept)
+		s.Command = append(s.Command, raise.ForEach(l.capabilities).Excusing(unix.EPERM))
 	}
 	if !l.asPid1 && (l.unshare&unix.CLONE_NEWPID != 0 || l.locks != nil || l.sync != none) {
 		return s, l.addReaper(s)
@@ -54,8 +50,8 @@ func (l *launch) sandbox(filters []spawn.Call) (*spawn.Sandbox, error) {
 	return s, nil
 }
 
-func prctl(what string, option, a, b int) spawn.Call {
-	return spawn.Must(what, unix.SYS_PRCTL, spawn.Int(option), spawn.Int(a), spawn.Int(b))
+func prctl(what string, option, value int) spawn.Call {
+	return spawn.Must(what, unix.SYS_PRCTL, spawn.Int(option), spawn.Int(value))
 }
 
 // first gives the child back what the Go runtime has changed.
@@ -64,7 +60,7 @@ func (l *launch) first() []spawn.Call {
 	calls := []spawn.Call{
 		spawn.Mask(l.mask),
 		spawn.Must("setrlimit", unix.SYS_PRLIMIT64, spawn.Int(0), spawn.Int(files.Resource), spawn.Ref(&files.Rlimit)),
-		prctl("can't set dumpable", unix.PR_SET_DUMPABLE, 1, 0),
+		prctl("can't set dumpable", unix.PR_SET_DUMPABLE, 1),
 	}
 	for _, fd := range append([]int{l.info, l.state}, l.consumed...) {
 		if fd != none {
@@ -74,7 +70,8 @@ func (l *launch) first() []spawn.Call {
 	// A procfs shows the pid namespace of whoever opens it, and the builder is not in that one.
 	for i := range l.steps {
 		if l.steps[i].Kind == mounts.Proc && l.ownProc() {
-			calls = append(calls, spawn.Must("Can't mount proc on "+l.steps[i].Target, unix.SYS_FSOPEN, spawn.Text("proc"), spawn.Int(unix.FSOPEN_CLOEXEC)).Pass())
+			calls = append(calls, spawn.Must("Can't mount proc on "+l.steps[i].Target, unix.SYS_FSOPEN, spawn.Text("proc"), spawn.Int(unix.FSOPEN_CLOEXEC)).Pass(),
+				spawn.Try(unix.SYS_CLOSE, spawn.Kept))
 		}
 	}
 	return calls
@@ -90,7 +87,8 @@ func (l *launch) finalUserns(calls []spawn.Call) []spawn.Call {
 		const limit = "sysctl user.max_user_namespaces = 1"
 		calls = append(calls,
 			spawn.Must(limit, unix.SYS_OPENAT, spawn.Int(l.proc), spawn.Text("sys/user/max_user_namespaces"), spawn.Int(unix.O_WRONLY|unix.O_CLOEXEC)).Keep(),
-			spawn.Must(limit, unix.SYS_WRITE, spawn.Kept, spawn.Text("1"), spawn.Int(1)))
+			spawn.Must(limit, unix.SYS_WRITE, spawn.Kept, spawn.Text("1"), spawn.Int(1)),
+			spawn.Try(unix.SYS_CLOSE, spawn.Kept))
 	}
 	uid, gid := l.commandIDs()
 	if outerUID, outerGID := l.buildingIDs(); l.mapsIDs() && (l.disableUserns || uid != outerUID || gid != outerGID) {
@@ -111,12 +109,7 @@ func (l *launch) dropCapabilities(calls []spawn.Call) []spawn.Call {
 	case l.unshare&unix.CLONE_NEWUSER == 0 && l.userns == none:
 		l.capabilities &= l.held
 	default:
-		for capability := range 64 {
-			if l.capabilities>>capability&1 == 0 {
-				// The kernel knows fewer than 64.
-				calls = append(calls, prctl("Dropping a capability from bounds", unix.PR_CAPBSET_DROP, capability, 0).Excusing(unix.EINVAL))
-			}
-		}
+		calls = append(calls, spawn.DropBounds(^l.capabilities))
 	}
 	if l.realUID != 0 || l.capabilitiesChosen {
 		calls = append(calls, capset(l.capabilities))
@@ -135,11 +128,15 @@ func (l *launch) dirs() (dirs []string) {
 	if l.dir != nil {
 		return []string{*l.dir}
 	}
-	if dir, err := unix.Getwd(); err == nil {
+	// A true PWD keeps its spelling.
+	var here, there unix.Stat_t
+	if pwd, _ := spawn.Lookup(l.env, "PWD"); unix.Stat(pwd, &there) == nil && unix.Stat(".", &here) == nil && here.Dev == there.Dev && here.Ino == there.Ino {
+		dirs = append(dirs, pwd)
+	} else if dir, err := unix.Getwd(); err == nil {
 		dirs = append(dirs, dir)
 	}
-	if i := slices.IndexFunc(l.env, func(variable string) bool { return strings.HasPrefix(variable, "HOME=") }); i >= 0 {
-		dirs = append(dirs, l.env[i][len("HOME="):])
+	if home, i := spawn.Lookup(l.env, "HOME"); i >= 0 {
+		dirs = append(dirs, home)
 	}
 	return append(dirs, "/")
 }

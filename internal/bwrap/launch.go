@@ -102,10 +102,13 @@ func (l *launch) start() error {
 		built = true
 		return l.build(sandbox)
 	})
-	if !built {
+	switch {
+	case !built:
 		return namespaceError(err, false)
-	}
-	if err != nil && l.child != nil {
+	case err == nil:
+		// Only now: a command with capabilities could trace the builder, and so reach the monitor.
+		l.child.Release()
+	case l.child != nil:
 		l.child.Abandon()
 	}
 	return err
@@ -155,7 +158,6 @@ func (l *launch) build(sandbox *spawn.Sandbox) (err error) {
 	if _, err := mounts.Apply(ops, procs); err != nil {
 		return treeError(err)
 	}
-	l.child.Release()
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/spawn"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -330,10 +331,9 @@ func (p *parser) editEnv(name string, args []string) {
 		return
 	}
 	prefix := args[0] + "="
-	same := func(variable string) bool { return strings.HasPrefix(variable, prefix) }
-	switch i := slices.IndexFunc(p.env, same); {
+	switch _, i := spawn.Lookup(p.env, args[0]); {
 	case name == "--unsetenv":
-		p.env = slices.DeleteFunc(p.env, same)
+		p.env = slices.DeleteFunc(p.env, func(variable string) bool { return strings.HasPrefix(variable, prefix) })
 	case i < 0:
 		p.env = append(p.env, prefix+args[1])
 	default:

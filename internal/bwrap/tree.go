@@ -15,7 +15,7 @@ const writable = mounts.Resolve | mounts.Writable
 // that nothing which the operations do can change what one means.
 func (r *request) tree() ([]mounts.Op, error) {
 	ops := make([]mounts.Op, 1, len(r.steps)+24)
-	ops[0] = mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | mounts.Live, Mode: 0o755, Target: "/"}
+	ops[0] = mounts.Op{Kind: mounts.Tmpfs, Flags: writable, Mode: 0o755, Target: "/"}
 	procs := uint64(0)
 	for i := range r.steps {
 		s := &r.steps[i]
@@ -34,6 +34,11 @@ func (r *request) tree() ([]mounts.Op, error) {
 			ops = append(ops, s.Op)
 		}
 	}
+	// Most callers cover the empty root at once.
+	if len(ops) > 1 && ops[1].Target == "/" && (ops[1].Kind == mounts.Bind || ops[1].Kind == mounts.Tmpfs) {
+		ops = ops[1:]
+	}
+	ops[0].Flags |= mounts.Live
 	return ops, nil
 }
 

@@ -37,17 +37,14 @@ func leaveKeyring(filtered bool) error {
 	return err
 }
 
-// dropCapabilities empties all five sets. The bounding set is what keeps
-// uid 0 from getting them back at exec; only this thread ever forks.
+// dropCapabilities empties all five sets. Only this thread ever forks.
 func dropCapabilities(isolated bool) error {
-	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			break
-		} else if errors.Is(err, unix.EPERM) && !isolated {
-			break // no_new_privs then keeps them away
-		} else if err != nil {
-			return err
-		}
+	bounds := spawn.DropBounds(^uint64(0))
+	if !isolated {
+		bounds = bounds.Excusing(unix.EPERM) // no_new_privs then keeps them away
+	}
+	if err := spawn.Run(bounds); err != nil {
+		return err
 	}
 	// The ambient set empties with the permitted one.
 	if !isolated {

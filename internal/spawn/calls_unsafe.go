@@ -16,11 +16,14 @@ type Call struct {
 	args   [5]Arg
 	// what names the call if it fails. With none, a failure does not matter.
 	what string
-	// excused are errors that do not matter either; mustFail turns the test round.
-	excused  [2]syscall.Errno
+	// excused is an error that does not matter either; mustFail turns the test round.
+	excused  syscall.Errno
 	mustFail bool
 	// keep makes the result the next Kept, and pass sends it to the parent as a descriptor.
 	keep, pass bool
+	// each repeats the call, with each of capabilities as Kept.
+	each         bool
+	capabilities uint64
 }
 
 // Arg is an argument of a Call.
@@ -58,8 +61,14 @@ func (c Call) Keep() Call { c.keep = true; return c }
 // Pass sends the result, a descriptor, to the parent.
 func (c Call) Pass() Call { c.keep, c.pass = true, true; return c }
 
-// Excusing goes on after these errors, of which there are at most two.
-func (c Call) Excusing(errnos ...syscall.Errno) Call { copy(c.excused[:], errnos); return c }
+// Excusing goes on after this error.
+func (c Call) Excusing(errno syscall.Errno) Call { c.excused = errno; return c }
+
+// ForEach makes the call for each capability in a set that the kernel knows, as Kept.
+func (c Call) ForEach(capabilities uint64) Call {
+	c.each, c.capabilities = true, capabilities
+	return c
+}
 
 // Refused ends the child if the call succeeds.
 func (c Call) Refused() Call { c.mustFail = true; return c }
@@ -123,6 +132,23 @@ func (a *Arg) word(kept uintptr) uintptr {
 //go:nosplit
 //go:norace
 func (c *Call) run(kept *uintptr) (errno syscall.Errno, ok bool) {
+	if !c.each {
+		return c.once(kept)
+	}
+	for *kept = 0; *kept < 64; *kept++ {
+		if c.capabilities>>*kept&1 == 0 {
+			continue
+		}
+		if errno, ok = c.once(kept); !ok {
+			return errno, errno == unix.EINVAL
+		}
+	}
+	return 0, true
+}
+
+//go:nosplit
+//go:norace
+func (c *Call) once(kept *uintptr) (errno syscall.Errno, ok bool) {
 	a := &c.args
 	result, _, errno := syscall.RawSyscall6(c.number, a[0].word(*kept), a[1].word(*kept), a[2].word(*kept), a[3].word(*kept), a[4].word(*kept), 0)
 	if c.keep {
@@ -131,5 +157,5 @@ func (c *Call) run(kept *uintptr) (errno syscall.Errno, ok bool) {
 	if c.mustFail {
 		return errno, errno != 0
 	}
-	return errno, errno == 0 || len(c.what) == 0 || errno == c.excused[0] || errno == c.excused[1]
+	return errno, errno == 0 || len(c.what) == 0 || errno == c.excused
 }

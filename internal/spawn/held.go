@@ -123,12 +123,8 @@ func (h *Held) failure(note Note) *Failure {
 }
 
 func prepareHeld(sandbox *Sandbox, ends [2]int) (*held, error) {
-	// A script with no #! line is the shell's.
-	command := &Command{Env: slices.Clone(sandbox.Env)}
-	for _, path := range searchPath(sandbox.Name, sandbox.Env) {
-		command.Programs = append(command.Programs, Program{path, sandbox.Args}, Program{"/bin/sh", append([]string{"/bin/sh", path}, sandbox.Args[1:]...)})
-	}
-	pwd := slices.IndexFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "PWD=") })
+	command := &Command{Env: slices.Clone(sandbox.Env), Programs: []Program{{"/bin/sh", append([]string{"/bin/sh"}, sandbox.Args...)}}}
+	_, pwd := Lookup(command.Env, "PWD")
 	if pwd < 0 {
 		pwd, command.Env = len(command.Env), append(command.Env, "")
 	}
@@ -137,7 +133,10 @@ func prepareHeld(sandbox *Sandbox, ends [2]int) (*held, error) {
 		return nil, err
 	}
 	h := &held{script: s, name: sandbox.Name, nested: sandbox.Nested, pwd: pwd}
-	h.calls = make([]Call, 0, 32+len(sandbox.First)+len(sandbox.Released)+len(sandbox.Command))
+	if h.paths, err = syscall.SlicePtrFromStrings(searchPath(sandbox.Name, sandbox.Env)); err != nil {
+		return nil, err
+	}
+	h.calls = make([]Call, 0, 16+len(sandbox.First)+len(sandbox.Released))
 	add := func(lists ...[]Call) span {
 		from := len(h.calls)
 		for _, list := range lists {
@@ -162,13 +161,23 @@ func prepareHeld(sandbox *Sandbox, ends [2]int) (*held, error) {
 	return h, nil
 }
 
+// Lookup finds a variable as getenv(3) does. Its index is -1 if there is none.
+func Lookup(env []string, name string) (value string, index int) {
+	for i, variable := range env {
+		if key, value, ok := strings.Cut(variable, "="); ok && key == name {
+			return value, i
+		}
+	}
+	return "", -1
+}
+
 func searchPath(name string, env []string) (paths []string) {
 	if name == "" || strings.Contains(name, "/") {
 		return []string{name}
 	}
-	dirs := "/bin:/usr/bin"
-	if i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") }); i >= 0 {
-		dirs = env[i][len("PATH="):]
+	dirs, i := Lookup(env, "PATH")
+	if i < 0 {
+		dirs = "/bin:/usr/bin"
 	}
 	for dir := range strings.SplitSeq(dirs, ":") {
 		if dir != "" {

@@ -10,7 +10,9 @@ import (
 // held is a Sandbox in the kernel's forms. What is said of script holds for it too.
 type held struct {
 	*script
+	// paths are where name may be. The one executable is the shell, with the command's arguments after its own name.
 	name   string
+	paths  []*byte
 	nested bool
 	// forked is the pid of the first fork.
 	forked int
@@ -122,8 +124,7 @@ func (h *held) enterDir() {
 		}
 		errno, ok := h.calls[i].run(&h.kept)
 		if ok {
-			// Stored as a number, it meets no write barrier.
-			*(*uintptr)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(h.env)), h.pwd*8)) = uintptr(h.calls[i].args[1].pointer)
+			store(unsafe.Pointer(unsafe.SliceData(h.env)), h.pwd, h.calls[i].args[1].pointer)
 			return
 		}
 		if i == h.dirs.to-1 {
@@ -155,21 +156,26 @@ func (h *held) reapAll(command uintptr) {
 	}
 }
 
-// execvp goes through pairs: a file, and the shell with that file.
+// execvp gives a script with no #! line to the shell.
 //
 //go:nosplit
 //go:norace
 func (h *held) execvp() {
 	var errno, denied syscall.Errno
-	for i := range h.executables {
-		if i%2 == 1 && errno != unix.ENOEXEC {
-			continue
+	shell := unsafe.SliceData(h.executables)
+	args := unsafe.Pointer(unsafe.SliceData(shell.args))
+	for _, path := range h.paths {
+		if path == nil {
+			break
 		}
-		e := &h.executables[i]
-		_, errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(e.path)), uintptr(unsafe.Pointer(unsafe.SliceData(e.args))), uintptr(unsafe.Pointer(unsafe.SliceData(h.env))), 0)
+		if errno = h.execve(path, unsafe.Add(args, pointerSize)); errno == unix.ENOEXEC {
+			store(args, 1, unsafe.Pointer(path))
+			errno, denied = h.execve(shell.path, args), 0
+			break
+		}
 		if errno == unix.EACCES {
 			denied = errno
-		} else if errno != unix.ENOEXEC && errno != unix.ENOENT && errno != unix.ENOTDIR && errno != unix.ESTALE && errno != unix.ENODEV && errno != unix.ETIMEDOUT {
+		} else if errno != unix.ENOENT && errno != unix.ENOTDIR && errno != unix.ESTALE && errno != unix.ENODEV && errno != unix.ETIMEDOUT {
 			denied = 0
 			break
 		}
@@ -179,4 +185,21 @@ func (h *held) execvp() {
 		errno = denied
 	}
 	h.stop(0, errno)
+}
+
+//go:nosplit
+//go:norace
+func (h *held) execve(path *byte, args unsafe.Pointer) syscall.Errno {
+	_, errno := call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)), uintptr(args), uintptr(unsafe.Pointer(unsafe.SliceData(h.env))), 0)
+	return errno
+}
+
+const pointerSize = int(unsafe.Sizeof(uintptr(0)))
+
+// store sets an element of an array of pointers. As a number, it meets no write barrier.
+//
+//go:nosplit
+//go:norace
+func store(array unsafe.Pointer, index int, pointer unsafe.Pointer) {
+	*(*uintptr)(unsafe.Add(array, index*pointerSize)) = uintptr(pointer)
 }
