@@ -28,7 +28,8 @@ type script struct {
 	vector  unix.Iovec
 	rights  []byte
 
-	mask, blocked uint64
+	// mask is the empty set of signals.
+	mask uint64
 	// action is the kernel's struct sigaction, whose first word is the handler.
 	action [4]uint64
 	number int32
@@ -64,33 +65,39 @@ func call(number, a, b, c, d uintptr) (uintptr, syscall.Errno) {
 }
 
 // fork blocks every signal meanwhile: the runtime's handlers must not run in the child.
-//
-//go:norace
 func (s *script) fork() (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	s.blocked = ^uint64(0)
-	pid, errno := s.split()
-	if errno != 0 {
-		return 0, errno
+	defer setMask(setMask(^uint64(0)))
+	flags := uintptr(unix.SIGCHLD)
+	// Sharing memory saves copying its tables, but holds this thread until the exec, which a watched command cannot reach alone.
+	if !s.Keeper && len(s.Watching) == 0 && len(s.Cgroups) == 0 {
+		flags |= unix.CLONE_VM | unix.CLONE_VFORK
 	}
-	return int(pid), nil
+	pid := s.split(flags)
+	if pid < 0 {
+		return 0, syscall.Errno(-pid)
+	}
+	return pid, nil
 }
 
+// clone returns what the kernel does: a pid, zero in the child, or an errno less than zero.
+func clone(flags uintptr) int
+
+// split returns in the parent alone, which then must use nothing of this frame: the child may have.
+//
 //go:nosplit
 //go:norace
 //go:noinline
-func (s *script) split() (uintptr, syscall.Errno) {
-	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.blocked)), uintptr(unsafe.Pointer(&s.mask)), 8)
-	pid, errno := call(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0)
-	if errno == 0 && pid == 0 {
-		if s.Keeper {
-			s.keep()
-		}
-		s.become()
+func (s *script) split(flags uintptr) int {
+	if pid := clone(flags); pid != 0 {
+		return pid
 	}
-	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), 0, 8)
-	return pid, errno
+	if s.Keeper {
+		s.keep()
+	}
+	s.become()
+	return 0
 }
 
 //go:nosplit
@@ -211,7 +218,6 @@ func (s *script) become() {
 	for i := range s.Limits {
 		s.must(StepLimit, unix.SYS_PRLIMIT64, 0, uintptr(s.Limits[i].Resource), uintptr(unsafe.Pointer(&s.Limits[i].Rlimit)))
 	}
-	s.mask = 0
 	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), 0, 8)
 	// A user's filter may forbid any call so far, so these come last.
 	for i := 2; i < len(s.filters); i++ {
