@@ -38,6 +38,21 @@ func TestSessionHasTheWallsOfASingleRunBegunNow(t *testing.T) {
 	})
 }
 
+// With no glob to walk for, a look at the files' times stands in for planning again.
+func TestSessionNoticesEditsInPlace(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host("git init -q; mkdir global local; touch global/hook local/hook")
+		s := w.lasting("s")
+		for _, edit := range [][2]string{{"global", "~/.gitconfig"}, {"local", ".git/config"}} {
+			w.host("sleep 0.05")
+			s.run("true").succeeds()
+			s.run("echo >>" + edit[0] + "/hook").succeeds()
+			w.host(`printf '[core]\nhooksPath = ` + edit[0] + `\n' >>` + edit[1])
+			s.run("echo >>" + edit[0] + "/hook").fails()
+		}
+	})
+}
+
 func TestSessionComesBackNoWider(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.lasting("s")

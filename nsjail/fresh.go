@@ -15,12 +15,12 @@ const maxLocators = 256
 // gained a file that a glob hides, or a hooks folder. It is for an idle sandbox, and needs the server's lock.
 func (s *server) current() bool {
 	box := s.box
-	if !box.confined() {
+	if s.checked = time.Now(); !box.confined() || s.latest != nil && s.latest.Undisturbed() && slices.Equal(box.plan.Sources(), s.sources) {
 		return true
 	}
-	again, err := box.plan.Again(s.host.Locators)
-	s.checked = time.Now()
-	return err == nil && again.Same(box.plan) && slices.Equal(box.plan.Sources(), s.sources)
+	var err error
+	s.latest, err = box.plan.Again(s.host.Locators)
+	return err == nil && s.latest.Same(box.plan) && slices.Equal(box.plan.Sources(), s.sources)
 }
 
 // learnLocators hides, from now on, the credentials that a caller's variables point to.
@@ -50,6 +50,6 @@ func (s *server) learnLocators(locators []string, result *Result) error {
 			}
 		}
 	}
-	s.host.Locators = known
+	s.host.Locators, s.latest = known, nil
 	return nil
 }

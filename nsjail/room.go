@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
@@ -35,6 +36,8 @@ type room struct {
 	// sources are the plan's when box was built, and checked is when it was last found current.
 	sources []fsat.Identity
 	checked time.Time
+	// latest is the plan that was last found to be box's, or nil.
+	latest *plan.Plan
 	// pending is what the next command's caller is to hear of.
 	pending []error
 	// telling counts the callers who wait for a command's end.
@@ -77,7 +80,7 @@ func (s *server) build(result *Result) error {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
 	}
-	s.sources, s.checked = s.box.plan.Sources(), time.Now()
+	s.latest, s.sources, s.checked = s.box.plan, s.box.plan.Sources(), time.Now()
 	return s.box.control.SetPatience(initPatience)
 }
 

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/mounts"
@@ -27,6 +28,27 @@ func Locators(env []string) (locators []string) {
 	}
 	add(ProtectedInHome)
 	return locators
+}
+
+// tick is above the coarsest clock that dates files.
+const tick = 20 * time.Millisecond
+
+// Undisturbed reports whether Again would surely make the same plan, in a tenth of the time. A name
+// that comes or goes changes its folder, so only the files that were there need another look.
+func (p *Plan) Undisturbed() bool {
+	if p.searched {
+		return false
+	}
+	for path, was := range p.files {
+		if !was.Exists() {
+			continue
+		}
+		// A change just after the look can carry the same time as one just before it.
+		if now, _ := fsat.Host.Stat(path); now.Identity != was.Identity || now.Changed != was.Changed || was.Changed > p.began.Add(-tick).UnixNano() {
+			return false
+		}
+	}
+	return true
 }
 
 // Again makes the plan anew, with these locators besides the host's.

@@ -130,6 +130,10 @@ func (p *planner) protectRepository(c checkout) error {
 	if file := getenv(p.Host.Env, "GIT_CONFIG_GLOBAL"); strings.HasPrefix(file, "/") {
 		userConfig = append(userConfig, file)
 	}
+	// Package git reads these by itself. Undisturbed must know of them.
+	for _, path := range append([]string{c.repo.Common + "/config", c.repo.Dir + "/config.worktree"}, userConfig...) {
+		p.resolve(path)
+	}
 	for _, path := range c.repo.Controls(p.Home, userConfig...) {
 		if err := p.protect(p.gitRule(kindProtect, ""), path); err != nil {
 			return err

@@ -7,6 +7,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/changes"
@@ -74,6 +75,9 @@ type Plan struct {
 	// Warnings are rules that have no effect, each with its fix.
 	Warnings []error
 
+	// began is when the planning did. searched says that it took a walk or the list of sockets, of which files has no record.
+	began    time.Time
+	searched bool
 	// inherited is Env before the plan's own steps changed it.
 	inherited []string
 	tree      rules
@@ -124,7 +128,7 @@ type placed struct {
 func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
 		Isolated: profile.Engine != profiles.EngineHost, files: make(hostFiles, 512), uid: host.UID,
-		madeFrom: profile, madeFor: host,
+		madeFrom: profile, madeFor: host, began: time.Now(),
 	}}
 	if err := p.meetEngine(); err != nil {
 		return nil, err

@@ -211,6 +211,7 @@ func (p *planner) addRestrictions() error {
 			}
 		}
 	}
+	p.searched = len(patterns) > 0
 	matches, err := walk(patterns)
 	for i := range matches {
 		if err == nil {

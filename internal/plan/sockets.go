@@ -15,6 +15,7 @@ func (p *planner) addHostSockets() error {
 	if p.landlocksFiles() && p.LandlockABI >= landlock.ConnectABI {
 		return nil
 	}
+	p.searched = true
 	table, err := os.ReadFile("/proc/net/unix")
 	if err != nil {
 		return fmt.Errorf("list the host's sockets: %w", err)
