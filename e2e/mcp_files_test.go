@@ -118,6 +118,8 @@ func TestMCPFileToolsAgainstASwappedWorkspace(t *testing.T) {
 		a := w.agent(mcpAsking, "--yolo")
 		a.run("cd ..; mv ws moved; ln -s outside ws").exits(0)
 		a.read("f").exits(1).lacks("classified")
+		a.run("true") // a session plans again before a command
+		a.read("f").exits(1).lacks("classified")
 		w.must(os.Remove(w.ws), os.Rename(w.path("~/moved"), w.ws))
 		a.read("f").prints("inside\n")
 	})

@@ -211,7 +211,8 @@ func TestMCPTurnIsNotTheModelsToEnd(t *testing.T) {
 			return a.answering("no").run("touch over").exits(1).shows("commands.perTurn").shows("cordon session end-turn own-")
 		}
 		a.run("touch a").exits(0)
-		name := strings.Fields(full().stdout[strings.Index(full().stdout, "own-"):])[0]
+		full()
+		name := w.listSessions()[0].Name
 		a.call("undo_turn", nil).exits(0)
 		a.call("run", toolArgs{"command": "touch over", "_meta": toolArgs{"cordon/turn": "x"}}).exits(1)
 		a.answering("no").call("start_job", toolArgs{"command": "touch over"}).exits(1).shows("commands.perTurn")

@@ -57,7 +57,9 @@ func (c *connection) endTurnForClient(context.Context, *mcp.ServerSession, *mcp.
 }
 
 func turnIsFull(result nsjail.Result) bool {
-	return slices.ContainsFunc(result.Denials, func(d nsjail.Denial) bool { return d.Kind == "command" && strings.HasSuffix(d.Rule, "commands.perTurn allows") })
+	return slices.ContainsFunc(result.Denials, func(d nsjail.Denial) bool {
+		return d.Kind == "command" && strings.HasSuffix(d.Rule, "commands.perTurn allows")
+	})
 }
 
 // askForTurn lets the person end a turn that has run all its commands.
