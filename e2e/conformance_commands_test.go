@@ -44,10 +44,10 @@ func (r *rig) passesSignalsOn() {
 	r.run(`(until grep -q 'State:.T' /proc/$$/status || test $((tries += 1)) = 20; do sleep 0.02; done; while kill -CONT $$; do sleep 0.02; done) & kill -STOP $$; echo went on`).
 		exits(0).prints("went on\n")
 
-	// The command may not have started when the time is up. If it has, it gets to say goodbye.
-	for limit := 1; ; limit *= 4 {
-		o := r.run(`trap 'echo ended >said; cat said; exit' TERM; sleep 999 & echo ready; wait`, "--timeout", fmt.Sprint(limit, "s")).exits(124)
-		if o.stdout != "" {
+	// The command gets to say goodbye, with its files still there. A slow host may miss that chance, but not each time.
+	for limit := 1; ; limit *= 2 {
+		o := r.run(`trap 'echo ended >said; read -r word <said; echo "$word"; exit' TERM; sleep 999 & echo ready; wait`, "--timeout", fmt.Sprint(limit, "s")).exits(124)
+		if o.stdout == "ready\nended\n" || limit == 64 {
 			o.prints("ready\nended\n")
 			return
 		}
