@@ -16,19 +16,22 @@ import (
 
 // findImage reads the image's record, and makes the command its root.
 func (p *planner) findImage() (err error) {
-	// A session keeps the image that it began with.
-	if p.profile.Image == "" || p.Sealed.Image.Name != "" {
+	if p.profile.Image == "" {
 		return nil
 	}
 	if p.mountless() {
 		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.profile.Engine, p.profile.Image),
 			"use another engine, or leave the image out")
 	}
-	if p.Sealed.Image, err = images.Find(p.StatePath, p.profile.Image); err != nil {
-		return err
+	// A sandbox keeps the image that it began with, however often it is planned again.
+	if p.image.Name == "" {
+		if p.image, err = images.Find(p.StatePath, p.profile.Image); err != nil {
+			return err
+		}
 	}
+	p.Sealed.Image, p.madeFor.image = p.image, p.image
 	filter, err := seccomp.Builtin("lone-root")
-	p.AsRoot, p.Filters = true, append(p.Filters, filter)
+	p.AsRoot, p.Filters = true, []seccomp.Program{filter}
 	return err
 }
 

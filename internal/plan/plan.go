@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/images"
 	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/state"
 	"github.com/cordon/cordon/mounts"
@@ -42,6 +43,9 @@ type Host struct {
 	StageName string
 	// Programs are cordon's own binaries.
 	Programs []string
+
+	// image is the record that an earlier plan for this sandbox read.
+	image images.Image
 }
 
 // Plan achieves one Profile on one Host.
