@@ -57,8 +57,9 @@ type Cmd struct {
 	// Err, if set, fails the run before it starts, with a Result and a Report as for any other failure.
 	Err error
 
-	ctx     context.Context
-	running *running
+	ctx      context.Context
+	running  *running
+	learning bool
 }
 
 // running joins Start to Wait and Signal.

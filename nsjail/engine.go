@@ -67,8 +67,7 @@ func withEngine(profile *profiles.Profile, engine profiles.Engine) *profiles.Pro
 // fallBack follows a launch that failed. Every OCI runtime needs a user
 // namespace too, and host is no sandbox, so auto has only landlock left to try.
 func (w wish) fallBack(cause error, result *Result, planned func()) (*launch, error) {
-	// The gateway of a session that is offline would be the host's network to the landlock engine.
-	if w.profile.Engine != profiles.EngineAuto || w.offline || !errors.Is(cause, errNoNamespaces) {
+	if w.profile.Engine != profiles.EngineAuto || !errors.Is(cause, errNoNamespaces) {
 		return nil, cause
 	}
 	w.profile = withEngine(w.profile, profiles.EngineLandlock)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/caches"
+	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/limits"
@@ -39,6 +40,8 @@ type wish struct {
 	unwatched bool
 	// session is nil for a sandbox that runs one command.
 	session *lasting
+	// gateway asks for one even if the network is off, to hear the names that are looked up and to serve a later grant.
+	gateway bool
 	// offline says that the profile's empty allow list stands for no network.
 	offline bool
 }
@@ -72,6 +75,15 @@ type launch struct {
 // launch returns a sandbox that stands, for close to follow. It tries again where a
 // path changed between the planning and the mounting. planned is called while init is at work.
 func (w wish) launch(result *Result, planned func()) (*launch, error) {
+	// An empty allow list lets as little out as no network does.
+	if gated := *w.profile; w.gateway && gated.Network == profiles.NetworkNone && promise.For(w.profile) == promise.Namespaces {
+		gated.Network, gated.Allow, gated.Engine = profiles.NetworkAllow, nil, profiles.EngineNamespaces
+		trial := w
+		trial.profile, trial.offline, w.birth = &gated, true, nil
+		if l, err := trial.launch(result, planned); err == nil { // if not, the profile as it is tells why
+			return l, nil
+		}
+	}
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
 		l := &launch{wish: w, breach: make(chan error, 1)}

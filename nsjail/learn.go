@@ -1,8 +1,6 @@
 package nsjail
 
 import (
-	"slices"
-
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/profiles"
@@ -14,16 +12,11 @@ type Lesson = report.Lesson
 // Learn runs the command, throws its changes away, and works out what the
 // profile lacks. The Lesson is nil if the run cannot teach that.
 func (c Cmd) Learn() (*Lesson, Result, error) {
-	c.Observe, c.Stage = ObserveEverything, StageAndDiscard
+	c.Observe, c.Stage, c.learning = ObserveEverything, StageAndDiscard, true
 	// Run reports a profile that does not load.
 	if request, err := c.Request(); err == nil {
-		switch profile, err := profiles.Load(request); {
-		case err != nil:
-		case profile.Engine == profiles.EngineHost:
+		if profile, err := profiles.Load(request); err == nil && profile.Engine == profiles.EngineHost {
 			return nil, Result{ExitCode: ExitFailed}, fault.New("the host engine refuses nothing, so there is nothing to learn", "use another profile or engine")
-		case profile.Network == profiles.NetworkNone && len(profile.Allow) == 0:
-			// An empty allow list lets as little out, and its gateway hears the names that are looked up.
-			c.Flags = append(slices.Clip(c.Flags), profiles.Flag{Name: "net", Value: string(profiles.NetworkAllow)})
 		}
 	}
 	result, err := c.Run()

@@ -115,7 +115,7 @@ func (l *link) checked(err error) (*link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reach session %s: %w", l.name, err)
 	}
-	if l.welcome.version != protocol {
+	if l.version != protocol {
 		l.close()
 		return nil, fault.New("session "+l.name+" belongs to another version of cordon", fmt.Sprintf("stop it with that version, or with: kill %d", l.pid))
 	}

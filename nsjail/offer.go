@@ -26,11 +26,7 @@ func (v *visit) prepareOffer(t terms) {
 		return
 	}
 	v.offered, v.order.Observe = &t, max(c.Observe, ObserveWrites)
-	native := profile.Engine == profiles.EngineAuto || profile.Engine == profiles.EngineNamespaces
-	if native && c.Session == nil && profile.Network == profiles.NetworkNone && len(profile.Allow) == 0 {
-		// An empty allow list lets as little out, and its gateway hears the names that are looked up.
-		profile.Network = profiles.NetworkAllow
-	}
+	v.order.gateway = true
 }
 
 // repeatable reports whether a second run would get what the first did. A pipe is read only once.

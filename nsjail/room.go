@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,10 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/mounts"
-	"github.com/cordon/cordon/profiles"
 )
 
 // room is a session's sandbox. It is taken down, while nothing runs, whenever
@@ -56,26 +52,16 @@ const (
 
 // build launches the sandbox.
 func (s *server) build(result *Result) error {
-	w := wish{profile: s.profile, host: s.host, session: &s.lasting}
+	w := wish{profile: s.profile, host: s.host, session: &s.lasting, gateway: true}
 	stage, notes, err := openStage(s.stage, s.profile, &w.host, s.request.Workspace, changes.Open)
 	if result.note(notes...); err != nil {
 		return err
 	}
 	w.stage = stage
-	// An empty allow list lets as little out, and has the gateway that a grant will need.
-	if gated := *s.profile; gated.Network == profiles.NetworkNone && w.isolated() {
-		gated.Network, gated.Allow = profiles.NetworkAllow, nil
-		trial := w
-		trial.profile, trial.offline = &gated, true
-		s.box, _ = trial.launch(result, func() {}) // the profile as it is tells why not
+	if s.box, err = w.launch(result, func() {}); err != nil {
+		stage.close(result, "", "")
+		return err
 	}
-	if s.box == nil {
-		if s.box, err = w.launch(result, func() {}); err != nil {
-			stage.close(result, "", "")
-			return err
-		}
-	}
-	s.readRoots, s.writeRoots = s.box.plan.FileRoots(false), s.box.plan.FileRoots(true)
 	if s.outdated = false; s.lasting.lost {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
@@ -223,47 +209,4 @@ func (s *server) release(result *Result, what string) error {
 		running = append(running, "a command")
 	}
 	return fault.New(fmt.Sprintf("%s must wait for session %s to rebuild its view, which would end what runs in it: %s", what, s.name, strings.Join(running, ", ")), fix)
-}
-
-// lasting is what a session's sandboxes hand on.
-type lasting struct {
-	stopping atomic.Bool
-	// kept are copies of the last sandbox's temporary folders; wanted, those that the next will bring.
-	kept   map[string]int
-	wanted []string
-	// lent says that kept folders are with a launch that does not stand yet; lost, that it never did.
-	lent, lost bool
-}
-
-// lend puts the kept folders in place of new ones. A copy can be attached only
-// once, so if this launch fails, as a command's links can make it, the next goes without.
-func (k *lasting) lend(spec *pid1.Spec, trees []int) []int {
-	k.lost, k.lent = k.lost || k.lent, len(k.kept) > 0
-	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		i := slices.IndexFunc(spec.Mounts, func(op mounts.Op) bool {
-			private := op.Kind == mounts.Tmpfs || op.Kind == mounts.Bind && op.Flags&mounts.FromInside != 0
-			return op.Target == folder && private && op.Flags&mounts.Writable != 0
-		})
-		if i < 0 || slices.ContainsFunc(spec.Mounts, func(op mounts.Op) bool { return op.Kind == mounts.Seal && op.Target == folder }) {
-			continue
-		}
-		if fd, ok := k.kept[folder]; ok {
-			spec.Mounts[i] = mounts.Op{Kind: mounts.Tree, Flags: spec.Mounts[i].Flags &^ mounts.FromInside, ID: uint64(len(trees)), Target: folder}
-			trees = append(trees, fd)
-			delete(k.kept, folder)
-		}
-		spec.Carry = append(spec.Carry, folder)
-	}
-	for _, fd := range k.kept {
-		closeAll([]int{fd})
-	}
-	k.kept, k.wanted = nil, spec.Carry
-	return trees
-}
-
-func (k *lasting) keep(copies []int) {
-	k.kept, k.lent = map[string]int{}, false
-	for i, fd := range copies {
-		k.kept[k.wanted[i]] = fd
-	}
 }

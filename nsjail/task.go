@@ -42,6 +42,8 @@ type order struct {
 	// Approved is what the person has just allowed for the rest of the session.
 	Approved []string
 	Detach   bool
+	// gateway is as in wish. A session always has one.
+	gateway bool
 }
 
 // task is one command in a sandbox, as the supervisor sees it.

@@ -11,7 +11,8 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// refuse describes a refusal, with the flags that lift it if there are any.
+// refuse describes a refusal, with the flags that lift it if there are any. A
+// call waits meanwhile, so unlike Plan.fix it reasons, and makes no plan to try a flag out.
 func (l *Live) refuse(act Act, inside string, host resolved, v view, n *node) *Refusal {
 	r := &Refusal{Path: inside, Rule: v.rule().String()}
 	with := func(name, value string) *Refusal {
