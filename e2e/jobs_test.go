@@ -114,7 +114,8 @@ func TestJobWithNoSession(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.lasting("")
 		id := strings.TrimSpace(w.inside("echo x >made; echo done", "--detach", "--undoable").succeeds().stdout)
-		w.cordon("job", "wait", id, "--json").refuses("wrong number")
+		w.cordon("job", "wait", id, "--json").succeeds().shows(`"exitCode":0`)
+		w.cordon("job", "wait", "--", id, "--json").refuses("wrong number")
 		w.cordon("job", "wait", "--json", id).succeeds().shows(`"changes":[{"path":"made","kind":"added"}]`)
 		w.cordon("job", "logs", id).prints("done\n")
 		w.host("cat made; cordon undo >/dev/null; ls").prints("x\n")

@@ -161,6 +161,8 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 	switch {
 	case verdict.Allowed:
 		return nil, nil
+	case profile.Engine == profiles.EngineLandlock:
+		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
 	case verdict.Fix == "":
 		return nil, notOffered(action, verdict.String(), "")
 	case host.Addr.IsLinkLocalUnicast():

@@ -94,11 +94,17 @@ func judge(args []string, in string, profile *profiles.Profile, host plan.Host) 
 	if dir = host.Dir; !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
 		dir = host.Workspace
 	}
+	home := host.Home
+	if profile.Home != "" {
+		if home = plan.HomeInside; !host.Attached {
+			dir = home
+		}
+	}
 	if filepath.IsAbs(in) {
 		dir = ""
 	}
 	dir = filepath.Join(dir, in)
-	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: host.Home}
+	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: home}
 	switch verdict = policy.Judge(args); {
 	case verdict.Decision != commands.Ask:
 	case sealed(profile, host.Attached):
@@ -125,7 +131,11 @@ func resolvesWithin(dir, workspace string) bool {
 
 // sealed reports whether commands work in a home of their own, and can change nothing of the user's.
 func sealed(profile *profiles.Profile, attached bool) bool {
-	return profile.Home != "" && profile.Engine != profiles.EngineHost && profile.Network != profiles.NetworkHost && len(profile.HostPorts) == 0 &&
+	if profile.Home == "" || profile.Engine == profiles.EngineHost || profile.Network == profiles.NetworkHost || len(profile.HostPorts) > 0 {
+		return false
+	}
+	// Any network that the landlock engine gives is the host's.
+	return (profile.Network == profiles.NetworkNone || asLaunched(profile).Engine != profiles.EngineLandlock) &&
 		!slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 			// A built-in's rules count only for an attached workspace.
 			inForce := attached || !strings.HasPrefix(r.Origin.Source, "built-in ")

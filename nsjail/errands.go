@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
@@ -90,6 +91,9 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 	planned, err := plan.Make(asLaunched(profile), host)
 	if err != nil {
 		return err
+	}
+	if add && asLaunched(profile).Engine == profiles.EngineLandlock && promise.NeedsProxy(profile) && !promise.NeedsProxy(base) {
+		return fault.New("the landlock engine cannot allow one host or port, only the host's whole network", "cordon session allow "+s.name+" --net host")
 	}
 	onlyHosts := !slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
 	switch box := s.box; {

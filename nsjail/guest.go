@@ -95,6 +95,13 @@ func (g *guest) find(c *Cmd) (t terms, err error) {
 			fmt.Sprintf("session %s runs with another policy (+ is asked for, - is the session's): %s", g.name, strings.Join(differences, "; ")),
 			fmt.Sprintf("to enter it as it is, give no policy flag but -w %s; or widen it with cordon session allow %[2]s FLAG…, or cordon session stop %[2]s", fault.ShellWord(g.workspace), g.name))
 	}
+	// What needs approval depends on what the session has been granted since.
+	if len(g.grants) > 0 {
+		request.Flags = slices.Concat(request.Flags, g.grants)
+		if t.profile, err = profiles.Load(request); err != nil {
+			return t, err
+		}
+	}
 	t.host, t.approved, t.secrets = host, g.approved, g.secrets
 	return t, nil
 }

@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/cordon/cordon/internal/engines/promise"
@@ -10,11 +11,18 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
+// leastInRuntime is about twice what an OCI runtime and its shim need to start a command.
+const leastInRuntime = 32
+
 // openLimits applies a profile's limits to the commands that init will start.
 func openLimits(profile *profiles.Profile, init int) (*limits.Group, error) {
 	sandbox := limits.Sandbox{Init: init, Namespaces: true}
 	switch promise.For(profile) {
-	case promise.Namespaces, promise.Container:
+	case promise.Namespaces:
+	case promise.Container:
+		if n := profile.Limits.Processes; n > 0 && n < leastInRuntime {
+			return nil, fault.New(fmt.Sprintf("a limit of %d processes leaves %s no room for its own threads", n, profile.Engine), fmt.Sprintf("--processes %d, or --engine namespaces", leastInRuntime))
+		}
 	case promise.Kernel:
 		sandbox.OwnKernel = true
 	case promise.Host:

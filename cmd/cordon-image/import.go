@@ -57,6 +57,8 @@ type archive struct {
 	members map[string]member
 }
 
+const tarBlock = 512
+
 type member struct {
 	offset, size int64
 	// link is where the contents are: docker save links a layer that it has twice.
@@ -80,14 +82,19 @@ func openArchive(file *os.File, draft *images.Draft, u *unpacker) (*archive, err
 	}
 	a := &archive{u, file, map[string]member{}}
 	whole := a.whole()
+	var end int64
 	for reader, count := tar.NewReader(whole), int64(1); ; count++ {
 		header, err := reader.Next()
-		if errors.Is(err, io.EOF) {
+		offset, _ := whole.Seek(0, io.SeekCurrent) // it asks no file
+		// The reader takes a file that ends between two members for a whole one. That has a block of zeros more.
+		if errors.Is(err, io.EOF) && count > 1 && offset >= end && offset < end+tarBlock {
+			return nil, fault.New("it is cut short: the archive has no end", "fetch or make it again")
+		} else if errors.Is(err, io.EOF) {
 			return a, nil
 		} else if err = cmp.Or(err, u.ctx.Err(), u.bounds.check(0, count)); err != nil {
 			return nil, err
 		}
-		offset, _ := whole.Seek(0, io.SeekCurrent) // it asks no file
+		end = offset + header.Size
 		switch name := path.Clean("/" + header.Name); {
 		case len(name) > 256: // no format has such a member
 		case header.Typeflag == tar.TypeSymlink:

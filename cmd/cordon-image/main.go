@@ -51,11 +51,11 @@ func main() {
 func (inv *invocation) command() cli.Command {
 	return cli.Command{Summary: "pull, import, build, list and remove images", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{
 		{
-			Name: "pull", Summary: "fetch an image from a registry, with your Docker login", Arguments: "REFERENCE [NAME]", Least: 1, Most: 2,
+			Name: "pull", FlagsAnywhere: true, Summary: "fetch an image from a registry, with your Docker login", Arguments: "REFERENCE [NAME]", Least: 1, Most: 2,
 			Flags: inv.pullFlags, Action: inv.withStore(inv.pullCommand),
 		},
 		{
-			Name: "import", Summary: "add an OCI or Docker archive, or a tarball of a root", Arguments: "FILE|- [NAME]", Least: 1, Most: 2,
+			Name: "import", FlagsAnywhere: true, Summary: "add an OCI or Docker archive, or a tarball of a root", Arguments: "FILE|- [NAME]", Least: 1, Most: 2,
 			Action: inv.withStore(inv.importCommand),
 			Flags: func(flags *flag.FlagSet) {
 				inv.bounds.flags(flags)
@@ -63,7 +63,7 @@ func (inv *invocation) command() cli.Command {
 			},
 		},
 		{
-			Name: "build", Summary: "install packages in a base, and keep the result", Arguments: "NAME [PACKAGE…]", Least: 1, Most: math.MaxInt,
+			Name: "build", FlagsAnywhere: true, Summary: "install packages in a base, and keep the result", Arguments: "NAME [PACKAGE…]", Least: 1, Most: math.MaxInt,
 			Flags: inv.buildFlags, Action: inv.withStore(inv.buildCommand),
 		},
 		{

@@ -23,7 +23,7 @@ func (inv *invocation) homeCommand() cli.Command {
 			Flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
 		},
 		{
-			Name: "path", Summary: "print the folder that holds a home's files", Arguments: "[NAME]", Most: 1,
+			Name: "path", FlagsAnywhere: true, Summary: "print the folder that holds a home's files", Arguments: "[NAME]", Most: 1,
 			Flags: func(flags *flag.FlagSet) {
 				flags.BoolVar(&shared, "shared", false, "print the folder that all homes share")
 			},
@@ -78,7 +78,9 @@ func (inv *invocation) listHomes([]string) error {
 func printHomePath(name string, shared bool) error {
 	list, err := nsjail.Homes()
 	i := slices.IndexFunc(list, func(h nsjail.Home) bool { return h.Name == cmp.Or(name, "default") || shared && name == "" })
-	if i < 0 {
+	if i < 0 && shared && name == "" {
+		return errors.Join(fault.New("the shared folder comes with the first home, and there is none", "make one: cordon --home NAME -- true"), err)
+	} else if i < 0 {
 		name = cmp.Or(name, "default")
 		return errors.Join(fault.New("there is no home named "+name, "see cordon home list; the first run makes it: cordon --home "+fault.ShellWord(name)+" -- true"), err)
 	}

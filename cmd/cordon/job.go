@@ -26,7 +26,7 @@ func (inv *invocation) jobCommand() cli.Command {
 				},
 			},
 			{
-				Name: "logs", Summary: "print a job's output", Arguments: "ID", Least: 1, Most: 1,
+				Name: "logs", FlagsAnywhere: true, Summary: "print a job's output", Arguments: "ID", Least: 1, Most: 1,
 				Flags: func(flags *flag.FlagSet) {
 					flags.BoolVar(&follow, "follow", false, "go on until the job ends")
 					flags.BoolVar(&follow, "f", false, "the same as --follow")
@@ -36,7 +36,7 @@ func (inv *invocation) jobCommand() cli.Command {
 					return err
 				},
 			},
-			{Name: "wait", Summary: "wait for a job, and exit as it did", Arguments: "ID", Least: 1, Most: 1, Flags: inv.jsonFlag, Action: inv.waitForJob},
+			{Name: "wait", FlagsAnywhere: true, Summary: "wait for a job, and exit as it did", Arguments: "ID", Least: 1, Most: 1, Flags: inv.jsonFlag, Action: inv.waitForJob},
 			{Name: "stop", Summary: "end jobs, with all that they have started", Arguments: "ID…", Least: 1, Most: math.MaxInt, Action: stopJobs},
 		},
 	}

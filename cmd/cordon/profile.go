@@ -99,7 +99,7 @@ func trustProject(request profiles.Request) error {
 func (inv *invocation) importCommand() cli.Command {
 	var format string
 	return cli.Command{
-		Name: "import", Summary: "print a profile made from sandbox-runtime's settings or Codex's config.toml",
+		Name: "import", FlagsAnywhere: true, Summary: "print a profile made from sandbox-runtime's settings or Codex's config.toml",
 		Arguments: "FILE", Least: 1, Most: 1,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&format, "from", "", "the `FORMAT`: srt or codex; .json means srt and .toml codex")

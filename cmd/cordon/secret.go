@@ -34,7 +34,7 @@ func (inv *invocation) secretCommand() cli.Command {
 			Name: "list", Summary: "list the secrets, without their values", Action: s.list,
 			Flags: func(flags *flag.FlagSet) { flags.BoolVar(&s.json, "json", false, "print JSON") },
 		},
-		{Name: "remove", Summary: "forget a secret", Arguments: "NAME", Least: 1, Most: 1, Flags: s.scope, Action: s.remove},
+		{Name: "remove", FlagsAnywhere: true, Summary: "forget a secret", Arguments: "NAME", Least: 1, Most: 1, Flags: s.scope, Action: s.remove},
 	}}
 }
 

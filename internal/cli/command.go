@@ -26,6 +26,8 @@ type Command struct {
 	// A command has an Action or Subcommands.
 	Action      func(args []string) error
 	Subcommands []Command
+	// FlagsAnywhere lets flags follow the arguments too.
+	FlagsAnywhere bool
 	// Verbatim gives the Action every word, flags too.
 	Verbatim bool
 }
@@ -41,18 +43,30 @@ func (c Command) Execute(path string, args []string) error {
 	if c.Flags != nil {
 		c.Flags(flags)
 	}
-	// Parsing ends at "--" or at the first word that is no flag, so a command's own flags stay its own.
-	switch err := flags.Parse(args); {
+	switch args, err := c.parse(flags, args); {
 	case errors.Is(err, flag.ErrHelp):
 		return c.help(path, flags)
 	case err != nil:
 		return flagError(err, path, flags)
 	case c.Subcommands != nil:
 		return c.descend(path, flags)
-	case flags.NArg() < c.Least || flags.NArg() > c.Most:
+	case len(args) < c.Least || len(args) > c.Most:
 		return fault.New("wrong number of arguments", "usage: "+c.usage(path))
+	default:
+		return c.Action(args)
 	}
-	return c.Action(flags.Args())
+}
+
+// parse returns the arguments. As a rule flags end at "--" or at the first word that is none, so a command's own stay its own.
+func (c Command) parse(flags *flag.FlagSet, words []string) (args []string, err error) {
+	for {
+		err = flags.Parse(words)
+		rest := flags.Args()
+		if used := len(words) - len(rest); err != nil || !c.FlagsAnywhere || len(rest) == 0 || used > 0 && words[used-1] == "--" {
+			return append(args, rest...), err
+		}
+		args, words = append(args, rest[0]), rest[1:]
+	}
 }
 
 func (c Command) descend(path string, flags *flag.FlagSet) error {

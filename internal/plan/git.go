@@ -111,6 +111,10 @@ func (p *planner) addGit() error {
 			}
 			continue
 		}
+		if above && p.profile.Home != "" {
+			return fault.New(fmt.Sprintf("--git %s would show the sealed home all of the repository %s, of which the workspace is a part", p.profile.Git, c.path),
+				"attach that folder, or use --git read-only")
+		}
 		p.openRepository(c.repo, above)
 	}
 	return nil

@@ -169,11 +169,19 @@ func (p *planner) leaveOutCaller() {
 		return
 	}
 	// All of the system is root's, and a user may own a toolchain.
-	if p.UID == 0 && !p.files.at(join(p.workspace, ".git")).Exists() ||
-		slices.ContainsFunc(p.callersPath(), func(entry string) bool { return fsat.Within(p.resolve(entry).path, p.workspace) }) {
+	if p.UID == 0 && !p.files.at(join(p.workspace, ".git")).Exists() || p.holdsPathEntry(p.workspace) {
 		return
 	}
-	p.leaveOut("the current folder", p.workspace)
+	// All of the project, if cordon was started in a part of it.
+	top := p.workspace
+	for above := path.Dir(top); p.UID != 0 && path.Dir(above) != "/" && p.files.at(above).UID == p.UID && !p.holdsPathEntry(above); above = path.Dir(above) {
+		top = above
+	}
+	p.leaveOut("the current folder", top)
+}
+
+func (p *planner) holdsPathEntry(dir string) bool {
+	return slices.ContainsFunc(p.callersPath(), func(entry string) bool { return fsat.Within(p.resolve(entry).path, dir) })
 }
 
 // supplyAccounts replaces the people in /etc/passwd by one account with the
