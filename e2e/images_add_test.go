@@ -328,7 +328,7 @@ func TestImageBuildNeedsAPinnedBaseAndSeesNothing(t *testing.T) {
 		build("built", "jq").refuses("pinned by a digest")
 		build("--from", pinned, "built").refuses("no package")
 		for _, name := range []string{"--allow-untrusted", "a;b", "$(x)"} {
-			build("--from", pinned, "built", name).refuses("not a package's name")
+			build("--from", pinned, "built", "--", name).refuses("not a package's name")
 		}
 		build("--from", pinned, "built", "jq", "git>2").succeeds()
 		w.onImage("built", "cat /called /seen; ls /remade; echo $FROM_IMAGE").succeeds().prints("add --no-cache -- jq git>2\nnew\nyes\n")
