@@ -40,7 +40,7 @@ func (w *world) runBoth(cases []bwrapCase) {
 	for i, bwrap := range []string{judge, ours} {
 		w.write("cases.sh", bwrapPrelude+script)
 		// Into a file, since a pipe would stay open for as long as a reaper lives.
-		w.exec("PATH="+strings.TrimSuffix(bwrap, "/bwrap")+":"+bin+":/usr/bin:/usr/sbin", "bash", "-c", "bash cases.sh >output").exits(0)
+		w.exec("--default-signal", "PATH="+strings.TrimSuffix(bwrap, "/bwrap")+":"+bin+":/usr/bin:/usr/sbin", "bash", "-c", "bash cases.sh >output").exits(0)
 		outputs[i] = strings.Split(inCommon(w.read("output")), "@@\n")
 	}
 	for i, c := range cases {
@@ -87,7 +87,7 @@ var bwrapOptionCases = []bwrapCase{
 	{`for o in '' --new-session; do bwrap $R $o sh -c 'set -- $(cat /proc/$$/stat); echo $(($1 == $6))'; done`, "0\n1\n"},
 	{`bwrap $R --unshare-user --cap-drop ALL --cap-add CAP_KILL --cap-add cap_chown --cap-add 13 --cap-drop CAP_NET_RAW grep Cap /proc/self/status`, "CapAmb:\t0000000000000021"},
 	{`for o in '' '--cap-drop ALL' '--unshare-user --cap-add ALL' '--unshare-user --uid 0'; do bwrap $R $o grep -e Cap -e NoNew /proc/self/status; done`, "NoNewPrivs:\t1"},
-	{`bwrap $R --unshare-user --unshare-pid --proc /proc --disable-userns --lock-file /usr sh -c 'until [ $(ls /proc/1/fd | wc -l) = 5 ]; do :; done; readlink /proc/1/fd/* | grep -c ^/proc'`, "0\n"},
+	{`bwrap $R --unshare-user --unshare-pid --proc /proc --disable-userns --lock-file /usr sh -c 'until grep -q ^State:.S /proc/1/status; do :; done; readlink /proc/1/fd/* | grep -c ^/proc'`, "0\n"},
 	{`bwrap $R --not-a-security-boundary echo ran`, "ran\n[0]"},
 	{`bwrap $R --exec-label x true; bwrap $R --file-label x true`, "labeling not supported on this system\n[1]"},
 	// No link leads out of the new root, and the old one is gone.
@@ -122,7 +122,7 @@ var bwrapProtocolCases = []bwrapCase{
 		mkfifo sync; cat sync & exec 9<>in; bwrap $R --dev /dev --unshare-pid --lock-file $W/data --lock-file $W/data --sync-fd 3 sh -c 'read x <&9 & ls /proc/self/fd' 3>sync
 		until [ $(locked) = locked ]; do :; done; kill -0 $! && echo open; release; until [ $(locked) = free ]; do :; done; echo free`, "0\n1\n2\n3\n9\nopen\nfree"},
 	{`bwrap $R --unshare-pid --as-pid-1 --sync-fd 5 ls /proc/self/fd 5<data; bwrap $R --sync-fd 5 sh -c 'ls /proc/$$/fd; cat /proc/$PPID/comm' 5<data`, "5\n0\n1\n2\nbwrap"},
-	{`for o in '' --unshare-pid '--unshare-pid --as-pid-1'; do hold --die-with-parent $o; sleep 0.1; kill -9 $!; wait 2>/dev/null; ended $pid; echo gone; done 2>/dev/null`, "gone\ngone\ngone"},
+	{`for o in '' --unshare-pid '--unshare-pid --as-pid-1'; do hold --die-with-parent $o; until grep -q '^State:.S' /proc/$pid/status; do :; done; kill -9 $!; wait 2>/dev/null; ended $pid; echo gone; done 2>/dev/null`, "gone\ngone\ngone"},
 	{`(hold --die-with-parent; echo $pid >pid); ended $(cat pid); echo gone`, "gone"},
 	// With no such option, a signal ends bwrap and is not passed on.
 	{`exec 2>/dev/null; for s in TERM USR1; do hold; kill -$s $!; wait $!; echo $?; kill -0 $pid && echo lives; echo >in; ended $pid; done`, "143\nlives\n138\nlives"},
@@ -204,7 +204,7 @@ var bwrapErrorCases = []bwrapCase{
 	{`$B --chmod 0700 /lib true`, "Can't chmod 0700 /lib: Operation not supported"},
 	{`$B --remount-ro /usr/bin true`, "Can't remount readonly on /usr/bin: Unable to find"},
 	{`--unshare-user --mqueue /q true`, "Can't mount mqueue on /q: Operation not permitted"},
-	{`$R --lock-file /no sleep 0.1`, "Unable to open lock file /no"},
+	{`$R --lock-file /no true`, "Unable to open lock file /no"},
 	{`$R --seccomp 99 true`, "Can't read seccomp data: Bad file descriptor"},
 	{`$R --seccomp 3 true 3<data`, "Invalid seccomp data, must be multiple of 8"},
 	{`$R --seccomp 3 true 3<empty`, "Unable to set up system call filtering"},

@@ -64,9 +64,10 @@ type launch struct {
 	realUID, realGID int
 	// held are the caller's capabilities, and mask the signals that it had blocked.
 	held, mask uint64
-	proc       int
-	runtime    []int
-	child      *spawn.Held
+	// proc is the host's /proc, and runtime are the descriptors that are the Go runtime's.
+	proc    int
+	runtime []int
+	child   *spawn.Held
 }
 
 func (l *launch) start() error {

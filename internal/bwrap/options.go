@@ -104,7 +104,7 @@ const capabilityNames = `chown dac_override dac_read_search fowner fsetid kill s
 	sys_admin sys_boot sys_nice sys_resource sys_time sys_tty_config mknod lease audit_write audit_control setfcap
 	mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore`
 
-// none is an fd, an id or a mode that was not given.
+// none is a descriptor, an id or a mode that was not given.
 const none = -1
 
 // request is a command line, parsed.
