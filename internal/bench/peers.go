@@ -14,7 +14,8 @@ func peers(s *scene) error {
 	if err != nil {
 		return err
 	}
-	dir := s.dir + "/peers"
+	// Node finds packages only in a folder of this name.
+	dir := s.dir + "/node_modules"
 	defer func() { _ = os.RemoveAll(dir) }()
 	if err := os.CopyFS(dir, os.DirFS(cache+"/cordon-dev/peers/node_modules")); err != nil {
 		return fmt.Errorf("run scripts/install-peers: %w", err)
