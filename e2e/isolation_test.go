@@ -36,6 +36,10 @@ func TestNamespacesAreFresh(t *testing.T) {
 				shared.lacks(namespace)
 			}
 		}
+		// Init makes the network on one thread, and the others must follow. An inode tells one namespace's file from another's.
+		const networks = "stat -c %i /proc/1/task/*/net/dev /proc/self/net/dev | sort -u | wc -l; test $(ls /proc/1/task | wc -l) -gt 1"
+		w.inside(networks).succeeds().prints("1\n")
+		w.inside(networks, "--net", "open").succeeds().prints("1\n")
 		w.inside(list, "--yolo").prints(strings.Join(outside, "\n") + "\n")
 		w.inside(`set -- /proc/[0-9]*; echo $#; cat /proc/self/setgroups; xargs </proc/self/uid_map`).
 			prints(fmt.Sprintf("2\ndeny\n%d %[1]d 1\n", w.uid))

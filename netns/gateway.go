@@ -95,6 +95,14 @@ func (ns *Namespace) listenInGateway(everywhere netip.Addr) error {
 	return nil
 }
 
+// Unshare moves the calling thread, which must be locked, into a new network namespace, and returns that open.
+func Unshare() (namespace int, err error) {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return -1, err
+	}
+	return currentNamespace()
+}
+
 // currentNamespace asks a socket, as /proc may be out of reach.
 func currentNamespace() (int, error) {
 	fd, err := newSocket(unix.AF_INET, unix.SOCK_DGRAM)

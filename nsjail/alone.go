@@ -22,7 +22,7 @@ type alone struct {
 }
 
 func (a *alone) find(c *Cmd) (terms, error) {
-	if c.Profile == "" && !slices.ContainsFunc(c.Flags, func(f profiles.Flag) bool { return f.Name == "engine" || f.Name == "net" }) {
+	if c.Profile != "danger-full-access" && !slices.ContainsFunc(c.Flags, func(f profiles.Flag) bool { return f.Name == "engine" }) {
 		a.wish.birth, _ = usual.begin() // the launch tries again
 	}
 	host, request, err := c.locate()

@@ -13,12 +13,12 @@ import (
 // shape is all that must be known of a sandbox before its first process is forked.
 type shape struct {
 	// first is that process's argv[0].
-	first                string
-	isolated, ownNetwork bool
+	first    string
+	isolated bool
 }
 
 // usual is the shape of the default profile.
-var usual = shape{first: pid1.Name, isolated: true, ownNetwork: true}
+var usual = shape{first: pid1.Name, isolated: true}
 
 // birth is a first process that is being forked. Making namespaces and starting
 // a second Go runtime take longer than planning, so they go on meanwhile.
@@ -56,9 +56,6 @@ func (s shape) fork(control wire.Conn) (int, error) {
 	attr := &syscall.SysProcAttr{Setsid: true}
 	if s.isolated {
 		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
-		if s.ownNetwork {
-			attr.Cloneflags |= unix.CLONE_NEWNET
-		}
 		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
 		attr.Pdeathsig = unix.SIGKILL

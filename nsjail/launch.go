@@ -132,7 +132,7 @@ func (l *launch) open(planned func()) (err error) {
 func (w *wish) confined() bool { return w.profile.Engine != profiles.EngineHost }
 
 func (w *wish) shape() shape {
-	return shape{w.first(), w.isolated(), w.isolated() && w.profile.Network != profiles.NetworkHost}
+	return shape{w.first(), w.isolated()}
 }
 
 // prepare plans the sandbox, makes what the plan needs on the host, and sends it to init.

@@ -3,6 +3,7 @@ package pid1
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -25,13 +26,13 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 	if err := mapIDs(spec); err != nil {
 		return w, &stepError{StepNamespace, err}
 	}
-	// The network and the mounts do not touch, so they are made side by side.
+	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
 	networkErr := make(chan error, 1)
-	network := new(netns.Namespace)
+	network, namespace := new(netns.Namespace), -1
 	go func() {
 		var err error
 		if spec.OwnNetwork {
-			network, err = netns.Setup(spec.Network)
+			network, namespace, err = makeNetwork(spec.Network)
 		}
 		networkErr <- err
 	}()
@@ -41,7 +42,13 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 	if setupErr := <-networkErr; err != nil {
 		return w, &stepError{mountStep(err), err}
 	} else if setupErr != nil {
-		return w, &stepError{StepNetwork, setupErr}
+		return w, setupErr
+	}
+	// No thread may stay behind, or /proc/1/task would show the host's sockets.
+	if spec.OwnNetwork {
+		if err := errors.Join(onAllThreads(unix.SYS_SETNS, uintptr(namespace), unix.CLONE_NEWNET), unix.Close(namespace)); err != nil {
+			return w, fmt.Errorf("enter the sandbox's network: %w", err)
+		}
 	}
 	if len(replaced) > 0 {
 		w.fallbacks = errors.Join(replaced...).Error()
@@ -55,6 +62,19 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 	}
 	w.network = network
 	return w, nil
+}
+
+// makeNetwork moves a thread into a new network namespace, and returns that furnished and open.
+func makeNetwork(config netns.Config) (network *netns.Namespace, namespace int, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if namespace, err = netns.Unshare(); err != nil {
+		return nil, -1, &stepError{StepNamespace, err}
+	}
+	if network, err = netns.Setup(config); err != nil {
+		return nil, -1, &stepError{StepNetwork, err}
+	}
+	return network, namespace, nil
 }
 
 // confine gives up everything. The order is the security argument.

@@ -49,7 +49,7 @@ type Spec struct {
 	Mounts []mounts.Op
 	// Carry names the mounts of which Ready brings copies, for the session's next sandbox.
 	Carry []string
-	// OwnNetwork says that the network namespace is new, and is to get Network.
+	// OwnNetwork asks for a new network namespace, with Network in it.
 	OwnNetwork bool
 	Network    netns.Config
 	Landlock   landlock.Ruleset

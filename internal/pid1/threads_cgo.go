@@ -3,7 +3,6 @@ package pid1
 /*
 #define _GNU_SOURCE
 #include <errno.h>
-#include <linux/capability.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -12,12 +11,11 @@ package pid1
 
 static sem_t answered;
 static volatile sig_atomic_t failure;
+static volatile long call[3];
 
-static void clear_own(int unused) {
-	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-	struct __user_cap_data_struct none[2] = {{0}};
+static void call_own(int unused) {
 	int saved = errno;
-	if (syscall(SYS_capset, &header, none) != 0)
+	if (syscall(call[0], call[1], call[2]) != 0)
 		failure = errno;
 	errno = saved;
 	sem_post(&answered);
@@ -25,9 +23,10 @@ static void clear_own(int unused) {
 
 // This is pid 1 and it has not forked, so every id in its namespace is one of
 // its threads, and they were handed out in order. A thread's children thus
-// come after it: once it has answered, they exist or will inherit nothing.
-static int clear_all(void) {
-	struct sigaction action = {.sa_handler = clear_own, .sa_flags = SA_ONSTACK | SA_RESTART};
+// come after it: once it has answered, they exist or will inherit the change.
+static int call_all(long number, long a, long b) {
+	struct sigaction action = {.sa_handler = call_own, .sa_flags = SA_ONSTACK | SA_RESTART};
+	call[0] = number, call[1] = a, call[2] = b;
 	if (getpid() != 1)
 		return EINVAL;
 	if (sem_init(&answered, 0, 0) != 0 || sigaction(SIGRTMAX, &action, NULL) != 0)
@@ -57,11 +56,13 @@ import "C"
 
 import "syscall"
 
-// clearCapabilitiesOnAllThreads is for a build with cgo, which Go makes by
+// onAllThreads is for a build with cgo, which Go makes by
 // default where there is a C compiler, because package net is linked. The
 // runtime's own way to reach every thread refuses to work then.
-func clearCapabilitiesOnAllThreads() error {
-	if errno := C.clear_all(); errno != 0 {
+//
+//go:uintptrescapes
+func onAllThreads(number, a, b uintptr) error {
+	if errno := C.call_all(C.long(number), C.long(a), C.long(b)); errno != 0 {
 		return syscall.Errno(errno)
 	}
 	return nil

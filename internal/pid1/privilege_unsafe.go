@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"errors"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -47,9 +48,10 @@ func dropCapabilities(isolated bool) error {
 		return err
 	}
 	// The ambient set empties with the permitted one.
+	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
 	if !isolated {
 		// These are the user's own, which the supervisor has too.
-		return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0])
+		return unix.Capset(&header, &none[0])
 	}
-	return clearCapabilitiesOnAllThreads()
+	return onAllThreads(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)))
 }
