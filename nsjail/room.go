@@ -62,6 +62,7 @@ func (s *server) build(result *Result) error {
 		stage.close(result, "", "")
 		return err
 	}
+	s.readRoots, s.writeRoots = s.box.plan.FileRoots(false), s.box.plan.FileRoots(true)
 	if s.outdated = false; s.lasting.lost {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
