@@ -51,7 +51,7 @@ func (c Command) Execute(path string, args []string) error {
 	case c.Subcommands != nil:
 		return c.descend(path, flags)
 	case len(args) < c.Least || len(args) > c.Most:
-		return fault.New("wrong number of arguments", "usage: "+c.usage(path))
+		return fault.New("wrong number of arguments", "usage: "+strings.Join(strings.Fields(strings.ReplaceAll(c.usage(path), "\n", "; or")), " "))
 	default:
 		return c.Action(args)
 	}
