@@ -106,6 +106,10 @@ func (v *caller) handle(c *call, fds []int) bool {
 		err = v.writeFile(c.name, c.data, &r.result)
 	case callAllow, callRevoke:
 		err = v.regrant(c.flags, c.errand == callAllow, &r.result)
+	case callJudgeWrite:
+		r.data, err = v.judgeWrite(c.name, &r.result)
+	case callScrub:
+		v.secrets.Add(c.order.Secrets)
 	case callEndTurn:
 		err = v.endTurn(&r.result)
 	case callRelease:

@@ -125,13 +125,22 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 	return nil
 }
 
+func (s *server) absolute(name string) string {
+	if len(name) == 0 || name[0] != '/' {
+		return s.box.plan.Project() + "/" + name
+	}
+	return name
+}
+
+func outsideRoots(act, name, path string) error {
+	return fault.WithFix(remoteError{fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, path), unix.EACCES},
+		"--"+act+" "+fault.ShellWord(path))
+}
+
 // reach has init open a file for the file tools.
 func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 	box, write := s.box, verb == pid1.Create
-	path, act, roots := name, "read", s.readRoots
-	if len(name) == 0 || name[0] != '/' {
-		path = box.plan.Project() + "/" + name
-	}
+	path, act, roots := s.absolute(name), "read", s.readRoots
 	if write {
 		act, roots = "write", s.writeRoots
 	}
@@ -147,8 +156,7 @@ func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 	case len(fds) == 1:
 		return fds[0], nil
 	case event.Step == pid1.StepJail:
-		return -1, fault.WithFix(remoteError{fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, event.Text), unix.EACCES},
-			"--"+act+" "+fault.ShellWord(event.Text))
+		return -1, outsideRoots(act, name, event.Text)
 	}
 	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
 	if box.confined() {

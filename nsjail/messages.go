@@ -133,6 +133,9 @@ const (
 	callJobLogs
 	callJobWait
 	callJobStop
+	callJudgeWrite
+	// callScrub has the secrets of its order scrubbed from now on. No command gets them.
+	callScrub
 )
 
 type call struct {
