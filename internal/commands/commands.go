@@ -60,6 +60,9 @@ type judge struct {
 	depth, nesting, work int
 	// covered is set inside a command that a rule allows.
 	covered bool
+	// functions are those defined so far. moves counts the changes of folder.
+	functions map[string]effect
+	moves     int
 }
 
 // Judge decides on a program and its arguments. It parses only what is given to a shell.
@@ -70,7 +73,7 @@ func (p Policy) Judge(args []string) (verdict Verdict) {
 			verdict = Verdict{Deny, fmt.Sprint(cannotJudge, failure), putInFile}
 		}
 	}()
-	j := judge{Policy: p, scope: scope{dir: p.Dir}, verdict: Verdict{Rule: "no rule refuses it"}}
+	j := judge{Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"}}
 	if p.Untrusted {
 		j.verdict.Rule = "it only reads"
 	}

@@ -112,6 +112,21 @@ func TestPlainlyDestructiveCommands(t *testing.T) {
 		echo ~ | xargs -I{} rm -rf {}
 		find / -delete
 		find ~ -mindepth 1 -type f -exec rm {} +
+		find ~ -mindepth 1 -maxdepth 1 -exec rm -rf {} +
+		find / -maxdepth 1 -exec rm -rf {} +
+		find ~ -type d -exec rm -rf {} +
+		find ~ -maxdepth 1 -print0 | xargs -0 rm -rf
+		for f in ~/*; do rm -rf "$f"; done
+		cd; for f in *; do echo "$f"; sudo rm -r "./${f}"; done
+		for d in build /usr; do rm -rf $d; done
+		rm -rf ~/.*
+		cd && rm -rf .[!.]*
+		make && cd / && rm -rf *
+		cd / || exit; rm -rf *
+		d=; if true; then echo; fi; rm -rf $d/*
+		if true; then d=; rm -rf $d/*; fi
+		log() { echo; }; cd /; log; rm -rf *
+		[ -d "$HOME" ] && rm -rf "$HOME"
 		chmod -R 777 /
 		:(){ :|:& };:
 		bomb() { bomb & bomb; }; bomb
@@ -166,6 +181,62 @@ func TestTheirHarmlessNeighbours(t *testing.T) {
 		wipefs /dev/sda
 		parted /dev/sda print
 		echo "unclosed`)
+}
+
+func TestWhatBuildScriptsDo(t *testing.T) {
+	expect(t, usual, Allow, "no rule", `
+		if [ -d build ]; then D=build; else D=; fi; [ -z "$D" ] || rm -rf "$D"/*
+		if a; then D=x; elif b; then D=y; else D=; fi; rm -rf $D/*
+		D=; if a; then D=x; fi; rm -rf $D/*
+		D=x; if a; then D=; else rm -rf $D/*; fi
+		D=; : ${D:=build}; rm -rf $D/*
+		D=; : "${D:?is not set}"; rm -rf "$D"/*
+		D=; D=${D:-build}; rm -rf $D/*
+		D=build; [ -d $D ] || D=; rm -rf $D/*
+		[ -d out ] && D=out || D=; rm -rf $D/*
+		case $1 in a) D=a;; *) D=;; esac; rm -rf $D/*
+		D=; case $D in "") exit 1;; esac; rm -rf $D/*
+		D=; if [ -n "$D" ]; then rm -rf "$D"/*; fi
+		D=; [[ -n $D ]] && rm -rf "$D"/*
+		D=; test -n "$D" || exit 1; rm -rf "$D/usr"
+		D=/; [ "$D" = / ] || rm -rf "$D"
+		D=; while [ $# -gt 0 ]; do case $1 in -d) D=$2;; -n) D=;; esac; shift; done; rm -rf $D/*
+		D=; while getopts d: o; do D=$OPTARG; done; rm -rf $D/*
+		old=; for d in a b; do [ -z "$old" ] || rm -rf $old/*; old=$d; done
+		pick() { D=build; }; D=; pick; rm -rf $D/*
+		enter() { cd "$1"; }; cd; enter build; rm -rf *
+		fake() { export HOME=$(mktemp -d); }; fake; rm -rf ~
+		T=; trap '[ -z "$T" ] || rm -rf "$T"/*' EXIT; T=$(mktemp -d)
+		D=; eval "$(./configure --env)"; rm -rf $D/*
+		D=; export $(cat .env); rm -rf $D/*
+		D=; . ./env.sh; rm -rf $D/*
+		sh -c '[ -z "$1" ] || rm -rf "$1"/*' - ""
+		if a; then cd build; else cd; fi; rm -rf *
+		cd build || cd /; rm -rf *
+		cd /; mkdir -p /tmp/b && cd /tmp/b && rm -rf *
+		cd ~ && git clone x && cd x && rm -rf * .[!.]*
+		for d in bin lib usr; do rm -rf "$d" "$STAGE/$d"; done
+		for d in ~/*; do rm -rf "$d/node_modules" "$d".bak; done
+		for f in ~/*; do case $f in *.tmp) rm -rf "$f";; esac; done
+		for f in ~/*; do [ -s "$f" ] && continue; rm -rf "$f"; done
+		for f in ~/*.log ~/.cache/*; do rm -rf "$f"; done
+		for f in ~/*; do f=$(basename "$f"); rm -rf "out/$f"; done
+		rm -rf ~/.cache ~/.npm ~/.m2/* ~/.gradle* ~/.*.swp '~/.*' .*
+		sudo rm -rf /usr/share/dotnet /usr/local/lib/android /opt/ghc /var/cache/* /var/tmp/* /root/.cache
+		find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +
+		find ~ -maxdepth 1 -name 'tmp*' -exec rm -rf {} +
+		find ~ -maxdepth 1 -type f -delete
+		find ~ -type d -delete
+		find ~ -type d -exec rm -rf {}/__pycache__ \;
+		find /usr -type d -name __pycache__ -print0 | xargs -0 rm -rf
+		find ~ | grep '[.]tmp$' | xargs rm -rf`)
+	for home, line := range map[string]string{
+		"/tmp/ci-home": "rm -rf /tmp/*", "/var/tmp/job/home": "rm -rf /var/tmp/* /var/tmp/job", "/builds/app/.home": "rm -rf *",
+	} {
+		p := Policy{Dir: "/builds/app", Home: home}
+		expect(t, p, Allow, "no rule", line)
+		expect(t, p, Deny, "home folder", "rm -rf ~")
+	}
 }
 
 func TestTheHomeByOtherNames(t *testing.T) {

@@ -51,6 +51,18 @@ func (j *judge) whole(w word) string {
 	return target
 }
 
+// dotGlobs are the usual ways to match every hidden name.
+var dotGlobs = []string{".*", ".?*", ".??*", ".[!.]*", ".[^.]*"}
+
+// takesHome reports whether home goes with a folder, or with its /* if starred.
+func takesHome(home, folder string, starred bool) bool {
+	if home == folder || !fsat.Within(home, folder) {
+		return home == folder
+	}
+	// CI jobs keep a home among temporary files, or in a hidden folder of the checkout, which * leaves.
+	return !fsat.Within(folder, "/tmp") && !fsat.Within(folder, "/var/tmp") && (!starred || !strings.HasPrefix(home, folder+"/."))
+}
+
 func (j *judge) removal(targets []word) string {
 	if len(targets) == 0 {
 		return ""
@@ -67,11 +79,14 @@ func (j *judge) removal(targets []word) string {
 		case target == "":
 		case target == "/":
 			return "removes every file"
-		case slices.ContainsFunc(homes, func(home string) bool { return fsat.Within(home, target) }):
+		case slices.ContainsFunc(homes, func(home string) bool { return takesHome(home, target, target != j.absolute(w)) }):
 			return "removes the home folder"
 		case slices.Contains(systemFolders, target):
 			return "removes " + target
 		case slices.Contains(homes, path.Dir(target)):
+			if w.glob && slices.Contains(dotGlobs, path.Base(target)) {
+				return "removes the home folder's hidden files"
+			}
 			inHome[path.Base(target)] = true
 		}
 	}
@@ -87,8 +102,21 @@ func (j *judge) removal(targets []word) string {
 	return ""
 }
 
-// findRemoves returns the folders of a find that removes what it finds, and has no test that spares some files.
-func findRemoves(args []word) (folders []word) {
+// findLimits are the tests of a find that go by no file's name, age or size.
+type findLimits struct {
+	// shallow is -maxdepth, and deep a -mindepth above 1.
+	shallow, deep bool
+	// kind is the argument of -type.
+	kind string
+}
+
+// someFiles reports whether files are left even if each folder found is removed with all that it holds.
+func (l findLimits) someFiles() bool {
+	return l.shallow && (l.deep || l.kind == "f") || l.deep && l.kind == "d"
+}
+
+// findsAll returns the folders of a find that has no other tests before its action, and the words from that on.
+func findsAll(args []word) (folders []word, limits findLimits, action []word) {
 	for len(args) > 0 && hasWord(args[:1], "-H", "-L", "-P") {
 		args = args[1:]
 	}
@@ -99,24 +127,42 @@ func findRemoves(args []word) (folders []word) {
 		folders = []word{{text: "."}}
 	}
 	for i := 0; i < len(args); i++ {
-		switch next := args[min(i+1, len(args)-1)]; args[i].text {
-		case "-depth", "-xdev", "-mount", "-print":
+		switch next := args[min(i+1, len(args)-1)].text; args[i].text {
+		case "-depth", "-xdev", "-mount", "-print", "-print0":
 		case "-mindepth":
-			i++
+			i, limits.deep = i+1, next != "0" && next != "1"
+		case "-maxdepth":
+			i, limits.shallow = i+1, true
 		case "-type":
-			if i++; next.text != "f" {
-				return nil
+			if i, limits.kind = i+1, next; next != "f" && next != "d" {
+				return nil, limits, nil
 			}
-		case "-delete":
-			return folders
-		case "-exec", "-execdir":
-			if next.program() == "rm" || next.program() == "shred" {
-				return folders
-			}
-			return nil
+		case "-delete", "-exec", "-execdir":
+			return folders, limits, args[i:]
 		default:
-			return nil
+			return nil, limits, nil
 		}
+	}
+	return folders, limits, nil
+}
+
+// findRemoves returns the folders of a find that removes what it finds, and has no test that spares some files.
+func findRemoves(args []word) []word {
+	folders, limits, action := findsAll(args)
+	if len(action) == 0 || limits.someFiles() {
+		return nil
+	}
+	removes, recursive := action[0].text == "-delete", false
+	if end := slices.IndexFunc(action, func(w word) bool { return w.text == ";" || w.text == "+" }); end >= 0 {
+		action = action[:end]
+	}
+	if !removes && len(action) > 1 && hasWord(action, "{}") {
+		recursive = action[1].program() == "rm" && hasOption(action[2:], "rR", "--recursive")
+		removes = action[1].program() == "rm" || action[1].program() == "shred"
+	}
+	// Only rm -r takes the files below the depth, or those in a folder.
+	if recursive || removes && !limits.shallow && limits.kind != "d" {
+		return folders
 	}
 	return nil
 }

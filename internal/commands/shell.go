@@ -94,7 +94,7 @@ func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
 		return j.simple(cmd, input)
 	case *syntax.BinaryCmd:
 		if cmd.Op != syntax.Pipe && cmd.Op != syntax.PipeAll {
-			return j.stmts([]*syntax.Stmt{cmd.X, cmd.Y}, input)
+			return j.andOr(cmd, input)
 		}
 		j.inSubshell(func() { output = j.stmt(cmd.X, input) })
 		j.inSubshell(func() { output = j.stmt(cmd.Y, output) })
@@ -102,6 +102,18 @@ func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
 		return j.stmts(cmd.Stmts, input)
 	case *syntax.Subshell:
 		j.inSubshell(func() { output = j.stmts(cmd.Stmts, input) })
+	case *syntax.IfClause:
+		j.ifClause(cmd)
+	case *syntax.CaseClause:
+		j.caseClause(cmd)
+	case *syntax.ForClause:
+		j.forClause(cmd)
+	case *syntax.WhileClause:
+		j.stmts(cmd.Cond, nil)
+		j.perhaps(func() { j.stmts(cmd.Do, nil) })
+	case *syntax.TestClause:
+		j.within(cmd)
+		j.tested(cmd)
 	case *syntax.FuncDecl:
 		j.function(cmd)
 	case *syntax.DeclClause:
@@ -133,6 +145,7 @@ func (j *judge) within(node syntax.Node) {
 		case *syntax.ParamExp:
 			if !plain(node) {
 				j.mayChange("a parameter expansion")
+				j.defaulted(node)
 			}
 		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop, *syntax.TestClause:
 			// They run the commands in an array's index, even one that is in a string.
@@ -154,7 +167,10 @@ func (j *judge) function(f *syntax.FuncDecl) {
 	j.forget()
 	j.inSubshell(func() {
 		j.dir, j.parameters = "", nil
-		j.stmt(f.Body, nil)
+		home, moves := j.lookup("HOME"), j.moves
+		if j.stmt(f.Body, nil); f.Name != nil {
+			j.functions[f.Name.Value] = effect{dir: j.moves != moves, home: j.lookup("HOME") != home}
+		}
 	})
 }
 
@@ -176,12 +192,19 @@ func (j *judge) simple(cmd *syntax.CallExpr, input *word) (output *word) {
 	} else {
 		j.call(words, input)
 	}
+	if name := words[0].program(); name == "[" || name == "test" {
+		j.tested(cmd)
+	}
 	j.builtin(words)
+	j.called(words[0].text)
 	return printed(words, input)
 }
 
 func (j *judge) assign(assigns []*syntax.Assign) {
 	for _, a := range assigns {
+		if a.Name == nil && a.Value != nil && a.Value.Lit() == "" { // export $(cat .env)
+			j.forget()
+		}
 		if a.Name == nil || a.Naked {
 			continue
 		}
@@ -212,11 +235,15 @@ func (j *judge) builtin(words []word) {
 	case "cd", "pushd", "popd":
 		switch {
 		case len(args) == 0 && words[0].text == "cd":
-			j.dir = j.absolute(word{text: j.lookup("HOME")})
+			j.moveTo(j.absolute(word{text: j.lookup("HOME")}))
 		case len(args) == 1 && !args[0].glob && args[0].text != "-":
-			j.dir = j.absolute(args[0])
+			j.moveTo(j.absolute(args[0]))
 		default:
-			j.dir = ""
+			j.moveTo("")
+		}
+	case "eval":
+		if !joined(words).known() {
+			j.forget()
 		}
 	case "source", ".", "read", "mapfile", "readarray", "getopts", "unset":
 		j.forget()
@@ -238,6 +265,10 @@ func printed(words []word, input *word) *word {
 	case "cat":
 		if len(args) == 0 {
 			return input
+		}
+	case "find":
+		if folders, spares, action := findsAll(args); len(folders) > 0 && !spares.someFiles() && len(action) == 0 {
+			return new(joined(guesses(folders)))
 		}
 	case "echo":
 		for len(args) > 0 && args[0].option() {

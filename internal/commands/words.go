@@ -58,6 +58,8 @@ type scope struct {
 	variables map[string]string
 	// parameters starts with $0.
 	parameters []word
+	// matched names the variable of a loop over a glob, which stands for all that the glob matches.
+	matched string
 }
 
 func (j *judge) inSubshell(run func()) {
@@ -68,6 +70,9 @@ func (j *judge) inSubshell(run func()) {
 }
 
 func (j *judge) set(name, value string) {
+	if name == j.matched {
+		j.matched = ""
+	}
 	if j.variables == nil {
 		j.variables = map[string]string{}
 	}
@@ -186,7 +191,7 @@ func (j *judge) expand(parts []syntax.WordPart, quoted bool) (w word) {
 			next = j.expand(part.Parts, true)
 		case *syntax.ParamExp:
 			next = word{text: j.parameter(part), guessed: true}
-			next.glob = !quoted && strings.Contains(next.text, "*")
+			next.glob = (!quoted || part.Param != nil && part.Param.Value == j.matched) && strings.Contains(next.text, "*")
 		}
 		if !j.spend(len(next.text)) {
 			break
