@@ -101,6 +101,9 @@ func (inv *invocation) claudeHook(flags []string) error {
 	}
 	command := shellCommand(line)
 	verdict, err := inv.options.CheckRun(command...)
+	if err == nil && (verdict.Allowed || verdict.NeedsApproval) {
+		err = inv.addProjectRules(&verdict, call.Dir, line)
+	}
 	var reply hookReply
 	switch {
 	case err != nil:
@@ -138,6 +141,28 @@ func (inv *invocation) pinWorkspace(dir string) []string {
 	}
 	inv.options.Workspace = project
 	return []string{"--workspace", project}
+}
+
+// addProjectRules judges a line by the project's rules too, where the workspace is another folder, dir. The stricter verdict stands.
+func (inv *invocation) addProjectRules(verdict *nsjail.RunVerdict, dir, line string) error {
+	project := inv.options
+	if project.Workspace = os.Getenv("CLAUDE_PROJECT_DIR"); inv.options.Workspace != "" || project.Workspace == "" || project.Workspace == dir {
+		return nil
+	}
+	// A home with no workspace attached reads no project's file.
+	if own, err := loadProfile(inv.options); err != nil || own.Home != "" {
+		return err
+	}
+	// Without the cd, relative paths would be read as starting in the project.
+	second, err := project.CheckRun(shellCommand("cd " + fault.ShellWord(dir) + "; " + line)...)
+	switch {
+	case err != nil || second.Allowed:
+	case verdict.Allowed || !second.NeedsApproval:
+		*verdict = second
+	case verdict.Rule != second.Rule:
+		verdict.Rule += "; " + second.Rule
+	}
+	return err
 }
 
 func loadProfile(options nsjail.Options) (*profiles.Profile, error) {
