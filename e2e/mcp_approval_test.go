@@ -52,6 +52,45 @@ func TestMCPUntrustedAsksBeforeChanges(t *testing.T) {
 	})
 }
 
+func TestMCPAsksAboutWhereAPathLeads(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("src/main.go", "old")
+		w.write("~/.ssh/id_rsa", "")
+		w.host("git init -q")
+		a := w.agent(mcpRetrying, "--approval", "untrusted", "--stage")
+		a.answering("once").run("ln -s src/main.go notes.txt").exits(0)
+		a.answering("session").write("notes.txt", "new").exits(0)
+		a.wasAsked("write " + w.path("src/main.go") + "?")
+		a.edit("src/../src/main.go", "new", "newer").exits(0)
+		a.answering("once").run("ln -sf src/other.go notes.txt").exits(0)
+		a.answering("no").write("notes.txt", "x").exits(1)
+		a.wasAsked("write " + w.path("src/other.go") + "?")
+		// The agent fails the test if one of these is asked about.
+		for _, path := range []string{w.path("~/.ssh/id_rsa"), "/etc/zz", ".git/hooks/pre-commit"} {
+			a.write(path, "x").exits(1).shows("cannot write")
+		}
+		a.edit("src/other.go", "a", "b").exits(1).shows("no such file")
+	})
+}
+
+func TestMCPAsksBeforeAHomeWritesToTheHost(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("mine", "old")
+		a := w.agent(mcpAsking, "--home", "a", "--approval", "untrusted")
+		mine := w.path("mine")
+		ask := toolArgs{"access": "write", "target": mine}
+		a.answering("once").call("request_access", ask).exits(0)
+		a.write("notes", "x").exits(0)
+		a.answering("no").write(mine, "new").exits(1).shows("did not allow")
+		a.hostHas("mine", "old")
+		a.answering("once").write(mine, "new").exits(0)
+		a.write(mine, "newer").exits(1).shows("outside the folders granted")
+		a.answering("session").call("request_access", ask).exits(0)
+		a.answering("no").edit(mine, "new", "newer").exits(1).shows("did not allow")
+		a.hostHas("mine", "new")
+	})
+}
+
 func TestMCPGrantsOnePath(t *testing.T) {
 	inBothForms(t, func(w *world, version string) {
 		w.write("~/lib/a", "")
@@ -214,6 +253,25 @@ func TestMCPStoredSecretNeedsApproval(t *testing.T) {
 		a.answering("session").call("run", use).shows("19")
 		a.call("run", use).shows("19")
 		w.agent(version, "--approval", "never", "--secret", "KEY").call("run", use).shows("19")
+	})
+}
+
+func TestMCPScrubsASecretThatNoCommandHasHad(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.storeMCPKey()
+		w.write("old.env", mcpKey+"\n")
+		a := w.agent(mcpAsking)
+		log := toolArgs{"job": a.startJob("cat old.env"), "waitSeconds": 60}
+		a.call("read_job", log).shows(mcpKey)
+		a.answering("once").call("request_secret", toolArgs{"name": "KEY"}).exits(0)
+		a.call("read_job", log).shows("[secret:KEY]").lacks(mcpKey)
+		for _, a := range []*agent{a, w.agent(mcpAsking, "--secret", "KEY")} {
+			a.call("read_job", toolArgs{"job": a.startJob("cat old.env"), "waitSeconds": 60, "offset": 5}).shows("et:KEY]").lacks(mcpKey[5:])
+			a.run("cat old.env").shows("[secret:KEY]").lacks(mcpKey)
+			// The output is cut inside the secret.
+			a.run("head -c 16374 /dev/zero | tr '\\0' x; cat old.env; seq 9999").shows("bytes left out").lacks(mcpKey[:10])
+		}
+		a.run(`echo "<$KEY>"`).shows("<>")
 	})
 }
 

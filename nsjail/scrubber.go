@@ -9,7 +9,8 @@ import (
 
 // Scrubber returns a function that takes secrets out of a text, as they are taken out of a command's
 // output: those that the session's commands have had so far, and the stored ones with these names.
-// It is for what comes by another way, such as Open and Review.Diff.
+// It is for what comes by another way, such as Open and Review.Diff. From now on the session
+// takes those out of all output, though it gives them to no command that does not ask.
 func (s *Session) Scrubber(names ...string) (func(string) string, error) {
 	l, err := s.connect()
 	if err != nil {
@@ -28,6 +29,11 @@ func (s *Session) Scrubber(names ...string) (func(string) string, error) {
 			loaded, err = store.Load([]string{name}, scope)
 		}
 		if known = append(known, loaded...); err != nil {
+			return nil, err
+		}
+	}
+	if fresh := known[len(l.secrets):]; len(fresh) > 0 {
+		if _, _, err := s.send(&call{errand: callScrub, order: order{Secrets: fresh}}); err != nil {
 			return nil, err
 		}
 	}

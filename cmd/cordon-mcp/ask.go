@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
@@ -37,7 +35,11 @@ func (q question) String() string {
 
 // ask returns AnswerOnce or AnswerSession, or else an error that tells the model why not.
 func (k *call) ask(q question) (nsjail.Answer, error) {
-	action := shorten(q.action, maxLine)
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nsjail.AnswerNo, err
+	}
+	action := shorten(scrub(q.action), maxLine)
 	switch can := k.asks(); {
 	case k.profile.Approval == profiles.ApprovalNever:
 		return nsjail.AnswerNo, fmt.Errorf("to %s needs approval, and approval is never, so the person is not asked", action)
@@ -72,31 +74,26 @@ func orElse(err error, step string) error {
 	return advise(err, "Tell the person, who can "+step+".")
 }
 
-// approveChange asks before a tool changes files, where a command that did so would be asked about.
-func (k *call) approveChange(tool, action, detail string) error {
-	if k.profile.Approval != profiles.ApprovalUntrusted {
+// approved reports whether a change is allowed for the session.
+func (c *connection) approved(action string) bool {
+	c.grants.mu.Lock()
+	defer c.grants.mu.Unlock()
+	return slices.Contains(c.grants.actions, action)
+}
+
+// approveChange asks before a tool changes files.
+func (k *call) approveChange(q question) error {
+	if k.approved(q.action) {
 		return nil
 	}
-	action = fault.Printable(action)
-	k.grants.mu.Lock()
-	approved := slices.Contains(k.grants.actions, action)
-	k.grants.mu.Unlock()
-	// The policy knows of no harmless program by a tool's name, and knows when work in a home is exempt.
-	verdict, err := k.widened().CheckRun(tool)
-	switch {
-	case err != nil || approved || verdict.Allowed:
-		return err
-	case !verdict.NeedsApproval:
-		return fault.New("refused to "+action+": "+verdict.Rule, verdict.Fix)
-	}
-	answer, err := k.ask(question{action: action, why: strings.TrimSpace("approval is untrusted, and this changes files.\n" + detail)})
+	answer, err := k.ask(q)
 	if err != nil {
 		return orElse(err, "start cordon mcp with --approval on-request")
 	}
 	if answer == nsjail.AnswerSession {
 		k.grants.mu.Lock()
 		defer k.grants.mu.Unlock()
-		k.grants.actions = append(k.grants.actions, action)
+		k.grants.actions = append(k.grants.actions, q.action)
 	}
 	return nil
 }

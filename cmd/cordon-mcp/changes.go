@@ -12,6 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
+	"github.com/cordon/cordon/profiles"
 )
 
 var errNotRecorded = advise(errors.New("changes go straight to the files, and are not recorded"),
@@ -97,8 +98,11 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 		return nil, advise(errors.New("there is no turn to undo: your changes are staged, and have not reached the person's files"),
 			"Edit the files back, or tell the person, who can drop all that is staged with: cordon discard")
 	}
-	if err := k.approveChange("undo_turn", "undo its latest turn", ""); err != nil {
-		return nil, err
+	// Even in a sealed home: the turn may have had a grant that is gone.
+	if k.profile.Approval == profiles.ApprovalUntrusted {
+		if err := k.approveChange(question{action: "undo its latest turn", why: "approval is untrusted, and this changes files"}); err != nil {
+			return nil, err
+		}
 	}
 	scrub, err := k.scrubber()
 	if err != nil {

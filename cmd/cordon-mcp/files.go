@@ -12,6 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+	"github.com/cordon/cordon/profiles"
 )
 
 // Every file is opened by the session, inside the sandbox. No name from the model is ever opened on the host.
@@ -27,6 +29,7 @@ var (
 	errLongPath = errors.New("a path is at most 4,096 bytes")
 	errLarge    = errors.New("it is larger than 8 MiB")
 	errBinary   = errors.New("it is not text")
+	errUnasked  = errors.New("the person must be asked first")
 )
 
 // withFiles does a file tool's work, and returns its text. A secret must be scrubbed
@@ -42,7 +45,7 @@ func (k *call) withFiles(access, name string, work func(scrub func(string) strin
 	var text string
 	err = k.seated(k.ctx, func(l loan) bool { return l.covers(k.absolute(name)) }, func(bool) (_ bool, err error) {
 		text, err = work(scrub)
-		return true, err
+		return !errors.Is(err, errUnasked), err
 	})
 	if err != nil {
 		return nil, k.fileRefusal(access, name, err)
@@ -171,27 +174,46 @@ func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
 	if len(in.Content) > maxFile {
 		return nil, k.fileRefusal("write", in.Path, fmt.Errorf("cannot write the content: %w", errLarge))
 	}
-	if err := k.approveWrite("write_file", in.Path, fmt.Sprintf("Its %d bytes are to be: %q", len(in.Content), shorten(in.Content, maxLine))); err != nil {
-		return nil, err
-	}
-	return k.withFiles("write", in.Path, func(scrub func(string) string) (string, error) {
-		k.writing.Lock()
-		defer k.writing.Unlock()
+	detail := fmt.Sprintf("Its %d bytes are to be: %q", len(in.Content), shorten(in.Content, maxLine))
+	return k.change(in.Path, detail, func(scrub func(string) string) (string, string, error) {
 		// A model that writes back what it read would put the marker in the secret's place.
 		if strings.Contains(in.Content, "[secret:") {
 			if old, err := k.readText(in.Path); err == nil && scrub(old) != old {
-				return "", advise(fmt.Errorf("%s holds a secret, and content only its marker, so the secret would be lost", in.Path), "Call edit_file to change the rest.")
+				return "", "", advise(fmt.Errorf("%s holds a secret, and content only its marker, so the secret would be lost", in.Path), "Call edit_file to change the rest.")
 			}
 		}
-		return fmt.Sprintf("Wrote %d bytes.", len(in.Content)), k.session.WriteFile(in.Path, []byte(in.Content))
+		return in.Content, fmt.Sprintf("Wrote %d bytes.", len(in.Content)), nil
 	})
 }
 
-func (k *call) approveWrite(tool, name, detail string) error {
-	if err := checkPath(name); err != nil {
-		return err
+// change writes the contents that prepare returns, once the person has allowed it if they must. It is judged with the
+// call's grants in force. Nothing is held while the person thinks, so all is done again then: a link may have moved.
+func (k *call) change(name, detail string, prepare func(scrub func(string) string) (contents, report string, err error)) (*mcp.CallToolResult, error) {
+	for allowed := ""; ; {
+		var open *nsjail.Question
+		result, err := k.withFiles("write", name, func(scrub func(string) string) (string, error) {
+			k.writing.Lock()
+			defer k.writing.Unlock()
+			contents, report, err := prepare(scrub)
+			if err == nil && k.profile.Approval == profiles.ApprovalUntrusted {
+				open, err = k.session.JudgeWrite(name)
+			}
+			switch {
+			case err != nil:
+				return "", err
+			case open != nil && open.Action != allowed && !k.approved(open.Action):
+				return "", errUnasked
+			}
+			return report, k.session.WriteFile(name, []byte(contents))
+		})
+		if !errors.Is(err, errUnasked) {
+			return result, err
+		}
+		if err := k.approveChange(question{action: open.Action, why: open.Reason + ".\n" + detail}); err != nil {
+			return nil, err
+		}
+		allowed = open.Action
 	}
-	return k.approveChange(tool, "write "+k.absolute(name), detail)
 }
 
 type editInput struct {
@@ -205,21 +227,14 @@ func (k *call) editFile(in editInput) (*mcp.CallToolResult, error) {
 	if in.Old == "" {
 		return nil, advise(errors.New("old is empty"), "Give the text to replace, or call write_file.")
 	}
-	if err := k.approveWrite("edit_file", in.Path, fmt.Sprintf("%q is to become %q", shorten(in.Old, maxLine), shorten(in.New, maxLine))); err != nil {
-		return nil, err
-	}
-	return k.withFiles("write", in.Path, func(scrub func(string) string) (string, error) {
-		k.writing.Lock()
-		defer k.writing.Unlock()
+	detail := fmt.Sprintf("%q is to become %q", shorten(in.Old, maxLine), shorten(in.New, maxLine))
+	return k.change(in.Path, detail, func(scrub func(string) string) (string, string, error) {
 		contents, err := k.readText(in.Path)
 		if err != nil {
-			return "", err
+			return "", "", err
 		}
 		edited, count, err := in.apply(contents, scrub)
-		if err != nil {
-			return "", err
-		}
-		return fmt.Sprintf("Replaced %d.", count), k.session.WriteFile(in.Path, []byte(edited))
+		return edited, fmt.Sprintf("Replaced %d.", count), err
 	})
 }
 

@@ -66,15 +66,19 @@ type lookout struct {
 	excerpt
 	text, recent string
 	found        func()
+	// scrub is for what a job logged before a secret was given. That comes in one piece.
+	scrub func(string) string
 }
 
 func (l *lookout) Write(data []byte) (int, error) {
+	piece := l.scrub(string(data))
 	if l.text != "" {
-		if l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + string(data); strings.Contains(l.recent, l.text) {
+		if l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + piece; strings.Contains(l.recent, l.text) {
 			l.found()
 		}
 	}
-	return l.excerpt.Write(data)
+	_, err := l.excerpt.Write([]byte(piece))
+	return len(data), err
 }
 
 func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
@@ -85,9 +89,13 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nil, err
+	}
 	wait, cancel := context.WithTimeout(k.ctx, time.Duration(in.WaitSeconds)*time.Second)
 	defer cancel()
-	output := lookout{text: in.Until, found: cancel}
+	output := lookout{text: in.Until, found: cancel, scrub: scrub}
 	if in.WaitSeconds > 0 {
 		if in.Offset, err = job.Logs(wait, &output, in.Offset, true); err != nil && wait.Err() == nil {
 			return nil, err
@@ -105,6 +113,9 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	lines := []string{fmt.Sprintf("%s; the next offset is %d", state(job), in.Offset)}
 	if !job.Running {
 		result, err := job.Wait(k.ctx, nil)
+		for i, d := range result.Denials {
+			result.Denials[i].Target, result.Denials[i].Fix = scrub(d.Target), scrub(d.Fix)
+		}
 		lines = slices.Concat(lines, k.words(err), k.explain(result))
 	}
 	return say(strings.Join(append(lines, "--- output", output.String()), "\n"))
@@ -128,9 +139,13 @@ func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
 	} else if len(info.Jobs) == 0 {
 		return say("There are no jobs.")
 	}
+	scrub, err := k.scrubber()
+	if err != nil {
+		return nil, err
+	}
 	var lines []string
 	for _, job := range info.Jobs {
-		lines = append(lines, state(job)+": "+shorten(fault.Printable(job.Command), 200))
+		lines = append(lines, state(job)+": "+shorten(fault.Printable(scrub(job.Command)), 200))
 	}
 	return say(strings.Join(lines, "\n"))
 }

@@ -126,6 +126,9 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 // try runs a command with the grants for once. They do not outlive it, and so neither may its processes.
 func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 	err = k.seated(k.ctx, func(loan) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
+		if err := k.shareSecrets(); err != nil {
+			return false, err
+		}
 		var warnings []error
 		cmd.Warn = func(warning error) { warnings = append(warnings, warning) }
 		r, err := cmd.Run()

@@ -21,17 +21,30 @@ const (
 	typingPatience = 45 * time.Second
 )
 
-func (c *connection) scrubber() (func(string) string, error) {
+func (c *connection) secretNames() []string {
 	c.grants.mu.Lock()
-	names := slices.AppendSeq(slices.Clone(c.profile.Secrets), maps.Keys(c.grants.secrets))
-	c.grants.mu.Unlock()
-	return c.session.Scrubber(names...)
+	defer c.grants.mu.Unlock()
+	return slices.AppendSeq(slices.Clone(c.profile.Secrets), maps.Keys(c.grants.secrets))
+}
+
+func (c *connection) scrubber() (func(string) string, error) {
+	return c.session.Scrubber(c.secretNames()...)
+}
+
+// shareSecrets has the session scrub the connection's secrets at the source, before any output is cut.
+// It comes before each command too, as a session that has crashed begins again with none.
+func (c *connection) shareSecrets() (err error) {
+	if names := c.secretNames(); len(names) > 0 {
+		_, err = c.session.Scrubber(names...)
+	}
+	return err
 }
 
 func (c *connection) giveSecret(name string, how nsjail.Answer) {
 	c.grants.mu.Lock()
-	defer c.grants.mu.Unlock()
 	c.grants.secrets[name] = max(c.grants.secrets[name], how)
+	c.grants.mu.Unlock()
+	c.notes.add(c.shareSecrets()) // for what runs already
 }
 
 // holds reports whether the person has given a secret to this connection. spend uses up one that was for once.
