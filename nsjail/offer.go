@@ -26,7 +26,7 @@ func (v *visit) prepareOffer(t terms) {
 		return
 	}
 	v.offered, v.order.Observe = &t, max(c.Observe, ObserveWrites)
-	v.order.gateway = true
+	v.gateway = true
 }
 
 // repeatable reports whether a second run would get what the first did. A pipe is read only once.
