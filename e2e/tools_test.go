@@ -156,6 +156,6 @@ func TestToolCordonTestsItself(t *testing.T) {
 	copying := w.command("sh", "-ec", "tar -c -C "+base+"/checkout --exclude=./.git --exclude=./bin . | tar -x; chown -R tester: .")
 	copying.SysProcAttr.Credential = nil
 	w.start(copying).wait().exits(0)
-	w.host("CGO_ENABLED=0 go run ./cmd/cordon -- true").lacks("cordon:")
+	w.host("go run ./cmd/cordon -- true").lacks("cordon:")
 	w.inside("go test -vet=off ./...").succeeds().shows("/profiles").lacks("FAIL")
 }

@@ -6,7 +6,6 @@ import (
 	"log"
 	"os"
 	"strings"
-	"testing"
 
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -72,22 +71,4 @@ func ExampleReview() {
 	}
 	fmt.Println(changes[0].Kind, changes[0].Path, review.Discard())
 	// Output: added draft <nil>
-}
-
-// TestMain gives the examples a home and a workspace to throw away.
-func TestMain(m *testing.M) {
-	home, err := os.MkdirTemp("", "cordon-examples-")
-	if err != nil {
-		log.Fatal(err)
-	}
-	for _, err := range []error{
-		os.Setenv("HOME", home), os.Unsetenv("XDG_STATE_HOME"), os.Unsetenv("XDG_CONFIG_HOME"), os.Mkdir(home+"/ws", 0o700), os.Chdir(home + "/ws"),
-	} {
-		if err != nil {
-			log.Fatal(err)
-		}
-	}
-	code := m.Run()
-	_ = os.RemoveAll(home)
-	os.Exit(code)
 }

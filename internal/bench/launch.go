@@ -43,7 +43,7 @@ func launch(s *scene) error {
 	if err != nil {
 		return err
 	}
-	row("true: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1.25")
+	row("true: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1, toward 0.6")
 	row("true: cordon / bubblewrap with only root, workspace and 30 masks", t[0], t[2], "ms", "")
 
 	if err := s.shell(s.home, "mkdir -p .cache/go-build go/pkg .npm; cd workspace; cordon -- touch ~/.npm/warm"); err != nil {
@@ -56,7 +56,7 @@ func launch(s *scene) error {
 	if t, err = s.race(200, s.in(cordon, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing)); err != nil {
 		return err
 	}
-	row("with three warm caches: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1.25")
+	row("with three warm caches: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1, toward 0.6")
 	row("with three warm caches: cordon / bubblewrap with only those masks", t[0], t[2], "ms", "")
 	return nil
 }
