@@ -83,6 +83,9 @@ type Command struct {
 	shimmed bool
 }
 
+// Room is what package wire sets aside for a Spec. Pages that stay untouched cost nothing.
+func (*Spec) Room() int { return 40 << 10 }
+
 // Fields implements wire.Message.
 func (s *Spec) Fields(c *wire.Codec) {
 	wire.Bool(c, &s.Isolated)

@@ -74,7 +74,11 @@ func (s *script) fork() (int, error) {
 	if !s.Keeper && len(s.Watching) == 0 && len(s.Cgroups) == 0 {
 		flags |= unix.CLONE_VM | unix.CLONE_VFORK
 	}
-	pid := s.split(flags)
+	split := s.splitCommand
+	if s.Keeper {
+		split = s.splitKeeper
+	}
+	pid := split(flags)
 	if pid < 0 {
 		return 0, syscall.Errno(-pid)
 	}
@@ -84,19 +88,26 @@ func (s *script) fork() (int, error) {
 // clone returns what the kernel does: a pid, zero in the child, or an errno less than zero.
 func clone(flags uintptr) int
 
-// split returns in the parent alone, which then must use nothing of this frame: the child may have.
+// splitCommand returns in the parent alone, which then must use nothing of this frame: the child may have.
 //
 //go:nosplit
 //go:norace
 //go:noinline
-func (s *script) split(flags uintptr) int {
+func (s *script) splitCommand(flags uintptr) int {
 	if pid := clone(flags); pid != 0 {
 		return pid
 	}
-	if s.Keeper {
-		s.keep()
-	}
 	s.become()
+	return 0
+}
+
+//go:nosplit
+//go:norace
+func (s *script) splitKeeper(flags uintptr) int {
+	if pid := clone(flags); pid != 0 {
+		return pid
+	}
+	s.keep()
 	return 0
 }
 
@@ -135,7 +146,7 @@ func exit(status uintptr) {
 	}
 }
 
-// keep returns in the command alone. The keeper's signals stay blocked, and it
+// keep turns the process into a keeper. The keeper's signals stay blocked, and it
 // stays as hard to trace as the caller is, since it executes nothing.
 //
 //go:nosplit
@@ -144,14 +155,15 @@ func (s *script) keep() {
 	s.must(StepKeeper, unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1, 0)
 	s.must(StepKeeper, unix.SYS_SETSID, 0, 0, 0)
 	s.takeTerminal()
-	command := s.must(StepKeeper, unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
-	if command == 0 {
-		return
+	flags, notes := uintptr(unix.SIGCHLD), s.notes
+	if len(s.Cgroups) == 0 {
+		flags |= unix.CLONE_VM | unix.CLONE_VFORK
 	}
-	// As the command does itself: whichever is first, a signal finds the group.
-	_, _ = call(unix.SYS_SETPGID, command, command, 0, 0)
-	s.note.Pid = int32(command)
-	s.tell(Started)
+	forked := s.splitCommand(flags)
+	if s.notes = notes; forked < 0 { // the child may have moved its own
+		s.fail(StepKeeper, syscall.Errno(-forked))
+	}
+	command := uintptr(forked)
 	// A reader must see the end of a pipe as soon as the command closes it.
 	if s.notes > 0 {
 		_, _ = call(unix.SYS_CLOSE_RANGE, 0, uintptr(s.notes-1), 0, 0)
@@ -204,10 +216,13 @@ func (s *script) become() {
 	}
 	// A group with no parent in its session would ignore Ctrl-Z, so the command does not lead one.
 	s.must(StepTerminal, unix.SYS_SETPGID, 0, 0, 0)
+	s.note.Pid = int32(s.must(StepTerminal, unix.SYS_GETPID, 0, 0, 0))
+	if s.Keeper { // which is held until the exec
+		s.tell(Started)
+	}
 	s.placeFiles()
 	if s.Terminal {
-		s.number = int32(s.must(StepTerminal, unix.SYS_GETPID, 0, 0, 0))
-		s.must(StepTerminal, unix.SYS_IOCTL, uintptr(s.TerminalFD), unix.TIOCSPGRP, uintptr(unsafe.Pointer(&s.number)))
+		s.must(StepTerminal, unix.SYS_IOCTL, uintptr(s.TerminalFD), unix.TIOCSPGRP, uintptr(unsafe.Pointer(&s.note.Pid)))
 	}
 	_, _ = call(unix.SYS_UMASK, uintptr(s.Umask), 0, 0, 0)
 	for signal := range uintptr(64) {

@@ -80,7 +80,7 @@ var FileLimit = sync.OnceValue(func() Limit {
 // Kind is what a Note tells.
 type Kind uint32
 
-// The notes. Only a keeper sends those from Started on.
+// The notes. Those from Started on come only with a keeper.
 const (
 	// Failed says that Step failed with Errno.
 	Failed Kind = iota + 1

@@ -13,7 +13,6 @@ import (
 const (
 	// maxMessage is well above the 6 MiB that the kernel allows a command line.
 	maxMessage = 32 << 20
-	sendBuffer = 40 << 10
 	// maxFDs is the kernel's SCM_MAX_FD.
 	maxFDs = 253
 )
@@ -38,8 +37,11 @@ func (c Conn) SetPatience(limit time.Duration) error {
 
 // Send writes m, with copies of fds.
 func (c Conn) Send(m Message, fds ...int) error {
-	// Pages that stay untouched cost nothing, and a buffer that grows touches them twice.
-	data, err := appendMessage(make([]byte, 4, sendBuffer), m)
+	room := 512
+	if large, ok := m.(interface{ Room() int }); ok { // a buffer that grows touches its pages twice
+		room = large.Room()
+	}
+	data, err := appendMessage(make([]byte, 4, room), m)
 	if err != nil {
 		return err
 	}
