@@ -65,7 +65,8 @@ func runInNamespaces() (code int, err error) {
 		programs = filepath.Join(cache, "cordon-dev", "e2e"+strings.ReplaceAll(checkout, "/", "-"))
 		for _, args := range [][]string{
 			{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/...", "./probe"},
-			{"test", "-C", "client", "-c", "-vet=off", "-o", programs + "/"},
+			// As a debugger builds it, which changes the frames that a fork shares.
+			{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/spawn=-N -l", "-o", programs + "/"},
 		} {
 			if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 				return 0, fmt.Errorf("build: %w\n%s", err, out)

@@ -38,7 +38,7 @@ func Aside(f func() error) error {
 
 // DieWithParent has the calling thread's process killed when the thread that forked it ends.
 func DieWithParent() {
-	_, _ = call(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0) // it fails only for a bad signal
+	_, _ = call(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0) // it fails only for a bad signal
 }
 
 // aside holds the stack pointer, frame pointer and link register of the call of rejoin. The stack may have moved since depart.

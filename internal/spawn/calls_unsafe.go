@@ -149,8 +149,8 @@ func (c *Call) run(kept *uintptr) (errno syscall.Errno, ok bool) {
 //go:nosplit
 //go:norace
 func (c *Call) once(kept *uintptr) (errno syscall.Errno, ok bool) {
-	a := &c.args
-	result, _, errno := syscall.RawSyscall6(c.number, a[0].word(*kept), a[1].word(*kept), a[2].word(*kept), a[3].word(*kept), a[4].word(*kept), 0)
+	k := *kept
+	result, errno := call(c.number, c.args[0].word(k), c.args[1].word(k), c.args[2].word(k), c.args[3].word(k), c.args[4].word(k))
 	if c.keep {
 		*kept = result
 	}

@@ -13,6 +13,8 @@ import (
 // script is a Command in the kernel's forms, and all the memory that the child
 // uses. The child has one thread of a runtime whose locks may be held, so its
 // functions must not grow the stack, allocate, or store a pointer.
+// They are small because the linker allows a chain of them 800 bytes of stack,
+// also in a debugger's build, where nothing is inlined or kept in registers.
 type script struct {
 	Command
 	executables []executable
@@ -57,12 +59,8 @@ func (s *script) prepareNote() {
 	s.message = unix.Msghdr{Iov: &s.vector, Iovlen: 1, Control: &s.rights[0]}
 }
 
-//go:nosplit
-//go:norace
-func call(number, a, b, c, d uintptr) (uintptr, syscall.Errno) {
-	result, _, errno := syscall.RawSyscall6(number, a, b, c, d, 0, 0)
-	return result, errno
-}
+// call makes a system call, and takes no stack.
+func call(number, a, b, c, d, e uintptr) (result uintptr, errno syscall.Errno)
 
 // fork blocks every signal meanwhile: the runtime's handlers must not run in the child.
 func (s *script) fork() (int, error) {
@@ -115,7 +113,7 @@ func (s *script) splitKeeper(flags uintptr) int {
 //go:norace
 func (s *script) tell(kind Kind) {
 	s.note.Kind = kind
-	_, _ = call(unix.SYS_SENDMSG, uintptr(s.notes), uintptr(unsafe.Pointer(&s.message)), unix.MSG_NOSIGNAL, 0)
+	_, _ = call(unix.SYS_SENDMSG, uintptr(s.notes), uintptr(unsafe.Pointer(&s.message)), unix.MSG_NOSIGNAL, 0, 0)
 }
 
 // must makes a call, and ends the process if it fails.
@@ -123,7 +121,7 @@ func (s *script) tell(kind Kind) {
 //go:nosplit
 //go:norace
 func (s *script) must(step Step, number, a, b, c uintptr) uintptr {
-	result, errno := call(number, a, b, c, 0)
+	result, errno := call(number, a, b, c, 0, 0)
 	if errno != 0 {
 		s.fail(step, errno)
 	}
@@ -142,7 +140,7 @@ func (s *script) fail(step Step, errno syscall.Errno) {
 //go:norace
 func exit(status uintptr) {
 	for {
-		_, _ = call(unix.SYS_EXIT_GROUP, status, 0, 0, 0)
+		_, _ = call(unix.SYS_EXIT_GROUP, status, 0, 0, 0, 0)
 	}
 }
 
@@ -152,9 +150,7 @@ func exit(status uintptr) {
 //go:nosplit
 //go:norace
 func (s *script) keep() {
-	s.must(StepKeeper, unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1, 0)
-	s.must(StepKeeper, unix.SYS_SETSID, 0, 0, 0)
-	s.takeTerminal()
+	s.lead()
 	flags, notes := uintptr(unix.SIGCHLD), s.notes
 	if len(s.Cgroups) == 0 {
 		flags |= unix.CLONE_VM | unix.CLONE_VFORK
@@ -163,12 +159,31 @@ func (s *script) keep() {
 	if s.notes = notes; forked < 0 { // the child may have moved its own
 		s.fail(StepKeeper, syscall.Errno(-forked))
 	}
-	command := uintptr(forked)
+	s.outlive(uintptr(forked))
+}
+
+//go:nosplit
+//go:norace
+func (s *script) lead() {
+	s.must(StepKeeper, unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1, 0)
+	s.must(StepKeeper, unix.SYS_SETSID, 0, 0, 0)
+	for i, fd := range s.Files {
+		if s.Terminal && i == s.TerminalFD {
+			s.must(StepTerminal, unix.SYS_IOCTL, uintptr(fd), unix.TIOCSCTTY, 0)
+		}
+	}
+}
+
+// outlive tells what becomes of the command, and exits when the last process has.
+//
+//go:nosplit
+//go:norace
+func (s *script) outlive(command uintptr) {
 	// A reader must see the end of a pipe as soon as the command closes it.
 	if s.notes > 0 {
-		_, _ = call(unix.SYS_CLOSE_RANGE, 0, uintptr(s.notes-1), 0, 0)
+		_, _ = call(unix.SYS_CLOSE_RANGE, 0, uintptr(s.notes-1), 0, 0, 0)
 	}
-	_, _ = call(unix.SYS_CLOSE_RANGE, uintptr(s.notes+1), ^uintptr(0), 0, 0)
+	_, _ = call(unix.SYS_CLOSE_RANGE, uintptr(s.notes+1), ^uintptr(0), 0, 0, 0)
 	for {
 		switch pid, errno := s.reap(unix.WUNTRACED); {
 		case errno != 0:
@@ -181,7 +196,7 @@ func (s *script) keep() {
 				pid, errno = s.reap(unix.WNOHANG)
 			}
 			s.note.Left = errno == 0
-			_, _ = call(unix.SYS_GETRUSAGE, ^uintptr(0), uintptr(unsafe.Pointer(&s.note.Usage)), 0, 0) // RUSAGE_CHILDREN
+			_, _ = call(unix.SYS_GETRUSAGE, ^uintptr(0), uintptr(unsafe.Pointer(&s.note.Usage)), 0, 0, 0) // RUSAGE_CHILDREN
 			s.tell(Exited)
 		}
 	}
@@ -190,17 +205,7 @@ func (s *script) keep() {
 //go:nosplit
 //go:norace
 func (s *script) reap(options uintptr) (uintptr, syscall.Errno) {
-	return call(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&s.number)), options|unix.WALL, 0)
-}
-
-//go:nosplit
-//go:norace
-func (s *script) takeTerminal() {
-	for i, fd := range s.Files {
-		if s.Terminal && i == s.TerminalFD {
-			s.must(StepTerminal, unix.SYS_IOCTL, uintptr(fd), unix.TIOCSCTTY, 0)
-		}
-	}
+	return call(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&s.number)), options|unix.WALL, 0, 0)
 }
 
 // become turns the process into the command.
@@ -208,6 +213,19 @@ func (s *script) takeTerminal() {
 //go:nosplit
 //go:norace
 func (s *script) become() {
+	s.join()
+	s.placeFiles()
+	s.resetState()
+	s.watch()
+	s.restrict()
+	s.execute()
+}
+
+// join enters the cgroups and a process group.
+//
+//go:nosplit
+//go:norace
+func (s *script) join() {
 	for _, procs := range s.Cgroups {
 		s.must(StepCgroup, unix.SYS_WRITE, uintptr(procs), uintptr(unsafe.Pointer(&s.self)), 1)
 	}
@@ -220,28 +238,43 @@ func (s *script) become() {
 	if s.Keeper { // which is held until the exec
 		s.tell(Started)
 	}
-	s.placeFiles()
+}
+
+// resetState replaces what the caller has set for itself: the foreground, the umask and signal handlers.
+//
+//go:nosplit
+//go:norace
+func (s *script) resetState() {
 	if s.Terminal {
 		s.must(StepTerminal, unix.SYS_IOCTL, uintptr(s.TerminalFD), unix.TIOCSPGRP, uintptr(unsafe.Pointer(&s.note.Pid)))
 	}
-	_, _ = call(unix.SYS_UMASK, uintptr(s.Umask), 0, 0, 0)
+	_, _ = call(unix.SYS_UMASK, uintptr(s.Umask), 0, 0, 0, 0)
 	for signal := range uintptr(64) {
 		s.action[0] = s.Ignored >> signal & 1 // SIG_DFL is 0, and SIG_IGN is 1
-		_, _ = call(unix.SYS_RT_SIGACTION, signal+1, uintptr(unsafe.Pointer(&s.action)), 0, 8)
+		_, _ = call(unix.SYS_RT_SIGACTION, signal+1, uintptr(unsafe.Pointer(&s.action)), 0, 8, 0)
 	}
-	s.watch()
+}
+
+//go:nosplit
+//go:norace
+func (s *script) restrict() {
 	for i := range s.Limits {
 		s.must(StepLimit, unix.SYS_PRLIMIT64, 0, uintptr(s.Limits[i].Resource), uintptr(unsafe.Pointer(&s.Limits[i].Rlimit)))
 	}
-	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), 0, 8)
+	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), 0, 8, 0)
 	// A user's filter may forbid any call so far, so these come last.
 	for i := 2; i < len(s.filters); i++ {
 		s.load(&s.filters[i])
 	}
+}
+
+//go:nosplit
+//go:norace
+func (s *script) execute() {
 	errno := unix.ENOEXEC
 	for i := 0; i < len(s.executables) && errno == unix.ENOEXEC; i++ {
 		e := &s.executables[i]
-		_, errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(e.path)), uintptr(unsafe.Pointer(unsafe.SliceData(e.args))), uintptr(unsafe.Pointer(unsafe.SliceData(s.env))), 0)
+		_, errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(e.path)), uintptr(unsafe.Pointer(unsafe.SliceData(e.args))), uintptr(unsafe.Pointer(unsafe.SliceData(s.env))), 0, 0)
 	}
 	s.fail(StepExec, errno)
 }
@@ -286,13 +319,13 @@ func (s *script) watch() {
 	}
 	// From Linux 5.19, a call that the listener has taken up is safe from EINTR.
 	for extra := uintptr(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV); s.filters[0].Len > 0; extra = 0 {
-		listener, errno := call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, filterFlags|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|extra, uintptr(unsafe.Pointer(&s.filters[0])), 0)
+		listener, errno := call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, filterFlags|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|extra, uintptr(unsafe.Pointer(&s.filters[0])), 0, 0)
 		if errno == 0 {
 			*rightsData(s.rights), s.message.Controllen = int32(listener), uint64(len(s.rights))
 			s.tell(Listening)
 			s.message.Controllen = 0
 			// With no copy here, the calls fail rather than hang if nobody listens.
-			_, _ = call(unix.SYS_CLOSE, listener, 0, 0, 0)
+			_, _ = call(unix.SYS_CLOSE, listener, 0, 0, 0, 0)
 			return
 		}
 		if extra == 0 {

@@ -41,7 +41,7 @@ func (h *held) fork() error {
 //go:norace
 //go:noinline
 func (h *held) split() syscall.Errno {
-	if pid, errno := call(unix.SYS_CLONE, unix.CLONE_PARENT, 0, 0, 0); errno != 0 || pid != 0 {
+	if pid, errno := call(unix.SYS_CLONE, unix.CLONE_PARENT, 0, 0, 0, 0); errno != 0 || pid != 0 {
 		h.forked = int(pid)
 		return errno
 	}
@@ -49,24 +49,32 @@ func (h *held) split() syscall.Errno {
 	if h.nested && h.clone(unix.CLONE_PARENT|unix.CLONE_NEWPID) != 0 {
 		exit(0)
 	}
-	h.run(h.first)
-	h.say(Stopped)
-	if n, _ := call(unix.SYS_READ, uintptr(h.notes), uintptr(unsafe.Pointer(&h.number)), 1, 0); n != 1 {
-		exit(1)
-	}
-	h.run(h.released)
+	h.run(&h.first)
+	h.awaitRelease()
+	h.run(&h.released)
 	h.enterDir()
 	if h.reaper.to != 0 {
 		if command := h.clone(uintptr(unix.SIGCHLD)); command != 0 {
+			h.run(&h.reaper)
+			h.run(&h.last)
 			h.reapAll(command)
 		}
 	}
-	h.run(h.command)
+	h.run(&h.command)
 	// This also proves that the program outlived the arming of a parent-death signal.
 	h.say(Started)
-	h.run(h.last)
+	h.run(&h.last)
 	h.execvp()
 	return 0
+}
+
+//go:nosplit
+//go:norace
+func (h *held) awaitRelease() {
+	h.say(Stopped)
+	if n, _ := call(unix.SYS_READ, uintptr(h.notes), uintptr(unsafe.Pointer(&h.number)), 1, 0, 0); n != 1 {
+		exit(1)
+	}
 }
 
 // say uses write, as a user's filter may allow little else.
@@ -75,7 +83,7 @@ func (h *held) split() syscall.Errno {
 //go:norace
 func (h *held) say(kind Kind) {
 	h.note.Kind = kind
-	if _, errno := call(unix.SYS_WRITE, uintptr(h.notes), uintptr(unsafe.Pointer(&h.note)), unsafe.Sizeof(h.note), 0); errno != 0 && kind != Exited {
+	if _, errno := call(unix.SYS_WRITE, uintptr(h.notes), uintptr(unsafe.Pointer(&h.note)), unsafe.Sizeof(h.note), 0, 0); errno != 0 && kind != Exited {
 		exit(1)
 	}
 }
@@ -91,7 +99,7 @@ func (h *held) stop(index int, errno syscall.Errno) {
 //go:nosplit
 //go:norace
 func (h *held) clone(flags uintptr) uintptr {
-	pid, errno := call(unix.SYS_CLONE, flags, 0, 0, 0)
+	pid, errno := call(unix.SYS_CLONE, flags, 0, 0, 0, 0)
 	if errno != 0 {
 		h.stop(h.forking, errno)
 	}
@@ -100,7 +108,7 @@ func (h *held) clone(flags uintptr) uintptr {
 
 //go:nosplit
 //go:norace
-func (h *held) run(calls span) {
+func (h *held) run(calls *span) {
 	for i := range h.calls {
 		if i < calls.from || i >= calls.to {
 			continue
@@ -138,8 +146,6 @@ func (h *held) enterDir() {
 //go:nosplit
 //go:norace
 func (h *held) reapAll(command uintptr) {
-	h.run(h.reaper)
-	h.run(h.last)
 	code := uintptr(1)
 	for {
 		switch pid, errno := h.reap(0); {
@@ -190,7 +196,7 @@ func (h *held) execvp() {
 //go:nosplit
 //go:norace
 func (h *held) execve(path *byte, args unsafe.Pointer) syscall.Errno {
-	_, errno := call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)), uintptr(args), uintptr(unsafe.Pointer(unsafe.SliceData(h.env))), 0)
+	_, errno := call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)), uintptr(args), uintptr(unsafe.Pointer(unsafe.SliceData(h.env))), 0, 0)
 	return errno
 }
 
