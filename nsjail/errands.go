@@ -144,7 +144,7 @@ func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 	if write {
 		act, roots = "write", s.writeRoots
 	}
-	err := box.control.Send(&pid1.Request{Verb: verb, Name: path, Roots: roots})
+	err := box.send(&pid1.Request{Verb: verb, Name: path, Roots: roots})
 	var event pid1.Event
 	var fds []int
 	if err == nil {

@@ -109,7 +109,7 @@ func (l *launch) open(planned func()) (err error) {
 	l.host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	err = l.prepare()
 	<-l.birth.born
-	if l.init = l.birth.pid; l.birth.err != nil && (err == nil || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)) {
+	if l.init = l.birth.pid; l.birth.err != nil && (err == nil || errors.Is(err, errInitDied)) {
 		return l.birth.err
 	} else if err != nil {
 		return err
@@ -150,7 +150,7 @@ func (l *launch) prepare() (err error) {
 		}
 	}
 	if !spec.Confined {
-		return l.control.Send(&spec)
+		return l.send(&spec)
 	}
 	if l.filter, l.ownFilter, err = filters(l.profile, *l.host.State); err != nil {
 		return err
@@ -190,8 +190,8 @@ func (l *launch) prepare() (err error) {
 		return err
 	}
 	spec.Streams, spec.FilterFirst = len(l.streams), l.unwatched && spec.Runtime == pid1.NoRuntime
-	if err := l.control.Send(&spec, slices.Concat(l.streams, trees)...); err != nil {
-		return fmt.Errorf("send the plan: %w", err)
+	if err := l.send(&spec, slices.Concat(l.streams, trees)...); err != nil {
+		return err
 	}
 	return l.guard.Watch(func(err error) {
 		// From here, since the supervisor's own loop may be held up by its terminal.
@@ -222,23 +222,42 @@ func (l *launch) awaitReady() error {
 	return nil
 }
 
+var errInitDied = fault.New("init died before the command could run", "run cordon doctor")
+
+// send gives init a message. If init has gone, the error is the reason that it left behind.
+func (l *launch) send(m wire.Message, fds ...int) error {
+	switch err := l.control.Send(m, fds...); {
+	case err == nil:
+		return nil
+	case len(l.breach) > 0:
+		return l.breached()
+	case !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET):
+		return fmt.Errorf("send to init: %w", err)
+	}
+	event, _, err := l.answer()
+	if l.deaf = true; err != nil {
+		return err
+	}
+	return explainSetup(event)
+}
+
 // answer returns what init has to say on its own socket.
 func (l *launch) answer() (event pid1.Event, fds []int, err error) {
 	fds, err = l.control.Receive(&event)
 	if l.deaf = err != nil; errors.Is(err, io.EOF) {
-		err = fault.New("init died while it set the sandbox up", "run cordon doctor")
+		err = errInitDied
 	}
 	return event, fds, err
 }
 
 // terminal returns the master and the peer of a new terminal of the sandbox's.
 func (l *launch) terminal() ([]int, error) {
-	if err := l.control.Send(&pid1.Request{Verb: pid1.Terminal}); err != nil {
+	if err := l.send(&pid1.Request{Verb: pid1.Terminal}); err != nil {
 		return nil, err
 	}
 	event, fds, err := l.answer()
 	if err == nil && len(fds) != 2 {
-		err = fmt.Errorf("open a private terminal: %w", initError{event})
+		err = fmt.Errorf("open a private terminal: %w", explainSetup(event))
 	}
 	return fds, err
 }

@@ -124,11 +124,8 @@ func (t *task) begin(streams []int) error {
 	if t.proxy != nil {
 		t.network = t.proxy.Record()
 	}
-	if err := t.control.Send(&pid1.Request{Verb: pid1.Run, Command: t.command}, fds...); err != nil {
-		if len(t.breach) > 0 {
-			return t.breached()
-		}
-		return fmt.Errorf("send the command: %w", err)
+	if err := t.send(&pid1.Request{Verb: pid1.Run, Command: t.command}, fds...); err != nil {
+		return err
 	}
 	if t.Timeout > 0 {
 		t.after(t.Timeout, func() {
