@@ -71,6 +71,19 @@ func TestMCPFileToolsAreBounded(t *testing.T) {
 	})
 }
 
+func TestMCPFileToolsOnAFullDisk(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("~/all.json", `{"filesystem": {"fileTools": "sandbox"}}`)
+		a := w.agent(mcpAsking, "-p", w.home+"/all.json", "--tmp-size", "1MiB")
+		a.write("/tmp/notes", "first\nlast\n").exits(0)
+		a.edit("/tmp/notes", "first", strings.Repeat("a", 2<<20)).exits(1).shows("no space left")
+		a.read("/tmp/notes").prints("first\nlast\n")
+		a.edit("/tmp/notes", "first", strings.Repeat("a", 1<<19)).exits(0)
+		a.write("/tmp/notes", "short").exits(0)
+		a.read("/tmp/notes").prints("short")
+	})
+}
+
 func TestMCPFileToolsKeepToGrantedFolders(t *testing.T) {
 	asEach(t, func(w *world) {
 		secret := w.dir + "/secret"

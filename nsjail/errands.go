@@ -191,6 +191,21 @@ func (s *server) writeFile(name string, data []byte, result *Result) error {
 	}
 	s.addTitle("write " + fault.ShellWord(name))
 	file := os.NewFile(uintptr(fd), name)
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+	return errors.Join(overwrite(file, data), file.Close())
+}
+
+// overwrite first writes the part by which the file grows, so that a full disk leaves it as it was.
+func overwrite(file *os.File, data []byte) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	over := min(info.Size(), int64(len(data)))
+	if _, err := file.WriteAt(data[over:], over); err != nil {
+		return errors.Join(err, file.Truncate(info.Size()))
+	}
+	if _, err := file.WriteAt(data[:over], 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(data)))
 }

@@ -128,7 +128,7 @@ func (inv *invocation) packages(packages []string) ([]string, error) {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	for _, name := range packages {
 		if strings.IndexAny(name, alphanumeric) != 0 || strings.Trim(name, alphanumeric+"+-._:~=<>@/*") != "" {
-			return nil, fault.New(fmt.Sprintf("%q is not a package's name", name), "write NAME or NAME=VERSION, with spaces between them; put flags before the image's name")
+			return nil, fault.New(fmt.Sprintf("%q is not a package's name", name), "write NAME or NAME=VERSION, with spaces between them")
 		}
 	}
 	if len(packages) == 0 {

@@ -44,8 +44,6 @@ func openJailed(request *Request) ([]int, error) {
 	var system unix.Statfs_t
 	if err = errors.Join(unix.Fstat(fd, &st), unix.Fstatfs(fd, &system)); err == nil && (!isFile(&st) || system.Type == unix.PROC_SUPER_MAGIC) {
 		err = errNoFile
-	} else if err == nil && request.Verb == Create {
-		err = unix.Ftruncate(fd, 0)
 	}
 	if err != nil {
 		_ = unix.Close(fd)

@@ -147,7 +147,7 @@ const (
 	Terminal
 	// Open opens the file or folder Name for reading, if it lies in one of Roots.
 	Open
-	// Create likewise opens a file for writing, empty, and makes its parents.
+	// Create likewise opens a file for writing, and makes it and its parents if need be.
 	Create
 	// SignalCommand signals the command's process.
 	SignalCommand
