@@ -148,13 +148,15 @@ func TestHomeInUseIsKept(t *testing.T) {
 			InUse      bool
 		}
 		listed := w.cordon("home", "list", "--json").succeeds()
-		w.must(json.Unmarshal([]byte(listed.stdout), &list))
+		var all struct{ Homes json.RawMessage }
+		w.must(json.Unmarshal([]byte(listed.stdout), &all))
+		w.must(json.Unmarshal(all.Homes, &list))
 		listed.check(len(list) == 1 && list[0].Name == "ada" && list[0].InUse && w.exists(list[0].Path+"/first"), "ada, in use")
 		w.cordon("home", "reset", "ada").refuses("in use")
 		w.cordon("home", "remove", "ada").refuses("in use")
 		finish().succeeds().prints("holding\n2\n")
 		w.cordon("home", "remove", "ada").succeeds()
-		w.cordon("home", "list", "--json").succeeds().prints("[]\n")
+		w.cordon("home", "list", "--json").succeeds().prints("{\n  \"version\": 1,\n  \"homes\": []\n}\n")
 	})
 }
 

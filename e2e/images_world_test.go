@@ -151,10 +151,11 @@ type listedImage struct {
 	Size                 int64
 }
 
-func (w *world) images() (list []listedImage) {
+func (w *world) images() []listedImage {
 	w.t.Helper()
+	var list struct{ Images []listedImage }
 	w.must(json.Unmarshal([]byte(w.cordon("image", "list", "--json").succeeds().stdout), &list))
-	return list
+	return list.Images
 }
 
 // hasNoImage requires that the store holds nothing, whole or half made.

@@ -95,26 +95,43 @@ func TestApprovalAtATerminal(t *testing.T) {
 	})
 }
 
+// hooked runs a line as Claude Code does: as the hook has rewritten it.
+func (w *world) hooked(conversation, line string, flags ...string) outcome {
+	command, err := json.Marshal(line)
+	w.must(err)
+	hook := w.command(append([]string{"cordon", "hook", "claude-code"}, flags...)...)
+	hook.Stdin = strings.NewReader(`{"hook_event_name": "PreToolUse", "session_id": "` + conversation + `", "cwd": "` + w.ws +
+		`", "tool_name": "Bash", "tool_input": {"command": ` + string(command) + `}}`)
+	var reply struct {
+		HookSpecificOutput struct{ UpdatedInput struct{ Command string } }
+	}
+	w.must(json.Unmarshal([]byte(w.start(hook).wait().succeeds().stdout), &reply))
+	return w.exec("bash", "-c", reply.HookSpecificOutput.UpdatedInput.Command)
+}
+
+func TestClaudeCodeHookKeepsASessionForEachConversation(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.lasting("")
+		flags := []string{"--session", "claude", "--undoable"}
+		w.hooked("../one", "echo kept >/tmp/note; touch made", flags...).succeeds()
+		w.hooked("../one", "cat /tmp/note", flags...).succeeds().prints("kept\n")
+		w.hooked("two", "cat /tmp/note", flags...).fails().says("No such file")
+		w.hooked("../one", "cat /tmp/note").fails().says("No such file")
+		w.exec("test", "-e", "made").succeeds()
+		w.cordon("undo").succeeds()
+		w.exec("test", "-e", "made").fails()
+	})
+}
+
 func TestClaudeCodeHookAndPrefix(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/outside", "old")
 		const line = "printf '%s\\n' \"it's\" $'a\\tb' >inside # note\ncat inside - <<'E'\n$HOME\nE\necho new >~/outside"
-		throughHook := func(flags ...string) outcome {
-			command, err := json.Marshal(line)
-			w.must(err)
-			hook := w.command(append([]string{"cordon", "hook", "claude-code"}, flags...)...)
-			hook.Stdin = strings.NewReader(`{"hook_event_name": "PreToolUse", "cwd": "` + w.ws + `", "tool_name": "Bash", "tool_input": {"command": ` + string(command) + `}}`)
-			var reply struct {
-				HookSpecificOutput struct{ UpdatedInput struct{ Command string } }
-			}
-			w.must(json.Unmarshal([]byte(w.start(hook).wait().succeeds().stdout), &reply))
-			return w.exec("bash", "-c", reply.HookSpecificOutput.UpdatedInput.Command)
-		}
 		const printed = "it's\na\tb\n$HOME\n"
-		throughHook().fails().prints(printed).says("Read-only")
+		w.hooked("c", line).fails().prints(printed).says("Read-only")
 		w.cordon("--shell", line).fails().prints(printed).says("Read-only")
 		w.exec("cat", w.path("~/outside")).prints("old")
-		throughHook("--write", "~/outside").succeeds().prints(printed)
+		w.hooked("c", line, "--write", "~/outside").succeeds().prints(printed)
 		w.exec("cat", w.path("~/outside")).prints("new\n")
 
 		// The shape in which Claude Code hands a command to its prefix.

@@ -95,7 +95,7 @@ func (inv *invocation) withStore(act func([]string) error) func([]string) error 
 func (inv *invocation) list([]string) error {
 	list, err := images.List(inv.store)
 	if inv.json {
-		return errors.Join(cli.PrintJSON(append([]images.Image{}, list...)), err)
+		return errors.Join(cli.PrintList("images", list), err)
 	}
 	var lines []string
 	for _, image := range list {

@@ -33,27 +33,20 @@ const maxMessage = 64 << 20
 
 func main() {
 	var sandbox cli.Sandbox
-	var stage, undoable bool
+	var staging cli.Staging
 	err := cli.Command{
 		Summary: "serve an agent's tools over MCP, on stdin and stdout",
 		Flags: func(flags *flag.FlagSet) {
 			sandbox.Flags(flags)
-			flags.BoolVar(&stage, "stage", false, "hold the agent's changes back, for cordon diff and cordon apply")
-			flags.BoolVar(&undoable, "undoable", false, "apply its changes so that each turn can be undone")
+			staging.Flags(flags)
 		},
 		Action: func([]string) error {
 			options, err := sandbox.Options()
-			switch {
-			case err != nil:
+			mode, modeErr := staging.Mode()
+			if err = errors.Join(err, modeErr); err != nil {
 				return err
-			case stage && undoable:
-				return fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
-			case stage:
-				return serve(options, nsjail.Stage)
-			case undoable:
-				return serve(options, nsjail.Undoable)
 			}
-			return serve(options, nsjail.Direct)
+			return serve(options, mode)
 		},
 	}.Execute("cordon mcp", os.Args[1:])
 	if err != nil {

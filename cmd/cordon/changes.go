@@ -99,7 +99,7 @@ func (r *review) history([]string) error {
 		Commands []string        `json:"commands"`
 		Changes  []nsjail.Change `json:"changes"`
 	}
-	entries := []entry{}
+	var entries []entry
 	var lines []string
 	for i, turn := range turns {
 		entries = append(entries, entry{i + 1, turn.Label, turn.Time, turn.Commands, printable(turn.Changes)})
@@ -112,10 +112,7 @@ func (r *review) history([]string) error {
 	if !r.json {
 		return cli.PrintLines(lines...)
 	}
-	return cli.PrintJSON(struct {
-		Version int     `json:"version"`
-		Turns   []entry `json:"turns"`
-	}{1, entries})
+	return cli.PrintList("turns", entries)
 }
 
 func count(n int, noun string) string {

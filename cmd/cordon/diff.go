@@ -29,10 +29,7 @@ func (r *review) diff([]string) error {
 		if err != nil {
 			return err
 		}
-		return cli.PrintJSON(struct {
-			Version int             `json:"version"`
-			Changes []nsjail.Change `json:"changes"`
-		}{1, printable(list)})
+		return cli.PrintList("changes", printable(list))
 	}
 	_, notTerminal := unix.IoctlGetTermios(1, unix.TCGETS)
 	out := bufio.NewWriter(os.Stdout)

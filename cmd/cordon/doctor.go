@@ -1,7 +1,6 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +11,7 @@ import (
 
 func (inv *invocation) doctorCommand() cli.Command {
 	return cli.Command{
-		Name: "doctor", Summary: "launch a real sandbox, and say what works on this host", Action: inv.doctor,
-		Flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
+		Name: "doctor", Summary: "launch a real sandbox, and say what works on this host", Action: inv.doctor, Flags: inv.jsonFlag,
 	}
 }
 

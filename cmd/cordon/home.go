@@ -18,10 +18,7 @@ import (
 func (inv *invocation) homeCommand() cli.Command {
 	var shared bool
 	return cli.Command{Name: "home", Summary: "list, find, reset and remove sealed homes", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{
-		{
-			Name: "list", Summary: "list the homes", Action: inv.listHomes,
-			Flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
-		},
+		{Name: "list", Summary: "list the homes", Action: inv.listHomes, Flags: inv.jsonFlag},
 		{
 			Name: "path", FlagsAnywhere: true, Summary: "print the folder that holds a home's files", Arguments: "[NAME]", Most: 1,
 			Flags: func(flags *flag.FlagSet) {
@@ -59,7 +56,7 @@ func eachHome(act func(name string) error) func([]string) error {
 func (inv *invocation) listHomes([]string) error {
 	list, err := nsjail.Homes()
 	if inv.json {
-		return errors.Join(cli.PrintJSON(list), err)
+		return errors.Join(cli.PrintList("homes", list), err)
 	}
 	var lines []string
 	for _, h := range list {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -29,7 +32,12 @@ func (inv *invocation) hookCommand() cli.Command {
 		Name: "hook", Summary: "put an agent's commands in a sandbox", Arguments: "SUBCOMMAND",
 		Subcommands: []cli.Command{{
 			Name: "claude-code", Summary: "as a PreToolUse hook, rewrite each shell command to run in a sandbox",
-			Flags: inv.sandbox.Flags, Action: func([]string) error { return inv.claudeHook(words[slices.Index(words, "claude-code")+1:]) },
+			Flags: func(flags *flag.FlagSet) {
+				inv.sandbox.Flags(flags)
+				inv.staging.Flags(flags)
+				flags.Func("session", "give each conversation a lasting sandbox, whose name starts with `PREFIX`", cli.Keep(&inv.session))
+			},
+			Action: func([]string) error { return inv.claudeHook(words[slices.Index(words, "claude-code")+1:]) },
 		}},
 	}
 	// A misspelt flag or subcommand must block too.
@@ -47,10 +55,11 @@ func (inv *invocation) hookCommand() cli.Command {
 
 // hookCall is what Claude Code sends.
 type hookCall struct {
-	Event string                     `json:"hook_event_name"`
-	Tool  string                     `json:"tool_name"`
-	Dir   string                     `json:"cwd"`
-	Input map[string]json.RawMessage `json:"tool_input"`
+	Event        string                     `json:"hook_event_name"`
+	Conversation string                     `json:"session_id"`
+	Tool         string                     `json:"tool_name"`
+	Dir          string                     `json:"cwd"`
+	Input        map[string]json.RawMessage `json:"tool_input"`
 }
 
 // hookReply leaves the decision out unless it is ask: allow would switch off Claude Code's own prompts.
@@ -92,12 +101,16 @@ func (inv *invocation) claudeHook(flags []string) error {
 		return fault.New("tool_input.command is not a string, is empty, or holds a NUL byte", "send the command as text")
 	}
 	program, err := os.Executable()
-	if err = errors.Join(err, os.Chdir(call.Dir), inv.readOptions()); err != nil {
+	_, stagingErr := inv.staging.Mode()
+	if err = errors.Join(err, stagingErr, os.Chdir(call.Dir), inv.readOptions()); err != nil {
 		return err
 	}
 	run := slices.Concat([]string{program, "run"}, inv.pinWorkspace(call.Dir), flags)
 	if run[len(run)-1] == "--" {
 		run = run[:len(run)-1]
+	}
+	if inv.session != nil { // a session has one workspace. The later flag stands.
+		run = append(run, fmt.Sprintf("--session=%s-%.6x", *inv.session, sha256.Sum256([]byte(call.Conversation+"\x00"+cmp.Or(inv.options.Workspace, call.Dir)))))
 	}
 	command := shellCommand(line)
 	verdict, err := inv.options.CheckRun(command...)

@@ -60,10 +60,7 @@ func (inv *invocation) listJobs([]string) (err error) {
 		}
 	}
 	if inv.json {
-		return errors.Join(err, cli.PrintJSON(struct {
-			Version int          `json:"version"`
-			Jobs    []nsjail.Job `json:"jobs"`
-		}{1, jobs}))
+		return errors.Join(err, cli.PrintList("jobs", jobs))
 	}
 	return errors.Join(err, cli.PrintLines(lines...))
 }

@@ -22,13 +22,13 @@ type invocation struct {
 	sandbox cli.Sandbox
 	options nsjail.Options
 	// line and session are nil unless their flags were given.
-	line, session   *string
-	detach          bool
-	json            bool
-	stage, undoable bool
-	turn            string
-	telling         telling
-	exitCode        int
+	line, session *string
+	detach        bool
+	json          bool
+	staging       cli.Staging
+	turn          string
+	telling       telling
+	exitCode      int
 }
 
 func main() {

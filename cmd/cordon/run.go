@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -43,8 +44,7 @@ func (inv *invocation) runCommand() cli.Command {
 		Flags: func(flags *flag.FlagSet) {
 			inv.sandbox.Flags(flags)
 			inv.telling.flags(flags)
-			flags.BoolVar(&inv.stage, "stage", false, "hold the command's changes back, for cordon diff and cordon apply")
-			flags.BoolVar(&inv.undoable, "undoable", false, "apply its changes when it ends, so that cordon undo can take them back")
+			inv.staging.Flags(flags)
 			inv.turnFlag(flags)
 			flags.Func("session", "run in the lasting sandbox `NAME`, which the first command starts", cli.Keep(&inv.session))
 			flags.BoolVar(&inv.detach, "detach", false, "run in the background, and print the job's ID")
@@ -57,20 +57,13 @@ func (inv *invocation) runCommand() cli.Command {
 
 // command returns what the flags and arguments ask to run.
 func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
-	if err := inv.readOptions(); err != nil {
+	stage, err := inv.staging.Mode()
+	if err = cmp.Or(inv.readOptions(), err); err != nil {
 		return nil, err
 	}
-	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Warn: cli.Report, Turn: inv.turn, Detach: inv.detach}
+	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Stage: stage, Warn: cli.Report, Turn: inv.turn, Detach: inv.detach}
 	if cmd.Approve = terminalApprover(inv.session != nil); inv.session != nil {
 		cmd.Session = nsjail.NamedSession(*inv.session)
-	}
-	switch {
-	case inv.stage && inv.undoable:
-		return nil, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
-	case inv.stage:
-		cmd.Stage = nsjail.Stage
-	case inv.undoable:
-		cmd.Stage = nsjail.Undoable
 	}
 	if inv.line != nil {
 		if len(args) > 0 {

@@ -86,7 +86,7 @@ func (s *secretFlags) list([]string) error {
 		Updated   time.Time `json:"updated"`
 		Key       string    `json:"key"`
 	}
-	entries := []entry{}
+	var entries []entry
 	var lines []string
 	for _, secret := range secrets {
 		e := entry{secret.Name, "user", secret.Home, secret.Workspace, secret.Updated, "file"}
@@ -105,8 +105,5 @@ func (s *secretFlags) list([]string) error {
 	if !s.json {
 		return errors.Join(cli.PrintLines(lines...), damage)
 	}
-	return errors.Join(cli.PrintJSON(struct {
-		Version int     `json:"version"`
-		Secrets []entry `json:"secrets"`
-	}{1, entries}), damage)
+	return errors.Join(cli.PrintList("secrets", entries), damage)
 }

@@ -74,10 +74,7 @@ func allowInSession(args []string) error {
 func (inv *invocation) listSessions([]string) error {
 	sessions, err := nsjail.Sessions()
 	if inv.json {
-		return errors.Join(err, cli.PrintJSON(struct {
-			Version  int                  `json:"version"`
-			Sessions []nsjail.SessionInfo `json:"sessions"`
-		}{1, append([]nsjail.SessionInfo{}, sessions...)}))
+		return errors.Join(err, cli.PrintList("sessions", sessions))
 	}
 	var lines []string
 	for _, s := range sessions {

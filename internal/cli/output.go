@@ -39,3 +39,12 @@ func PrintJSON[T any](value T) error {
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
+
+// PrintList prints {"version": 1, name: list}, the form of every list in JSON.
+func PrintList[T any](name string, list []T) error {
+	items, err := json.Marshal(append([]T{}, list...))
+	if err != nil {
+		return err
+	}
+	return PrintJSON(json.RawMessage(`{"version":1,"` + name + `":` + string(items) + `}`))
+}

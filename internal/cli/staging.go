@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"flag"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/nsjail"
+)
+
+// Staging collects --stage and --undoable.
+type Staging struct{ stage, undoable bool }
+
+// Flags defines both.
+func (s *Staging) Flags(flags *flag.FlagSet) {
+	flags.BoolVar(&s.stage, "stage", false, "hold the changes back, for cordon diff and cordon apply")
+	flags.BoolVar(&s.undoable, "undoable", false, "apply the changes so that cordon undo can take them back")
+}
+
+// Mode returns what the parsed flags ask for.
+func (s *Staging) Mode() (nsjail.Staging, error) {
+	switch {
+	case s.stage && s.undoable:
+		return nsjail.Direct, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
+	case s.stage:
+		return nsjail.Stage, nil
+	case s.undoable:
+		return nsjail.Undoable, nil
+	}
+	return nsjail.Direct, nil
+}
