@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/scrub"
@@ -87,7 +88,7 @@ func (a *alone) close(result *Result, _ []int) {
 	if a.task != nil {
 		a.box.kill()
 		a.task.close()
-		title = scrub.New(a.task.Secrets).String(commandLine(a.task.Args))
+		title = scrub.New(a.task.Secrets).String(commands.Spell(a.task.Args))
 	}
 	if a.box != nil {
 		a.box.close(result)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/session"
 )
@@ -40,7 +41,7 @@ func (s *server) newJob(t *task, began time.Time) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j := &job{
-		Job:  Job{ID: randomName(s.name + "."), Command: shorten(s.secrets.Set().String(commandLine(t.Args))), Started: began, Running: true},
+		Job:  Job{ID: randomName(s.name + "."), Command: shorten(s.secrets.Set().String(commands.Spell(t.Args))), Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
 	s.jobs = append(s.jobs, j)

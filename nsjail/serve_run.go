@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/pid1"
 )
@@ -61,7 +62,7 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 	t, err := v.box.start(o, streams)
 	if err == nil {
 		v.commands, v.inTurn = v.commands+1, v.inTurn+1
-		v.addTitle(commandLine(o.Args))
+		v.addTitle(commands.Spell(o.Args))
 	}
 	return t, err
 }

@@ -2,7 +2,6 @@ package nsjail
 
 import (
 	"fmt"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -103,15 +102,6 @@ func relative(found []changes.Change, workspace string) (list []Change) {
 		list = append(list, Change{Path: change.Relative(workspace), Kind: change.Kind, Conflict: change.Conflict})
 	}
 	return list
-}
-
-// commandLine spells a command as a shell would take it.
-func commandLine(args []string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		words[i] = fault.ShellWord(arg)
-	}
-	return strings.Join(words, " ")
 }
 
 // shorten returns as much of a command line as a list keeps.
