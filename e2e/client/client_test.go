@@ -165,6 +165,7 @@ func TestManyAtOnceLeakNothing(t *testing.T) {
 
 func TestSessionFiles(t *testing.T) {
 	home, _ := os.UserHomeDir()
+	t.Setenv("PROJECT_PATH", home) // only a sealed home gives it a meaning
 	for _, profile := range []string{"default", "danger-full-access"} {
 		workspace, err := os.MkdirTemp(home, "w")
 		must(t, err, os.WriteFile(home+"/secret", []byte("x"), 0o600), os.Symlink("../secret", workspace+"/out"), os.Symlink("../new", workspace+"/dangling"),

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -72,10 +71,18 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 		}
 	}
 	if p.madeFrom.Home != "" {
-		roots = append(roots, getenv(p.Env, "HOME"), getenv(p.Env, "PROJECT_PATH"), getenv(p.Env, "SHARED_PATH"))
+		roots = append(roots, p.Sealed.Home, p.Sealed.Shared)
 	}
-	return slices.DeleteFunc(roots, func(root string) bool { return root == "" })
+	if p.madeFrom.Home != "" && !p.Sealed.Detached {
+		roots = append(roots, again.workspace)
+	}
+	return roots
 }
 
 // Project returns the folder at which a relative name starts: the workspace, or the home that stands in for one.
-func (p *Plan) Project() string { return cmp.Or(getenv(p.Env, "PROJECT_PATH"), p.madeFor.Workspace) }
+func (p *Plan) Project() string {
+	if p.Sealed.Detached {
+		return p.Sealed.Home
+	}
+	return p.madeFor.Workspace
+}
