@@ -52,8 +52,13 @@ func TestRecipeCommandsConfineABuild(t *testing.T) {
 
 		w.exec("sh", "-c", note+gitlab[0]+"; exit").exits(3).prints("works\n")
 		inContainer(note + gitlab[0]).exits(125).prints("")
-		inContainer(note + gitlab[1]).exits(3).prints("works\n")
-		inContainer(note + strings.Join(job, " ")).exits(3).prints("works\n")
+		for _, line := range []string{gitlab[1], strings.Join(job, " ")} {
+			if landlockABI < 3 { // the recipe needs Linux 6.2
+				inContainer(note + line).refuses("--waive files").prints("")
+				line = strings.Replace(line, " -- ", " --waive files -- ", 1)
+			}
+			inContainer(note + line).exits(3).prints("works\n")
+		}
 		inContainer(note + "make test").exits(3).prints("works\ntoken\nfake\nwrote\npeeked\n")
 	})
 }
