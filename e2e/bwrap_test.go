@@ -67,6 +67,8 @@ var bwrapOptionCases = []bwrapCase{
 	{`cd link; for o in '' --clearenv; do bwrap $R $o /usr/bin/printenv PWD | sed 's|.*/||'; done`, "link\none\n"},
 	{`bwrap $B --setenv A 1 --clearenv --setenv PWD x --setenv B 1 --setenv C 2 --setenv B 3 --setenv D '' --unsetenv C env`, "PWD=/\nB=3\nD=\n[0]"},
 	{`for o in --bind --bind-try --dev-bind --dev-bind-try --ro-bind --ro-bind-try; do bwrap $B $o link /a $o /dev/zero /z sh -c 'cat /a/f; touch /a/g; head -c1 /z | wc -c'; done`, "Read-only file system"},
+	// Sources that share a folder: a directory, a link, a file, a link to nothing, and nothing.
+	{`bwrap $B --bind $W/two /a --bind $W/link /b --bind $W/data /c --bind-try $W/dangling /d --bind-try $W/no /e sh -c 'cat /a/f /b/f /c; ls /'`, "2\n1\ndata\na\nb\nc\nlib\n"},
 	{`bwrap $B --bind-try no /a --ro-bind-try no /b --dev-bind-try dangling /c ls /`, "lib\nlib64\nusr\n"},
 	{`bwrap $B --proc /proc --bind-fd 3 /a --ro-bind-fd 4 /b sh -c 'touch /a/g /b; cat /b; ls /proc/$$/fd' 3<two 4<data; ls two`, "data\n0\n1\n2\nf\ng"},
 	{`bwrap $B --bind /proc/self/fd/3 /a cat /a/f 3<one`, "1\n[0]"},

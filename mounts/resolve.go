@@ -161,15 +161,19 @@ func (p place) attach(mount int, err error) error {
 		return err
 	}
 	defer closeFD(mount)
-	if isDir(mount) {
-		err = p.ensure(true, 0o755)
-	} else {
+	move := func() error { return unix.MoveMount(mount, "", p.dir, p.name, unix.MOVE_MOUNT_F_EMPTY_PATH) }
+	switch {
+	case !isDir(mount): // the kernel would put a file on a link
 		err = p.ensure(false, 0o444)
+	case move() == nil: // it puts a directory only on a directory
+		return nil
+	default:
+		err = p.ensure(true, 0o755)
 	}
 	if err != nil {
 		return err
 	}
-	return unix.MoveMount(mount, "", p.dir, p.name, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return move()
 }
 
 // symlink accepts the same link, and names a different one in its error.

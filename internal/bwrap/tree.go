@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"errors"
+	"path"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +18,10 @@ func (r *request) tree() ([]mounts.Op, error) {
 	ops := make([]mounts.Op, 1, len(r.steps)+24)
 	ops[0] = mounts.Op{Kind: mounts.Tmpfs, Flags: writable, Mode: 0o755, Target: "/"}
 	procs := uint64(0)
+	var host finder
 	for i := range r.steps {
 		s := &r.steps[i]
-		switch err := s.findSources(); {
+		switch err := s.findSources(&host); {
 		case s.try && errors.Is(err, unix.ENOENT):
 		case err != nil:
 			return nil, err
@@ -42,12 +44,12 @@ func (r *request) tree() ([]mounts.Op, error) {
 	return ops, nil
 }
 
-func (s *step) findSources() (err error) {
+func (s *step) findSources(host *finder) (err error) {
 	if s.fd == closed {
 		return because("Can't find source path "+s.Source, unix.ENOENT)
 	}
 	if s.Kind == mounts.Bind {
-		s.Source, err = findSource(s.Source)
+		s.Source, err = host.find(s.Source)
 	}
 	// The descriptor's mount is the old namespace's, so its path is bound, and the result compared.
 	if err == nil && s.fd != none {
@@ -59,7 +61,7 @@ func (s *step) findSources() (err error) {
 		dirs := make([]string, len(s.layers))
 		for i, layer := range s.layers {
 			if err == nil && !layer.inMemory {
-				dirs[i], err = findSource(layer.path)
+				dirs[i], err = host.find(layer.path)
 			}
 		}
 		s.Data = strings.Join(dirs, "\x00")
@@ -67,11 +69,21 @@ func (s *step) findSources() (err error) {
 	return err
 }
 
-func findSource(name string) (string, error) {
+// finder remembers the folder of the last source, which is free of links and which the next one often shares.
+type finder struct{ folder string }
+
+func (f *finder) find(name string) (string, error) {
+	if path.Dir(name) == f.folder && path.Clean(name) == name {
+		// Only something that exists and is no link gives this error.
+		if _, err := unix.Readlink(name, make([]byte, 1)); err == unix.EINVAL {
+			return name, nil
+		}
+	}
 	found, err := realPath(name)
 	if err != nil {
 		return "", because("Can't find source path "+name, err)
 	}
+	f.folder = path.Dir(found)
 	return found, nil
 }
 
