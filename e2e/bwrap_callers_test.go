@@ -43,7 +43,8 @@ func TestToolBwrapUnderSandboxRuntime(t *testing.T) {
 		w.write("~/secret/key", "fake\n")
 		w.write("~/.srt-settings.json", fmt.Sprintf(`{"bwrapPath": %q, "network": {"allowedDomains": [], "deniedDomains": []},
 			"filesystem": {"denyRead": ["~/secret"], "allowWrite": ["."], "denyWrite": []}}`, ours))
-		w.underCaller(ours, dir+"/node_modules/.bin/srt", "-c")
+		// It leaves a socket in TMPDIR.
+		w.underCaller(ours, "TMPDIR="+w.home, dir+"/node_modules/.bin/srt", "-c")
 	})
 }
 
