@@ -61,6 +61,17 @@ func launch(s *scene) error {
 	return nil
 }
 
+// layers shows where a launch's time goes, by commands that each do more of its work.
+func layers(s *scene) error {
+	whats := []string{"true alone", "cordon --version", "cordon with no wall", "a default launch", "cordon-bwrap, 30 masks"}
+	t, err := s.race(300, s.in([]string{"true"}), s.in([]string{"cordon", "--version"}), s.in(cordon, []string{"-p", "danger-full-access"}, nothing),
+		s.in(cordon, nothing), s.in([]string{s.dir + "/bin/cordon-bwrap"}, s.bubblewrap()[1:], nothing))
+	for i := range t {
+		fact("the layers of a launch: "+whats[i], fmt.Sprintf("%.2f ms", t[i]), "")
+	}
+	return err
+}
+
 // reads grants paths in /tmp, so that cordon must mount each of them too.
 func reads(s *scene) error {
 	dir, err := os.MkdirTemp("/tmp", "cordon-bench-")
@@ -94,7 +105,7 @@ func size(s *scene) error {
 	small := s.in(cordon, nothing)
 	edit := []string{"-c", "echo x >>edited"}
 	plain, undoable := s.in(cordon, edit), s.in(cordon, []string{"--undoable"}, edit)
-	t, err := s.race(150, contender{s.home + "/large", small.args}, small, contender{s.home + "/large", undoable.args}, undoable, plain)
+	t, err := s.race(150, contender{dir: s.home + "/large", args: small.args}, small, contender{dir: s.home + "/large", args: undoable.args}, undoable, plain)
 	if err != nil {
 		return err
 	}

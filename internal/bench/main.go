@@ -13,6 +13,7 @@ var parts = []struct {
 	run  func(*scene) error
 }{
 	{"launch", launch},
+	{"layers", layers},
 	{"reads", reads},
 	{"bwrap", bwrap},
 	{"peers", peers},

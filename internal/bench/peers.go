@@ -31,7 +31,9 @@ func peers(s *scene) error {
 		return err
 	}
 	sandbox := strings.Fields("sandbox -P :workspace -- true")
-	t, err := s.race(40, s.in(cordon, nothing), s.in(native, sandbox), s.in([]string{dir + "/.bin/codex"}, sandbox), s.in([]string{dir + "/.bin/srt", "true"}))
+	srt := s.in([]string{dir + "/.bin/srt", "true"})
+	srt.env = []string{"TMPDIR=" + s.dir} // each run leaves a socket there
+	t, err := s.race(40, s.in(cordon, nothing), s.in(native, sandbox), s.in([]string{dir + "/.bin/codex"}, sandbox), srt)
 	if err != nil {
 		return err
 	}

@@ -90,9 +90,13 @@ func (s *scene) bubblewrap() []string {
 type contender struct {
 	dir  string
 	args []string
+	// env is added to the variables that all get.
+	env []string
 }
 
-func (s *scene) in(args ...[]string) contender { return contender{s.workspace, slices.Concat(args...)} }
+func (s *scene) in(args ...[]string) contender {
+	return contender{dir: s.workspace, args: slices.Concat(args...)}
+}
 
 // race runs the contenders in turn, so that noise falls on all alike, and
 // returns each one's median in milliseconds. The first tenth is a warm-up.
@@ -103,7 +107,7 @@ func (s *scene) race(rounds int, contenders ...contender) ([]float64, error) {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
 			cmd := s.command(contenders[i].dir, contenders[i].args...)
-			cmd.Stderr = os.Stderr
+			cmd.Env, cmd.Stderr = append(cmd.Env, contenders[i].env...), os.Stderr
 			// The kernel is still taking the last one's namespaces down.
 			time.Sleep(10 * time.Millisecond)
 			start := time.Now()
