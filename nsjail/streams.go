@@ -10,11 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/terminal"
 )
+
+// capturedEach is how much a Result keeps of the start of a stream, and again of its end.
+const capturedEach = 512 << 10
 
 // streams are a command's three, and what carries them to the caller's.
 type streams struct {
@@ -28,7 +31,7 @@ type streams struct {
 	left     []int
 	feed     *os.File
 	drains   []*drain
-	captured *[2]report.Excerpt
+	captured *[2]excerpt.Writer
 }
 
 // openStreams passes a file on as it is, unless its output must be scrubbed. end must follow, also if it fails.
@@ -36,7 +39,7 @@ func (c *Cmd) openStreams(secrets *scrub.Set) (s *streams, err error) {
 	s = new(streams)
 	outputs := [3]io.Writer{1: c.Stdout, 2: c.Stderr}
 	if c.Capture {
-		s.captured = new([2]report.Excerpt)
+		s.captured = &[2]excerpt.Writer{{Each: capturedEach}, {Each: capturedEach}}
 		outputs[1], outputs[2] = &s.captured[0], &s.captured[1]
 	}
 	file, _ := c.Stdin.(*os.File)
@@ -227,10 +230,8 @@ func (s *streams) end(result *Result) []int {
 		}
 	}
 	if s.captured != nil {
-		var cut [2]bool
-		result.Stdout, cut[0] = s.captured[0].Text()
-		result.Stderr, cut[1] = s.captured[1].Text()
-		result.Truncated = cut[0] || cut[1]
+		result.Stdout, result.Stderr = s.captured[0].String(), s.captured[1].String()
+		result.Truncated = s.captured[0].Cut() || s.captured[1].Cut()
 	}
 	return s.left
 }

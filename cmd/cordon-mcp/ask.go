@@ -8,6 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
@@ -39,7 +40,7 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 	if err != nil {
 		return nsjail.AnswerNo, err
 	}
-	action := shorten(scrub(q.action), maxLine)
+	action := excerpt.Of(scrub(q.action), maxLine)
 	switch can := k.asks(); {
 	case k.profile.Approval == profiles.ApprovalNever:
 		return nsjail.AnswerNo, fmt.Errorf("to %s needs approval, and approval is never, so the person is not asked", action)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -42,7 +43,7 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 	unwanted := func(change nsjail.Change) bool {
 		return in.Path != "" && !within(k.absolute(scrub(change.Path)), k.absolute(in.Path))
 	}
-	var out excerpt
+	out := excerpt.Writer{Each: keptEach}
 	err = k.review().Diff(true, func(d nsjail.Difference) error {
 		if !unwanted(d.Change) {
 			_, _ = io.WriteString(&out, "staged: "+describe(d.Change, scrub)+scrub(d.Patch)) // an excerpt takes everything
@@ -61,9 +62,9 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case out.total == 0:
+	case out.String() == "":
 		return say("There are no changes.")
-	case out.cut():
+	case out.Cut():
 		return say(out.String() + "[cordon: for the part left out, call show_changes with a path]")
 	}
 	return say(out.String())
@@ -82,7 +83,7 @@ func describe(change nsjail.Change, scrub func(string) string) string {
 	return line + "\n"
 }
 
-func list(out *excerpt, title string, changes []nsjail.Change, scrub func(string) string) {
+func list(out *excerpt.Writer, title string, changes []nsjail.Change, scrub func(string) string) {
 	_, _ = io.WriteString(out, title+"\n") // an excerpt takes everything
 	for _, change := range changes {
 		_, _ = io.WriteString(out, "  "+describe(change, scrub))
@@ -123,7 +124,7 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	var out excerpt
+	out := excerpt.Writer{Each: keptEach}
 	list(&out, "The turn is undone:", changes, scrub)
 	return say(out.String())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -147,7 +148,7 @@ func page(contents string, first, count int) (string, error) {
 		switch total++; {
 		case total < first || next > 0:
 		case total == first:
-			out.WriteString(shorten(line, maxPage))
+			out.WriteString(excerpt.Of(line, maxPage))
 		case count > 0 && total-first >= count || out.Len()+len(line) > maxPage:
 			next = total
 		default:
@@ -174,7 +175,7 @@ func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
 	if len(in.Content) > maxFile {
 		return nil, k.fileRefusal("write", in.Path, fmt.Errorf("cannot write the content: %w", errLarge))
 	}
-	detail := fmt.Sprintf("Its %d bytes are to be: %q", len(in.Content), shorten(in.Content, maxLine))
+	detail := fmt.Sprintf("Its %d bytes are to be: %q", len(in.Content), excerpt.Of(in.Content, maxLine))
 	return k.change(in.Path, detail, func(scrub func(string) string) (string, string, error) {
 		// A model that writes back what it read would put the marker in the secret's place.
 		if strings.Contains(in.Content, "[secret:") {
@@ -227,7 +228,7 @@ func (k *call) editFile(in editInput) (*mcp.CallToolResult, error) {
 	if in.Old == "" {
 		return nil, advise(errors.New("old is empty"), "Give the text to replace, or call write_file.")
 	}
-	detail := fmt.Sprintf("%q is to become %q", shorten(in.Old, maxLine), shorten(in.New, maxLine))
+	detail := fmt.Sprintf("%q is to become %q", excerpt.Of(in.Old, maxLine), excerpt.Of(in.New, maxLine))
 	return k.change(in.Path, detail, func(scrub func(string) string) (string, string, error) {
 		contents, err := k.readText(in.Path)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
@@ -63,7 +64,7 @@ type readJobInput struct {
 
 // lookout is an excerpt that calls found when it is given some text.
 type lookout struct {
-	excerpt
+	excerpt.Writer
 	text, recent string
 	found        func()
 	// scrub is for what a job logged before a secret was given. That comes in one piece.
@@ -77,7 +78,7 @@ func (l *lookout) Write(data []byte) (int, error) {
 			l.found()
 		}
 	}
-	_, err := l.excerpt.Write([]byte(piece))
+	_, err := l.Writer.Write([]byte(piece))
 	return len(data), err
 }
 
@@ -95,7 +96,7 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	}
 	wait, cancel := context.WithTimeout(k.ctx, time.Duration(in.WaitSeconds)*time.Second)
 	defer cancel()
-	output := lookout{text: in.Until, found: cancel, scrub: scrub}
+	output := lookout{Writer: excerpt.Writer{Each: keptEach}, text: in.Until, found: cancel, scrub: scrub}
 	if in.WaitSeconds > 0 {
 		if in.Offset, err = job.Logs(wait, &output, in.Offset, true); err != nil && wait.Err() == nil {
 			return nil, err
@@ -145,7 +146,7 @@ func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
 	}
 	var lines []string
 	for _, job := range info.Jobs {
-		lines = append(lines, state(job)+": "+shorten(fault.Printable(scrub(job.Command)), 200))
+		lines = append(lines, state(job)+": "+excerpt.Of(fault.Printable(scrub(job.Command)), 200))
 	}
 	return say(strings.Join(lines, "\n"))
 }

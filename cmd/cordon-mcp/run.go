@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -25,6 +26,8 @@ const (
 	maxSeconds     = 3600
 	// maxListed and maxChangedPath bound the changes of a result.
 	maxListed, maxChangedPath = 200, 300
+	// keptEach is how much a model gets of the start of a stream, and again of its end.
+	keptEach = 16 << 10
 )
 
 type commandInput struct {
@@ -46,7 +49,7 @@ func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 	if k.profile.Timeout > 0 { // a flag would replace it
 		timeout = min(timeout, k.profile.Timeout)
 	}
-	var stdout, stderr excerpt
+	stdout, stderr := excerpt.Writer{Each: keptEach}, excerpt.Writer{Each: keptEach}
 	result, err := k.execute(in.commandInput, func(cmd *nsjail.Cmd) {
 		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		cmd.Flags = append(cmd.Flags, profiles.Flag{Name: "timeout", Value: timeout.String()})
@@ -54,7 +57,7 @@ func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 	if result == nil {
 		return nil, err
 	}
-	result.Stdout, result.Stderr, result.Truncated = stdout.String(), stderr.String(), stdout.cut() || stderr.cut()
+	result.Stdout, result.Stderr, result.Truncated = stdout.String(), stderr.String(), stdout.Cut() || stderr.Cut()
 	var advice []string
 	switch {
 	case result.TimedOut && timeout == k.profile.Timeout:
@@ -156,10 +159,10 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 	// A command chooses the number and the length of these.
 	result.Denials = result.Denials[:min(len(result.Denials), maxExplained)]
 	for i, d := range result.Denials {
-		result.Denials[i].Target, result.Denials[i].Fix = shorten(d.Target, maxLine), shorten(d.Fix, maxLine)
+		result.Denials[i].Target, result.Denials[i].Fix = excerpt.Of(d.Target, maxLine), excerpt.Of(d.Fix, maxLine)
 	}
 	for i, change := range result.Changes {
-		result.Changes[i].Path = shorten(change.Path, maxChangedPath)
+		result.Changes[i].Path = excerpt.Of(change.Path, maxChangedPath)
 	}
 	text := fmt.Sprintf("exit code %d", result.ExitCode)
 	if result.KilledBy != "" {

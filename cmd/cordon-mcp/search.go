@@ -16,6 +16,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 )
 
@@ -212,7 +213,7 @@ func (k *call) searchFiles(in searchInput) (*mcp.CallToolResult, error) {
 				break
 			}
 			if line = strings.TrimRight(line, "\r\n"); w.finds(pattern, line) {
-				w.add(name, fmt.Sprintf(":%d:%s", number, shorten(line, maxMatchLine)), "200 matches")
+				w.add(name, fmt.Sprintf(":%d:%s", number, excerpt.Of(line, maxMatchLine)), "200 matches")
 			}
 		}
 		return err

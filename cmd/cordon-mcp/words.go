@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -69,9 +70,9 @@ func scrubbedWords(err error, scrub func(string) string) (lines []string) {
 		}
 		return lines
 	}
-	lines = []string{shorten(fault.Printable(scrub(err.Error())), maxLine)}
+	lines = []string{excerpt.Of(fault.Printable(scrub(err.Error())), maxLine)}
 	advised, ok := errors.AsType[advisedError](err)
-	switch fix := shorten(fault.Printable(scrub(fault.Fix(err))), maxLine); {
+	switch fix := excerpt.Of(fault.Printable(scrub(fault.Fix(err))), maxLine); {
 	case ok:
 		return append(lines, scrub(advised.advice))
 	case strings.Contains(fix, "cordon job "):
@@ -106,7 +107,7 @@ func (c *connection) explain(result nsjail.Result) (lines []string) {
 		default:
 			line += "Only the person can allow it, by starting cordon mcp with: " + d.Fix
 		}
-		lines = append(lines, shorten(fault.Printable(line), 2*maxLine))
+		lines = append(lines, excerpt.Of(fault.Printable(line), 2*maxLine))
 	}
 	if more := len(denials) - maxExplained; more > 0 {
 		lines = append(lines, fmt.Sprintf("It refused %d more things.", more))

@@ -3,7 +3,6 @@ package report
 import (
 	"errors"
 	"fmt"
-	"math/rand"
 	"os"
 	"path"
 	"strconv"
@@ -234,7 +233,7 @@ func (f *File) replace(data []byte) (note, err error) {
 	if err != nil && err != unix.ENOENT {
 		return note, err
 	}
-	draft := freshName("report")
+	draft := fsat.SpareName(".cordon-report-")
 	if err = dir.WriteFile(draft, data, 0o666); err == nil {
 		err = unix.Renameat(int(dir), draft, int(dir), f.name)
 	}
@@ -245,15 +244,11 @@ func (f *File) replace(data []byte) (note, err error) {
 }
 
 func setAside(parent fsat.Dir, what string) (note, err error) {
-	aside := freshName("displaced")
+	aside := fsat.SpareName(".cordon-displaced-")
 	if err := unix.Renameat(int(parent), path.Base(what), int(parent), aside); err != nil {
 		return nil, err
 	}
 	return fmt.Errorf("moved %s to %s: it appeared during the run, in the way of the report", what, path.Join(path.Dir(what), aside)), nil
-}
-
-func freshName(what string) string {
-	return ".cordon-" + what + "-" + strconv.FormatUint(rand.Uint64(), 36)
 }
 
 // openFolder takes no link.

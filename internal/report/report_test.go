@@ -5,34 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/profiles"
 )
-
-func TestExcerptKeepsBothEnds(t *testing.T) {
-	for _, size := range []int{0, 1, 2*keptEach/3 - 1, 2*keptEach/3 + 1, 3 * keptEach} {
-		var e Excerpt
-		whole := "<" + strings.Repeat("€", size) + ">"
-		for rest := []byte(whole); len(rest) > 0; rest = rest[min(len(rest), 4099):] {
-			_, _ = e.Write(rest[:min(len(rest), 4099)])
-		}
-		text, truncated := e.Text()
-		if truncated != (len(whole) > 2*keptEach) || !truncated && text != whole || len(e.tail) > 2*keptEach {
-			t.Fatalf("%d bytes: truncated is %v, %d are kept", len(whole), truncated, len(text))
-		}
-		if !truncated {
-			continue
-		}
-		head, rest, _ := strings.Cut(text, "\n")
-		note, tail, _ := strings.Cut(rest, "\n")
-		if !utf8.ValidString(text) || !strings.HasPrefix(whole, head) || !strings.HasSuffix(whole, tail) || len(tail) < keptEach-3 ||
-			note != fmt.Sprintf("[cordon: %d bytes left out]", len(whole)-len(head)-len(tail)) {
-			t.Errorf("%d bytes: %d, then %q, then %d", len(whole), len(head), note, len(tail))
-		}
-	}
-}
 
 func TestJournalIsBoundedByKind(t *testing.T) {
 	var j Journal
