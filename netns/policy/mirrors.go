@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // User says where the user's own configuration is.
@@ -124,7 +127,7 @@ func (u User) read(path string) string {
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxConfigSize {
 		return ""
 	}
-	text, _ := io.ReadAll(io.LimitReader(file, maxConfigSize))
+	text, _ := io.ReadAll(transform.NewReader(io.LimitReader(file, maxConfigSize), unicode.BOMOverride(transform.Nop)))
 	return string(text)
 }
 

@@ -60,6 +60,13 @@ func TestMirrors(t *testing.T) {
 	}
 }
 
+func TestMirrorsInAFileSavedOnWindows(t *testing.T) {
+	user := userWith(t, map[string]string{".npmrc": "\ufeffregistry=https://a.test\r\n@me:registry=https://b.test\r\n"})
+	if found, _ := Mirrors(rules(t, "@registries"), user); spelt(found) != "a.test:443 b.test:443" {
+		t.Errorf("got %s", spelt(found))
+	}
+}
+
 func TestSystemMirrors(t *testing.T) {
 	user := userWith(t, map[string]string{
 		"etc/apt/sources.list":             "deb [arch=amd64 signed-by=/k] http://a.test/debian stable main\n# deb http://no.test/ x\n",
