@@ -165,8 +165,8 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
 	case verdict.Fix == "":
 		return nil, notOffered(action, verdict.String(), "")
-	case host.Addr.IsLinkLocalUnicast():
-		return nil, notOffered(action, "it is a link-local address, where cloud machines hand out credentials", "")
+	case host.MayServeCredentials():
+		return nil, notOffered(action, "it is a link-local or metadata address, where cloud machines hand out credentials", "")
 	}
 	grant := report.HostFlags(verdict.Fix)
 	switch last := grant[len(grant)-1]; {

@@ -53,6 +53,8 @@ func TestJudgeAccess(t *testing.T) {
 		{"approval=never", "connect a.test", "refused: cannot ask to connect"},
 		{"deny-host=*.test", "connect a.test", "refused: cannot ask to connect to a.test:443: denied by *.test"},
 		{"", "connect 169.254.0.9:80", "refused: cannot ask to connect to 169.254.0.9:80: it is a link-local"},
+		{"", "connect 100.100.100.200:80", "refused: cannot ask to connect to 100.100.100.200:80: it is a link-local or metadata"},
+		{"", "connect [fd00:ec2::254]:80", "refused: cannot ask to connect to [fd00:ec2::254]:80: it is a link-local or metadata"},
 		{"", "connect *.test", "refused: *.test is more than one destination"},
 		{"", "read ~/.ssh/id", "is a credential"},
 		{"", "read keys/id", "is a credential"},

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/netns/policy"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -80,9 +80,8 @@ func objection(d Denial, flag profiles.Flag, caution Caution) string {
 			return "the name could not be seen"
 		}
 	case "allow-host":
-		// Cloud machines hand out their credentials there.
-		if to, err := netip.ParseAddrPort(flag.Value); err == nil && to.Addr().IsLinkLocalUnicast() {
-			return "it is a link-local address"
+		if host, _, err := policy.ParseTarget(flag.Value); err == nil && host.MayServeCredentials() {
+			return "it is a link-local or metadata address"
 		}
 	}
 	return ""

@@ -83,6 +83,15 @@ func (p Policy) classify(addr netip.Addr) class {
 	return found
 }
 
+// MayServeCredentials reports whether h is, or leads to, a metadata or link-local
+// address. Cloud machines hand out their credentials there.
+func (h Host) MayServeCredentials() bool {
+	return h.Name == "" && slices.ContainsFunc(reached(h.Addr), func(addr netip.Addr) bool {
+		found := Policy{}.classify(addr)
+		return found == metadata || found == linkLocal
+	})
+}
+
 // reached returns addr and the IPv4 addresses that a translator or a tunnel
 // would deliver its packets to.
 func reached(addr netip.Addr) []netip.Addr {

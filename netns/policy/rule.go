@@ -74,7 +74,7 @@ func ParseTarget(text string) (Host, uint16, error) {
 }
 
 // PublicOnly reports whether allowing r can never lift the guard on an address.
-func (r Rule) PublicOnly() bool { return !r.prefix.IsValid() && r.group != "@registries" }
+func (r Rule) PublicOnly() bool { return !r.prefix.IsValid() && r.group != registries }
 
 func parseRule(text string) (Rule, error) {
 	switch {
