@@ -23,11 +23,7 @@ import (
 // or nil if the access is allowed already. It returns an error if the person is not to be
 // asked: approval is never, or a deny, hide or protect rule or a credential is in the way.
 func (o Options) JudgeAccess(act, target string) (*Question, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return nil, err
-	}
-	profile, err := profiles.Load(request)
+	profile, host, err := o.load()
 	if err != nil {
 		return nil, err
 	}

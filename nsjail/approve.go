@@ -146,11 +146,7 @@ func sealed(profile *profiles.Profile, attached bool) bool {
 // CheckRun says whether the command policy lets a program start with these arguments.
 // One that needs the person's approval is not Allowed, and has NeedsApproval set.
 func (o Options) CheckRun(args ...string) (RunVerdict, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return RunVerdict{}, err
-	}
-	profile, err := profiles.Load(request)
+	profile, host, err := o.load()
 	if err != nil {
 		return RunVerdict{}, err
 	}

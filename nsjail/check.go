@@ -57,13 +57,18 @@ func (o Options) CheckConnect(target string) (Verdict, error) {
 
 // plan makes the plan that a run would, and changes nothing.
 func (o Options) plan() (*plan.Plan, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return nil, err
-	}
-	profile, err := profiles.Load(request)
+	profile, host, err := o.load()
 	if err != nil {
 		return nil, err
 	}
 	return plan.Make(asLaunched(profile), host)
+}
+
+func (o Options) load() (*profiles.Profile, plan.Host, error) {
+	host, request, err := o.locate()
+	if err != nil {
+		return nil, host, err
+	}
+	profile, err := profiles.Load(request)
+	return profile, host, err
 }

@@ -14,10 +14,8 @@ type Lesson = report.Lesson
 func (c Cmd) Learn() (*Lesson, Result, error) {
 	c.Observe, c.Stage, c.learning = ObserveEverything, StageAndDiscard, true
 	// Run reports a profile that does not load.
-	if request, err := c.Request(); err == nil {
-		if profile, err := profiles.Load(request); err == nil && profile.Engine == profiles.EngineHost {
-			return nil, Result{ExitCode: ExitFailed}, fault.New("the host engine refuses nothing, so there is nothing to learn", "use another profile or engine")
-		}
+	if profile, _, err := c.load(); err == nil && profile.Engine == profiles.EngineHost {
+		return nil, Result{ExitCode: ExitFailed}, fault.New("the host engine refuses nothing, so there is nothing to learn", "use another profile or engine")
 	}
 	result, err := c.Run()
 	switch {

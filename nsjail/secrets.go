@@ -103,11 +103,7 @@ func (o Options) SetSecret(name, value string) error {
 }
 
 func (o Options) secretScope() (secrets.Scope, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return secrets.Scope{}, err
-	}
-	profile, err := profiles.Load(request)
+	profile, host, err := o.load()
 	if err != nil {
 		return secrets.Scope{}, err
 	}
