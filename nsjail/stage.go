@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/changes"
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/pid1"
@@ -105,13 +106,7 @@ func relative(found []changes.Change, workspace string) (list []Change) {
 }
 
 // shorten returns as much of a command line as a list keeps.
-func shorten(line string) string {
-	const most = 200
-	if short := fmt.Sprintf("%.*s", most, line); short != line {
-		return short + "…"
-	}
-	return line
-}
+func shorten(line string) string { return excerpt.Start(line, 200) }
 
 // loosen has init make a folder of the host's renamable, before the command renames it.
 func (t *task) loosen(dir int, name, path string) {

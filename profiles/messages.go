@@ -5,19 +5,12 @@ import (
 	"math"
 	"strings"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 )
 
 // clip keeps a hostile value from flooding a message.
-func clip(text string) string {
-	const limit = 100
-	for i := range text {
-		if i >= limit {
-			return text[:i] + "..."
-		}
-	}
-	return text
-}
+func clip(text string) string { return excerpt.Start(text, 100) }
 
 // quote escapes nothing: whoever prints the error does that, once.
 func quote(text string) string { return `"` + clip(text) + `"` }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/profiles"
 )
@@ -173,12 +174,4 @@ func Spell(args []string) string {
 
 func spell(words []word) string { return strings.ReplaceAll(joined(words).text, unknown, "…") }
 
-func clip(text string) string {
-	const limit = 120
-	for i := range text {
-		if i >= limit {
-			return text[:i] + "…"
-		}
-	}
-	return text
-}
+func clip(text string) string { return excerpt.Start(text, 120) }

@@ -43,6 +43,14 @@ func Of(text string, most int) string {
 	return around(text[:most/2], text[len(text)-most/2:], int64(len(text)), "")
 }
 
+// Start keeps the first most characters of a text, and marks a cut.
+func Start(text string, most int) string {
+	if start := fmt.Sprintf("%.*s", most, text); start != text {
+		return start + "…"
+	}
+	return text
+}
+
 // around drops the pieces of a character that a cut has split.
 func around(head, tail string, total int64, gap string) string {
 	for range utf8.UTFMax - 1 {

@@ -44,3 +44,11 @@ func TestOfSplitsNoCharacter(t *testing.T) {
 		}
 	}
 }
+
+func TestStartCountsCharacters(t *testing.T) {
+	for text, want := range map[string]string{"€€€": "€€€", "€€€€": "€€€…", "a\xffb": "a\xffb"} {
+		if got := Start(text, 3); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
