@@ -363,6 +363,20 @@ func TestNoOutputIsLostAtExit(t *testing.T) {
 	})
 }
 
+// A closing terminal fails a read just before it is hung up. One that is open only for writing does so at will.
+func TestHangUpIsPassedOnAfterAFailedRead(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host("mkfifo on")
+		c := w.onConsole("sh", "-c", `exec cordon -c 'trap "" HUP; echo ready; cat on; cat; exit 6' 0>/dev/tty`)
+		c.expect("ready")
+		c.enter("x")
+		w.host("echo waiting >on")
+		c.expect("waiting")
+		w.must(c.master.Close())
+		c.wait().exits(6)
+	})
+}
+
 func TestHangUpEndsTheRun(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, flags := range []string{"", "--yolo"} {

@@ -118,12 +118,12 @@ func (r *Relay) waiting() bool {
 }
 
 func (r *Relay) input() {
-	buf := make([]byte, 4096)
+	buf, readable := make([]byte, 4096), true
 	for pause := 1; ; pause = min(2*pause, recheck) {
 		_, _ = unix.Read(r.nudge, buf[:8]) // only to reset it
 		// With no events asked for, poll still reports a hang-up.
 		events, timeout := int16(0), pause
-		if r.mayRead() {
+		if readable && r.mayRead() {
 			events, timeout = unix.POLLIN, -1
 		}
 		ready, closed := r.await(r.in, events, timeout)
@@ -133,7 +133,7 @@ func (r *Relay) input() {
 		case ready && modes(r.in) == unix.Termios{}:
 			r.hangUp()
 			return
-		case !ready || !r.mayRead():
+		case !ready || !readable || !r.mayRead():
 			continue
 		}
 		pause = 1
@@ -146,7 +146,9 @@ func (r *Relay) input() {
 			r.hangUp()
 			return
 		case err != nil:
-			return
+			// A terminal that is closing fails the read before it is hung up, so the watch for that goes on.
+			readable = false
+			continue
 		case n == 0 && outer.Lflag&unix.ICANON != 0:
 			buf[0], n = outer.Cc[unix.VEOF], 1
 		}
