@@ -88,6 +88,8 @@ func (a *alone) close(result *Result, _ []int) {
 	if a.task != nil {
 		a.box.kill()
 		a.task.close()
+	}
+	if a.task != nil && a.cmd.Stage == Undoable { // only the history needs it
 		title = scrub.New(a.task.Secrets).String(commands.Spell(a.task.Args))
 	}
 	if a.box != nil {
