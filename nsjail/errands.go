@@ -144,12 +144,7 @@ func (s *server) reach(verb pid1.Verb, name string) (int, error) {
 	if write {
 		act, roots = "write", s.writeRoots
 	}
-	err := box.send(&pid1.Request{Verb: verb, Name: path, Roots: roots})
-	var event pid1.Event
-	var fds []int
-	if err == nil {
-		event, fds, err = box.answer()
-	}
+	event, fds, err := box.ask(&pid1.Request{Verb: verb, Name: path, Roots: roots})
 	switch {
 	case err != nil:
 		return -1, fmt.Errorf("%s %s: %w", act, name, err)

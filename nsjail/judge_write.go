@@ -42,11 +42,7 @@ func (s *server) judgeWrite(name string, result *Result) ([]byte, error) {
 		s.linger()
 	}()
 	// Only init sees staged links. Given no roots, it opens nothing, and says where the name leads.
-	var event pid1.Event
-	err := s.box.send(&pid1.Request{Verb: pid1.Open, Name: s.absolute(name)})
-	if err == nil {
-		event, _, err = s.box.answer()
-	}
+	event, _, err := s.box.ask(&pid1.Request{Verb: pid1.Open, Name: s.absolute(name)})
 	path := event.Text
 	switch {
 	case err != nil:

@@ -250,12 +250,17 @@ func (l *launch) answer() (event pid1.Event, fds []int, err error) {
 	return event, fds, err
 }
 
+// ask sends init a request, and returns its answer.
+func (l *launch) ask(request *pid1.Request) (pid1.Event, []int, error) {
+	if err := l.send(request); err != nil {
+		return pid1.Event{}, nil, err
+	}
+	return l.answer()
+}
+
 // terminal returns the master and the peer of a new terminal of the sandbox's.
 func (l *launch) terminal() ([]int, error) {
-	if err := l.send(&pid1.Request{Verb: pid1.Terminal}); err != nil {
-		return nil, err
-	}
-	event, fds, err := l.answer()
+	event, fds, err := l.ask(&pid1.Request{Verb: pid1.Terminal})
 	if err == nil && len(fds) != 2 {
 		err = fmt.Errorf("open a private terminal: %w", explainSetup(event))
 	}
