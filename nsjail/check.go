@@ -4,7 +4,6 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/netns/policy"
 	"github.com/cordon/cordon/netns/proxy"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Verdict says whether a command may do something, and why.
@@ -62,13 +61,4 @@ func (o Options) plan() (*plan.Plan, error) {
 		return nil, err
 	}
 	return plan.Make(asLaunched(profile), host)
-}
-
-func (o Options) load() (*profiles.Profile, plan.Host, error) {
-	host, request, err := o.locate()
-	if err != nil {
-		return nil, host, err
-	}
-	profile, err := profiles.Load(request)
-	return profile, host, err
 }

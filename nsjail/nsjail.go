@@ -47,6 +47,15 @@ func (o Options) Request() (profiles.Request, error) {
 	return request, err
 }
 
+func (o Options) load() (*profiles.Profile, plan.Host, error) {
+	host, request, err := o.locate()
+	if err != nil {
+		return nil, host, err
+	}
+	profile, err := profiles.Load(request)
+	return profile, host, err
+}
+
 func (o Options) locate() (plan.Host, profiles.Request, error) {
 	// Getwd prefers $PWD, which keeps the user's spelling.
 	dir, err := os.Getwd()

@@ -59,15 +59,16 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 			}
 		}
 	}
+	text := out.String()
 	switch {
 	case err != nil:
 		return nil, err
-	case out.String() == "":
+	case text == "":
 		return say("There are no changes.")
 	case out.Cut():
-		return say(out.String() + "[cordon: for the part left out, call show_changes with a path]")
+		return say(text + "[cordon: for the part left out, call show_changes with a path]")
 	}
-	return say(out.String())
+	return say(text)
 }
 
 func within(path, root string) bool {

@@ -49,7 +49,8 @@ func (inv *invocation) listJobs([]string) (err error) {
 	} else {
 		sessions, err = nsjail.Sessions()
 	}
-	jobs, lines := []nsjail.Job{}, []string{}
+	var jobs []nsjail.Job
+	var lines []string
 	for _, s := range sessions {
 		for _, j := range s.Jobs {
 			state := "running"

@@ -72,9 +72,9 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 	}
 	if p.madeFrom.Home != "" {
 		roots = append(roots, p.Sealed.Home, p.Sealed.Shared)
-	}
-	if p.madeFrom.Home != "" && !p.Sealed.Detached {
-		roots = append(roots, again.workspace)
+		if !p.Sealed.Detached {
+			roots = append(roots, again.workspace)
+		}
 	}
 	return roots
 }
