@@ -79,7 +79,7 @@ func TestCachesShowWhatTheHostAddsLater(t *testing.T) {
 		w.inside("echo 1 >~/.npm/seed/ours; echo 2 >~/.cache/pip/ours").succeeds()
 		w.write("~/.npm/seed/later", "3\n")
 		w.write("~/.cache/pip/later", "4\n")
-		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/later").succeeds().prints("1\n3\n4\n")
+		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/ours .cache/pip/later").succeeds().prints("1\n3\n2\n4\n")
 	})
 }
 
@@ -224,5 +224,66 @@ func TestCachesWhereTheStateFolderCannotHoldALayer(t *testing.T) {
 			done
 			cordon run -c 'cat ~/.cache/pip/runs'`).exits(0).prints("host\nnew\nhost\nnew\nrun\nrun\n")
 		unchanged()
+	})
+}
+
+func TestCachesStayWholeWhileRunsOverlapWithoutAPause(t *testing.T) {
+	asEach(t, func(w *world) {
+		unchanged := w.seedCaches(".npm .npm/gone")
+		w.inside("cd ~/.npm; echo warm >warm; rm -r gone").succeeds()
+		// Three run at a time. Each looks for the first run's work, and for that of all that ended before it.
+		const runs, look = 120, `cd ~/.npm; mkdir -p d
+			[ -s warm ] && [ ! -e gone ] && [ $(ls d | wc -l) = %d ] && echo whole; touch d/%d`
+		var finishers []func() outcome
+		whole := 0
+		for i := range runs + 3 {
+			if i >= 3 {
+				whole += strings.Count(finishers[i-3]().succeeds().stdout, "whole")
+			}
+			if i < runs {
+				_, finish := w.holdRun(fmt.Sprintf(look, max(0, i-2), i), "true")
+				finishers = append(finishers, finish)
+			}
+		}
+		if whole != runs {
+			w.t.Fatalf("%d of %d runs saw the whole cache", whole, runs)
+		}
+		w.inside("cd ~/.npm; find d -type f -links 1 | wc -l").succeeds().prints("120\n")
+		w.host("ls ~/.local/state/cordon/caches-v1/*/over-* | grep -c '^[0-9]'").prints("1\n")
+		unchanged()
+	})
+}
+
+func TestCachesKeepTheirFilesWhenTheHostChanges(t *testing.T) {
+	asEach(t, func(w *world) {
+		const list = "cd ~/.npm; find . ! -type d -printf '%P\\n' | sort | xargs"
+		w.inside("cd ~/.npm; mkdir d; touch d/1 dropped; chmod 555 d").succeeds()
+		_, finish := w.holdRun("cd ~/.npm; touch 2", "ls 2; touch late")
+		w.host("mkdir ~/.npm; touch ~/.npm/host ~/.npm/deleted")
+		w.inside("rm ~/.npm/deleted ~/.npm/dropped; touch ~/.npm/3; " + list).succeeds().prints("2 3 d/1 host\n")
+		finish().succeeds().shows("2\n")
+		w.inside(list).succeeds().prints("2 3 d/1 host late\n")
+
+		w.mkdir("~/drive")
+		w.afterMounting("mount -t tmpfs none ~/drive", `cordon run -c "touch ~/.npm/4; `+list+`"`).succeeds().prints("2 3 4 d/1 host late\n")
+		w.inside(list).succeeds().prints("2 3 4 d/1 host late\n")
+
+		w.host("ls ~/.npm; rm -r ~/.npm").prints("deleted\nhost\n")
+		w.inside("touch ~/.npm/5; " + list).succeeds().prints("2 3 4 5 d/1 late\n")
+		w.host("mkdir ~/.npm; touch ~/.npm/again")
+		w.inside(list + "; stat -c %a d").succeeds().prints("2 3 4 5 again d/1 late\n555\n")
+	})
+}
+
+func TestCachesCarryOverNothingThatIsHidden(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("~/.ssh/id_ed25519", "fake-key")
+		// Outside an overlay the command can set the marks that an overlay reads.
+		w.inside("cd ~/.npm; mkdir d; setfattr -n user.overlay.redirect -v /.ssh d; ln -s ~/.ssh l").succeeds()
+		w.write("~/.npm/private", "fake-package\n")
+		w.inside("cd ~/.npm; echo more >>private; cat private d/* l/*; ls -d d").shows("fake-package").shows("\nd\n").lacks("fake-key")
+		w.inside("grep -r fake ~/.npm; touch ~/.npm/own", "--hide", "~/.npm/private").succeeds().prints("")
+		w.inside("cat ~/.npm/private").succeeds().prints("fake-package\nmore\n")
+		w.inside("test -e ~/.npm/own", "--hide", "~/.npm/private").succeeds()
 	})
 }

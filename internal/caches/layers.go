@@ -3,7 +3,6 @@ package caches
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -34,7 +33,7 @@ func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
 		return nil, err
 	}
 	if len(s.held) == maxLayers {
-		err = fmt.Errorf("%d runs that changed it are still going", maxLayers-1)
+		err = fmt.Errorf("%d of its layers cannot be merged", maxLayers)
 	} else {
 		// It is the mode of the overlay's root.
 		err = unix.Fchmodat(int(s.slot), "upper", 0o755, 0)
@@ -53,21 +52,17 @@ func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
 
 // settle deals with the upper layers that killed runs left.
 func settle(store fsat.Dir, name string, keep bool) error {
-	dir, err := store.Make(name)
+	s, err := lockStack(store, name)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	if err := state.Lock(dir, unix.LOCK_EX); err != nil {
-		return err
-	}
-	entries, err := dir.List(fsat.NoLimit)
+	defer s.dir.Close()
+	entries, err := s.dir.List(fsat.NoLimit)
 	for _, e := range entries {
 		if !strings.HasPrefix(e.Name, "slot") || err != nil {
 			continue
 		}
-		s := stack{dir: dir}
-		if s.slot, err = dir.Sub(e.Name); err != nil {
+		if s.slot, err = s.dir.Sub(e.Name); err != nil {
 			break
 		}
 		if state.Lock(s.slot, unix.LOCK_EX|unix.LOCK_NB) == nil && written(s.slot) {
@@ -82,11 +77,7 @@ func (s *stack) retire(keep bool) error {
 	if !keep {
 		return s.slot.RemoveAll("upper")
 	}
-	layers, err := s.layers()
-	if err != nil {
-		return err
-	}
-	return s.slot.Rename("upper", s.dir, strconv.Itoa(slices.Max(append(layers, 0))+1))
+	return s.push(s.slot, "upper")
 }
 
 // written reports whether an idle slot's upper layer holds anything. It gives

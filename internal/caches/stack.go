@@ -12,18 +12,18 @@ import (
 	"github.com/cordon/cordon/internal/state"
 )
 
-// maxLayers bounds the mount options. Only that many overlapping runs can pile
-// up so many, and the oldest layers then wait to be merged.
+// maxLayers bounds the mount options. compact keeps a stack below it.
 const maxLayers = 32
 
 // stack is the folder behind one overlay:
 //
 //	slotN/upper               the layer that one run writes, locked by it
 //	1, 2, …                   what finished runs wrote, oldest first
+//	N.replaced                marks a layer whose files a later one has too
 //
 // Two mounts must never share an upper layer, and a lower one must not change
 // while it is mounted. So a run holds a shared lock on each layer that it
-// reads, and only layers that nobody holds are merged.
+// reads, and only layers that nobody holds are merged or removed.
 type stack struct {
 	dir      fsat.Dir
 	slot     fsat.Dir
@@ -78,6 +78,11 @@ func (s *stack) take() (options string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if len(layers) >= maxLayers {
+		if layers, err = s.shorten(slices.Max(layers)); err != nil {
+			return "", err
+		}
+	}
 	var lower strings.Builder
 	for _, n := range slices.Backward(layers[max(0, len(layers)-maxLayers):]) {
 		layer, err := s.dir.Sub(strconv.Itoa(n))
@@ -93,15 +98,33 @@ func (s *stack) take() (options string, err error) {
 	return "upperdir=" + s.slotName + "/upper,workdir=" + s.slotName + "/" + work + ",lowerdir=" + lower.String(), nil
 }
 
-func (s *stack) layers() (numbers []int, err error) {
+// layers returns the layers to mount, oldest first.
+func (s *stack) layers() ([]int, error) {
+	current, _, err := s.list()
+	return current, err
+}
+
+func (s *stack) list() (current, replaced []int, err error) {
 	entries, err := s.dir.List(fsat.NoLimit)
 	for _, e := range entries {
-		if n, err := strconv.Atoi(e.Name); err == nil {
-			numbers = append(numbers, n)
+		name, isMark := strings.CutSuffix(e.Name, replacedSuffix)
+		if n, err := strconv.Atoi(name); err == nil && isMark {
+			replaced = append(replaced, n)
+		} else if err == nil {
+			current = append(current, n)
 		}
 	}
-	slices.Sort(numbers)
-	return numbers, err
+	slices.Sort(current)
+	return slices.DeleteFunc(current, func(n int) bool { return slices.Contains(replaced, n) }), replaced, err
+}
+
+// push makes a folder the top layer. The caller holds the stack's lock.
+func (s *stack) push(from fsat.Dir, name string) error {
+	current, replaced, err := s.list()
+	if err != nil {
+		return err
+	}
+	return from.Rename(name, s.dir, strconv.Itoa(slices.Max(slices.Concat(current, replaced, []int{0}))+1))
 }
 
 func (s *stack) close() error {
@@ -120,24 +143,12 @@ func (s *stack) close() error {
 		return err
 	}
 	s.dropLayers()
-	layers, err := s.layers()
-	if err != nil {
-		return err
-	}
 	if len(entries) > 0 {
-		layers = append(layers, slices.Max(append([]int{0}, layers...))+1)
-		if err := s.slot.Rename("upper", s.dir, strconv.Itoa(layers[len(layers)-1])); err != nil {
+		if err := s.push(s.slot, "upper"); err != nil {
 			return err
 		}
 	}
-	for i := len(layers) - 1; i > 0; i-- {
-		if top, below := strconv.Itoa(layers[i]), strconv.Itoa(layers[i-1]); s.unused(top) && s.unused(below) {
-			if err := merge(s.dir, top, s.dir, below, 0); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.compact()
 }
 
 // unused stays true for as long as the caller holds the stack's lock.
@@ -161,45 +172,4 @@ func (s *stack) closeAll() {
 	s.dropLayers()
 	s.slot.Close()
 	s.dir.Close()
-}
-
-// merge moves an upper layer's entry down onto a lower layer's. It only
-// renames, so its cost follows what the run wrote, and the two layers together
-// show the same files wherever it is interrupted.
-func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth int) error {
-	top, err := upper.Stat(name)
-	if err != nil {
-		return err
-	}
-	if below, _ := lower.Stat(lowerName); !top.IsDir() || !below.IsDir() || upper.Opaque(name) {
-		if top.IsDir() && below.Exists() {
-			makeOpaque(upper, name) // the whiteout or file that it replaces hid the layers below
-		}
-		if err := lower.RemoveAll(lowerName); err != nil {
-			return err
-		}
-		return upper.Rename(name, lower, lowerName)
-	}
-	into, _, err := lower.Seize(lowerName)
-	if err != nil {
-		return err
-	}
-	defer into.Close()
-	// A whiteout in a folder that no other layer has is listed as a file, unless
-	// the folder has this mark. Where marks cannot be set, no overlay wrote it.
-	_ = unix.Fsetxattr(int(into), "user.overlay.origin", nil, 0)
-	if err := upper.Each(name, depth, func(from fsat.Dir, e fsat.Entry) error {
-		return merge(from, e.Name, into, e.Name, depth+1)
-	}); err != nil {
-		return err
-	}
-	return errors.Join(unix.Fchmod(int(into), top.Perm()), unix.Unlinkat(int(upper), name, unix.AT_REMOVEDIR))
-}
-
-// makeOpaque can fail only where no overlay could have kept its own marks.
-func makeOpaque(dir fsat.Dir, name string) {
-	if sub, release, err := dir.Seize(name); err == nil {
-		_ = unix.Fsetxattr(int(sub), "user.overlay.opaque", []byte("y"), 0)
-		release()
-	}
 }

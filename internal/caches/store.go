@@ -26,6 +26,8 @@ const (
 type Layout struct {
 	store string
 	plain []string
+	// movable are the caches whose backing depends on the state of the host.
+	movable []cache
 	// stacks are the overlays. One can serve several caches, because it costs
 	// a launch as much as a dozen binds.
 	stacks []stackLayout
@@ -41,17 +43,25 @@ func NewLayout(statePath, workspace string) *Layout {
 	return &Layout{store: statePath + "/" + storesDir + "/" + state.Key(workspace)}
 }
 
-// Plain returns the host folder to bind on a cache that starts empty. Runs
-// share it, as the tools expect to.
-func (l *Layout) Plain(path string) string {
-	name := state.Key(path)
+// Plain returns a host folder that starts empty, and never holds a file of the
+// host's. Runs share it, as the tools expect to.
+func (l *Layout) Plain(key string) string {
+	name := state.Key(key)
 	l.plain = append(l.plain, name)
 	return l.store + "/" + name
 }
 
+// Unlayered is Plain for a cache whose folder the host lacks for now, or that no overlay can
+// take. It keeps what runs wrote while the cache was Layered, and the other way round.
+func (l *Layout) Unlayered(path, home string) string {
+	l.movable = append(l.movable, cache{path, home, plainBacking(path)})
+	return l.Plain(path)
+}
+
 // Layered returns the host folder to bind on a cache that starts with the
-// host's contents. lower is the cache, or a folder above it with no mount below.
-func (l *Layout) Layered(path, lower string) string {
+// host's contents. lower is the cache, or the home if that has no mount below it.
+func (l *Layout) Layered(path, home, lower string) string {
+	l.movable = append(l.movable, cache{path, home, stackBacking(path, lower)})
 	i := slices.IndexFunc(l.stacks, func(s stackLayout) bool { return s.lower == lower })
 	if i < 0 {
 		i, l.stacks = len(l.stacks), append(l.stacks, stackLayout{lower: lower})
@@ -69,6 +79,8 @@ type Lease struct {
 	Mounts []mounts.Op
 	store  fsat.Dir
 	stacks []*stack
+	// migrateErr costs only some warmth, so it waits for Release.
+	migrateErr error
 }
 
 // Acquire makes the folders of the layout. Release must follow.
@@ -78,8 +90,14 @@ func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
 		return nil, fmt.Errorf("open the private caches: %w", err)
 	}
 	lease := &Lease{store: store}
+	names, err := listNames(store)
+	if err == nil {
+		lease.migrateErr = migrate(store, names, l.movable)
+	}
 	for _, name := range l.plain {
-		err = errors.Join(err, store.Mkdir(name))
+		if !slices.Contains(names, name) {
+			err = errors.Join(err, store.Mkdir(name))
+		}
 	}
 	for _, layout := range l.stacks {
 		s, options, openErr := openStack(store, stackName(layout.lower))
@@ -150,7 +168,8 @@ func (l *Lease) Tidy() {
 }
 
 // Release keeps what the run added, for the next. The sandbox must have ended.
-func (l *Lease) Release() (err error) {
+func (l *Lease) Release() error {
+	err := l.migrateErr
 	for _, s := range l.stacks {
 		err = errors.Join(err, s.close())
 	}

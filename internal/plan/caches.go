@@ -28,13 +28,16 @@ func (p *planner) addCaches() error {
 		}
 		r := &rule{kind: kindCache, key: "cache", text: spelled, origin: builtIn}
 		switch {
-		case found.file.UID != p.UID || !found.file.Exists() || v.granted == accessHidden || n != nil && len(n.children) > 0,
+		case v.granted == accessHidden || n != nil && len(n.children) > 0:
+			// Apart from other profiles' runs, whose layers hold copies of the host's files.
+			r.source = p.Caches.Plain("hidden:" + found.path)
+		case found.file.UID != p.UID || !found.file.Exists(),
 			p.hostMounts.anyBelow(found.path): // an overlay cannot take a folder with mounts in it
-			r.source = p.Caches.Plain(found.path)
+			r.source = p.Caches.Unlayered(found.path, p.home)
 		case fsat.Within(found.path, p.home) && !p.hostMounts.anyBelow(p.home) && p.files.at(p.home).UID == p.UID:
-			r.source = p.Caches.Layered(found.path, p.home)
+			r.source = p.Caches.Layered(found.path, p.home, p.home)
 		default:
-			r.source = p.Caches.Layered(found.path, found.path)
+			r.source = p.Caches.Layered(found.path, p.home, found.path)
 		}
 		p.showLinks(found)
 		p.tree.root.ensure(found.path).add(r)
