@@ -92,7 +92,7 @@ func decompress(from io.Reader) (plain io.ReadCloser, compressed bool, err error
 	switch {
 	case is("\x1f\x8b"):
 		plain, err = gzip.NewReader(buffered)
-	case is("\x28\xb5\x2f\xfd"):
+	case is("\x28\xb5\x2f\xfd"), isSkippableFrame(head):
 		// With one thread it reads only when it is read from.
 		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
 		if err != nil {
@@ -109,4 +109,9 @@ func decompress(from io.Reader) (plain io.ReadCloser, compressed bool, err error
 		return io.NopCloser(buffered), false, nil
 	}
 	return plain, true, err
+}
+
+// isSkippableFrame knows the 16 magic numbers of zstd's frames of metadata (RFC 8878, 3.1.2). pzstd starts with one.
+func isSkippableFrame(head []byte) bool {
+	return len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
 }

@@ -138,7 +138,8 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	case tar.TypeSymlink:
 		err = unix.Symlinkat(header.Linkname, int(parent), name)
 	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
-		return nil // a sandbox has a /dev of its own
+		// The image keeps none of these. Until finish a FIFO holds the name, for hard links and whiteouts to find.
+		err = unix.Mknodat(int(parent), name, unix.S_IFIFO, 0)
 	default:
 		return fmt.Errorf("unknown kind of entry %q", header.Typeflag)
 	}
@@ -238,7 +239,7 @@ func writeFile(parent fsat.Dir, name string, mode uint32, content io.Reader) err
 // aptSettings keeps apt from becoming the user _apt, and then finding that it has not.
 const aptSettings = "// In a cordon sandbox root is the only user.\nAPT::Sandbox::User \"root\";\n"
 
-// finish fits the root to a sandbox with one user, and returns its size.
+// finish fits the root to a sandbox with one user, removes the FIFOs that held names, and returns its size.
 func (u *unpacker) finish() (size int64, err error) {
 	// It is $HOME in a run with no home.
 	if err := u.root.Mkdir("root"); err != nil {
@@ -257,6 +258,9 @@ func (u *unpacker) finish() (size int64, err error) {
 			info, err := dir.Stat(e.Name)
 			if info.IsDir() {
 				return dir.Visit(e.Name, depth, measure(depth+1))
+			}
+			if info.Mode&unix.S_IFMT == unix.S_IFIFO {
+				return dir.RemoveAll(e.Name)
 			}
 			if !linked[info.Inode] {
 				size += info.Size
