@@ -83,6 +83,12 @@ func dockerDefault(t *testing.T) string {
 	return string(text)
 }
 
+// podmanStyle has what sets Podman's own file apart from Docker's.
+const podmanStyle = `{"defaultAction": "SCMP_ACT_ERRNO", "defaultErrno": "ENOSYS", "syscalls": [
+	{"names": ["write", "setns"], "action": "SCMP_ACT_ALLOW", "args": [], "comment": "", "includes": {}, "excludes": {}},
+	{"names": ["sethostname", "setns"], "action": "SCMP_ACT_ALLOW", "includes": {"caps": ["CAP_SYS_ADMIN"]}},
+	{"names": ["sethostname", "setns"], "action": "SCMP_ACT_ERRNO", "errno": "EPERM", "excludes": {"caps": ["CAP_SYS_ADMIN"]}}]}`
+
 func TestBadInput(t *testing.T) {
 	with := func(key string) string { return `{"defaultAction": "SCMP_ACT_ALLOW", ` + key + `}` }
 	denyRead := func(more string) string {
@@ -102,7 +108,7 @@ func TestBadInput(t *testing.T) {
 		{"[]", "unexpected array"},
 		{"null", "defaultAction is missing"},
 		{`{"syscalls": []}`, "defaultAction is missing"},
-		{file("ALLOW", "") + "{}", "after top-level value"},
+		{file("ALLOW", "") + "{}", "follows the closing brace"},
 		{file("ALLOW", "") + strings.Repeat(" ", 1<<20), "1 MiB"},
 		{file("ALOW", ""), `unknown action "SCMP_ACT_ALOW"`},
 		{file("NOTIFY", ""), "SCMP_ACT_NOTIFY"},
@@ -125,6 +131,11 @@ func TestBadInput(t *testing.T) {
 		{file("ERRNO", `{"names": ["mout"], "action": "SCMP_ACT_KILL"}`), `"mout"`},
 		{file("ERRNO", `{"name": "read", "action": "SCMP_ACT_ALLOW"},
 			{"name": "read", "action": "SCMP_ACT_ERRNO", "args": [{"op": "SCMP_CMP_EQ"}]}`), "override a stricter rule"},
+		{with(`"defaultErrno": "ENOPE"`), `defaultErrno: unknown errno "ENOPE"`},
+		{denyRead(`"errno": "eperm"`), `syscalls[0]: unknown errno "eperm"`},
+		{denyRead(`"errno": "65536"`), "errno 65536 is out of range"},
+		{strings.ReplaceAll(podmanStyle, "setns", "mount"), `for "mount" would override`},
+		{strings.ReplaceAll(podmanStyle, "CAP_SYS_ADMIN", "CAP_BPF"), `for "setns" would override`},
 		{many(1000), "at most 4096"},
 		{many(5000), "more than 4096 rules"},
 	} {
@@ -169,6 +180,13 @@ func TestVerdicts(t *testing.T) {
 	}{
 		{"no rules", file("ALLOW", ""), 900, args{}, allow},
 		{"errnoRet", file("ALLOW", entry("ERRNO", `, "errnoRet": 28`)), unix.SYS_WRITE, args{}, seccomptest.Errno(unix.ENOSPC)},
+		{"errno by name", file("ALLOW", entry("ERRNO", `, "errnoRet": 1, "errno": "ENOSPC"`)), unix.SYS_WRITE, args{}, seccomptest.Errno(unix.ENOSPC)},
+		{"errno by alias", file("ALLOW", entry("ERRNO", `, "errno": "EOPNOTSUPP"`)), unix.SYS_WRITE, args{}, seccomptest.Errno(unix.ENOTSUP)},
+		{"errno by number", file("ALLOW", entry("ERRNO", `, "errno": "28"`)), unix.SYS_WRITE, args{}, seccomptest.Errno(unix.ENOSPC)},
+		{"Podman default", podmanStyle, unix.SYS_READ, args{}, enosys},
+		{"Podman setns", podmanStyle, unix.SYS_SETNS, args{}, allow},
+		{"Podman sethostname", podmanStyle, unix.SYS_SETHOSTNAME, args{}, eperm},
+		{"setns never allowed", strings.Replace(podmanStyle, `"write", "setns"`, `"write"`, 1), unix.SYS_SETNS, args{}, eperm},
 		{"kill", file("ALLOW", entry("KILL_PROCESS", "")), unix.SYS_WRITE, args{}, seccomptest.Kill},
 		{"both conditions", both, unix.SYS_WRITE, args{4, 0, 3}, eperm},
 		{"one of two conditions", both, unix.SYS_WRITE, args{4, 0, 7}, allow},

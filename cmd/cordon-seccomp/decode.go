@@ -20,7 +20,9 @@ import (
 
 const maxInput = 1 << 20
 
-// decode reads Docker's form or OCI's, which is a subset of it, and keeps the
+var errNoNames = errors.New("names is missing")
+
+// decode reads Podman's form, or Docker's or OCI's, which are subsets of it, and keeps the
 // rules that apply on this machine to a process with no capabilities.
 func decode(r io.Reader) (*specs.LinuxSeccomp, error) {
 	text, err := io.ReadAll(io.LimitReader(r, maxInput+1))
@@ -37,13 +39,24 @@ func decode(r io.Reader) (*specs.LinuxSeccomp, error) {
 
 	// Docker's loader passes over what it does not understand, and a misspelt key
 	// can turn a narrow permission into a wide one. So look first.
-	var file docker.Seccomp
+	var written podmanFile
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&file); err != nil {
+	if err := decoder.Decode(&written); err != nil {
 		return nil, describeJSONError(text, err)
 	}
-	if err := validate(&file); err != nil {
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("text follows the closing brace")
+	}
+	file, err := written.toDocker()
+	if err != nil {
+		return nil, err
+	}
+	if err := validate(file); err != nil {
+		return nil, err
+	}
+	settleSetns(file.Syscalls)
+	if text, err = json.Marshal(file); err != nil {
 		return nil, err
 	}
 	return docker.LoadProfile(string(text), &specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
@@ -95,8 +108,8 @@ func validate(file *docker.Seccomp) error {
 }
 
 func validateEntry(entry *docker.Syscall) error {
-	if entry == nil || entry.Name == "" && len(entry.Names) == 0 { //nolint:staticcheck // older files have name, and Docker still reads it
-		return errors.New("names is missing")
+	if entry.Name == "" && len(entry.Names) == 0 { //nolint:staticcheck // older files have name, and Docker still reads it
+		return errNoNames
 	}
 	if _, err := toAction(entry.Action, entry.ErrnoRet); err != nil {
 		return err

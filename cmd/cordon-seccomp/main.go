@@ -6,7 +6,7 @@
 //	cordon-seccomp compile < FILE.json > FILE.bpf
 //	cordon-seccomp generate DIR
 //
-// compile turns a Docker or OCI seccomp file into a program for this machine.
+// compile turns a Docker, Podman or OCI seccomp file into a program for this machine.
 // generate writes the built-in programs into DIR, the folder of package seccomp.
 // A failure is one line on stderr, for cordon to quote, and exit status 1.
 //

@@ -132,8 +132,9 @@ func toRules(entries []specs.LinuxSyscall, fallback libseccomp.ScmpAction) ([]ru
 // more, so the kernel would accept no more than this.
 const maxRules = unix.BPF_MAXINSNS
 
+const maxErrno = 4095
+
 func toAction(name specs.LinuxSeccompAction, errno *uint) (libseccomp.ScmpAction, error) {
-	const maxErrno = 4095
 	action, known := actions[name]
 	takesErrno := action == libseccomp.ActErrno || action == libseccomp.ActTrace
 	switch {
