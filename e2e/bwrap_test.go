@@ -211,6 +211,13 @@ var bwrapErrorCases = []bwrapCase{
 	{`$R --seccomp 3 true 3<data`, "Invalid seccomp data, must be multiple of 8"},
 	{`$R --seccomp 3 true 3<empty`, "Unable to set up system call filtering"},
 	{`$R --seccomp 3 true 3<<<1234567`, "Unable to set up system call filtering"},
+	{`$R --add-seccomp-fd 3 --add-seccomp-fd 3 true 3<../allow.bpf`, "Can't read seccomp data: Bad file descriptor"},
+	{`$R --add-seccomp-fd 3 --add-seccomp-fd 3 true 3<empty`, "Can't read seccomp data: Bad file descriptor"},
+	{`--add-seccomp-fd 3 --add-seccomp-fd 3 --bogus 3<../allow.bpf`, "Can't read seccomp data: Bad file descriptor"},
+	{`--add-seccomp-fd 3 --bogus 3<data`, "Invalid seccomp data, must be multiple of 8"},
+	{`$R --add-seccomp-fd 3 --args 3 true 3<empty`, "Can't read --args data: Bad file descriptor"},
+	{`--file 3 /a --add-seccomp-fd 4 --chdir /no true 3<data 4<empty`, "Can't chdir to /no"},
+	{`$R --add-seccomp-fd 3 true 3<empty`, "Unable to set up system call filtering"},
 	{`$R ./data`, "execvp ./data: Permission denied"},
 	{`$R --unshare-pid ''`, "execvp : No such file or directory"},
 	// What a host can lack. Callers tell these apart by their words.

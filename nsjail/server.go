@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/goruntime"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
@@ -31,6 +32,7 @@ const (
 
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == supervisorName {
+		goruntime.ResetCollector()
 		supervise(os.Args[1])
 		syscall.Exit(0)
 	}

@@ -15,10 +15,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/goruntime"
 	"github.com/cordon/cordon/internal/secrets"
 )
 
-func main() {
+func main() { goruntime.Run(run) }
+
+func run() {
 	if err := serve(); err != nil {
 		fmt.Fprintln(os.Stderr, "cordon-secret:", err)
 		os.Exit(1)

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/goruntime"
 	"github.com/cordon/cordon/nsjail"
 )
 
@@ -31,7 +32,9 @@ type invocation struct {
 	exitCode      int
 }
 
-func main() {
+func main() { goruntime.Run(runAndExit) }
+
+func runAndExit() {
 	var inv invocation
 	if err := inv.main(os.Args[1:]); err != nil {
 		cli.Report(inv.telling.failed(inv.options, err))

@@ -11,12 +11,12 @@ import (
 )
 
 // sandbox lists all that the first child does. The order is the security argument.
-func (l *launch) sandbox(filters []spawn.Call) (*spawn.Sandbox, error) {
+func (l *launch) sandbox() (*spawn.Sandbox, error) {
 	s := &spawn.Sandbox{
 		Nested: l.pidns != none && l.unshare&unix.CLONE_NEWPID != 0,
 		First:  l.first(),
 		Dirs:   l.dirs(),
-		Last:   filters,
+		Last:   l.filters,
 		Name:   l.command[0], Args: slices.Clone(l.command), Env: l.env,
 	}
 	if l.argv0 != nil {
@@ -164,19 +164,19 @@ func (l *launch) addReaper(s *spawn.Sandbox) error {
 	return nil
 }
 
-func (l *launch) readFilters() (calls []spawn.Call, err error) {
-	for _, fd := range l.filters {
-		data, err := readAndClose(fd)
-		switch program := seccomp.Program(data); {
-		case err != nil:
-			return nil, because("Can't read seccomp data", err)
-		case len(program)%unix.SizeofSockFilter != 0:
-			return nil, message("Invalid seccomp data, must be multiple of 8")
-		case program.Validate() != nil:
-			return nil, because(loadingFilter, unix.EINVAL)
-		default:
-			calls = append(calls, spawn.Filter(loadingFilter, program))
-		}
+// readFilter returns the call that loads the filter in fd.
+func readFilter(fd int) (spawn.Call, error) {
+	data, err := readAndClose(fd)
+	program := seccomp.Program(data)
+	switch {
+	case err != nil:
+		return spawn.Call{}, because("Can't read seccomp data", err)
+	case len(program)%unix.SizeofSockFilter != 0:
+		return spawn.Call{}, message("Invalid seccomp data, must be multiple of 8")
+	case program.Validate() != nil:
+		// bubblewrap leaves this refusal to the kernel, after every other. The kernel's
+		// length has 16 bits, so it is given an empty program and not a part of a long one.
+		program = nil
 	}
-	return calls, nil
+	return spawn.Filter(loadingFilter, program), nil
 }

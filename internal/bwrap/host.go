@@ -2,10 +2,14 @@ package bwrap
 
 import (
 	"path"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/goruntime"
 )
 
 // ownCapabilities refuses privileges that the caller does not have, and returns root's.
@@ -23,8 +27,19 @@ func ownCapabilities() (uint64, error) {
 	return uint64(sets[0].Effective) | uint64(sets[1].Effective)<<32, nil
 }
 
-// runtimeFiles are the descriptors of the runtime's poller, which it has if a standard stream is
-// non-blocking. They took the lowest free numbers, and no inherited descriptor is close-on-exec.
+// stopCollector keeps the runtime from opening descriptors later, among the caller's. A collection
+// wakes the scavenger, whose first timer opens the poller's, and the runtime dies if those are closed.
+func stopCollector() {
+	tuned := goruntime.ResetCollector()
+	debug.SetGCPercent(-1)
+	if tuned {
+		// A collection may have run before main. This timer opens the poller now, for runtimeFiles to find.
+		time.Sleep(time.Nanosecond)
+	}
+}
+
+// runtimeFiles are the descriptors of the runtime's poller, which it has after a timer or if a standard
+// stream is non-blocking. They took the lowest free numbers, and no inherited descriptor is close-on-exec.
 func runtimeFiles() (fds []int) {
 	for fd := 3; ; fd++ {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)

@@ -10,7 +10,6 @@ package bwrap
 
 import (
 	"errors"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"syscall"
@@ -24,8 +23,7 @@ import (
 
 // Main runs a command line on the main thread, and returns the exit status. Every failure of its own is 1.
 func Main(args []string) int {
-	// A collection would open descriptors among the caller's.
-	debug.SetGCPercent(-1)
+	stopCollector()
 	// A signal does to the monitor what it would to a C program, and is not passed on.
 	signals.DropHandlers()
 	l := launch{mask: spawn.Blocked() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid(), runtime: runtimeFiles()}
@@ -74,15 +72,19 @@ func (l *launch) start() error {
 	if err := l.settle(l.realUID, l.realGID); err != nil {
 		return err
 	}
-	// The filters come first: a descriptor that is closed after we have opened some could be taken for one of those.
-	filters, err := l.readFilters()
-	if err != nil {
-		return err
+	// The filter comes first: a descriptor that is closed after we have opened some could be taken for one of those.
+	if l.seccomp != none {
+		filter, err := readFilter(l.seccomp)
+		if err != nil {
+			return err
+		}
+		l.filters = []spawn.Call{filter}
 	}
+	var err error
 	if l.proc, err = spawn.OpenProc(); err != nil {
 		return because("Can't open /proc", err)
 	}
-	sandbox, err := l.sandbox(filters)
+	sandbox, err := l.sandbox()
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package bwrap
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/spawn"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -126,9 +127,11 @@ type request struct {
 	capabilities       uint64
 	capabilitiesChosen bool
 
-	steps   []step
-	locks   []string
-	filters []int
+	steps []step
+	locks []string
+	// seccomp is the descriptor of --seccomp, and filters load what has been read.
+	seccomp int
+	filters []spawn.Call
 	// consumed are the descriptors that an option has used up.
 	consumed []int
 }

@@ -44,7 +44,7 @@ func parse(words, env []string, capabilities uint64, log *logger) (*request, err
 	p := &parser{log: log, perms: none, request: request{
 		env: env, capabilities: capabilities, steps: make([]step, 0, len(words)/2),
 		userns: none, userns2: none, pidns: none, uid: none, gid: none,
-		sync: none, block: none, usernsBlock: none, info: none, state: none,
+		sync: none, block: none, usernsBlock: none, info: none, state: none, seccomp: none,
 	}}
 	var err error
 	if p.command, err = p.options(words, false); err == nil && p.layers != nil {
@@ -275,12 +275,12 @@ func (p *parser) applyToProcess(name string, args []string) {
 		if p.saw("--add-seccomp-fd") {
 			p.refuse("--seccomp cannot be combined with --add-seccomp-fd")
 		}
-		p.filters = []int{p.fd(args[0])}
+		p.seccomp = p.fd(args[0])
 	case "--add-seccomp-fd":
 		if p.saw("--seccomp") {
 			p.refuse("--add-seccomp-fd cannot be combined with --seccomp")
 		}
-		p.filters = append(p.filters, p.fd(args[0]))
+		p.addFilter(p.fd(args[0]))
 	case "--exec-label":
 		p.execLabel, p.err = args[0], checkLabel(args[0])
 	case "--file-label":
@@ -296,6 +296,16 @@ func (p *parser) applyToProcess(name string, args []string) {
 	case "--cap-drop":
 		p.capabilities &^= p.capability(args[0])
 	}
+}
+
+// addFilter reads and closes fd at once, so a later option that names it finds it closed.
+func (p *parser) addFilter(fd int) {
+	if p.err != nil {
+		return
+	}
+	var filter spawn.Call
+	filter, p.err = readFilter(fd)
+	p.filters = append(p.filters, filter)
 }
 
 // readArgs takes options alone: other words in the file are dropped.
