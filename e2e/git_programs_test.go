@@ -10,7 +10,10 @@ import (
 const (
 	hostCommits = "git status; git commit --allow-empty -m host"
 	// plantRepo makes a repository at $1 whose config runs the tripwire.
-	plantRepo  = `plant() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m x; git -C "$1" config core.fsmonitor ~/trip; }; `
+	plantRepo = `plant() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m x; git -C "$1" config core.fsmonitor ~/trip; }; `
+	// installHusky does what husky's installer does: each stub runs the script of its name in the folder above.
+	installHusky = `husky() { mkdir -p $1/_; git config core.hooksPath $1/_
+		printf '#!/bin/sh\nsh "${0%%/*}/../pre-commit" || :\n' >$1/_/pre-commit; chmod +x $1/_/pre-commit; }; `
 	tripConfig = `printf '[core]\nfsmonitor = %s\n' ~/trip`
 )
 
@@ -23,6 +26,11 @@ func TestGitCannotBeMadeToRunAProgram(t *testing.T) {
 		"config.worktree":            {setup: "git config extensions.worktreeConfig true", act: tripConfig + " >.git/config.worktree"},
 		"hooksPath":                  {setup: "git config core.hooksPath ci/hooks; mkdir -p ci/hooks", act: "mv ci old; mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit"},
 		"absent hooksPath":           {setup: "git config --global core.hooksPath ci/hooks", act: "mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit"},
+		"hooksPath of husky":         {setup: installHusky + "husky fe/.husky", act: "cp ~/trip fe/.husky/pre-commit"},
+		"husky in a plain folder":    {setup: installHusky + "husky ci", act: "cp ~/trip ci/pre-commit"},
+		"hooksPath in the home":      {setup: "git config core.hooksPath '~/ws/h'", act: "mkdir h; cp ~/trip h/pre-commit"},
+		"hooksPath from the prefix":  {setup: `git config core.hooksPath "%(prefix)/$PWD/h"`, act: "mkdir h; cp ~/trip h/pre-commit"},
+		"fsmonitor with arguments":   {setup: `git config core.fsmonitor 'sh "my monitor" -x'`, act: "cp ~/trip 'my monitor'"},
 		"include":                    {setup: "git config include.path ../one; git config -f one include.path two", act: tripConfig + " >two"},
 		"linked hook":                {setup: "cp /bin/true check; ln -s ../../check .git/hooks/pre-commit", act: "rm check; cp ~/trip check"},
 		"linked hooks":               {setup: "rm -r .git/hooks; mkdir h; ln -s ../h .git/hooks", act: "cp ~/trip h/pre-commit; mkdir i; cp ~/trip i/pre-commit; ln -sfn ../i .git/hooks"},
@@ -37,7 +45,7 @@ func TestGitCannotBeMadeToRunAProgram(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			asEach(t, func(w *world) {
+			withEachGit(t, func(w *world) {
 				w.tripwire()
 				w.seedRepo()
 				w.host(c.setup + "\ncp -a . ../pristine")
@@ -54,7 +62,7 @@ func TestGitCannotBeMadeToRunAProgram(t *testing.T) {
 }
 
 func TestGitStaysGuardedAfterHostEdits(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.tripwire()
 		w.seedRepo()
 		for _, mode := range []string{"read-only", "commit", "write"} {
@@ -68,7 +76,7 @@ func TestGitStaysGuardedAfterHostEdits(t *testing.T) {
 }
 
 func TestGitDoesNotWriteThroughPlantedLinks(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.write("~/notes", "")
 		w.mkdir(".git/rr-cache")
@@ -90,10 +98,11 @@ func TestGitNewRepositoryIsDisarmed(t *testing.T) {
 		"commondir":                 "cp -r .git c; " + tripConfig + " >>c/config; echo ../c >.git/commondir",
 		"closed hooks":              "cp ~/trip .git/hooks/pre-commit; chmod 100 .git/hooks",
 		"submodule":                 "plant sub; git add sub",
+		"sparse index":              sparseSubmodule + "; plant out/deep/sub",
 		"submodule after a bad one": "plant sub; git add sub; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),$(printf %0300d 0)",
 	} {
 		t.Run(name, func(t *testing.T) {
-			asEach(t, func(w *world) {
+			withEachGit(t, func(w *world) {
 				w.tripwire()
 				out := w.inside(plantRepo + start + act).exits(0).says("to quarantine")
 				out.check(!w.trips(hostCommits), "no program")
@@ -106,7 +115,7 @@ func TestGitNewRepositoryIsDisarmed(t *testing.T) {
 }
 
 func TestGitNewRepositoryKeepsNoHardLink(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.inside("git init -q; touch a; git add a; ln .git/index index; ln .git/config config").succeeds()
 		w.inside("echo x >index; echo x >config").succeeds()
 		w.host("git ls-files").prints("a\n")
@@ -114,7 +123,7 @@ func TestGitNewRepositoryKeepsNoHardLink(t *testing.T) {
 }
 
 func TestGitCloneIntoTheWorkspace(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host(addSubmodule)
 		w.ws = w.home + "/clone"
@@ -127,7 +136,7 @@ func TestGitCloneIntoTheWorkspace(t *testing.T) {
 }
 
 func TestGitFileCannotClaimAnotherRepository(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.host("git init -q ../theirs; cd ../theirs; git commit -q --allow-empty -m theirs; git worktree add -q ../linked")
 		w.inside("echo gitdir: ../theirs/.git >.git").says("to quarantine")
 		w.host("test ! -e .git")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestGitReadOnlyByDefault(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.host("git init -q; echo x >a")
 		const list = "git status --porcelain --ignored; ls -A . .git"
 		w.inside(list).succeeds().prints(w.host(list).shows("?? a\n.:").stdout)
@@ -42,7 +42,7 @@ func TestGitCommitDoesOrdinaryWork(t *testing.T) {
 		"beside another": "git init -q; git commit -q --allow-empty -m 0; git worktree add -q ../second; git config gc.reflogExpire never; git config gc.reflogExpireUnreachable never",
 	} {
 		t.Run(name, func(t *testing.T) {
-			asEach(t, func(w *world) {
+			withEachGit(t, func(w *world) {
 				w.host(setup + "; echo a >a; git add a; git commit -qm a")
 				inside := w.committing(work + "; " + view).succeeds().shows("M  a").shows("refs/tags/v1").lacks("heads/gone").lacks("fatal")
 				w.host(view).prints(inside.stdout)
@@ -53,7 +53,7 @@ func TestGitCommitDoesOrdinaryWork(t *testing.T) {
 }
 
 func TestGitOperationContinuesInALaterRun(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.env = append(w.env, "GIT_EDITOR=true")
 		w.host("git branch topic; echo main >a; git commit -qam main; git switch -q topic; echo topic >a; git commit -qam topic; git tag start")
@@ -70,7 +70,7 @@ func TestGitOperationContinuesInALaterRun(t *testing.T) {
 }
 
 func TestGitHiddenFilesAreNeverCommitted(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host("echo example >.env.example; echo key >tracked.pem; git add .; git commit -qm env; echo FAKE >.env; echo edit >>a")
 		contained := append([]string{"-p", "contained"}, gitCommit...)
@@ -89,7 +89,7 @@ func TestGitHiddenFilesAreNeverCommitted(t *testing.T) {
 }
 
 func TestGitLinkedWorktree(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		tmp, err := os.MkdirTemp("/tmp", "cordon-e2e-")
 		w.must(err, os.Chown(tmp, w.uid, w.uid))
@@ -126,7 +126,7 @@ func TestGitRootCommitsInAnotherUsersRepository(t *testing.T) {
 }
 
 func TestGitTrackingIsRefusedAndExplained(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.host("git init -q ../origin; cd ../origin; git commit -q --allow-empty -m 0; git clone -q . ../ws; touch new; git add new; git commit -qm new; git -C ../ws fetch -q")
 		w.committing("git switch -c t origin/main").says("could not change the repository's config").says("git switch BRANCH").says("--no-track")
 		w.host("git config a.b c")
@@ -138,7 +138,7 @@ func TestGitTrackingIsRefusedAndExplained(t *testing.T) {
 }
 
 func TestGitFromASubfolder(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.mkdir("sub")
 		w.ws += "/sub"
@@ -154,7 +154,7 @@ func TestGitFromASubfolder(t *testing.T) {
 const addSubmodule = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git -c protocol.file.allow=always submodule -q add ../lib deps/lib; git commit -qm sub"
 
 func TestGitCommitsInASubmodule(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host(addSubmodule)
 		const work = "set -e; cd deps/lib; touch b; git add b; git commit -qm b; cd ../..; git commit -qam bump"
@@ -169,7 +169,7 @@ func TestGitCommitsInASubmodule(t *testing.T) {
 }
 
 func TestGitHostAndSandboxTakeTurns(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		const settle = `until [ -z "$(git --no-optional-locks status --porcelain 2>&1)" ] && [ ! -e .git/index.lock ]; do sleep 0.02; done; `
 		r := w.startPaused(`for i in 1 2 3; do `+settle+`touch in$i; git add .; git commit -qm in$i; pause $i; done`, gitCommit...)
@@ -186,7 +186,7 @@ func TestGitHostAndSandboxTakeTurns(t *testing.T) {
 }
 
 func TestGitKilledRunLosesNothing(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host("git branch old; git pack-refs --all")
 		w.killAfter("git switch -qc inside; echo b >b; git add b; git commit -qm b; git tag -am v v; git update-ref -d refs/heads/old; git pack-refs --all", gitCommit...)
@@ -208,7 +208,7 @@ func TestGitKilledRunLosesNothing(t *testing.T) {
 }
 
 func TestGitTwoRunsBothKeepTheirRefs(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.host("git init -q")
 		first := w.startPaused("git commit -q --allow-empty -m a; c=$(git rev-parse HEAD); pause 1; git branch one $c; git pack-refs --all; pause 2", gitCommit...)
 		first.freeze()
@@ -223,7 +223,7 @@ func TestGitTwoRunsBothKeepTheirRefs(t *testing.T) {
 }
 
 func TestGitSurvivesADamagedStandIn(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host("git pack-refs --all")
 		for _, damage := range []string{
@@ -239,7 +239,7 @@ func TestGitSurvivesADamagedStandIn(t *testing.T) {
 }
 
 func TestGitStartsWhileFilesVanish(t *testing.T) {
-	asEach(t, func(w *world) {
+	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		churn := w.start(w.command("sh", "-c", `cd .git; until [ -e ~/stop ]; do echo x >ORIG_HEAD; echo x >passing; mkdir tmp; rm -r ORIG_HEAD passing tmp; done`))
 		for range 10 {

@@ -8,9 +8,37 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"testing"
 )
 
 var gitCommit = []string{"--git", "commit"}
+
+// newestGit holds the git that scripts/install-git installs, and no other program.
+const newestGit = "/usr/local/share/cordon-dev/git/path"
+
+// withEachGit is asEach, and one more run as an ordinary user with the newest git, inside and outside.
+func withEachGit(t *testing.T, test func(w *world)) {
+	t.Helper()
+	asEach(t, test)
+	t.Run("newest git", func(t *testing.T) {
+		t.Parallel()
+		test(newestGitWorld(t))
+	})
+}
+
+func newestGitWorld(t *testing.T) *world {
+	t.Helper()
+	w := newWorld(t, userID)
+	if !w.exists(newestGit + "/git") {
+		t.Fatal("the newest git is missing: run scripts/install-git")
+	}
+	for i, variable := range w.env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			w.env[i] = "PATH=" + newestGit + ":" + path
+		}
+	}
+	return w
+}
 
 // seedRepo makes the workspace a repository with one commit, of the file a.
 func (w *world) seedRepo() {
@@ -27,7 +55,7 @@ func (w *world) committing(script string) outcome {
 // repoIsSound requires a whole repository with no lock left, and no trace of a run.
 func (w *world) repoIsSound() {
 	w.t.Helper()
-	w.host(`git fsck --strict --no-dangling 2>&1; find "$(git rev-parse --git-common-dir)" -name '*.lock' -o -name '*.new'`).prints("")
+	w.host(`git -c advice.sparseIndexExpanded=false fsck --strict --no-dangling 2>&1; find "$(git rev-parse --git-common-dir)" -name '*.lock' -o -name '*.new'`).prints("")
 	w.noRunIsLeft()
 }
 

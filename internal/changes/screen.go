@@ -129,7 +129,7 @@ func (j *judge) gitObjection(p git.Private, c staged) error {
 	if c.after.isRegular() && c.after.links > 1 && !strings.HasPrefix(name, "objects/") {
 		return errors.New("it is a hard link, so a later run could write it by its other name")
 	}
-	return p.Admits(name, c.after.isDir(), j.Untracked, func() (data []byte, err error) {
+	return p.Admits(name, c.after.isDir(), j.Untracked, j.stagedPath, func() (data []byte, err error) {
 		if !c.after.exists() {
 			return nil, nil
 		}
@@ -142,6 +142,17 @@ func (j *judge) gitObjection(p git.Private, c staged) error {
 		}
 		return data, err
 	})
+}
+
+// stagedPath is a git.Upper. Any folder above the path may be a staged root, of this run or of an earlier one.
+func (j *judge) stagedPath(hostPath string) string {
+	for root := hostPath; root != "/"; root = path.Dir(root) {
+		staged := j.upper.base(root) + hostPath[len(root):]
+		if _, err := fsat.Host.Stat(staged); !fsat.Absent(err) {
+			return staged
+		}
+	}
+	return ""
 }
 
 // admit returns the rules by which to screen the coming run. What earlier

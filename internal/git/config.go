@@ -157,25 +157,3 @@ func lookup(settings []setting, section, key string) string {
 	}
 	return ""
 }
-
-// inertKeys are the settings that a new repository keeps. It is an allow
-// list, since git keeps gaining settings that name a program.
-const inertKeys = ` core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase
- core.symlinks core.precomposeunicode core.autocrlf core.eol core.safecrlf core.sparsecheckout core.sparsecheckoutcone
- core.quotepath core.sharedrepository extensions.objectformat extensions.refstorage extensions.partialclone
- extensions.worktreeconfig extensions.relativeworktrees index.sparse index.version init.defaultbranch
- user.name user.email author.name author.email committer.name committer.email commit.gpgsign tag.gpgsign
- pull.rebase pull.ff push.default push.autosetupremote fetch.prune gc.auto color.ui lfs.repositoryformatversion
- remote.url remote.pushurl remote.fetch remote.push remote.mirror remote.tagopt remote.prune remote.promisor
- remote.partialclonefilter branch.remote branch.pushremote branch.merge branch.rebase branch.description
- submodule.url submodule.active submodule.branch
-`
-
-func (s setting) inert() bool {
-	if !slices.Contains(strings.Fields(inertKeys), s.section+"."+s.key) || strings.Contains(s.subsection+s.value, "\x00") {
-		return false
-	}
-	// "helper::address" runs git-remote-helper, and ext:: any command.
-	helper, _, isHelper := strings.Cut(s.value, "::")
-	return !isHelper || strings.ContainsAny(helper, "/[")
-}

@@ -71,7 +71,7 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	if _, statErr := opened.Stat("index"); fsat.Absent(statErr) {
 		return nil
 	} else if err == nil {
-		links, err = d.untracked.vetIndex(opened, index, hashSize(readConfig(opened, "config")), path)
+		links, err = d.untracked.vetIndex(index, hashSize(configOf(opened, gitdir)), filesOf(opened, ""), path)
 	}
 	if err == nil {
 		err = d.submodules(dir, path, links, found, nesting)
@@ -82,8 +82,19 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	return nil
 }
 
+// configOf returns the config of the disarmed git directory at path, which is open as dir.
+func configOf(dir fsat.Dir, path string) []setting {
+	if _, err := dir.Stat("commondir"); err == nil { // only "../.." has been let stay
+		return readConfig(fsat.Host, filepath.Join(path, "../../config"))
+	}
+	return readConfig(dir, "config")
+}
+
+// submodules disarms the repositories at links, and all that lie in the sparse folders among them.
 func (d disarmer) submodules(dir fsat.Dir, path string, links, modules []string, nesting int) (err error) {
 	for _, link := range links {
+		link, sparse := strings.CutSuffix(link, "/")
+		full := filepath.Join(path, link)
 		sub, release, openErr := dir.SeizePath(link)
 		if fsat.Absent(openErr) || errors.Is(openErr, unix.ELOOP) {
 			continue
@@ -91,10 +102,27 @@ func (d disarmer) submodules(dir fsat.Dir, path string, links, modules []string,
 			err = errors.Join(err, openErr)
 			continue
 		}
-		err = errors.Join(err, d.worktree(sub, filepath.Join(path, link), modules, nesting+1))
+		if sparse {
+			err = errors.Join(err, d.untracked.refuseBelow(full), d.search(sub, ".", full, modules, nesting+1, 0))
+		} else {
+			err = errors.Join(err, d.worktree(sub, full, modules, nesting+1))
+		}
 		release()
 	}
 	return err
+}
+
+// search disarms every repository at or below the folder name.
+func (d disarmer) search(parent fsat.Dir, name, path string, modules []string, nesting, depth int) error {
+	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		switch {
+		case strings.EqualFold(e.Name, ".git"):
+			return d.worktree(dir, path, modules, nesting)
+		case e.Type == unix.S_IFDIR:
+			return d.search(dir, e.Name, path+"/"+e.Name, modules, nesting, depth+1)
+		}
+		return nil
+	})
 }
 
 // gitdir cleans one git directory, and adds those that it finds below it to found.
@@ -121,6 +149,15 @@ func (d disarmer) gitdir(parent fsat.Dir, name, path string, depth int, found *[
 				}
 				return d.take(hooks, hook.Name, child+"/"+hook.Name, whyProgram)
 			})
+		case isDir && (lower == "remotes" || lower == "branches"):
+			// Files here define remotes as the config does, so their URLs could name a helper.
+			return dir.Each(e.Name, depth+1, func(remotes fsat.Dir, remote fsat.Entry) error {
+				return d.take(remotes, remote.Name, child+"/"+remote.Name, whyProgram)
+			})
+		case isDir && slices.Contains(operationDirs, lower):
+			return d.operation(dir, e.Name, child, depth+1)
+		case isState(e.Name):
+			return d.stateFile(dir, e.Name, child, e.Name)
 		case isDir && (lower == "modules" || lower == "worktrees"):
 			return d.container(dir, e.Name, child, depth+1, found)
 		case isDir:
@@ -147,20 +184,39 @@ func (d disarmer) container(parent fsat.Dir, name, path string, depth int, found
 	})
 }
 
-// data takes the links, and any rebase that would run a command, from a folder of git's data.
-func (d disarmer) data(parent fsat.Dir, name, path string, depth int) error {
-	operation := slices.Contains(operationDirs, strings.ToLower(name))
+// operation cleans the folder of an unfinished rebase, am or cherry-pick.
+func (d disarmer) operation(parent fsat.Dir, name, path string, depth int) error {
 	err := parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
-		switch {
-		case e.Type == unix.S_IFLNK:
+		return d.stateFile(dir, e.Name, path+"/"+e.Name, name+"/"+e.Name)
+	})
+	if fsat.Absent(err) { // the operation has just ended
+		return nil
+	}
+	return err
+}
+
+// stateFile takes a file of an unfinished operation unless it is harmless. key is its path in the git directory.
+func (d disarmer) stateFile(dir fsat.Dir, name, path, key string) error {
+	data, err := dir.ReadFile(name, maxIndex)
+	if fsat.Absent(err) {
+		return nil
+	} else if err == nil {
+		err = vetState(key, data)
+	}
+	if err != nil {
+		return d.take(dir, name, path, err.Error())
+	}
+	return d.part(dir, name, path)
+}
+
+// data takes the links from a folder of git's data.
+func (d disarmer) data(parent fsat.Dir, name, path string, depth int) error {
+	err := parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
+		switch e.Type {
+		case unix.S_IFLNK:
 			return d.take(dir, e.Name, path+"/"+e.Name, whyLink)
-		case e.Type == unix.S_IFDIR:
+		case unix.S_IFDIR:
 			return d.data(dir, e.Name, path+"/"+e.Name, depth+1)
-		case operation:
-			if data, err := dir.ReadFile(e.Name, maxIndex); err != nil || runsProgram(e.Name, data) {
-				return d.take(dir, e.Name, path+"/"+e.Name, whyProgram)
-			}
-			return d.part(dir, e.Name, path+"/"+e.Name)
 		}
 		return nil
 	})
@@ -180,7 +236,7 @@ func (d disarmer) config(dir fsat.Dir, name, path string) error {
 	// Git writes core.worktree for every submodule and does without it, so that is no news.
 	dropped := slices.ContainsFunc(settings, func(s setting) bool { return !s.inert() && s.key != "worktree" })
 	if dropped || readErr != nil || syntaxErr != nil {
-		if err := d.take(dir, name, path, "some of its settings could make git run a program; the others were kept"); err != nil {
+		if err := d.take(dir, name, path, whyConfig(settings)); err != nil {
 			return err
 		}
 	} else if len(kept) == len(settings) && bytes.Equal(data, formatConfig(kept)) {
@@ -188,6 +244,16 @@ func (d disarmer) config(dir fsat.Dir, name, path string) error {
 	}
 	// Written anew, so that git cannot read it otherwise than cordon did.
 	return replace(dir, name, formatConfig(kept))
+}
+
+// whyConfig names the first setting that is not kept. Its subsection and value may hold a secret.
+func whyConfig(settings []setting) string {
+	for _, s := range settings {
+		if !s.inert() && s.key != "worktree" {
+			return "its " + s.section + "." + s.key + " is not known to be harmless; the harmless settings were kept"
+		}
+	}
+	return "git or cordon cannot read all of it; the harmless settings were kept"
 }
 
 func replace(dir fsat.Dir, name string, data []byte) error {

@@ -18,14 +18,14 @@ import (
 // real directory goes to take.
 func (m *Mirror) Finish(take Confiscate) (err error) {
 	_ = unix.Fchmod(int(m.StandIn), 0o700) // it is ours
-	d := disarmer{take, m.untracked}
+	d := disarmer{take, m.vetter.untracked}
 	m.ended = true
 	held := m.drain()
 	if links, ok := errors.AsType[newSubmodules](held["index"]); ok {
 		// If that fails the index stays held, and goes to take.
 		if worktree, err := fsat.Host.Sub(m.Worktree); err == nil {
 			if d.submodules(worktree, m.Worktree, links, nil, 0) == nil {
-				m.disarmed = links
+				m.vetter.disarmed = links
 			}
 			worktree.Close()
 		}
@@ -54,7 +54,7 @@ func (m *Mirror) Settle() bool {
 	entries, err := m.StandIn.ListPath(".", maxCarried)
 	// A link among the logs must not wait for the session's end.
 	linked := errors.New("a link")
-	refuse := disarmer{func(fsat.Dir, string, string, string) error { return linked }, m.untracked}
+	refuse := disarmer{func(fsat.Dir, string, string, string) error { return linked }, m.vetter.untracked}
 	return len(held) == 0 && err == nil && m.repairData(refuse) == nil &&
 		!slices.ContainsFunc(entries, func(e fsat.Entry) bool { return !m.Carries(e.Name) && !Omits(e.Name) && !m.cordons(e) })
 }

@@ -2,80 +2,130 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/fsat"
 )
 
 const (
-	maxIndex    = 1 << 30
-	maxPath     = 4096
+	maxIndex = 1 << 30
+	maxPath  = 4096
+	// sharedPrefix starts the name of the file that a split index rests on.
+	sharedPrefix = "sharedindex."
+
 	typeMask    = 0o170000
-	typeGitlink = 0o160000
+	modeGitlink = 0o160000
+	// modeFolder marks an entry of a sparse index that stands for a whole tree.
+	modeFolder = 0o040000
+	// extendedFlags are skip-worktree and intent-to-add.
+	extendedFlags = 0x6000
 )
 
-var errIndexFormat = errors.New("not an index that cordon can read")
+var (
+	entryModes = []uint32{0o100644, 0o100755, 0o120000, modeGitlink, modeFolder}
+	// Another extension could add entries, as "link" and "sdir" do.
+	extensions = []string{"TREE", "REUC", "link", "UNTR", "FSMN", "EOIE", "IEOT", "sdir"}
+
+	errIndexFormat = errors.New("not an index that cordon can read")
+)
 
 // hashSize returns the length of the repository's object names.
 func hashSize(config []setting) int {
-	if lookup(config, "extensions", "objectformat") == "sha256" {
+	// Git ignores the extensions of a repository that states no version.
+	if lookup(config, "extensions", "objectformat") == "sha256" && lookup(config, "core", "repositoryformatversion") != "" {
 		return 32
 	}
 	return 20
 }
 
-// visitIndex calls visit for each path of the index in data, which lies at prefix in dir.
-func visitIndex(dir fsat.Dir, prefix string, data []byte, hashSize int, visit func(path []byte, gitlink bool)) error {
+// entry is one path of an index. path is valid only during a visit.
+type entry struct {
+	path []byte
+	mode uint32
+}
+
+// mayHoldSubmodule reports whether git may run in e's folder, or in one below it.
+// The tree behind a sparse folder cannot be trusted even if it is read: a
+// command that may commit can rewrite objects, or replace them through refs/replace.
+func (e entry) mayHoldSubmodule() bool {
+	return e.mode&typeMask == modeGitlink || e.mode&typeMask == modeFolder
+}
+
+// readFile returns a file of a git directory.
+type readFile func(name string) ([]byte, error)
+
+func filesOf(dir fsat.Dir, prefix string) readFile {
+	return func(name string) ([]byte, error) { return dir.ReadFile(prefix+name, maxIndex) }
+}
+
+// visitIndex calls visit for each entry of the index in data. read supplies a shared index.
+// What cordon does not understand is an error, but only after all entries have been visited.
+func visitIndex(data []byte, hashSize int, read readFile, visit func(entry)) error {
 	// An entry that replaces one of the shared index has no name of its own.
-	var replacements []bool
-	link, err := parseIndex(data, hashSize, func(path []byte, gitlink bool) {
-		if len(path) > 0 {
-			visit(path, gitlink)
+	var replacements []uint32
+	own, err := parseIndex(data, hashSize, func(e entry) {
+		if len(e.path) > 0 {
+			visit(e)
 		} else {
-			replacements = append(replacements, gitlink)
+			replacements = append(replacements, e.mode)
 		}
 	})
-	if err != nil || link.shared == "" {
+	if err != nil {
 		return err
 	}
-	if data, err = dir.ReadFile(prefix+link.shared, maxIndex); err != nil {
-		return err
+	var shared indexInfo
+	if own.shared != "" {
+		if data, err = read(own.shared); err != nil {
+			return err
+		}
+		// No entry is shorter than 62 bytes.
+		deleted, rest := parseBitmap(own.bitmaps, len(data)/62)
+		replaced, _ := parseBitmap(rest, len(data)/62)
+		position := 0
+		shared, err = parseIndex(data, hashSize, func(e entry) {
+			if replaced.has(position) && len(replacements) > 0 {
+				e.mode, replacements = replacements[0], replacements[1:]
+			}
+			if !deleted.has(position) {
+				visit(e)
+			}
+			position++
+		})
 	}
-	// No entry is shorter than 62 bytes.
-	deleted, rest := parseBitmap(link.bitmaps, len(data)/62)
-	replaced, _ := parseBitmap(rest, len(data)/62)
-	position := 0
-	_, err = parseIndex(data, hashSize, func(path []byte, gitlink bool) {
-		if replaced.has(position) && len(replacements) > 0 {
-			gitlink, replacements = replacements[0], replacements[1:]
-		}
-		if !deleted.has(position) {
-			visit(path, gitlink)
-		}
-		position++
-	})
 	if len(replacements) > 0 {
 		return errIndexFormat
 	}
-	return err
+	return cmp.Or(err, own.unknown, shared.unknown)
 }
 
-// splitLink names the shared index that an index rests on, and says what became of its entries.
-type splitLink struct {
+// indexInfo is what an index file says besides its entries.
+type indexInfo struct {
+	// shared names the file that a split index rests on, and bitmaps say what became of its entries.
 	shared  string
 	bitmaps []byte
+	// unknown is the first mode, flag or extension that cordon does not understand.
+	unknown error
+}
+
+func (i *indexInfo) noteUnknown(what string, value []byte) {
+	if i.unknown == nil {
+		i.unknown = fmt.Errorf("cordon does not understand its %s %q", what, value)
+	}
 }
 
 // parseIndex reads versions 2 to 4 of gitformat-index(5).
-func parseIndex(data []byte, hashSize int, visit func(path []byte, gitlink bool)) (link splitLink, err error) {
+func parseIndex(data []byte, hashSize int, visit func(entry)) (info indexInfo, err error) {
 	if len(data) < 12+hashSize || string(data[:4]) != "DIRC" {
-		return link, errIndexFormat
+		return info, errIndexFormat
 	}
 	version, count := binary.BigEndian.Uint32(data[4:]), binary.BigEndian.Uint32(data[8:])
 	if version < 2 || version > 4 {
-		return link, errIndexFormat
+		return info, errIndexFormat
 	}
 	end := len(data) - hashSize
 	entriesEnd, blocks := shortcuts(data[:end], hashSize)
@@ -85,36 +135,42 @@ func parseIndex(data []byte, hashSize int, visit func(path []byte, gitlink bool)
 	for range count {
 		fixed := 40 + hashSize + 2 // stat data, object name, flags
 		if len(data) < fixed+2 {
-			return link, errIndexFormat
+			return info, errIndexFormat
 		}
 		flags := binary.BigEndian.Uint16(data[fixed-2:])
+		var extended uint16
 		if flags&0x4000 != 0 {
+			extended = binary.BigEndian.Uint16(data[fixed:])
 			fixed += 2
 		}
 		keep := 0
 		if version == 4 {
 			strip, size := offsetVarint(data[fixed:])
 			if size == 0 || strip > len(path) {
-				return link, errIndexFormat
+				return info, errIndexFormat
 			}
 			keep, fixed = len(path)-strip, fixed+size
 		}
 		if blocks != nil && inBlock == 0 {
 			if len(blocks) < 8 || int(binary.BigEndian.Uint32(blocks)) != end-len(data) || keep > 0 {
-				return link, errIndexFormat
+				return info, errIndexFormat
 			}
 			if inBlock, blocks = binary.BigEndian.Uint32(blocks[4:]), blocks[8:]; inBlock == 0 {
-				return link, errIndexFormat
+				return info, errIndexFormat
 			}
 		}
 		inBlock--
 		length := bytes.IndexByte(data[fixed:], 0)
 		// Git goes by the length in the flags, so the two must agree.
 		if length < 0 || keep+length > maxPath || min(keep+length, 0xfff) != int(flags&0xfff) {
-			return link, errIndexFormat
+			return info, errIndexFormat
 		}
 		path = append(path[:keep], data[fixed:fixed+length]...)
-		visit(path, binary.BigEndian.Uint32(data[24:])&typeMask == typeGitlink)
+		mode := binary.BigEndian.Uint32(data[24:])
+		if !slices.Contains(entryModes, mode) || extended&^extendedFlags != 0 {
+			info.noteUnknown("entry", path)
+		}
+		visit(entry{path, mode})
 		size := fixed + length + 1
 		if version < 4 {
 			size = (size + 7) &^ 7
@@ -122,18 +178,21 @@ func parseIndex(data []byte, hashSize int, visit func(path []byte, gitlink bool)
 		data = data[min(size, len(data)):]
 	}
 	if entriesEnd != 0 && entriesEnd != end-len(data) || blocks != nil && (len(blocks) > 0 || inBlock > 0) {
-		return link, errIndexFormat
+		return info, errIndexFormat
 	}
 	for len(data) >= 8 {
 		name, body, rest := cutExtension(data)
-		if data = rest; body == nil || name == "link" && (len(body) < hashSize || link.shared != "") {
-			return link, errIndexFormat
+		if data = rest; body == nil || name == "link" && (len(body) < hashSize || info.shared != "") {
+			return info, errIndexFormat
 		}
 		if name == "link" && len(bytes.Trim(body[:hashSize], "\x00")) > 0 {
-			link = splitLink{"sharedindex." + hex.EncodeToString(body[:hashSize]), body[hashSize:]}
+			info.shared, info.bitmaps = sharedPrefix+hex.EncodeToString(body[:hashSize]), body[hashSize:]
+		}
+		if !slices.Contains(extensions, name) {
+			info.noteUnknown("extension", []byte(name))
 		}
 	}
-	return link, nil
+	return info, nil
 }
 
 // cutExtension splits off the first extension. Its body is nil if it is cut short.
@@ -202,17 +261,17 @@ func offsetVarint(data []byte) (value, size int) {
 	return 0, 0
 }
 
-// gitlinks returns the submodule paths of the index at prefix in dir.
-func gitlinks(dir fsat.Dir, prefix string, hashSize int) (paths []string, err error) {
-	data, err := dir.ReadFile(prefix+"index", maxIndex)
+// gitlinks returns the submodule paths of a git directory's index, and its sparse folders, which end in a slash.
+func gitlinks(read readFile, hashSize int) (paths []string, err error) {
+	data, err := read("index")
 	if fsat.Absent(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	err = visitIndex(dir, prefix, data, hashSize, func(path []byte, gitlink bool) {
-		if gitlink {
-			paths = append(paths, string(path))
+	err = visitIndex(data, hashSize, read, func(e entry) {
+		if e.mayHoldSubmodule() {
+			paths = append(paths, string(e.path))
 		}
 	})
 	return paths, err

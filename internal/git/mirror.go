@@ -22,13 +22,10 @@ type Mirror struct {
 	Real, StandIn fsat.Dir
 
 	// scratch holds the stand-in under name.
-	scratch   fsat.Dir
-	name      string
-	hashSize  int
-	untracked Untracked
-	agreed    ledger
-	// disarmed are the new submodules that the index may now name.
-	disarmed []string
+	scratch fsat.Dir
+	name    string
+	vetter  vetter
+	agreed  ledger
 	// ended is set once nobody reads the stand-in any more.
 	ended bool
 }
@@ -36,7 +33,7 @@ type Mirror struct {
 // OpenMirror opens p and its stand-in, scratch/name in dir. The Mirror keeps
 // files of its own in scratch. Fill or Resume must follow.
 func OpenMirror(p Private, dir fsat.Dir, scratch, name string, untracked Untracked) (m *Mirror, err error) {
-	m = &Mirror{Private: p, Real: -1, StandIn: -1, name: name, untracked: untracked, agreed: ledger{}}
+	m = &Mirror{Private: p, Real: -1, StandIn: -1, name: name, agreed: ledger{}}
 	if m.scratch, err = dir.Sub(scratch); err == nil {
 		m.StandIn, _, err = m.scratch.Seize(name)
 	}
@@ -48,7 +45,7 @@ func OpenMirror(p Private, dir fsat.Dir, scratch, name string, untracked Untrack
 		return nil, err
 	}
 	// Now, since the command can close the way to the config.
-	m.hashSize = hashSize(readConfig(fsat.Host, p.Common+"/config"))
+	m.vetter = p.newVetter(m.Real, untracked)
 	return m, nil
 }
 
@@ -159,7 +156,7 @@ func contents(dir fsat.Dir, name string, v version) ([]byte, error) {
 func (m *Mirror) carry(from, to fsat.Dir, name string, v, old version) (version, error) {
 	data, err := contents(from, name, v)
 	if err == nil && to == m.Real {
-		err = m.vet(name, data)
+		err = m.vetter.vet(name, data)
 	}
 	if err != nil {
 		return "", err

@@ -48,7 +48,7 @@ func (p *Private) Carries(name string) bool {
 	}
 	return name == "index" || name == "AUTO_MERGE" || slices.Contains(operationDirs, name) ||
 		strings.HasSuffix(name, "HEAD") || strings.HasSuffix(name, "MSG") ||
-		strings.HasPrefix(name, "MERGE_") || strings.HasPrefix(name, "BISECT_") || strings.HasPrefix(name, "sharedindex.")
+		strings.HasPrefix(name, "MERGE_") || strings.HasPrefix(name, "BISECT_") || strings.HasPrefix(name, sharedPrefix)
 }
 
 // Omits reports whether the real directory's entry name stays out of the

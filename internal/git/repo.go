@@ -27,6 +27,8 @@ type Repo struct {
 	// named are the directories as the tree names them, links and all.
 	named  []string
 	config []setting
+	// future says that the repository does not exist yet.
+	future bool
 }
 
 // Open returns the repository whose top is worktree, or nil.
@@ -91,73 +93,41 @@ func (r *Repo) Submodule(path string) *Repo {
 	return sub
 }
 
-// Controls returns the paths, existing or not, that decide what git runs in
-// this repository and may lie outside its .git. userConfig are the user's own
-// config files.
-func (r *Repo) Controls(home string, userConfig ...string) []string {
-	paths := slices.Concat(r.named, []string{r.Common + "/hooks"})
-	config := slices.Clone(r.config)
-	// Settings read from an included file join the queue.
-	include := func(file string) {
-		for _, s := range readConfig(fsat.Host, file) {
-			if s.key == "path" {
-				s.value = expand(s.value, home, filepath.Dir(file))
-			}
-			config = append(config, s)
-		}
-	}
-	for _, file := range append(userConfig, r.Dir+"/config.worktree") {
-		include(file)
-	}
-	for i := 0; i < len(config); i++ { //nolint:intrange // the queue grows
-		switch s := config[i]; {
-		case s.value == "":
-		case s.section == "core" && s.key == "hookspath":
-			paths = append(paths, expand(s.value, home, r.Worktree))
-			if filepath.Clean(s.value) == ".husky/_" { // those hooks run the scripts beside their folder
-				paths = append(paths, r.Worktree+"/.husky")
-			}
-		case s.section == "core" && s.key == "fsmonitor" && strings.Contains(s.value, "/"):
-			paths = append(paths, expand(s.value, home, r.Worktree))
-		case (s.section == "include" || s.section == "includeif") && s.key == "path":
-			// A cycle of includes ends here, as its paths repeat.
-			if file := expand(s.value, home, r.Common); !slices.Contains(paths, file) && len(paths) < 256 {
-				paths = append(paths, file)
-				include(file)
-			}
-		}
-	}
-	return paths
-}
-
 // Submodules returns the folders that the index marks as repositories of
 // their own: "git status" runs git in each. The answer for a large index is
 // kept in memory, if that is open, so that start-up does not grow with the tree.
-func (r *Repo) Submodules(memory *state.Dir) []string {
+// sparse are the folders that a sparse index does not list the contents of. They may hold submodules.
+func (r *Repo) Submodules(memory *state.Dir) (submodules, sparse []string) {
 	const smallIndex = 64 << 10
 	info, err := fsat.Host.Stat(r.Dir + "/index")
 	if err != nil {
-		return nil
+		return nil, nil
 	}
+	read := filesOf(fsat.Host, r.Dir+"/")
 	var paths []string
 	// An index that cannot be read is of no use to git either.
 	if info.Size <= smallIndex || memory == nil {
-		paths, _ = gitlinks(fsat.Host, r.Dir+"/", hashSize(r.config))
+		paths, _ = gitlinks(read, hashSize(r.config))
 	} else {
-		key, stamp := state.Key(r.Dir), fmt.Sprint("2 ", info.Identity, info.Size, info.Modified, info.Changed)
+		key, stamp := state.Key(r.Dir), fmt.Sprint("3 ", info.Identity, info.Size, info.Modified, info.Changed)
 		kept, _ := memory.ReadFile("submodules/"+key, maxConfig)
 		if paths = strings.Split(string(kept), "\x00"); paths[0] == stamp && paths[len(paths)-1] == "" {
 			paths = paths[1 : len(paths)-1]
 		} else {
-			paths, _ = gitlinks(fsat.Host, r.Dir+"/", hashSize(r.config))
+			paths, _ = gitlinks(read, hashSize(r.config))
 			memory.Remember("submodules", key, []byte(strings.Join(append([]string{stamp}, paths...), "\x00")+"\x00"))
 		}
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsLocal(path) || filepath.Clean(path) == "." })
-	for i, path := range paths {
-		paths[i] = filepath.Join(r.Worktree, path)
+	for _, path := range paths {
+		switch {
+		case !filepath.IsLocal(path) || filepath.Clean(path) == ".":
+		case strings.HasSuffix(path, "/"):
+			sparse = append(sparse, filepath.Join(r.Worktree, path))
+		default:
+			submodules = append(submodules, filepath.Join(r.Worktree, path))
+		}
 	}
-	return paths
+	return submodules, sparse
 }
 
 // Untracked returns those of paths, all in the working tree, that the index does not hold.
@@ -167,9 +137,9 @@ func (r *Repo) Untracked(paths []string) []string {
 		tracked[r.relative(path)] = false
 	}
 	data, _ := fsat.Host.ReadFile(r.Dir+"/index", maxIndex)
-	if visitIndex(fsat.Host, r.Dir+"/", data, hashSize(r.config), func(path []byte, _ bool) {
-		if _, asked := tracked[string(path)]; asked {
-			tracked[string(path)] = true
+	if visitIndex(data, hashSize(r.config), filesOf(fsat.Host, r.Dir+"/"), func(e entry) {
+		if _, asked := tracked[string(e.path)]; asked {
+			tracked[string(e.path)] = true
 		}
 	}) != nil {
 		return paths
@@ -191,13 +161,6 @@ func relativeTo(base, path string) string {
 		return path
 	}
 	return base + "/" + path
-}
-
-func expand(path, home, base string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return home + "/" + rest
-	}
-	return relativeTo(base, path)
 }
 
 // canonical resolves the links in a path that exists.

@@ -3,7 +3,6 @@ package git
 import (
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 )
 
@@ -25,36 +24,11 @@ func mustShell(t testing.TB, dir, script string) string {
 	return out
 }
 
-func TestControlsFollowIncludes(t *testing.T) {
-	dir := canonical(t.TempDir())
-	mustShell(t, dir, `git init -q; git config include.path ../one; git config -f one includeIf.onbranch:x.path two
-		git config -f real include.path one; git config -f real core.hooksPath '~/hooks'; ln -s real two`)
-	controls := strings.Join(Open(dir).Controls("/home/me"), "\n") + "\n"
-	for _, want := range []string{"/.git/hooks\n", "/one\n", "/two\n", "/home/me/hooks\n"} {
-		if !strings.Contains(controls, want) {
-			t.Errorf("no %q in\n%s", want, controls)
-		}
-	}
-}
-
 func TestMergeRefs(t *testing.T) {
 	base := "# pack-refs with: peeled\n1 both\n1 gone-new\n1 gone-old\n1 kept\n^9\n1 moved\n"
 	older := "2 both\n1 gone-new\n2 kept\n1 moved\n2 old\n"
 	newer := "3 both\n1 gone-old\n3 moved\n3 new\n"
 	if got := string(mergeRefs([]byte(base), []byte(older), []byte(newer))); got != "3 both\n2 kept\n3 moved\n3 new\n2 old\n" {
 		t.Errorf("got\n%s", got)
-	}
-}
-
-func TestRunsProgram(t *testing.T) {
-	for _, c := range []struct{ name, harmless, runs string }{
-		{"git-rebase-todo", "pick 1 exec x\n# exec x\n", "pick 1\n\tx\tmake\n"},
-		{"strategy", "ort\n", "index\n"},
-		{"opts", "[options]\nstrategy = ours\n", "[options] Strategy = a\\\nb\n"},
-		{"apply-opt", " '-p1' '--whitespace=fix'\n", " '--build-fake-ancestor=x'\n"},
-	} {
-		if runsProgram(c.name, []byte(c.harmless)) || !runsProgram(c.name, []byte(c.runs)) {
-			t.Errorf("wrong about %s", c.name)
-		}
 	}
 }

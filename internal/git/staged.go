@@ -12,9 +12,12 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
+// Upper returns where the staged version of a host path lies, or "" if it has none.
+type Upper func(hostPath string) string
+
 // Admits decides whether a staged change to name, relative to p.Dir, may reach
 // the real directory. contents returns the new file, or nil for a removal.
-func (p Private) Admits(name string, isDir bool, untracked Untracked, contents func() ([]byte, error)) error {
+func (p Private) Admits(name string, isDir bool, untracked Untracked, upper Upper, contents func() ([]byte, error)) error {
 	top, _, _ := strings.Cut(name, "/")
 	switch {
 	case name == "" || slices.Contains(DataDirs, name):
@@ -36,8 +39,18 @@ func (p Private) Admits(name string, isDir bool, untracked Untracked, contents f
 		return err
 	}
 	defer real.Close()
-	m := Mirror{Private: p, Real: real, untracked: untracked, hashSize: hashSize(readConfig(fsat.Host, p.Common+"/config"))}
-	return m.vet(name, data)
+	v := p.newVetter(real, untracked)
+	v.coming = func(name string) ([]byte, error) {
+		// A staged shared index never replaces a real one.
+		data, err := v.real(name)
+		if staged := upper(p.Dir + "/" + name); staged != "" && (name == "index" || fsat.Absent(err)) {
+			return fsat.Host.ReadFile(staged, maxIndex)
+		}
+		return data, err
+	}
+	// A new submodule stays refused, even if its folder is empty: until the
+	// change is applied no launch knows of it, so any run could fill that folder.
+	return v.vet(name, data)
 }
 
 // CheckAdopted refuses a new repository that makes a submodule of one that the
@@ -57,9 +70,13 @@ func checkAdopted(staged, host string, nesting int) error {
 		return err
 	}
 	defer dir.Close()
-	links, err := gitlinks(dir, "", hashSize(readConfig(dir, "config")))
+	links, err := gitlinks(filesOf(dir, ""), hashSize(configOf(dir, gitdir)))
 	for _, link := range links {
-		if _, err := fsat.Host.Stat(path.Join(host, link, ".git")); !fsat.Absent(err) {
+		repository := path.Join(host, link, ".git")
+		if strings.HasSuffix(link, "/") { // a sparse folder may hold one at any depth
+			repository = path.Join(host, link)
+		}
+		if _, err := fsat.Host.Stat(repository); !fsat.Absent(err) {
 			return fmt.Errorf("it makes a submodule of %s, which cordon has not checked", path.Join(host, link))
 		}
 		if err := checkAdopted(path.Join(staged, link), path.Join(host, link), nesting+1); err != nil {

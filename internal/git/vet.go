@@ -1,10 +1,9 @@
 package git
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,52 +11,82 @@ import (
 )
 
 // newSubmodules holds an index back until the run has ended and the
-// repositories that it adds are disarmed.
+// repositories that it adds are disarmed. Sparse folders count, and end in a slash.
 type newSubmodules []string
 
-func (newSubmodules) Error() string { return "it adds a submodule" }
+func (newSubmodules) Error() string { return "it adds a submodule or a sparse folder" }
 
-// vet decides whether data, from the sandbox, may become the real file name.
-func (m *Mirror) vet(name string, data []byte) error {
+// vetter decides which of a sandbox's files may reach a real git directory.
+type vetter struct {
+	worktree  string
+	hashSize  int
+	untracked Untracked
+	// real reads the directory as it is; coming, as it will be once the sandbox's files are in it.
+	real, coming readFile
+	// disarmed are the new submodules that the index may now name.
+	disarmed []string
+}
+
+// newVetter returns a vetter for files that reach real, which is p.Dir, one at a time.
+func (p Private) newVetter(real fsat.Dir, untracked Untracked) vetter {
+	files := filesOf(real, "")
+	size := hashSize(readConfig(fsat.Host, p.Common+"/config"))
+	return vetter{worktree: p.Worktree, hashSize: size, untracked: untracked, real: files, coming: files}
+}
+
+// vet decides whether data may become the real file name. It is nil for a removal.
+func (v *vetter) vet(name string, data []byte) error {
 	switch {
 	case name == "HEAD":
 		// With no valid HEAD git would pass this repository by, and take
 		// whatever looks like one in the working tree.
 		head := strings.TrimSuffix(string(data), "\n")
-		if !strings.HasPrefix(head, "ref: refs/") && (len(head) < 40 || strings.Trim(head, "0123456789abcdef") != "") {
+		if !strings.HasPrefix(head, "ref: refs/") && !isObjectName(head) {
 			return errors.New("it names no branch or commit")
 		}
-	case name == "index" && data != nil:
-		return m.vetIndex(data)
-	case strings.HasPrefix(name, "sharedindex.") && data == nil:
-		// Once it is gone, another could take its name.
-		index, _ := m.Real.ReadFile("index", maxIndex)
-		if link, _ := parseIndex(index, m.hashSize, func([]byte, bool) {}); link.shared == name {
-			return errors.New("the index rests on it")
-		}
-	case strings.HasPrefix(name, "sharedindex."):
-		// It is named after its contents, and a vetted index may rest on it.
-		if old, err := m.Real.ReadFile(name, maxIndex); err == nil && string(old) != string(data) {
-			return errors.New("it was rewritten")
-		}
-	case strings.Contains(name, "/") && runsProgram(path.Base(name), data):
-		return errors.New(whyProgram)
+	case strings.HasPrefix(name, sharedPrefix):
+		return v.vetShared(name, data)
+	case data == nil:
+	case name == "index":
+		return v.vetIndex(data)
+	case isState(name):
+		return vetState(name, data)
 	}
 	return nil
 }
 
-func (m *Mirror) vetIndex(data []byte) error {
-	links, err := m.untracked.vetIndex(m.Real, data, m.hashSize, m.Worktree)
-	if err != nil {
+// vetShared keeps the entries of a vetted index from changing under it.
+func (v *vetter) vetShared(name string, data []byte) error {
+	read := v.coming
+	if data != nil {
+		old, err := v.real(name)
+		if err == nil && bytes.Equal(old, data) {
+			return nil
+		} else if !fsat.Absent(err) {
+			return errors.New("it was rewritten")
+		}
+		read = v.real
+	}
+	index, _ := read("index") // with none, nothing rests on the file
+	if info, _ := parseIndex(index, v.hashSize, func(entry) {}); info.shared == name {
+		return errors.New("the index rests on it")
+	}
+	return nil
+}
+
+func (v *vetter) vetIndex(data []byte) error {
+	links, err := v.untracked.vetIndex(data, v.hashSize, v.coming, v.worktree)
+	if err != nil || len(links) == 0 {
 		return err
 	}
-	if len(links) == 0 {
-		return nil
-	}
-	known, _ := gitlinks(m.Real, "", m.hashSize)
-	known = append(known, m.disarmed...)
+	known, _ := gitlinks(v.real, v.hashSize)
+	known = append(known, v.disarmed...)
 	slices.Sort(known)
-	if links = slices.DeleteFunc(links, func(link string) bool { _, found := slices.BinarySearch(known, link); return found }); len(links) > 0 {
+	links = slices.DeleteFunc(links, func(link string) bool {
+		_, found := slices.BinarySearch(known, link)
+		return found
+	})
+	if len(links) > 0 {
 		return newSubmodules(links)
 	}
 	return nil
@@ -67,58 +96,49 @@ func (m *Mirror) vetIndex(data []byte) error {
 // holds them. A sandbox that added one would get to read it in the next run.
 type Untracked []string
 
-// vetIndex refuses an index that holds one of u, and returns its gitlinks.
-func (u Untracked) vetIndex(dir fsat.Dir, data []byte, hashSize int, worktree string) (links []string, err error) {
-	var hidden string
-	err = visitIndex(dir, "", data, hashSize, func(path []byte, gitlink bool) {
-		if gitlink {
-			links = append(links, string(path))
+// vetIndex refuses an index that git would not have written, or that holds one of u. It returns its gitlinks.
+func (u Untracked) vetIndex(data []byte, hashSize int, read readFile, worktree string) (links []string, err error) {
+	var refusal error
+	err = visitIndex(data, hashSize, read, func(e entry) {
+		if !validPath(e) {
+			refusal = fmt.Errorf("it has an entry for %q, which git never writes", e.path)
+		} else if e.mayHoldSubmodule() {
+			links = append(links, string(e.path))
 		}
 		if len(u) > 0 {
-			if _, found := slices.BinarySearch(u, worktree+"/"+string(path)); found {
-				hidden = string(path)
+			if _, found := slices.BinarySearch(u, worktree+"/"+string(e.path)); found {
+				refusal = fmt.Errorf("it adds the hidden file %s", e.path)
 			}
 		}
 	})
-	if hidden != "" {
-		return nil, fmt.Errorf("it adds the hidden file %s", hidden)
-	}
-	for _, link := range links {
-		// Git never writes such a path, yet it would run in whatever is there.
-		if !filepath.IsLocal(link) || path.Clean(link) != link || link == "." || strings.Contains("/"+strings.ToLower(link)+"/", "/.git/") {
-			return nil, fmt.Errorf("it names a submodule at %s", link)
-		}
+	if refusal != nil {
+		return nil, refusal
 	}
 	return links, err
 }
 
-// strategies are git's own. Any other name runs git-merge-NAME.
-var strategies = []string{"ort", "recursive", "resolve", "octopus", "ours", "subtree"}
+// refuseBelow refuses a new sparse folder that holds one of u: its tree may track that file.
+func (u Untracked) refuseBelow(folder string) error {
+	if i, _ := slices.BinarySearch(u, folder+"/"); i < len(u) && fsat.Within(u[i], folder) {
+		return fmt.Errorf("it may add the hidden file %s", u[i])
+	}
+	return nil
+}
 
-// applyOptions start what "git am" passes on to "git apply", which has others that write files.
-var applyOptions = []string{"-C", "-p", "-q", "--whitespace", "--ignore-", "--directory", "--exclude", "--include", "--reject"}
-
-// runsProgram reports whether a file of an unfinished rebase, am or
-// cherry-pick would make "--continue" run something.
-func runsProgram(name string, data []byte) bool {
-	switch strings.ToLower(name) {
-	case "git-rebase-todo", "todo":
-		for line := range strings.Lines(string(data)) {
-			if words := strings.Fields(line); len(words) > 0 && (words[0] == "exec" || words[0] == "x") {
-				return true
-			}
-		}
-	case "strategy":
-		return len(data) > 0 && !slices.Contains(strategies, strings.TrimSuffix(string(data), "\n"))
-	case "opts":
-		settings, err := parseConfig(data)
-		return err != nil || slices.ContainsFunc(settings, func(s setting) bool { return s.key == "strategy" && !slices.Contains(strategies, s.value) })
-	case "apply-opt":
-		for word := range strings.FieldsSeq(string(data)) {
-			if !slices.ContainsFunc(applyOptions, func(option string) bool { return strings.HasPrefix(word, "'"+option) }) {
-				return true
-			}
+// validPath is the check that git makes when it adds an entry, and not when it
+// reads one. "git checkout" and "git reset --hard" write and delete what the index names.
+func validPath(e entry) bool {
+	path, slash := bytes.CutSuffix(e.path, []byte("/"))
+	if slash != (e.mode == modeFolder) {
+		return false
+	}
+	for name := range bytes.SplitSeq(path, []byte("/")) {
+		// Windows file systems ignore trailing dots and spaces, and have short names.
+		plain := bytes.TrimRight(name, ". ")
+		if len(name) == 0 || string(name) == "." || string(name) == ".." ||
+			bytes.EqualFold(plain, []byte(".git")) || bytes.EqualFold(plain, []byte("git~1")) {
+			return false
 		}
 	}
-	return false
+	return true
 }

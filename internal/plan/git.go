@@ -19,6 +19,8 @@ const maxRepositories = 5000
 type checkout struct {
 	path string
 	repo *git.Repo
+	// sparse are the folders whose contents repo's sparse index does not list.
+	sparse []string
 }
 
 // checkouts returns the writable roots, the workspace's repository, and all their submodules.
@@ -30,7 +32,7 @@ func (p *planner) checkouts() []checkout {
 	seen := map[string]bool{}
 	add := func(path string, open func(string) *git.Repo) {
 		if !seen[path] && len(found) <= maxRepositories {
-			seen[path], found = true, append(found, checkout{path, open(path)})
+			seen[path], found = true, append(found, checkout{path: path, repo: open(path)})
 		}
 	}
 	if !p.Sealed.Detached {
@@ -45,7 +47,9 @@ func (p *planner) checkouts() []checkout {
 	}
 	for i := 0; i < len(found); i++ { //nolint:intrange // the queue grows
 		if repo := found[i].repo; repo != nil {
-			for _, path := range repo.Submodules(p.State) {
+			var submodules []string
+			submodules, found[i].sparse = repo.Submodules(p.State)
+			for _, path := range submodules {
 				// The rest of an enclosing repository is none of this run's business.
 				if p.writable(path) || fsat.Within(path, p.workspace) {
 					add(path, repo.Submodule)
@@ -127,18 +131,25 @@ func (p *planner) gitRule(k kind, path string) *rule {
 func (p *planner) protectRepository(c checkout) error {
 	dotGit := p.gitRule(kindProtect, "")
 	dotGit.repository = true
-	if err := p.protect(dotGit, join(c.path, ".git")); err != nil || c.repo == nil {
+	if err := p.protect(dotGit, join(c.path, ".git")); err != nil {
 		return err
 	}
-	userConfig := []string{"/etc/gitconfig", p.Home + "/.gitconfig", state.XDG("XDG_CONFIG_HOME", p.Home, ".config") + "/git/config"}
-	if file := getenv(p.Host.Env, "GIT_CONFIG_GLOBAL"); strings.HasPrefix(file, "/") {
-		userConfig = append(userConfig, file)
+	user := git.User{
+		Home:       p.Home,
+		ConfigHome: state.XDG("XDG_CONFIG_HOME", p.Home, ".config"),
+		Getenv:     func(name string) string { return getenv(p.Host.Env, name) },
+	}
+	// The user's own settings will apply to a repository that the command makes, too.
+	repo := c.repo
+	if repo == nil {
+		repo = git.Future(c.path)
 	}
 	// Package git reads these by itself. Undisturbed must know of them.
-	for _, path := range append([]string{c.repo.Common + "/config", c.repo.Dir + "/config.worktree"}, userConfig...) {
+	for _, path := range append(user.ConfigFiles(), repo.Common+"/config", repo.Dir+"/config.worktree") {
 		p.resolve(path)
 	}
-	for _, path := range c.repo.Controls(p.Home, userConfig...) {
+	// A repository anywhere in a sparse folder could be a submodule.
+	for _, path := range append(repo.Controls(user), c.sparse...) {
 		if err := p.protect(p.gitRule(kindProtect, ""), path); err != nil {
 			return err
 		}
