@@ -96,14 +96,14 @@ const sleepers = `cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep; true`
 const escapees = `trap '' TERM HUP; setsid sleep 999 & (setsid sh -c 'sleep 999 &' &); sleep 999 &
 	until [ "$(` + sleepers + `)" -ge 3 ]; do :; done; echo up; `
 
-// pids returns the session's supervisor, and its descendants from init on.
+// pids returns the session's supervisor, and its descendants from init on, but for the witness.
 func (s lasting) pids() []int {
 	pids := []int{s.info().Pid}
 	entries, _ := filepath.Glob("/proc/[0-9]*") // the pattern is well formed
 	for i := 0; i < len(pids); i++ {
 		for _, entry := range entries {
 			pid, _ := strconv.Atoi(filepath.Base(entry))
-			if stat := statFields(pid); len(stat) > 1 && stat[1] == strconv.Itoa(pids[i]) {
+			if stat := statFields(pid); len(stat) > 1 && stat[1] == strconv.Itoa(pids[i]) && !isWitness(pid) {
 				pids = append(pids, pid)
 			}
 		}

@@ -21,7 +21,7 @@ func (w *world) runProcesses() map[int]string {
 	found := map[int]string{}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
+		if err != nil || isWitness(pid) { // which shares the supervisor's variables, and never stops
 			continue
 		}
 		// Either read fails only for a process that has gone.

@@ -114,6 +114,9 @@ func (l *launch) open(planned func()) (err error) {
 	} else if err != nil {
 		return err
 	}
+	if l.guard != nil {
+		l.guard.Witness(l.init)
+	}
 	if planned(); l.stage != nil {
 		if err := l.stage.Watch(l.init); err != nil {
 			return err

@@ -7,7 +7,6 @@ package guard
 import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
-	"github.com/cordon/cordon/internal/wire"
 )
 
 // Charge is what one run puts in the guard's care.
@@ -49,30 +48,3 @@ const (
 	// Repository lets a new .git directory stay, and disarms it at the end.
 	Repository
 )
-
-// journalVersion is the first field of a journal.
-const journalVersion = 1
-
-// journal is a Charge as stored, for the next launch if this run is killed.
-type journal struct {
-	version int
-	Charge
-}
-
-func (j *journal) Fields(c *wire.Codec) {
-	wire.Number(c, &j.version)
-	wire.List(c, &j.Roots, func(c *wire.Codec, r *Root) {
-		wire.String(c, &r.Path)
-		wire.Number(c, &r.Inode)
-		wire.List(c, &r.Entries, func(c *wire.Codec, e *Entry) {
-			wire.String(c, &e.Path)
-			wire.Number(c, &e.Duty)
-		})
-	})
-	wire.List(c, &j.Git, func(c *wire.Codec, p *git.Private) {
-		wire.String(c, &p.Dir)
-		wire.String(c, &p.Worktree)
-		wire.String(c, &p.Common)
-	})
-	wire.List(c, (*[]string)(&j.Untracked), wire.String)
-}

@@ -6,13 +6,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/state"
-	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -44,6 +44,13 @@ type Guard struct {
 	bin        quarantine
 	watcher    *watcher
 	resting    bool
+
+	syncing *time.Timer
+	witness *witness
+	// seenOffset and seenSize say where in the journal the witness writes.
+	seenOffset, seenSize int
+	// deadBy is set, if it is known, for the clean-up of a killed run.
+	deadBy int64
 }
 
 type root struct {
@@ -74,30 +81,6 @@ func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard,
 		return nil, errors.Join(err, g.release(true))
 	}
 	return g, nil
-}
-
-func (g *Guard) record(charge Charge) (err error) {
-	// After a kill the host is free to change what existed, so only the
-	// names that were absent go on record.
-	stored := journal{journalVersion, Charge{Git: charge.Git, Untracked: charge.Untracked}}
-	for _, r := range charge.Roots {
-		if r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Duty < Protected }); len(r.Entries) > 0 {
-			stored.Roots = append(stored.Roots, r)
-		}
-	}
-	data, err := wire.Encode(&stored)
-	if err != nil {
-		return err
-	}
-	if g.journal, err = g.runs.Create(g.id, 0o600); err != nil {
-		return err
-	}
-	// Locked first: Recover passes over a journal that is still empty.
-	if err := state.Lock(fsat.Dir(g.journal.Fd()), unix.LOCK_EX); err != nil {
-		return err
-	}
-	_, err = g.journal.Write(data)
-	return err
 }
 
 func (g *Guard) makeScratch(charge Charge, names []string) error {
@@ -183,6 +166,12 @@ func (g *Guard) release(forget bool) (err error) {
 			}
 		}
 		err = errors.Join(err, g.journal.Close())
+	}
+	if g.syncing != nil {
+		g.syncing.Stop()
+	}
+	if g.witness != nil {
+		g.witness.release(!forget)
 	}
 	if g.runs >= 0 {
 		g.runs.Close()

@@ -102,10 +102,10 @@ func (g *Guard) settle(r root, e Entry) error {
 	}
 	err := r.ifChanged(e, func(s sighting) error {
 		switch {
-		case !s.info.Exists():
+		case !s.info.Exists(), g.bornLater(s.dir, s.info):
 			return nil
 		case e.Duty == Repository && s.info.IsDir():
-			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.bin.confiscateFromGit)
+			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.confiscateFromNewRepository)
 		}
 		return g.bin.take(s, e.Duty)
 	})
@@ -113,4 +113,14 @@ func (g *Guard) settle(r root, e Entry) error {
 		return nil
 	}
 	return err
+}
+
+// confiscateFromNewRepository spares the hooks that the user has added since a kill. Git's other files
+// cannot be spared so: git writes each anew, with what the command had put in it.
+func (g *Guard) confiscateFromNewRepository(dir fsat.Dir, name, path, why string) error {
+	info, _ := dir.Stat(name)
+	if strings.HasSuffix(filepath.Dir(path), "/.git/hooks") && g.bornLater(dir, info) {
+		return nil
+	}
+	return g.bin.confiscateFromGit(dir, name, path, why)
 }

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 // A killed run's journal may be read by a later version of cordon.
 func TestJournalVersion1(t *testing.T) {
 	const sample = "\x01" + "\x01\x02/w\xac\x02" + "\x03\x06.envrc\x02\x04.env\x03\x04.git\x04" + "\x01\x02/d\x02/w\x02/c" + "\x01\x07/w/.env"
-	want := journal{1, Charge{
+	want := journal{version: 1, Charge: Charge{
 		Roots:     []Root{{"/w", 300, []Entry{{Path: ".envrc", Duty: Protected}, {Path: ".env", Duty: Hidden}, {Path: ".git", Duty: Repository}}}},
 		Git:       []git.Private{{Dir: "/d", Worktree: "/w", Common: "/c"}},
 		Untracked: git.Untracked{"/w/.env"},
@@ -30,6 +31,70 @@ func TestJournalVersion1(t *testing.T) {
 	}
 }
 
+func TestJournalVersion2(t *testing.T) {
+	const sample = "\x02" + "\x01\x02/w\x07" + "\x04\x01a\x02\x01b\x02\x03c/d\x02\x01e\x02" + "\x00\x00" + "\x04boot" +
+		"\x05\x01" + "\x02\x00\x14\x0d" // ENOENT, present, ENOTDIR, EACCES
+	got, known := decodeJournal([]byte(sample))
+	if data, err := wire.Encode(&got); !known || string(data) != sample {
+		t.Errorf("wrote %q, %v", data, err)
+	}
+	got.dropFree()
+	want := []Root{{"/w", 7, []Entry{{Path: "b", Duty: Protected}, {Path: "e", Duty: Protected}}}}
+	if !reflect.DeepEqual(got.Roots, want) || got.boot != "boot" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// With no witness, only a reboot tells when the sandbox was dead.
+func TestRecoverAfterAReboot(t *testing.T) {
+	for name, c := range map[string]struct {
+		boot    string
+		written time.Time
+		stays   bool
+	}{
+		"rebooted":            {"another", time.Unix(1, 0), true},
+		"not rebooted":        {bootID(), time.Unix(1, 0), false},
+		"the clock went back": {"another", time.Now(), false},
+	} {
+		dir, err := filepath.EvalSymlinks(t.TempDir())
+		store, openErr := state.Open(dir + "/state")
+		root, _ := fsat.Host.Stat(dir)
+		roots := []Root{{dir, root.Inode, []Entry{{Path: ".envrc", Duty: Protected}}}}
+		data, encodeErr := wire.Encode(&journal{2, Charge{Roots: roots}, c.boot, []byte{0, 0}})
+		if err := errors.Join(err, openErr, encodeErr, store.Mkdir("runs"), store.WriteFile("runs/r", data, 0o600),
+			os.Chtimes(store.Path+"/runs/r", c.written, c.written), os.WriteFile(dir+"/.envrc", nil, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		notes := Recover(store)
+		store.Close()
+		if _, err := os.Stat(dir + "/.envrc"); (err == nil) != c.stays {
+			t.Errorf("%s: %v, %v", name, err, notes)
+		}
+	}
+}
+
+func TestOnlyALaterBirthMakesAFileTheUsers(t *testing.T) {
+	dir, err := fsat.Host.Sub("/dev/shm")
+	proc, procErr := fsat.Host.Sub("/proc")
+	if err := errors.Join(err, procErr); err != nil {
+		t.Fatal(err)
+	}
+	defer dir.Close()
+	defer proc.Close()
+	g := Guard{deadBy: 100}
+	born := func(at int64) fsat.Info {
+		return fsat.Info{Identity: fsat.Identity{Born: at}, Modified: 200, Changed: 200}
+	}
+	if !g.bornLater(dir, born(101)) || g.bornLater(proc, born(101)) {
+		t.Error("a later birth must count on a known file system, and only there")
+	}
+	for _, at := range []int64{0, 99, 100, time.Now().Add(time.Hour).UnixNano()} {
+		if g.bornLater(dir, born(at)) {
+			t.Errorf("a file born at %d passes as the user's", at)
+		}
+	}
+}
+
 func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 	store, err := state.Open(t.TempDir() + "/state")
 	if err != nil {
@@ -37,7 +102,7 @@ func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 	}
 	defer store.Close()
 	live, err := Begin(store, "live", Charge{}, []string{"x"})
-	if err := errors.Join(err, store.Mkdir("runs/orphan.d"), store.WriteFile("runs/future", []byte{2, 0, 0, 0}, 0o600),
+	if err := errors.Join(err, store.Mkdir("runs/orphan.d"), store.WriteFile("runs/future", []byte{3, 0, 0, 0, 0, 0}, 0o600),
 		store.WriteFile("runs/starting", nil, 0o600), store.WriteFile("runs/stale", nil, 0o600),
 		os.Chtimes(store.Path+"/runs/stale", time.Time{}, time.Unix(1, 0))); err != nil {
 		t.Fatal(err)

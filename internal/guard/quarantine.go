@@ -30,8 +30,8 @@ const (
 type quarantine struct {
 	store state.Dir
 	id    string
-	// late is set for the clean-up of a killed run.
-	late bool
+	// remark follows each reason, in the clean-up of a killed run.
+	remark string
 
 	name  string
 	dir   fsat.Dir
@@ -131,9 +131,7 @@ func (q *quarantine) note(path, now, why, flag string) {
 	if q.count++; q.count > maxNotes {
 		return
 	}
-	if q.late {
-		why += " (found after a run was killed)"
-	}
+	why += q.remark
 	fix := "if you want it, review it and run: mv -T " + fault.ShellWord(now) + " " + fault.ShellWord(path)
 	if flag != "" {
 		fix += "; a run may create it with " + flag

@@ -11,7 +11,6 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/state"
-	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -55,20 +54,28 @@ func isDead(runs fsat.Dir, id string) bool {
 }
 
 func recoverRun(store state.Dir, id string) []error {
-	data, err := store.ReadFile(runsDir+"/"+id, maxJournal)
+	file, _, err := store.OpenRegular(runsDir + "/" + id)
 	if err != nil {
 		return nil // another launch was quicker
 	}
-	var stored journal
-	if len(data) > 0 && (wire.Decode(data, &stored) != nil || stored.version != journalVersion) {
-		return nil // another version of cordon may know it
+	fd := fsat.Dir(file.Fd())
+	awaitWitness(fd)
+	data, err := store.ReadFile(runsDir+"/"+id, maxJournal)
+	stored, known := decodeJournal(data)
+	if err != nil || !known {
+		_ = file.Close() // it was only read
+		return nil
 	}
-	g := &Guard{id: id, hasScratch: true, bin: quarantine{store: store, id: id, late: true}}
+	stored.dropFree()
+	info, _ := fd.Stat("")
+	g := &Guard{id: id, journal: file, hasScratch: true, deadBy: stored.deadBy(fd, info)}
+	g.bin = quarantine{store: store, id: id, remark: " (found after a run was killed)"}
+	if !stored.isWitnessed() {
+		g.bin.remark = " (found after a run was killed, and it may be your own)"
+	}
 	if g.runs, err = store.Sub(runsDir); err != nil {
-		return []error{err}
+		return []error{errors.Join(err, file.Close())}
 	}
-	var info fsat.Info
-	g.journal, info, err = g.runs.OpenRegular(id)
 	g.resting = info.Perm() == restingMode
 	for _, failure := range g.open(stored.Charge) {
 		// A workspace that is gone needs no clean-up. One that is closed does.

@@ -1,0 +1,99 @@
+package guard
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+const (
+	// journalVersion is the first field of a journal. Version 1 ends after the Charge.
+	journalVersion = 2
+	// witnessed is the first byte of a journal's seen, once the witness has written it.
+	witnessed = 1
+	// syncAfter spares a short run the wait for the disk.
+	syncAfter = time.Second
+)
+
+// journal is a Charge as stored, for the next launch if this run is killed.
+type journal struct {
+	version int
+	Charge
+	// boot is the kernel's boot_id.
+	boot string
+	// seen ends the file. It is all zeros until the witness writes witnessed,
+	// and then for each entry in turn the errno of opening it.
+	seen []byte
+}
+
+func (j *journal) Fields(c *wire.Codec) {
+	wire.Number(c, &j.version)
+	wire.List(c, &j.Roots, func(c *wire.Codec, r *Root) {
+		wire.String(c, &r.Path)
+		wire.Number(c, &r.Inode)
+		wire.List(c, &r.Entries, func(c *wire.Codec, e *Entry) {
+			wire.String(c, &e.Path)
+			wire.Number(c, &e.Duty)
+		})
+	})
+	wire.List(c, &j.Git, func(c *wire.Codec, p *git.Private) {
+		wire.String(c, &p.Dir)
+		wire.String(c, &p.Worktree)
+		wire.String(c, &p.Common)
+	})
+	wire.List(c, (*[]string)(&j.Untracked), wire.String)
+	if j.version > 1 {
+		wire.String(c, &j.boot)
+		wire.Bytes(c, &j.seen)
+	}
+}
+
+// decodeJournal reports false for one that another version of cordon may know. An empty one holds nothing.
+func decodeJournal(data []byte) (j journal, known bool) {
+	known = len(data) == 0 || wire.Decode(data, &j) == nil && j.version <= journalVersion
+	return j, known
+}
+
+// journaled is true of the names that were absent. After a kill the host is free to change what existed.
+func (e Entry) journaled() bool { return e.Duty >= Protected }
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is assumed
+	return string(id)
+}
+
+func (g *Guard) record(charge Charge) (err error) {
+	stored := journal{version: journalVersion, Charge: Charge{Git: charge.Git, Untracked: charge.Untracked}, boot: bootID()}
+	g.seenSize = 1
+	for _, r := range charge.Roots {
+		r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return !e.journaled() })
+		if len(r.Entries) > 0 {
+			stored.Roots = append(stored.Roots, r)
+			g.seenSize += len(r.Entries)
+		}
+	}
+	stored.seen = make([]byte, g.seenSize)
+	data, err := wire.Encode(&stored)
+	if err != nil {
+		return err
+	}
+	g.seenOffset = len(data) - g.seenSize
+	if g.journal, err = g.runs.Create(g.id, 0o600); err != nil {
+		return err
+	}
+	// Locked first: Recover passes over a journal that is still empty.
+	if err := state.Lock(fsat.Dir(g.journal.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	_, err = g.journal.Write(data)
+	// What the command plants may reach the disk, so the journal must outlast a power failure too.
+	g.syncing = time.AfterFunc(syncAfter, func() { _ = g.journal.Sync() })
+	return err
+}
