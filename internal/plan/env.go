@@ -88,6 +88,10 @@ func (p *planner) environment() []string {
 		// Chromium does not start, even headless, unless it can write beside its profile, which is hidden.
 		env = setenv(env, "CHROME_CONFIG_HOME", "/tmp")
 	}
+	if p.Isolated && getenv(env, "FAKEROOTDONTTRYCHOWN") == "" {
+		// fakeroot tries the real chown too, and overlooks only EPERM. An id that is not mapped gives EINVAL.
+		env = setenv(env, "FAKEROOTDONTTRYCHOWN", "1")
+	}
 	if p.Confined && p.profile.Git != profiles.GitReadOnly {
 		// A detached gc would be killed with the sandbox, and leave its locks.
 		env = setenv(env, "GIT_CONFIG_PARAMETERS",
