@@ -177,7 +177,7 @@ func TestGlobsShareOneWalk(t *testing.T) {
 		t.Errorf("a folder was read %d times with no glob and %d times with 15, want 0 and 1", without, with)
 	}
 	w.inside("cat out/.env0 && ! cat d7/deep/.env14 && ! cat self/d7/deep/.env14", flags...).succeeds()
-	w.inside("true", "--hide", "**/f*").refuses("more than 10000 files")
+	w.inside("true", "--hide", "**/f*[1-9]").refuses("more than 10000 files")
 	w.mkdir(strings.Repeat("n/", 260))
 	w.inside("true", flags...).refuses("nested more than")
 }

@@ -16,9 +16,8 @@ import (
 
 // The bounds of the one walk that all globs share.
 const (
-	maxWalked  = 1_000_000
-	maxMatches = 10_000
-	maxDepth   = 256
+	maxWalked = 1_000_000
+	maxDepth  = 256
 )
 
 // pattern is a glob below a folder.
@@ -154,8 +153,8 @@ func (w *walker) folder(parent fsat.Dir, name, dirPath string, live []int, depth
 				below = slices.DeleteFunc(slices.Clone(below), func(other int) bool { return other == i })
 			}
 		}
-		if w.matched > maxMatches {
-			return fmt.Errorf("they match more than %d files", maxMatches)
+		if w.matched > maxWalked {
+			return fmt.Errorf("they match more than %d files", maxWalked)
 		}
 		if e.Type == unix.S_IFDIR {
 			if err := w.folder(dir, e.Name, path.Join(dirPath, e.Name), below, depth+1); err != nil {

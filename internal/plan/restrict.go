@@ -181,6 +181,7 @@ func (p *planner) protect(r *rule, spelled string) error {
 // addRestrictions adds the profile's own hide and protect rules.
 func (p *planner) addRestrictions() error {
 	var patterns []pattern
+	var matches []match
 	for _, from := range p.profile.Paths {
 		if from.Kind != profiles.Hide && from.Kind != profiles.HideUntracked && from.Kind != profiles.Protect {
 			continue
@@ -198,9 +199,7 @@ func (p *planner) addRestrictions() error {
 		}
 		for _, spelled := range p.withSource(literal) {
 			if glob == "" || p.resolve(spelled).file.Exists() {
-				if err := p.restrictMatches(pat, []string{spelled}); err != nil {
-					return err
-				}
+				matches = p.appendMatches(matches, pat, []string{spelled}, true)
 			}
 		}
 		if glob != "" {
@@ -212,13 +211,34 @@ func (p *planner) addRestrictions() error {
 		}
 	}
 	p.searched = len(patterns) > 0
-	matches, err := walk(patterns)
-	for i := range matches {
-		if err == nil {
-			err = p.restrictMatches(patterns[i], matches[i])
+	found, err := walk(patterns)
+	if err != nil {
+		return err
+	}
+	for i, pat := range patterns {
+		matches = p.appendMatches(matches, pat, found[i], false)
+	}
+	for _, k := range []kind{kindHide, kindProtect} {
+		ofKind := slices.DeleteFunc(slices.Clone(matches), func(m match) bool { return m.rule.kind != k })
+		if ofKind, err = p.collapse(ofKind, wholeFolders(patterns, k)); err != nil {
+			return err
+		}
+		if err := p.restrictMatches(ofKind); err != nil {
+			return err
 		}
 	}
-	return err
+	return p.collapseReads()
+}
+
+// wholeFolders returns each DIR of a DIR/** in one kind of rule. The walk finds it only after a wildcard, as in */DIR/**.
+func wholeFolders(patterns []pattern, k kind) map[string]*rule {
+	folders := map[string]*rule{}
+	for _, pat := range patterns {
+		if pat.rule.kind == k && pat.glob == "**" && !pat.untrackedOnly {
+			folders[pat.base] = pat.rule
+		}
+	}
+	return folders
 }
 
 // withSource returns a path and, if it lies in one of the profile's mounts, the host path behind it.
@@ -230,16 +250,23 @@ func (p *planner) withSource(spelled string) []string {
 	return []string{spelled}
 }
 
-func (p *planner) restrictMatches(pat pattern, paths []string) (err error) {
+func (p *planner) appendMatches(matches []match, pat pattern, paths []string, named bool) []match {
 	if pat.untrackedOnly {
 		paths = p.keepUntracked(paths)
 		p.untracked = append(p.untracked, paths...)
 	}
 	for _, spelled := range paths {
-		if pat.rule.kind == kindProtect {
-			err = p.protect(pat.rule, spelled)
+		matches = append(matches, match{spelled, pat.rule, named})
+	}
+	return matches
+}
+
+func (p *planner) restrictMatches(matches []match) (err error) {
+	for _, m := range matches {
+		if m.rule.kind == kindProtect {
+			err = p.protect(m.rule, m.path)
 		} else {
-			_, err = p.restrict(pat.rule, spelled)
+			_, err = p.restrict(m.rule, m.path)
 		}
 		if err != nil {
 			return err
