@@ -15,46 +15,47 @@ static volatile long call[3];
 
 static void call_own(int unused) {
 	int saved = errno;
-	if (syscall(call[0], call[1], call[2]) != 0)
+	if (syscall(call[0], call[1], call[2], 0L, 0L, 0L) != 0)
 		failure = errno;
 	errno = saved;
 	sem_post(&answered);
 }
 
-// This is pid 1 and it has not forked, so every id in its namespace is one of
-// its threads, and they were handed out in order. A thread's children thus
-// come after it: once it has answered, they exist or will inherit the change.
-static int call_all(long number, long a, long b) {
-	struct sigaction action = {.sa_handler = call_own, .sa_flags = SA_ONSTACK | SA_RESTART};
-	call[0] = number, call[1] = a, call[2] = b;
-	if (getpid() != 1)
-		return EINVAL;
-	if (sem_init(&answered, 0, 0) != 0 || sigaction(SIGRTMAX, &action, NULL) != 0)
+// call_on returns when the thread has made the call, or has ended.
+static int call_on(int tid, long number, long a, long b) {
+	struct sigaction before, action = {.sa_handler = call_own, .sa_flags = SA_ONSTACK | SA_RESTART};
+	call[0] = number, call[1] = a, call[2] = b, failure = 0;
+	if (sem_init(&answered, 0, 0) != 0 || sigaction(SIGRTMAX, &action, &before) != 0)
 		return errno;
-	for (int tid = 1, gone = 0; gone < 32; tid++) {
-		if (syscall(SYS_tgkill, 1, tid, SIGRTMAX) != 0) {
+	// A thread that is exiting never answers.
+	for (int signal = SIGRTMAX;; signal = 0) {
+		if (syscall(SYS_tgkill, getpid(), tid, signal) != 0) {
 			if (errno != ESRCH)
-				return errno;
-			gone++;
-			continue;
+				failure = errno;
+			break;
 		}
-		gone = 0;
-		// A thread that is exiting never answers.
-		for (;;) {
-			struct timespec soon;
-			clock_gettime(CLOCK_REALTIME, &soon);
-			if ((soon.tv_nsec += 200000) >= 1000000000)
-				soon.tv_sec++, soon.tv_nsec = 0;
-			if (sem_timedwait(&answered, &soon) == 0 || syscall(SYS_tgkill, 1, tid, 0) != 0)
-				break;
-		}
+		struct timespec soon;
+		clock_gettime(CLOCK_REALTIME, &soon);
+		if ((soon.tv_nsec += 200000) >= 1000000000)
+			soon.tv_sec++, soon.tv_nsec = 0;
+		if (sem_timedwait(&answered, &soon) == 0)
+			break;
 	}
+	sigaction(SIGRTMAX, &before, NULL);
 	return failure;
 }
 */
 import "C"
 
-import "syscall"
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
 
 // onAllThreads is for a build with cgo, which Go makes by
 // default where there is a C compiler, because package net is linked. The
@@ -62,8 +63,48 @@ import "syscall"
 //
 //go:uintptrescapes
 func onAllThreads(number, a, b uintptr) error {
-	if errno := C.call_all(C.long(number), C.long(a), C.long(b)); errno != 0 {
-		return syscall.Errno(errno)
+	// Once a thread has answered, its children are listed or will inherit the change.
+	// So a listing with no new thread in it is the last.
+	done := map[string]bool{}
+	for known := -1; known != len(done); {
+		known = len(done)
+		threads, err := os.ReadDir("/proc/self/task")
+		if err != nil {
+			return err
+		}
+		for _, thread := range threads {
+			if done[thread.Name()] {
+				continue
+			}
+			done[thread.Name()] = true
+			tid, err := threadID(thread.Name())
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			if errno := C.call_on(C.int(tid), C.long(number), C.long(a), C.long(b)); errno != 0 {
+				return syscall.Errno(errno)
+			}
+		}
 	}
 	return nil
+}
+
+// threadID turns a name in /proc/self/task into an id in this pid namespace. They differ where /proc is the host's.
+func threadID(name string) (int, error) {
+	if self, _ := os.Readlink("/proc/self"); self == strconv.Itoa(os.Getpid()) {
+		return strconv.Atoi(name)
+	}
+	status, err := os.ReadFile("/proc/self/task/" + name + "/status")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(status)) {
+		if ids := strings.Fields(line); len(ids) > 1 && ids[0] == "NSpid:" {
+			return strconv.Atoi(ids[len(ids)-1])
+		}
+	}
+	return 0, fmt.Errorf("thread %s has no NSpid", name)
 }
