@@ -14,10 +14,34 @@ const ResolvConf = "nameserver " + gatewayIPv4 + "\nsearch .\noptions ndots:0\n"
 // through, or a program would use a real address where the policy allows a name.
 func Hosts(hostname string) string {
 	hosts := "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
-	if hostname != "" && hostname != "localhost" && !strings.ContainsAny(hostname, " \t\n#") {
-		hosts += "127.0.0.1\t" + hostname + "\n"
+	return WithOwnName(hosts, hostname)
+}
+
+// WithOwnName returns the text of a hosts file in which hostname is a loopback
+// address, the only kind that a sandbox can bind. Its aliases move with it.
+func WithOwnName(hosts, hostname string) string {
+	if hostname == "" || strings.ContainsAny(hostname, " \t\n#") {
+		return hosts
 	}
-	return hosts
+	var edited strings.Builder
+	listed := false
+	for line := range strings.Lines(hosts) {
+		entry, _, _ := strings.Cut(line, "#")
+		fields := strings.Fields(entry)
+		if len(fields) > 1 && slices.ContainsFunc(fields[1:], func(name string) bool { return strings.EqualFold(name, hostname) }) {
+			addr, _ := netip.ParseAddr(fields[0]) // libc skips a line with no valid address
+			if !addr.IsLoopback() {
+				line = "127.0.0.1\t" + strings.Join(fields[1:], " ") + "\n"
+			}
+			listed = listed || addr != netip.IPv6Loopback()
+		}
+		edited.WriteString(line)
+	}
+	if listed {
+		return edited.String()
+	}
+	// It comes last, so that 127.0.0.1 still has the name localhost.
+	return strings.TrimSuffix(edited.String(), "\n") + "\n127.0.0.1\t" + hostname + "\n"
 }
 
 // IsProxyVariable reports whether a variable of the caller's must be dropped

@@ -67,6 +67,8 @@ func (p *planner) addNetwork() (err error) {
 		p.supplyMirrors(policy.MirrorSettings(n.Policy.Allow, user, p.isHidden, secretLooking))
 	} else if p.profile.Image != "" {
 		p.supplyResolver() // an image does not know even localhost
+	} else {
+		p.supplyOwnName()
 	}
 	n.Config.HostPorts, n.Config.Publish = n.Policy.HostPorts, p.profile.Publish
 	return n.Config.Validate()
@@ -111,23 +113,49 @@ func (p *planner) dropProxyVariables() {
 // files programs ask on loopback, which leads there too.
 func (p *planner) supplyResolver() {
 	hostname, _ := os.Hostname() // without one, only localhost is listed
-	for _, supplied := range [][2]string{{"/etc/resolv.conf", netns.ResolvConf}, {"/etc/hosts", netns.Hosts(hostname)}} {
-		path, content := supplied[0], supplied[1]
-		if p.profile.Image != "" {
-			p.supplyInImage(path, content)
-			continue
-		}
-		found := p.resolve(path)
-		if !found.file.Exists() || found.file.IsDir() {
-			continue
-		}
-		p.showLinks(found)
-		n := p.tree.root.ensure(found.path)
-		n.content = &content
-		n.add(&rule{kind: kindReveal, key: "read", text: path, origin: builtIn, source: found.path})
-		if !p.isHidden(found.path) {
-			p.letRead(found.path)
-		}
+	p.supplySystemFile("/etc/resolv.conf", netns.ResolvConf)
+	p.supplySystemFile("/etc/hosts", netns.Hosts(hostname))
+}
+
+// maxHosts bounds what is read of /etc/hosts, where a block list can run to megabytes.
+const maxHosts = 64 << 10
+
+// supplyOwnName is for a sandbox with no network. It keeps the host's /etc/hosts,
+// which costs no mount, unless that would keep a server from binding to the host's name.
+func (p *planner) supplyOwnName() {
+	found := p.resolve("/etc/hosts")
+	if v, _ := p.tree.at(found.path); v.access() != accessRead {
+		return
+	}
+	data, _, err := fsat.Host.Peek(found.path, maxHosts)
+	if err != nil {
+		return // nor can the command read it
+	}
+	hosts := string(data)
+	if len(data) == maxHosts {
+		hosts = hosts[:strings.LastIndexByte(hosts, '\n')+1]
+	}
+	hostname, _ := os.Hostname() // without one, nothing changes
+	if edited := netns.WithOwnName(hosts, hostname); edited != hosts {
+		p.supplySystemFile("/etc/hosts", edited)
+	}
+}
+
+func (p *planner) supplySystemFile(path, content string) {
+	if p.profile.Image != "" {
+		p.supplyInImage(path, content)
+		return
+	}
+	found := p.resolve(path)
+	if !found.file.Exists() || found.file.IsDir() {
+		return
+	}
+	p.showLinks(found)
+	n := p.tree.root.ensure(found.path)
+	n.content = &content
+	n.add(&rule{kind: kindReveal, key: "read", text: path, origin: builtIn, source: found.path})
+	if !p.isHidden(found.path) {
+		p.letRead(found.path)
 	}
 }
 
