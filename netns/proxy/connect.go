@@ -117,22 +117,32 @@ func (s *Server) carry(session *session, to target, via *companyProxy) {
 	case to.host.IsLoopback(), s.policy.Load().Mode == policy.Open && len(s.policy.Load().Deny) == 0:
 		session.relay(session.client, pump, pump) // no name could be refused
 	default:
-		session.relay(session.client, func(server, client *peer) error {
-			err := inspect(server.conn, client.in, func(claim string) error { return s.checkClaim(to, claim) })
-			if errors.Is(err, errUnreadable) {
-				err = require(to, policy.Verdict{Reason: err.Error()})
-			}
-			if _, refused := errors.AsType[*refusal](err); refused {
-				_ = s.record(to, err)
-				// Nothing is owed to either peer, and the server may keep talking.
-				session.close()
-			}
-			if err != nil {
-				return err
-			}
-			return pump(server, client)
-		}, pump)
+		s.relayInspected(session, to)
 	}
+}
+
+func (s *Server) relayInspected(session *session, to target) {
+	inspector := newInspector(func(claim string) error { return s.checkClaim(to, claim) })
+	session.relay(session.client, func(server, client *peer) error {
+		err := inspector.client(tapBetween(server, client))
+		if err == errUnreadable || err == errAmbiguous {
+			err = require(to, policy.Verdict{Reason: err.Error()})
+		}
+		if _, refused := errors.AsType[*refusal](err); refused {
+			_ = s.record(to, err)
+			// Nothing is owed to either peer, and the server may keep talking.
+			session.close()
+		}
+		if err != nil {
+			return err
+		}
+		return pump(server, client)
+	}, func(client, server *peer) error {
+		if err := inspector.server(tapBetween(client, server)); err != nil {
+			return err
+		}
+		return pump(client, server)
+	})
 }
 
 func (s *Server) checkClaim(to target, claim string) error {

@@ -1,57 +1,56 @@
 package proxy
 
 import (
-	"bufio"
 	"errors"
 	"io"
 )
 
-var errUnreadable = errors.New("the host that its TLS hello or HTTP request names cannot be read")
+var (
+	errUnreadable = errors.New("the host that its TLS hello or HTTP request names cannot be read")
+	errAmbiguous  = errors.New("servers could disagree on where its HTTP request ends, and so on which host the next one names")
+)
 
-// inspect passes a client's opening bytes to the server, and calls check with
-// each host that they name. It withholds the bytes that complete a name which
-// check refuses. It returns once it knows that no further name follows.
+// inspector checks the hosts that a client names on one connection. Its
+// methods client and server each follow one direction, and run side by side.
+type inspector struct {
+	check func(host string) error
+	// unanswered holds the HTTP requests that await a response, oldest first.
+	unanswered chan pending
+	// overflowed is set once a request did not fit there. Only client uses it.
+	overflowed bool
+	// serverDone is closed when responses are no longer followed.
+	serverDone chan struct{}
+}
+
+// maxUnanswered bounds the pipelined requests that are tracked. Any more are
+// still checked, but the connection can then no longer switch protocols.
+const maxUnanswered = 64
+
+func newInspector(check func(host string) error) *inspector {
+	return &inspector{check: check, unanswered: make(chan pending, maxUnanswered), serverDone: make(chan struct{})}
+}
+
+// client passes the client's bytes on, and withholds those that complete a name
+// which check refuses. It returns once no further name can be read: after a TLS
+// hello, at the start of an unknown protocol, or at the end of an HTTP client's input.
 //
-// It never waits for more bytes while it holds some back, so it delays no
-// protocol: a server cannot act on part of a hello or of a request.
-func inspect(server io.Writer, client io.Reader, check func(host string) error) error {
-	stream := &tap{from: client, to: server}
-	in := bufio.NewReader(stream)
-	first, err := in.Peek(1)
-	switch {
-	case err != nil:
-	case first[0] >= recordChangeCipherSpec && first[0] <= recordApplicationData:
-		err = inspectTLS(in, check)
-	default:
-		err = inspectHTTP(in, check)
+// It delays no protocol. All that it holds back while it waits for the client
+// is part of an HTTP header, on which a server cannot act.
+func (i *inspector) client(t *tap) error {
+	err := errSwitched
+	for err == errSwitched {
+		var first []byte
+		first, err = t.in.Peek(1)
+		switch {
+		case err != nil:
+		case first[0] >= recordChangeCipherSpec && first[0] <= recordApplicationData:
+			err = inspectTLS(t.in, i.check)
+		default:
+			err = i.requests(t)
+		}
 	}
 	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
 		return err
 	}
-	return stream.release()
-}
-
-// tap takes each Read as proof that the parser found nothing to refuse in the
-// bytes of the last one, and passes those on.
-type tap struct {
-	from io.Reader
-	to   io.Writer
-	held []byte
-}
-
-func (t *tap) Read(p []byte) (int, error) {
-	if err := t.release(); err != nil {
-		return 0, err
-	}
-	n, err := t.from.Read(p)
-	t.held = append(t.held, p[:n]...)
-	return n, err
-}
-
-func (t *tap) release() (err error) {
-	if len(t.held) > 0 {
-		_, err = t.to.Write(t.held)
-		t.held = t.held[:0]
-	}
-	return err
+	return t.release()
 }

@@ -21,6 +21,16 @@ func refuseBad(host string) error {
 	return nil
 }
 
+// inspect follows a client whose server never answers.
+func inspect(server io.Writer, client io.Reader, check func(host string) error) error {
+	i := newInspector(check)
+	close(i.serverDone)
+	return i.client(newTap(server, client, func(n int64) error {
+		_, err := io.CopyN(server, client, n)
+		return err
+	}))
+}
+
 func clientHello(name string) string {
 	client, server := net.Pipe()
 	defer func() { _ = server.Close() }()
@@ -47,7 +57,9 @@ func openings(host string) map[string]string {
 		"empty record":     "\x16\x03\x01\x00\x00" + hello,
 		"odd version":      "\x16\x00\x00" + hello[3:],
 		"request":          "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n",
-		"lenient request":  "\r\n\nget  /  http/1.1\nhOsT :\t" + host + ":80 \n\n",
+		"lenient request":  "\r\n\nget  /  http/1.1\nhOsT:\t" + host + ":80 \r\n\r\n",
+		"padded request":   " \r\nGET /" + strings.Repeat(" ", 9000) + "HTTP/1.1" + strings.Repeat(" ", 9000) + "\r\nHost: " + host + "\r\n\r\n",
+		"CONNECT":          "CONNECT " + host + ":443 HTTP/1.1\r\n\r\n",
 		"second Host":      "GET / HTTP/1.1\r\nHost: ok.test\r\nHost: " + host + "\r\n\r\n",
 		"absolute URI":     "GET http://ok.test@" + host + "/ HTTP/1.1\r\nHost: ok.test\r\n\r\n",
 		"long URI":         "GET /" + long + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n",
@@ -75,12 +87,18 @@ func TestInspectFindsTheHost(t *testing.T) {
 
 func TestInspectRefusesAHiddenHost(t *testing.T) {
 	for opening, want := range map[string]error{
-		"GET / HTTP/1.1\r\nHost: bad.test":                                         errBadHost,
-		"GET / HTTP/1.1\r\nHost:\r\n bad.test\r\n\r\n":                             errUnreadable,
-		"GET / HTTP/1.1\r\nA: b\rHost: bad.test\r\n\r\n":                           errUnreadable,
-		"GET / HTTP/1.1\r\nHost:" + strings.Repeat(" ", 5000) + "bad.test\r\n\r\n": errUnreadable,
-		"\x16\x03\x01\x00\x04\x01\xff\xff\xff":                                     errUnreadable,
-		"\x16\x03\x01\x00\x05\x01\x00\x00\x01\x03":                                 errUnreadable,
+		"GET / HTTP/1.1\r\nHost: bad.test":                                                errBadHost,
+		"GET / HTTP/1.1\r\nHost:\r\n bad.test\r\n\r\n":                                    errBadHost,
+		"GET / HTTP/1.1\r\nHost : bad.test\r\n\r\n":                                       errUnreadable,
+		"GET /\rHost:bad.test HTTP/1.1\r\n\r\n":                                           errUnreadable,
+		"GET" + strings.Repeat(" ", 5000) + "http://bad.test/ HTTP/1.1\r\n\r\n":           errUnreadable,
+		"GET http://ok.test:" + strings.Repeat("0", 5000) + "@bad.test/ HTTP/1.1\r\n\r\n": errUnreadable,
+		"GET / HTTP/1.1\r\nA: " + strings.Repeat("a", maxFields) + "\r\n\r\n":             errUnreadable,
+		"PRI * HTTP/2.0\r\n\r\nGET / HTTP/1.1\r\nHost: bad.test\r\n\r\n":                  errUnreadable,
+		"GET / HTTP/1.1\r\nA: b\rHost: bad.test\r\n\r\n":                                  errUnreadable,
+		"GET / HTTP/1.1\r\nHost:" + strings.Repeat(" ", 5000) + "bad.test\r\n\r\n":        errBadHost,
+		"\x16\x03\x01\x00\x04\x01\xff\xff\xff":                                            errUnreadable,
+		"\x16\x03\x01\x00\x05\x01\x00\x00\x01\x03":                                        errUnreadable,
 	} {
 		if err := inspect(io.Discard, strings.NewReader(opening), refuseBad); err != want {
 			t.Errorf("%.40q: %v", opening, err)
@@ -127,14 +145,21 @@ func FuzzInspect(f *testing.F) {
 	for _, seed := range append(greetings[:10:10], clientHello("bad.test"), openings("bad.test")["lenient request"]) {
 		f.Add([]byte(seed), uint8(7))
 	}
+	for _, first := range firstRequests {
+		f.Add([]byte(first[:min(len(first), 500)]+getFrom("bad.test")), uint8(7))
+	}
 	f.Fuzz(func(t *testing.T, data []byte, step uint8) {
-		client := &impatient{t: t, data: data, step: int(step) + 1}
-		err := inspect(&client.passed, client, refuseBad)
-		if !bytes.HasPrefix(data, client.passed.Bytes()) || err == nil && client.passed.Len() != client.given {
-			t.Errorf("passed on %q", client.passed.Bytes())
+		var passed bytes.Buffer
+		var segments []io.Reader
+		for segment := range slices.Chunk(data, int(step)+1) {
+			segments = append(segments, bytes.NewReader(segment))
 		}
+		err := inspect(&passed, io.MultiReader(segments...), refuseBad)
 		if whole := inspect(io.Discard, bytes.NewReader(data), refuseBad); whole != err {
 			t.Errorf("in segments %v, whole %v", err, whole)
+		}
+		if slices.Contains(hostsSeenByHTTPServer(&passed), "bad.test") {
+			t.Error("net/http sees a host that was missed")
 		}
 		if err == nil && nameSeenByTLSServer(data) == "bad.test" {
 			t.Error("crypto/tls sees a name that was missed")

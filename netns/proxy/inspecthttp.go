@@ -3,81 +3,169 @@ package proxy
 import (
 	"bufio"
 	"bytes"
+	"errors"
+	"io"
+	"slices"
 	"strings"
 )
 
-// inspectHTTP is as lenient as the most lenient server about what counts as a
-// request, and strict about anything that could hide its Host.
-func inspectHTTP(in *bufio.Reader, check func(host string) error) error {
-	var first line
-	for len(first.text) == 0 && first.err == nil {
-		first = readLine(in)
-	}
-	uri, ok := requestURI(first)
-	if !ok {
-		return first.err
-	}
-	if authority, _, ok := cutAuthority(uri); ok {
-		if err := check(hostOf(authority)); err != nil {
+// maxFields bounds a header, which is held until it is complete.
+const maxFields = 128 << 10
+
+// errSwitched says that the server has agreed to leave HTTP, so what follows is like a new connection.
+var errSwitched = errors.New("switched protocols")
+
+// requests checks each request of an HTTP/1 client. It returns nil if the first
+// line is no request. It is as lenient as the most lenient server about that
+// line, and from then on strict about anything that could hide a Host.
+func (i *inspector) requests(t *tap) error {
+	for first := true; ; first = false {
+		r, err := readRequestLine(t.in)
+		switch {
+		case err == errNoRequest && first:
+			return nil
+		case err == errNoRequest:
+			return errAmbiguous
+		case err != nil:
+			return err
+		case first && r.method == "PRI" && r.version == "HTTP/2.0":
+			return readPreface(t.in)
+		}
+		if err := i.request(t, r); err != nil {
 			return err
 		}
 	}
-	if first.skipRest(in); first.err != nil {
-		return first.err
+}
+
+// readPreface reads the rest of HTTP/2's opening, at which an HTTP/1 server gives up.
+func readPreface(in *bufio.Reader) error {
+	const rest = "\r\nSM\r\n\r\n"
+	got, err := in.Peek(len(rest))
+	if !strings.HasPrefix(rest, string(got)) {
+		return errUnreadable
 	}
-	for afterHost := false; ; {
-		header := readLine(in)
-		if len(header.text) == 0 {
-			return header.err
+	return err
+}
+
+// request follows one request from the end of its first line to the end of its body.
+func (i *inspector) request(t *tap, r request) error {
+	if authority, _, absolute := cutAuthority(r.uri); absolute {
+		if err := i.checkAuthority(authority); err != nil {
+			return err
 		}
-		folded := header.text[0] == ' ' || header.text[0] == '\t'
-		name, value, _ := strings.Cut(string(header.text), ":")
-		isHost := strings.EqualFold(strings.TrimSpace(name), "host")
-		if folded && afterHost || isHost && header.long || bytes.ContainsRune(header.text, '\r') {
-			return errUnreadable
+	} else if r.method == "CONNECT" && !strings.HasPrefix(r.uri, "/") { // Go's net/rpc connects to a path
+		if err := i.checkAuthority(r.uri); err != nil {
+			return err
 		}
-		if value = strings.TrimSpace(value); isHost && value != "" {
-			if err := check(hostOf(value)); err != nil {
-				return err
+	}
+	raw, err := i.checkFields(t, &r.head)
+	if err != nil {
+		return err
+	}
+	if r.readFraming() != nil {
+		return errAmbiguous
+	}
+	if changed := r.disarm(); changed || !isPlain(raw) {
+		t.replace(len(raw), r.appendFields(nil))
+	}
+	switched := i.expectResponse(r)
+	if r.chunked {
+		err = skipChunks(t, func() error {
+			raw, err := i.checkFields(t, new(head))
+			if err == nil && !isPlain(raw) {
+				return errAmbiguous
 			}
+			return err
+		})
+	} else {
+		err = t.skip(r.length)
+	}
+	if err != nil || switched == nil {
+		return err
+	}
+	return i.awaitSwitch(t, switched)
+}
+
+func (i *inspector) checkAuthority(authority string) error {
+	if authority == "" {
+		return nil
+	}
+	return i.check(hostOf(authority))
+}
+
+// checkFields reads a header or a trailer into h, and checks each Host in it.
+func (i *inspector) checkFields(t *tap, h *head) (raw []byte, err error) {
+	raw, err = t.readFields()
+	if err == errMalformed {
+		return nil, errUnreadable
+	}
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	// Some servers take the end of input for the end of the header.
+	ended := err
+	if h.header, err = parseFields(slices.Concat(raw, []byte("\n\n"))); err != nil {
+		return nil, errUnreadable
+	}
+	for _, host := range h.header["Host"] {
+		if err := i.checkAuthority(host); err != nil {
+			return nil, err
 		}
-		afterHost = isHost
-		if header.skipRest(in); header.err != nil {
-			return header.err
+	}
+	if ended != nil && !isPlain(raw) {
+		return nil, errUnreadable
+	}
+	return raw, ended
+}
+
+// isPlain reports whether fields have no bare LF and no continuation line, which servers read in different ways.
+func isPlain(fields []byte) bool {
+	for text := range bytes.Lines(fields) {
+		bareLF := bytes.HasSuffix(text, []byte("\n")) && !bytes.HasSuffix(text, []byte("\r\n"))
+		if bareLF || text[0] == ' ' || text[0] == '\t' {
+			return false
 		}
 	}
+	return true
 }
 
-// line is a line without its ending, or the start of a long one. Its text is
-// valid until the next read.
-type line struct {
-	text []byte
-	long bool
-	err  error
+// disarm edits a header that would let unchecked requests follow, and reports whether it did.
+func (r request) disarm() (changed bool) {
+	// HTTP/2 compresses its host names. A server may ignore the offer, so every client copes without it.
+	offersHTTP2 := slices.ContainsFunc(r.header["Upgrade"], func(offer string) bool {
+		offer = strings.ToLower(offer)
+		return strings.Contains(offer, "h2") || strings.Contains(offer, "http/")
+	})
+	// A server may answer these without reading the body, and then take that for the next request.
+	mayIgnoreBody := (r.chunked || r.length > 0) && (r.header["Expect"] != nil || r.method == "GET" || r.method == "HEAD")
+	if !offersHTTP2 && !mayIgnoreBody {
+		return false
+	}
+	r.header.Del("Upgrade")
+	r.header.Del("Http2-Settings")
+	closes := strings.Contains(strings.ToLower(strings.Join(r.header["Connection"], ",")), "close")
+	r.header.Del("Connection")
+	if mayIgnoreBody || closes {
+		r.header.Set("Connection", "close")
+	}
+	return true
 }
 
-func readLine(in *bufio.Reader) line {
-	text, err := in.ReadSlice('\n')
-	if err == bufio.ErrBufferFull {
-		return line{text: bytes.TrimRight(text, "\r"), long: true}
+// skipChunks passes on a chunked body, whose trailer it leaves to readTrailer.
+func skipChunks(t *tap, readTrailer func() error) error {
+	for {
+		size, err := readChunkSize(t.in)
+		if err != nil {
+			return err
+		}
+		if size == 0 {
+			return readTrailer()
+		}
+		if err := t.skip(size); err != nil {
+			return err
+		}
+		if err := readChunkEnd(t.in); err != nil {
+			return err
+		}
 	}
-	return line{text: bytes.TrimRight(text, "\r\n"), err: err}
-}
-
-func (l *line) skipRest(in *bufio.Reader) {
-	for l.long {
-		*l = readLine(in)
-	}
-}
-
-func requestURI(l line) (string, bool) {
-	fields := strings.Fields(string(l.text))
-	if len(fields) < 2 || !isToken(fields[0]) {
-		return "", false
-	}
-	if l.long {
-		_, _, absolute := cutAuthority(fields[1])
-		return fields[1], absolute || fields[1][0] == '/'
-	}
-	return fields[1], len(fields) > 2 && strings.HasPrefix(strings.ToUpper(fields[len(fields)-1]), "HTTP/")
 }

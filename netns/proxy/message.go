@@ -28,41 +28,63 @@ type head struct {
 
 // readHead consumes no more than the head, and no more than maxHead.
 func readHead(in *bufio.Reader) (head, error) {
-	var raw []byte
-	for !bytes.HasSuffix(raw, []byte("\n\r\n")) && !bytes.HasSuffix(raw, []byte("\n\n")) {
-		part, err := in.ReadSlice('\n')
-		if err != nil && err != bufio.ErrBufferFull {
-			return head{}, err
-		}
-		if raw = append(raw, part...); len(raw) > maxHead {
-			return head{}, errMalformed
-		}
+	raw, err := readUntilEmptyLine(in, maxHead)
+	if err != nil {
+		return head{}, err
 	}
 	first, fields, _ := bytes.Cut(raw, []byte("\n"))
 	h := head{first: strings.TrimSuffix(string(first), "\r")}
-	var err error
-	h.header, err = textproto.NewReader(bufio.NewReader(bytes.NewReader(fields))).ReadMIMEHeader()
+	h.header, err = parseFields(fields)
 	if err != nil || strings.ContainsFunc(h.first, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 		return head{}, errMalformed
-	}
-	for name := range h.header {
-		// textproto lets "Content-Length :" through, which the next hop might honour.
-		if !isToken(name) {
-			return head{}, errMalformed
-		}
 	}
 	return h, nil
 }
 
+// readUntilEmptyLine returns what it has read, that line included, also with an error.
+func readUntilEmptyLine(in *bufio.Reader, limit int) (raw []byte, err error) {
+	for lineStart := 0; ; {
+		part, err := in.ReadSlice('\n')
+		raw = append(raw, part...)
+		switch line := raw[lineStart:]; {
+		case len(raw) > limit:
+			return raw, errMalformed
+		case err == bufio.ErrBufferFull:
+		case err != nil || string(line) == "\r\n" || string(line) == "\n":
+			return raw, err
+		default:
+			lineStart = len(raw)
+		}
+	}
+}
+
+func parseFields(raw []byte) (textproto.MIMEHeader, error) {
+	header, err := textproto.NewReader(bufio.NewReaderSize(bytes.NewReader(raw), len(raw))).ReadMIMEHeader()
+	if err != nil {
+		return nil, errMalformed
+	}
+	for name := range header {
+		// textproto lets "Content-Length :" through, which the next hop might honour.
+		if !isToken(name) {
+			return nil, errMalformed
+		}
+	}
+	return header, nil
+}
+
 func (h head) writeTo(out io.Writer) error {
-	text := []byte(h.first + "\r\n")
+	_, err := out.Write(h.appendFields([]byte(h.first + "\r\n")))
+	return err
+}
+
+// appendFields adds the header and the empty line after it.
+func (h head) appendFields(text []byte) []byte {
 	for _, name := range slices.Sorted(maps.Keys(h.header)) {
 		for _, value := range h.header[name] {
 			text = fmt.Appendf(text, "%s: %s\r\n", name, value)
 		}
 	}
-	_, err := out.Write(append(text, "\r\n"...))
-	return err
+	return append(text, "\r\n"...)
 }
 
 // closeAfter drops what applies to one hop, and makes this the last message.
@@ -93,22 +115,30 @@ func readRequest(in *bufio.Reader) (request, error) {
 		return request{}, errMalformed
 	}
 	r := request{head: h, method: fields[0], uri: fields[1], version: fields[2]}
-	lengths, encodings := h.header["Content-Length"], h.header["Transfer-Encoding"]
+	err = r.readFraming()
+	return r, err
+}
+
+// readFraming sets length and chunked from the header, unless that can be read in more than one way.
+func (r *request) readFraming() error {
+	lengths, encodings := r.header["Content-Length"], r.header["Transfer-Encoding"]
 	switch {
 	case len(lengths)+len(encodings) > 1:
-		return request{}, errMalformed
+		return errMalformed
 	case len(encodings) == 1:
-		if r.chunked = strings.EqualFold(encodings[0], "chunked"); !r.chunked || r.version == "HTTP/1.0" {
-			return request{}, errMalformed
+		// EqualFold alone would take the Kelvin sign for a k.
+		r.chunked = len(encodings[0]) == len("chunked") && strings.EqualFold(encodings[0], "chunked")
+		if !r.chunked || r.version != "HTTP/1.1" {
+			return errMalformed
 		}
 	case len(lengths) == 1:
 		length, err := strconv.ParseUint(lengths[0], 10, 63)
 		if err != nil {
-			return request{}, errMalformed
+			return errMalformed
 		}
 		r.length = int64(length)
 	}
-	return r, nil
+	return nil
 }
 
 // copyBody frames chunks anew, without extensions or trailers.
@@ -118,24 +148,57 @@ func (r request) copyBody(out io.Writer, in *bufio.Reader) error {
 		return err
 	}
 	for {
-		digits, _, _ := bytes.Cut(readLine(in).text, []byte(";"))
-		size, err := strconv.ParseUint(string(bytes.TrimSpace(digits)), 16, 31)
+		size, err := readChunkSize(in)
 		if err != nil {
-			return errMalformed
+			return err
 		}
 		if _, err := fmt.Fprintf(out, "%x\r\n", size); err != nil {
 			return err
 		}
-		if _, err := io.CopyN(out, in, int64(size)); err != nil {
+		if _, err := io.CopyN(out, in, size); err != nil {
 			return err
 		}
 		if _, err := io.WriteString(out, "\r\n"); err != nil || size == 0 {
 			return err
 		}
-		if end := readLine(in); len(end.text) > 0 {
-			return errMalformed
+		if err := readChunkEnd(in); err != nil {
+			return err
 		}
 	}
+}
+
+func readChunkSize(in *bufio.Reader) (int64, error) {
+	text, err := readChunkLine(in)
+	if err != nil {
+		return 0, err
+	}
+	digits, extension, _ := strings.Cut(text, ";")
+	size, err := strconv.ParseUint(strings.TrimRight(digits, " \t"), 16, 31)
+	// Some servers let a quoted string run over the end of the line.
+	if err != nil || strings.ContainsAny(extension, "\r\\") || strings.Count(extension, `"`)%2 != 0 {
+		return 0, errAmbiguous
+	}
+	return int64(size), nil
+}
+
+func readChunkEnd(in *bufio.Reader) error {
+	text, err := readChunkLine(in)
+	if text != "" {
+		return errAmbiguous
+	}
+	return err
+}
+
+func readChunkLine(in *bufio.Reader) (string, error) {
+	raw, err := in.ReadSlice('\n')
+	if err != nil && err != bufio.ErrBufferFull {
+		return "", err
+	}
+	text, ok := strings.CutSuffix(string(raw), "\r\n")
+	if !ok {
+		return "", errAmbiguous
+	}
+	return text, nil
 }
 
 func readResponse(in *bufio.Reader) (h head, status int, err error) {

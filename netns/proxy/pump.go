@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"io"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -26,11 +27,15 @@ var (
 
 // pump copies a direction unchanged. io.Copy would hold a pipe for as long as
 // the connection lasts; this holds a buffer only while data moves, and one of a few pipes only in a fast stream.
-func pump(to, from *peer) error {
-	if ahead := from.in.Buffered(); ahead > 0 {
-		if _, err := io.CopyN(to.conn, from.in, int64(ahead)); err != nil {
+func pump(to, from *peer) error { return pumpUpTo(to, from, math.MaxInt64) }
+
+// pumpUpTo is pump that stops after left bytes, if the input has not ended by then.
+func pumpUpTo(to, from *peer, left int64) error {
+	if ahead := min(int64(from.in.Buffered()), left); ahead > 0 {
+		if _, err := io.CopyN(to.conn, from.in, ahead); err != nil {
 			return err
 		}
+		left -= ahead
 	}
 	raw, err := from.conn.SyscallConn()
 	if err != nil {
@@ -43,45 +48,50 @@ func pump(to, from *peer) error {
 	)
 	read := func(fd uintptr) bool {
 		data = buffers.Get().(*buffer)
-		if size, readErr = unix.Read(int(fd), data[:]); size <= 0 {
+		if size, readErr = unix.Read(int(fd), data[:min(left, bufferSize)]); size <= 0 {
 			buffers.Put(data)
 		}
 		return readErr != unix.EAGAIN
 	}
-	for {
+	for left > 0 {
 		err := raw.Read(read)
 		if err = cmp.Or(err, readErr); err != nil || size == 0 {
 			return err
 		}
 		_, err = to.conn.Write(data[:size])
 		buffers.Put(data)
+		left -= int64(size)
 		if err == nil && size == bufferSize {
-			err = spliceQueued(to, from)
+			left, err = spliceQueued(to, from, left)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-// spliceQueued splices for as long as a lot keeps arriving.
-func spliceQueued(to, from *peer) error {
+// spliceQueued splices for as long as a lot keeps arriving, and returns how much of limit is left.
+func spliceQueued(to, from *peer, limit int64) (left int64, err error) {
 	defer splices.Add(-1)
 	if splices.Add(1) > maxSplices {
-		return nil
+		return limit, nil
 	}
-	for {
+	for left = limit; left >= bufferSize; {
 		queued := 0
 		withFD(from.conn, func(fd int) { queued, _ = unix.IoctlGetInt(fd, unix.SIOCINQ) })
 		if queued < bufferSize {
-			return nil
+			break
 		}
 		// A stream this fast goes on, and asking before each piece would cost as much as moving it.
 		// Each piece is passed on as it comes, so only the pipe waits for the rest.
-		if _, err := io.CopyN(to.conn, from.conn, int64(max(queued, spliceRun))); err == io.EOF {
-			return nil // the caller's next read finds the end too
+		moved, err := io.CopyN(to.conn, from.conn, min(left, int64(max(queued, spliceRun))))
+		left -= moved
+		if err == io.EOF {
+			break // the caller's next read finds the end too
 		} else if err != nil {
-			return err
+			return left, err
 		}
 	}
+	return left, nil
 }

@@ -12,17 +12,19 @@
 //
 // # What is inspected
 //
-// If a client's first bytes are a TLS hello or an HTTP/1 request, the host that
-// they name must be allowed too. Nothing else is inspected: not later requests
-// on the connection, a hello after other client bytes (STARTTLS), an encrypted
-// inner hello, HTTP/2 in the clear, or anything inside TLS. A determined program
-// can therefore still reach other sites that an allowed server fronts.
+// If a client's first bytes are a TLS hello, the host that it names must be
+// allowed too. If they are an HTTP/1 request, so must the host of every request
+// on the connection. Nothing else is inspected: not a hello after other client
+// bytes (STARTTLS), an encrypted inner hello, a connection that starts as HTTP/2
+// in the clear, or anything inside TLS. A determined program can therefore still
+// reach other sites that an allowed server fronts.
 //
 // # Bounds
 //
 // There are at most MaxConnections connections, dns.MaxNames names and
-// MaxDenials denials. A TLS hello may have 32 KiB, and a request to the proxy
-// itself 64 KiB. Connecting may take 30 seconds; after that nothing times out.
+// MaxDenials denials. A TLS hello may have 32 KiB, a request to the proxy
+// itself 64 KiB, and any other HTTP header 128 KiB. Connecting may take 30
+// seconds; after that nothing times out while both ends exist.
 package proxy
 
 import (

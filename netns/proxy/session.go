@@ -99,12 +99,14 @@ func (s *session) relay(inside *peer, request, response direction) {
 			_ = from.conn.SetWriteDeadline(time.Now().Add(flushTimeout))
 		} else if !failed.Load() {
 			to.finish()
+			from.probe()
 		}
 		if from == inside {
 			flush(to.conn, drainTimeout)
 			s.delivered()
 		}
 	}
+	go s.endIfAbandoned()
 	var other sync.WaitGroup
 	other.Go(func() { run(response, s.client, s.server) })
 	run(request, s.server, s.client)
