@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -30,8 +31,8 @@ func (l *Live) Caution(spelled string, write bool) string {
 	}
 	has := func(k kind) bool { return slices.ContainsFunc(marks, func(r *rule) bool { return r.kind == k }) }
 	isProtected := write && (has(kindProtect) || slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return fsat.Within(p, q) }))
-	if rest, _ := strings.CutPrefix(p, l.workspace); write && slices.ContainsFunc(strings.Split(rest, "/"), isProtectedName) {
-		isProtected = true
+	for at := p; write && at != "/" && at != l.workspace; at = path.Dir(at) {
+		isProtected = isProtected || endsInProtectedName(at)
 	}
 	switch {
 	case has(kindCredential):
@@ -58,8 +59,17 @@ func (n *node) holds(k kind) bool {
 	return slices.ContainsFunc(n.children, func(c *node) bool { return c.has(k) || c.holds(k) })
 }
 
-func isProtectedName(name string) bool {
+// isProtectedIn reports whether p, which lies in root, is protected by its name if root is writable.
+func isProtectedIn(root, p string) bool {
+	name := strings.TrimPrefix(p[len(root):], "/")
 	return name == ".git" || slices.Contains(ProtectedNames, name)
+}
+
+// endsInProtectedName reports whether p would be protected in some root above it.
+func endsInProtectedName(p string) bool {
+	// No protected name has more than two parts.
+	parent := path.Dir(p)
+	return isProtectedIn(parent, p) || isProtectedIn(path.Dir(parent), p)
 }
 
 // searchProtected looks for what a grant of root would leave open: protected
@@ -72,11 +82,12 @@ func searchProtected(root string) string {
 			return "is too large to search for protected paths"
 		}
 		for _, e := range entries {
-			switch protected := isProtectedName(e.Name); {
-			case protected && queue[0] != root:
-				return "holds " + join(queue[0], e.Name)
-			case !protected && e.Type == unix.S_IFDIR:
-				queue = append(queue, join(queue[0], e.Name))
+			switch p := join(queue[0], e.Name); {
+			case isProtectedIn(root, p):
+			case endsInProtectedName(p):
+				return "holds " + p
+			case e.Type == unix.S_IFDIR:
+				queue = append(queue, p)
 			}
 		}
 	}

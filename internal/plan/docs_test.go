@@ -8,10 +8,9 @@ import (
 )
 
 func TestDocsHoldTheLists(t *testing.T) {
-	holdsLists(t, "files.md", slices.Concat(Credentials, []Group{
+	holdsLists(t, "files.md", slices.Concat(Credentials, ProtectedInRoots, []Group{
 		{"System secrets", SystemSecrets},
 		{"Kernel secrets", kernelSecrets},
-		{"Top of every writable root", ProtectedNames},
 		{"In the home", ProtectedInHome},
 		{"Look empty", runtimeDirs},
 		{"Shown again", passThrough},
@@ -32,6 +31,15 @@ func holdsLists(t *testing.T, name string, lists []Group) {
 	for _, list := range lists {
 		if row := "| " + list.Name + " | `" + strings.Join(list.Paths, "`, `") + "` |\n"; !strings.Contains(string(page), row) {
 			t.Errorf("docs/%s lacks this row:\n%s", name, row)
+		}
+	}
+}
+
+// endsInProtectedName relies on this.
+func TestProtectedNamesHaveAtMostTwoParts(t *testing.T) {
+	for _, name := range ProtectedNames {
+		if !endsInProtectedName("/a/"+name) || !endsInProtectedName("/"+name) || endsInProtectedName("/a/"+name+"x") {
+			t.Errorf("wrong about %s", name)
 		}
 	}
 }

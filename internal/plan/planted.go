@@ -38,7 +38,7 @@ func (p *planner) refuseLinkPastRule(g grant) error {
 			for at := g.found.path; fsat.Within(link, root) && fsat.Within(at, root) && at != root; at = path.Dir(at) {
 				_, n := p.tree.at(at)
 				if n != nil && (n.has(kindHide) || n.has(kindCredential) || writes && (n.has(kindProtect) || n.has(kindRead))) ||
-					writes && at == join(root, path.Base(at)) && (path.Base(at) == ".git" || slices.Contains(ProtectedNames, path.Base(at))) {
+					writes && isProtectedIn(root, at) {
 					return plantedLink(g.rule.String(), link, g.found.path)
 				}
 			}

@@ -71,8 +71,7 @@ func (l *Live) entryGrants(inside string, v view, n *node) (paths []string) {
 	if above, _ := l.tree.at(path.Dir(inside)); above.access() != accessWrite {
 		paths = append(paths, path.Dir(v.host))
 	}
-	name := path.Base(inside)
-	if len(paths) == 0 || n != nil && slices.Contains(n.rules, v.by) || name == ".git" || slices.Contains(ProtectedNames, name) ||
+	if len(paths) == 0 || n != nil && slices.Contains(n.rules, v.by) || endsInProtectedName(inside) ||
 		slices.Contains(l.protectedAnyway(), v.host) {
 		paths = append(paths, v.host)
 	}
