@@ -52,7 +52,8 @@ func isArgument(value string) bool {
 }
 
 func isRefName(value string) bool {
-	return isArgument(value) && !strings.ContainsAny(value, ` ~^:?*[\`) && !strings.Contains(value, "..") && !strings.HasPrefix(value, "/")
+	return isArgument(value) && !strings.ContainsAny(value, ` ~^:?*[\`) &&
+		!strings.Contains(value, "..") && !strings.HasPrefix(value, "/")
 }
 
 func isRefspec(value string) bool {
