@@ -27,6 +27,8 @@ type streams struct {
 	lent     []int
 	relay    *terminal.Relay
 	attached bool
+	// lostInput tells of typed lines that reached neither the command nor the shell.
+	lostInput error
 	// left are the ends of pipes and terminals that nothing reads any more.
 	left     []int
 	feed     *os.File
@@ -209,7 +211,9 @@ func (s *streams) handedOver() {
 func (s *streams) closeTerminal() {
 	if s.attached {
 		s.attached = false
-		if master := s.relay.Close(); master >= 0 {
+		var master int
+		master, s.lostInput = s.relay.Close()
+		if master >= 0 {
 			s.left = append(s.left, master)
 		}
 	}
@@ -221,7 +225,9 @@ func (s *streams) end(result *Result) []int {
 		return nil
 	}
 	s.handedOver()
-	if s.closeTerminal(); s.feed != nil {
+	s.closeTerminal()
+	result.note(s.lostInput)
+	if s.feed != nil {
 		_ = s.feed.Close() // it may be closed already
 	}
 	for _, d := range s.drains {

@@ -156,6 +156,7 @@ func (r *Relay) input() {
 		for _, c := range buf[:n] {
 			r.typed |= 1 << c // beyond the control characters the bit is shifted out
 		}
+		r.typedText.add(buf[:n], &r.found)
 		r.mu.Unlock()
 		write(r.master, buf[:n], func() bool {
 			_, closed := r.await(r.master, unix.POLLOUT, -1)

@@ -1,6 +1,7 @@
 // Package terminal relays between the caller's terminal and the sandbox's
 // private one. It runs in the supervisor. The command controls the private
-// terminal, and can affect the caller's only by what it prints and by its modes.
+// terminal, and can affect the caller's only by what it prints, by its modes,
+// and by which of the lines that the user has typed it leaves unread.
 package terminal
 
 import (
@@ -24,12 +25,15 @@ type Relay struct {
 	// FDs has bit N set if stream N is a terminal.
 	FDs     uint8
 	in, out int
-	// master and peer are the inner terminal's two ends. The peer is only asked, never read.
+	// master and peer are the inner terminal's two ends. The peer is read only when the command has ended.
 	master, peer int
 	// wake ends the two goroutines. nudge makes the one for input look at the terminal again.
 	wake, nudge int
 	running     sync.WaitGroup
 	closed      chan struct{}
+	// typedText belongs to the goroutine for input until inputEnded closes.
+	typedText  typedText
+	inputEnded chan struct{}
 
 	// shown is where the command's output goes on its way to the outer terminal.
 	shown io.WriteCloser
@@ -70,6 +74,7 @@ func Find(streams [3]int, secrets *scrub.Set) *Relay {
 // Attach takes over master and starts relaying. Close must follow.
 func (r *Relay) Attach(master int) (err error) {
 	r.master, r.buf, r.closed = master, make([]byte, 16<<10), make(chan struct{})
+	r.inputEnded = make(chan struct{})
 	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
 	if errno != 0 {
 		return errno
@@ -91,9 +96,10 @@ func (r *Relay) Attach(master int) (err error) {
 	r.copyModes()
 	r.Resume()
 	r.running.Go(r.output)
-	// Close does not wait for this one: it may be stuck in a read that a neighbour got to first.
+	// Close waits for this one only briefly: it may be stuck in a read that a neighbour got to first.
 	go func() {
 		r.input()
+		close(r.inputEnded)
 		<-r.closed
 		for _, fd := range []int{r.master, r.peer, r.wake, r.nudge} {
 			_ = unix.Close(fd) // nothing is left to flush
@@ -156,23 +162,24 @@ func (r *Relay) Typed(control int) bool {
 	return r.raw && typed
 }
 
-// Close shows the rest of the output and restores the user's modes. It returns a
-// copy of the master, from which later output can be read, or -1 after a hang-up.
-func (r *Relay) Close() (master int) {
+// Close shows the rest of the output, restores the user's modes, and gives unread input back. It returns a copy
+// of the master, from which later output can be read, or -1 after a hang-up. lost tells of input that was dropped.
+func (r *Relay) Close() (master int, lost error) {
 	r.stop()
 	r.show()
 	_ = r.shown.Close() // a screen takes everything
 	r.shown = screen(r.out)
 	r.Suspend()
+	lost = r.returnUnread()
 	defer close(r.closed)
 	master, err := unix.FcntlInt(uintptr(r.master), unix.F_DUPFD_CLOEXEC, 3)
 	if err != nil {
-		return -1
+		return -1, lost
 	} else if unix.IoctlSetPointerInt(master, unix.TIOCPKT, 0) != nil {
 		_ = unix.Close(master)
-		return -1
+		return -1, lost
 	}
-	return master
+	return master, lost
 }
 
 func (r *Relay) stop() {
