@@ -99,17 +99,17 @@ func trustProject(request profiles.Request) error {
 func (inv *invocation) importCommand() cli.Command {
 	var format string
 	return cli.Command{
-		Name: "import", FlagsAnywhere: true, Summary: "print a profile made from sandbox-runtime's settings or Codex's config.toml",
+		Name: "import", FlagsAnywhere: true, Summary: "print a profile made from the settings of Claude Code, Codex, sandbox-runtime or fence",
 		Arguments: "FILE", Least: 1, Most: 1,
 		Flags: func(flags *flag.FlagSet) {
-			flags.StringVar(&format, "from", "", "the `FORMAT`: srt or codex; .json means srt and .toml codex")
+			flags.StringVar(&format, "from", "", "the `FORMAT`: claude, codex, srt or fence; by default, as the file's name and keys suggest")
 		},
 		Action: func(args []string) error {
 			request, err := inv.options.Request()
 			if err != nil {
 				return err
 			}
-			profile, notes, err := importer.Import(args[0], format, request.Home)
+			profile, notes, err := importer.Import(args[0], format, request.Home, request.Workspace)
 			if err != nil {
 				return err
 			}

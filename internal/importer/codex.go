@@ -3,16 +3,12 @@ package importer
 import (
 	"cmp"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/profiles"
 )
-
-// coreVariables is what inherit = "core" keeps.
-var coreVariables = []string{"HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TEMP", "TMP", "TMPDIR", "USER"}
 
 // fromCodex reads Codex's config.toml.
 func (d *draft) fromCodex(root *table) {
@@ -24,27 +20,31 @@ func (d *draft) fromCodex(root *table) {
 		}
 		root.overlay(all.table(name))
 	}
-	if name := root.string("default_permissions"); name != "" {
-		d.codexPermissions(root, name)
+	var network *table
+	if name := root.string("default_permissions"); name == "" {
+		network = d.codexMode(root)
 	} else {
-		d.codexMode(root)
+		network = d.codexPermissions(root, name)
 	}
+	d.codexNetwork(network, root.table("features"))
 	d.codexApproval(root)
-	d.codexVariables(root.table("shell_environment_policy"))
+	d.codexVariables(root.table("shell_environment_policy").only("experimental_use_profile"))
 }
 
-func (d *draft) codexMode(root *table) {
+// codexMode returns an empty table: these settings have none for the network.
+func (d *draft) codexMode(root *table) (network *table) {
+	network = root.child("network", nil)
 	// The three modes have cordon's names.
 	mode := root.choice("sandbox_mode", "read-only", "workspace-write", "danger-full-access")
 	if d.Extends = cmp.Or(mode, "read-only"); mode == "" {
 		d.note("sandbox_mode", "it is not set, so the profile is read-only; Codex itself may write in a project that you trust")
 	}
 	if mode != "workspace-write" {
-		return
+		return network
 	}
-	t := root.table("sandbox_workspace_write")
-	for _, path := range t.strings("writable_roots") {
-		d.grant(&d.Filesystem.Write, "write", path, t.path+"writable_roots")
+	t := root.table("sandbox_workspace_write").only()
+	for _, path := range d.paths(t, "writable_roots", d.tidy) {
+		d.grant(&d.Filesystem.Write, "write", path)
 	}
 	if t.bool("network_access") {
 		d.Network.Mode = profiles.NetworkOpen
@@ -55,6 +55,7 @@ func (d *draft) codexMode(root *table) {
 			d.note(t.path+key, "temporary folders are private, and stay writable")
 		}
 	}
+	return network
 }
 
 func (d *draft) codexApproval(root *table) {
@@ -71,14 +72,19 @@ func (d *draft) codexApproval(root *table) {
 }
 
 // codexPermissions follows a named set of permissions down to the built-in that it extends, if any.
-func (d *draft) codexPermissions(root *table, name string) {
+// It returns their table for the network.
+func (d *draft) codexPermissions(root *table, name string) (network *table) {
 	const deepest = 16
+	network = root.child("network", nil)
+	if root.has("sandbox_mode") {
+		root.fail("sandbox_mode", " and default_permissions are both set; keep the one that Codex should follow")
+	}
 	all := root.table("permissions")
 	var chain []*table
 	for name != "" && name[0] != ':' {
 		if !all.has(name) || len(chain) == deepest {
 			all.fail(name, " is not defined, or extends itself")
-			return
+			return network
 		}
 		chain = append(chain, all.table(name))
 		name = chain[len(chain)-1].string("extends")
@@ -92,9 +98,9 @@ func (d *draft) codexPermissions(root *table, name string) {
 		root.fail("default_permissions", " leads to the unknown built-in "+name)
 	}
 	if len(chain) == 0 {
-		return
+		return network
 	}
-	t := chain[0]
+	t := chain[0].only()
 	for _, parent := range chain[1:] {
 		parent.overlay(t)
 		t.overlay(parent)
@@ -106,17 +112,19 @@ func (d *draft) codexPermissions(root *table, name string) {
 			roots = append(roots, path)
 		}
 	}
-	d.codexFiles(t.table("filesystem"), roots)
-	d.codexNetwork(t.table("network"))
+	d.codexFiles(t.table("filesystem").only("glob_scan_max_depth"), roots)
+	network = t.table("network")
+	if d.Network.Mode = profiles.NetworkNone; network.bool("enabled") {
+		d.Network.Mode = profiles.NetworkOpen
+	}
+	return network
 }
 
+// codexAccess ranks what a path may be given. Of two spellings of one path the stricter holds.
+var codexAccess = []string{"write", "read", "deny", "none"}
+
 func (d *draft) codexFiles(t *table, roots []string) {
-	modes, readsAll := map[string]string{}, d.Extends != "contained"
-	if d.Extends == "workspace-write" {
-		for _, root := range roots {
-			modes[d.tidy(root)] = "write"
-		}
-	}
+	modes := map[string]string{}
 	for _, key := range t.keys() {
 		bases := []string{key}
 		switch key {
@@ -124,9 +132,13 @@ func (d *draft) codexFiles(t *table, roots []string) {
 			bases = roots
 		case ":root":
 			bases = []string{"/"}
-		case ":minimal", ":tmpdir", ":slash_tmp":
-			// The system is always readable, and temporary folders are private.
-			if !t.holdsTable(key) && t.string(key) != "write" && key != ":minimal" {
+		case ":minimal":
+			if mode := t.choice(key, codexAccess...); mode == "deny" || mode == "none" {
+				d.lose(t.path+key, "the system is always readable")
+			}
+			continue
+		case ":tmpdir", ":slash_tmp":
+			if !t.holdsTable(key) && t.choice(key, codexAccess...) != "write" {
 				d.note(t.path+key, "temporary folders are private, and stay writable")
 			}
 			continue
@@ -140,131 +152,72 @@ func (d *draft) codexFiles(t *table, roots []string) {
 			names = scoped.keys()
 		}
 		for _, name := range names {
-			mode := scoped.choice(name, "read", "write", "deny", "none")
+			mode := scoped.choice(name, codexAccess...)
 			for _, base := range bases[:min(len(bases), max(0, maxRules+1-len(modes)))] {
 				if scoped != t {
 					base = filepath.Join(base, name)
 				}
-				modes[d.tidy(base)] = mode
+				if base = d.tidy(base); slices.Index(codexAccess, mode) > slices.Index(codexAccess, modes[base]) {
+					modes[base] = mode
+				}
 			}
 		}
 	}
-	d.codexModes(modes, readsAll, strings.TrimSuffix(t.path, "."))
+	if len(modes) > maxRules {
+		d.full(len(modes))
+		return
+	}
+	for _, root := range roots {
+		if root = d.tidy(root); d.Extends == "workspace-write" && modes[root] == "" {
+			modes[root] = "write"
+		}
+	}
+	d.codexModes(modes, strings.TrimSuffix(t.path, "."))
 }
 
-func (d *draft) codexModes(modes map[string]string, readsAll bool, from string) {
-	files := &d.Filesystem
-	if readsAll = readsAll || modes["/"] == "read" || modes["/"] == "write"; modes["/"] == "deny" || modes["/"] == "none" {
-		readsAll = false
+func (d *draft) codexModes(modes map[string]string, from string) {
+	readsAll := d.Extends != "contained"
+	if mode, set := modes["/"]; set {
+		readsAll = mode == "read" || mode == "write"
 	}
+	// Every built-in reads the workspace, whatever is said of a folder above it.
+	inWorkspace := cmp.Or(modes["."], modes[d.tidy(d.workspace)], d.modeAbove(d.workspace, modes))
 	switch {
+	case inWorkspace == "deny", inWorkspace == "none":
+		d.loseWorkspace(from)
 	case !readsAll:
-		if d.Extends = "contained"; modes["."] != "write" {
-			files.Read = []string{"."}
-		}
-		d.note(from, "the profile contained stands in for it, which also reads the workspace and the toolchains in the home")
+		d.readOnlyListed(from, inWorkspace != "", modes["."] == "write")
 	case modes["."] == "write":
 		d.Extends = "workspace-write"
 	default:
 		d.Extends = "read-only"
 	}
-	for _, path := range slices.Sorted(maps.Keys(modes)) {
-		switch mode := modes[path]; {
-		case path == "/" && mode != "write", path == "." && (mode == "write" || mode == "read"):
+	for _, name := range slices.Sorted(maps.Keys(modes)) {
+		path, mode := source{name, from + " " + name}, modes[name]
+		above := d.modeAbove(name, modes)
+		switch {
+		case name == "/" && mode != "write", name == "." && (mode == "write" || mode == "read"):
 		case mode == "write":
-			d.grant(&files.Write, mode, path, from)
+			d.grant(&d.Filesystem.Write, mode, path)
 		case mode != "read":
-			d.add(&files.Hide, "hide", path, from+" "+path)
-		case filepath.IsLocal(d.absolute(path)) && !d.within(path, files.Hide):
-			// In the workspace a read only takes writing away, and unlike a read, protect needs no file to be there.
-			d.add(&files.Protect, "protect", path, from+" "+path)
-		default:
-			d.grant(&files.Read, mode, path, from)
+			d.hide(path)
+		// Here a read only takes writing away, and unlike a read, protect needs no file to be there.
+		case above == "write", above == "" && readsAll && filepath.IsLocal(d.absolute(name)):
+			d.protect(path)
+		// What cannot be granted may still lie in the workspace of some run.
+		case !d.grant(&d.Filesystem.Read, mode, path):
+			d.protect(path)
 		}
 	}
 }
 
-func (d *draft) codexNetwork(t *table) {
-	if d.Network.Mode = profiles.NetworkNone; !t.bool("enabled") {
-		return
-	}
-	if d.Network.Mode = profiles.NetworkOpen; t.has("domains") {
-		d.Network.Mode = profiles.NetworkAllow
-	}
-	domains, deniesAll := t.table("domains"), false
-	for _, pattern := range domains.keys() {
-		allow, rules, from := domains.choice(pattern, "allow", "deny") == "allow", []string{pattern}, t.path+"domains"
-		if apex, ok := strings.CutPrefix(pattern, "**."); ok {
-			rules = []string{apex, "*." + apex}
-		}
-		for _, rule := range rules {
-			switch {
-			case rule == "*" && allow:
-				d.Network.Mode = profiles.NetworkOpen
-			case rule == "*":
-				deniesAll = true
-			case allow:
-				d.allowHost(rule, ":*", from)
-			default:
-				d.add(&d.Network.Deny, "deny-host", rule, from+" "+rule)
-			}
+// modeAbove returns the mode of the nearest folder above path that has one.
+func (d *draft) modeAbove(path string, modes map[string]string) string {
+	for path = d.absolute(path); path != "." && path != "/"; {
+		path = filepath.Dir(path)
+		if mode := modes[d.tidy(path)]; mode != "" {
+			return mode
 		}
 	}
-	if deniesAll {
-		d.Network.Mode, d.Network.Allow, d.Network.HostPorts = profiles.NetworkNone, nil, nil
-	}
-	sockets := t.table("unix_sockets")
-	for _, path := range sockets.keys() {
-		if sockets.choice(path, "allow", "deny", "none") == "allow" {
-			d.grant(&d.Filesystem.Sockets, "socket", path, t.path+"unix_sockets")
-		}
-	}
-}
-
-// codexVariables follows Codex's order: inherit, exclude, set, include_only. Its patterns ignore case, and a profile's do not.
-func (d *draft) codexVariables(t *table) {
-	inherit, exclude, only := t.choice("inherit", "all", "core", "none"), t.strings("exclude"), t.strings("include_only")
-	if d.rules += len(exclude) + len(only); d.rules > maxRules {
-		return
-	}
-	matches := func(patterns []string, name string) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			matched, _ := path.Match(strings.ToUpper(pattern), strings.ToUpper(name)) // a bad pattern matches nothing
-			return matched
-		})
-	}
-	included := func(name string) bool { return len(only) == 0 || matches(only, name) }
-	kept := only
-	switch inherit {
-	case "core":
-		kept = slices.DeleteFunc(slices.Clone(coreVariables), func(name string) bool { return !included(name) })
-	case "none":
-		kept = nil
-	}
-	if len(only) > 0 || inherit == "core" || inherit == "none" {
-		d.Env.Drop = []string{"*"}
-	}
-	for _, name := range kept {
-		if from := t.path + "include_only " + name; strings.ContainsAny(name, "?=") {
-			d.note(from, "a profile's patterns have only *")
-		} else if !matches(exclude, name) {
-			d.add(&d.Env.Keep, "env", name, from)
-		}
-	}
-	for _, pattern := range exclude {
-		pattern = strings.NewReplacer("?", "*", "=", "*").Replace(pattern)
-		for _, spelling := range []string{pattern, strings.ToUpper(pattern), strings.ToLower(pattern)} {
-			d.add(&d.Env.Drop, "env", spelling, t.path+"exclude "+pattern)
-		}
-	}
-	set := t.table("set")
-	for _, name := range set.keys() {
-		var valid []string
-		if value := set.string(name); included(name) && !strings.Contains(name, "=") && d.add(&valid, "env", name+"="+value, set.path+name) {
-			if d.Env.Set == nil {
-				d.Env.Set = map[string]string{}
-			}
-			d.Env.Set[name] = value
-		}
-	}
+	return ""
 }

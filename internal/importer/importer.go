@@ -1,6 +1,7 @@
-// Package importer turns another sandbox's settings into a profile, and names
-// what it cannot carry over. It runs on the host and changes nothing. It does not
-// trust the file to be well formed; whether to trust the result is the user's choice.
+// Package importer turns another sandbox's settings into a profile. A restriction
+// is carried over, or replaced by a stricter one, or the import fails and names it;
+// whatever else is left out is named in a note. It runs on the host and changes nothing.
+// It does not trust the file to be well formed; whether to trust the result is the user's choice.
 package importer
 
 import (
@@ -8,18 +9,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/profiles"
 )
 
 const (
@@ -27,75 +25,93 @@ const (
 	// maxMarks bounds the parsers: one recurses for each bracket, and the other compares each key with all before it.
 	maxMarks = 10_000
 	maxRules = 5000
+	// maxCommandRules is the most that a profile takes in one list.
+	maxCommandRules = 1000
+
+	fromFlag = "--from srt, fence, claude or codex"
 )
 
-// draft is the profile being made.
-type draft struct {
-	Version     int    `json:"version"`
-	Description string `json:"description"`
-	Extends     string `json:"extends"`
-	Filesystem  struct {
-		Read    []string `json:"read,omitempty"`
-		Write   []string `json:"write,omitempty"`
-		Hide    []string `json:"hide,omitempty"`
-		Protect []string `json:"protect,omitempty"`
-		Sockets []string `json:"sockets,omitempty"`
-	} `json:"filesystem,omitzero"`
-	Network struct {
-		Mode      profiles.NetworkMode `json:"mode,omitempty"`
-		Allow     []string             `json:"allow,omitempty"`
-		Deny      []string             `json:"deny,omitempty"`
-		HostPorts []uint16             `json:"hostPorts,omitempty"`
-	} `json:"network,omitzero"`
-	Env struct {
-		Keep []string          `json:"keep,omitempty"`
-		Drop []string          `json:"drop,omitempty"`
-		Set  map[string]string `json:"set,omitempty"`
-	} `json:"env,omitzero"`
-	Approval profiles.Approval `json:"approval,omitempty"`
-
-	home  string
-	notes []string
-	rules int
-}
-
-// Import reads the settings at path. format is srt or codex, or empty to go by the file's
-// extension. Each note names something that the profile does not say, and is not escaped.
-func Import(path, format, home string) (profile []byte, notes []string, err error) {
-	if format == "" {
-		format = map[string]string{".json": "srt", ".toml": "codex"}[strings.ToLower(filepath.Ext(path))]
-	}
-	d := &draft{Version: 1, home: home}
-	decode, convert := decodeJSON, d.fromSRT
-	switch format {
-	case "srt":
-	case "codex":
-		decode, convert = decodeTOML, d.fromCodex
-	default:
-		return nil, nil, fault.New("cannot tell the format of "+path, "pass --from srt or --from codex")
+// Import reads the settings at path. format is srt, fence, claude or codex, or empty to go by the
+// file's name and keys. Each note names something that the profile does not say, and is not escaped.
+func Import(path, format, home, workspace string) (profile []byte, notes []string, err error) {
+	extension := strings.ToLower(filepath.Ext(path))
+	decode := decodeJSON
+	switch {
+	case format == "codex", format == "" && extension == ".toml":
+		format, decode = "codex", decodeTOML
+	case format == "srt", format == "fence", format == "claude":
+	case format != "" || extension != ".json" && extension != ".jsonc":
+		return nil, nil, fault.New("cannot tell the format of "+path, "pass "+fromFlag)
 	}
 	text, err := read(path)
 	if err != nil {
-		return nil, nil, fault.WithFix(err, "name sandbox-runtime's settings, or Codex's config.toml; of a large one, copy out the part about the sandbox")
+		return nil, nil, fault.WithFix(err, "name the file of settings; of a large one, copy out the part about the sandbox")
 	}
+	d := &draft{Version: 1, home: home, workspace: workspace}
 	root, err := decode(text)
 	if err == nil {
-		convert(root)
-		err = root.failure
-	}
-	if err == nil && d.rules > maxRules {
-		err = fmt.Errorf("more than %d rules", maxRules)
+		err = d.convert(root, path, format)
 	}
 	if err != nil {
-		return nil, nil, fault.WithFix(fmt.Errorf("%s: %w", path, err), "correct the file; --from srt or --from codex says whose it is")
+		return nil, nil, fault.WithFix(fmt.Errorf("%s: %w", path, err), "correct the file; "+fromFlag+" says whose it is")
 	}
-	if left := root.leftOver(); len(left) > 0 {
-		d.note(strings.Join(left, ", "), "a profile has no such setting")
+	if len(d.lost) > 0 {
+		return nil, nil, fault.New(
+			path+": a profile would be weaker than these settings: "+strings.Join(d.lost, "; "),
+			"correct or remove each in a copy of the file, and import that; "+fromFlag+" says whose it is")
 	}
 	if profile, err = json.MarshalIndent(d, "", "  "); err != nil {
 		return nil, nil, err
 	}
 	return append(profile, '\n'), d.notes, nil
+}
+
+func (d *draft) convert(root *table, path, format string) error {
+	if format == "" {
+		format = guessFormat(root, path)
+	}
+	switch format {
+	case "srt":
+		d.fromSRT(root)
+	case "fence":
+		d.fromFence(root)
+	case "claude":
+		d.fromClaude(root, path)
+	case "codex":
+		d.fromCodex(root)
+	}
+	d.settleNetwork()
+	switch {
+	case root.failure != nil:
+		return root.failure
+	case d.rules > maxRules:
+		return fmt.Errorf("more than %d rules", maxRules)
+	case max(len(d.Commands.Allow), len(d.Commands.Ask), len(d.Commands.Deny)) > maxCommandRules:
+		return fmt.Errorf("more than %d rules for commands in one list", maxCommandRules)
+	}
+	harmless, unknown := root.leftOver()
+	if len(harmless) > 0 {
+		d.note(strings.Join(harmless, ", "), "a profile has no such setting")
+	}
+	if len(unknown) > 0 {
+		d.lose(strings.Join(unknown, ", "), "an unknown key among the sandbox's settings may be a restriction")
+	}
+	return nil
+}
+
+// guessFormat tells the JSON formats apart. fence's grew out of sandbox-runtime's.
+func guessFormat(root *table, path string) string {
+	hasAny := func(keys ...string) bool { return slices.ContainsFunc(keys, root.has) }
+	name := strings.TrimPrefix(filepath.Base(path), ".")
+	switch {
+	case strings.HasPrefix(name, "fence."), hasAny("command", "ssh", "devices", "extends", "macos", "forceNewSession"):
+		return "fence"
+	case hasAny("network", "filesystem"):
+		return "srt"
+	case hasAny("permissions", "sandbox"), filepath.Base(filepath.Dir(path)) == ".claude":
+		return "claude"
+	}
+	return "srt"
 }
 
 func read(path string) ([]byte, error) {
@@ -116,92 +132,4 @@ func read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s has more than %d keys and brackets", path, maxMarks)
 	}
 	return text, nil
-}
-
-func (d *draft) note(what, why string) { d.notes = append(d.notes, what+": "+why) }
-
-// add puts a value in a list if the flag of that list accepts it. from is the key that held it.
-func (d *draft) add(list *[]string, flag, value, from string) bool {
-	if d.rules++; d.rules > maxRules {
-		return false
-	}
-	// A request without folders reads no file.
-	if _, err := profiles.Load(profiles.Request{Flags: []profiles.Flag{{Name: flag, Value: value}}}); err != nil {
-		d.note(from, strings.TrimPrefix(err.Error(), "--"+flag+": "))
-		return false
-	}
-	if !slices.Contains(*list, value) {
-		*list = append(*list, value)
-	}
-	return true
-}
-
-// tidy spells a folder and all that it holds as the folder, and the home as ~.
-func (d *draft) tidy(path string) string {
-	if path == "" {
-		return ""
-	}
-	if folder, ok := strings.CutSuffix(path, "/**"); ok {
-		path = folder + "/"
-	}
-	path = filepath.Clean(path)
-	if rest, ok := strings.CutPrefix(path+"/", d.home+"/"); ok && d.home != "" {
-		return filepath.Join("~", rest)
-	}
-	return path
-}
-
-func (d *draft) absolute(path string) string {
-	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
-		return filepath.Join(d.home, rest)
-	}
-	return path
-}
-
-// within reports whether path is one of folders, or in one, as far as their spelling tells.
-func (d *draft) within(path string, folders []string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool {
-		rel, err := filepath.Rel(d.absolute(folder), d.absolute(path))
-		return err == nil && filepath.IsLocal(rel)
-	})
-}
-
-// grant adds a path to read or write, or a socket, which a profile wants to be literal and there.
-func (d *draft) grant(list *[]string, flag, path, from string) {
-	path = d.tidy(path)
-	from += " " + path
-	_, err := os.Stat(d.absolute(path))
-	switch {
-	case strings.ContainsAny(path, "*?["):
-		d.note(from, "a grant cannot be a glob; name its folder")
-	case flag == "write" && path == "/tmp":
-		d.note(from, "the sandbox has a private /tmp, which it may write")
-	case filepath.IsAbs(d.absolute(path)) && os.IsNotExist(err):
-		d.note(from, "it does not exist here, and a profile that grants it would not start")
-	default:
-		d.add(list, flag, path, from)
-	}
-}
-
-// allowHost takes HOST or HOST:PORT, where no port means those of ports.
-func (d *draft) allowHost(rule, ports, from string) {
-	from += " " + rule
-	host, port := rule, ""
-	if i := strings.LastIndexByte(rule, ':'); i > strings.LastIndexByte(rule, ']') && (strings.Count(rule, ":") == 1 || rule[0] == '[') {
-		host, port = rule[:i], rule[i+1:]
-	}
-	addr, _ := netip.ParseAddr(strings.Trim(host, "[]"))
-	number, err := strconv.ParseUint(port, 10, 16)
-	switch loopback := strings.EqualFold(host, "localhost") || addr.IsLoopback(); {
-	case loopback && err == nil && number > 0:
-		d.Network.HostPorts = append(d.Network.HostPorts, uint16(number))
-	case loopback:
-		d.note(from, "the host's loopback is reached port by port; list them in network.hostPorts")
-	case port != "":
-		d.add(&d.Network.Allow, "allow-host", rule, from)
-	case addr.Is6():
-		d.add(&d.Network.Allow, "allow-host", "["+addr.String()+"]"+ports, from)
-	default:
-		d.add(&d.Network.Allow, "allow-host", host+ports, from)
-	}
 }

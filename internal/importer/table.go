@@ -19,6 +19,9 @@ type table struct {
 	// path is empty, or ends in a dot.
 	path    string
 	members map[string]json.RawMessage
+	// closed is set where any key may be a restriction. Only those in harmless may then be left over.
+	closed   bool
+	harmless []string
 }
 
 // document is what the tables of one file share.
@@ -30,18 +33,41 @@ type document struct {
 
 func decodeJSON(text []byte) (*table, error) {
 	// hujson wants even the last comment to end in a newline.
-	plain, err := hujson.Standardize(append(text, '\n'))
+	tree, err := hujson.Parse(append(text, '\n'))
 	if err != nil {
 		// The rest of its message may quote a secret.
 		where, _, _ := bytes.Cut(bytes.TrimPrefix([]byte(err.Error()), []byte("hujson: ")), []byte(": "))
 		return nil, fmt.Errorf("bad JSON at %s", where)
 	}
+	if err := refuseDuplicates(&tree); err != nil {
+		return nil, err
+	}
+	tree.Standardize()
 	root := &table{document: &document{}}
-	if json.Unmarshal(plain, &root.members) != nil {
+	if json.Unmarshal(tree.Pack(), &root.members) != nil {
 		return nil, errors.New("the settings are not a JSON object of ordinary depth")
 	}
 	root.tables = []*table{root}
 	return root, nil
+}
+
+// refuseDuplicates finds a key that would silently replace an earlier one.
+func refuseDuplicates(tree *hujson.Value) error {
+	for value := range tree.All() {
+		object, ok := value.Value.(*hujson.Object)
+		if !ok {
+			continue
+		}
+		seen := map[string]bool{}
+		for _, member := range object.Members {
+			name, _ := member.Name.Value.(hujson.Literal) // the parser takes no other name
+			if seen[name.String()] {
+				return fmt.Errorf("the key %.100q is there twice in one object", name.String())
+			}
+			seen[name.String()] = true
+		}
+	}
+	return nil
 }
 
 func decodeTOML(text []byte) (*table, error) {
@@ -98,6 +124,21 @@ func (t *table) table(key string) *table {
 	return t.child(key, take[map[string]json.RawMessage](t, key, "a table"))
 }
 
+// only marks a table about the sandbox, in which a key that nothing takes fails the import.
+// harmless are the exceptions: each grants something, or tunes the other program.
+func (t *table) only(harmless ...string) *table {
+	t.closed, t.harmless = true, append(t.harmless, harmless...)
+	return t
+}
+
+// boolOr returns otherwise for a member that is not there, or null.
+func (t *table) boolOr(key string, otherwise bool) bool {
+	if value := take[*bool](t, key, "true or false"); value != nil {
+		return *value
+	}
+	return otherwise
+}
+
 func (t *table) list(key string) (tables []*table) {
 	for i, members := range take[[]map[string]json.RawMessage](t, key, "a list of tables") {
 		tables = append(tables, t.child(key+"["+strconv.Itoa(i)+"]", members))
@@ -106,7 +147,7 @@ func (t *table) list(key string) (tables []*table) {
 }
 
 func (t *table) child(name string, members map[string]json.RawMessage) *table {
-	child := &table{t.document, t.path + name + ".", members}
+	child := &table{document: t.document, path: t.path + name + ".", members: members}
 	t.tables = append(t.tables, child)
 	return child
 }
@@ -135,11 +176,24 @@ func merge(earlier, later map[string]json.RawMessage, depth int) map[string]json
 }
 
 // leftOver names the members that nothing took. It gives no value, as one may be a secret.
-func (d *document) leftOver() (names []string) {
+func (d *document) leftOver() (harmless, unknown []string) {
 	for _, t := range d.tables {
 		for _, key := range t.keys() {
-			names = append(names, t.path+key)
+			if t.closed && !slices.Contains(t.harmless, key) {
+				unknown = append(unknown, t.path+key)
+			} else {
+				harmless = append(harmless, t.path+key)
+			}
 		}
 	}
-	return names
+	return harmless, unknown
+}
+
+// under returns the overlay of later on t, by the name of later if that has any member.
+func (t *table) under(later *table) *table {
+	if len(later.members) > 0 {
+		t.path = later.path
+	}
+	t.overlay(later)
+	return t
 }

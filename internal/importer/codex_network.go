@@ -1,0 +1,96 @@
+package importer
+
+import (
+	"strings"
+
+	"github.com/cordon/cordon/profiles"
+)
+
+// codexNetwork narrows an open network by the permissions' table t, and by the feature network_proxy, which Codex lays over it.
+func (d *draft) codexNetwork(t, features *table) {
+	unconfined := d.Extends == "danger-full-access"
+	if d.Network.Mode != profiles.NetworkOpen && !unconfined {
+		return
+	}
+	const key = "network_proxy"
+	tables, filtered := []*table{t}, t.has("domains")
+	if !features.holdsTable(key) {
+		filtered = features.bool(key) || filtered
+	} else if proxy := features.table(key); proxy.boolOr("enabled", true) {
+		tables, filtered = append(tables, proxy), true
+	}
+	if unconfined {
+		if filtered {
+			d.lose(features.path+key, "danger-full-access has no sandbox to filter the network of")
+		}
+		return
+	}
+	if filtered {
+		d.Network.Mode = profiles.NetworkAllow
+	}
+	// The later table has the last word on a mode, a domain or a socket.
+	var limited string
+	domains, sockets := t.table("domains"), t.table("unix_sockets")
+	for _, layer := range tables {
+		layer.only("proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp", "allow_upstream_proxy", "allow_local_binding",
+			"dangerously_allow_non_loopback_proxy", "dangerously_allow_all_unix_sockets")
+		switch layer.choice("mode", "limited", "full") {
+		case "limited":
+			limited = layer.path + `mode = "limited"`
+		case "full":
+			limited = ""
+		}
+		if layer != t {
+			domains, sockets = domains.under(layer.table("domains")), sockets.under(layer.table("unix_sockets"))
+		}
+	}
+	const blind = "cordon does not look inside TLS, so it cannot limit a request's method or path"
+	if limited != "" {
+		d.lose(limited, blind)
+	}
+	if t.holdsTable("mitm") && len(t.table("mitm").keys()) > 0 {
+		d.lose(t.path+"mitm", blind)
+	}
+	t.only("mitm") // as true or false, it only serves the mode
+	d.codexDomains(domains)
+	d.codexSockets(sockets)
+	if d.Network.Mode == profiles.NetworkAllow && len(d.Network.Allow) == 0 {
+		d.Network.Mode = profiles.NetworkNone
+	}
+}
+
+func (d *draft) codexDomains(t *table) {
+	from := strings.TrimSuffix(t.path, ".")
+	for _, pattern := range t.keys() {
+		add, rules := d.denyHost, []string{pattern}
+		if t.choice(pattern, "allow", "deny") == "allow" {
+			add = d.allowHost
+		}
+		if apex, ok := strings.CutPrefix(pattern, "**."); ok {
+			rules = []string{apex, "*." + apex}
+		}
+		for _, rule := range rules {
+			add(rule, from)
+		}
+	}
+}
+
+func (d *draft) codexSockets(t *table) {
+	var allowed, denied []source
+	for _, key := range t.keys() {
+		path := source{d.tidy(key), strings.TrimSuffix(t.path, ".") + " " + key}
+		if t.choice(key, "allow", "deny", "none") == "allow" {
+			allowed = append(allowed, path)
+		} else {
+			denied = append(denied, path)
+		}
+	}
+	for _, path := range allowed {
+		d.grant(&d.Filesystem.Sockets, "socket", path)
+	}
+	for _, path := range denied {
+		if !d.full(1) && d.withinAny(path.value, allowed) {
+			d.lose(path.from, "a profile allows all the sockets in a folder or none")
+		}
+	}
+}
