@@ -102,9 +102,16 @@ func (d *draft) convert(root *table, path, format string) error {
 // guessFormat tells the JSON formats apart. fence's grew out of sandbox-runtime's.
 func guessFormat(root *table, path string) string {
 	hasAny := func(keys ...string) bool { return slices.ContainsFunc(keys, root.has) }
+	hasInner := func(section string, keys ...string) bool {
+		var inner table
+		_ = json.Unmarshal(root.members[section], &inner.members) // the conversion names a wrong type
+		return slices.ContainsFunc(keys, inner.has)
+	}
 	name := strings.TrimPrefix(filepath.Base(path), ".")
 	switch {
-	case strings.HasPrefix(name, "fence."), hasAny("command", "ssh", "devices", "extends", "macos", "forceNewSession"):
+	case strings.HasPrefix(name, "fence."), hasAny("command", "ssh", "devices", "extends", "macos", "forceNewSession"),
+		hasInner("network", "allowLocalOutbound", "allowLocalOutboundPorts", "upstreamProxy", "defaultAction"),
+		hasInner("filesystem", "defaultDenyRead", "strictDenyRead", "allowExecute", "wslInterop"):
 		return "fence"
 	case hasAny("network", "filesystem"):
 		return "srt"
