@@ -18,7 +18,7 @@ func TestProgramsUseTheAPIAndNothingBeneathIt(t *testing.T) {
 		return slices.DeleteFunc(strings.Fields(string(out)), func(path string) bool { return !strings.HasPrefix(path, module) })
 	}
 	// Profiles are part of the API. The rest know nothing of sandboxes.
-	shared := []string{"profiles", "internal/fault", "internal/excerpt", "internal/companion", "internal/signals"}
+	shared := []string{"profiles", "internal/fault", "internal/excerpt", "internal/companion", "internal/signals", "internal/goruntime"}
 	beneath, imports := list("Deps", module+"nsjail"), list("Imports", ".", "../cordon-mcp", module+"internal/cli")
 	if !slices.Contains(beneath, module+"internal/plan") || !slices.Contains(imports, module+"nsjail") {
 		t.Fatalf("go list gave %q and %q", beneath, imports)
