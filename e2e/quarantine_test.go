@@ -39,7 +39,7 @@ func TestQuarantineAtOnceAndItsFixes(t *testing.T) {
 		w.host("ls -A").prints("")
 		_, fixes, _ := strings.Cut(strings.TrimSpace(out.stderr), "review it and run: ")
 		restore, flag, _ := strings.Cut(fixes, "; a run may create it with ")
-		w.host(restore + "; cat .envrc; rm .envrc").prints("x\n")
+		w.host(restore + " >/dev/null; cat .envrc; rm .envrc").prints("x\n")
 		w.host("cordon run " + flag + " -c 'echo y >.envrc'; cat .envrc").succeeds().prints("y\n")
 	})
 }
@@ -67,6 +67,8 @@ func TestQuarantineRenamesWhatItCannotCopy(t *testing.T) {
 		w.stateOnOtherDisk()
 		w.inside("truncate -s 2G big; mv big .envrc; mkdir -p d/$(seq -s/ 300); mv d .vscode").exits(0).says(w.ws + "/.cordon-quarantine-")
 		w.host("ls -A | cut -d- -f1,2").prints(".cordon-quarantine\n.cordon-quarantine\n")
+		w.cordon("quarantine", "list").succeeds().shows("now at " + w.ws + "/.cordon-quarantine-")
+		w.host("cordon quarantine restore .envrc .vscode >/dev/null; ls -A; stat -c %s .envrc; cordon quarantine list").prints(".envrc\n.vscode\n2147483648\n")
 		w.noRunIsLeft()
 	})
 }

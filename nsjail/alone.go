@@ -20,6 +20,8 @@ type alone struct {
 	workspace string
 	box       *launch
 	task      *task
+	// unfollow, if set, ends the messages about files that go to quarantine.
+	unfollow func()
 }
 
 func (a *alone) find(c *Cmd) (terms, error) {
@@ -67,6 +69,8 @@ func (a *alone) open(o *order, streams [3]int, planned func()) (err error) {
 func (a *alone) terminal(*order) ([]int, error) { return a.box.terminal() }
 
 func (a *alone) start(o *order, streams []int) (err error) {
+	secrets := func() *scrub.Set { return scrub.New(o.Secrets) }
+	a.unfollow = a.box.followGuard(true, secrets, func(note error) { a.cmd.warn(note) })
 	a.task, err = a.box.start(o, streams)
 	return err
 }
@@ -94,6 +98,10 @@ func (a *alone) close(result *Result, _ []int) {
 	}
 	if a.box != nil {
 		a.box.close(result)
+	}
+	// After the clean-up, which must not wait for a reader of the messages.
+	if a.unfollow != nil {
+		a.unfollow()
 	}
 	if a.task != nil {
 		a.task.account(result)

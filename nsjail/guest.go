@@ -18,6 +18,7 @@ import (
 // guest is the venue of a command that enters a session.
 type guest struct {
 	*link
+	cmd *Cmd
 }
 
 // ofOneCommand reports whether a flag sets nothing for the rest of a session.
@@ -58,6 +59,7 @@ func (g *guest) find(c *Cmd) (t terms, err error) {
 	if g.link, err = c.enter(); err != nil {
 		return t, err
 	}
+	g.cmd = c
 	c.warn(g.notes...)
 	g.notes = nil
 	own, ownRequest, err := c.locate()
@@ -179,6 +181,10 @@ func (g *guest) signal(verb pid1.Verb, s syscall.Signal) {
 
 func (g *guest) next() (Result, bool) {
 	r, _, err := g.hear()
+	for r.more && len(r.result.notes) > 0 {
+		g.cmd.warn(r.result.notes...)
+		r, _, err = g.hear()
+	}
 	r.result.fail(err)
 	return r.result, !r.more
 }

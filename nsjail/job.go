@@ -70,10 +70,13 @@ func (j Job) Logs(ctx context.Context, w io.Writer, offset int64, follow bool) (
 	return offset, errors.Join(err, r.result.err())
 }
 
-// Wait returns the job's Result when it has ended. warn, if set, is as in Cmd.
-func (j Job) Wait(ctx context.Context, warn func(error)) (Result, error) {
-	r, err := j.ask(ctx, call{errand: callJobWait}, func(reply) error { return nil })
-	(&Cmd{Warn: warn}).warn(r.result.notes...)
+// Wait returns the job's Result when it has ended. hear, if set, is as Warn in Cmd.
+func (j Job) Wait(ctx context.Context, hear func(error)) (Result, error) {
+	r, err := j.ask(ctx, call{errand: callJobWait}, func(r reply) error {
+		warn(hear, r.result.notes...)
+		return nil
+	})
+	warn(hear, r.result.notes...)
 	r.result.fail(err)
 	return r.result, r.result.err()
 }

@@ -22,7 +22,7 @@ import (
 //	                            ◀──     reply + descriptors, last or not
 //
 // A command is callTerminal if it wants one, callRun, and then any number of
-// callSignal while the replies tell of stops and of its end. callAdopt may follow.
+// callSignal while the replies tell of stops, of quarantined files and of its end. callAdopt may follow.
 
 // protocol is the version of these messages, and of the charter that a session records.
 const protocol = 1
@@ -187,7 +187,7 @@ func (o *order) fields(c *wire.Codec) {
 	wire.Bool(c, &o.Detach)
 }
 
-// reply answers a call. If more is set, it tells of a stop or brings a piece of a log, and others follow.
+// reply answers a call. If more is set, others follow: it brings notes or a piece of a log, or else tells of a stop.
 type reply struct {
 	more   bool
 	result Result

@@ -2,12 +2,14 @@ package nsjail
 
 import (
 	"io"
+	"math"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/cordon/cordon/internal/commands"
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/session"
 )
@@ -23,6 +25,9 @@ type job struct {
 	log      session.Log
 	// feeds counts the pipes that lead to the log.
 	feeds sync.WaitGroup
+	// unfollow ends the messages about files that go to quarantine. notes, under the server's lock, are those so far.
+	unfollow func()
+	notes    []error
 	// ended closes once result is set.
 	ended  chan struct{}
 	result Result
@@ -44,8 +49,25 @@ func (s *server) newJob(t *task, began time.Time) *job {
 		Job:  Job{ID: randomName(s.name + "."), Command: shorten(s.secrets.Set().String(commands.Spell(t.Args))), Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
+	j.unfollow = t.followGuard(false, s.secrets.Set, func(note error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		j.tell(note)
+	})
 	s.jobs = append(s.jobs, j)
 	return j
+}
+
+// tell puts notes, which must be scrubbed, in the job's log, and keeps them for whoever waits. It needs the server's lock.
+func (j *job) tell(notes ...error) {
+	for _, note := range notes {
+		// The clean-up repeats what only logs have had.
+		text := fault.Lines(note)
+		if !slices.ContainsFunc(j.notes, func(told error) bool { return fault.Lines(told) == text }) {
+			j.notes = append(j.notes, note)
+			_, _ = io.WriteString(&j.log, text) // a Log takes everything
+		}
+	}
 }
 
 // detach makes a job of a command, once it has been found.
@@ -85,14 +107,16 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 	case <-fed:
 	case <-time.After(lingerTime):
 	}
+	j.unfollow()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Nobody need ever wait for the job, so the next command hears of its clean-up too.
 	var cleanUp Result
 	s.leave(&cleanUp)
+	cleanUp.scrub(s.secrets.Set())
+	j.tell(cleanUp.notes...)
 	s.keepNotes(cleanUp)
 	j.result.Changes = cleanUp.Changes
-	j.result.note(cleanUp.notes...)
 	if j.result.fail(cleanUp.err()); j.detached {
 		t.account(&j.result)
 	}
@@ -141,8 +165,18 @@ func (v *caller) attendJob(c *call) {
 		close(gone)
 	}()
 	defer func() { <-gone }()
-	for ended := false; ; {
+	for ended, told := false, 0; ; {
 		var more <-chan struct{}
+		if c.errand == callJobWait {
+			_, _, more = j.log.Since(math.MaxInt64) // each note is written there too
+			v.mu.Lock()
+			notes := j.notes[told:]
+			v.mu.Unlock()
+			told += len(notes)
+			if len(notes) > 0 && v.conn.Send(&reply{more: true, result: Result{notes: notes}}) != nil {
+				return
+			}
+		}
 		if c.errand == callJobLogs {
 			piece := reply{more: true}
 			piece.data, piece.offset, more = j.log.Since(c.offset)

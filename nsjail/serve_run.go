@@ -3,6 +3,7 @@ package nsjail
 import (
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -91,10 +92,17 @@ func (v *caller) attend(t *task, r *reply) {
 			}
 		}
 	}()
+	var sending sync.Mutex
+	tell := func(notes ...error) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = v.conn.Send(&reply{more: true, result: Result{notes: notes}}) // the other goroutine learns of a lost caller
+	}
+	unfollow := t.followGuard(true, v.secrets.Set, func(note error) { tell(note) })
 	event, heard := t.awaitExit(func() {
 		// A command that stops again and again must not fill the socket of a caller that does not read.
 		if waiting, _ := unix.IoctlGetInt(int(v.conn), unix.TIOCOUTQ); waiting == 0 {
-			_ = v.conn.Send(&reply{more: true}) // the other goroutine learns of a lost caller
+			tell()
 		}
 	})
 	var j *job
@@ -104,6 +112,7 @@ func (v *caller) attend(t *task, r *reply) {
 		j = v.newJob(t, began)
 		j.feeds.Add(1)
 	}
+	unfollow()
 	v.conclude(t, event, heard, j, &r.result)
 	close(answered)
 	v.answer(*r)

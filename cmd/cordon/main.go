@@ -63,6 +63,7 @@ func (inv *invocation) commands() []cli.Command {
 		[]cli.Command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
 		inv.changeCommands(),
 		[]cli.Command{
+			inv.quarantineCommand(),
 			inv.sessionCommand(), inv.jobCommand(), inv.secretCommand(), inv.homeCommand(), companionCommand("image", "pull, import, build, list and remove images"),
 			companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(),
 		})

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/fault"
 )
 
@@ -16,11 +18,19 @@ func Report(err error) {
 		}
 		return
 	}
-	text := "cordon: " + fault.Printable(err.Error()) + "\n"
-	if fix := fault.Fix(err); fix != "" {
-		text += "cordon: fix: " + fault.Printable(fix) + "\n"
+	text := fault.Lines(err)
+	// While a command has the terminal, that is raw, and a newline does not return to the first column.
+	const returns = unix.OPOST | unix.ONLCR
+	if modes, err := unix.IoctlGetTermios(unix.Stderr, unix.TCGETS); err == nil && modes.Oflag&returns != returns {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	_, _ = os.Stderr.WriteString(text) // there is nowhere else to say it
+	// By another number, since Go dies of a broken pipe on 2, and a command may be running.
+	stderr := os.Stderr
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, 3); err == nil {
+		stderr = os.NewFile(uintptr(fd), "stderr")
+		defer func() { _ = stderr.Close() }()
+	}
+	_, _ = stderr.WriteString(text) // there is nowhere else to say it
 }
 
 // PrintLines prints each line as text, whatever it holds.

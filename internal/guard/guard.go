@@ -43,6 +43,7 @@ type Guard struct {
 	untracked  git.Untracked
 	bin        quarantine
 	watcher    *watcher
+	followers  followers
 	resting    bool
 
 	syncing *time.Timer

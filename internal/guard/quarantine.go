@@ -18,7 +18,7 @@ import (
 const (
 	// maxLive is how many files may be quarantined before the run is ended.
 	maxLive = 100
-	// maxNotes is how many are named one by one.
+	// maxNotes is how many the last clean-up names one by one.
 	maxNotes = 20
 	// asidePrefix starts the name of a file that was renamed where it lay.
 	asidePrefix = ".cordon-quarantine-"
@@ -36,7 +36,9 @@ type quarantine struct {
 	name  string
 	dir   fsat.Dir
 	count int
-	notes []error
+	// unnamed counts the files that got no note.
+	unnamed int
+	notes   []error
 	// paths are where the files were.
 	paths []string
 	// parked were renamed in place, as the quarantine is on another file
@@ -45,57 +47,79 @@ type quarantine struct {
 }
 
 type parked struct {
-	sighting
-	duty Duty
+	dir fsat.Dir
+	record
 }
 
-// slot returns a free name in the quarantine folder.
-func (q *quarantine) slot(path string) (string, error) {
+// reserve returns the record of a file that is about to be moved, with a free slot in the quarantine folder.
+func (q *quarantine) reserve(path, why string) (record, error) {
+	now := time.Now()
+	r := record{
+		version: recordVersion, folder: cmp.Or(q.name, folderPrefix+now.Format(folderTime)+"-"+q.id), slot: filepath.Base(path),
+		path: path, reason: why + q.remark, moved: now.UnixNano(),
+	}
+	base := r.slot[:min(len(r.slot), 200)]
+	for n := q.count + 1; q.isTaken(r); n++ {
+		r.slot = strconv.Itoa(n) + "-" + base
+	}
 	if q.name == "" {
-		name := "quarantine-" + time.Now().Format("20060102-150405") + "-" + q.id
-		dir, err := q.store.Make(name)
+		dir, err := q.store.Make(r.folder)
 		if err != nil {
-			return "", err
+			return r, err
 		}
-		q.name, q.dir = name, dir
+		q.name, q.dir = r.folder, dir
 	}
-	base := filepath.Base(path)
-	for name, n := base, q.count+1; ; name, n = strconv.Itoa(n)+"-"+base[:min(len(base), 200)], n+1 {
-		if _, err := q.dir.Stat(name); err != nil {
-			return name, nil
-		}
-	}
+	r.save(q.store)
+	return r, nil
+}
+
+func (q *quarantine) isTaken(r record) bool {
+	file, _ := q.store.Stat(r.folder + "/" + r.slot)
+	recorded, _ := q.store.Stat(recordsDir + "/" + r.id())
+	return file.Exists() || recorded.Exists()
 }
 
 // takeLive is take while the command still runs.
 func (q *quarantine) takeLive(s sighting, duty Duty) error {
-	if q.count+len(q.parked) >= maxLive {
+	if q.count >= maxLive {
 		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path),
 			cmp.Or(allow(s.path, duty), "use a workspace that does not hold that path"))
 	}
-	slot, err := q.slot(s.path)
+	r, err := q.reserve(s.path, reason(duty))
 	if err != nil {
 		return err
 	}
-	if err = s.dir.Rename(s.name, q.dir, slot); err == nil {
-		q.note(s.path, q.store.Path+"/"+q.name+"/"+slot, reason(duty), allow(s.path, duty))
-	}
-	if !errors.Is(err, unix.EXDEV) {
-		return err
-	}
-	if duty == Hidden {
+	err = s.dir.Rename(s.name, q.dir, r.slot)
+	if errors.Is(err, unix.EXDEV) && duty == Hidden {
 		// Under another name it would still be readable.
-		return fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
+		err = fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
+	} else if errors.Is(err, unix.EXDEV) {
+		err = q.park(s, r)
 	}
-	aside := fsat.SpareName(asidePrefix)
-	if err := s.dir.Rename(s.name, s.dir, aside); err != nil {
+	if err != nil {
+		r.remove(q.store)
 		return err
 	}
-	if s.dir, err = s.dir.Sub("."); err == nil {
-		s.name = aside
-		q.parked = append(q.parked, parked{s, duty})
+	q.note(r, allow(s.path, duty), true)
+	return nil
+}
+
+func (q *quarantine) park(s sighting, r record) error {
+	if err := q.setAside(s.dir, s.name, &r); err != nil {
+		return err
 	}
-	return err
+	// The command may have closed the folder. The file then keeps its spare name, which its record has.
+	if fd, err := s.dir.Open(".", unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
+		q.parked = append(q.parked, parked{fsat.Dir(fd), r})
+	}
+	return nil
+}
+
+// setAside renames a file where it lies. No tool looks for it under that name.
+func (q *quarantine) setAside(dir fsat.Dir, name string, r *record) error {
+	r.aside = fsat.SpareName(asidePrefix)
+	r.save(q.store)
+	return dir.Rename(name, dir, r.aside)
 }
 
 func (q *quarantine) take(s sighting, duty Duty) error {
@@ -107,57 +131,76 @@ func (q *quarantine) confiscateFromGit(dir fsat.Dir, name, path, why string) err
 }
 
 func (q *quarantine) move(dir fsat.Dir, name, path, why, flag string) error {
-	slot, err := q.slot(path)
+	r, err := q.reserve(path, why)
 	if err == nil {
-		err = dir.Move(name, q.dir, slot)
+		err = dir.Move(name, q.dir, r.slot)
 	}
-	now := q.store.Path + "/" + q.name + "/" + slot
-	if err != nil {
-		// It cannot be copied (too large, no space), but no tool looks for it under this name.
-		aside := fsat.SpareName(asidePrefix)
-		if renameErr := dir.Rename(name, dir, aside); fsat.Absent(renameErr) {
-			return nil // another run's guard was quicker
-		} else if renameErr != nil {
-			return fmt.Errorf("quarantine %s: %w", path, errors.Join(err, renameErr))
+	if err != nil { // it is too large to copy, or there is no space
+		if asideErr := q.setAside(dir, name, &r); asideErr != nil {
+			r.remove(q.store)
+			if fsat.Absent(asideErr) {
+				return nil // another run's guard was quicker
+			}
+			return fmt.Errorf("quarantine %s: %w", path, errors.Join(err, asideErr))
 		}
-		now = filepath.Join(filepath.Dir(path), aside)
 	}
-	q.note(path, now, why, flag)
+	q.note(r, flag, q.count < maxNotes)
 	return nil
 }
 
-func (q *quarantine) note(path, now, why, flag string) {
-	q.paths = append(q.paths, path)
-	if q.count++; q.count > maxNotes {
+func (q *quarantine) note(r record, flag string, named bool) {
+	q.paths = append(q.paths, r.path)
+	q.count++
+	if !named {
+		q.unnamed++
 		return
 	}
-	why += q.remark
-	fix := "if you want it, review it and run: mv -T " + fault.ShellWord(now) + " " + fault.ShellWord(path)
+	cause := "moved " + r.path + " to quarantine: " + r.reason
+	if r.aside != "" {
+		cause += "; it could not be copied, and lies at " + r.asidePath()
+	}
+	fix := "if you want it, review it and run: cordon quarantine restore " + r.id()
 	if flag != "" {
 		fix += "; a run may create it with " + flag
 	}
-	q.notes = append(q.notes, fault.New("moved "+path+" to quarantine: "+why, fix))
+	q.notes = append(q.notes, fault.New(cause, fix))
+}
+
+// unpark moves a file that was parked, unless the command or the user has taken it meanwhile.
+func (q *quarantine) unpark(p parked) error {
+	defer p.dir.Close()
+	dir, release, err := p.dir.SeizeSelf()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if _, err := dir.Stat(p.aside); fsat.Absent(err) {
+		p.remove(q.store)
+		return nil
+	}
+	if err := dir.Move(p.aside, q.dir, p.slot); err != nil {
+		return err
+	}
+	p.aside = ""
+	p.save(q.store)
+	return nil
 }
 
 // close moves what was parked, and returns the notes.
 func (q *quarantine) close() []error {
 	for _, p := range q.parked {
-		dir, release, err := p.dir.SeizeSelf()
-		if err == nil {
-			err = q.take(sighting{dir: dir, name: p.name, path: p.path}, p.duty)
-			release()
-		}
-		p.dir.Close()
-		if err != nil {
-			q.notes = append(q.notes, err)
+		if err := q.unpark(p); err != nil {
+			q.notes = append(q.notes, fault.WithFix(
+				fmt.Errorf("the quarantined %s could not be copied, and lies at %s: %w", p.path, p.asidePath(), err),
+				"remove it; or if you want it, review it and run: cordon quarantine restore "+p.id()))
 		}
 	}
 	if q.name != "" {
 		q.dir.Close()
 		_ = unix.Unlinkat(int(q.store.Dir), q.name, unix.AT_REMOVEDIR) // succeeds only if it stayed empty
 	}
-	if q.count > maxNotes {
-		q.notes = append(q.notes, fmt.Errorf("moved %d more to %s/%s", q.count-maxNotes, q.store.Path, q.name))
+	if q.unnamed > 0 {
+		q.notes = append(q.notes, fault.New(fmt.Sprintf("moved %d more to quarantine", q.unnamed), "see cordon quarantine list"))
 	}
 	return q.notes
 }

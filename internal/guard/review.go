@@ -34,9 +34,11 @@ func (g *Guard) Review() (notes []error, settled bool) {
 		settled = mirror.Settle() && settled
 	}
 	w.readConfigTries()
+	// The file may be another command's, which still runs.
+	g.followers.tell(g.bin.notes)
 	notes = append(append(notes, w.notes()...), g.bin.notes...)
 	g.bin.notes = nil
-	return notes, settled && g.bin.count == 0 && len(g.bin.parked) == 0
+	return notes, settled && g.bin.count == 0
 }
 
 // restingMode marks the journal of a Guard that rests, for the clean-up after a crash.

@@ -42,6 +42,8 @@ type watcher struct {
 	// configTries is an inotify instance on the git stand-ins, or -1.
 	configTries int
 	triedConfig bool
+	// unheard are the notes that no caller has had yet.
+	unheard []error
 }
 
 type watchKey struct {
@@ -108,7 +110,12 @@ func (w *watcher) loop() error {
 		}
 		w.looking.Lock()
 		err := w.look(all)
-		if w.looking.Unlock(); err != nil {
+		if !w.followers.tell(w.bin.notes) {
+			w.unheard = append(w.unheard, w.bin.notes...)
+		}
+		w.bin.notes = nil
+		w.looking.Unlock()
+		if err != nil {
 			return err
 		}
 		select {
@@ -215,6 +222,7 @@ func (w *watcher) stop() []error {
 }
 
 func (w *watcher) notes() (notes []error) {
+	notes, w.unheard = w.unheard, nil
 	if w.triedConfig {
 		w.triedConfig = false
 		notes = append(notes, fault.New(

@@ -1,0 +1,112 @@
+package nsjail
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/state"
+)
+
+// Quarantine is the user's store of files that appeared under protected names, in any workspace.
+type Quarantine struct {
+	// Warn, if set, hears of the clean-up after killed runs, which comes first.
+	Warn func(error)
+}
+
+type (
+	// Quarantined is a file or folder in the Quarantine.
+	Quarantined = guard.Item
+	// Restored says where one has gone.
+	Restored = guard.Restored
+)
+
+func (q Quarantine) open() (state.Dir, error) {
+	store, err := state.Open(state.Path(home()))
+	if err == nil {
+		warn(q.Warn, guard.Recover(store)...)
+	}
+	return store, err
+}
+
+// List returns what the quarantine holds, newest first. After an error it returns what it could read.
+func (q Quarantine) List() ([]Quarantined, error) {
+	store, err := q.open()
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	return guard.List(store)
+}
+
+// Restore moves a file back, or to the path to if that is set. name is the file's ID, or the
+// path that it had. It replaces no file, but gives a git config the settings back that were stripped.
+func (q Quarantine) Restore(name, to string) (Restored, error) {
+	store, err := q.open()
+	if err != nil {
+		return Restored{}, err
+	}
+	defer store.Close()
+	items, listErr := guard.List(store)
+	item, err := findQuarantined(items, name)
+	if err != nil {
+		return Restored{}, errors.Join(listErr, err)
+	}
+	if to != "" {
+		if to, err = fromRealDir(to); err != nil {
+			return Restored{}, err
+		}
+	}
+	return guard.Restore(store, item, to)
+}
+
+func findQuarantined(items []Quarantined, name string) (Quarantined, error) {
+	path, _ := fromRealDir(name) // an ID needs no current folder
+	var found Quarantined
+	var ids []string
+	for _, item := range items {
+		if item.ID == name {
+			return item, nil
+		}
+		if path != "" && item.Path == path {
+			found, ids = item, append(ids, item.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return found, fault.New(fmt.Sprintf("nothing in quarantine has the ID or the path %.200q", name), "see cordon quarantine list")
+	case 1:
+		return found, nil
+	}
+	return Quarantined{}, fault.New(fmt.Sprintf("%d files in quarantine came from %s", len(ids), path),
+		"name one by its ID; the newest are "+strings.Join(ids[:min(len(ids), 5)], ", "))
+}
+
+// fromRealDir makes a path absolute. It resolves the links in the current folder's path, and none of the path's own.
+func fromRealDir(path string) (string, error) {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path), nil
+	}
+	dir, err := syscall.Getwd()
+	if err != nil {
+		return "", fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "give an absolute path")
+	}
+	return filepath.Join(dir, path), nil
+}
+
+// followGuard is the guard's Follow. The command chose the names in the notes, so the secrets are taken out.
+func (l *launch) followGuard(attended bool, secrets func() *scrub.Set, hear func(error)) (stop func()) {
+	if l.guard == nil {
+		return func() {}
+	}
+	return l.guard.Follow(attended, func(note error) {
+		told := Result{notes: []error{note}}
+		told.scrub(secrets())
+		hear(told.notes[0])
+	})
+}
