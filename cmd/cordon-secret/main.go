@@ -5,6 +5,7 @@ package main
 
 import (
 	"bytes"
+	"crypto/fips140"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,11 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/goruntime"
 	"github.com/cordon/cordon/internal/secrets"
 )
 
-func main() { goruntime.Run(run) }
+// GODEBUG=fips140=only is meant for the command, and would forbid age's ciphers.
+func main() { fips140.WithoutEnforcement(run) }
 
 func run() {
 	if err := serve(); err != nil {

@@ -9,6 +9,7 @@
 package main
 
 import (
+	"crypto/fips140"
 	"os"
 	"slices"
 	"strings"
@@ -32,7 +33,11 @@ type invocation struct {
 	exitCode      int
 }
 
-func main() { goruntime.Run(runAndExit) }
+func main() {
+	goruntime.ResetCollector()
+	// GODEBUG=fips140=only is meant for the command, and would forbid the SHA-1 of git's objects.
+	fips140.WithoutEnforcement(runAndExit)
+}
 
 func runAndExit() {
 	var inv invocation

@@ -3,18 +3,10 @@
 package goruntime
 
 import (
-	"crypto/fips140"
 	"math"
 	"os"
 	"runtime/debug"
 )
-
-// Run calls a program's main function with the collector reset, and without GODEBUG=fips140=only,
-// under which the SHA-1 of git's objects and the ciphers of the secret store would fail.
-func Run(main func()) {
-	ResetCollector()
-	fips140.WithoutEnforcement(main)
-}
 
 // ResetCollector undoes GOGC and GOMEMLIMIT, leaves them in the environment, and reports whether either is set.
 // A small limit would keep the process collecting, and GOGC=off would let a long run grow without bound.
