@@ -21,15 +21,13 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-// maxMessage leaves room for a file of maxFile bytes, each escaped, so that a tool can refuse more in words.
-const maxMessage = 64 << 20
+// softMemoryLimit is where the collector stops trading memory for speed.
+const softMemoryLimit = 64 << 20
 
 func main() {
 	var sandbox cli.Sandbox
@@ -61,6 +59,7 @@ func serve(options nsjail.Options, staging nsjail.Staging) error {
 	defer stop()
 	// The SDK leaves large buffers behind each message, and collecting them was a fifth of a short call's work.
 	debug.SetGCPercent(300)
+	debug.SetMemoryLimit(softMemoryLimit)
 	c, err := connect(ctx, options, staging)
 	if err != nil {
 		return err
@@ -68,7 +67,7 @@ func serve(options nsjail.Options, staging nsjail.Staging) error {
 	server, err := c.server()
 	if err == nil {
 		ended := make(chan error, 1)
-		go func() { ended <- server.Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessage}) }()
+		go func() { ended <- server.Run(ctx, stdioTransport()) }()
 		select {
 		case err = <-ended:
 		case <-ctx.Done(): // Run would wait for a client that does not read
@@ -77,7 +76,7 @@ func serve(options nsjail.Options, staging nsjail.Staging) error {
 	if ctx.Err() != nil {
 		err = nil
 	} else if err != nil {
-		err = fault.WithFix(err, "the client must write one JSON-RPC message a line, of at most 64 MiB")
+		err = fault.WithFix(err, "the client must write one JSON-RPC message a line")
 	}
 	stop()
 	return errors.Join(err, c.session.Stop())
