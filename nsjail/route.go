@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -41,7 +42,7 @@ func probeRoute() (route netns.Sockets, err error) {
 		return route, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	cmd := Cmd{Args: []string{"/bin/sh", "-c", ":"}}
+	cmd := Command(context.Background(), "/bin/sh", "-c", ":")
 	if cmd.Workspace, err = filepath.EvalSymlinks(dir); err != nil {
 		return route, err
 	}
