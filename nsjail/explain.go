@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -37,9 +38,7 @@ func explainNamespaces(err error, root string) error {
 		return refuse("the sysctl kernel.unprivileged_userns_clone is 0", "sudo sysctl -w kernel.unprivileged_userns_clone=1")
 	case denied && setting("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !strings.Contains(setting("self/status"), "Seccomp:\t2"):
 		program, _ := os.Executable()
-		rule := fmt.Sprintf("abi <abi/4.0>, profile cordon %q flags=(unconfined) { userns, }", program)
-		return refuse("AppArmor restricts them on this host",
-			"echo "+fault.ShellWord(rule)+" | sudo tee /etc/apparmor.d/cordon && sudo apparmor_parser -r /etc/apparmor.d/cordon")
+		return refuse("AppArmor restricts them on this host", appArmorFix(program))
 	case (denied || errors.Is(err, unix.ENOSYS)) && strings.Contains(setting("self/status"), "Seccomp:\t2"):
 		return refuse("a seccomp filter forbids it, as a container's does",
 			"start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined, or an outer cordon with --seccomp nested")
@@ -49,6 +48,27 @@ func explainNamespaces(err error, root string) error {
 		return refuse("a chroot or a security module forbids it", "run cordon outside the chroot, or look for the denial in dmesg")
 	}
 	return fault.WithFix(fmt.Errorf("cannot start init: %w", err), "run cordon doctor")
+}
+
+// appArmorFix returns the shell line that lets program make user namespaces. AppArmor
+// replaces a profile of the same name, so the name, and the file's, come from the program's path.
+func appArmorFix(program string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
+	// The path is a pattern to AppArmor, in which an escaped byte stands for itself.
+	var pattern strings.Builder
+	for _, c := range []byte(program) {
+		if strings.IndexByte(plain, c) >= 0 {
+			pattern.WriteByte(c)
+		} else {
+			fmt.Fprintf(&pattern, `\x%02x`, c)
+		}
+	}
+	sum := sha256.Sum256([]byte(program))
+	name := fmt.Sprintf("cordon-%x", sum[:6])
+	profile := fmt.Sprintf(`abi <abi/4.0>, profile %s "%s" flags=(unconfined) { userns, }`, name, &pattern)
+	// Some shells' echo would undo the escapes.
+	return fmt.Sprintf(`printf '%%s\n' %s | sudo tee /etc/apparmor.d/%s && sudo apparmor_parser -r /etc/apparmor.d/%[2]s`,
+		fault.ShellWord(profile), name)
 }
 
 // initError is a failure that init reported.

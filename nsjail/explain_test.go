@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -44,5 +45,28 @@ func TestExplainNamespaces(t *testing.T) {
 		if got := explainNamespaces(c.err, root); !strings.Contains(got.Error(), c.cause) || !strings.Contains(fault.Fix(got), c.fix) {
 			t.Errorf("%v with %v: %v; fix: %s", c.err, c.proc, got, fault.Fix(got))
 		}
+	}
+}
+
+func TestAppArmorFixIsTheProgramsOwn(t *testing.T) {
+	names := map[string]bool{}
+	for program, pattern := range map[string]string{
+		"/opt/a/cordon":    "/opt/a/cordon",
+		"/opt/a.cordon":    "/opt/a.cordon",
+		"/opt/b/cordon":    "/opt/b/cordon",
+		`/it's "é"/*{a}\n`: `/it\x27s\x20\x22\xc3\xa9\x22/\x2a\x7ba\x7d\x5cn`,
+	} {
+		// This sudo shows its arguments and its input, and runs nothing.
+		out, err := exec.Command("sh", "-c", `sudo() { echo "$@"; cat; }; `+appArmorFix(program)).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		file := strings.Fields(string(out))[1]
+		name := strings.TrimPrefix(file, "/etc/apparmor.d/")
+		want := "tee " + file + "\nabi <abi/4.0>, profile " + name + ` "` + pattern + `" flags=(unconfined) { userns, }` + "\napparmor_parser -r " + file + "\n"
+		if string(out) != want || names[name] {
+			t.Errorf("%s, after %v:\n%s", program, names, out)
+		}
+		names[name] = true
 	}
 }
