@@ -86,7 +86,7 @@ func confine(spec *Spec, streams []int) error {
 	if err := leaveKeyring(len(spec.Filter) > 0); err != nil {
 		return fmt.Errorf("leave the session keyring: %w", err)
 	}
-	if err := dropCapabilities(spec.Isolated); err != nil {
+	if err := dropCapabilities(!spec.Isolated); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
 	// A change of credentials can clear the parent-death signal. An init that
@@ -97,7 +97,7 @@ func confine(spec *Spec, streams []int) error {
 		}
 	}
 	// Landlock and seccomp both need this of a process with no capability.
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+	if err := forbidNewPrivileges(len(spec.Filter) > 0 && (spec.FilterFirst || !spec.Session)); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
 	// Landlock forbids further mounts, so it comes after them.

@@ -21,7 +21,7 @@ func init() {
 		return
 	}
 	var outside sandbox
-	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals())
+	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals(), DropPrivileges())
 	pid := 0
 	if err == nil {
 		pid, err = syscall.ForkExec("/proc/self/exe", []string{Name}, &syscall.ProcAttr{

@@ -44,6 +44,8 @@ type sandbox struct {
 	keepers keepers
 	// reserved is a terminal that nobody has asked for yet.
 	reserved []int
+	// room holds the namespaces in which a runtime's shim starts.
+	room []int
 }
 
 func run() error {
@@ -61,7 +63,7 @@ func run() error {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
 	if s.Runtime != NoRuntime {
-		err = standBack(&s.Spec)
+		err = s.confineForRuntime()
 	} else if s.Confined {
 		s.reserveTerminal()
 		err = confine(&s.Spec, streams)

@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"errors"
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -38,20 +39,34 @@ func leaveKeyring(filtered bool) error {
 	return err
 }
 
-// dropCapabilities empties all five sets. Only this thread ever forks.
-func dropCapabilities(isolated bool) error {
+// dropCapabilities empties every thread's sets, and the bounding set of this one, the only one that forks.
+// mayLackRight is for a process without CAP_SETPCAP. no_new_privs then does the bounding set's work.
+func dropCapabilities(mayLackRight bool) error {
 	bounds := spawn.DropBounds(^uint64(0))
-	if !isolated {
-		bounds = bounds.Excusing(unix.EPERM) // no_new_privs then keeps them away
+	if mayLackRight {
+		bounds = bounds.Excusing(unix.EPERM)
 	}
 	if err := spawn.Run(bounds); err != nil {
 		return err
 	}
 	// The ambient set empties with the permitted one.
 	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	if !isolated {
-		// These are the user's own, which the supervisor has too.
-		return unix.Capset(&header, &none[0])
-	}
 	return onAllThreads(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)))
+}
+
+// forbidNewPrivileges sets no_new_privs. filterFollows saves the visit to the
+// other threads, to which the kernel passes it on with a seccomp filter.
+func forbidNewPrivileges(filterFollows bool) error {
+	if filterFollows {
+		return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	}
+	return onAllThreads(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+}
+
+// DropPrivileges leaves no thread of the process a capability, or a way to gain one by an exec.
+func DropPrivileges() error {
+	if err := errors.Join(dropCapabilities(true), forbidNewPrivileges(false)); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/spawn"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/seccomp"
@@ -47,7 +48,11 @@ type Handover struct {
 	Terminals uint8
 	Umask     int
 	Ignored   uint64
-	Filters   []seccomp.Program
+	// UID and GID are the command's. To the shim, the runtime and the guest they are 0.
+	UID, GID int
+	// Filter is the built-in one, if any, which binds cordon's own processes too. Filters are the command's alone.
+	Filter  seccomp.Program
+	Filters []seccomp.Program
 }
 
 // Fields implements wire.Message.
@@ -61,13 +66,18 @@ func (h *Handover) Fields(c *wire.Codec) {
 	wire.Number(c, &h.Terminals)
 	wire.Number(c, &h.Umask)
 	wire.Number(c, &h.Ignored)
+	wire.Number(c, &h.UID)
+	wire.Number(c, &h.GID)
+	wire.Bytes(c, &h.Filter)
 	wire.List(c, &h.Filters, wire.Bytes)
 }
 
 // handOver makes process the shim's. The returned file is to be closed once that is forked.
 func (s *sandbox) handOver(command *Command, process *spawn.Command) (*os.File, error) {
-	filters := slices.DeleteFunc(append([]seccomp.Program{s.Filter}, command.Filters...), func(p seccomp.Program) bool { return len(p) == 0 })
-	data, err := wire.Encode(&Handover{process.Programs, process.Env, command.Dir, command.Terminals, command.Umask, command.Ignored, filters})
+	data, err := wire.Encode(&Handover{
+		Programs: process.Programs, Env: process.Env, Dir: command.Dir, Terminals: command.Terminals, Umask: command.Umask,
+		Ignored: command.Ignored, UID: unix.Getuid(), GID: unix.Getgid(), Filter: s.Filter, Filters: command.Filters,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +93,7 @@ func (s *sandbox) handOver(command *Command, process *spawn.Command) (*os.File, 
 		Programs: []spawn.Program{{Path: "/proc/self/exe", Args: []string{ShimName}}},
 		Files:    append(slices.Clone(process.Files), fd), KeepsNotes: true,
 		Terminal: process.Terminal && s.Runtime == OwnKernel, TerminalFD: process.TerminalFD,
-		Cgroups: process.Cgroups, Limits: process.Limits, Keeper: process.Keeper,
+		Cgroups: process.Cgroups, Limits: process.Limits, Keeper: process.Keeper, Namespaces: s.room,
 	}
 	command.shimmed = true
 	return file, nil
@@ -114,28 +124,13 @@ func NoteStop() {
 	note.Send(NotesFD)
 }
 
-// standBack is confine for the init of a runtime. The shim needs its capabilities, and
-// gets them as ambient ones. With none in effect, the file tools open only what a command could.
-func standBack(spec *Spec) error {
-	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	err := unix.Capget(&header, &sets[0])
-	sets[0].Effective, sets[1].Effective = 0, 0
-	if err := errors.Join(err, unix.Capset(&header, &sets[0]), leaveKeyring(len(spec.Filter) > 0),
-		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0),
-	); err != nil {
-		return fmt.Errorf("make way for the runtime: %w", err)
+// confineForRuntime is confine for the init of a runtime.
+func (s *sandbox) confineForRuntime() (err error) {
+	if s.room, err = openRoom(); err != nil {
+		return &stepError{StepNamespace, fmt.Errorf("make the runtime's namespaces: %w", err)}
 	}
-	return nil
-}
-
-// Settle is for the thread that becomes the command in a container: it gives up every capability, and enters dir.
-func Settle(dir string) error {
-	if err := errors.Join(dropCapabilities(false), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
-		return fmt.Errorf("drop capabilities: %w", err)
-	}
-	// Init has been there without following a link, and gVisor has no openat2.
-	if err := unix.Chdir(dir); err != nil {
-		return fmt.Errorf("enter %s: %w", dir, err)
-	}
-	return nil
+	// Landlock would forbid the runtime its mounts, so it is loaded in the container.
+	spec := s.Spec
+	spec.Landlock = landlock.Ruleset{}
+	return confine(&spec, nil)
 }

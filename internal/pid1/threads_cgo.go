@@ -9,6 +9,9 @@ package pid1
 #include <time.h>
 #include <unistd.h>
 
+// The kernel never sends this one, and no thread of Go's keeps it blocked, as that of os/signal does most others.
+#define CALL_SIGNAL SIGSTKFLT
+
 static sem_t answered;
 static volatile sig_atomic_t failure;
 static volatile long call[3];
@@ -25,10 +28,10 @@ static void call_own(int unused) {
 static int call_on(int tid, long number, long a, long b) {
 	struct sigaction before, action = {.sa_handler = call_own, .sa_flags = SA_ONSTACK | SA_RESTART};
 	call[0] = number, call[1] = a, call[2] = b, failure = 0;
-	if (sem_init(&answered, 0, 0) != 0 || sigaction(SIGRTMAX, &action, &before) != 0)
+	if (sem_init(&answered, 0, 0) != 0 || sigaction(CALL_SIGNAL, &action, &before) != 0)
 		return errno;
 	// A thread that is exiting never answers.
-	for (int signal = SIGRTMAX;; signal = 0) {
+	for (int signal = CALL_SIGNAL;; signal = 0) {
 		if (syscall(SYS_tgkill, getpid(), tid, signal) != 0) {
 			if (errno != ESRCH)
 				failure = errno;
@@ -41,7 +44,7 @@ static int call_on(int tid, long number, long a, long b) {
 		if (sem_timedwait(&answered, &soon) == 0)
 			break;
 	}
-	sigaction(SIGRTMAX, &before, NULL);
+	sigaction(CALL_SIGNAL, &before, NULL);
 	return failure;
 }
 */

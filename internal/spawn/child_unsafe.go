@@ -221,13 +221,16 @@ func (s *script) become() {
 	s.execute()
 }
 
-// join enters the cgroups and a process group.
+// join enters the cgroups, the namespaces and a process group.
 //
 //go:nosplit
 //go:norace
 func (s *script) join() {
 	for _, procs := range s.Cgroups {
 		s.must(StepCgroup, unix.SYS_WRITE, uintptr(procs), uintptr(unsafe.Pointer(&s.self)), 1)
+	}
+	for _, namespace := range s.Namespaces {
+		s.must(StepNamespace, unix.SYS_SETNS, uintptr(namespace), 0, 0)
 	}
 	if s.DieWithParent {
 		s.must(StepLimit, unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0)

@@ -44,6 +44,8 @@ type Command struct {
 	// Cgroups are open cgroup.procs files.
 	Cgroups []int
 	Limits  []Limit
+	// Namespaces are open ones that the command enters, in order. Its keeper stays outside.
+	Namespaces []int
 	// Watching is loaded first, and its listener comes as a Note. Where the
 	// kernel gives none, Unwatched is loaded in its place. Filters come last.
 	Watching, Unwatched seccomp.Program
@@ -106,10 +108,11 @@ const (
 	StepFiles
 	StepFilter
 	StepExec
+	StepNamespace
 )
 
 func (s Step) String() string {
-	return [...]string{"start a keeper", "enter the cgroup", "set a limit", "take the terminal", "pass the streams", "load the seccomp filter", "execute"}[s]
+	return [...]string{"start a keeper", "enter the cgroup", "set a limit", "take the terminal", "pass the streams", "load the seccomp filter", "execute", "enter a namespace"}[s]
 }
 
 // Note is news of a command. The child writes it as it lies in memory.

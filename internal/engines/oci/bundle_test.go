@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
@@ -29,7 +30,7 @@ func TestBundleForKrun(t *testing.T) {
 		}
 		return ops[i]
 	}
-	if op := find(roomInView + s.program()); op.Source != "/usr/bin/crun" || path.Base(op.Target) != "krun" {
+	if op := find(pid1.RoomInView + s.program()); op.Source != "/usr/bin/crun" || path.Base(op.Target) != "krun" {
 		t.Errorf("crun acts as krun only under that name: %+v", op)
 	}
 	config := s.Config(false)

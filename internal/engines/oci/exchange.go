@@ -19,16 +19,12 @@ const (
 // orders are what the guest is to do.
 type orders struct {
 	pid1.Handover
-	// UID and GID are the command's. To the runtime and the guest they are 0.
-	UID, GID  int
 	OwnKernel bool
 	Landlock  landlock.Ruleset
 }
 
 func (o *orders) Fields(c *wire.Codec) {
 	o.Handover.Fields(c)
-	wire.Number(c, &o.UID)
-	wire.Number(c, &o.GID)
 	wire.Bool(c, &o.OwnKernel)
 	rulesetFields(c, &o.Landlock)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/seccomp"
 )
 
 // execute is the main function of the process that becomes the command.
@@ -40,8 +41,12 @@ func execute() error {
 
 // confine does to the calling thread what init does to itself under the namespaces engine.
 func (o *orders) confine() error {
-	if err := pid1.Settle(o.Dir); err != nil {
+	if err := pid1.DropPrivileges(); err != nil {
 		return err
+	}
+	// Init has been there without following a link, and gVisor has no openat2.
+	if err := unix.Chdir(o.Dir); err != nil {
+		return fmt.Errorf("enter %s: %w", o.Dir, err)
 	}
 	unix.Umask(o.Umask)
 	for s := syscall.Signal(1); s <= 64; s++ {
@@ -52,7 +57,22 @@ func (o *orders) confine() error {
 	if err := o.Landlock.Restrict([]int{1, 2}); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
-	for _, filter := range o.Filters {
+	return loadFilters(append([]seccomp.Program{o.Filter}, o.Filters...)...)
+}
+
+// dropPrivileges is for the shim and the guest, once each has started its child.
+func (o *orders) dropPrivileges() error {
+	if err := pid1.DropPrivileges(); err != nil {
+		return err
+	}
+	return loadFilters(o.Filter)
+}
+
+func loadFilters(filters ...seccomp.Program) error {
+	for _, filter := range filters {
+		if len(filter) == 0 {
+			continue
+		}
 		if err := loadFilter(filter); err != nil {
 			return fmt.Errorf("load the seccomp filter: %w", err)
 		}

@@ -83,6 +83,10 @@ func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), ordersOut.Close(), outcomeIn.Close()); err != nil {
 		return 0, nil, err
 	}
+	// The child waits for its orders, so the command never runs beside a privileged guest.
+	if err := o.dropPrivileges(); err != nil {
+		return 0, nil, err
+	}
 	if _, err = ordersIn.Write(encoded); errors.Join(err, ordersIn.Close()) != nil {
 		return 0, nil, errors.New("it took no orders")
 	}

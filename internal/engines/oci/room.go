@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,20 +10,20 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
 
-// roomInView is where init builds the room, under a cover. The other paths are in the room.
+// These paths are in the room.
 const (
-	roomInView   = "/dev/.runtime"
 	settingsFile = "/settings"
 	cordonFile   = "/cordon"
 	programDir   = "/runtime"
 	stateDir     = "/run"
 	bundleDir    = stateDir + "/bundle"
-	viewDir      = bundleDir + "/rootfs"
+	viewDir      = pid1.ViewInRoom
 	exchangeDir  = stateDir + "/exchange"
 	// krunConfig is where crun writes a copy of config.json into the root, for the guest's first program.
 	krunConfig = "/.krun_config.json"
@@ -38,7 +37,7 @@ func (s *Settings) exchangeInside() string {
 	if s.Engine == profiles.EngineKrun {
 		return "/.cordon" // its kernel mounts a /dev over the view's
 	}
-	return roomInView
+	return pid1.RoomInView
 }
 
 // Room adds the runtime's room to the mounts of a view. program is the runtime and cordon the running binary.
@@ -50,7 +49,7 @@ func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, er
 	}
 	var ops []mounts.Op
 	add := func(op mounts.Op) {
-		op.Target = roomInView + op.Target
+		op.Target = pid1.RoomInView + op.Target
 		ops = append(ops, op)
 	}
 	add(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | mounts.Create, Mode: 0o755})
@@ -63,7 +62,7 @@ func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, er
 			add(mounts.Op{Kind: mounts.Bind, Flags: mounts.Create | mounts.Optional, Source: dir, Target: dir})
 		}
 	}
-	for _, dir := range []string{programDir, stateDir, "/tmp"} {
+	for _, dir := range []string{programDir, stateDir, viewDir, "/tmp"} {
 		add(mounts.Op{Kind: mounts.Dir, Target: dir, Mode: 0o755})
 	}
 	// The kernel gives the container a procfs only where one is in plain sight.
@@ -105,22 +104,17 @@ func (s *Settings) learn(view []mounts.Op) {
 	}
 }
 
-// enterRoom moves the calling thread into the room, with the view as the bundle's root.
+// enterRoom gives the calling thread a copy of the room in which the shim has started, with folders for this command alone.
 func enterRoom(exchangeSize int) (s Settings, err error) {
-	if err := errors.Join(unix.Unshare(unix.CLONE_NEWNS), unix.Unmount(roomInView, unix.MNT_DETACH)); err != nil {
-		return s, fmt.Errorf("uncover the runtime's room: %w", err)
-	}
-	if err := readMessage(roomInView+settingsFile, &s); err != nil {
+	if err := readMessage(settingsFile, &s); err != nil {
 		return s, err
 	}
-	const whole = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
-	room, err := unix.OpenTree(unix.AT_FDCWD, roomInView, whole)
-	if err == nil {
-		err = unix.Unmount(roomInView, unix.MNT_DETACH)
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return s, fmt.Errorf("make a mount namespace for the runtime: %w", err)
 	}
-	view, viewErr := unix.OpenTree(unix.AT_FDCWD, "/", whole)
-	if err := errors.Join(err, viewErr); err != nil {
-		return s, fmt.Errorf("part the runtime's room from the view: %w", err)
+	room, err := unix.OpenTree(unix.AT_FDCWD, "/", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err != nil {
+		return s, fmt.Errorf("copy the runtime's room: %w", err)
 	}
 	const slack = 64 << 10
 	guest := filepath.Join(exchangeDir, guestName)
@@ -129,7 +123,6 @@ func enterRoom(exchangeSize int) (s Settings, err error) {
 		{Kind: mounts.Tmpfs, Flags: mounts.Writable, Target: "/tmp", Mode: 0o700},
 		{Kind: mounts.Tmpfs, Flags: mounts.Writable, Target: stateDir, Mode: 0o700},
 		{Kind: mounts.Dir, Target: bundleDir, Mode: 0o700},
-		{Kind: mounts.Tree, Flags: mounts.Create, ID: 1, Target: viewDir},
 		// The container can write here, so it is no larger than it must be.
 		{
 			Kind: mounts.Tmpfs, Flags: mounts.Writable | mounts.Create, Target: exchangeDir, Mode: 0o700,
@@ -142,6 +135,6 @@ func enterRoom(exchangeSize int) (s Settings, err error) {
 			mounts.Op{Kind: mounts.File, Target: exchangeDir + krunConfig, Mode: 0o644},
 			mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Writable, Source: exchangeDir + krunConfig, Target: viewDir + krunConfig})
 	}
-	_, err = mounts.Apply(ops, []int{room, view})
+	_, err = mounts.Apply(ops, []int{room})
 	return s, err
 }

@@ -72,7 +72,7 @@ func shim() error {
 
 // start returns when the runtime has started the guest.
 func (c *container) start() error {
-	o := orders{UID: os.Getuid(), GID: os.Getgid()}
+	var o orders
 	handover := os.NewFile(pid1.HandoverFD, "the command")
 	data, err := io.ReadAll(handover)
 	if err := errors.Join(err, handover.Close(), wire.Decode(data, &o.Handover)); err != nil {
@@ -100,7 +100,12 @@ func (c *container) start() error {
 		return err
 	}
 	// Attached, runc would put pipes of its own in place of the streams.
-	pid, err := c.call(streams, "run", "--detach", "--bundle", bundleDir, c.id)
+	pid, err := c.call(streams, asRootOfItsOwn(), "run", "--detach", "--bundle", bundleDir, c.id)
+	if err == nil {
+		if err = o.dropPrivileges(); err != nil {
+			_ = unix.Kill(-pid, unix.SIGKILL) // it leads its group, and has yet to start the command
+		}
+	}
 	var ended unix.WaitStatus
 	if err == nil {
 		_, err = unix.Wait4(pid, &ended, 0, nil)
@@ -142,17 +147,17 @@ func (c *container) writeBundle(o *orders) error {
 	return nil
 }
 
-// call starts the runtime, as root of a user namespace in which every mount is locked as it is.
-// It must be called on the thread that has entered the room.
-func (c *container) call(streams []uintptr, args ...string) (pid int, err error) {
+// call starts the runtime. It must be called on the thread that has entered the room.
+func (c *container) call(streams []uintptr, attr *syscall.SysProcAttr, args ...string) (pid int, err error) {
 	return syscall.ForkExec(c.program(), append(append([]string{c.program()}, c.flags()...), args...), &syscall.ProcAttr{
-		Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + stateDir, "XDG_RUNTIME_DIR=" + stateDir}, Files: streams,
-		Sys: &syscall.SysProcAttr{
-			Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
-			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		},
+		Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + stateDir, "XDG_RUNTIME_DIR=" + stateDir}, Files: streams, Sys: attr,
 	})
+}
+
+// asRootOfItsOwn starts a process as root of a user namespace in which every mount is locked as it is.
+func asRootOfItsOwn() *syscall.SysProcAttr {
+	root := []syscall.SysProcIDMap{{Size: 1}}
+	return &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS, UidMappings: root, GidMappings: root}
 }
 
 // await waits for news, and passes signals on meanwhile. It reports whether the container is gone.
@@ -174,7 +179,7 @@ func (c *container) signal(s syscall.Signal) {
 		return
 	}
 	// This fails only if the container has just ended.
-	_, _ = c.call([]uintptr{0, writer.Fd(), writer.Fd()}, "kill", c.id, strconv.Itoa(int(s)))
+	_, _ = c.call([]uintptr{0, writer.Fd(), writer.Fd()}, &syscall.SysProcAttr{Setsid: true}, "kill", c.id, strconv.Itoa(int(s)))
 	_ = writer.Close()
 	_, _ = io.Copy(io.Discard, done)
 	_ = done.Close()

@@ -1,0 +1,94 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/mounts"
+)
+
+// An OCI runtime needs capabilities for each command, and init is to keep none.
+// So init makes a user namespace below its own, once. The kernel gives every
+// capability there to a process of the same user that enters it, and none of
+// them counts in the sandbox's own namespaces: each mount stays locked as it is.
+
+const (
+	// RoomInView is where the plan has built the runtime's root file system, under a mount that covers it.
+	RoomInView = "/dev/.runtime"
+	// ViewInRoom is the folder of that root in which the sandbox's own is mounted.
+	ViewInRoom = "/view"
+	// holderName is the argv[0] of a process that exists only until its namespaces have been opened.
+	holderName = "cordon-holder"
+)
+
+func init() {
+	for len(os.Args) == 1 && os.Args[0] == holderName {
+		_ = unix.Pause()
+	}
+}
+
+// openRoom returns that user namespace, and a mount namespace of its own whose root is the runtime's.
+func openRoom() (namespaces []int, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		// Never unlocked, so the thread ends here, and its mount namespace with it.
+		runtime.LockOSThread()
+		if err = uncoverRoom(); err == nil {
+			namespaces, err = copyIntoUserNamespace()
+		}
+	}()
+	<-done
+	return namespaces, err
+}
+
+// uncoverRoom moves the calling thread to a mount namespace in which the room is the root, and holds the view.
+func uncoverRoom() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	if err := unix.Unmount(RoomInView, unix.MNT_DETACH); err != nil {
+		return err
+	}
+	const whole = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
+	room, err := unix.OpenTree(unix.AT_FDCWD, RoomInView, whole)
+	if err != nil {
+		return err
+	}
+	if err := unix.Unmount(RoomInView, unix.MNT_DETACH); err != nil {
+		return err
+	}
+	view, err := unix.OpenTree(unix.AT_FDCWD, "/", whole)
+	if err != nil {
+		return err
+	}
+	ops := []mounts.Op{{Kind: mounts.Tree, ID: 0, Target: "/"}, {Kind: mounts.Tree, ID: 1, Target: ViewInRoom}}
+	_, err = mounts.Apply(ops, []int{room, view})
+	return err
+}
+
+// copyIntoUserNamespace needs a child, as a process with threads cannot make a user namespace.
+func copyIntoUserNamespace() (namespaces []int, err error) {
+	holder, err := syscall.ForkExec("/proc/self/exe", []string{holderName}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: unix.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: unix.Getgid(), Size: 1}},
+	}})
+	if err != nil {
+		return nil, err
+	}
+	user, userErr := unix.Open(fmt.Sprintf("/proc/%d/ns/user", holder), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	mount, mountErr := unix.Open(fmt.Sprintf("/proc/%d/ns/mnt", holder), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err := errors.Join(userErr, mountErr, unix.Kill(holder, unix.SIGKILL)); err != nil {
+		return nil, err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(holder, nil, 0, nil)
+	}
+	return []int{user, mount}, err
+}
