@@ -26,6 +26,7 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 	if err := mapIDs(spec); err != nil {
 		return w, &stepError{StepNamespace, err}
 	}
+	randomizePids()
 	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
 	networkErr := make(chan error, 1)
 	network, namespace := new(netns.Namespace), -1
