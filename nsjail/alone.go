@@ -49,9 +49,9 @@ func recoverKilled(store state.Dir) []error {
 	return append(guard.Recover(store), changes.Recover(store)...)
 }
 
-func (a *alone) open(o *order, streams [3]int, planned func()) (err error) {
+func (a *alone) open(o *order, fds []int, planned func()) (err error) {
 	var failed Result
-	a.wish.streams = slices.DeleteFunc(streams[:], func(fd int) bool { return fd < 0 })
+	a.wish.streams = slices.DeleteFunc(fds, func(fd int) bool { return fd < 0 })
 	a.wish.gateway = a.cmd.learning || o.gateway
 	a.wish.unwatched = o.Observe == ObserveNothing && a.cmd.Stage == Direct
 	if a.wish.stage, failed.notes, err = openStage(a.cmd.Stage, a.wish.profile, &a.wish.host, a.workspace, openChanges); err == nil {

@@ -32,6 +32,9 @@ type Cmd struct {
 	// A stream that is a terminal is relayed to a private one. Nothing waits for a Stdin that is no file.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// ExtraFiles are passed as they are: entry i, unless nil, becomes descriptor 3+i. Secrets are not scrubbed
+	// from what is written to them. A folder or a terminal is refused, and so is any under an OCI runtime.
+	ExtraFiles []*os.File
 	// Capture keeps the start and the end of the output in the Result, in place of Stdout and Stderr.
 	Capture bool
 	// Report, if set, is a file that gets the Result's JSON, and that the command cannot forge.

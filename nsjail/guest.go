@@ -155,7 +155,7 @@ func (g *guest) differences(asked []string) (differences []string) {
 	return differences
 }
 
-func (g *guest) open(_ *order, _ [3]int, planned func()) error {
+func (g *guest) open(_ *order, _ []int, planned func()) error {
 	planned()
 	return nil
 }

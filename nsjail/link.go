@@ -87,7 +87,7 @@ func (d dial) connect() (*link, error) {
 
 // readRecord returns how a session was started, if that can be read, and whether it crashed.
 func readRecord(record []byte) (former *charter, crashed bool) {
-	if former = new(charter); wire.Decode(record, former) != nil || former.version != protocol {
+	if former = new(charter); wire.Decode(record, former) != nil || former.version != charterVersion {
 		return nil, len(record) > 0
 	}
 	return former, former.dormant == ""
@@ -129,7 +129,7 @@ func (l *link) found(seat *session.Seat, record []byte, found func(*charter) (ch
 		l.notes = append(l.notes, errors.New("session "+l.name+" had crashed, and was started again; its jobs and temporary files are gone"))
 	}
 	next, err := found(former)
-	next.version, next.dormant = protocol, ""
+	next.version, next.dormant = charterVersion, ""
 	encoded, encodeErr := wire.Encode(&next)
 	if err = cmp.Or(err, encodeErr); err == nil {
 		err = errors.Join(seat.Record(encoded), seat.Listen())

@@ -24,8 +24,12 @@ import (
 // A command is callTerminal if it wants one, callRun, and then any number of
 // callSignal while the replies tell of stops, of quarantined files and of its end. callAdopt may follow.
 
-// protocol is the version of these messages, and of the charter that a session records.
-const protocol = 1
+const (
+	// protocol is the version of these messages.
+	protocol = 2
+	// charterVersion is that of the charter, which a session also stores.
+	charterVersion = 1
+)
 
 type greeting struct{ version int }
 
@@ -45,7 +49,7 @@ type charter struct {
 }
 
 func (m *charter) Fields(c *wire.Codec) {
-	if wire.Number(c, &m.version); m.version != protocol {
+	if wire.Number(c, &m.version); m.version != charterVersion {
 		return
 	}
 	wire.Bytes(c, &m.Profile)
@@ -115,7 +119,7 @@ type errand uint8
 const (
 	// callTerminal has the order too, which may end a turn and so the sandbox.
 	callTerminal errand = iota
-	// callRun comes with the three streams, unless it detaches.
+	// callRun comes with the three streams, unless it detaches, and then the order's Descriptors.
 	callRun
 	callSignal
 	// callAdopt comes with the pipes to which what a command has left may still write.
@@ -177,6 +181,7 @@ func (o *order) fields(c *wire.Codec) {
 	})
 	wire.List(c, &o.Locators, wire.String)
 	wire.List(c, &o.Secrets, secretFields)
+	wire.List(c, &o.Descriptors, wire.Number)
 	wire.Number(c, &o.Terminals)
 	wire.Number(c, &o.Umask)
 	wire.Number(c, &o.Ignored)

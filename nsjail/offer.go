@@ -31,6 +31,9 @@ func (v *visit) prepareOffer(t terms) {
 
 // repeatable reports whether a second run would get what the first did. A pipe is read only once.
 func (c *Cmd) repeatable() bool {
+	if len(c.ExtraFiles) > 0 {
+		return false
+	}
 	if info, err := os.Stat(c.Profile); err == nil && info.Mode().Type() == fs.ModeNamedPipe || c.Stdin != nil || c.ctx != nil {
 		return false
 	}

@@ -3,6 +3,7 @@ package nsjail
 import (
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +21,9 @@ func (v *caller) run(o *order, streams []int) {
 	var t *task
 	var err error
 	if o.Detach {
-		streams, output, err = jobStreams()
+		var own []int
+		own, output, err = jobStreams()
+		streams = append(own, streams...)
 	}
 	v.mu.Lock()
 	if err == nil {
@@ -57,8 +60,8 @@ func (v *caller) begin(o *order, streams []int, result *Result) (*task, error) {
 	}
 	v.approved = append(v.approved, o.Approved...)
 	v.secrets.Add(o.Secrets) // a later command may print what this one has stored
-	if len(streams) == 2 {
-		streams = append(streams, streams[1])
+	if o.Detach {
+		streams = slices.Concat(streams[:2], streams[1:]) // a job has one pipe for both outputs
 	}
 	t, err := v.box.start(o, streams)
 	if err == nil {

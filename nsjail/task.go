@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/pid1"
@@ -32,13 +33,14 @@ type order struct {
 	// Locators are as in plan.Host. They are the calling process's, whatever Env is.
 	Locators []string
 	Secrets  []scrub.Secret
-	// Terminals, Umask and Ignored are as in pid1.Command.
-	Terminals uint8
-	Umask     int
-	Ignored   uint64
-	Timeout   time.Duration
-	Observe   Observation
-	Turn      string
+	// Descriptors, Terminals, Umask and Ignored are as in pid1.Command.
+	Descriptors []int
+	Terminals   uint8
+	Umask       int
+	Ignored     uint64
+	Timeout     time.Duration
+	Observe     Observation
+	Turn        string
 	// Approved is what the person has just allowed for the rest of the session.
 	Approved []string
 	Detach   bool
@@ -76,9 +78,13 @@ func (l *launch) start(o *order, streams []int) (*task, error) {
 }
 
 func (t *task) prepare() (err error) {
+	if len(t.Descriptors) > 0 && promise.For(t.profile).IsRuntime() {
+		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its container", t.profile.Engine, t.Descriptors[0]),
+			"use a file or standard input, write <(…) inside bash -c '…', or use --engine namespaces")
+	}
 	t.command = pid1.Command{
 		Args: t.Args, Dir: t.plan.Dir, Env: t.plan.Env, Terminals: t.Terminals, Umask: t.Umask, Ignored: t.Ignored,
-		Filters: t.plan.Filters, MayLeave: t.profile.Commands.Background,
+		Filters: t.plan.Filters, MayLeave: t.profile.Commands.Background, Descriptors: t.Descriptors,
 	}
 	if t.session != nil || !slices.Equal(t.Env, t.host.Env) {
 		if t.command.Dir, t.command.Env, err = t.plan.Setting(t.From, t.Env, t.EnvRules); err != nil {

@@ -18,12 +18,13 @@ import (
 type venue interface {
 	// find works out the command's policy.
 	find(c *Cmd) (terms, error)
-	// open makes the sandbox ready for a command with these streams. It calls planned
+	// open makes the sandbox ready for a command with these descriptors. It calls planned
 	// once what is left cannot take long; until then a signal ends the calling process.
-	open(o *order, streams [3]int, planned func()) error
+	open(o *order, fds []int, planned func()) error
 	// terminal returns the master and the peer of a private terminal.
 	terminal(o *order) ([]int, error)
-	start(o *order, streams []int) error
+	// start takes the three streams, unless the command detaches, and then those of o.Descriptors.
+	start(o *order, fds []int) error
 	signal(pid1.Verb, syscall.Signal)
 	// next waits until the command has ended, or else has stopped.
 	next() (result Result, ended bool)
@@ -88,6 +89,10 @@ func (v *visit) begin() error {
 	if c.Session != nil {
 		v.Locators = plan.Locators(t.host.Env)
 	}
+	var extra []int
+	if extra, v.Descriptors, err = c.extraFiles(); err != nil {
+		return err
+	}
 	v.prepareOffer(t)
 	if v.Approved, err = c.admit(t.profile, t.host, t.approved); err != nil {
 		return err
@@ -97,12 +102,12 @@ func (v *visit) begin() error {
 	}
 	v.secrets = scrub.New(slices.Concat(t.secrets, v.Secrets))
 	if c.Detach {
-		return v.start(&v.order, nil)
+		return v.start(&v.order, extra)
 	}
 	if v.streams, err = c.openStreams(v.secrets); err != nil {
 		return err
 	}
-	if err := v.open(&v.order, v.streams.fds, v.control.arm); err != nil {
+	if err := v.open(&v.order, slices.Concat(v.streams.fds[:], extra), v.control.arm); err != nil {
 		return err
 	}
 	if relay := v.streams.relay; relay != nil {
@@ -115,7 +120,7 @@ func (v *visit) begin() error {
 		}
 		v.Terminals = relay.FDs
 	}
-	err = v.start(&v.order, v.streams.fds[:])
+	err = v.start(&v.order, slices.Concat(v.streams.fds[:], extra))
 	v.streams.handedOver()
 	return err
 }

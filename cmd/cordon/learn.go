@@ -16,6 +16,7 @@ func (inv *invocation) learnCommand() cli.Command {
 		Arguments: "[--] COMMAND [ARG…]\n       cordon learn [flags] -c 'SHELL LINE'",
 		Flags: func(flags *flag.FlagSet) {
 			inv.sandbox.Flags(flags)
+			inv.descriptors.flag(flags)
 			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
 		},
 	}

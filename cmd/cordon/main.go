@@ -30,6 +30,7 @@ type invocation struct {
 	staging       cli.Staging
 	turn          string
 	telling       telling
+	descriptors   descriptors
 	exitCode      int
 }
 

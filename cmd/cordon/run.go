@@ -46,6 +46,7 @@ func (inv *invocation) runCommand() cli.Command {
 			inv.telling.flags(flags)
 			inv.staging.Flags(flags)
 			inv.turnFlag(flags)
+			inv.descriptors.flag(flags)
 			flags.Func("session", "run in the lasting sandbox `NAME`, which the first command starts", cli.Keep(&inv.session))
 			flags.BoolVar(&inv.detach, "detach", false, "run in the background, and print the job's ID")
 			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
@@ -62,6 +63,9 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 		return nil, err
 	}
 	cmd := &nsjail.Cmd{Options: inv.options, Args: args, Stage: stage, Warn: cli.Report, Turn: inv.turn, Detach: inv.detach}
+	if cmd.ExtraFiles, err = inv.descriptors.files(args); err != nil {
+		return nil, err
+	}
 	if cmd.Approve = terminalApprover(inv.session != nil); inv.session != nil {
 		cmd.Session = nsjail.NamedSession(*inv.session)
 	}

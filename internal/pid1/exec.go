@@ -38,12 +38,16 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 	if err != nil {
 		return nil, &stepError{StepExec, err}
 	}
+	extra, cgroups := fds[3:][:len(command.Descriptors)], fds[3+len(command.Descriptors):]
 	process := spawn.Command{
-		Programs: []spawn.Program{{Path: path, Args: command.Args}}, Env: env, Files: fds[:3], Cgroups: fds[3:],
+		Programs: []spawn.Program{{Path: path, Args: command.Args}}, Env: env, Files: fds[:3], Cgroups: cgroups,
 		Terminal: command.Terminals != 0, TerminalFD: bits.TrailingZeros8(command.Terminals),
 		Umask: command.Umask, Ignored: command.Ignored, Limits: []spawn.Limit{spawn.FileLimit()},
 		Watching: command.Watching, Unwatched: s.Filter, Filters: command.Filters,
 		Keeper: s.Session, DieWithParent: !s.Isolated,
+	}
+	for i, number := range command.Descriptors {
+		process.Extra = append(process.Extra, spawn.Descriptor{FD: extra[i], Number: number})
 	}
 	if looksLikeText(path) {
 		process.Programs = append(process.Programs, spawn.Program{Path: "/bin/sh", Args: append([]string{"sh", "--", path}, command.Args[1:]...)})

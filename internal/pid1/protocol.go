@@ -65,6 +65,8 @@ type Spec struct {
 type Command struct {
 	Args, Env []string
 	Dir       string
+	// Descriptors are the numbers, in rising order, of those that the command gets besides its three streams.
+	Descriptors []int
 	// Terminals has bit N set if stream N is the private terminal.
 	Terminals uint8
 	Umask     int
@@ -116,6 +118,7 @@ func (m *Command) Fields(c *wire.Codec) {
 	wire.List(c, &m.Args, wire.String)
 	wire.List(c, &m.Env, wire.String)
 	wire.String(c, &m.Dir)
+	wire.List(c, &m.Descriptors, wire.Number)
 	wire.Number(c, &m.Terminals)
 	wire.Number(c, &m.Umask)
 	wire.Number(c, &m.Ignored)
@@ -141,7 +144,7 @@ type Verb uint8
 
 // The requests.
 const (
-	// Run starts Command. It comes with three streams, then the cgroups, and in a session last the line.
+	// Run starts Command. It comes with three streams, its Descriptors, the cgroups, and in a session last the line.
 	Run Verb = iota
 	// Terminal asks for the two ends of a new terminal.
 	Terminal

@@ -291,14 +291,16 @@ func (s *script) placeFiles() {
 		s.notes = int(s.must(StepFiles, unix.SYS_FCNTL, uintptr(s.notes), unix.F_DUPFD_CLOEXEC, uintptr(s.spare)))
 	}
 	for i, fd := range s.Files {
-		if fd < len(s.Files) {
+		if fd != noFile && fd < len(s.Files) {
 			s.Files[i] = int(s.must(StepFiles, unix.SYS_FCNTL, uintptr(fd), unix.F_DUPFD_CLOEXEC, uintptr(s.spare)))
 		}
 	}
+	s.must(StepFiles, unix.SYS_CLOSE_RANGE, 0, ^uintptr(0), unix.CLOSE_RANGE_CLOEXEC)
 	for i, fd := range s.Files {
-		s.must(StepFiles, unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
+		if fd != noFile {
+			s.must(StepFiles, unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
+		}
 	}
-	s.must(StepFiles, unix.SYS_CLOSE_RANGE, uintptr(len(s.Files)), ^uintptr(0), unix.CLOSE_RANGE_CLOEXEC)
 }
 
 // Without SPEC_ALLOW, kernels before 5.16 turn on speculation mitigations that slow every filtered process.

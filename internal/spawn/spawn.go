@@ -32,8 +32,9 @@ type Command struct {
 	// Programs are tried in order, for as long as the kernel knows no such format.
 	Programs []Program
 	Env      []string
-	// Files become descriptors 0, 1 and so on. No other is inherited.
+	// Files become descriptors 0, 1 and so on, and Extra have higher numbers. No other is inherited.
 	Files []int
+	Extra []Descriptor
 	// Terminal says that Files[TerminalFD] is to be the controlling terminal.
 	// Its session is the keeper's; with no keeper, the caller must lead one.
 	Terminal   bool
@@ -59,6 +60,12 @@ type Command struct {
 	// DieWithParent kills the command when the thread that forked it ends.
 	DieWithParent bool
 }
+
+// Descriptor is one of the caller's, FD, that the command gets as Number.
+type Descriptor struct{ FD, Number int }
+
+// noFile marks a number in Files that stays closed.
+const noFile = -1
 
 // Limit is a resource limit.
 type Limit struct {
@@ -179,6 +186,12 @@ func prepare(command *Command, notes int) (s *script, err error) {
 	s = &script{Command: *command, notes: notes, self: '0'}
 	if s.Files = slices.Clone(command.Files); s.KeepsNotes {
 		s.Files = append(s.Files, notes)
+	}
+	for _, extra := range command.Extra {
+		for len(s.Files) <= extra.Number {
+			s.Files = append(s.Files, noFile)
+		}
+		s.Files[extra.Number] = extra.FD
 	}
 	s.spare = max(slices.Max(append(s.Files, notes))+1, len(s.Files))
 	if s.env, err = syscall.SlicePtrFromStrings(command.Env); err != nil {
