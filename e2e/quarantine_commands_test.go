@@ -72,6 +72,15 @@ func TestQuarantineRestoreReplacesNothingAndFollowsNoLink(t *testing.T) {
 	})
 }
 
+func TestQuarantineRestoresNoFileThatARunCanReach(t *testing.T) {
+	onEachDisk(t, func(w *world) {
+		w.inside("echo reviewed >f; chmod 750 f; mkdir d; ln f d/tasks.json; ln f .envrc; mv d .vscode").exits(0)
+		w.restoreQuarantined(".envrc", ".vscode").succeeds()
+		w.inside("echo later >>f").succeeds()
+		w.host("cat .envrc .vscode/*; stat -c %a .envrc; ls -A .vscode").prints("reviewed\nreviewed\n750\ntasks.json\n")
+	})
+}
+
 func TestQuarantineListShowsHostileNamesAsText(t *testing.T) {
 	asEach(t, func(w *world) {
 		const name = ".git/hooks/a\033[2J\nforged\xff\u009b"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -76,10 +77,53 @@ func (item Item) moveTo(path string) (merged bool, err error) {
 		}
 		return false, from.RemoveAll(stored)
 	}
+	budget := int64(maxUnshared)
+	if err := unshare(from, stored, 0, &budget); err != nil {
+		return false, err
+	}
 	if err := from.Rename(stored, to, name); !errors.Is(err, unix.EXDEV) {
 		return false, err
 	}
 	return false, copyBack(from, stored, to, name)
+}
+
+// maxUnshared keeps a sparse file from filling the disk.
+const maxUnshared = 1 << 30
+
+// unshare gives each file below name an inode of its own. Through a hard link that the command
+// left in the workspace, a later run could change what has been restored, protected or not.
+func unshare(dir fsat.Dir, name string, depth int, budget *int64) error {
+	info, err := dir.Stat(name)
+	if info.IsDir() {
+		err := dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return unshare(sub, e.Name, depth+1, budget) })
+		if errors.Is(err, fsat.ErrTooDeep) {
+			return nil // no tool looks for its settings that far down
+		}
+		return err
+	}
+	if !info.IsRegular() || info.Links == 1 {
+		return err
+	}
+	*budget -= info.Size
+	if *budget < 0 {
+		return fmt.Errorf("it has more than %d bytes in files with other names, which would have to be copied", maxUnshared)
+	}
+	source, _, err := dir.OpenRegular(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	spare := fsat.SpareName(asidePrefix)
+	copied, err := dir.Create(spare, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, io.LimitReader(source, info.Size))
+	err = errors.Join(err, unix.Fchmod(int(copied.Fd()), info.Perm()&0o777), copied.Sync(), copied.Close())
+	if err == nil {
+		err = unix.Renameat(int(dir), spare, int(dir), name)
+	}
+	return errors.Join(err, dir.RemoveAll(spare))
 }
 
 // isConfigOf reports whether the item can be the git config at path, as it was before it was stripped.

@@ -128,12 +128,11 @@ func (w *witness) start() bool {
 
 // release lets go of the process. If the journal stays, it is left to finish.
 func (w *witness) release(needed bool) {
-	if needed {
-		go w.reap()
-		return
+	if !needed {
+		_ = unix.Kill(w.pid, unix.SIGKILL) // it is an unreaped child
 	}
-	_ = unix.Kill(w.pid, unix.SIGKILL) // it is an unreaped child
-	w.reap()
+	// As with init, a program that exits now need not wait for it.
+	go w.reap()
 }
 
 func (w *witness) reap() {
