@@ -76,6 +76,18 @@ func TestTypingDuringARun(t *testing.T) {
 	w.host("ls").prints("go\njob\n")
 }
 
+func TestUnreadLineReachesANeighbourThatWaits(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0)
+	w.write("job", awaitInput+"; echo taken; until test -e go; do sleep 0.02; done")
+	c := w.atPrompt()
+	c.enter(`cordon -- sh job | { read -r _; echo wait""ing; read -r line </dev/tty; echo "got $line"; }`)
+	c.enter("early").expect("waiting")
+	w.write("go", "")
+	c.expect("got early")
+	c.status(0)
+}
+
 func TestLinesThatCannotGoBackAreReported(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)

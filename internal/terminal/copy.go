@@ -93,7 +93,7 @@ func (r *Relay) mayRead() bool {
 	}
 	lines := r.set.Lflag&unix.ICANON != 0
 	// The inner terminal does not keep lines apart, nor an end of file from the line before it.
-	if lines && r.unread() {
+	if lines && hasInput(r.peer) {
 		return false
 	}
 	if r.set != r.found {
@@ -103,9 +103,9 @@ func (r *Relay) mayRead() bool {
 	return lines && r.FDs&1 != 0 || r.waiting()
 }
 
-// unread reports whether the inner terminal still holds input.
-func (r *Relay) unread() bool {
-	fds := []unix.PollFd{{Fd: int32(r.peer), Events: unix.POLLIN}}
+// hasInput reports whether a terminal holds input.
+func hasInput(fd int) bool {
+	fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 	_, err := unix.Poll(fds, 0)
 	return err != nil || fds[0].Revents&unix.POLLIN != 0
 }

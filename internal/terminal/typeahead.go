@@ -125,11 +125,12 @@ func takeQueue(fd int) (queued []byte) {
 	found := modes(fd)
 	keys := found
 	keys.Lflag &^= unix.ICANON
-	keys.Cc[unix.VMIN], keys.Cc[unix.VTIME] = 0, 0 // so no read waits
+	keys.Cc[unix.VMIN], keys.Cc[unix.VTIME] = 0, 0
 	setModes(fd, keys)
 	defer setModes(fd, found)
 	buf := make([]byte, queueSize+1)
-	for len(queued) <= queueSize {
+	// A read of an empty queue would still wait behind a neighbour that is blocked in one.
+	for len(queued) <= queueSize && hasInput(fd) {
 		n, _ := unix.Read(fd, buf)
 		if n <= 0 {
 			break
