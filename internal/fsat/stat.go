@@ -12,8 +12,9 @@ type Info struct {
 	Identity
 	Mode     uint32
 	UID, GID int
-	Size     int64
-	Links    uint32
+	// Allocated is the disk space in bytes, which is less than Size for a sparse file.
+	Size, Allocated int64
+	Links           uint32
 	// Modified and Changed are mtime and ctime in nanoseconds.
 	Modified, Changed int64
 	Device            uint64
@@ -41,7 +42,8 @@ func (d Dir) Stat(path string) (Info, error) {
 	}
 	return Info{
 		Identity: Identity{st.Ino, nanoseconds(st.Btime)},
-		Mode:     uint32(st.Mode), UID: int(st.Uid), GID: int(st.Gid), Size: int64(st.Size), Links: st.Nlink,
+		Mode:     uint32(st.Mode), UID: int(st.Uid), GID: int(st.Gid), Links: st.Nlink,
+		Size: int64(st.Size), Allocated: int64(st.Blocks) * 512,
 		Modified: nanoseconds(st.Mtime), Changed: nanoseconds(st.Ctime),
 		Device: unix.Mkdev(st.Rdev_major, st.Rdev_minor), MountID: st.Mnt_id,
 	}, nil

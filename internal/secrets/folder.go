@@ -65,7 +65,7 @@ func (f folder) write(file string, from document) error {
 		err = unix.Renameat(int(f.Dir), draft, int(f.Dir), file)
 	}
 	if err == nil {
-		return unix.Fsync(int(f.Dir))
+		return f.Sync(".", "..") // the folder itself may be new
 	}
 	_ = f.RemoveAll(draft)
 	return fmt.Errorf("cannot write %s/%s: %w", f.path, file, err)

@@ -92,7 +92,7 @@ func (s Store) Remove(id ID) error {
 	if !f.has(id.file()) {
 		return fault.New(fmt.Sprintf("there is no secret %s for %s", id.Name, id.Scope), "cordon secret list shows each secret's scope")
 	}
-	return f.RemoveAll(id.file())
+	return errors.Join(f.RemoveAll(id.file()), f.Sync("."))
 }
 
 // DropHome forgets the secrets of a home, so that a new one of that name starts with none.
@@ -108,7 +108,7 @@ func (s Store) DropHome(name string) error {
 			err = errors.Join(err, f.RemoveAll(file))
 		}
 	}
-	return err
+	return errors.Join(err, f.Sync("."))
 }
 
 // List returns the secrets that it can read, and an error for each of the others.
@@ -183,6 +183,40 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 		}
 	}
 	return secrets, nil
+}
+
+// All returns every secret that is not damaged, whatever its scope. It is for scrubbing what no command prints.
+func (s Store) All() ([]scrub.Secret, error) {
+	f, err := s.open()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	files, err := f.files()
+	var names []string
+	var request Request
+	for _, file := range files {
+		r, damage := f.record(file)
+		if damage == nil {
+			names, request.Open = append(names, r.Name), append(request.Open, r.Age)
+		} else if !errors.Is(damage, errDamaged) {
+			return nil, damage
+		}
+	}
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	if request.Key, err = f.key(); err != nil {
+		return nil, err
+	}
+	reply, err := f.ask(request)
+	var secrets []scrub.Secret
+	for i, value := range reply.Opened {
+		if checkValue(string(value)) == nil {
+			secrets = append(secrets, scrub.Secret{Name: names[i], Value: string(value)})
+		}
+	}
+	return secrets, err
 }
 
 // find takes the narrowest scope that has the name. It does not pass over a

@@ -58,6 +58,9 @@ type Dir struct {
 func Open(path string) (Dir, error) {
 	dir, err := fsat.Host.Sub(path)
 	if err != nil {
+		if _, err := os.Stat(path); err != nil {
+			defer func() { syncParents(path) }()
+		}
 		// Anybody can put a link in /tmp, so the spare folder is taken only as it is.
 		if err = os.MkdirAll(path, 0o700); err == nil && path != Spare() {
 			path, err = filepath.EvalSymlinks(path)
@@ -74,6 +77,17 @@ func Open(path string) (Dir, error) {
 		err = fmt.Errorf("%s is open to another user", path)
 	}
 	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err), "set XDG_STATE_HOME to a folder of your own")
+}
+
+// syncParents puts a new state folder's name on disk, or a power cut could take all that is later synced in it.
+func syncParents(path string) {
+	for path != "/" {
+		path = filepath.Dir(path)
+		if parent, err := fsat.Host.Sub(path); err == nil { // one that cannot be read was not made just now
+			_ = parent.Sync(".") // a failing disk also fails the first sync of what is stored
+			parent.Close()
+		}
+	}
 }
 
 // Key turns any text into a file name that an attacker cannot make collide.
