@@ -174,7 +174,7 @@ func TestWorktreesAndSubmodulesCanBeStaged(t *testing.T) {
 			git -c protocol.file.allow=always submodule -q add ~/lib sub; git commit -qm first; git worktree add -q ~/linked`)
 		for _, c := range [][2]string{{w.ws, "sub"}, {w.path("~/linked"), "."}} {
 			w.ws = c[0]
-			first, git := w.unchanged("~/ws"), "git -C "+c[1]
+			first, git := w.unchangedButForObjects("~/ws"), "git -C "+c[1]
 			w.inside(git+" commit -q --allow-empty -m one", "--stage", "--git", "commit").succeeds()
 			w.inside(git+" commit -q --allow-empty -m two", "--stage", "--git", "commit").succeeds()
 			w.inside(git+" config core.fsmonitor evil", "--stage", "--git", "commit").fails()

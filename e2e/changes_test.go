@@ -50,7 +50,7 @@ func TestASingleFileCanBeStaged(t *testing.T) {
 func TestFoldersCanBeRenamedWhileStaged(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("git init -q; mkdir -p src/deep lib; echo 1 >src/deep/a; echo 2 >lib/b; git add .; git commit -qm first")
-		first := w.unchanged(".")
+		first := w.unchangedButForObjects(".")
 		w.inside(`git mv src source && git commit -qm moved && python3 -c 'import os; os.rename("lib", "source/lib")'`, "--stage", "--git", "commit").succeeds()
 		first("while the commit is staged")
 		w.cordon("apply").succeeds()
@@ -132,7 +132,8 @@ func TestTurns(t *testing.T) {
 			t.Fatalf("history: %q", lines)
 		}
 		w.cordon("undo", "3").refuses("has 2 turns")
-		w.cordon("undo", "x").refuses("not a number")
+		w.cordon("undo", "x").refuses("changed nothing at " + w.ws + "/x")
+		w.cordon("undo", "0").refuses("at least one turn")
 		w.cordon("undo").succeeds()
 		w.host("cat ./*").prints("1\n")
 		// An edit between two turns would be lost with them.

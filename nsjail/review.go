@@ -1,23 +1,29 @@
 package nsjail
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/state"
 )
 
 // Review works on a workspace's staged changes and its history. Paths in the workspace are given relative to it.
+// A method that takes paths works on what lies at or below them, and with none on everything.
 type Review struct {
 	// Workspace is the current directory if empty.
 	Workspace string
-	// Force lets Apply and Undo overwrite what the host has changed since. That can be undone.
+	// Force lets Apply, Undo and Redo overwrite what the host has changed since, or has open. That can be undone.
 	Force bool
+	// Unscrubbed has Diff leave in the values of stored secrets.
+	Unscrubbed bool
 	// Warn, if set, hears of what the user should know though a method succeeded.
 	Warn func(error)
 }
@@ -30,6 +36,10 @@ type Difference struct {
 	// Foreign says that git apply would refuse the path. Folder says that only a folder is concerned.
 	Foreign, Binary, Folder bool
 	Added, Removed          int
+	// Attributes says that its ACL or extended attributes change, which no patch shows.
+	Attributes bool
+	// Scrubbed says that a stored secret's value was left out, so the patch does not give the staged file.
+	Scrubbed bool
 }
 
 // Turn is one step of the history.
@@ -92,9 +102,28 @@ func (r Review) with(onlyLooks bool, act func(store *changes.Store, workspace st
 	return err
 }
 
-func (r Review) list(onlyLooks bool, find func(*changes.Store, string) ([]changes.Change, error)) (list []Change, err error) {
-	err = r.with(onlyLooks, func(store *changes.Store, workspace string) error {
-		found, err := find(store, workspace)
+// withPaths is with for a method that takes paths, which it makes absolute.
+func (r Review) withPaths(onlyLooks bool, paths []string, act func(store *changes.Store, workspace string, paths []string) error) error {
+	if slices.Contains(paths, "") { // an unset variable must not mean everything
+		return fault.New("an empty path names no change", "give a path from cordon diff --stat, or none for all")
+	}
+	return r.with(onlyLooks, func(store *changes.Store, workspace string) error {
+		absolute := make([]string, len(paths))
+		for i, path := range paths {
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(workspace, path)
+			} else if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+				path = filepath.Join(parent, filepath.Base(path))
+			}
+			absolute[i] = filepath.Clean(path)
+		}
+		return act(store, workspace, absolute)
+	})
+}
+
+func (r Review) list(onlyLooks bool, paths []string, find func(*changes.Store, []string) ([]changes.Change, error)) (list []Change, err error) {
+	err = r.withPaths(onlyLooks, paths, func(store *changes.Store, workspace string, paths []string) error {
+		found, err := find(store, paths)
 		list = relative(found, workspace)
 		return err
 	})
@@ -102,53 +131,66 @@ func (r Review) list(onlyLooks bool, find func(*changes.Store, string) ([]change
 }
 
 // Staged lists the staged changes.
-func (r Review) Staged() ([]Change, error) {
-	return r.list(true, func(store *changes.Store, _ string) ([]changes.Change, error) { return store.Staged() })
+func (r Review) Staged(paths ...string) ([]Change, error) {
+	return r.list(true, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) { return store.Staged(paths...) })
 }
 
-// Diff shows each staged change to visit. For a person, a binary patch holds no data.
-func (r Review) Diff(forPerson bool, visit func(Difference) error) error {
-	return r.with(true, func(store *changes.Store, workspace string) error {
-		// Git applies a patch from the top of the repository, wherever it is started.
-		base := workspace
-		if repo := git.Enclosing(workspace); repo != nil {
-			base = repo.Worktree
+// Diff shows each staged change to visit, scrubbed of every stored secret. For a person, a binary patch holds no data.
+func (r Review) Diff(forPerson bool, visit func(Difference) error, paths ...string) error {
+	return r.withPaths(true, paths, func(store *changes.Store, workspace string, paths []string) error {
+		repo := git.Enclosing(workspace)
+		options := changes.DiffOptions{Paths: paths, Base: workspace, NewHash: repo.NewHash, ForPerson: forPerson, Secrets: r.secrets}
+		if repo != nil { // git applies a patch from the top of the repository, wherever it is started
+			options.Base = repo.Worktree
 		}
-		return store.Diff(base, forPerson, func(d changes.Difference) error {
-			return visit(Difference{relative([]changes.Change{d.Change}, workspace)[0], d.Patch, d.Foreign, d.Binary, d.Folder, d.Added, d.Removed})
+		return store.Diff(options, func(d changes.Difference) error {
+			return visit(Difference{
+				Change: relative([]changes.Change{d.Change}, workspace)[0], Patch: d.Patch,
+				Foreign: d.Foreign, Binary: d.Binary, Folder: d.Folder, Added: d.Added, Removed: d.Removed,
+				Attributes: d.Attributes, Scrubbed: d.Scrubbed,
+			})
 		})
 	})
 }
 
-// Apply makes the staged changes, or those at some paths, on the host. Consecutive ones with one turn are undone together.
+// secrets returns all that are stored: a file may hold one that an earlier, unstaged run wrote.
+func (r Review) secrets() (*scrub.Set, error) {
+	if r.Unscrubbed {
+		return nil, nil
+	}
+	stored, err := secretStore().All()
+	if err != nil {
+		fix := cmp.Or(fault.Fix(err), "put that right") + "; or cordon diff --unscrubbed"
+		return nil, fault.New("cannot scrub the stored secrets from the diff: "+err.Error(), fix)
+	}
+	return scrub.New(stored), nil
+}
+
+// Apply makes the staged changes on the host. Consecutive ones with one turn are undone together.
 func (r Review) Apply(turn string, paths ...string) ([]Change, error) {
-	return r.list(false, func(store *changes.Store, workspace string) ([]changes.Change, error) {
-		options := changes.ApplyOptions{Force: r.Force, Label: turn, Title: "cordon apply"}
-		for _, path := range paths {
-			if path == "" { // an unset variable must not mean everything
-				return nil, fault.New("an empty path names no change", "give a path from cordon diff --stat, or none to apply all")
-			} else if !filepath.IsAbs(path) {
-				path = filepath.Join(workspace, path)
-			} else if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-				path = filepath.Join(parent, filepath.Base(path))
-			}
-			options.Paths = append(options.Paths, filepath.Clean(path))
-		}
-		return store.Apply(options)
+	return r.list(false, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
+		return store.Apply(changes.ApplyOptions{Paths: paths, Force: r.Force, Label: turn, Title: "cordon apply"})
 	})
 }
 
 // Discard drops the staged changes.
-func (r Review) Discard() error {
-	return r.with(false, func(store *changes.Store, _ string) error { return store.Discard() })
+func (r Review) Discard(paths ...string) error {
+	return r.withPaths(false, paths, func(store *changes.Store, _ string, paths []string) error { return store.Discard(paths...) })
 }
 
 // Undo takes back the last turns.
-func (r Review) Undo(turns int) ([]Change, error) {
+func (r Review) Undo(turns int, paths ...string) ([]Change, error) {
 	if turns < 1 {
 		return nil, fault.New("there must be at least one turn to undo", "give a number from the first column of cordon history")
 	}
-	return r.list(false, func(store *changes.Store, _ string) ([]changes.Change, error) { return store.Undo(turns, r.Force) })
+	return r.list(false, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
+		return store.Undo(changes.UndoOptions{Turns: turns, Paths: paths, Force: r.Force})
+	})
+}
+
+// Redo takes back the last Undo.
+func (r Review) Redo() ([]Change, error) {
+	return r.list(false, nil, func(store *changes.Store, _ []string) ([]changes.Change, error) { return store.Redo(r.Force) })
 }
 
 // History lists the turns that can be undone, newest first.

@@ -111,7 +111,9 @@ func shorten(line string) string { return excerpt.Start(line, 200) }
 // loosen has init make a folder of the host's renamable, before the command renames it.
 func (t *task) loosen(dir int, name, path string) {
 	var fs unix.Statfs_t
-	if host, _ := fsat.Host.Stat(t.plan.HostPath(path)); !host.IsDir() || unix.Fstatfs(dir, &fs) != nil || fs.Type != unix.OVERLAYFS_SUPER_MAGIC {
+	hostPath := t.plan.HostPath(path)
+	host, _ := fsat.Host.Stat(hostPath)
+	if !host.IsDir() || unix.Fstatfs(dir, &fs) != nil || fs.Type != unix.OVERLAYFS_SUPER_MAGIC {
 		return
 	}
 	ours, theirs, err := wire.Pair()
@@ -119,8 +121,11 @@ func (t *task) loosen(dir int, name, path string) {
 		return // the rename then fails, as it would have
 	}
 	defer ours.Close()
-	err = t.tell(&pid1.Request{Verb: pid1.CopyUp, Name: name}, dir, int(theirs))
-	if theirs.Close(); err == nil {
-		_, _ = ours.Receive(&pid1.Event{}) // init closes its end when it has done
-	}
+	t.stage.KeepAttributes(t.plan.Staging.Roots, fsat.Dir(dir), hostPath, func() {
+		err := t.tell(&pid1.Request{Verb: pid1.CopyUp, Name: name}, dir, int(theirs))
+		theirs.Close()
+		if err == nil {
+			_, _ = ours.Receive(&pid1.Event{}) // init closes its end when it has done
+		}
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/cli"
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
@@ -30,21 +29,28 @@ func (inv *invocation) changeCommands() []cli.Command {
 			}
 		}
 	}
-	stat := func(flags *flag.FlagSet) {
+	diffFlags := func(flags *flag.FlagSet) {
 		flags.BoolVar(&r.stat, "stat", false, "list the paths, and count their lines")
+		flags.BoolVar(&r.Unscrubbed, "unscrubbed", false, "leave in the values of stored secrets")
 	}
 	force := func(flags *flag.FlagSet) {
-		flags.BoolVar(&r.Force, "force", false, "overwrite what the host has changed since; cordon undo brings that back")
+		flags.BoolVar(&r.Force, "force", false, "overwrite what the host has changed since, or has open; that can be taken back")
+	}
+	withPaths := func(c cli.Command) cli.Command {
+		c.Arguments, c.Most, c.FlagsAnywhere = c.Arguments+"[PATH…]", math.MaxInt, true
+		return c
 	}
 	return []cli.Command{
-		{Name: "diff", Summary: "show the staged changes", Flags: with(inv.jsonFlag, stat), Action: r.open(r.diff)},
-		{
-			Name: "apply", Summary: "make the staged changes, or those at some paths, on the host", Arguments: "[PATH…]", Most: math.MaxInt,
-			Flags: with(force, inv.turnFlag), Action: r.open(r.apply),
-		},
-		{Name: "discard", Summary: "drop the staged changes", Flags: with(), Action: r.open(r.discard)},
+		withPaths(cli.Command{Name: "diff", Summary: "show the staged changes", Flags: with(inv.jsonFlag, diffFlags), Action: r.open(r.diff)}),
+		withPaths(cli.Command{
+			Name: "apply", Summary: "make the staged changes on the host", Flags: with(force, inv.turnFlag), Action: r.open(r.apply),
+		}),
+		withPaths(cli.Command{Name: "discard", Summary: "drop the staged changes", Flags: with(), Action: r.open(r.discard)}),
 		{Name: "history", Summary: "list the turns that can be undone, newest first", Flags: with(inv.jsonFlag), Action: r.open(r.history)},
-		{Name: "undo", Summary: "take back the last turn, or the last N", Arguments: "[N]", Most: 1, Flags: with(force), Action: r.open(r.undo)},
+		withPaths(cli.Command{
+			Name: "undo", Summary: "take back the last turn, or the last N", Arguments: "[N] ", Flags: with(force), Action: r.open(r.undo),
+		}),
+		{Name: "redo", Summary: "take back the last undo", Flags: with(force), Action: r.open(r.redo)},
 	}
 }
 
@@ -71,20 +77,32 @@ func (r *review) apply(paths []string) error {
 	return cli.PrintLines("applied " + count(len(applied), "change"))
 }
 
-func (r *review) discard([]string) error { return r.Discard() }
+func (r *review) discard(paths []string) error { return r.Discard(paths...) }
 
-func (r *review) undo(args []string) (err error) {
+// undo takes a first argument that is a number for N. A file with such a name is ./NAME.
+func (r *review) undo(paths []string) error {
 	turns := 1
-	if len(args) == 1 {
-		if turns, err = strconv.Atoi(args[0]); err != nil || turns < 1 {
-			return fault.New(fmt.Sprintf("%q is not a number of turns", args[0]), "give a number from the first column of cordon history")
+	if len(paths) > 0 {
+		if n, err := strconv.Atoi(paths[0]); err == nil {
+			turns, paths = n, paths[1:]
 		}
 	}
-	undone, err := r.Undo(turns)
+	undone, err := r.Undo(turns, paths...)
 	if err != nil {
 		return err
 	}
+	if len(paths) > 0 {
+		return cli.PrintLines("undid " + count(len(undone), "change"))
+	}
 	return cli.PrintLines("undid " + count(turns, "turn") + ", " + count(len(undone), "change"))
+}
+
+func (r *review) redo([]string) error {
+	redone, err := r.Redo()
+	if err != nil {
+		return err
+	}
+	return cli.PrintLines("redid " + count(len(redone), "change"))
 }
 
 func (r *review) history([]string) error {

@@ -23,9 +23,9 @@ func printable(list []nsjail.Change) []nsjail.Change {
 	return out
 }
 
-func (r *review) diff([]string) error {
+func (r *review) diff(named []string) error {
 	if r.json {
-		list, err := r.Staged()
+		list, err := r.Staged(named...)
 		if err != nil {
 			return err
 		}
@@ -37,6 +37,7 @@ func (r *review) diff([]string) error {
 	paths := 0
 	err := r.Diff(notTerminal == nil || r.stat, func(d nsjail.Difference) (err error) {
 		paths, total.Added, total.Removed = paths+1, total.Added+d.Added, total.Removed+d.Removed
+		total.Scrubbed = total.Scrubbed || d.Scrubbed
 		switch {
 		case r.stat:
 			_, err = fmt.Fprintln(out, r.statLine(d))
@@ -45,14 +46,19 @@ func (r *review) diff([]string) error {
 		case d.Foreign:
 			_, err = out.WriteString(r.remark(d, false))
 		default:
-			_, err = out.WriteString(r.remark(d, d.Patch != "") + d.Patch)
+			_, _ = out.WriteString(r.remark(d, d.Patch != "")) // the next write tells of a failure
+			_, err = out.WriteString(d.Patch)
 		}
 		return err
-	})
+	}, named...)
 	if r.stat && paths > 0 {
 		_, _ = fmt.Fprintf(out, "%s, +%d -%d\n", count(paths, "change"), total.Added, total.Removed) // Flush tells of a failure
 	}
-	return errors.Join(err, out.Flush())
+	err = errors.Join(err, out.Flush())
+	if total.Scrubbed && !r.stat {
+		cli.Report(fault.New("the changes hold a stored secret, which this patch leaves out", "cordon apply carries them whole; or cordon diff --unscrubbed"))
+	}
+	return err
 }
 
 func (r *review) statLine(d nsjail.Difference) string {
@@ -65,6 +71,9 @@ func (r *review) statLine(d nsjail.Difference) string {
 	default:
 		line += fmt.Sprintf(" +%d -%d", d.Added, d.Removed)
 	}
+	if d.Attributes {
+		line += " (attributes)"
+	}
 	if d.Conflict {
 		line += " (conflict: the host has changed it too)"
 	}
@@ -73,7 +82,7 @@ func (r *review) statLine(d nsjail.Difference) string {
 
 // remark says what the patch does not, in a line that git apply passes over.
 func (r *review) remark(d nsjail.Difference, patched bool) string {
-	if patched && !d.Conflict {
+	if patched && !d.Conflict && !d.Attributes {
 		return ""
 	}
 	return "# " + r.statLine(d) + "\n"

@@ -1,23 +1,22 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cordon/cordon/internal/copyup"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/fsat"
 )
 
 // ApplyOptions choose what is applied, and how the history shows it.
 type ApplyOptions struct {
 	// Paths are absolute. With none, all is applied.
 	Paths []string
-	// Force overwrites what the host has changed. That is kept, for Undo.
+	// Force overwrites what the host has changed or holds open. That is kept, for Undo.
 	Force bool
 	// Consecutive applies with one Label are one turn.
 	Label, Title string
@@ -35,58 +34,91 @@ func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
 		return nil, err
 	}
 	list := listChanges(chosen)
-	if err := refuseConflicts(list, options.Force, "was staged", "cordon apply --force overwrites them and can be undone; or apply other paths, or cordon discard"); err != nil {
+	if err := chooseInPlace(chosen, editedInPlace(found)); err != nil {
 		return list, err
 	}
-	if err := refuseHalfMoved(found, options.Force); err != nil {
-		return list, err
+	if !options.Force {
+		const fix = "cordon apply --force overwrites them and can be undone; or apply other paths, or cordon discard"
+		err := cmp.Or(refuseConflicts(list, "the command's change was staged", fix), refuseHalfMoved(found), refuseHeld(chosen, "apply"))
+		if err != nil {
+			return list, err
+		}
 	}
-	t := &transaction{label: options.Label, title: options.Title, time: time.Now().UnixNano()}
-	for _, c := range chosen {
-		t.steps = append(t.steps, c.step)
+	t := newTransaction(options.Title, chosen)
+	t.label = options.Label
+	spare := s.keptByTurn(t)
+	t.keepAs = s.nextRecord(t, spare).nameIn(turnsDir)
+	for i := range spare {
+		t.drops = append(t.drops, blob(oldDir, i))
 	}
 	whole := len(options.Paths) == 0
-	if t.keepAs = s.nextTurn(t); whole {
-		t.drops = []string{stageDir}
+	if whole {
+		t.drops = append(t.drops, stageDir)
 	}
-	upper := &cursor{base: s.upper}
+	upper, copier := &cursor{base: s.upper}, s.newCopier()
 	defer upper.close()
-	err = s.commit(t, func(i int, name string) error {
-		dir, source, err := upper.at(t.steps[i])
-		after := t.steps[i].after
-		// What stays staged must not share a file with the host: the next run writes it in place.
-		// Nor can the overlay's marks be taken off a file that may not be written.
-		share := whole && (!after.isRegular() || after.perm()&0o600 == 0o600)
-		if err == nil {
-			err = duplicate(dir, source, s.dir, name, after, share)
-		}
-		if err == nil && share {
-			err = errors.Join(stripOverlay(s.dir, name), dress(s.dir, name, after))
-		}
-		return err
-	})
+	err = s.commit(t, func(i int, name string) error { return s.fetchStaged(upper, copier, t.steps[i], name, whole) })
 	if err == nil && !whole {
+		upper.close()
 		_, _, err = s.settle()
 	}
 	return list, err
 }
 
-// choose returns what lies at or below paths, and the folders that lead there.
-func choose(found []staged, paths []string) ([]staged, error) {
-	if len(paths) == 0 {
-		return found, nil
+func newTransaction(title string, found []staged) *transaction {
+	t := &transaction{title: title, time: time.Now().UnixNano(), steps: make([]step, len(found))}
+	for i, c := range found {
+		t.steps[i] = c.step
 	}
-	for _, p := range paths {
-		if !slices.ContainsFunc(found, func(c staged) bool { return fsat.Within(c.full(), p) && c.touches() }) {
-			return nil, fault.New("no change is staged at "+p, "see cordon diff --stat")
+	return t
+}
+
+// fetchStaged puts the staged version of st at name in the store. whole says that nothing stays staged.
+func (s *Store) fetchStaged(upper *cursor, copier *blobCopier, st step, name string, whole bool) error {
+	dir, source, err := upper.at(st)
+	if err != nil {
+		return err
+	}
+	from, to := location{dir, source}, location{s.dir, name}
+	if st.inPlace && link(from, to) { // it is only read
+		return nil
+	}
+	// What stays staged must not share a file with the host: the next run writes it in place.
+	// Nor can the overlay's marks be taken off a file that may not be written.
+	if whole && (!st.after.isRegular() || st.after.perm()&0o600 == 0o600) && link(from, to) {
+		return errors.Join(stripOverlay(s.dir, name), setMetadata(s.dir, name, st.after))
+	}
+	return copier.copy(st.root, from, name, st.after)
+}
+
+// editedInPlace returns a test for the files that the command changed without replacing them.
+func editedInPlace(found []staged) func(staged) bool {
+	type version struct {
+		digest   string
+		modified int64
+	}
+	// A file of the host's is also copied up when it is renamed over another. It then keeps its time.
+	hosts := map[version]bool{}
+	for _, c := range found {
+		if c.before.isRegular() {
+			hosts[version{c.before.digest, c.before.modified}] = true
 		}
 	}
-	var chosen []staged
+	return func(c staged) bool {
+		edited := c.after.copiedUp && !hosts[version{c.after.digest, c.after.modified}]
+		return c.after.links == 1 && (edited || c.before.sameContents(c.after))
+	}
+}
+
+// choose returns what lies at or below paths, and the folders that lead there.
+func choose(found []staged, paths []string) ([]staged, error) {
+	named := newSelection(paths)
+	chosen := make([]staged, 0, len(found))
 	for _, c := range found {
 		full := c.full()
 		switch {
-		case slices.ContainsFunc(paths, func(p string) bool { return fsat.Within(full, p) }):
-		case !slices.ContainsFunc(paths, func(p string) bool { return fsat.Within(p, full) }):
+		case named.take(full, c.touches()):
+		case !named.above[full]:
 			continue
 		case c.before.isDir(): // it stays as it is, even if all of it is to go later
 			c.after, c.conflict = c.before, false
@@ -94,15 +126,25 @@ func choose(found []staged, paths []string) ([]staged, error) {
 		}
 		chosen = append(chosen, c)
 	}
-	return chosen, nil
+	return chosen, refuseUnstaged(named.unmatched())
+}
+
+func refuseUnstaged(paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	return fault.New("no change is staged at "+listPaths(paths), "see cordon diff --stat")
 }
 
 // refuseHalfMoved stops at a folder that a run's end caught in two places. Only
 // a sandbox may join them: the command can fake the sign, and has mounts to get past.
-func refuseHalfMoved(found []staged, force bool) error {
+func refuseHalfMoved(found []staged) error {
 	for _, c := range found {
+		if c.before.exists() || !c.after.isDir() {
+			continue
+		}
 		aside := path.Dir(c.full())
-		if force || c.before.exists() || !c.after.isDir() || !strings.HasPrefix(path.Base(aside), copyup.AsidePrefix) {
+		if !strings.HasPrefix(path.Base(aside), copyup.AsidePrefix) {
 			continue
 		}
 		join := fmt.Sprintf("cp -a %s %s && rm -rf %s", fault.ShellWord(c.full()), fault.ShellWord(path.Dir(aside)), fault.ShellWord(aside))
@@ -112,19 +154,15 @@ func refuseHalfMoved(found []staged, force bool) error {
 	return nil
 }
 
-func refuseConflicts(list []Change, force bool, since, fix string) error {
-	const most = 10
+func refuseConflicts(list []Change, since, fix string) error {
 	var paths []string
 	for _, c := range list {
 		if c.Conflict {
 			paths = append(paths, c.Path)
 		}
 	}
-	if force || len(paths) == 0 {
+	if len(paths) == 0 {
 		return nil
 	}
-	if len(paths) > most {
-		paths = append(paths[:most], fmt.Sprintf("and %d more", len(paths)-most))
-	}
-	return fault.New("conflict, so nothing was changed: these changed on the host after the command's change "+since+": "+strings.Join(paths, ", "), fix)
+	return fault.New("conflict, so nothing was changed: these changed on the host after "+since+": "+listPaths(paths), fix)
 }

@@ -1,13 +1,10 @@
 package changes
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -20,20 +17,29 @@ type file struct {
 	mode           uint32
 	uid, gid       int
 	size, modified int64
-	// digest is a regular file's SHA-256, or a link's target.
+	// digest is the hash of a regular file's contents, or a link's target.
 	digest string
-	// changed, the ctime, and links are not stored.
-	changed int64
-	links   uint32
+	attrs  attributes
+
+	// The rest is not stored.
+	id fsat.Identity
+	// changed is the ctime, and allocated the disk space.
+	changed, allocated int64
+	links              uint32
+	// copiedUp says that a staged file began as the overlay's copy of a file of the host's.
+	copiedUp bool
 }
 
-func (f *file) fields(c *wire.Codec) {
+func (f *file) fields(c *wire.Codec, version int) {
 	wire.Number(c, &f.mode)
 	wire.Number(c, &f.uid)
 	wire.Number(c, &f.gid)
 	wire.Signed(c, &f.size)
 	wire.Signed(c, &f.modified)
 	wire.Bytes(c, &f.digest)
+	if version >= 2 {
+		wire.Bytes(c, &f.attrs)
+	}
 }
 
 func (f file) exists() bool    { return f.mode != 0 }
@@ -42,9 +48,25 @@ func (f file) perm() uint32    { return f.mode &^ unix.S_IFMT }
 func (f file) isDir() bool     { return f.kind() == unix.S_IFDIR }
 func (f file) isRegular() bool { return f.kind() == unix.S_IFREG }
 func (f file) isLink() bool    { return f.kind() == unix.S_IFLNK }
+func (f file) isSetID() bool   { return !f.isDir() && f.mode&(unix.S_ISUID|unix.S_ISGID) != 0 }
 
-// same compares type, mode and contents. Times prove nothing: they can be set.
-func (f file) same(other file) bool { return f.mode == other.mode && f.digest == other.digest }
+// hasBlob reports whether the store keeps a file for f. The manifest says all there is to say of a folder.
+func (f file) hasBlob() bool { return f.exists() && !f.isDir() }
+
+// sameContents compares a regular file's bytes, or a link's target.
+func (f file) sameContents(other file) bool {
+	// Version 1, which recorded no attributes, hashed long runs of zeros in another way.
+	oldRecord := f.attrs == unknownAttributes || other.attrs == unknownAttributes
+	if oldRecord && f.isRegular() && len(f.digest) != len(other.digest) {
+		return f.size == other.size && f.modified == other.modified
+	}
+	return f.digest == other.digest
+}
+
+// same compares type, mode, attributes and contents. Times prove nothing: they can be set.
+func (f file) same(other file) bool {
+	return f.mode == other.mode && f.attrs.match(other.attrs) && f.sameContents(other)
+}
 
 // identical also compares times.
 func (f file) identical(other file) bool { return f.same(other) && f.modified == other.modified }
@@ -52,8 +74,8 @@ func (f file) identical(other file) bool { return f.same(other) && f.modified ==
 // noDir stands for a directory that does not exist, and so holds nothing.
 const noDir = fsat.Dir(-1)
 
-// glance describes name without reading it.
-func glance(dir fsat.Dir, name string) (file, error) {
+// lstat describes name without reading it or its attributes.
+func lstat(dir fsat.Dir, name string) (file, error) {
 	if dir == noDir {
 		return file{}, nil
 	}
@@ -61,33 +83,39 @@ func glance(dir fsat.Dir, name string) (file, error) {
 	if fsat.Absent(err) || info.Type() == unix.S_IFCHR && info.Device == 0 { // an overlay's whiteout
 		return file{}, nil
 	}
-	f := file{mode: info.Mode, uid: info.UID, gid: info.GID, modified: info.Modified, changed: info.Changed, links: info.Links}
+	f := file{
+		mode: info.Mode, uid: info.UID, gid: info.GID, modified: info.Modified,
+		id: info.Identity, changed: info.Changed, links: info.Links,
+	}
 	if info.IsRegular() {
-		f.size = info.Size
+		f.size, f.allocated = info.Size, min(info.Size, info.Allocated)
 	}
 	return f, err
 }
 
-// maxFile bounds what is hashed and copied; a sparse file costs its maker nothing.
+// maxFile bounds what is hashed and copied.
 const maxFile = 64 << 30
 
 // describe describes name in full.
 func describe(dir fsat.Dir, name string) (file, error) {
-	f, err := glance(dir, name)
+	f, err := lstat(dir, name)
 	switch {
-	case err != nil:
+	case err != nil || !f.exists():
+		return f, err
 	case f.isLink():
 		f.digest, err = dir.Readlink(name)
+		return f, err
 	case f.size > maxFile:
-		err = fmt.Errorf("%s is larger than %d GiB", name, maxFile>>30)
-	case f.isRegular():
-		hash := sha256.New()
-		err = read(dir, name, func(source *os.File) error {
-			_, err := io.CopyBuffer(hash, io.LimitReader(source, f.size), make([]byte, min(f.size+1, 128<<10)))
-			return err
-		})
-		f.digest = string(hash.Sum(nil))
+		return f, fmt.Errorf("%s is larger than %d GiB", name, maxFile>>30)
 	}
+	f.attrs, f.copiedUp, err = readAttributes(dir, name)
+	if err != nil || !f.isRegular() {
+		return f, err
+	}
+	err = read(dir, name, func(source *os.File) (err error) {
+		f.digest, err = digest(source, f.size)
+		return err
+	})
 	return f, err
 }
 
@@ -95,13 +123,7 @@ func describe(dir fsat.Dir, name string) (file, error) {
 func read(dir fsat.Dir, name string, use func(*os.File) error) error {
 	source, _, err := dir.OpenRegular(name)
 	if errors.Is(err, unix.EACCES) {
-		err = byHandle(dir, name, func(path string, info fsat.Info) error {
-			if !info.IsRegular() || unix.Chmod(path, info.Perm()|0o400) != nil {
-				return fmt.Errorf("read %s: %w", name, unix.EACCES)
-			}
-			source, err = os.Open(path)
-			return errors.Join(err, unix.Chmod(path, info.Perm()))
-		})
+		source, err = openAsOwner(dir, name, os.O_RDONLY, 0o400)
 	}
 	if err != nil {
 		return err
@@ -110,8 +132,38 @@ func read(dir fsat.Dir, name string, use func(*os.File) error) error {
 	return use(source)
 }
 
+// openAsOwner opens a regular file, whose owner has the rights in perm for as long as that takes.
+func openAsOwner(dir fsat.Dir, name string, flag int, perm uint32) (opened *os.File, err error) {
+	err = byHandle(dir, name, func(path string, info fsat.Info) error {
+		if !info.IsRegular() {
+			return nil
+		}
+		return withRights(path, info, perm, func() (err error) {
+			opened, err = os.OpenFile(path, flag, 0)
+			return err
+		})
+	})
+	if err == nil && opened == nil {
+		err = fsat.ErrNotRegular
+	}
+	if err != nil {
+		_ = opened.Close() // nil is allowed
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	return opened, nil
+}
+
+// withRights calls act, and if that is refused, once more while the file's owner has the rights in perm.
+func withRights(path string, info fsat.Info, perm uint32, act func() error) error {
+	err := act()
+	if !errors.Is(err, unix.EACCES) || unix.Chmod(path, info.Perm()|perm) != nil {
+		return err
+	}
+	return errors.Join(act(), unix.Chmod(path, info.Perm()))
+}
+
 // byHandle calls use with a path that means the file now at name and no other,
-// for the calls that take no O_PATH descriptor and would follow a link.
+// for the calls that take no O_PATH descriptor and would follow a link. It does nothing for a link.
 func byHandle(dir fsat.Dir, name string, use func(path string, info fsat.Info) error) error {
 	fd, err := dir.Open(name, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
@@ -122,76 +174,7 @@ func byHandle(dir fsat.Dir, name string, use func(path string, info fsat.Info) e
 	if err != nil || info.IsLink() {
 		return err
 	}
-	return use("/proc/self/fd/"+strconv.Itoa(fd), info)
+	return use(fdPath(fsat.Dir(fd)), info)
 }
 
-// dress gives name the owner, mode and time of f.
-func dress(dir fsat.Dir, name string, f file) error {
-	now, err := glance(dir, name)
-	if err != nil {
-		return err
-	}
-	// Root keeps the owner, and a user the group if it is one of theirs.
-	if now.uid != f.uid || now.gid != f.gid {
-		if err := unix.Fchownat(int(dir), name, f.uid, f.gid, unix.AT_SYMLINK_NOFOLLOW); err != nil && !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EINVAL) {
-			return err
-		}
-	}
-	if now.perm() != f.perm() || f.perm()&(unix.S_ISUID|unix.S_ISGID) != 0 && !f.isDir() {
-		if err := byHandle(dir, name, func(path string, _ fsat.Info) error { return unix.Chmod(path, f.perm()) }); err != nil {
-			return err
-		}
-	}
-	if now.modified == f.modified {
-		return nil
-	}
-	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(f.modified)}
-	if err := unix.UtimesNanoAt(int(dir), name, times, unix.AT_SYMLINK_NOFOLLOW); !errors.Is(err, unix.EPERM) {
-		return err
-	}
-	return nil // a folder that we may write and do not own keeps the present time
-}
-
-// duplicate makes newName in to what name is in from, which f describes and
-// which is no directory. With share, a hard link will do.
-func duplicate(from fsat.Dir, name string, to fsat.Dir, newName string, f file, share bool) (err error) {
-	if share && unix.Linkat(int(from), name, int(to), newName, 0) == nil {
-		return nil
-	}
-	switch {
-	case f.isLink():
-		err = unix.Symlinkat(f.digest, int(to), newName)
-	case f.isRegular():
-		err = read(from, name, func(source *os.File) error {
-			copied, err := to.Create(newName, 0o600)
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(copied, io.LimitReader(source, maxFile))
-			return errors.Join(err, copied.Close())
-		})
-	default:
-		err = unix.Mknodat(int(to), newName, f.kind()|0o600, 0)
-	}
-	if err != nil {
-		return err
-	}
-	return dress(to, newName, f)
-}
-
-// stripOverlay removes the marks that the overlay put on a copied file.
-func stripOverlay(dir fsat.Dir, name string) error {
-	return byHandle(dir, name, func(path string, _ fsat.Info) error {
-		var list [1024]byte
-		n, _ := unix.Listxattr(path, list[:]) // with so many, a mark more does no harm
-		for attribute := range strings.SplitSeq(string(list[:max(n, 0)]), "\x00") {
-			if !strings.HasPrefix(attribute, "user.overlay.") {
-				continue
-			}
-			if err := unix.Removexattr(path, attribute); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
+func fdPath(fd fsat.Dir) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }

@@ -9,7 +9,6 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/state"
-	"github.com/cordon/cordon/internal/wire"
 )
 
 // Users have manifests like these on disk. A new format needs a new version, and must still open them.
@@ -22,6 +21,11 @@ const (
 	turnV1 = "\x01" + "\x02id" + "\x04make" + "\x05" + // version, label, title, time
 		"\x01\x02/w\x01a" + fileV1 + "\x00\x00\x00\x00\x00\x00" + // steps
 		"\x01k" + "\x01\x05stage" // keepAs, drops
+
+	fileV2 = fileV1 + "\x0b+user.k\x001\x00v"        // attributes
+	undoV2 = "\x02" + "\x00" + "\x04undo" + "\x05" + // version, label, title, time
+		"\x01\x02/w\x01a" + fileV2 + "\x00\x00\x00\x00\x00\x00\x00" + "\x01\x01o" + // steps: in place, origin
+		"\x01k" + "\x01\x01d" + "\x01\x01a\x01b" + "\x01\x01c\x01d" // keepAs, drops, renames, restores
 )
 
 func must(t *testing.T, errs ...error) {
@@ -49,10 +53,12 @@ func plant(t *testing.T, s *Store, folder, manifest string) {
 	must(t, os.MkdirAll(s.path(folder), 0o700), os.WriteFile(s.path(folder+"/manifest"), []byte(manifest), 0o600))
 }
 
-func TestVersion1StillOpens(t *testing.T) {
+func TestEachVersionStillOpens(t *testing.T) {
 	s := newStore(t)
 	f := file{mode: 0o100644, uid: 7, gid: 8, size: 3, modified: 9, digest: "sum"}
-	for sample, c := range map[string]struct{ got, want wire.Message }{
+	withAttributes := f
+	withAttributes.attrs = "+user.k\x001\x00v"
+	for sample, c := range map[string]struct{ got, want manifest }{
 		stageV1: {&stage{bases: map[string]base{}}, &stage{
 			roots: []string{"/w"}, running: true, since: 5, bases: map[string]base{"/w/a": {f, true}},
 			rules: Rules{
@@ -61,7 +67,11 @@ func TestVersion1StillOpens(t *testing.T) {
 			},
 		}},
 		turnV1: {&transaction{}, &transaction{
-			label: "id", title: "make", time: 5, steps: []step{{root: "/w", path: "a", before: f}}, keepAs: "k", drops: []string{"stage"},
+			label: "id", title: "make", time: 5, steps: []step{{root: "/w", path: "a", before: f}}, keepAs: "turns/k", drops: []string{"stage"},
+		}},
+		undoV2: {&transaction{}, &transaction{
+			title: "undo", time: 5, steps: []step{{root: "/w", path: "a", before: withAttributes, inPlace: true, origin: "o"}},
+			keepAs: "k", drops: []string{"d"}, renames: []renaming{{"a", "b"}}, restores: []renaming{{"c", "d"}},
 		}},
 	} {
 		plant(t, s, "sample", sample)
@@ -78,11 +88,11 @@ func TestNewerAndDamagedManifestsAreRefusedAndKept(t *testing.T) {
 		use    func(*Store) error
 	}{
 		stageDir:   {stageV1, func(s *Store) error { _, err := s.Apply(ApplyOptions{}); return err }},
-		turn:       {turnV1, func(s *Store) error { _, err := s.Undo(1, true); return err }},
+		turn:       {turnV1, func(s *Store) error { _, err := s.Undo(UndoOptions{Turns: 1, Force: true}); return err }},
 		pendingDir: {turnV1, (*Store).recover},
 	} {
 		s := newStore(t)
-		bad := map[string]string{"\x02anything": "format version 2", "\x00": "damaged", c.sample + "x": "damaged"}
+		bad := map[string]string{"\x03anything": "format version 3", "\x00": "damaged", c.sample + "x": "damaged"}
 		for n := range len(c.sample) {
 			bad[c.sample[:n]] = "damaged"
 		}

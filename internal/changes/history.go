@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,34 +10,42 @@ import (
 	"github.com/cordon/cordon/internal/state"
 )
 
-// A workspace's turns are pruned, oldest first, beyond any of these. The
-// newest is pruned only for its age.
-const (
-	MaxTurns = 100
-	MaxBytes = 1 << 30
-	MaxAge   = 14 * 24 * time.Hour
-)
-
 // record is a finished transaction, as its folder's name describes it, so that
 // pruning reads no file.
 type record struct {
-	name               string
+	name string
+	// number orders turns and undos alike. size is the disk space of the old versions.
 	number, time, size int64
 	// group is shared by the records of one labelled turn.
 	group string
 }
 
-const recordName = "%012d-%d-%d-%s"
+const (
+	recordName = "%012d-%d-%d-%s"
+	// forcedUndoGroup starts the group of a turn that is an undo. A label's group is hexadecimal.
+	forcedUndoGroup = "u"
+)
+
+func (r record) nameIn(folder string) string {
+	return folder + "/" + fmt.Sprintf(recordName, r.number, r.time, r.size, r.group)
+}
+
+// records returns those in folder, oldest first.
+func (s *Store) records(folder string) (records []record) {
+	entries, _ := s.dir.ListPath(folder, fsat.NoLimit) // absent until the first apply
+	slices.SortFunc(entries, func(a, b fsat.Entry) int { return strings.Compare(a.Name, b.Name) })
+	for _, e := range entries {
+		r := record{name: folder + "/" + e.Name}
+		if _, err := fmt.Sscanf(e.Name, recordName, &r.number, &r.time, &r.size, &r.group); err == nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
 
 // turns returns the history, oldest first. Each turn is one or more records.
 func (s *Store) turns() (turns [][]record) {
-	entries, _ := s.dir.ListPath(turnsDir, fsat.NoLimit) // absent until the first apply
-	slices.SortFunc(entries, func(a, b fsat.Entry) int { return strings.Compare(a.Name, b.Name) })
-	for _, e := range entries {
-		r := record{name: turnsDir + "/" + e.Name}
-		if _, err := fmt.Sscanf(e.Name, recordName, &r.number, &r.time, &r.size, &r.group); err != nil {
-			continue
-		}
+	for _, r := range s.records(turnsDir) {
 		if last := len(turns) - 1; last >= 0 && turns[last][0].group == r.group {
 			turns[last] = append(turns[last], r)
 		} else {
@@ -48,57 +55,43 @@ func (s *Store) turns() (turns [][]record) {
 	return turns
 }
 
-// nextTurn returns the name under which to keep t.
-func (s *Store) nextTurn(t *transaction) string {
-	var number, size int64
-	if turns := s.turns(); len(turns) > 0 {
-		last := turns[len(turns)-1]
-		number = last[len(last)-1].number
+// nextRecord returns the record as which to keep t. spare are the steps whose old version is not kept.
+func (s *Store) nextRecord(t *transaction, spare map[int]bool) record {
+	next := record{number: 1, time: t.time / 1e9}
+	for _, r := range slices.Concat(s.records(turnsDir), s.records(undoneDir)) {
+		next.number = max(next.number, r.number+1)
 	}
-	for _, st := range t.steps {
-		if st.replaces() {
-			size += st.before.size
+	for i, st := range t.steps {
+		if st.replaces() && !spare[i] {
+			next.size += st.before.allocated
 		}
 	}
-	group := fmt.Sprint("n", number+1)
+	next.group = fmt.Sprint("n", next.number)
 	if t.label != "" {
-		group = state.Key(t.label)
+		next.group = state.Key(t.label)
 	}
-	return fmt.Sprintf(recordName, number+1, t.time/1e9, size, group)
+	return next
 }
 
-func (s *Store) prune() (err error) {
-	var size int64
+// keptByTurn returns the steps of t whose old version was made by the turn that t continues.
+// A turn is undone whole, so only the version from before it is of any use.
+func (s *Store) keptByTurn(t *transaction) map[int]bool {
+	if t.label == "" {
+		return nil
+	}
 	turns := s.turns()
-	for i, turn := range slices.Backward(turns) {
-		for _, r := range turn {
-			size += r.size
-		}
-		newer := len(turns) - 1 - i
-		if newer < MaxTurns && (size <= MaxBytes || newer == 0) && time.Since(time.Unix(turn[len(turn)-1].time, 0)) < MaxAge {
-			continue
-		}
-		for _, r := range slices.Concat(turns[:i+1]...) {
-			err = errors.Join(err, s.discard(r.name))
-		}
-		break
+	if len(turns) == 0 || turns[len(turns)-1][0].group != state.Key(t.label) {
+		return nil
 	}
-	return err
-}
-
-// pruneOthers ages the history of workspaces that are no longer used. Staged
-// changes are somebody's work, and stay.
-func pruneOthers(stateDir state.Dir) {
-	entries, _ := stateDir.ListPath(storesDir, fsat.NoLimit) // absent at first
-	for _, e := range entries {
-		if info, err := stateDir.Stat(storesDir + "/" + e.Name); err != nil || time.Since(time.Unix(0, info.Modified)) < MaxAge {
-			continue
-		}
-		if s, err := lock(stateDir, e.Name); err == nil {
-			_ = s.prune() // that workspace's next apply tries again
-			s.Close()
+	records, _ := s.loadRecords(turns[len(turns)-1]) // after a damaged one, every version is kept
+	earlier, spare := spansByPath(records), map[int]bool{}
+	for i, st := range t.steps {
+		sp := earlier[st.full()]
+		if sp.touched && st.replaces() && st.before.hasBlob() && sp.after.same(st.before) {
+			spare[i] = true
 		}
 	}
+	return spare
 }
 
 // Turn is one entry of the history.
@@ -113,18 +106,24 @@ type Turn struct {
 
 // History returns the turns, newest first.
 func (s *Store) History() (history []Turn, err error) {
-	if err := s.prune(); err != nil {
-		return nil, err
+	if !s.peeking {
+		if err := s.prune(); err != nil {
+			return nil, err
+		}
 	}
-	for _, records := range slices.Backward(s.turns()) {
-		var turn Turn
-		spans, err := s.spans(records, func(t *transaction) {
-			turn.Label, turn.Time, turn.Titles = t.label, time.Unix(0, t.time), append(turn.Titles, t.title)
-		})
+	for _, parts := range slices.Backward(s.turns()) {
+		records, err := s.loadRecords(parts)
+		if err != nil && s.peeking && !s.has(parts[0].name) {
+			continue // whoever has the lock has just pruned it
+		}
 		if err != nil {
 			return nil, err
 		}
-		for _, span := range spans {
+		var turn Turn
+		for _, r := range records {
+			turn.Label, turn.Time, turn.Titles = r.label, time.Unix(0, r.transaction.time), append(turn.Titles, r.title)
+		}
+		for _, span := range spans(records) {
 			if change, differs := span.change(); differs {
 				turn.Changes = append(turn.Changes, change)
 			}

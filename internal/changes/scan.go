@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,8 +11,11 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// maxSteps bounds the memory that a staged tree can take.
-const maxSteps = 2_000_000
+// These bound the memory that a staged tree can take.
+const (
+	maxSteps         = 2_000_000
+	maxAllAttributes = 256 << 20
+)
 
 // staged is a path that the upper layer decides: before is the host's file, and after the layer's.
 type staged struct {
@@ -23,9 +25,15 @@ type staged struct {
 	// shadowed says that it is, or lies in, a folder that hides the host's.
 	shadowed bool
 	conflict bool
+	// held says that the host's file would lose its name while a program has it open for writing.
+	held bool
 }
 
-type scanner struct{ found []staged }
+type scanner struct {
+	found []staged
+	// attributes counts the bytes of those in found.
+	attributes int
+}
 
 // scan walks the upper layers, and of the host only what they change.
 func (s *Store) scan(st *stage) ([]staged, error) {
@@ -45,13 +53,35 @@ func (s *Store) scan(st *stage) ([]staged, error) {
 			return nil, err
 		}
 	}
-	slices.SortFunc(sc.found, func(a, b staged) int { return strings.Compare(a.full(), b.full()) })
+	s.hideOwnChmods(sc.found)
+	sortByPath(sc.found)
 	return sc.found, nil
 }
 
+// hideOwnChmods gives the host's files that their owner may not read the ctime that they had at the first look.
+// Reading one takes a chmod, which a second scan, or a second link, would mistake for a change of the host's.
+func (s *Store) hideOwnChmods(found []staged) {
+	for i, c := range found {
+		if !c.before.exists() || c.before.perm()&0o400 != 0 {
+			continue
+		}
+		key := inodeKey{c.root, c.before.id}
+		if first, seen := s.firstCtimes[key]; seen {
+			found[i].before.changed = first
+		} else {
+			s.firstCtimes[key] = c.before.changed
+		}
+	}
+}
+
 func (sc *scanner) add(c staged) error {
-	if sc.found = append(sc.found, c); len(sc.found) > maxSteps {
+	sc.found = append(sc.found, c)
+	sc.attributes += len(c.before.attrs) + len(c.after.attrs)
+	if len(sc.found) > maxSteps {
 		return fmt.Errorf("more than %d paths changed", maxSteps)
+	}
+	if sc.attributes > maxAllAttributes {
+		return fmt.Errorf("the changed paths have more than %d MiB of extended attributes", maxAllAttributes>>20)
 	}
 	return nil
 }
@@ -122,7 +152,7 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 	defer upper.close()
 	bases := make(map[string]base, len(found))
 	kept := make([]staged, 0, len(found))
-	var gone []string
+	gone := map[string]bool{} // the folders whose removal is no longer staged
 	// Files keep their ctime when the host moves in the folder that holds them. That
 	// changes the folder's ctime and not its mtime, and changes the folder above.
 	altered, moved := map[string]bool{}, map[string]bool{}
@@ -131,7 +161,8 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 		if moved[above] || c.before.isDir() && fresh {
 			altered[c.full()], moved[c.full()] = true, moved[above] || (altered[above] || c.path == ".") && c.before.modified < c.before.changed
 		}
-		if c.implied && slices.ContainsFunc(gone, func(dir string) bool { return fsat.Within(c.full(), dir) }) {
+		if c.implied && gone[above] {
+			gone[c.full()] = true
 			continue
 		}
 		b, known := st.bases[c.full()]
@@ -144,7 +175,7 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 		switch {
 		case c.before.isDir() && c.after.isDir():
 			if c.after.same(b.file) {
-				c.after.mode = c.before.mode
+				c.after.mode, c.after.attrs = c.before.mode, c.before.attrs
 			}
 			// An old time is either the copy's, which the host has overtaken, or one that the command set.
 			if c.after.modified == b.modified || c.after.modified < st.since && c.before.changed > st.since {
@@ -163,7 +194,7 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 				}
 			}
 			if c.before.isDir() {
-				gone = append(gone, c.full())
+				gone[c.full()] = true
 			}
 			continue
 		default:

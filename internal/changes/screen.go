@@ -78,7 +78,7 @@ func (j *judge) objection(c staged) (closed string, why error) {
 		return "", nil
 	}
 	full := c.full()
-	if path.Base(full) == passingName {
+	if strings.HasPrefix(path.Base(full), incomingName) {
 		return "", errors.New("cordon uses that name")
 	}
 	if j.above[strings.ToLower(full)] && (c.after.isLink() || c.before.isDir() && !c.after.isDir() && j.holdsClosed(full)) {

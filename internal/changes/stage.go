@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -33,18 +34,18 @@ type base struct {
 	dirty bool
 }
 
-func (s *stage) Fields(c *wire.Codec) {
+func (s *stage) fields(c *wire.Codec, version int) {
 	wire.List(c, &s.roots, wire.String)
 	s.rules.fields(c)
 	wire.Bool(c, &s.running)
 	wire.Signed(c, &s.since)
 	paths := slices.Sorted(maps.Keys(s.bases))
-	wire.List(c, &paths, func(c *wire.Codec, path *string) {
-		wire.String(c, path)
-		b := s.bases[*path]
-		b.fields(c)
+	wire.List(c, &paths, func(c *wire.Codec, full *string) {
+		wire.String(c, full)
+		b := s.bases[*full]
+		b.fields(c, version)
 		wire.Bool(c, &b.dirty)
-		s.bases[*path] = b
+		s.bases[*full] = b
 	})
 }
 
@@ -64,6 +65,9 @@ func Overlay(mountPoint, lower string) mounts.Op {
 	}
 }
 
+// upperPath returns where the store has a step's staged version.
+func upperPath(st step) string { return path.Join(rootDir(st.root), "upper", st.path) }
+
 func (s *Store) upper(root string) string { return s.path(rootDir(root) + "/upper") }
 
 // Begin prepares the stage for a run. Staged, or the next command, must follow.
@@ -78,6 +82,7 @@ func (s *Store) Begin(rules Rules) error {
 	if err := s.dir.Mkdir(stageDir); err != nil {
 		return s.cannotWrite(err)
 	}
+	made := []string{".", stageDir}
 	for _, root := range rules.Roots {
 		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (fsat.Within(old, root) || fsat.Within(root, old)) }); i >= 0 {
 			return fault.New(fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root), "cordon apply, or cordon discard")
@@ -93,17 +98,19 @@ func (s *Store) Begin(rules Rules) error {
 		if known {
 			continue
 		}
-		// The overlay's top shows the upper layer's mode and time.
+		// The overlay's top shows the upper layer's mode, time and attributes.
 		host := hostCursor()
 		top, err := host.describe(step{root: root, path: "."})
 		host.close()
-		if top.uid, top.gid = -1, -1; err == nil {
-			err = dress(s.dir, dir+"/upper", top)
+		top.uid, top.gid = -1, -1
+		if err == nil {
+			err = setMetadata(s.dir, dir+"/upper", top)
 		}
 		if err != nil {
 			return fmt.Errorf("prepare the stage: %w", err)
 		}
 		st.roots = append(st.roots, root)
+		made = append(made, dir, dir+"/upper")
 	}
 	for _, root := range st.roots {
 		if !s.began && !slices.Contains(rules.Roots, root) {
@@ -111,7 +118,8 @@ func (s *Store) Begin(rules Rules) error {
 		}
 	}
 	st.running, st.since, s.began = true, time.Now().UnixNano(), true
-	return s.cannotWrite(s.save(stageDir, st))
+	// After a power cut, too, the next command must know that what the run wrote has not been screened.
+	return s.cannotWrite(errors.Join(s.save(stageDir, st, made...), s.state.Sync(".", storesDir)))
 }
 
 func (s *Store) cannotWrite(err error) error {
@@ -124,6 +132,7 @@ func (s *Store) cannotWrite(err error) error {
 // settle brings the stage up to date with the last run and with the host, and returns its steps.
 func (s *Store) settle() (*stage, []staged, error) {
 	st := &stage{bases: map[string]base{}}
+	s.firstCtimes = map[inodeKey]int64{}
 	if ok, err := s.load(stageDir, st); err != nil {
 		return nil, nil, err
 	} else if s.peeking {
@@ -150,6 +159,10 @@ func (s *Store) settle() (*stage, []staged, error) {
 		return nil, nil, fault.WithFix(fmt.Errorf("cannot read the staged changes: %w", err),
 			"put that right, or remove that path from "+fault.ShellWord(s.path(stageDir))+"/*/upper; or cordon discard")
 	}
+	var written []string
+	if st.running {
+		written = writtenSince(found, st.since)
+	}
 	st.running, st.rules = false, Rules{}
 	if found, err = s.compare(st, found); err != nil {
 		return nil, nil, err
@@ -169,7 +182,19 @@ func (s *Store) settle() (*stage, []staged, error) {
 	if st.roots = slices.DeleteFunc(st.roots, func(root string) bool { return !changed[root] }); len(st.roots) == 0 {
 		return st, nil, s.discard(stageDir)
 	}
-	return st, found, s.cannotWrite(s.save(stageDir, st))
+	return st, found, s.cannotWrite(s.save(stageDir, st, written...))
+}
+
+// writtenSince returns the store's paths that a run, and its screening, wrote. The overlay is volatile and syncs none.
+func writtenSince(found []staged, since int64) (paths []string) {
+	// A ctime comes from a coarse clock, and some file systems round it to seconds.
+	const slack = int64(2 * time.Second)
+	for _, c := range found {
+		if (c.after.isDir() || c.after.isRegular()) && c.after.changed > since-slack {
+			paths = append(paths, upperPath(c.step))
+		}
+	}
+	return paths
 }
 
 // Change is one path that differs.
@@ -210,11 +235,22 @@ func listChanges(found []staged) (list []Change) {
 	return list
 }
 
-// Staged returns the staged changes.
-func (s *Store) Staged() ([]Change, error) {
-	_, found, err := s.settle()
+// Staged returns the staged changes at or below paths, which are absolute. With no paths it returns them all.
+func (s *Store) Staged(paths ...string) ([]Change, error) {
+	found, err := s.stagedAt(paths)
 	return listChanges(found), err
 }
 
-// Discard drops the staged changes. It reads none of them, so none can stop it.
-func (s *Store) Discard() error { return s.discard(stageDir) }
+func (s *Store) stagedAt(paths []string) ([]staged, error) {
+	_, found, err := s.settle()
+	if err != nil {
+		return nil, err
+	}
+	named := newSelection(paths)
+	found = slices.DeleteFunc(found, func(c staged) bool { return !named.take(c.full(), c.touches()) })
+	// A file that has not changed has nothing to show. A name that is nowhere is a mistake.
+	return found, refuseUnstaged(slices.DeleteFunc(named.unmatched(), func(p string) bool {
+		_, err := fsat.Host.Stat(p)
+		return err == nil
+	}))
+}

@@ -7,14 +7,13 @@ package changes
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"path"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/state"
-	"github.com/cordon/cordon/internal/wire"
 )
 
 // A workspace's store is changes/KEY in the state folder:
@@ -22,8 +21,9 @@ import (
 //	stage/manifest            the roots, and what the host held when each path was staged
 //	stage/KEY/upper           an overlay's upper layer, for each root
 //	sandbox                   the init of a run that is under way, or was killed
-//	pending/manifest, old, new   the apply or undo that is under way
-//	turns/NAME/manifest, old  one that is done
+//	pending/manifest, old, new   the apply, undo or redo that is under way
+//	turns/NAME/manifest, old  one that is done, and can be undone
+//	undone/NAME/manifest, old, turn-N   an undo that can be redone, with what it took out of turns
 //
 // unfinished/KEY marks a store that has something pending, for any later command to find.
 const (
@@ -32,12 +32,8 @@ const (
 	stageDir      = "stage"
 	pendingDir    = "pending"
 	turnsDir      = "turns"
+	undoneDir     = "undone"
 	trashDir      = "trash"
-	manifestFile  = "manifest"
-
-	// formatVersion is the first field of each manifest.
-	formatVersion = 1
-	maxManifest   = 1 << 30
 )
 
 // Store is one workspace's staged changes and history, locked.
@@ -49,6 +45,8 @@ type Store struct {
 	began bool
 	// peeking says that the store is not locked, so nothing in it may be changed.
 	peeking bool
+	// firstCtimes is for hideOwnChmods.
+	firstCtimes map[inodeKey]int64
 	// Notes are what the user must hear of besides the outcome.
 	Notes []error
 }
@@ -124,68 +122,22 @@ func Recover(stateDir state.Dir) (notes []error) {
 	return notes
 }
 
-// discard removes a folder of the store: at one stroke, as far as a reader can tell.
+// discard removes a folder of the store: at one stroke, as far as a reader can tell, also after a power cut.
 func (s *Store) discard(name string) error {
 	if err := s.dir.RemoveAll(trashDir); err != nil {
 		return err
 	}
-	if err := s.dir.Rename(name, s.dir, trashDir); err != nil && !fsat.Absent(err) {
+	err := s.dir.Rename(name, s.dir, trashDir)
+	if fsat.Absent(err) {
+		return nil
+	}
+	if err == nil {
+		err = s.dir.Sync(".", path.Dir(name))
+	}
+	if err != nil {
 		return err
 	}
 	return s.dir.RemoveAll(trashDir)
-}
-
-// versioned puts the format's version before a manifest.
-type versioned struct {
-	version int
-	body    wire.Message
-}
-
-func (v *versioned) Fields(c *wire.Codec) {
-	if wire.Number(c, &v.version); v.version == formatVersion {
-		v.body.Fields(c)
-	}
-}
-
-// save writes a folder's manifest, whole or not at all.
-func (s *Store) save(folder string, m wire.Message) error {
-	data, err := wire.Encode(&versioned{formatVersion, m})
-	if err != nil {
-		return err
-	}
-	name := folder + "/" + manifestFile
-	if err = s.dir.WriteFile(name+".new", data, 0o600); errors.Is(err, fs.ErrExist) {
-		err = errors.Join(s.dir.RemoveAll(name+".new"), s.dir.WriteFile(name+".new", data, 0o600))
-	}
-	if err != nil {
-		return err
-	}
-	return unix.Renameat(int(s.dir), name+".new", int(s.dir), name)
-}
-
-// load reads a folder's manifest, and reports whether there is one.
-func (s *Store) load(folder string, m wire.Message) (bool, error) {
-	data, err := s.dir.ReadFile(folder+"/"+manifestFile, maxManifest)
-	if fsat.Absent(err) {
-		return false, nil
-	}
-	stored := versioned{body: m}
-	if err == nil {
-		err = wire.Decode(data, &stored)
-	}
-	if err == nil && stored.version == 0 {
-		err = errors.New("it has no format version")
-	}
-	if stored.version > formatVersion {
-		return false, fault.New(fmt.Sprintf("%s has format version %d, and this cordon reads %d", s.path(folder), stored.version, formatVersion), "upgrade cordon")
-	} else if err != nil {
-		return false, s.damaged(folder, err)
-	}
-	return true, nil
-}
-
-func (s *Store) damaged(folder string, cause error) error {
-	return fault.WithFix(fmt.Errorf("%s is damaged: %w", s.path(folder), cause), "save what you need from that folder, and remove it")
 }
 
 // path returns the host path of a name in the store.

@@ -16,19 +16,27 @@ type step struct {
 	// root is a writable root, and path is relative to it: "." or free of "..".
 	root, path    string
 	before, after file
+	// inPlace says that the host's file keeps its inode. Otherwise another is renamed over it.
+	inPlace bool
+	// origin is the blob that an undo took out of the history, and gave to the host.
+	origin string
 }
 
-func (s *step) fields(c *wire.Codec) {
+func (s *step) fields(c *wire.Codec, version int) {
 	wire.String(c, &s.root)
 	wire.String(c, &s.path)
-	s.before.fields(c)
-	s.after.fields(c)
+	s.before.fields(c, version)
+	s.after.fields(c, version)
+	if version >= 2 {
+		wire.Bool(c, &s.inPlace)
+		wire.String(c, &s.origin)
+	}
 }
 
 // full returns the host path. Sorting by it puts a folder before what it holds.
 func (s step) full() string { return path.Join(s.root, s.path) }
 
-// replaces reports whether a file of its own is needed, and not just a folder's mode and time.
+// replaces reports whether a file of its own is needed, and not just a folder's metadata.
 func (s step) replaces() bool {
 	return !s.before.isDir() && !s.after.isDir() && !s.before.identical(s.after) || s.before.isDir() != s.after.isDir()
 }

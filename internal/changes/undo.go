@@ -1,157 +1,135 @@
 package changes
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// span is what several transactions together did to one path.
-type span struct {
-	step
-	// source is the first version's file in the store.
-	source string
-	// touched says that more than a folder's time changed.
-	touched bool
-	// interleaved says that the host changed it between two of them.
-	interleaved bool
+// UndoOptions choose what is taken back.
+type UndoOptions struct {
+	// Turns counts back from the newest.
+	Turns int
+	// Paths are absolute. With some, the turns' other changes stay, and so does their place in the history.
+	Paths []string
+	// Force overwrites what the host has changed or holds open.
+	Force bool
 }
 
-// extend adds the next step at the span's path, whose old file is source.
-func (sp *span) extend(st step, source string) {
-	switch {
-	case sp.touched && st.touches():
-		sp.interleaved = sp.interleaved || !sp.after.same(st.before)
-		sp.after = st.after
-	case st.touches() || !sp.before.exists() && !sp.touched:
-		// So far the turns have at most passed through a folder here, which changed only its time.
-		if sp.before.isDir() && st.before.isDir() {
-			st.before.modified = sp.before.modified
-		}
-		*sp = span{step: st, source: source, touched: st.touches()}
-	case sp.after.isDir():
-		sp.after.modified = st.after.modified
-	}
-}
-
-// spans merges records, which are oldest first, and shows each to visit.
-func (s *Store) spans(records []record, visit func(*transaction)) ([]span, error) {
-	byPath := map[string]span{}
-	for _, r := range records {
-		var t transaction
-		if found, err := s.load(r.name, &t); err != nil {
-			return nil, err
-		} else if !found {
-			return nil, s.damaged(r.name, errors.New("it has no manifest"))
-		}
-		visit(&t)
-		for i, st := range t.steps {
-			if st.touches() || st.before.isDir() {
-				sp := byPath[st.full()]
-				sp.extend(st, blob(r.name+"/old", i))
-				byPath[st.full()] = sp
-			}
-		}
-	}
-	return slices.SortedFunc(maps.Values(byPath), func(a, b span) int { return strings.Compare(a.full(), b.full()) }), nil
-}
-
-// Undo takes back the last count turns, and returns what it changed. With
-// force it overwrites the host's own changes, and is then a turn itself.
-func (s *Store) Undo(count int, force bool) ([]Change, error) {
+// Undo takes back the last turns, and returns what it changed. Redo takes that back in turn.
+// An undo that overwrites the host's own changes leaves the turns in the history, and becomes one itself.
+func (s *Store) Undo(options UndoOptions) ([]Change, error) {
 	turns := s.turns()
-	if count > len(turns) {
-		return nil, fault.New(fmt.Sprintf("cannot undo %d: this workspace's history has %d turns", count, len(turns)),
+	if options.Turns > len(turns) {
+		return nil, fault.New(fmt.Sprintf("cannot undo %d: this workspace's history has %d turns", options.Turns, len(turns)),
 			"see cordon history; runs with --undoable, and cordon apply, add to it")
 	}
-	records := slices.Concat(turns[len(turns)-count:]...)
-	spans, err := s.spans(records, func(*transaction) {})
+	records, err := s.loadRecords(slices.Concat(turns[len(turns)-options.Turns:]...))
 	if err != nil {
 		return nil, err
 	}
-	found, sources, err := reverse(spans)
+	named := newSelection(options.Paths)
+	back, err := s.reverse(spans(records), named)
 	if err != nil {
 		return nil, err
 	}
-	list := listChanges(found)
-	if err := refuseConflicts(list, force, "was applied", "cordon undo --force overwrites them, and can itself be undone"); err != nil {
-		return nil, err
+	if unmatched := named.unmatched(); len(unmatched) > 0 {
+		return nil, s.refuseUnchanged(unmatched[0], turns, options.Turns)
 	}
-	t := &transaction{title: fmt.Sprint("cordon undo ", count), time: time.Now().UnixNano()}
-	for _, c := range found {
-		t.steps = append(t.steps, c.step)
-	}
-	forced := slices.ContainsFunc(list, func(c Change) bool { return c.Conflict })
-	if forced {
-		t.title += " --force"
-		t.keepAs = s.nextTurn(t)
-	} else {
-		for _, r := range slices.Backward(records) {
-			t.drops = append(t.drops, r.name)
+	list := listChanges(back.found)
+	if !options.Force {
+		const fix = "cordon undo --force overwrites them, and can itself be undone"
+		err := cmp.Or(refuseConflicts(list, "the command's change was applied", fix), refuseHeld(back.found, "undo"))
+		if err != nil {
+			return nil, err
 		}
 	}
-	return list, s.commit(t, func(i int, name string) error {
-		// A turn that stays must not share a file with the host, which may write it in place.
-		return duplicate(s.dir, sources[t.steps[i].full()], s.dir, name, t.steps[i].after, !forced)
-	})
+	t := newTransaction(fmt.Sprint("cordon undo ", options.Turns), back.found)
+	own := s.nextRecord(t, nil)
+	if back.hasConflict() {
+		t.title += " --force"
+		own.group = forcedUndoGroup + strconv.FormatInt(own.number, 10)
+		t.keepAs = own.nameIn(turnsDir)
+		return list, s.commitReversal(t, back, false)
+	}
+	own.size += t.takeOut(records, back, named)
+	t.keepAs = own.nameIn(undoneDir)
+	return list, s.commitReversal(t, back, true)
 }
 
-// reverse returns the steps from what the host holds now to the spans' first versions.
-func reverse(spans []span) (found []staged, sources map[string]string, err error) {
-	host := hostCursor()
-	defer host.close()
-	sources = map[string]string{}
-	for _, sp := range spans {
-		sources[sp.full()] = sp.source
+// takeOut has the undo t take what it reverses out of the history, and keep it for Redo. It returns the size of that.
+func (t *transaction) takeOut(records []loadedRecord, back *reversal, named selection) (size int64) {
+	t.attachments = map[string]*transaction{}
+	restored := map[string]file{} // the folders that come back because a chosen path lies in them
+	for _, st := range t.steps {
+		if _, passed := back.passed[st.full()]; passed && st.touches() {
+			restored[st.full()] = st.after
+		}
 	}
-	folders := map[string]bool{} // those that there will be
-	for _, sp := range spans {
-		now, err := host.describe(sp.step)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", sp.full(), err)
-		}
-		c := staged{step: step{sp.root, sp.path, now, sp.before}}
+	movedTo := map[string]string{}
+	for i, r := range records {
+		rest, changed := r.without(named, restored)
+		saved := "turn-" + strconv.Itoa(i)
 		switch {
-		case sp.path != "." && sp.before.exists() && !folders[path.Dir(sp.full())]:
-			// The host put it in a folder that one turn made, and a later turn came upon it.
-			c.after, c.conflict = file{}, true
-		case now.isDir() && sp.before.isDir() && sp.after.isDir():
-			// What the host did to a folder that the turns only passed through stays.
-			if sp.before.same(sp.after) {
-				c.after.mode = now.mode
-			}
-			if now.modified != sp.after.modified {
-				c.after.modified = now.modified
-			}
-			c.conflict = !now.same(sp.after)
-		default:
-			c.conflict = sp.interleaved || !now.same(sp.after)
+		case named.isAll() || changed && !slices.ContainsFunc(rest.steps, step.touches):
+			size += r.size
+			movedTo[r.name] = pendingDir + "/" + saved
+			t.renames = append(t.renames, renaming{r.name, movedTo[r.name]})
+			t.restores = append(t.restores, renaming{saved, r.name})
+		case changed:
+			t.attachments[saved], t.attachments[saved+"-rest"] = r.transaction, rest
+			t.renames = append(t.renames, renaming{pendingDir + "/" + saved + "-rest", r.name + "/" + manifestFile})
+			t.restores = append(t.restores, renaming{saved, r.name + "/" + manifestFile})
 		}
-		found, folders[sp.full()] = append(found, c), c.after.isDir()
-		if !now.isDir() || c.after.isDir() {
+	}
+	for i, st := range t.steps {
+		if !st.replaces() || !st.after.hasBlob() || st.inPlace {
 			continue
 		}
-		// The folder goes, and the host may have put things in it.
-		dir, name, err := host.at(sp.step)
-		if err == nil {
-			err = removals(dir, name, c.step, func(name string) bool {
-				_, known := sources[path.Join(sp.full(), name)]
-				return known
-			}, func(st step) error {
-				found = append(found, staged{step: st, conflict: true})
-				return nil
-			})
+		// Redo leaves an object on the host, and so would have none to give back. Nothing writes one in place.
+		if back.keepsObject(span{step: st}, nil) {
+			continue
 		}
-		if err != nil {
-			return nil, nil, err
+		t.steps[i].origin = back.blob(st)
+		folder, index, _ := strings.Cut(t.steps[i].origin, "/old/")
+		t.drops = append(t.drops, cmp.Or(movedTo[folder], folder)+"/old/"+index)
+		size -= st.after.size
+	}
+	return max(size, 0)
+}
+
+// without returns the record's manifest less the named paths, and whether that leaves anything out.
+// The steps keep their places, since those are the names of their blobs.
+func (r loadedRecord) without(named selection, restored map[string]file) (rest *transaction, changed bool) {
+	rest = &transaction{label: r.label, title: r.title, time: r.transaction.time, steps: slices.Clone(r.steps)}
+	for i, st := range rest.steps {
+		folder, isRestored := restored[st.full()]
+		if isRestored || named.take(st.full(), false) {
+			rest.steps[i] = step{root: st.root, path: st.path, before: folder, after: folder}
+			changed = true
 		}
 	}
-	slices.SortFunc(found, func(a, b staged) int { return strings.Compare(a.full(), b.full()) })
-	return found, sources, nil
+	return rest, changed
+}
+
+// refuseUnchanged is for a path that the last count turns did not change. It looks for the turn that did.
+func (s *Store) refuseUnchanged(path string, turns [][]record, count int) error {
+	cause := "the last turn changed nothing at " + path
+	if count > 1 {
+		cause = fmt.Sprintf("the last %d turns changed nothing at %s", count, path)
+	}
+	named := newSelection([]string{path})
+	for n := count + 1; n <= len(turns); n++ {
+		records, _ := s.loadRecords(turns[len(turns)-n]) // a damaged turn gives no hint
+		for full, sp := range spansByPath(records) {
+			if sp.touched && named.take(full, true) {
+				return fault.New(cause, fmt.Sprintf("cordon undo %d %s", n, fault.ShellWord(path)))
+			}
+		}
+	}
+	return fault.New(cause, "cordon history --json lists each turn's paths")
 }

@@ -18,7 +18,7 @@ import (
 const AsidePrefix = ".cordon-moving-"
 
 // Dir replaces the directory name by an equal one that lies wholly in the
-// upper layer. If it cannot, all is as before, and the command's own rename fails.
+// upper layer, but for its ACLs and attributes, which the host adds. If it cannot, all is as before, and the command's own rename fails.
 func Dir(parent fsat.Dir, name string) {
 	if info, err := parent.Stat(""); err == nil { // the command's rename may yet fail
 		defer func() { _ = setTime(parent, info) }()
@@ -70,6 +70,7 @@ func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) er
 	if statErr != nil || !info.IsDir() {
 		return err
 	}
+	perm := permWithoutACL(from, name, info)
 	if err := to.Mkdir(newName); err != nil {
 		return err
 	}
@@ -79,10 +80,24 @@ func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) er
 		err = from.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return move(sub, e.Name, into, e.Name, depth+1) })
 	}
 	if err == nil {
-		err = errors.Join(setTime(into, info), unix.Fchmod(int(into), info.Perm()), unix.Unlinkat(int(from), name, unix.AT_REMOVEDIR))
+		err = errors.Join(setTime(into, info), unix.Fchmod(int(into), perm), unix.Unlinkat(int(from), name, unix.AT_REMOVEDIR))
 	}
 	if err != nil {
 		return errors.Join(errPartly, err)
 	}
 	return nil
+}
+
+// permWithoutACL returns the mode for a directory's replacement. With an ACL, the group's bits are its mask, and
+// alone they could give the group more than it had. The host then sets the ACL, and with it those bits.
+func permWithoutACL(parent fsat.Dir, name string, info fsat.Info) uint32 {
+	dir, release, err := parent.Look(name)
+	if err != nil {
+		return info.Perm()
+	}
+	defer release()
+	if _, err := unix.Fgetxattr(int(dir), "system.posix_acl_access", nil); err != nil {
+		return info.Perm()
+	}
+	return info.Perm() &^ 0o070
 }

@@ -4,7 +4,10 @@
 package git
 
 import (
+	"crypto/sha1"
+	"crypto/sha256"
 	"fmt"
+	"hash"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,6 +73,14 @@ func (r *Repo) Named() string {
 		return r.Dir
 	}
 	return r.named[0]
+}
+
+// NewHash returns a hash of the kind that names the repository's objects. A nil Repo has git's default.
+func (r *Repo) NewHash() hash.Hash {
+	if r != nil && hashSize(r.config) == sha256.Size {
+		return sha256.New()
+	}
+	return sha1.New()
 }
 
 // Enclosing returns the repository that dir lies in, or nil.

@@ -1,0 +1,156 @@
+package changes
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A sparse file costs its maker nothing, so all that is here passes over holes without reading them.
+
+const chunkSize = 64 << 10
+
+var zeroChunk [chunkSize]byte
+
+// nextData returns where the first data at or after offset lies, or size if there is none.
+func nextData(f *os.File, offset, size int64) int64 {
+	found, err := f.Seek(offset, unix.SEEK_DATA)
+	switch {
+	case errors.Is(err, unix.ENXIO):
+		return size
+	case err != nil: // then all of it is read
+		return offset
+	}
+	return min(found, size)
+}
+
+// nextHole returns where the data at offset ends.
+func nextHole(f *os.File, offset, size int64) int64 {
+	found, err := f.Seek(offset, unix.SEEK_HOLE)
+	if err != nil || found <= offset {
+		return size
+	}
+	return min(found, size)
+}
+
+// readChunk fills chunk from offset on, with zeros for what lies past the file's end.
+func readChunk(f *os.File, chunk []byte, offset int64) error {
+	n, err := f.ReadAt(chunk, offset)
+	clear(chunk[n:])
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// digest is the SHA-256 of a file, without its aligned chunks of zeros. If it has any, a second hash
+// follows, of where the other chunks lie. So equal contents hash alike, whether their zeros are holes or data.
+func digest(f *os.File, size int64) (string, error) {
+	contents, layout := sha256.New(), sha256.New()
+	buffer := make([]byte, min(size, chunkSize))
+	hasZeros := false
+	for offset := int64(0); offset < size; {
+		chunk := buffer[:min(size-offset, chunkSize)]
+		if err := readChunk(f, chunk, offset); err != nil {
+			return "", err
+		}
+		if bytes.Equal(chunk, zeroChunk[:]) {
+			hasZeros = true
+			offset = nextData(f, offset+chunkSize, size) &^ (chunkSize - 1)
+			continue
+		}
+		contents.Write(chunk)
+		layout.Write(binary.BigEndian.AppendUint64(nil, uint64(offset)))
+		offset += chunkSize
+	}
+	if !hasZeros {
+		return string(contents.Sum(nil)), nil
+	}
+	layout.Write(binary.BigEndian.AppendUint64(nil, uint64(size)))
+	return string(layout.Sum(contents.Sum(nil))), nil
+}
+
+// copyContents fills the empty file target.
+func copyContents(target, source *os.File, size int64) error {
+	for start := nextData(source, 0, size); start < size; {
+		end := nextHole(source, start, size)
+		_, sourceErr := source.Seek(start, io.SeekStart)
+		_, targetErr := target.Seek(start, io.SeekStart)
+		if err := errors.Join(sourceErr, targetErr); err != nil {
+			return err
+		}
+		if _, err := io.Copy(target, io.LimitReader(source, end-start)); err != nil {
+			return err
+		}
+		start = nextData(source, end, size)
+	}
+	return target.Truncate(size)
+}
+
+// compareChunks shows visit the chunks of files at each offset below size at which one of them has data.
+func compareChunks(files []*os.File, size int64, visit func(offset int64, chunks [][]byte) error) error {
+	chunks := make([][]byte, len(files))
+	for i := range chunks {
+		chunks[i] = make([]byte, min(size, chunkSize))
+	}
+	for offset := int64(0); offset < size; offset += chunkSize {
+		first := size
+		for _, f := range files {
+			first = min(first, nextData(f, offset, size))
+		}
+		if first == size {
+			break
+		}
+		offset = first &^ (chunkSize - 1)
+		for i, f := range files {
+			chunks[i] = chunks[i][:min(size-offset, chunkSize)]
+			if err := readChunk(f, chunks[i], offset); err != nil {
+				return err
+			}
+		}
+		if err := visit(offset, chunks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overwrite gives target the contents of source. It writes only the chunks that differ and never
+// empties the file, since a program that has it mapped would then get SIGBUS.
+func overwrite(target, source *os.File, size int64) error {
+	err := compareChunks([]*os.File{source, target}, size, func(offset int64, chunks [][]byte) (err error) {
+		if !bytes.Equal(chunks[0], chunks[1]) {
+			_, err = target.WriteAt(chunks[0], offset)
+		}
+		return err
+	})
+	if err == nil {
+		err = target.Truncate(size)
+	}
+	for start := int64(0); err == nil && start < size; {
+		end := nextData(source, start, size)
+		if end > start { // the zeros are in place, so a file system without holes loses only space
+			_ = unix.Fallocate(int(target.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+		}
+		start = nextHole(source, end, size)
+	}
+	return err
+}
+
+// isPartlyWritten reports whether target is what an interrupted overwrite between two versions can leave.
+// Each of its bytes is then that of one version, or a zero where the size reached the disk before the data.
+func isPartlyWritten(target, one, other *os.File, size int64) bool {
+	return compareChunks([]*os.File{target, one, other}, size, func(_ int64, chunks [][]byte) error {
+		for i, b := range chunks[0] {
+			if b != 0 && b != chunks[1][i] && b != chunks[2][i] {
+				return errMoved
+			}
+		}
+		return nil
+	}) == nil
+}
