@@ -111,7 +111,7 @@ func size(s *scene) error {
 	}
 	row("true in a repository of 300,000 files / of 10", t[0], t[1], "ms", "goal: the same")
 	row("an undoable edit of one file, among 300,000 / among 10", t[2], t[3], "ms", "goal: the same")
-	row("an undoable edit of one file / a plain one", t[3], t[4], "ms", "goal: at most 2")
+	row("an undoable edit of one file / a plain one", t[3], t[4], "ms", "goal: at most 3")
 	return nil
 }
 

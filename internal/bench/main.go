@@ -18,6 +18,7 @@ var parts = []struct {
 	{"bwrap", bwrap},
 	{"peers", peers},
 	{"size", size},
+	{"changes", changes},
 	{"build", build},
 	{"memory", memory},
 	{"crowd", crowd},
