@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cordon/cordon/profiles"
@@ -116,4 +117,16 @@ func TestNoThreadKeepsAPrivilege(t *testing.T) {
 
 func TestToolNoThreadKeepsAPrivilegeUnderGVisor(t *testing.T) {
 	noThreadKeepsAPrivilege(t, profiles.EngineRunsc)
+}
+
+func TestThreadsAreFoundInAViewThatHidesInit(t *testing.T) {
+	asEach(t, func(w *world) {
+		p := w.start(w.sandbox("test ! -e /proc/1/task; echo $? ready; exec sleep 999", "--hide", "/proc/1", "--seccomp", "none"))
+		p.await("ready")
+		if names, faults := ownProcessFaults(p.Process.Pid, []string{"init"}); len(names) != 1 || len(faults) > 0 {
+			w.t.Error(names, faults)
+		}
+		w.must(p.Process.Signal(syscall.SIGTERM))
+		p.wait().prints("0 ready\n")
+	})
 }

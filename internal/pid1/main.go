@@ -55,6 +55,7 @@ func run() error {
 		return fmt.Errorf("read the plan: %w", err)
 	}
 	streams, trees := fds[:s.Streams], fds[s.Streams:]
+	unpinProc := pinProc()
 	if s.Isolated {
 		if s.world, err = enter(&s.Spec, trees); err != nil {
 			return err
@@ -68,6 +69,7 @@ func run() error {
 		s.reserveTerminal()
 		err = confine(&s.Spec, streams)
 	}
+	unpinProc()
 	if err != nil {
 		return err
 	}

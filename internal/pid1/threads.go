@@ -13,3 +13,6 @@ func onAllThreads(number, a, b uintptr) error {
 	}
 	return nil
 }
+
+// pinProc has nothing to do: the runtime knows its threads.
+func pinProc() (unpin func()) { return func() {} }

@@ -60,18 +60,39 @@ import (
 	"syscall"
 )
 
+// pinnedProc is this process's folder in the /proc that it started with.
+var pinnedProc *os.Root
+
+// pinProc lets onAllThreads work in a view that hides that folder. unpin must be called before a command starts.
+func pinProc() (unpin func()) {
+	pinnedProc, _ = os.OpenRoot("/proc/self") // onAllThreads reports it if there is no other
+	return func() {
+		if pinnedProc != nil {
+			_ = pinnedProc.Close()
+			pinnedProc = nil
+		}
+	}
+}
+
 // onAllThreads is for a build with cgo, which Go makes by
 // default where there is a C compiler, because package net is linked. The
 // runtime's own way to reach every thread refuses to work then.
 //
 //go:uintptrescapes
 func onAllThreads(number, a, b uintptr) error {
+	proc := os.DirFS("/proc/self")
+	self, _ := os.Readlink("/proc/self")
+	_, err := fs.Stat(proc, "task")
+	sameIDs := err == nil && self == strconv.Itoa(os.Getpid())
+	if !sameIDs && pinnedProc != nil {
+		proc = pinnedProc.FS()
+	}
 	// Once a thread has answered, its children are listed or will inherit the change.
 	// So a listing with no new thread in it is the last.
 	done := map[string]bool{}
 	for known := -1; known != len(done); {
 		known = len(done)
-		threads, err := os.ReadDir("/proc/self/task")
+		threads, err := fs.ReadDir(proc, "task")
 		if err != nil {
 			return err
 		}
@@ -80,7 +101,10 @@ func onAllThreads(number, a, b uintptr) error {
 				continue
 			}
 			done[thread.Name()] = true
-			tid, err := threadID(thread.Name())
+			tid, err := strconv.Atoi(thread.Name())
+			if !sameIDs {
+				tid, err = innermostID(proc, thread.Name())
+			}
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 				continue
 			}
@@ -95,12 +119,9 @@ func onAllThreads(number, a, b uintptr) error {
 	return nil
 }
 
-// threadID turns a name in /proc/self/task into an id in this pid namespace. They differ where /proc is the host's.
-func threadID(name string) (int, error) {
-	if self, _ := os.Readlink("/proc/self"); self == strconv.Itoa(os.Getpid()) {
-		return strconv.Atoi(name)
-	}
-	status, err := os.ReadFile("/proc/self/task/" + name + "/status")
+// innermostID returns a thread's id in its own pid namespace, from the /proc of an outer one.
+func innermostID(proc fs.FS, name string) (int, error) {
+	status, err := fs.ReadFile(proc, "task/"+name+"/status")
 	if err != nil {
 		return 0, err
 	}
