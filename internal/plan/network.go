@@ -58,16 +58,17 @@ func (p *planner) addNetwork() (err error) {
 	if n.Policy.Deny, err = hostRules(p.profile.Deny); err != nil {
 		return err
 	}
-	if p.profile.Network != profiles.NetworkNone {
+	switch {
+	case p.profile.Network != profiles.NetworkNone:
 		user := policy.User{Home: p.Home, Env: p.Host.Env, Untrusted: p.commandCanWrite}
 		mirrors, ports := policy.Mirrors(n.Policy.Allow, user)
 		n.Policy.Allow, n.Policy.HostPorts = append(n.Policy.Allow, mirrors...), slices.Concat(n.Policy.HostPorts, ports)
 		n.Config.Route = netns.Route(p.profile.Route)
 		p.supplyResolver()
 		p.supplyMirrors(policy.MirrorSettings(n.Policy.Allow, user, p.isHidden, secretLooking))
-	} else if p.profile.Image != "" {
+	case p.profile.Image != "":
 		p.supplyResolver() // an image does not know even localhost
-	} else {
+	default:
 		p.supplyOwnName()
 	}
 	n.Config.HostPorts, n.Config.Publish = n.Policy.HostPorts, p.profile.Publish

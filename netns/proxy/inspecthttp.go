@@ -153,7 +153,8 @@ func (r request) disarm() (changed bool) {
 
 // skipChunks passes on a chunked body, whose trailer it leaves to readTrailer.
 func skipChunks(t *tap, readTrailer func() error) error {
-	for {
+	const longBody = 1 << 20
+	for total := int64(0); ; {
 		size, err := readChunkSize(t.in)
 		if err != nil {
 			return err
@@ -163,6 +164,10 @@ func skipChunks(t *tap, readTrailer func() error) error {
 		}
 		if err := t.skip(size); err != nil {
 			return err
+		}
+		total += size
+		if total > longBody {
+			t.widen()
 		}
 		if err := readChunkEnd(t.in); err != nil {
 			return err

@@ -128,6 +128,7 @@ func TestOnlyTheServerEndsHTTP(t *testing.T) {
 	const ok, head = "HTTP/1.1 200 OK\r\n", "HEAD / HTTP/1.1\r\n\r\n"
 	const connect = "CONNECT ok.test:80 HTTP/1.1\r\n\r\n"
 	get, declined := getFrom("ok.test"), withLength(ok, "")
+	manyChunks := strings.Repeat("8000\r\n"+strings.Repeat("a", 0x8000)+"\r\n", 100) + inOneChunk(strings.Repeat("a", 1<<20))
 	for name, c := range map[string]struct {
 		requests, responses, next string
 		passes                    bool
@@ -136,6 +137,7 @@ func TestOnlyTheServerEndsHTTP(t *testing.T) {
 		"after an interim":   {upgrade, "HTTP/1.1 103 Early Hints\r\n\r\n" + switched, frame, true},
 		"after a long body":  {get + upgrade, withLength(ok, strings.Repeat("a", 20<<20)) + switched, frame, true},
 		"after chunks":       {get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + inOneChunk("a") + switched, frame, true},
+		"after many chunks":  {get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + manyChunks + switched, frame, true},
 		"after HEAD":         {head + upgrade, ok + "Content-Length: 9\r\n\r\n" + switched, frame, true},
 		"after 304":          {get + upgrade, "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n" + switched, frame, true},
 		"at the second try":  {upgrade + upgrade, withLength("HTTP/1.1 401 Unauthorized\r\n", "a") + switched, frame, true},

@@ -84,3 +84,11 @@ func (t *tap) skip(n int64) error {
 	}
 	return t.bulk(n - int64(buffered))
 }
+
+// widen makes reads larger, for a long stream that the parser must keep looking into. It waits for an empty buffer.
+func (t *tap) widen() {
+	const wide = 64 << 10
+	if t.in.Size() < wide && t.in.Buffered() == 0 {
+		t.in = bufio.NewReaderSize(t, wide)
+	}
+}
