@@ -18,7 +18,7 @@ func (w *world) inBash(script string, cordon ...string) outcome {
 }
 
 func TestDescriptorsArePassed(t *testing.T) {
-	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineLandlock, profiles.EngineHost} {
+	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost} {
 		t.Run(string(engine), func(t *testing.T) {
 			asEach(t, func(w *world) {
 				r := w.rig(engine)
@@ -107,16 +107,14 @@ func TestJobGetsItsDescriptors(t *testing.T) {
 	})
 }
 
-func TestToolRuntimesRefuseDescriptors(t *testing.T) {
+func TestToolGVisorRefusesDescriptors(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	w.lasting("")
-	for _, engine := range []string{"runc", "runsc"} {
-		for _, cordon := range [][]string{{"cordon", "--engine", engine}, {"cordon", "--engine", engine, "--session", engine}} {
-			w.inBash(`"$@" -- cat <(echo a)`, cordon...).refuses("cannot pass descriptor 63")
-			w.inBash(`"$@" -- cat < <(echo a)`, cordon...).succeeds().prints("a\n")
-			w.inBash(`"$@" -- bash -c 'cat <(echo a)'`, cordon...).succeeds().prints("a\n")
-		}
+	for _, cordon := range [][]string{{"cordon", "--engine", "runsc"}, {"cordon", "--engine", "runsc", "--session", "s"}} {
+		w.inBash(`"$@" -- cat <(echo a)`, cordon...).refuses("cannot pass descriptor 63")
+		w.inBash(`"$@" -- cat < <(echo a)`, cordon...).succeeds().prints("a\n")
+		w.inBash(`"$@" -- bash -c 'cat <(echo a)'`, cordon...).succeeds().prints("a\n")
 	}
 }
 

@@ -33,7 +33,7 @@ type Cmd struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// ExtraFiles are passed as they are: entry i, unless nil, becomes descriptor 3+i. Secrets are not scrubbed
-	// from what is written to them. A folder or a terminal is refused, and so is any under an OCI runtime.
+	// from what is written to them. A folder or a terminal is refused, and so is any under runsc and krun.
 	ExtraFiles []*os.File
 	// Capture keeps the start and the end of the output in the Result, in place of Stdout and Stderr.
 	Capture bool

@@ -78,8 +78,8 @@ func (l *launch) start(o *order, streams []int) (*task, error) {
 }
 
 func (t *task) prepare() (err error) {
-	if len(t.Descriptors) > 0 && promise.For(t.profile).IsRuntime() {
-		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its container", t.profile.Engine, t.Descriptors[0]),
+	if len(t.Descriptors) > 0 && promise.For(t.profile) == promise.Kernel {
+		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its own kernel", t.profile.Engine, t.Descriptors[0]),
 			"use a file or standard input, write <(…) inside bash -c '…', or use --engine namespaces")
 	}
 	t.command = pid1.Command{

@@ -36,6 +36,8 @@ const (
 	HandoverFD = 3
 	// NotesFD takes NoteFailure and NoteStop.
 	NotesFD = 4
+	// FirstExtraFD is the first of the command's Descriptors. The others follow with no gap.
+	FirstExtraFD = 5
 	// TerminateAll stands for a SIGTERM to every process, which would end the runtime's own first.
 	TerminateAll = unix.SIGPWR
 )
@@ -48,6 +50,8 @@ type Handover struct {
 	Terminals uint8
 	Umask     int
 	Ignored   uint64
+	// Descriptors are as in Command.
+	Descriptors []int
 	// UID and GID are the command's. To the shim, the runtime and the guest they are 0.
 	UID, GID int
 	// Filter is the built-in one, if any, which binds cordon's own processes too. Filters are the command's alone.
@@ -66,6 +70,7 @@ func (h *Handover) Fields(c *wire.Codec) {
 	wire.Number(c, &h.Terminals)
 	wire.Number(c, &h.Umask)
 	wire.Number(c, &h.Ignored)
+	wire.List(c, &h.Descriptors, wire.Number)
 	wire.Number(c, &h.UID)
 	wire.Number(c, &h.GID)
 	wire.Bytes(c, &h.Filter)
@@ -77,6 +82,7 @@ func (s *sandbox) handOver(command *Command, process *spawn.Command) (*os.File, 
 	data, err := wire.Encode(&Handover{
 		Programs: process.Programs, Env: process.Env, Dir: command.Dir, Terminals: command.Terminals, Umask: command.Umask,
 		Ignored: command.Ignored, UID: unix.Getuid(), GID: unix.Getgid(), Filter: s.Filter, Filters: command.Filters,
+		Descriptors: command.Descriptors,
 	})
 	if err != nil {
 		return nil, err
@@ -89,9 +95,12 @@ func (s *sandbox) handOver(command *Command, process *spawn.Command) (*os.File, 
 	if _, err := file.WriteAt(data, 0); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	for i := range process.Extra {
+		process.Extra[i].Number = FirstExtraFD + i
+	}
 	*process = spawn.Command{
 		Programs: []spawn.Program{{Path: "/proc/self/exe", Args: []string{ShimName}}},
-		Files:    append(slices.Clone(process.Files), fd), KeepsNotes: true,
+		Files:    append(slices.Clone(process.Files), fd), KeepsNotes: true, Extra: process.Extra,
 		Terminal: process.Terminal && s.Runtime == OwnKernel, TerminalFD: process.TerminalFD,
 		Cgroups: process.Cgroups, Limits: process.Limits, Keeper: process.Keeper, Namespaces: s.room,
 	}

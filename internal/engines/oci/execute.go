@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,10 +19,15 @@ import (
 
 // execute is the main function of the process that becomes the command.
 func execute() error {
+	ordersFD, err := strconv.Atoi(os.Getenv(ordersVariable))
+	if err != nil {
+		return err
+	}
+	outcomeFD := ordersFD + 1
 	unix.CloseOnExec(ordersFD)
 	unix.CloseOnExec(outcomeFD)
 	var o orders
-	data, err := io.ReadAll(os.NewFile(ordersFD, "orders"))
+	data, err := io.ReadAll(os.NewFile(uintptr(ordersFD), "orders"))
 	if err = errors.Join(err, wire.Decode(data, &o)); err == nil {
 		err = o.confine()
 	}
@@ -54,7 +60,7 @@ func (o *orders) confine() error {
 			signal.Ignore(s)
 		}
 	}
-	if err := o.Landlock.Restrict([]int{1, 2}); err != nil {
+	if err := o.Landlock.Restrict(append([]int{1, 2}, o.Descriptors...)); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
 	return loadFilters(append([]seccomp.Program{o.Filter}, o.Filters...)...)

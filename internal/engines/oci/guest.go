@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"slices"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +19,9 @@ import (
 	"github.com/cordon/cordon/internal/wire"
 )
 
-// The descriptors of the process that becomes the command.
-const (
-	ordersFD = 3
-	// outcomeFD closes at the exec, or carries the errno: zero if it never came to one.
-	outcomeFD = 4
-)
+// ordersVariable tells the process that becomes the command which descriptor has its orders: the first above the
+// command's own. The next one is for the outcome. It closes at the exec, or carries the errno: zero if it never came to one.
+const ordersVariable = "ORDERS_FD"
 
 // guest is the main function of the container's first process.
 func guest() error {
@@ -52,7 +51,7 @@ func guest() error {
 }
 
 // start runs the command in a user namespace of its own, where it has its own
-// uid again and no hold on the guest. It returns what came on outcomeFD.
+// uid again and no hold on the guest. It returns the outcome.
 func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 	ordersOut, ordersIn, err := os.Pipe()
 	outcomeOut, outcomeIn, pipeErr := os.Pipe()
@@ -75,7 +74,17 @@ func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 			return 0, nil, fmt.Errorf("take the terminal: %w", err)
 		}
 	}
-	pid, err = syscall.ForkExec(os.Args[0], []string{execName}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2, ordersOut.Fd(), outcomeIn.Fd()}, Sys: attr})
+	files := []uintptr{0, 1, 2}
+	extra := adopt(len(files), len(o.Descriptors))
+	for i, number := range o.Descriptors {
+		const closed = ^uintptr(0)
+		files = append(files, slices.Repeat([]uintptr{closed}, number-len(files))...)
+		files = append(files, extra[i])
+	}
+	pid, err = syscall.ForkExec(os.Args[0], []string{execName}, &syscall.ProcAttr{
+		Env: []string{ordersVariable + "=" + strconv.Itoa(len(files))}, Files: append(files, ordersOut.Fd(), outcomeIn.Fd()), Sys: attr,
+	})
+	closeAll(extra)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -100,7 +100,13 @@ func (c *container) start() error {
 		return err
 	}
 	// Attached, runc would put pipes of its own in place of the streams.
-	pid, err := c.call(streams, asRootOfItsOwn(), "run", "--detach", "--bundle", bundleDir, c.id)
+	args := []string{"run", "--detach", "--bundle", bundleDir}
+	extra := adopt(pid1.FirstExtraFD, len(o.Descriptors))
+	if len(extra) > 0 {
+		args = append(args, "--preserve-fds", strconv.Itoa(len(extra)))
+	}
+	pid, err := c.call(append(streams, extra...), asRootOfItsOwn(), append(args, c.id)...)
+	closeAll(extra)
 	if err == nil {
 		if err = o.dropPrivileges(); err != nil {
 			_ = unix.Kill(-pid, unix.SIGKILL) // it leads its group, and has yet to start the command
@@ -208,6 +214,21 @@ func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
 		signals.Suffer(result.Signal())
 	}
 	syscall.Exit(result.ExitStatus())
+}
+
+// adopt returns count inherited descriptors from first on, and keeps them from being inherited further.
+func adopt(first, count int) (fds []uintptr) {
+	for fd := first; fd < first+count; fd++ {
+		unix.CloseOnExec(fd)
+		fds = append(fds, uintptr(fd))
+	}
+	return fds
+}
+
+func closeAll(fds []uintptr) {
+	for _, fd := range fds {
+		_ = unix.Close(int(fd)) // the child has its copy
+	}
 }
 
 // release puts /dev/null in place of the standard streams, but for those whose bit is set in keep.
