@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/engines/promise"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -66,7 +66,7 @@ func runInNamespaces() (code int, err error) {
 		for _, args := range [][]string{
 			{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/...", "./probe"},
 			// As a debugger builds it, which changes the frames that a fork shares.
-			{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/spawn=-N -l", "-o", programs + "/"},
+			{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/"},
 		} {
 			if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 				return 0, fmt.Errorf("build: %w\n%s", err, out)

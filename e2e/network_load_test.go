@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/netns/proxy"
+	"github.com/cordon/cordon/internal/network/proxy"
 )
 
 // echoPlainly hides the socket from io.Copy, which would hold a pipe for each connection.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/internal/network/policy"
 )
 
 func TestNetworkModes(t *testing.T) {

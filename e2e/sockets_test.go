@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 )
 
 // The nested filter has no Landlock file rules, so it takes the path of kernels before ABI 9.

@@ -11,10 +11,10 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/netns/policy"
-	"github.com/cordon/cordon/netns/proxy"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/guard"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/scrub"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/changes"
 	"github.com/cordon/cordon/profiles"
 )
 

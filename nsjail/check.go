@@ -1,9 +1,9 @@
 package nsjail
 
 import (
+	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/netns/policy"
-	"github.com/cordon/cordon/netns/proxy"
 )
 
 // Verdict says whether a command may do something, and why.

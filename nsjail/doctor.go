@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/landlock"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -1,9 +1,9 @@
 package nsjail
 
 import (
-	"github.com/cordon/cordon/internal/homes"
-	"github.com/cordon/cordon/internal/secrets"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/homes"
+	"github.com/cordon/cordon/internal/store/secrets"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 // Home describes a sealed home.

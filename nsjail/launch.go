@@ -11,17 +11,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/limits"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
-	"github.com/cordon/cordon/netns/proxy"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )

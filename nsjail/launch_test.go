@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/wire"
 )
 

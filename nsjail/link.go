@@ -14,7 +14,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/session"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/profiles"

@@ -15,9 +15,9 @@ import (
 
 	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/landlock"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/observe"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/netns/proxy"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )

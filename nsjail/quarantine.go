@@ -10,7 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/scrub"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 // Quarantine is the user's store of files that appeared under protected names, in any workspace.

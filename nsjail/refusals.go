@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/netns/proxy"
+	"github.com/cordon/cordon/internal/network/proxy"
 )
 
 // maxRefusalsShown keeps a scan from burying the command's own output.

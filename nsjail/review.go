@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/changes"
 )
 
 // Review works on a workspace's staged changes and its history. Paths in the workspace are given relative to it.

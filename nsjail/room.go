@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/workspace/changes"
 )
 
 // room is a session's sandbox. It is taken down, while nothing runs, whenever

@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 )

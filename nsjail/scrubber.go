@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/scrub"
-	"github.com/cordon/cordon/internal/secrets"
+	"github.com/cordon/cordon/internal/store/secrets"
 )
 
 // Scrubber returns a function that takes secrets out of a text, as they are taken out of a command's

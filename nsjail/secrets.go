@@ -12,8 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/scrub"
-	"github.com/cordon/cordon/internal/secrets"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/secrets"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/profiles"
 )
 

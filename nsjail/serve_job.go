@@ -10,7 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/session"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 )
 
 // run runs a caller's command, and returns when the caller has heard of its end and has gone.

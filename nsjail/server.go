@@ -15,7 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/profiles"
 )

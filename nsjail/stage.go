@@ -5,14 +5,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/internal/workspace/changes"
 	"github.com/cordon/cordon/profiles"
 )
 

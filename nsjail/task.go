@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/limits"
-	"github.com/cordon/cordon/internal/pid1"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/profiles"

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/profiles"

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/internal/network/policy"
 )
 
 func checkHost(text string) error {

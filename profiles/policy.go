@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/internal/network/policy"
 )
 
 // Policy returns the sandbox's policy as sorted lines, such as "network.allow: a.test".

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
 
 // callNumbers maps an ABI's name, then a call's name, to its number.

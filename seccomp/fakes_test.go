@@ -3,8 +3,8 @@ package seccomp
 import (
 	"testing"
 
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
 
 func TestFakesAnswerTheirCallsAndNoOther(t *testing.T) {

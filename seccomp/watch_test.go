@@ -7,8 +7,8 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
 
 const notified = seccomptest.Verdict(unix.SECCOMP_RET_USER_NOTIF)

@@ -22,9 +22,9 @@ import (
 	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/homes"
-	"github.com/cordon/cordon/internal/images"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/store/homes"
+	"github.com/cordon/cordon/internal/store/images"
 )
 
 // buildHome starts the name of the home in which a build runs.

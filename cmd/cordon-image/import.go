@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/internal/store/images"
 )
 
 func (inv *invocation) importCommand(args []string) error {

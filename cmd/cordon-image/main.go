@@ -17,8 +17,8 @@ import (
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/images"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/images"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/nsjail"
 )
 

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/internal/store/images"
 )
 
 const (

@@ -24,7 +24,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/internal/store/images"
 )
 
 func (inv *invocation) pullFlags(flags *flag.FlagSet) {

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
 
 // roleEnv makes the test binary act as the command ("main"), or run a shell line

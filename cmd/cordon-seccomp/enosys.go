@@ -9,8 +9,8 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
 )
 
 // Offsets in struct seccomp_data.

@@ -10,8 +10,8 @@ import (
 	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
 )
 
 // filter is what both the policy table and a user's file come down to.

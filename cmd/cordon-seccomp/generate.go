@@ -11,7 +11,7 @@ import (
 
 	libseccomp "github.com/seccomp/libseccomp-golang"
 
-	"github.com/cordon/cordon/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/policy"
 )
 
 // generate writes every built-in program under dir, and the numbers of the calls

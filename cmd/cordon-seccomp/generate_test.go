@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
 
 const committedDir = "../../seccomp"

@@ -9,9 +9,9 @@ import (
 	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
-	"github.com/cordon/cordon/seccomp/seccomptest"
 )
 
 // Package seccomp spells these numbers out, since it cannot ask libseccomp.

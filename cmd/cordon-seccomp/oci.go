@@ -14,8 +14,8 @@ import (
 	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
 )
 
 var actions = map[specs.LinuxSeccompAction]libseccomp.ScmpAction{

@@ -11,7 +11,7 @@ import (
 	"github.com/zalando/go-keyring"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/secrets"
+	"github.com/cordon/cordon/internal/store/secrets"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/secrets"
+	"github.com/cordon/cordon/internal/store/secrets"
 )
 
 // GODEBUG=fips140=only is meant for the command, and would forbid age's ciphers.

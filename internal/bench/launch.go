@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cordon/cordon/internal/caches"
+	"github.com/cordon/cordon/internal/store/caches"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/signals"
-	"github.com/cordon/cordon/internal/spawn"
 	"github.com/cordon/cordon/mounts"
 )
 

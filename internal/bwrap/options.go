@@ -3,7 +3,7 @@ package bwrap
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/mounts"
 )
 

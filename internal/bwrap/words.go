@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/spawn"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/mounts"
 )
 

@@ -5,8 +5,8 @@ package engines
 
 import (
 	"github.com/cordon/cordon/internal/engines/promise"
-	"github.com/cordon/cordon/internal/pid1"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
 )
 
 func TestFilterWithoutNamespaces(t *testing.T) {

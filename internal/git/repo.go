@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 // Repo is a working tree and its git directories. The paths hold no links.

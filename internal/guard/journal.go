@@ -9,7 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 func TestRecordVersion1(t *testing.T) {

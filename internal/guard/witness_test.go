@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/state"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 // BenchmarkWitness reports how long starting one holds up a launch that guards 50 names.

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/netns/policy"
 	"github.com/cordon/cordon/profiles"
 )
 

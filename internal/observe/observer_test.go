@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/seccomp"
-	"github.com/cordon/cordon/seccomp/policy"
 )
 
 type programMessage struct{ seccomp.Program }

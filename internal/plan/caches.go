@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/caches"
 )
 
 // addCaches puts the workspace's private caches in place of the host's.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/guard"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )

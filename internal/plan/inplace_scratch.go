@@ -6,9 +6,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/cordon/cordon/internal/caches"
 	"github.com/cordon/cordon/internal/guard"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/store/caches"
 )
 
 // letWrite grants a folder of cordon's own. Landlock lets a path pass through the closed ones above it.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
 

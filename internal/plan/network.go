@@ -8,10 +8,10 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
-	"github.com/cordon/cordon/netns/policy"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/homes"
-	"github.com/cordon/cordon/internal/images"
+	"github.com/cordon/cordon/internal/store/homes"
+	"github.com/cordon/cordon/internal/store/images"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cordon/cordon/internal/changes"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/workspace/changes"
 	"github.com/cordon/cordon/mounts"
 )
 

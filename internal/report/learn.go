@@ -11,7 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/netns/policy"
+	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -3,7 +3,7 @@ package promise
 import (
 	"slices"
 
-	"github.com/cordon/cordon/internal/landlock"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
 

@@ -1,0 +1,180 @@
+// Package dns answers a sandbox's DNS queries with synthetic addresses, and
+// turns such an address back into its name. It runs in the supervisor and
+// trusts no byte of a query. It has no client side, so no query, allowed or
+// not, can carry data out.
+//
+// An allowed name has one A record, whether or not it exists, and no record of
+// any other type. Any other name does not exist. An address is never given to a
+// second name, because a program may remember it for ever; after MaxNames
+// names, new ones fail.
+package dns
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/cordon/cordon/internal/network/policy"
+)
+
+// MaxNames is how many distinct names one sandbox can resolve.
+const MaxNames = 1 << 15
+
+const (
+	firstAddress = 198<<24 | 18<<16 | 1 // 198.18.0.1
+	ttlSeconds   = 600
+	maxQuery     = 4096
+	idleTimeout  = 10 * time.Second
+)
+
+// Responder is safe for concurrent use.
+type Responder struct {
+	policy  atomic.Pointer[policy.Policy]
+	refused func(name string, verdict policy.Verdict)
+
+	mu      sync.Mutex
+	names   []string
+	indexes map[string]uint32
+}
+
+// NewResponder returns a Responder that calls refused, before it replies, for
+// each address query that it turns down.
+func NewResponder(p policy.Policy, refused func(name string, verdict policy.Verdict)) *Responder {
+	r := &Responder{refused: refused, indexes: map[string]uint32{}}
+	r.SetPolicy(p)
+	return r
+}
+
+// SetPolicy replaces the policy, for the queries from now on.
+func (r *Responder) SetPolicy(p policy.Policy) { r.policy.Store(&p) }
+
+// Name returns the name that a synthetic address was given to.
+func (r *Responder) Name(addr netip.Addr) (string, bool) {
+	if !addr.Is4() {
+		return "", false
+	}
+	index := binary.BigEndian.Uint32(addr.AsSlice()) - firstAddress
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if index >= uint32(len(r.names)) {
+		return "", false
+	}
+	return r.names[index], true
+}
+
+func (r *Responder) address(name string) (addr [4]byte, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	index, known := r.indexes[name]
+	if !known {
+		if len(r.names) == MaxNames {
+			return addr, false
+		}
+		index = uint32(len(r.names))
+		r.names, r.indexes[name] = append(r.names, name), index
+	}
+	binary.BigEndian.PutUint32(addr[:], firstAddress+index)
+	return addr, true
+}
+
+// ServeUDP answers queries until conn is closed. If conn reports the address
+// that a query was sent to, the reply comes from that address.
+func (r *Responder) ServeUDP(conn *net.UDPConn) {
+	for query, packetInfo := make([]byte, maxQuery), make([]byte, 64); ; {
+		size, infoSize, _, client, err := conn.ReadMsgUDPAddrPort(query, packetInfo)
+		if err != nil {
+			return
+		}
+		if reply := r.answer(query[:size]); reply != nil {
+			_, _, _ = conn.WriteMsgUDPAddrPort(reply, packetInfo[:infoSize], client)
+		}
+	}
+}
+
+// ServeTCP answers queries until the client ends, idles or sends nonsense.
+func (r *Responder) ServeTCP(conn net.Conn) {
+	for {
+		var size uint16
+		if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil || binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuery {
+			return
+		}
+		query := make([]byte, size)
+		if _, err := io.ReadFull(conn, query); err != nil {
+			return
+		}
+		reply := r.answer(query)
+		if reply == nil {
+			return
+		}
+		if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)); err != nil {
+			return
+		}
+	}
+}
+
+// answer returns nil for what is not a query. With one question and one
+// compressed record, a reply always fits the 512 bytes of plain UDP.
+func (r *Responder) answer(query []byte) []byte {
+	var parser dnsmessage.Parser
+	header, err := parser.Start(query)
+	if err != nil || header.Response {
+		return nil
+	}
+	reply := dnsmessage.Message{Header: dnsmessage.Header{
+		ID: header.ID, OpCode: header.OpCode, RecursionDesired: header.RecursionDesired,
+		Response: true, Authoritative: true, RecursionAvailable: true,
+	}}
+	question, err := parser.Question()
+	switch {
+	case header.OpCode != 0:
+		reply.RCode = dnsmessage.RCodeNotImplemented
+	case err != nil || parser.SkipQuestion() != dnsmessage.ErrSectionDone:
+		reply.RCode = dnsmessage.RCodeFormatError
+	default:
+		reply.Questions = []dnsmessage.Question{question}
+		reply.Answers, reply.RCode = r.resolve(question)
+	}
+	packed, err := reply.Pack()
+	if err != nil {
+		return nil
+	}
+	return packed
+}
+
+func (r *Responder) resolve(question dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
+	host, err := policy.ParseHost(question.Name.String())
+	if err != nil || host.Name == "" || question.Class != dnsmessage.ClassINET || strings.HasSuffix(host.Name, ".in-addr.arpa") {
+		return nil, dnsmessage.RCodeNameError
+	}
+	if !host.IsLoopback() {
+		if verdict := r.policy.Load().CheckLookup(host); !verdict.Allowed {
+			// Allowing a name yields no other kind of record, so there is nothing to suggest.
+			if question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeAAAA {
+				r.refused(host.Name, verdict)
+			}
+			return nil, dnsmessage.RCodeNameError
+		}
+	}
+	if question.Type != dnsmessage.TypeA {
+		return nil, dnsmessage.RCodeSuccess
+	}
+	addr, ok := [4]byte{127, 0, 0, 1}, true
+	if !host.IsLoopback() {
+		addr, ok = r.address(host.Name)
+	}
+	if !ok {
+		r.refused(host.Name, policy.Verdict{Reason: "the sandbox has resolved too many names"})
+		return nil, dnsmessage.RCodeRefused
+	}
+	return []dnsmessage.Resource{{
+		Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: ttlSeconds},
+		Body:   &dnsmessage.AResource{A: addr},
+	}}, dnsmessage.RCodeSuccess
+}

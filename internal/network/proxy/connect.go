@@ -1,0 +1,170 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/netns"
+)
+
+const (
+	httpPort  = 80
+	httpsPort = 443
+)
+
+type target struct {
+	host policy.Host
+	port uint16
+}
+
+func (t target) String() string { return t.host.WithPort(t.port) }
+
+// refusal is the error for what the policy does not allow.
+type refusal struct {
+	target  target
+	verdict policy.Verdict
+}
+
+func (r *refusal) Error() string { return r.target.String() + ": " + r.verdict.String() }
+
+// require turns a verdict into an error.
+func require(to target, verdict policy.Verdict) error {
+	if verdict.Allowed {
+		return nil
+	}
+	return &refusal{to, verdict}
+}
+
+// record notes why a connection to the target went no further, and returns err.
+func (s *Server) record(to target, err error) error {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		s.denials.add(Connect, refused.target.String(), refused.verdict)
+	} else if err != nil && s.running.Err() == nil {
+		// The ports in a socket error would make each occurrence an entry of its own.
+		cause := err.Error()
+		if op, ok := errors.AsType[*net.OpError](err); ok {
+			cause = strings.Replace(cause, op.Error(), op.Err.Error(), 1)
+		}
+		s.failures.add(Connect, to.String(), policy.Verdict{Reason: cause})
+	}
+	return err
+}
+
+// connect is the one way from a sandbox's request to a socket on the host. It
+// gives the session its server. If that is a company proxy that would not open a
+// tunnel, which only a plain HTTP client can do without, via is that proxy.
+func (s *Server) connect(session *session, to target, isHTTP bool) (via *companyProxy, err error) {
+	ctx, cancel := context.WithTimeout(session.ctx, connectTimeout)
+	defer cancel()
+	server, via, err := s.open(ctx, to, isHTTP)
+	if err != nil {
+		return nil, s.record(to, err)
+	}
+	session.connectTo(server)
+	return via, nil
+}
+
+func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *companyProxy, error) {
+	if to.host.IsLoopback() {
+		server, err := s.openHostPort(ctx, to)
+		return server, nil, err
+	}
+	current := *s.policy.Load()
+	own, err := HostAddresses()
+	if err != nil {
+		return nil, nil, err
+	}
+	current.Own = own
+	if err := require(to, current.CheckHost(to.host, to.port)); err != nil {
+		return nil, nil, err
+	}
+	if company := s.upstream.proxyFor(to); company != nil {
+		return company.open(ctx, to, isHTTP)
+	}
+	addrs := []netip.Addr{to.host.Addr}
+	if to.host.Name != "" {
+		if addrs, err = s.lookup(ctx, to.host.Name); err != nil {
+			return nil, nil, err
+		}
+	}
+	server, err := dialAllowed(ctx, to, addrs, func(addr netip.Addr) policy.Verdict {
+		return current.CheckResolved(to.host, addr, to.port)
+	})
+	return server, nil, err
+}
+
+// openHostPort tries both loopback addresses, whichever one the client used,
+// because a server on the host often listens on only one.
+func (s *Server) openHostPort(ctx context.Context, to target) (*peer, error) {
+	if err := require(to, s.policy.Load().CheckHost(to.host, to.port)); err != nil {
+		return nil, err
+	}
+	return dialAllowed(ctx, to, netns.Loopbacks(), func(addr netip.Addr) policy.Verdict {
+		return s.policy.Load().CheckHost(policy.AddrHost(addr), to.port)
+	})
+}
+
+// carry relays an allowed connection whose protocol is not known.
+func (s *Server) carry(session *session, to target, via *companyProxy) {
+	switch {
+	case via != nil:
+		s.forwardNext(session, to, via)
+	case to.host.IsLoopback(), s.policy.Load().Mode == policy.Open && len(s.policy.Load().Deny) == 0:
+		session.relay(session.client, pump, pump) // no name could be refused
+	default:
+		s.relayInspected(session, to)
+	}
+}
+
+func (s *Server) relayInspected(session *session, to target) {
+	inspector := newInspector(func(claim string) error { return s.checkClaim(to, claim) })
+	session.relay(session.client, func(server, client *peer) error {
+		err := inspector.client(tapBetween(server, client))
+		if err == errUnreadable || err == errAmbiguous {
+			err = require(to, policy.Verdict{Reason: err.Error()})
+		}
+		if _, refused := errors.AsType[*refusal](err); refused {
+			_ = s.record(to, err)
+			// Nothing is owed to either peer, and the server may keep talking.
+			session.close()
+		}
+		if err != nil {
+			return err
+		}
+		return pump(server, client)
+	}, func(client, server *peer) error {
+		if err := inspector.server(tapBetween(client, server)); err != nil {
+			return err
+		}
+		return pump(client, server)
+	})
+}
+
+func (s *Server) checkClaim(to target, claim string) error {
+	host, err := policy.ParseHost(claim)
+	if err != nil {
+		return require(to, policy.Verdict{Reason: errUnreadable.Error()})
+	}
+	return require(target{host, to.port}, s.policy.Load().CheckClaim(host, to.port))
+}
+
+// HostAddresses returns the value for policy.Policy.Own.
+func HostAddresses() ([]netip.Addr, error) {
+	found, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the host's own addresses: %w", err)
+	}
+	var addrs []netip.Addr
+	for _, entry := range found {
+		if network, ok := entry.(*net.IPNet); ok {
+			addr, _ := netip.AddrFromSlice(network.IP)
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs, nil
+}

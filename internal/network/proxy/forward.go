@@ -1,0 +1,121 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/network/policy"
+)
+
+// forwardNext serves a client that believes it has reached the target, when it
+// has reached a company proxy that takes only plain requests.
+func (s *Server) forwardNext(session *session, to target, via *companyProxy) {
+	_ = session.client.conn.SetReadDeadline(time.Now().Add(connectTimeout))
+	r, err := readRequest(session.client.in)
+	if err != nil {
+		_ = s.record(to, fmt.Errorf("the company proxy opens no tunnel to this port, and no HTTP request came: %w", err))
+		return
+	}
+	_ = session.client.conn.SetReadDeadline(time.Time{})
+	s.forward(session, to, via, r)
+}
+
+// forward passes on one plain HTTP request, to the target and nowhere else, and
+// makes it the connection's last. via is nil if the session's server is the target.
+func (s *Server) forward(session *session, to target, via *companyProxy, r request) {
+	if err := s.record(to, s.address(&r, to, via)); err != nil {
+		session.answer(errorResponse(err))
+		return
+	}
+	session.relay(session.client, func(server, client *peer) error {
+		if err := r.writeTo(server.conn); err != nil {
+			return err
+		}
+		if err := r.copyBody(server.conn, client.in); err != nil {
+			return err
+		}
+		_, err := io.Copy(io.Discard, client.in)
+		return err
+	}, func(client, server *peer) error {
+		return s.forwardResponse(client, server, to, via)
+	})
+}
+
+// address rewrites a request for the next hop.
+func (s *Server) address(r *request, to target, via *companyProxy) error {
+	claims, path := r.header["Host"], r.uri
+	if authority, rest, ok := cutAuthority(r.uri); ok {
+		claims, path = append(claims, authority), rest
+	}
+	for _, claim := range claims {
+		if err := s.checkClaim(to, hostOf(claim)); err != nil {
+			return err
+		}
+	}
+	// Anything else could lengthen the host that is put in front of it.
+	if !strings.HasPrefix(path, "/") || strings.EqualFold(r.method, "CONNECT") {
+		return errMalformed
+	}
+	r.closeAfter()
+	authority := strings.TrimSuffix(to.String(), ":80")
+	if via != nil || len(r.header["Host"]) != 1 {
+		r.header.Set("Host", authority)
+	}
+	if via != nil {
+		path = "http://" + authority + path
+	}
+	r.first = r.method + " " + path + " " + r.version
+	if via.hasPassword() {
+		if method := strings.ToUpper(r.method); method == "TRACE" || method == "TRACK" {
+			return require(to, policy.Verdict{Reason: method + " would echo the company proxy's password"})
+		}
+		via.authorize(r.header)
+	}
+	return nil
+}
+
+func (s *Server) forwardResponse(client, server *peer, to target, via *companyProxy) error {
+	for {
+		h, status, err := readResponse(server.in)
+		if err != nil {
+			return err
+		}
+		if status < 200 {
+			if err := h.writeTo(client.conn); err != nil {
+				return err
+			}
+			continue
+		}
+		h.closeAfter()
+		if via != nil && status == statusProxyAuthRequired {
+			_ = s.record(to, via.refused(status))
+		}
+		if via.hasPassword() && status >= 400 {
+			// A proxy's error page may quote the request, password and all, and
+			// nothing tells it apart from the server's own.
+			h.header.Del("Transfer-Encoding")
+			h.header.Del("Content-Encoding")
+			h.header.Set("Content-Length", "0")
+			return h.writeTo(client.conn)
+		}
+		if err := h.writeTo(client.conn); err != nil {
+			return err
+		}
+		return pump(client, server)
+	}
+}
+
+// errorResponse leaves the details to the supervisor, which tells the user. The
+// command has no need of the host's paths and addresses.
+func errorResponse(err error) []byte {
+	status, body := "502 Bad Gateway", "cordon: cannot connect\n"
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		status, body = "403 Forbidden", "cordon: the sandbox may not connect to "+refused.target.String()+"\n"
+	} else if errors.Is(err, errMalformed) {
+		status, body = "400 Bad Request", "cordon: not a valid request to a proxy\n"
+	}
+	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, len(body), body)
+}

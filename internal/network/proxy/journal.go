@@ -1,0 +1,98 @@
+package proxy
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/network/policy"
+)
+
+// MaxDenials is how many distinct denials are kept. One more entry, whose
+// Target is "*", counts the rest.
+const MaxDenials = 256
+
+// Kind is what was refused.
+type Kind string
+
+// The kinds of denial.
+const (
+	Resolve Kind = "resolve"
+	Connect Kind = "connect"
+)
+
+// Denial is one refusal, however often it recurred. Its text is safe to print.
+type Denial struct {
+	Kind Kind
+	// Target is NAME for Resolve and HOST:PORT for Connect, or "*" for a bound.
+	Target string
+	// Count is of queries or connections; one getaddrinfo makes up to four queries.
+	Count int
+	// Rule is the reason, with the deciding rule and its origin if there is one.
+	Rule string
+	// Fix is as in policy.Verdict.
+	Fix string
+}
+
+// Denials returns the refusals so far, oldest first.
+func (s *Server) Denials() []Denial { return s.denials.list() }
+
+// Failures returns the connections that were allowed but could not be made, with
+// the cause in Rule: no such name, no route, the company proxy said no. The
+// command sees only a reset, so this is the user's one way to learn why.
+func (s *Server) Failures() []Denial { return s.failures.list() }
+
+// Record begins a count of its own, with bounds of its own. The function returned
+// ends it, and gives what Denials and Failures would for that time alone.
+func (s *Server) Record() (end func() (denials, failures []Denial)) {
+	endDenials, endFailures := s.denials.branch(), s.failures.branch()
+	return func() ([]Denial, []Denial) { return endDenials(), endFailures() }
+}
+
+func (j *journal) branch() (end func() []Denial) {
+	own := new(journal)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.branches = append(j.branches, own)
+	return func() []Denial {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.branches = slices.DeleteFunc(j.branches, func(other *journal) bool { return other == own })
+		return own.list()
+	}
+}
+
+type journal struct {
+	branches []*journal
+	mu       sync.Mutex
+	entries  []Denial
+	// indexes is keyed by an entry with no Count.
+	indexes map[Denial]int
+}
+
+func (j *journal) add(kind Kind, target string, verdict policy.Verdict) {
+	entry := Denial{Kind: kind, Target: target, Rule: fault.Printable(verdict.String()), Fix: verdict.Fix}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, branch := range j.branches {
+		branch.add(kind, target, verdict)
+	}
+	if _, known := j.indexes[entry]; !known && len(j.entries) >= MaxDenials {
+		entry = Denial{Kind: Connect, Target: "*", Rule: "more than can be listed"}
+	}
+	index, known := j.indexes[entry]
+	if !known {
+		if j.indexes == nil {
+			j.indexes = map[Denial]int{}
+		}
+		index = len(j.entries)
+		j.entries, j.indexes[entry] = append(j.entries, entry), index
+	}
+	j.entries[index].Count++
+}
+
+func (j *journal) list() []Denial {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.entries)
+}

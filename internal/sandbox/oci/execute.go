@@ -1,0 +1,87 @@
+package oci
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/seccomp"
+)
+
+// execute is the main function of the process that becomes the command.
+func execute() error {
+	ordersFD, err := strconv.Atoi(os.Getenv(ordersVariable))
+	if err != nil {
+		return err
+	}
+	outcomeFD := ordersFD + 1
+	unix.CloseOnExec(ordersFD)
+	unix.CloseOnExec(outcomeFD)
+	var o orders
+	data, err := io.ReadAll(os.NewFile(uintptr(ordersFD), "orders"))
+	if err = errors.Join(err, wire.Decode(data, &o)); err == nil {
+		err = o.confine()
+	}
+	var errno syscall.Errno
+	if err == nil {
+		errno = unix.ENOEXEC
+	} else {
+		// Before the outcome, after which the container may end at any time.
+		_, _ = os.Stderr.WriteString("cordon: " + err.Error() + "\n")
+	}
+	for i := 0; i < len(o.Programs) && errno == unix.ENOEXEC; i++ {
+		errno, _ = errors.AsType[syscall.Errno](syscall.Exec(o.Programs[i].Path, o.Programs[i].Args, o.Env))
+	}
+	_, err = unix.Write(outcomeFD, binary.NativeEndian.AppendUint32(nil, uint32(errno)))
+	return err
+}
+
+// confine does to the calling thread what init does to itself under the namespaces engine.
+func (o *orders) confine() error {
+	if err := pid1.DropPrivileges(); err != nil {
+		return err
+	}
+	// Init has been there without following a link, and gVisor has no openat2.
+	if err := unix.Chdir(o.Dir); err != nil {
+		return fmt.Errorf("enter %s: %w", o.Dir, err)
+	}
+	unix.Umask(o.Umask)
+	for s := syscall.Signal(1); s <= 64; s++ {
+		if o.Ignored>>(s-1)&1 != 0 {
+			signal.Ignore(s)
+		}
+	}
+	if err := o.Landlock.Restrict(append([]int{1, 2}, o.Descriptors...)); err != nil {
+		return fmt.Errorf("load Landlock: %w", err)
+	}
+	return loadFilters(append([]seccomp.Program{o.Filter}, o.Filters...)...)
+}
+
+// dropPrivileges is for the shim and the guest, once each has started its child.
+func (o *orders) dropPrivileges() error {
+	if err := pid1.DropPrivileges(); err != nil {
+		return err
+	}
+	return loadFilters(o.Filter)
+}
+
+func loadFilters(filters ...seccomp.Program) error {
+	for _, filter := range filters {
+		if len(filter) == 0 {
+			continue
+		}
+		if err := loadFilter(filter); err != nil {
+			return fmt.Errorf("load the seccomp filter: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/netns"
+)
+
+// defaultPath is what execvp searches when PATH is unset.
+const defaultPath = "/usr/local/bin:/usr/bin:/bin"
+
+// start forks a command, and closes its streams and cgroups. It must be called on the confined thread.
+func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
+	// A reader must see the end of a pipe as soon as the command closes it.
+	defer closeAll(fds)
+	if err := changeDir(command.Dir); err != nil {
+		return nil, err
+	}
+	env := command.Env
+	if s.network.Sockets.Route == netns.RouteLoopback {
+		env = append(slices.DeleteFunc(env, func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return netns.IsProxyVariable(name)
+		}), s.Network.ProxyEnv()...)
+	}
+	// As a shell would find it, in the sandbox's view.
+	path, err := lookPath(command.Args[0], env)
+	if err == nil && s.Session {
+		err = unix.Access(path, unix.X_OK) // before it is said to have started
+	}
+	if err != nil {
+		return nil, &stepError{StepExec, err}
+	}
+	extra, cgroups := fds[3:][:len(command.Descriptors)], fds[3+len(command.Descriptors):]
+	process := spawn.Command{
+		Programs: []spawn.Program{{Path: path, Args: command.Args}}, Env: env, Files: fds[:3], Cgroups: cgroups,
+		Terminal: command.Terminals != 0, TerminalFD: bits.TrailingZeros8(command.Terminals),
+		Umask: command.Umask, Ignored: command.Ignored, Limits: []spawn.Limit{spawn.FileLimit()},
+		Watching: command.Watching, Unwatched: s.Filter, Filters: command.Filters,
+		Keeper: s.Session, DieWithParent: !s.Isolated,
+	}
+	for i, number := range command.Descriptors {
+		process.Extra = append(process.Extra, spawn.Descriptor{FD: extra[i], Number: number})
+	}
+	if looksLikeText(path) {
+		process.Programs = append(process.Programs, spawn.Program{Path: "/bin/sh", Args: append([]string{"sh", "--", path}, command.Args[1:]...)})
+	}
+	if n := command.Processes; n > 0 {
+		process.Limits = append(process.Limits, spawn.Limit{Resource: unix.RLIMIT_NPROC, Rlimit: unix.Rlimit{Cur: n, Max: n}})
+	}
+	if s.Runtime != NoRuntime {
+		handover, err := s.handOver(command, &process)
+		if err != nil {
+			return nil, fmt.Errorf("hand the command to the runtime: %w", err)
+		}
+		defer func() { _ = handover.Close() }()
+	}
+	if process.Terminal && !s.Session {
+		if err := unix.IoctlSetInt(fds[process.TerminalFD], unix.TIOCSCTTY, 0); err != nil {
+			return nil, fmt.Errorf("take the terminal: %w", err)
+		}
+	}
+	child, err := spawn.Start(&process)
+	if err != nil {
+		return nil, fmt.Errorf("start the command: %w", err)
+	}
+	return child, nil
+}
+
+// failure turns the note of a start that failed into an error.
+func failure(note spawn.Note) error {
+	if note.Errno == 0 {
+		return &stepError{StepRuntime, errRuntime}
+	} else if note.Step == spawn.StepExec {
+		return &stepError{StepExec, note.Errno}
+	}
+	return fmt.Errorf("%s: %w", note.Step, note.Errno)
+}
+
+// changeDir takes no magic link, so the directory is inside the root (runc's
+// CVE-2024-21626 went through /proc/self/fd).
+func changeDir(dir string) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	})
+	if err == nil {
+		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
+	}
+	if err != nil {
+		return fmt.Errorf("enter %s: %w", dir, err)
+	}
+	return nil
+}
+
+// looksLikeText tells a script with no #! line from a program for another machine.
+func looksLikeText(path string) bool {
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return false
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var head [80]byte
+	n, err := unix.Read(fd, head[:])
+	return err == nil && !strings.Contains(string(head[:n]), "\x00")
+}
+
+func lookPath(name string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	err := unix.ENOENT
+	for _, path := range Candidates(name, env) {
+		var st unix.Stat_t
+		if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			continue
+		}
+		if unix.Access(path, unix.X_OK) == nil {
+			return path, nil
+		}
+		err = unix.EACCES
+	}
+	return "", err
+}
+
+// Candidates lists the files that a command name can mean, in order.
+func Candidates(name string, env []string) []string {
+	if strings.Contains(name, "/") {
+		return []string{name}
+	}
+	dirs := defaultPath
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			dirs = value
+		}
+	}
+	var paths []string
+	for dir := range strings.SplitSeq(dirs, ":") {
+		if dir == "" {
+			dir = "."
+		}
+		paths = append(paths, dir+"/"+name)
+	}
+	return paths
+}

@@ -1,0 +1,72 @@
+package pid1
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/landlock"
+)
+
+// WardenName is the argv[0] to start in init's place under the landlock engine.
+// There init is not pid 1 and shares the commands' Landlock domain, so they can
+// kill or stop it. The warden is its parent, outside that domain, and then ends them all.
+const WardenName = "cordon-warden"
+
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != WardenName {
+		return
+	}
+	var outside sandbox
+	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals(), DropPrivileges())
+	pid := 0
+	if err == nil {
+		pid, err = syscall.ForkExec("/proc/self/exe", []string{Name}, &syscall.ProcAttr{
+			Files: []uintptr{0, 1, 2, ControlFD}, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+	}
+	if err != nil {
+		_ = control.Send(failed(err)) // if the supervisor is gone there is nobody to tell
+		syscall.Exit(125)
+	}
+	closeAll([]int{0, 1, 2, ControlFD})
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(pid, nil, unix.WUNTRACED, nil)
+	}
+	outside.endAll()
+	syscall.Exit(0)
+}
+
+// reserveTerminal opens the first terminal ahead of Landlock, where /dev/pts is
+// the host's and closed. A rule then lets the command open it again, as /dev/stderr.
+func (s *sandbox) reserveTerminal() {
+	if s.Isolated {
+		return
+	}
+	ends, err := openTerminal()
+	if err != nil {
+		return // nextTerminal meets it again, if one is wanted
+	}
+	s.reserved = ends
+	if number, err := unix.IoctlGetUint32(ends[0], unix.TIOCGPTN); err == nil {
+		s.Landlock.Rules = append(s.Landlock.Rules, landlock.Rule{Path: "/dev/pts/" + strconv.Itoa(int(number)), Rights: landlock.Write | landlock.Optional})
+	}
+}
+
+// nextTerminal is openTerminal for the confined thread.
+func (s *sandbox) nextTerminal() (ends []int, err error) {
+	if ends, s.reserved = s.reserved, nil; ends != nil {
+		return ends, nil
+	}
+	// Landlock binds one thread, and the runtime makes no other from a locked one.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ends, err = openTerminal()
+	}()
+	<-done
+	return ends, err
+}

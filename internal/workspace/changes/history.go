@@ -1,0 +1,134 @@
+package changes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/state"
+)
+
+// record is a finished transaction, as its folder's name describes it, so that
+// pruning reads no file.
+type record struct {
+	name string
+	// number orders turns and undos alike. size is the disk space of the old versions.
+	number, time, size int64
+	// group is shared by the records of one labelled turn.
+	group string
+}
+
+const (
+	recordName = "%012d-%d-%d-%s"
+	// forcedUndoGroup starts the group of a turn that is an undo. A label's group is hexadecimal.
+	forcedUndoGroup = "u"
+)
+
+func (r record) nameIn(folder string) string {
+	return folder + "/" + fmt.Sprintf(recordName, r.number, r.time, r.size, r.group)
+}
+
+// records returns those in folder, oldest first.
+func (s *Store) records(folder string) (records []record) {
+	entries, _ := s.dir.ListPath(folder, fsat.NoLimit) // absent until the first apply
+	slices.SortFunc(entries, func(a, b fsat.Entry) int { return strings.Compare(a.Name, b.Name) })
+	for _, e := range entries {
+		r := record{name: folder + "/" + e.Name}
+		if _, err := fmt.Sscanf(e.Name, recordName, &r.number, &r.time, &r.size, &r.group); err == nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+// turns returns the history, oldest first. Each turn is one or more records.
+func (s *Store) turns() (turns [][]record) {
+	for _, r := range s.records(turnsDir) {
+		if last := len(turns) - 1; last >= 0 && turns[last][0].group == r.group {
+			turns[last] = append(turns[last], r)
+		} else {
+			turns = append(turns, []record{r})
+		}
+	}
+	return turns
+}
+
+// nextRecord returns the record as which to keep t. spare are the steps whose old version is not kept.
+func (s *Store) nextRecord(t *transaction, spare map[int]bool) record {
+	next := record{number: 1, time: t.time / 1e9}
+	for _, r := range slices.Concat(s.records(turnsDir), s.records(undoneDir)) {
+		next.number = max(next.number, r.number+1)
+	}
+	for i, st := range t.steps {
+		if st.replaces() && !spare[i] {
+			next.size += st.before.allocated
+		}
+	}
+	next.group = fmt.Sprint("n", next.number)
+	if t.label != "" {
+		next.group = state.Key(t.label)
+	}
+	return next
+}
+
+// keptByTurn returns the steps of t whose old version was made by the turn that t continues.
+// A turn is undone whole, so only the version from before it is of any use.
+func (s *Store) keptByTurn(t *transaction) map[int]bool {
+	if t.label == "" {
+		return nil
+	}
+	turns := s.turns()
+	if len(turns) == 0 || turns[len(turns)-1][0].group != state.Key(t.label) {
+		return nil
+	}
+	records, _ := s.loadRecords(turns[len(turns)-1]) // after a damaged one, every version is kept
+	earlier, spare := spansByPath(records), map[int]bool{}
+	for i, st := range t.steps {
+		sp := earlier[st.full()]
+		if sp.touched && st.replaces() && st.before.hasBlob() && sp.after.same(st.before) {
+			spare[i] = true
+		}
+	}
+	return spare
+}
+
+// Turn is one entry of the history.
+type Turn struct {
+	Label string
+	// Time is when its last part was applied.
+	Time time.Time
+	// Titles say what its parts were.
+	Titles  []string
+	Changes []Change
+}
+
+// History returns the turns, newest first.
+func (s *Store) History() (history []Turn, err error) {
+	if !s.peeking {
+		if err := s.prune(); err != nil {
+			return nil, err
+		}
+	}
+	for _, parts := range slices.Backward(s.turns()) {
+		records, err := s.loadRecords(parts)
+		if err != nil && s.peeking && !s.has(parts[0].name) {
+			continue // whoever has the lock has just pruned it
+		}
+		if err != nil {
+			return nil, err
+		}
+		var turn Turn
+		for _, r := range records {
+			turn.Label, turn.Time, turn.Titles = r.label, time.Unix(0, r.transaction.time), append(turn.Titles, r.title)
+		}
+		for _, span := range spans(records) {
+			if change, differs := span.change(); differs {
+				turn.Changes = append(turn.Changes, change)
+			}
+		}
+		history = append(history, turn)
+	}
+	return history, nil
+}
