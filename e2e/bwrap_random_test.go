@@ -87,7 +87,8 @@ func (l *optionList) addTreeOption() {
 	case 5:
 		l.add(l.oneOf("--bind-fd --ro-bind-fd"), l.fd("two"), l.dirTarget())
 	case 6, 7:
-		if l.maybePerms(); l.IntN(3) == 0 {
+		l.maybePerms()
+		if l.IntN(3) == 0 {
 			l.add("--size", l.oneOf("4096 100000 1048576"))
 		}
 		l.add("--tmpfs", l.dirTarget())
@@ -162,7 +163,8 @@ func randomOptions(w *world, seed int) *optionList {
 	}
 	l.add("--ro-bind", bin+"/probe", l.top+"/probe")
 	for range 1 + l.IntN(8) {
-		if l.addTreeOption(); l.IntN(3) > 0 {
+		l.addTreeOption()
+		if l.IntN(3) > 0 {
 			l.addProcessOption()
 		}
 	}
@@ -226,7 +228,8 @@ func TestBwrapAgreesWithBubblewrapOnRandomOptions(t *testing.T) {
 				ran++
 			}
 		}
-		if w.t.Logf("%d of %d lists reached the command", ran, *bwrapSeeds); ran < *bwrapSeeds/2 {
+		w.t.Logf("%d of %d lists reached the command", ran, *bwrapSeeds)
+		if ran < *bwrapSeeds/2 {
 			w.t.Error("that is too few to compare")
 		}
 	})

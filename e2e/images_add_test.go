@@ -286,7 +286,8 @@ func TestImageLayersDoNotEscape(t *testing.T) {
 			w.t.Log(name)
 			planted := []tarEntry{tarSymlink("absolute", victim), tarSymlink("relative", up), tarSymlink("leaf", victim+"/file")}
 			w.saveImages("hostile.tar", map[string]v1.Image{"tool": w.layeredImage(planted, c.entries)})
-			if result := w.cordon("image", "import", "hostile.tar"); c.refusal != "" {
+			result := w.cordon("image", "import", "hostile.tar")
+			if c.refusal != "" {
 				result.refuses(c.refusal)
 			} else {
 				result.succeeds()

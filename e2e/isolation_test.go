@@ -30,7 +30,8 @@ func TestNamespacesAreFresh(t *testing.T) {
 		outside := strings.Fields(w.host(list).stdout)
 		fresh, shared := w.inside(list).succeeds(), w.inside(list, hostNetwork()...).succeeds()
 		for _, namespace := range outside {
-			if fresh.lacks(namespace); strings.HasPrefix(namespace, "net:") {
+			fresh.lacks(namespace)
+			if strings.HasPrefix(namespace, "net:") {
 				shared.shows(namespace)
 			} else {
 				shared.lacks(namespace)

@@ -32,7 +32,8 @@ var (
 func TestMain(m *testing.M) {
 	var code int
 	var err error
-	if base = os.Getenv(baseVariable); base == "" {
+	base = os.Getenv(baseVariable)
+	if base == "" {
 		code, err = runInNamespaces()
 	} else if err = furnish(); err == nil {
 		code = m.Run()
@@ -86,7 +87,8 @@ func runInNamespaces() (code int, err error) {
 	suite.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // outlive the suite, to remove its folder
 	runtime.LockOSThread()
-	if err := suite.Run(); suite.ProcessState == nil {
+	err = suite.Run()
+	if suite.ProcessState == nil {
 		return 0, err
 	}
 	return max(suite.ProcessState.ExitCode(), -suite.ProcessState.ExitCode()), nil

@@ -168,7 +168,8 @@ func TestMCPApprovalIsBoundToItsCall(t *testing.T) {
 		// An answer that comes before its question counts for nothing.
 		begin := func() (state string) {
 			result, err := send("run", "echo x >>a", "")
-			if w.must(err); !result.NeedsInput() {
+			w.must(err)
+			if !result.NeedsInput() {
 				w.t.Fatalf("want a question, got %+v", result)
 			}
 			return result.RequestState

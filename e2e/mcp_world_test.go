@@ -69,7 +69,8 @@ func (w *world) agentWith(version string, adjust func(*mcp.ClientOptions), flags
 		w.t.Fatalf("connect: %v\n%s", err, &a.stderr)
 	}
 	w.t.Cleanup(func() { _ = session.Close() }) // some tests kill the server
-	if a.ClientSession = session; session.InitializeResult().ProtocolVersion != version {
+	a.ClientSession = session
+	if session.InitializeResult().ProtocolVersion != version {
 		w.t.Fatalf("the version is %s, want %s", session.InitializeResult().ProtocolVersion, version)
 	}
 	return a
@@ -87,7 +88,8 @@ func (a *agent) elicit(_ context.Context, request *mcp.ElicitRequest) (*mcp.Elic
 		return &mcp.ElicitResult{Action: "decline"}, nil
 	}
 	answer := a.answers[0]
-	switch a.answers = a.answers[1:]; answer {
+	a.answers = a.answers[1:]
+	switch answer {
 	case "open":
 		a.browse(request.Params.URL)
 		return &mcp.ElicitResult{Action: "accept"}, nil

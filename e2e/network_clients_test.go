@@ -93,7 +93,8 @@ func (w *netWorld) serveGitOverSSH(repository string) {
 				return
 			}
 			for request := range requests {
-				if _ = request.Reply(request.Type == "exec", nil); request.Type == "exec" {
+				_ = request.Reply(request.Type == "exec", nil)
+				if request.Type == "exec" {
 					uploadPack(channel)
 				}
 			}
@@ -144,7 +145,8 @@ func (w *netWorld) serveZip(path string, files ...string) {
 // serveText refuses a request with credentials, as none may get inside.
 func (w *netWorld) serveText(path, contentType, text string) {
 	w.web.HandleFunc(path, func(out http.ResponseWriter, r *http.Request) {
-		if out.Header().Set("Content-Type", contentType); r.Header.Get("Authorization") != "" {
+		out.Header().Set("Content-Type", contentType)
+		if r.Header.Get("Authorization") != "" {
 			out.WriteHeader(http.StatusBadRequest)
 		}
 		_, _ = io.WriteString(out, text)

@@ -37,7 +37,8 @@ func (w *netWorld) serveCompanyProxy(asked *[]string) {
 func (w *netWorld) tunnel(out http.ResponseWriter, address string) {
 	var server net.Conn
 	var err error
-	if w.outside(func() { server, err = net.Dial("tcp", address) }); err != nil {
+	w.outside(func() { server, err = net.Dial("tcp", address) })
+	if err != nil {
 		out.WriteHeader(http.StatusBadGateway)
 		return
 	}

@@ -29,7 +29,8 @@ func TestNetworkWithAnyKindOfResolvConf(t *testing.T) {
 		w.must(unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"), os.Mkdir("/run/resolve", 0o755))
 		w.replace("/run/resolve/stub.conf", "nameserver 127.0.0.1\n")
 		for _, target := range []string{"", "../run/resolve/stub.conf", "/run/gone/stub.conf", "/etc/gone/stub.conf", "resolv.conf"} {
-			if w.must(os.RemoveAll("/etc/resolv.conf")); target != "" {
+			w.must(os.RemoveAll("/etc/resolv.conf"))
+			if target != "" {
 				w.must(os.Symlink(target, "/etc/resolv.conf"))
 			}
 			w.inside(webGet+"api.test # by "+target, "--allow-host", "api.test").succeeds()

@@ -80,7 +80,8 @@ func TestNetworkGroups(t *testing.T) {
 			for _, pattern := range group.Hosts {
 				name := strings.Replace(pattern, "*", "sub", 1)
 				w.setName(name, publicIPv4)
-				if hosts[group.Name] = append(hosts[group.Name], name); !slices.Contains(all, name) {
+				hosts[group.Name] = append(hosts[group.Name], name)
+				if !slices.Contains(all, name) {
 					all = append(all, name)
 				}
 			}

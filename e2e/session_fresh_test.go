@@ -32,7 +32,8 @@ func TestSessionHasTheWallsOfASingleRunBegunNow(t *testing.T) {
 		// With no change, the sandbox stays.
 		first := s.pids()[1]
 		s.run("touch a sub/b").succeeds()
-		if s.run("true").succeeds(); s.pids()[1] != first {
+		s.run("true").succeeds()
+		if s.pids()[1] != first {
 			w.t.Fatal("the sandbox was built again for nothing")
 		}
 	})
@@ -71,7 +72,8 @@ func TestSessionComesBackNoWider(t *testing.T) {
 		// Nor after it has stopped for being idle, unless the name is used elsewhere.
 		w.awaitNoProcess()
 		w.cordon("session", "list").succeeds().prints("")
-		if s.run(script).succeeds(); w.exists("made") {
+		s.run(script).succeeds()
+		if w.exists("made") {
 			w.t.Fatal("a change reached the host")
 		}
 		w.awaitNoProcess()

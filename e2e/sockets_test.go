@@ -60,7 +60,8 @@ func TestAbstractHostSockets(t *testing.T) {
 		w.host(reach)
 		for _, filter := range socketFilters {
 			w.inside(reach, "--seccomp", filter).fails()
-			if o := w.inside(reach, "--seccomp", filter, "--net", "host"); landlockABI >= landlock.ScopeABI {
+			o := w.inside(reach, "--seccomp", filter, "--net", "host")
+			if landlockABI >= landlock.ScopeABI {
 				o.fails().says("not permitted")
 			} else {
 				o.refuses("--waive host-sockets")

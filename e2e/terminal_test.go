@@ -145,7 +145,8 @@ func TestCtrlCArrivesOnceInAPipeline(t *testing.T) {
 			got := c.press(ctrlC).expect("interrupt")
 			got += c.press("\x1c").expect("quit")
 			w.must(syscall.Kill(-c.foreground(), syscall.SIGTERM))
-			if got += c.expect("terminated"); strings.Count(got, "interrupt") != 1 {
+			got += c.expect("terminated")
+			if strings.Count(got, "interrupt") != 1 {
 				w.t.Fatalf("%s:\n%s", line, got)
 			}
 			c.status(0)
@@ -157,7 +158,8 @@ func TestCtrlCArrivesOnceInAPipeline(t *testing.T) {
 func (c *console) foreground() (group int) {
 	c.w.t.Helper()
 	_, err := fmt.Sscan(statFields(c.Process.Pid)[5], &group)
-	if c.w.must(err); group <= 1 {
+	c.w.must(err)
+	if group <= 1 {
 		c.w.t.Fatal("the terminal has no foreground group")
 	}
 	return group

@@ -127,7 +127,8 @@ func TestApplyRestrictsSubmountsAndDetachesTheOldRoot(t *testing.T) {
 		must(t, applyInEmptyRoot(plannedBind(t, dir+"/real")))
 		const want = unix.ST_RDONLY | unix.ST_NOSUID | unix.ST_NODEV
 		var fs unix.Statfs_t
-		if must(t, unix.Statfs("/in/sub", &fs)); fs.Flags&want != want || fs.Type != unix.TMPFS_MAGIC {
+		must(t, unix.Statfs("/in/sub", &fs))
+		if fs.Flags&want != want || fs.Type != unix.TMPFS_MAGIC {
 			t.Errorf("the submount has type %#x and flags %#x", fs.Type, fs.Flags)
 		}
 		if entries, err := os.ReadDir("/in/../.."); err != nil || len(entries) != 1 {

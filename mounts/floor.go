@@ -86,7 +86,8 @@ func (b *builder) union(p place) error {
 			options, layers = options+"upperdir="+layers[0]+",workdir="+layers[1]+",", layers[2:]
 		}
 		// The kernel reads one page, and would mount what fits.
-		if options += "lowerdir=" + strings.Join(layers, ":"); len(options) >= unix.Getpagesize() {
+		options += "lowerdir=" + strings.Join(layers, ":")
+		if len(options) >= unix.Getpagesize() {
 			return errors.New("too many layers")
 		}
 		return unix.Mount("overlay", byFD(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)

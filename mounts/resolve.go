@@ -81,7 +81,8 @@ func (b *builder) locate(op *Op) (place, error) {
 		}
 	}
 	parent, name := path.Split(strings.TrimRight(op.Target, "/"))
-	if p.name = name; name == "" || name == ".." {
+	p.name = name
+	if name == "" || name == ".." {
 		parent, p.name = parent+name, "."
 	}
 	step := "mkdir"

@@ -72,7 +72,8 @@ func protects(profile *profiles.Profile, host plan.Host, path string) bool {
 			return false
 		}
 		base, pattern := doublestar.SplitPattern(r.Path + "/**")
-		if base = fromHome(base, host.Home); !filepath.IsAbs(base) {
+		base = fromHome(base, host.Home)
+		if !filepath.IsAbs(base) {
 			base = host.Workspace + "/" + base
 		}
 		if resolved, err := filepath.EvalSymlinks(base); err == nil {
@@ -136,7 +137,8 @@ func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, 
 func withGrant(profile *profiles.Profile, grant profiles.Flag) *profiles.Profile {
 	origin := profiles.Origin{Layer: 1, Source: "flags"}
 	if n := len(profile.Paths); n > 0 {
-		if origin.Layer = profile.Paths[n-1].Origin.Layer; profile.Paths[n-1].Origin.Source != origin.Source {
+		origin.Layer = profile.Paths[n-1].Origin.Layer
+		if profile.Paths[n-1].Origin.Source != origin.Source {
 			origin.Layer++
 		}
 	}

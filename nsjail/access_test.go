@@ -89,7 +89,8 @@ func TestJudgeAccess(t *testing.T) {
 				t.Errorf("%s: the grant does not serve: %v, %v", c.request, again, err)
 			}
 		}
-		if got = strings.ReplaceAll(got, home, "~"); !strings.Contains(got, c.want) {
+		got = strings.ReplaceAll(got, home, "~")
+		if !strings.Contains(got, c.want) {
 			t.Errorf("%s %q:\ngot  %q\nwant %q", c.flags, c.request, got, c.want)
 		}
 	}

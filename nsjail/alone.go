@@ -58,7 +58,8 @@ func (a *alone) open(o *order, fds []int, planned func()) (err error) {
 		a.box, err = a.wish.launch(&failed, planned)
 		a.wish.birth = nil
 	}
-	if a.cmd.warn(failed.notes...); err == nil {
+	a.cmd.warn(failed.notes...)
+	if err == nil {
 		a.cmd.warn(a.box.plan.Warnings...)
 		return nil
 	}

@@ -91,12 +91,14 @@ func (c *Cmd) admit(profile *profiles.Profile, host plan.Host, approved []string
 // judge gives the verdict on a command, and the folder that it would start in; in is as Cmd.Dir.
 // Ask means that the person may be asked.
 func judge(args []string, in string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
-	if dir = host.Dir; !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
+	dir = host.Dir
+	if !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
 		dir = host.Workspace
 	}
 	home := host.Home
 	if profile.Home != "" {
-		if home = plan.HomeInside; !host.Attached {
+		home = plan.HomeInside
+		if !host.Attached {
 			dir = home
 		}
 	}
@@ -105,7 +107,8 @@ func judge(args []string, in string, profile *profiles.Profile, host plan.Host) 
 	}
 	dir = filepath.Join(dir, in)
 	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: home}
-	switch verdict = policy.Judge(args); {
+	verdict = policy.Judge(args)
+	switch {
 	case verdict.Decision != commands.Ask:
 	case sealed(profile, host.Attached):
 		verdict = commands.Verdict{Rule: "work in a sealed home needs no approval"}

@@ -38,7 +38,7 @@ func (j *jobControl) catch() {
 		for {
 			select {
 			case s := <-j.caught:
-				signals.Suffer(s.(syscall.Signal))
+				signals.Raise(s.(syscall.Signal))
 			case <-armed:
 				return
 			}
@@ -55,7 +55,8 @@ func (j *jobControl) arm() {
 }
 
 func (j *jobControl) release() {
-	if j.arm(); j.caught != nil {
+	j.arm()
+	if j.caught != nil {
 		go signal.Stop(j.caught) // a program that exits now need not wait for that
 	}
 }
@@ -103,7 +104,8 @@ func (v *visit) ended(result *Result) {
 		return
 	}
 	typed := v.streams.relay.Typed(unix.VINTR)
-	if result.Interrupted = typed || v.control.interrupted; typed {
+	result.Interrupted = typed || v.control.interrupted
+	if typed {
 		v.streams.closeTerminal()
 		signals.SendToGroup(unix.SIGINT) // raw mode kept it from the script that started us
 	}
@@ -152,7 +154,7 @@ func (v *visit) stopped() {
 	if typed {
 		signals.SendToGroup(unix.SIGTSTP)
 	}
-	signals.Suffer(unix.SIGTSTP)
+	signals.Raise(unix.SIGTSTP)
 	if relay != nil {
 		relay.Resume()
 	}

@@ -46,7 +46,8 @@ func (v *caller) welcome() bool {
 	for _, j := range v.jobs {
 		w.jobs = append(w.jobs, j.Job)
 	}
-	if v.counted = !v.lasting.stopping.Load(); v.counted {
+	v.counted = !v.lasting.stopping.Load()
+	if v.counted {
 		v.callers++
 	}
 	v.mu.Unlock()
@@ -95,7 +96,8 @@ func (v *caller) handle(c *call, fds []int) bool {
 	}
 	v.mu.Lock()
 	var err error
-	switch v.used = time.Now(); c.errand {
+	v.used = time.Now()
+	switch c.errand {
 	case callTerminal:
 		if err = v.takeSeat(&c.order, &r.result); err == nil {
 			fds, err = v.box.terminal()

@@ -150,7 +150,8 @@ func (c *Cmd) execute(r *running) (result Result) {
 	result.fail(err)
 	result.Duration = time.Since(began)
 	c.warn(result.notes...)
-	if result.notes = nil; file != nil {
+	result.notes = nil
+	if file != nil {
 		notes, err := file.Write(result.JSON())
 		c.warn(notes...)
 		result.fail(err)

@@ -97,10 +97,12 @@ func asLaunched(profile *profiles.Profile) *profiles.Profile {
 
 // describeEngine fills in what the plan and its engine enforce.
 func (l *launch) describeEngine(e *Enforced) {
-	if e.Engine = string(l.profile.Engine); l.profile.Engine == profiles.EngineAuto {
+	e.Engine = string(l.profile.Engine)
+	if l.profile.Engine == profiles.EngineAuto {
 		e.Engine = string(profiles.EngineNamespaces)
 	}
-	if e.Network = string(l.profile.Network); l.plan.Network.Shared {
+	e.Network = string(l.profile.Network)
+	if l.plan.Network.Shared {
 		e.Network = string(profiles.NetworkHost)
 	}
 	e.Seccomp = l.plan.Confined && l.profile.Seccomp != profiles.SeccompNone

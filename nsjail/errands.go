@@ -85,7 +85,8 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 		return err
 	}
 	host := s.host
-	if host.State = nil; s.box != nil {
+	host.State = nil
+	if s.box != nil {
 		host.StageName = s.box.host.StageName
 	}
 	planned, err := plan.Make(asLaunched(profile), host)
@@ -112,7 +113,8 @@ func (s *server) regrant(flags []profiles.Flag, add bool, result *Result) error 
 		}
 	}
 	former := s.profile
-	if s.profile = profile; add && s.box == nil {
+	s.profile = profile
+	if add && s.box == nil {
 		// Some grants fail only now, such as a port that is in use.
 		if err := s.build(result); err != nil {
 			s.profile = former
@@ -169,7 +171,8 @@ func (s *server) openFile(name string, result *Result) ([]int, error) {
 	}
 	fd, err := s.reach(pid1.Open, name)
 	s.users, s.used = s.users-1, time.Now()
-	if s.linger(); err != nil {
+	s.linger()
+	if err != nil {
 		return nil, err
 	}
 	return []int{fd}, nil

@@ -15,7 +15,8 @@ const maxLocators = 256
 // gained a file that a glob hides, or a hooks folder. It is for an idle sandbox, and needs the server's lock.
 func (s *server) current() bool {
 	box := s.box
-	if s.checked = time.Now(); !box.confined() || s.latest != nil && s.latest.Undisturbed() && slices.Equal(box.plan.Sources(), s.sources) {
+	s.checked = time.Now()
+	if !box.confined() || s.latest != nil && s.latest.Undisturbed() && slices.Equal(box.plan.Sources(), s.sources) {
 		return true
 	}
 	var err error

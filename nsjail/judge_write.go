@@ -20,7 +20,8 @@ func (s *Session) JudgeWrite(name string) (*Question, error) {
 	}
 	defer l.close()
 	r, _, err := l.ask(&call{errand: callJudgeWrite, name: name})
-	if warn(s.Warn, append(l.notes, r.result.notes...)...); err == nil {
+	warn(s.Warn, append(l.notes, r.result.notes...)...)
+	if err == nil {
 		err = r.result.err()
 	}
 	if err != nil || len(r.data) == 0 {

@@ -92,7 +92,8 @@ func (w wish) launch(result *Result, planned func()) (*launch, error) {
 		if err == nil {
 			return l, nil
 		}
-		if l.close(result); attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
+		l.close(result)
+		if attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
 			return w.fallBack(err, result, planned)
 		}
 	}
@@ -109,7 +110,8 @@ func (l *launch) open(planned func()) (err error) {
 	l.host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	err = l.prepare()
 	<-l.birth.born
-	if l.init = l.birth.pid; l.birth.err != nil && (err == nil || errors.Is(err, errInitDied)) {
+	l.init = l.birth.pid
+	if l.birth.err != nil && (err == nil || errors.Is(err, errInitDied)) {
 		return l.birth.err
 	} else if err != nil {
 		return err
@@ -117,7 +119,8 @@ func (l *launch) open(planned func()) (err error) {
 	if l.guard != nil {
 		l.guard.Witness(l.init)
 	}
-	if planned(); l.stage != nil {
+	planned()
+	if l.stage != nil {
 		if err := l.stage.Watch(l.init); err != nil {
 			return err
 		}
@@ -214,7 +217,8 @@ func (l *launch) awaitReady() error {
 	l.limits.Ready()
 	l.route, l.fallbacks = event.Sockets, event.Text
 	sockets := min(len(event.Sockets.Kinds), len(fds))
-	if event.Sockets.FDs = fds[:sockets]; l.session != nil {
+	event.Sockets.FDs = fds[:sockets]
+	if l.session != nil {
 		l.session.keep(fds[sockets:])
 	}
 	if l.proxy != nil {
@@ -238,7 +242,8 @@ func (l *launch) send(m wire.Message, fds ...int) error {
 		return fmt.Errorf("send to init: %w", err)
 	}
 	event, _, err := l.answer()
-	if l.deaf = true; err != nil {
+	l.deaf = true
+	if err != nil {
 		return err
 	}
 	return explainSetup(event)
@@ -247,7 +252,8 @@ func (l *launch) send(m wire.Message, fds ...int) error {
 // answer returns what init has to say on its own socket.
 func (l *launch) answer() (event pid1.Event, fds []int, err error) {
 	fds, err = l.control.Receive(&event)
-	if l.deaf = err != nil; errors.Is(err, io.EOF) {
+	l.deaf = err != nil
+	if errors.Is(err, io.EOF) {
 		err = errInitDied
 	}
 	return event, fds, err
@@ -296,7 +302,8 @@ func (l *launch) close(result *Result) {
 	l.kill()
 	if l.guard != nil {
 		notes, err := l.guard.End()
-		if result.note(notes...); err != nil {
+		result.note(notes...)
+		if err != nil {
 			result.fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", err), "look at that path before host tools do; the next run tries again"))
 		}
 	}

@@ -52,7 +52,8 @@ func limitsFinding() Finding {
 	want := profiles.Limits{Memory: 1 << 30, CPUs: 1, Processes: 1024}
 	group, err := limits.Open(want, true, limits.Sandbox{Namespaces: true})
 	held, why := append(group.Enforced(), limits.TmpSize), group.Why()
-	if closeErr := group.Close(); err == nil {
+	closeErr := group.Close()
+	if err == nil {
 		err = closeErr
 	}
 	if err == nil {

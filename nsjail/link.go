@@ -87,7 +87,8 @@ func (d dial) connect() (*link, error) {
 
 // readRecord returns how a session was started, if that can be read, and whether it crashed.
 func readRecord(record []byte) (former *charter, crashed bool) {
-	if former = new(charter); wire.Decode(record, former) != nil || former.version != charterVersion {
+	former = new(charter)
+	if wire.Decode(record, former) != nil || former.version != charterVersion {
 		return nil, len(record) > 0
 	}
 	return former, former.dormant == ""
@@ -162,7 +163,8 @@ func (l *link) spawn(seat *session.Seat, next *charter) error {
 		Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{devNull, devNull, devNull, starterFD: uintptr(theirs), lockFD: uintptr(seat.Lock), listenerFD: uintptr(seat.Listener)},
 	})
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		return fmt.Errorf("start the session's supervisor: %w", err)
 	}
 	go reap(pid)

@@ -49,7 +49,8 @@ type charter struct {
 }
 
 func (m *charter) Fields(c *wire.Codec) {
-	if wire.Number(c, &m.version); m.version != charterVersion {
+	wire.Number(c, &m.version)
+	if m.version != charterVersion {
 		return
 	}
 	wire.Bytes(c, &m.Profile)
@@ -80,7 +81,8 @@ type welcome struct {
 
 func (m *welcome) Fields(c *wire.Codec) {
 	wire.Number(c, &m.version)
-	if wire.Number(c, &m.pid); m.version != protocol {
+	wire.Number(c, &m.pid)
+	if m.version != protocol {
 		c.Skip()
 		return
 	}
@@ -238,7 +240,8 @@ func errorFields(c *wire.Codec, err *error) {
 	}
 	wire.Bytes(c, &e.text)
 	wire.Number(c, &e.errno)
-	if wire.Bytes(c, &fix); *err == nil {
+	wire.Bytes(c, &fix)
+	if *err == nil {
 		*err = fault.WithFix(e, fix)
 	}
 }

@@ -68,7 +68,8 @@ func (o Options) locate() (plan.Host, profiles.Request, error) {
 // locateFrom is locate for a caller in dir.
 func (o Options) locateFrom(dir string) (plan.Host, profiles.Request, error) {
 	host := plan.Host{Dir: dir, Attached: o.Workspace != "", Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: home()}
-	if host.Workspace = cmp.Or(o.Workspace, host.Dir); !filepath.IsAbs(host.Workspace) {
+	host.Workspace = cmp.Or(o.Workspace, host.Dir)
+	if !filepath.IsAbs(host.Workspace) {
 		host.Workspace = host.Dir + "/" + o.Workspace
 	}
 	resolved, err := filepath.EvalSymlinks(host.Workspace)
@@ -77,7 +78,8 @@ func (o Options) locateFrom(dir string) (plan.Host, profiles.Request, error) {
 	}
 	// Tidying ".." away is right only if no link comes before it.
 	if tidy := filepath.Clean(host.Workspace); tidy != host.Workspace {
-		if host.Workspace = resolved; sameFile(tidy, resolved) {
+		host.Workspace = resolved
+		if sameFile(tidy, resolved) {
 			host.Workspace = tidy
 		}
 	}

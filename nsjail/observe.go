@@ -90,7 +90,8 @@ func (t *task) account(result *Result) {
 	if t.guard != nil {
 		quarantined = t.guard.Quarantined()
 	}
-	if result.route = t.route; t.Observe == ObserveNothing {
+	result.route = t.route
+	if t.Observe == ObserveNothing {
 		return
 	}
 	for _, d := range denials {
@@ -102,13 +103,15 @@ func (t *task) account(result *Result) {
 			t.journal.Add(report.Write, path, 1, refusal.Rule, refusal.Fix...)
 		}
 	}
-	if limit := t.Timeout; result.TimedOut {
+	limit := t.Timeout
+	if result.TimedOut {
 		// How long the command would have taken cannot be known.
 		longer := max(10*limit, limit, time.Minute).Round(time.Second)
 		t.journal.Add(report.Limit, "timeout", 1, "timeout "+limit.String(), profiles.Flag{Name: "timeout", Value: longer.String()})
 	}
 	result.Denials, result.Enforced, result.live = t.journal.Denials(), t.enforced(), t.live
-	if result.Enforced.Observed = observed; t.Timeout > 0 {
+	result.Enforced.Observed = observed
+	if t.Timeout > 0 {
 		result.Enforced.Limits = slices.Insert(result.Enforced.Limits, 0, "timeout")
 	}
 }

@@ -51,7 +51,8 @@ func (c *Cmd) visitWhileGranted(r *running) Result {
 			return result
 		}
 		c.warn(result.notes...)
-		if result.notes = nil; !o.widen(c.Approve, *offered, result.Denials) {
+		result.notes = nil
+		if !o.widen(c.Approve, *offered, result.Denials) {
 			return result
 		}
 	}
@@ -61,7 +62,8 @@ func (c *Cmd) visitWhileGranted(r *running) Result {
 // during the next question, at which the person may well press Ctrl-C.
 func (o *offer) visit(r *running) (result Result, offered *terms) {
 	if o.once != nil {
-		if result.fail(o.Session.Allow(o.once...)); result.errs != nil {
+		result.fail(o.Session.Allow(o.once...))
+		if result.errs != nil {
 			return result, nil
 		}
 		defer func() { result.fail(o.Session.Revoke(o.once...)) }()
@@ -105,7 +107,8 @@ func (o *offer) widen(approve Approver, t terms, denials []Denial) (granted bool
 			o.warn(err)
 			continue
 		}
-		if granted = true; act != "connect" {
+		granted = true
+		if act != "connect" {
 			t.profile = withGrant(t.profile, question.Grant[0])
 		}
 		// That answer was for the command too.

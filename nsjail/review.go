@@ -66,7 +66,8 @@ func openChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
 		if l.stage != Direct && l.workspace == workspace {
 			r, _, _ = l.ask(&call{errand: callRelease}) // nor has one that has just ended
 		}
-		if l.close(); r.result.err() != nil {
+		l.close()
+		if r.result.err() != nil {
 			return nil, sessionBusy{r.result.err()}
 		}
 	}

@@ -54,7 +54,8 @@ const (
 func (s *server) build(result *Result) error {
 	w := wish{profile: s.profile, host: s.host, session: &s.lasting, gateway: true}
 	stage, notes, err := openStage(s.stage, s.profile, &w.host, s.request.Workspace, changes.Open)
-	if result.note(notes...); err != nil {
+	result.note(notes...)
+	if err != nil {
 		return err
 	}
 	w.stage = stage
@@ -63,12 +64,13 @@ func (s *server) build(result *Result) error {
 		return err
 	}
 	s.readRoots, s.writeRoots = s.box.plan.FileRoots(false), s.box.plan.FileRoots(true)
-	if s.outdated = false; s.lasting.lost {
+	s.outdated = false
+	if s.lasting.lost {
 		s.lasting.lost = false
 		result.note(errors.New("the session's temporary files could not be kept"))
 	}
 	s.latest, s.sources, s.checked = s.box.plan, s.box.plan.Sources(), time.Now()
-	return s.box.control.SetPatience(initPatience)
+	return s.box.control.SetTimeout(initPatience)
 }
 
 // demolish takes the sandbox down, and does all that follows a run.
@@ -139,8 +141,11 @@ func (s *server) leave(result *Result) {
 	}
 	if done {
 		s.demolish(result)
-	} else if s.rest(); s.stage != Direct {
-		s.peek(result)
+	} else {
+		s.rest()
+		if s.stage != Direct {
+			s.peek(result)
+		}
 	}
 }
 
@@ -159,14 +164,16 @@ func (s *server) peek(result *Result) {
 	}
 	defer store.Close()
 	found, _ := store.Staged() // what runs may change the tree under the look
-	if result.Changes = relative(found, s.request.Workspace); len(found) > 0 && s.stage == Undoable {
+	result.Changes = relative(found, s.request.Workspace)
+	if len(found) > 0 && s.stage == Undoable {
 		result.note(fault.New("the changes stay staged until the session's other commands and jobs have ended", "see cordon job list"))
 	}
 }
 
 // linger is for a sandbox in which no command has run since it was last settled. A staged one is taken down soon, unless it is used.
 func (s *server) linger() {
-	if s.rest(); s.stage == Direct {
+	s.rest()
+	if s.stage == Direct {
 		return
 	}
 	time.AfterFunc(lingerTime, func() {
@@ -196,7 +203,8 @@ func (s *server) awaitEmpty() {
 
 // release takes the sandbox down for what, which is refused while anything runs.
 func (s *server) release(result *Result, what string) error {
-	if s.awaitEmpty(); s.users == 0 {
+	s.awaitEmpty()
+	if s.users == 0 {
 		s.demolish(result)
 		return nil
 	}

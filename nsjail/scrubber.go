@@ -28,7 +28,8 @@ func (s *Session) Scrubber(names ...string) (func(string) string, error) {
 		if stored {
 			loaded, err = store.Load([]string{name}, scope)
 		}
-		if known = append(known, loaded...); err != nil {
+		known = append(known, loaded...)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -70,7 +70,8 @@ func (s Secret) id() (id secrets.ID, err error) {
 	id = secrets.ID{Name: s.Name, Scope: secrets.Scope{Home: s.Home}}
 	if s.Workspace != "" {
 		_, request, err := Options{Workspace: s.Workspace}.locate()
-		if id.Workspace = request.Workspace; err != nil {
+		id.Workspace = request.Workspace
+		if err != nil {
 			// A workspace that is gone can still have secrets to remove.
 			if id.Workspace, err = filepath.Abs(s.Workspace); err != nil {
 				return id, err
@@ -112,7 +113,8 @@ func (o Options) secretScope() (secrets.Scope, error) {
 
 // secretScope says where a command runs. One in a home has no workspace unless the user attached it.
 func secretScope(profile *profiles.Profile, host plan.Host) (within secrets.Scope, err error) {
-	if within.Home = profile.Home; within.Home == "" || host.Attached {
+	within.Home = profile.Home
+	if within.Home == "" || host.Attached {
 		within.Workspace, err = filepath.EvalSymlinks(host.Workspace)
 	}
 	return within, err

@@ -117,7 +117,8 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 	j.tell(cleanUp.notes...)
 	s.keepNotes(cleanUp)
 	j.result.Changes = cleanUp.Changes
-	if j.result.fail(cleanUp.err()); j.detached {
+	j.result.fail(cleanUp.err())
+	if j.detached {
 		t.account(&j.result)
 	}
 	j.result.scrub(s.secrets.Set())
@@ -127,8 +128,11 @@ func (s *server) outlast(j *job, exit func(*Result)) {
 	for i, old := range slices.Backward(s.jobs) {
 		if old.Running {
 			continue
-		} else if ended++; ended > maxEndedJobs {
-			s.jobs = slices.Delete(s.jobs, i, i+1)
+		} else {
+			ended++
+			if ended > maxEndedJobs {
+				s.jobs = slices.Delete(s.jobs, i, i+1)
+			}
 		}
 	}
 }
@@ -147,7 +151,8 @@ func (v *caller) attendJob(c *call) {
 	var r reply
 	v.mu.Lock()
 	i := slices.IndexFunc(v.jobs, func(j *job) bool { return j.ID == c.name })
-	if v.used = time.Now(); i < 0 {
+	v.used = time.Now()
+	if i < 0 {
 		v.mu.Unlock()
 		r.result.fail(noSuchJob(c.name))
 		v.answer(r)
@@ -180,7 +185,8 @@ func (v *caller) attendJob(c *call) {
 		if c.errand == callJobLogs {
 			piece := reply{more: true}
 			piece.data, piece.offset, more = j.log.Since(c.offset)
-			if c.offset = piece.offset; v.conn.Send(&piece) != nil {
+			c.offset = piece.offset
+			if v.conn.Send(&piece) != nil {
 				return
 			}
 			ended = ended || !c.follow

@@ -33,7 +33,8 @@ func (v *caller) run(o *order, streams []int) {
 		v.telling.Add(1)
 	}
 	v.mu.Unlock()
-	if closeAll(streams); err != nil {
+	closeAll(streams)
+	if err != nil {
 		_ = output.Close() // it may be nil
 		r.result.fail(err)
 		v.answer(r)
@@ -125,7 +126,8 @@ func (v *caller) attend(t *task, r *reply) {
 		defer j.feeds.Done()
 	}
 	for _, fd := range <-pipes {
-		if pipe := os.NewFile(uintptr(fd), "pipe"); j != nil {
+		pipe := os.NewFile(uintptr(fd), "pipe")
+		if j != nil {
 			v.feed(j, pipe)
 		} else {
 			_ = pipe.Close()
@@ -157,7 +159,8 @@ func (v *caller) conclude(t *task, event pid1.Event, heard bool, left *job, resu
 	earlier := *result
 	*result = t.conclude(event, heard)
 	result.notes = append(earlier.notes, result.notes...)
-	if result.fail(earlier.err()); left == nil {
+	result.fail(earlier.err())
+	if left == nil {
 		t.close()
 	}
 	v.mu.Lock()

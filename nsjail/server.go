@@ -144,7 +144,8 @@ func (s *server) accept() {
 }
 
 func (s *server) askStop(asker wire.Conn) (first bool) {
-	if first = s.lasting.stopping.CompareAndSwap(false, true); first {
+	first = s.lasting.stopping.CompareAndSwap(false, true)
+	if first {
 		s.stopAsked <- asker
 	}
 	return first
@@ -162,7 +163,8 @@ func (s *server) checkIdle() {
 		s.idle.Reset(rest)
 	} else if s.askStop(-1) && !s.transient && (s.namesPolicy() || s.stage != Direct) {
 		// Its next command may name neither, and must not get the default for that.
-		if s.dormant = s.request.Workspace; s.profile.Home != "" && s.Workspace == "" {
+		s.dormant = s.request.Workspace
+		if s.profile.Home != "" && s.Workspace == "" {
 			s.dormant = "/"
 		}
 	}

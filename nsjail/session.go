@@ -85,7 +85,8 @@ func (s *Session) connect() (*link, error) {
 	if s.tether != nil {
 		s.tether.close()
 	}
-	if s.tether = l; l.conn.Send(&call{errand: callTether}) != nil {
+	s.tether = l
+	if l.conn.Send(&call{errand: callTether}) != nil {
 		return nil, l.lost(os.ErrClosed)
 	}
 	second, err := dial{name: s.name}.connect()
@@ -142,7 +143,8 @@ func (s *Session) EndTurn() error {
 func (s *Session) Stop() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped = s.own != nil; s.tether != nil {
+	s.stopped = s.own != nil
+	if s.tether != nil {
 		defer s.tether.close()
 		s.tether = nil
 	}

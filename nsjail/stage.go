@@ -51,7 +51,8 @@ func openStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspa
 		return nil, nil, fault.New("the host engine cannot stage changes", "use another profile or engine")
 	}
 	// What is thrown away has a store of its own, so that it takes nothing else along.
-	if host.StageName = workspace; mode == StageAndDiscard {
+	host.StageName = workspace
+	if mode == StageAndDiscard {
 		host.StageName += "\x00discarded"
 	}
 	store, err := open(*host.State, host.StageName)
@@ -63,7 +64,8 @@ func openStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspa
 	case StageAndDiscard:
 		err = store.Discard()
 	case Undoable:
-		if staged, err = store.Staged(); len(staged) > 0 {
+		staged, err = store.Staged()
+		if len(staged) > 0 {
 			err = fault.New("changes are staged, which --undoable would apply unreviewed", "see cordon diff; then cordon apply, or cordon discard")
 		}
 	}

@@ -183,7 +183,8 @@ func (d *drain) end(result *Result) (fd int) {
 	if err = cmp.Or(err, d.to.Close()); err != nil && !errors.Is(err, unix.EPIPE) {
 		result.fail(fault.WithFix(fmt.Errorf("cannot pass the command's output on: %w", err), "make room for it, or send it elsewhere"))
 	}
-	if _ = d.pipe.Close(); d.file != nil {
+	_ = d.pipe.Close()
+	if d.file != nil {
 		_ = d.file.Close()
 	}
 	return fd

@@ -119,9 +119,11 @@ func (t *task) setenv(name, value string) {
 
 func (t *task) begin(streams []int) error {
 	fds := slices.Concat(streams, t.meter.Procs)
-	if t.line = t.control; t.session != nil {
+	t.line = t.control
+	if t.session != nil {
 		ours, theirs, err := wire.Pair()
-		if t.line = -1; err != nil {
+		t.line = -1
+		if err != nil {
 			return err
 		}
 		defer theirs.Close()

@@ -55,7 +55,8 @@ type visit struct {
 }
 
 func (v *visit) run() (result Result) {
-	if v.venue = new(alone); v.Session != nil || v.Cmd.Detach {
+	v.venue = new(alone)
+	if v.Session != nil || v.Cmd.Detach {
 		v.venue = new(guest)
 	}
 	if v.ctx == nil && !v.Cmd.Detach {
@@ -63,7 +64,8 @@ func (v *visit) run() (result Result) {
 		defer v.control.release()
 	}
 	err := v.begin()
-	if result.fail(err); err == nil {
+	result.fail(err)
+	if err == nil {
 		result = v.attend()
 	}
 	pipes := v.streams.end(&result)

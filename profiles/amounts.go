@@ -30,7 +30,8 @@ func size(text string) int64 {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	unit := strings.TrimLeft(text, "0123456789.")
 	n := number(strings.TrimSuffix(text, unit))
-	if unit = strings.TrimSpace(unit); unit != "" && unit != "B" {
+	unit = strings.TrimSpace(unit)
+	if unit != "" && unit != "B" {
 		power := float64(strings.IndexByte("KMGT", unit[0]) + 1)
 		switch rest := unit[1:]; {
 		case power == 0:

@@ -41,7 +41,8 @@ func (p *Profile) hasCommand(s setting) bool {
 }
 
 func addCommand(p *Profile, s setting) {
-	if list := p.commandList(s.key); !p.hasCommand(s) {
+	list := p.commandList(s.key)
+	if !p.hasCommand(s) {
 		*list = append(*list, CommandRule{s.prefix(), s.origin})
 	}
 }

@@ -31,7 +31,8 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	if again := w.load(w.path("shown.json")); w.beyond(again) != w.beyond(p) || again.Limits != p.Limits || !slices.Equal(again.Secrets, p.Secrets) {
 		t.Errorf("%s loads as %s", p.Show(), again.Show())
 	}
-	if p = w.load(""); p.Limits != (Limits{Idle: 30 * time.Minute}) || !p.Commands.Background || p.FileTools != FileToolsWorkspace ||
+	p = w.load("")
+	if p.Limits != (Limits{Idle: 30 * time.Minute}) || !p.Commands.Background || p.FileTools != FileToolsWorkspace ||
 		p.Approval != ApprovalOnRequest || p.ApprovalOrigin != (Origin{}) || strings.Contains(string(p.Show()), "approval") {
 		t.Errorf("the defaults are %+v", p)
 	}

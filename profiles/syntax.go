@@ -52,7 +52,8 @@ func tooDeep(text []byte) int {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '{', '[':
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				return i
 			}
 		case '}', ']':

@@ -222,7 +222,7 @@ func (u *unpacker) graftDir(from, to fsat.Dir, name string, mode uint32, depth i
 	if err := placeDir(to, name, mode); err != nil {
 		return err
 	}
-	source, release, err := from.Seize(name)
+	source, release, err := from.OpenForce(name)
 	if err != nil {
 		return err
 	}

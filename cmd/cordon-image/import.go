@@ -192,7 +192,8 @@ func (a *archive) unpackOCI(tag string, image *images.Image) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if next, tag = a.byDigest(chosen), ""; chosen.MediaType.IsIndex() {
+		next, tag = a.byDigest(chosen), ""
+		if chosen.MediaType.IsIndex() {
 			continue
 		}
 		var manifest v1.Manifest

@@ -96,7 +96,8 @@ func (inv *invocation) fetch(reference name.Reference, u *unpacker, image *image
 	}
 	var total int64
 	for _, d := range append(slices.Clip(manifest.Layers), manifest.Config) {
-		if total += d.Size; d.Size < 0 || len(d.URLs) > 0 {
+		total += d.Size
+		if d.Size < 0 || len(d.URLs) > 0 {
 			return errors.New("its manifest has a part with no size, or one that is kept outside the registry")
 		} else if err := u.bounds.check(total, 0); err != nil {
 			return err

@@ -97,7 +97,8 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	if asked.Action = scrub(asked.Action); answer == nsjail.AnswerSession {
+	asked.Action = scrub(asked.Action)
+	if answer == nsjail.AnswerSession {
 		if err := k.allow(k.ctx, asked.Grant); err != nil {
 			return nil, err
 		}

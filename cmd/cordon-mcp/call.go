@@ -141,7 +141,8 @@ type waitingRoom struct {
 func (r *waitingRoom) add(k *call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.calls = append(r.calls, k); len(r.calls) > maxWaiting {
+	r.calls = append(r.calls, k)
+	if len(r.calls) > maxWaiting {
 		r.calls[0].cancel()
 		r.calls = slices.Delete(r.calls, 0, 1)
 	}

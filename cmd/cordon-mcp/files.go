@@ -145,7 +145,8 @@ func page(contents string, first, count int) (string, error) {
 	var out strings.Builder
 	total, next := 0, 0
 	for line := range strings.Lines(contents) {
-		switch total++; {
+		total++
+		switch {
 		case total < first || next > 0:
 		case total == first:
 			out.WriteString(excerpt.Of(line, maxPage))
@@ -247,7 +248,8 @@ func (in editInput) apply(contents string, scrub func(string) string) (edited st
 		in.Old, in.New = crlf.Replace(in.Old), crlf.Replace(in.New)
 	}
 	seen := scrub(contents)
-	switch count = strings.Count(seen, in.Old); {
+	count = strings.Count(seen, in.Old)
+	switch {
 	case count == 0:
 		return "", 0, advise(errors.New("old does not occur in the file"), "Call read_file, and copy the text exactly, with its spaces.")
 	case count > 1 && !in.All:

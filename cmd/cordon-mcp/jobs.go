@@ -74,7 +74,8 @@ type lookout struct {
 func (l *lookout) Write(data []byte) (int, error) {
 	piece := l.scrub(string(data))
 	if l.text != "" {
-		if l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + piece; strings.Contains(l.recent, l.text) {
+		l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + piece
+		if strings.Contains(l.recent, l.text) {
 			l.found()
 		}
 	}

@@ -141,7 +141,8 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 				k.notes.add(warning)
 			}
 		}
-		if result = &r; lent && r.Job != "" {
+		result = &r
+		if lent && r.Job != "" {
 			k.notes.add(errors.New("the processes that it left were stopped, as its access was for one call"))
 			err, r.Job = errors.Join(err, nsjail.Job{ID: r.Job}.Stop()), ""
 		}

@@ -109,7 +109,8 @@ func (w *walk) enter(folder string, depth int, visit func(*walk, string, fs.DirE
 		return visit(w, w.root, nil)
 	}
 	for _, entry := range entries {
-		if w.visited++; w.over() {
+		w.visited++
+		if w.over() {
 			break
 		}
 		below := path.Join(folder, entry.Name())
@@ -151,7 +152,8 @@ func (w *walk) over() bool {
 // add adds a line, unless it is one too many. limit names the bound on their number.
 func (w *walk) add(name, rest, limit string) {
 	line := fault.Printable(w.scrub(name)) + rest + "\n"
-	switch w.room--; {
+	w.room--
+	switch {
 	case w.room < 0:
 		w.stopped = limit
 	case w.out.Len()+len(line) > maxPage:
@@ -209,10 +211,12 @@ func (k *call) searchFiles(in searchInput) (*mcp.CallToolResult, error) {
 		}
 		number := 0
 		for line := range strings.Lines(strings.TrimPrefix(w.scrub(contents), "\ufeff")) {
-			if number++; w.over() {
+			number++
+			if w.over() {
 				break
 			}
-			if line = strings.TrimRight(line, "\r\n"); w.finds(pattern, line) {
+			line = strings.TrimRight(line, "\r\n")
+			if w.finds(pattern, line) {
 				w.add(name, fmt.Sprintf(":%d:%s", number, excerpt.Of(line, maxMatchLine)), "200 matches")
 			}
 		}

@@ -72,7 +72,8 @@ func (k *call) secretFlags(in commandInput) (flags []profiles.Flag, err error) {
 		}
 		flags = append(flags, profiles.Flag{Name: "secret", Value: name})
 	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return k.holds(name, true) }); len(names) == 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return k.holds(name, true) })
+	if len(names) == 0 {
 		return flags, nil
 	}
 	answer, err := k.ask(question{

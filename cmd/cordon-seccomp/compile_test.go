@@ -55,7 +55,8 @@ func reexec(t *testing.T, role, arg, input string) (stdout, stderr string, statu
 	cmd.Env = append(os.Environ(), roleEnv+"="+role, "LC_ALL=C")
 	cmd.Dir = t.TempDir()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &errs
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
 	return out.String(), errs.String(), cmd.ProcessState.ExitCode()

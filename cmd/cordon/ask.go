@@ -80,7 +80,8 @@ func converse(tty *os.File, q nsjail.Question, inSession bool) nsjail.Answer {
 	line := make([]byte, 4096)
 	n, _ := tty.Read(line) // a failure leaves no line
 	typed, whole := strings.CutSuffix(string(line[:n]), "\n")
-	switch typed = strings.ToLower(strings.TrimSpace(typed)); {
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	switch {
 	case !whole:
 		_, _ = tty.WriteString("\n")
 	case typed == code:

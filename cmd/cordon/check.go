@@ -37,7 +37,8 @@ func (inv *invocation) check(args []string) error {
 		verdict, err = inv.options.CheckConnect(target)
 	case act == "run":
 		var run nsjail.RunVerdict
-		if run, err = inv.checkRun(args[1:]); run.NeedsApproval {
+		run, err = inv.checkRun(args[1:])
+		if run.NeedsApproval {
 			refused = "needs approval"
 		}
 		verdict = run.Verdict

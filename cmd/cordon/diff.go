@@ -103,7 +103,8 @@ func colour(patch string) string {
 		for i := range fields {
 			fields[i] = fault.Printable(fields[i])
 		}
-		if text := strings.Join(fields, "\t"); code == "" || plain {
+		text := strings.Join(fields, "\t")
+		if code == "" || plain {
 			out.WriteString(text + "\n")
 		} else {
 			out.WriteString("\x1b[" + code + "m" + text + "\x1b[m\n")

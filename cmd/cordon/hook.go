@@ -159,7 +159,8 @@ func (inv *invocation) pinWorkspace(dir string) []string {
 // addProjectRules judges a line by the project's rules too, where the workspace is another folder, dir. The stricter verdict stands.
 func (inv *invocation) addProjectRules(verdict *nsjail.RunVerdict, dir, line string) error {
 	project := inv.options
-	if project.Workspace = os.Getenv("CLAUDE_PROJECT_DIR"); inv.options.Workspace != "" || project.Workspace == "" || project.Workspace == dir {
+	project.Workspace = os.Getenv("CLAUDE_PROJECT_DIR")
+	if inv.options.Workspace != "" || project.Workspace == "" || project.Workspace == dir {
 		return nil
 	}
 	// A home with no workspace attached reads no project's file.

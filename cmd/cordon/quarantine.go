@@ -55,7 +55,8 @@ func (inv *invocation) listQuarantine([]string) error {
 func restoreFromQuarantine(names []string, to *string) (err error) {
 	target := ""
 	if to != nil {
-		if target = *to; target == "" {
+		target = *to
+		if target == "" {
 			return fault.New("--to is empty", "give it a path, or leave it out")
 		}
 	}

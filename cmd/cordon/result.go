@@ -27,14 +27,16 @@ func (t *telling) flags(flags *flag.FlagSet) {
 
 // run runs cmd, and tells of it.
 func (t *telling) run(cmd *nsjail.Cmd) (nsjail.Result, error) {
-	switch t.told, cmd.Capture = true, t.json; {
+	t.told, cmd.Capture = true, t.json
+	switch {
 	case t.explain:
 		cmd.Observe = nsjail.ObserveEverything
 	case t.json || t.file != nil:
 		cmd.Observe = max(cmd.Observe, nsjail.ObserveWrites)
 	}
 	if t.file != nil {
-		if cmd.Report = *t.file; cmd.Report == "" {
+		cmd.Report = *t.file
+		if cmd.Report == "" {
 			cmd.Err = fault.New("--report is empty", "give it a file, or leave it out")
 		}
 	}

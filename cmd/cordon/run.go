@@ -66,7 +66,8 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	if cmd.ExtraFiles, err = inv.descriptors.files(args); err != nil {
 		return nil, err
 	}
-	if cmd.Approve = terminalApprover(inv.session != nil); inv.session != nil {
+	cmd.Approve = terminalApprover(inv.session != nil)
+	if inv.session != nil {
 		cmd.Session = nsjail.NamedSession(*inv.session)
 	}
 	if inv.line != nil {
@@ -83,12 +84,13 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 
 func (inv *invocation) run(cmd *nsjail.Cmd) error {
 	result, err := inv.telling.run(cmd)
-	if inv.exitCode = result.ExitCode; inv.detach && !inv.telling.json && result.Job != "" {
+	inv.exitCode = result.ExitCode
+	if inv.detach && !inv.telling.json && result.Job != "" {
 		return errors.Join(err, cli.PrintLines(result.Job))
 	}
 	// A session's leader has no shell above it to tell.
 	if session, _ := unix.Getsid(0); err == nil && result.Interrupted && session != os.Getpid() {
-		signals.Suffer(unix.SIGINT)
+		signals.Raise(unix.SIGINT)
 	}
 	return err
 }

@@ -30,7 +30,8 @@ func TestCommandLine(t *testing.T) {
 				if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 					code, err = exit.ExitCode(), nil
 				}
-				if ts.Check(err); strconv.Itoa(code) != args[0] {
+				ts.Check(err)
+				if strconv.Itoa(code) != args[0] {
 					ts.Fatalf("exit %d", code)
 				}
 			},

@@ -42,7 +42,8 @@ func (s *secretFlags) scope(flags *flag.FlagSet) {
 	// An empty value is usually an unset variable, and must not quietly widen the scope.
 	set := func(into *string) func(string) error {
 		return func(value string) error {
-			if *into = value; value == "" {
+			*into = value
+			if value == "" {
 				return errors.New("it is empty")
 			}
 			return nil

@@ -58,7 +58,8 @@ func allowInSession(args []string) error {
 		grant := profiles.Flag{Name: "allow-host", Value: words[0]}
 		if spelled, isFlag := strings.CutPrefix(words[0], "--"); isFlag {
 			var joined bool
-			if grant.Name, grant.Value, joined = strings.Cut(spelled, "="); !slices.Contains(grantFlags, grant.Name) {
+			grant.Name, grant.Value, joined = strings.Cut(spelled, "=")
+			if !slices.Contains(grantFlags, grant.Name) {
 				return fault.New(fmt.Sprintf("a session cannot be given --%s", grant.Name), "use one of --"+strings.Join(grantFlags, ", --"))
 			} else if !joined && len(words) < 2 {
 				return fault.New("flag needs an argument: --"+grant.Name, "see cordon session allow --help")

@@ -175,7 +175,8 @@ func TestSessionFiles(t *testing.T) {
 		file, err := session.Open("a/b/c")
 		must(t, err)
 		text, err := io.ReadAll(file)
-		if must(t, err, file.Close()); string(text) != "text" {
+		must(t, err, file.Close())
+		if string(text) != "text" {
 			t.Fatalf("%q", text)
 		}
 		for _, name := range []string{"/etc/passwd", "../secret", "a/../../secret", "absent/../../secret", "out", "dangling", "/proc/self/status"} {
@@ -240,7 +241,8 @@ func TestSessionRestartsAndEndsWithItsProgram(t *testing.T) {
 	must(t, err, child.Start())
 	_, err = bufio.NewReader(out).ReadString('\n')
 	list, listErr := nsjail.Sessions()
-	if must(t, err, listErr, child.Process.Kill()); len(list) != 1 {
+	must(t, err, listErr, child.Process.Kill())
+	if len(list) != 1 {
 		t.Fatal(list)
 	}
 	for _ = child.Wait(); len(list) > 0; time.Sleep(time.Millisecond) {
@@ -255,7 +257,8 @@ func TestSessionRestartsAndEndsWithItsProgram(t *testing.T) {
 	for syscall.Kill(info.Pid, 0) == nil {
 		time.Sleep(time.Millisecond)
 	}
-	if output(t, session.Command(t.Context(), "touch", "made"), 1); !strings.Contains(fmt.Sprint(warnings), "crashed") {
+	output(t, session.Command(t.Context(), "touch", "made"), 1)
+	if !strings.Contains(fmt.Sprint(warnings), "crashed") {
 		t.Fatal(warnings)
 	}
 }

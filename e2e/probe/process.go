@@ -25,7 +25,8 @@ func printSignals([]string) error {
 		unix.SIGABRT, unix.SIGWINCH, unix.SIGCONT, unix.SIGTERM)
 	fmt.Println("ready")
 	for s := range caught {
-		if fmt.Println(s); s == unix.SIGTERM {
+		fmt.Println(s)
+		if s == unix.SIGTERM {
 			break
 		}
 	}

@@ -208,7 +208,8 @@ func (l *launch) announce() error {
 	}
 	var err error
 	if l.info != none {
-		if err = write(l.info, lines+"\n}\n"); l.info != l.state {
+		err = write(l.info, lines+"\n}\n")
+		if l.info != l.state {
 			_ = unix.Close(l.info) // its reader waits for the end
 		}
 	}
@@ -234,10 +235,12 @@ func (l *launch) monitor() int {
 func (l *launch) mapsIDs() bool { return l.unshare&unix.CLONE_NEWUSER != 0 && l.usernsBlock == none }
 
 func (l *launch) commandIDs() (uid, gid int) {
-	if uid = l.uid; uid == none {
+	uid = l.uid
+	if uid == none {
 		uid = l.realUID
 	}
-	if gid = l.gid; gid == none {
+	gid = l.gid
+	if gid == none {
 		gid = l.realGID
 	}
 	return uid, gid

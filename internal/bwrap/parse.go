@@ -55,12 +55,14 @@ func parse(words, env []string, capabilities uint64, log *logger) (*request, err
 
 // options returns the words that follow them.
 func (p *parser) options(words []string, fromFile bool) ([]string, error) {
-	if p.count += len(words); p.count > maxArguments {
+	p.count += len(words)
+	if p.count > maxArguments {
 		return nil, message("Exceeded maximum number of arguments " + strconv.Itoa(maxArguments))
 	}
 	for len(words) > 0 && strings.HasPrefix(words[0], "-") {
 		name := words[0]
-		if words = words[1:]; name == "--" {
+		words = words[1:]
+		if name == "--" {
 			break
 		}
 		if value, ok := strings.CutPrefix(name, "--debug-opt="); ok {
@@ -76,7 +78,8 @@ func (p *parser) options(words []string, fromFile bool) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if p.apply(name, operands); p.err == nil {
+		p.apply(name, operands)
+		if p.err == nil {
 			p.checkModifiers(name)
 		}
 		if p.err != nil {
@@ -412,7 +415,8 @@ func (p *parser) setSize(word string) {
 
 func (p *parser) takeLayers(name string, writable ...layer) []layer {
 	layers := p.layers
-	switch p.layers = nil; {
+	p.layers = nil
+	switch {
 	case writable == nil && len(layers) < 2:
 		p.refuse(name + " requires at least two --overlay-src")
 	case layers == nil:
@@ -443,7 +447,8 @@ func (p *parser) capability(word string) uint64 {
 func (r *request) settle(uid, gid int) error {
 	asked := func(flag int) bool { return r.unshare&flag != 0 }
 	user := asked(unix.CLONE_NEWUSER)
-	if r.unshare |= unix.CLONE_NEWNS; r.userns == none && (uid != 0 || r.tryUser && hostHasUserNamespaces()) {
+	r.unshare |= unix.CLONE_NEWNS
+	if r.userns == none && (uid != 0 || r.tryUser && hostHasUserNamespaces()) {
 		r.unshare |= unix.CLONE_NEWUSER
 	}
 	if r.tryCgroup && unix.Access("/proc/self/ns/cgroup", unix.F_OK) == nil {

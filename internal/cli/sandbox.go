@@ -103,7 +103,8 @@ func (s *Sandbox) Options() (nsjail.Options, error) {
 			continue
 		}
 		// An empty value is usually an unset variable, and must not quietly mean the default.
-		if *given.into = *given.value; *given.value == "" {
+		*given.into = *given.value
+		if *given.value == "" {
 			return o, fault.New("--"+given.name+" is empty", "give it a value, or leave it out")
 		}
 	}

@@ -116,7 +116,8 @@ func (j *judge) mayChange(what string) {
 
 // spend reports whether there is any point in going on.
 func (j *judge) spend(bytes int) bool {
-	if j.work += bytes; j.work > maxWork || j.depth > maxDepth || j.nesting > maxNesting {
+	j.work += bytes
+	if j.work > maxWork || j.depth > maxDepth || j.nesting > maxNesting {
 		j.deny(fmt.Sprintf("too much to judge: more than %d wrappers or %d levels deep, or %d MiB expanded", maxDepth, maxNesting, maxWork>>20), putInFile)
 	}
 	return !j.denied()
@@ -146,7 +147,8 @@ func (j *judge) call(words []word, input *word) {
 	defer func(depth int, covered bool) { j.depth, j.covered = depth, covered }(j.depth, j.covered)
 	j.depth++
 	if rule := firstMatch(j.Allow, words, startsWith); rule != nil {
-		if j.covered = true; j.verdict.Decision == Allow {
+		j.covered = true
+		if j.verdict.Decision == Allow {
 			j.verdict.Rule = describe("allow", rule)
 		}
 	}

@@ -97,11 +97,13 @@ func (j *judge) forClause(c *syntax.ForClause) {
 			return
 		}
 		for _, item := range items {
-			if j.set(loop.Name.Value, item.text); item.glob {
+			j.set(loop.Name.Value, item.text)
+			if item.glob {
 				j.matched = loop.Name.Value
 			}
 			// The rounds must not use up what the rest of the line needs.
-			if j.stmts(c.Do, nil); !j.spend(int(c.End().Offset()-c.Pos().Offset())) || j.work > maxWork/8 {
+			j.stmts(c.Do, nil)
+			if !j.spend(int(c.End().Offset()-c.Pos().Offset())) || j.work > maxWork/8 {
 				j.set(loop.Name.Value, unknown)
 				j.stmts(c.Do, nil)
 				return

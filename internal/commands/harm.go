@@ -127,14 +127,16 @@ func findsAll(args []word) (folders []word, limits findLimits, action []word) {
 		folders = []word{{text: "."}}
 	}
 	for i := 0; i < len(args); i++ {
-		switch next := args[min(i+1, len(args)-1)].text; args[i].text {
+		next := args[min(i+1, len(args)-1)].text
+		switch args[i].text {
 		case "-depth", "-xdev", "-mount", "-print", "-print0":
 		case "-mindepth":
 			i, limits.deep = i+1, next != "0" && next != "1"
 		case "-maxdepth":
 			i, limits.shallow = i+1, true
 		case "-type":
-			if i, limits.kind = i+1, next; next != "f" && next != "d" {
+			i, limits.kind = i+1, next
+			if next != "f" && next != "d" {
 				return nil, limits, nil
 			}
 		case "-delete", "-exec", "-execdir":
@@ -173,12 +175,14 @@ func overwritten(name string, args []word) []word {
 	switch name {
 	case "dd":
 		for _, w := range slices.Backward(args) {
-			if w.text, does = strings.CutPrefix(w.text, "of="); does {
+			w.text, does = strings.CutPrefix(w.text, "of=")
+			if does {
 				return []word{w}
 			}
 		}
 	case "cp":
-		if args = operands(args); len(args) > 1 {
+		args = operands(args)
+		if len(args) > 1 {
 			return args[len(args)-1:]
 		}
 	case "mkfs", "mke2fs", "mkswap", "mkdosfs", "mkntfs", "blkdiscard", "shred", "tee":

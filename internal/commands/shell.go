@@ -20,7 +20,8 @@ func (j *judge) script(source word, dialect syntax.LangVariant) {
 	open := deepest(source.text)
 	j.nesting += open
 	within := j.spend(len(source.text))
-	if j.nesting -= open; !within {
+	j.nesting -= open
+	if !within {
 		return
 	}
 	if !source.exact() {
@@ -39,7 +40,8 @@ func (j *judge) script(source word, dialect syntax.LangVariant) {
 		return
 	}
 	// Most likely the shell will stop there too, and say why. But it may know syntax that the parser does not.
-	if j.mayChange("a line that cannot be parsed"); len(j.Deny)+len(j.Ask) > 0 {
+	j.mayChange("a line that cannot be parsed")
+	if len(j.Deny)+len(j.Ask) > 0 {
 		j.ask("the rules cannot be checked, as the shell line does not parse: "+clip(err.Error()), "correct it, or "+putInFile)
 	}
 }
@@ -168,7 +170,8 @@ func (j *judge) function(f *syntax.FuncDecl) {
 	j.inSubshell(func() {
 		j.dir, j.parameters = "", nil
 		home, moves := j.lookup("HOME"), j.moves
-		if j.stmt(f.Body, nil); f.Name != nil {
+		j.stmt(f.Body, nil)
+		if f.Name != nil {
 			j.functions[f.Name.Value] = effect{dir: j.moves != moves, home: j.lookup("HOME") != home}
 		}
 	})
@@ -231,7 +234,8 @@ func (j *judge) noteVariable(name string) {
 
 // builtin follows the commands that change the shell itself.
 func (j *judge) builtin(words []word) {
-	switch args := operands(words[1:]); words[0].text {
+	args := operands(words[1:])
+	switch words[0].text {
 	case "cd", "pushd", "popd":
 		switch {
 		case len(args) == 0 && words[0].text == "cd":

@@ -184,7 +184,8 @@ func (j *judge) expand(parts []syntax.WordPart, quoted bool) (w word) {
 				next = j.tilde(next, len(parts) == 1)
 			}
 		case *syntax.SglQuoted:
-			if next.text = part.Value; part.Dollar {
+			next.text = part.Value
+			if part.Dollar {
 				next = ansiQuoted(part.Value)
 			}
 		case *syntax.DblQuoted:
@@ -212,7 +213,8 @@ func (j *judge) tilde(w word, whole bool) word {
 	case user == "" || user == path.Base(j.Home):
 		home = j.lookup("HOME")
 	}
-	if w.text = home; slash {
+	w.text = home
+	if slash {
 		w.text += "/" + rest
 	}
 	return w

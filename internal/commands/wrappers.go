@@ -54,7 +54,8 @@ type option struct {
 func (w *wrapper) options(args []word) (found []option, rest []word) {
 	for len(args) > 0 && strings.HasPrefix(args[0].text, "-") {
 		arg := args[0]
-		if args = args[1:]; arg.text == "--" {
+		args = args[1:]
+		if arg.text == "--" {
 			break
 		}
 		name, value, attached := strings.Cut(arg.text, "=")
@@ -71,7 +72,8 @@ func (w *wrapper) options(args []word) (found []option, rest []word) {
 		} else {
 			continue
 		}
-		if arg.text = value; !attached && len(args) > 0 {
+		arg.text = value
+		if !attached && len(args) > 0 {
 			arg, args = args[0], args[1:]
 		}
 		found = append(found, option{name, arg})
@@ -89,7 +91,8 @@ func (j *judge) descend(words []word, input *word) (harmless bool) {
 		j.script(joined(args), syntax.LangBash)
 		return true
 	case "trap":
-		if args = operands(args); len(args) > 1 {
+		args = operands(args)
+		if len(args) > 1 {
 			j.inSubshell(func() {
 				j.dir = ""
 				j.forget()
@@ -224,7 +227,8 @@ func (j *judge) shell(name string, args []word, input *word) (harmless bool) {
 	all, letters := args, ""
 	for harmless = true; len(args) > 0 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")); {
 		arg := args[0].text
-		if args = args[1:]; arg == "--" || arg == "-" {
+		args = args[1:]
+		if arg == "--" || arg == "-" {
 			break
 		}
 		values := strings.Count(arg, "o") + strings.Count(arg, "O")

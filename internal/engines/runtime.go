@@ -46,7 +46,8 @@ func (e runtime) Fit(spec *pid1.Spec, site Site) error {
 		Engine: promise.Engine(site.Profile), OwnKernel: e.ownKernel, Landlock: spec.Landlock,
 		HostSockets: slices.ContainsFunc(site.Profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
 	}
-	if spec.Runtime = pid1.SharedKernel; e.ownKernel {
+	spec.Runtime = pid1.SharedKernel
+	if e.ownKernel {
 		spec.Runtime = pid1.OwnKernel
 	}
 	spec.Mounts, err = oci.Room(spec.Mounts, settings, program, site.Host.Programs[0])

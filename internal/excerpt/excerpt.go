@@ -18,7 +18,8 @@ type Writer struct {
 func (w *Writer) Write(data []byte) (int, error) {
 	room := min(len(data), w.Each-len(w.head))
 	w.head, w.total = append(w.head, data[:room]...), w.total+int64(len(data))
-	if w.tail = append(w.tail, data[max(room, len(data)-w.Each):]...); len(w.tail) > 2*w.Each {
+	w.tail = append(w.tail, data[max(room, len(data)-w.Each):]...)
+	if len(w.tail) > 2*w.Each {
 		w.tail = append(w.tail[:0], w.tail[len(w.tail)-w.Each:]...)
 	}
 	return len(data), nil

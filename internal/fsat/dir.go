@@ -64,19 +64,19 @@ func (d Dir) Mkdir(name string) error {
 	return nil
 }
 
-// Seize is Sub for one name whose owner's rights a sandbox may have taken away
+// OpenForce is Sub for one name whose owner's rights a sandbox may have taken away
 // to stop a clean-up. It grants them again; release restores them and closes.
-func (d Dir) Seize(name string) (sub Dir, release func(), err error) {
+func (d Dir) OpenForce(name string) (sub Dir, release func(), err error) {
 	handle, err := d.Open(name, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return -1, nil, err
 	}
 	defer Dir(handle).Close()
-	return Dir(handle).SeizeSelf()
+	return Dir(handle).ReopenForce()
 }
 
-// SeizeSelf is Seize for d itself.
-func (d Dir) SeizeSelf() (sub Dir, release func(), err error) {
+// ReopenForce is OpenForce for d itself.
+func (d Dir) ReopenForce() (sub Dir, release func(), err error) {
 	info, err := d.Stat("")
 	if err != nil {
 		return -1, nil, err
@@ -96,14 +96,14 @@ func (d Dir) SeizeSelf() (sub Dir, release func(), err error) {
 // chmod takes an O_PATH descriptor, which no form of the call does before Linux 6.6.
 func chmod(fd int, mode uint32) error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) }
 
-// SeizePath seizes each directory on a clean, relative path.
-func (d Dir) SeizePath(path string) (sub Dir, release func(), err error) {
+// OpenPathForce is OpenForce for each directory on a clean, relative path.
+func (d Dir) OpenPathForce(path string) (sub Dir, release func(), err error) {
 	first, rest, more := strings.Cut(path, "/")
-	sub, releaseFirst, err := d.Seize(first)
+	sub, releaseFirst, err := d.OpenForce(first)
 	if err != nil || !more {
 		return sub, releaseFirst, err
 	}
-	sub, releaseRest, err := sub.SeizePath(rest)
+	sub, releaseRest, err := sub.OpenPathForce(rest)
 	if err != nil {
 		releaseFirst()
 		return -1, nil, err
@@ -184,7 +184,8 @@ func read(fd int, path string, size, limit int64) ([]byte, error) {
 		} else if err != nil {
 			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 		}
-		if data = data[:len(data)+n]; n == 0 || int64(len(data)) == size {
+		data = data[:len(data)+n]
+		if n == 0 || int64(len(data)) == size {
 			break
 		}
 	}

@@ -44,7 +44,7 @@ func TestRacingLinkIsNeverFollowed(t *testing.T) {
 		if data, _ := dir.ReadFile("tree/d/f", 100); len(data) > 0 {
 			t.Error("read through the link")
 		}
-		if sub, release, err := dir.SeizePath("tree/d"); err == nil {
+		if sub, release, err := dir.OpenPathForce("tree/d"); err == nil {
 			_ = sub.WriteFile("new", nil, 0o600)
 			release()
 		}
@@ -59,10 +59,10 @@ func TestRacingLinkIsNeverFollowed(t *testing.T) {
 	must(t, err, os.Chmod(outside, 0o700))
 }
 
-func TestSeizePathRestoresModes(t *testing.T) {
+func TestOpenPathForceRestoresModes(t *testing.T) {
 	dir, path := tempDir(t)
 	must(t, os.MkdirAll(path+"/a/b", 0o700), os.Chmod(path+"/a/b", 0), os.Chmod(path+"/a", 0))
-	sub, release, err := dir.SeizePath("a/b")
+	sub, release, err := dir.OpenPathForce("a/b")
 	must(t, err, sub.WriteFile("f", nil, 0))
 	release()
 	if info, _ := dir.Stat("a"); info.Perm() != 0 {

@@ -2,14 +2,14 @@ package fsat
 
 import "golang.org/x/sys/unix"
 
-// Look is Seize for a caller that only reads. It leaves alone the mode of a
+// Look is OpenForce for a caller that only reads. It leaves alone the mode of a
 // directory that may be read, so that a kill cannot leave that changed.
 func (d Dir) Look(name string) (sub Dir, release func(), err error) {
 	// Through ".", which takes the right to search as well as to read.
 	if sub, err = d.Sub(name + "/."); err == nil {
 		return sub, sub.Close, nil
 	}
-	return d.Seize(name)
+	return d.OpenForce(name)
 }
 
 // Visit is Each for a caller that only reads.

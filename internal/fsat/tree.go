@@ -17,10 +17,10 @@ const maxDepth = 256
 // ErrTooDeep is returned for a tree of more than 256 levels.
 var ErrTooDeep = fmt.Errorf("folders are nested more than %d deep", maxDepth)
 
-// Each calls visit for every entry of the directory name, which it seizes.
+// Each calls visit for every entry of the directory name, which it opens with OpenForce.
 // depth counts the levels above it.
 func (d Dir) Each(name string, depth int, visit func(sub Dir, entry Entry) error) error {
-	return each(d.Seize, name, depth, visit)
+	return each(d.OpenForce, name, depth, visit)
 }
 
 func each(open func(string) (Dir, func(), error), name string, depth int, visit func(sub Dir, entry Entry) error) error {
@@ -35,7 +35,8 @@ func each(open func(string) (Dir, func(), error), name string, depth int, visit 
 	entries, err := sub.list(NoLimit)
 	for _, entry := range entries {
 		// One bad entry must not shield the rest.
-		if visitErr := visit(sub, entry); err == nil {
+		visitErr := visit(sub, entry)
+		if err == nil {
 			err = visitErr
 		}
 	}
@@ -53,7 +54,8 @@ func (d Dir) RemoveAll(name string) error {
 				return from.Rename(deep, top, SpareName(""))
 			})
 		})
-		if again = again && err == nil; err == nil && !again {
+		again = again && err == nil
+		if err == nil && !again {
 			err = unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
 		}
 	}
@@ -85,7 +87,7 @@ func SpareName(prefix string) string { return prefix + strconv.FormatUint(rand.U
 // Rename moves name to newName in to, where there must be no such file.
 func (d Dir) Rename(name string, to Dir, newName string) error {
 	// Moving a directory rewrites its ".." entry, which takes write permission.
-	if _, release, err := d.Seize(name); err == nil {
+	if _, release, err := d.OpenForce(name); err == nil {
 		defer release()
 	}
 	err := unix.Renameat2(int(d), name, int(to), newName, unix.RENAME_NOREPLACE)
@@ -148,7 +150,8 @@ func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int
 	case info.Perm()&0o400 == 0:
 		d.makeReadable(name)
 	}
-	if *budget -= info.Size; *budget < 0 {
+	*budget -= info.Size
+	if *budget < 0 {
 		return fmt.Errorf("more than %d bytes to copy", maxCopy)
 	}
 	source, _, err := d.OpenRegular(name)

@@ -27,7 +27,8 @@ func parseConfig(data []byte) ([]setting, error) {
 	settings := make([]setting, 0, 16)
 	var current setting
 	for ok := true; ; {
-		if text = strings.TrimLeft(text, " \t\r\n"); text == "" {
+		text = strings.TrimLeft(text, " \t\r\n")
+		if text == "" {
 			return settings, nil
 		}
 		switch text[0] {
@@ -83,7 +84,8 @@ func parseHeader(text string) (s setting, rest string, ok bool) {
 }
 
 func parseValue(text string) (value, rest string, ok bool) {
-	if text = strings.TrimLeft(text, " \t"); text[0] != '=' {
+	text = strings.TrimLeft(text, " \t")
+	if text[0] != '=' {
 		return "true", text, text[0] == '\n'
 	}
 	var out []byte

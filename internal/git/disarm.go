@@ -45,7 +45,8 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	if info.IsRegular() {
 		pointer, _ := dir.ReadFile(".git", unix.PathMax)
 		target, _ := strings.CutPrefix(strings.TrimRight(string(pointer), "\r\n"), "gitdir: ")
-		if target = canonical(relativeTo(path, target)); slices.Contains(modules, target) {
+		target = canonical(relativeTo(path, target))
+		if slices.Contains(modules, target) {
 			// The pointer may pass through links that a later run could bend.
 			relative, _ := filepath.Rel(path, target)
 			if replace(dir, ".git", []byte("gitdir: "+relative+"\n")) == nil {
@@ -61,7 +62,7 @@ func (d disarmer) worktree(dir fsat.Dir, path string, modules []string, nesting 
 	if err := d.gitdir(parent, name, gitdir, 0, &found); err != nil {
 		return d.take(dir, ".git", path+"/.git", "cordon cannot check it: "+err.Error())
 	}
-	opened, release, err := parent.Seize(name)
+	opened, release, err := parent.OpenForce(name)
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (d disarmer) submodules(dir fsat.Dir, path string, links, modules []string,
 	for _, link := range links {
 		link, sparse := strings.CutSuffix(link, "/")
 		full := filepath.Join(path, link)
-		sub, release, openErr := dir.SeizePath(link)
+		sub, release, openErr := dir.OpenPathForce(link)
 		if fsat.Absent(openErr) || errors.Is(openErr, unix.ELOOP) {
 			continue
 		} else if openErr != nil {

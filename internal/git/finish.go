@@ -143,8 +143,8 @@ func adopt(from fsat.Dir, e fsat.Entry, to fsat.Dir, log bool, depth int) error 
 func (m *Mirror) repairData(d disarmer) (err error) {
 	// Git passes by a repository whose objects or refs it cannot enter.
 	for _, name := range []string{"objects", "refs"} {
-		if dir, _, err := m.Real.Seize(name); err == nil {
-			dir.Close() // not released: the rights that Seize gave back stay
+		if dir, _, err := m.Real.OpenForce(name); err == nil {
+			dir.Close() // not released: the rights that OpenForce gave back stay
 		}
 	}
 	// Git writes these in place, so a link there writes to any file of the user's.

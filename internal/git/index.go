@@ -155,7 +155,8 @@ func parseIndex(data []byte, hashSize int, visit func(entry)) (info indexInfo, e
 			if len(blocks) < 8 || int(binary.BigEndian.Uint32(blocks)) != end-len(data) || keep > 0 {
 				return info, errIndexFormat
 			}
-			if inBlock, blocks = binary.BigEndian.Uint32(blocks[4:]), blocks[8:]; inBlock == 0 {
+			inBlock, blocks = binary.BigEndian.Uint32(blocks[4:]), blocks[8:]
+			if inBlock == 0 {
 				return info, errIndexFormat
 			}
 		}
@@ -182,7 +183,8 @@ func parseIndex(data []byte, hashSize int, visit func(entry)) (info indexInfo, e
 	}
 	for len(data) >= 8 {
 		name, body, rest := cutExtension(data)
-		if data = rest; body == nil || name == "link" && (len(body) < hashSize || info.shared != "") {
+		data = rest
+		if body == nil || name == "link" && (len(body) < hashSize || info.shared != "") {
 			return info, errIndexFormat
 		}
 		if name == "link" && len(bytes.Trim(body[:hashSize], "\x00")) > 0 {
@@ -215,7 +217,8 @@ func shortcuts(data []byte, hashSize int) (entriesEnd int, blocks []byte) {
 	entriesEnd = int(binary.BigEndian.Uint32(data[last+8:]))
 	for rest := data[min(entriesEnd, len(data)):]; len(rest) >= 8; {
 		name, body, next := cutExtension(rest)
-		if rest = next; name == "IEOT" && len(body) >= 4 {
+		rest = next
+		if name == "IEOT" && len(body) >= 4 {
 			return entriesEnd, body[4:]
 		}
 	}
@@ -253,7 +256,8 @@ func parseBitmap(data []byte, limit int) (b bitmap, rest []byte) {
 
 func offsetVarint(data []byte) (value, size int) {
 	for i, b := range data[:min(len(data), 4)] {
-		if value = value<<7 | int(b&0x7f); b < 0x80 {
+		value = value<<7 | int(b&0x7f)
+		if b < 0x80 {
 			return value, i + 1
 		}
 		value++

@@ -46,7 +46,8 @@ func TestIndexAgreesWithGit(t *testing.T) {
 				got = append(got, fmt.Sprintf("%06o%s", e.mode, e.path))
 			})
 			slices.Sort(got)
-			if slices.Sort(want); err != nil || !slices.Equal(got, want) {
+			slices.Sort(want)
+			if err != nil || !slices.Equal(got, want) {
 				t.Errorf("got %q, %v; git has %q", got, err, want)
 			}
 		})

@@ -35,7 +35,7 @@ type Mirror struct {
 func OpenMirror(p Private, dir fsat.Dir, scratch, name string, untracked Untracked) (m *Mirror, err error) {
 	m = &Mirror{Private: p, Real: -1, StandIn: -1, name: name, agreed: ledger{}}
 	if m.scratch, err = dir.Sub(scratch); err == nil {
-		m.StandIn, _, err = m.scratch.Seize(name)
+		m.StandIn, _, err = m.scratch.OpenForce(name)
 	}
 	if err == nil {
 		m.Real, err = fsat.Host.Sub(p.Dir)

@@ -122,7 +122,8 @@ func (r *Repo) Submodules(memory *state.Dir) (submodules, sparse []string) {
 	} else {
 		key, stamp := state.Key(r.Dir), fmt.Sprint("3 ", info.Identity, info.Size, info.Modified, info.Changed)
 		kept, _ := memory.ReadFile("submodules/"+key, maxConfig)
-		if paths = strings.Split(string(kept), "\x00"); paths[0] == stamp && paths[len(paths)-1] == "" {
+		paths = strings.Split(string(kept), "\x00")
+		if paths[0] == stamp && paths[len(paths)-1] == "" {
 			paths = paths[1 : len(paths)-1]
 		} else {
 			paths, _ = gitlinks(read, hashSize(r.config))

@@ -88,7 +88,8 @@ func (g *Guard) makeScratch(charge Charge, names []string) error {
 	for i := range charge.Git {
 		names = append(slices.Clip(names), StandInName(i))
 	}
-	if g.hasScratch = len(names) > 0; !g.hasScratch {
+	g.hasScratch = len(names) > 0
+	if !g.hasScratch {
 		return nil
 	}
 	err := g.runs.Mkdir(g.id + scratchSuffix)

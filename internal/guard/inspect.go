@@ -40,7 +40,7 @@ func (r root) ifChanged(e Entry, act func(sighting) error) error {
 	if r.unchanged(e) {
 		return nil
 	}
-	dir, release, err := r.dir.SeizeSelf()
+	dir, release, err := r.dir.ReopenForce()
 	if err != nil {
 		return fmt.Errorf("look into %s: %w", r.Path, err)
 	}
@@ -67,7 +67,7 @@ func descend(dir fsat.Dir, dirPath, path string, act func(sighting) error) error
 		s.info = fsat.Info{}
 		return act(s)
 	}
-	sub, release, err := dir.Seize(name)
+	sub, release, err := dir.OpenForce(name)
 	if err != nil {
 		return err
 	}

@@ -169,7 +169,7 @@ func (q *quarantine) note(r record, flag string, named bool) {
 // unpark moves a file that was parked, unless the command or the user has taken it meanwhile.
 func (q *quarantine) unpark(p parked) error {
 	defer p.dir.Close()
-	dir, release, err := p.dir.SeizeSelf()
+	dir, release, err := p.dir.ReopenForce()
 	if err != nil {
 		return err
 	}

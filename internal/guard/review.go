@@ -23,7 +23,8 @@ func (g *Guard) Review() (notes []error, settled bool) {
 				continue
 			}
 			// The watch ends the run over what patrol cannot mend.
-			if settled = false; g.patrol(r, e) == nil && e.Duty == Repository {
+			settled = false
+			if g.patrol(r, e) == nil && e.Duty == Repository {
 				if err := g.settle(r, e); err != nil && !fsat.Absent(err) {
 					notes = append(notes, errors.Join(errors.New("a new repository may still run programs on the host"), err))
 				}

@@ -91,7 +91,8 @@ func (g *Guard) Watch(breach func(error)) error {
 func (w *watcher) loop() error {
 	var due, poll <-chan time.Time
 	for again := len(w.mirrors) > 0; ; again = false {
-		if poll = nil; w.blind || again {
+		poll = nil
+		if w.blind || again {
 			poll = time.After(pollEvery)
 		}
 		all := false

@@ -36,7 +36,8 @@ func (d *draft) codexMode(root *table) (network *table) {
 	network = root.child("network", nil)
 	// The three modes have cordon's names.
 	mode := root.choice("sandbox_mode", "read-only", "workspace-write", "danger-full-access")
-	if d.Extends = cmp.Or(mode, "read-only"); mode == "" {
+	d.Extends = cmp.Or(mode, "read-only")
+	if mode == "" {
 		d.note("sandbox_mode", "it is not set, so the profile is read-only; Codex itself may write in a project that you trust")
 	}
 	if mode != "workspace-write" {
@@ -66,7 +67,8 @@ func (d *draft) codexApproval(root *table) {
 		return
 	}
 	granular := root.table(key).table("granular")
-	if d.Approval = profiles.ApprovalNever; granular.bool("sandbox_approval") {
+	d.Approval = profiles.ApprovalNever
+	if granular.bool("sandbox_approval") {
 		d.Approval = profiles.ApprovalOnRequest
 	}
 }
@@ -114,7 +116,8 @@ func (d *draft) codexPermissions(root *table, name string) (network *table) {
 	}
 	d.codexFiles(t.table("filesystem").only("glob_scan_max_depth"), roots)
 	network = t.table("network")
-	if d.Network.Mode = profiles.NetworkNone; network.bool("enabled") {
+	d.Network.Mode = profiles.NetworkNone
+	if network.bool("enabled") {
 		d.Network.Mode = profiles.NetworkOpen
 	}
 	return network
@@ -157,7 +160,8 @@ func (d *draft) codexFiles(t *table, roots []string) {
 				if scoped != t {
 					base = filepath.Join(base, name)
 				}
-				if base = d.tidy(base); slices.Index(codexAccess, mode) > slices.Index(codexAccess, modes[base]) {
+				base = d.tidy(base)
+				if slices.Index(codexAccess, mode) > slices.Index(codexAccess, modes[base]) {
 					modes[base] = mode
 				}
 			}
@@ -168,7 +172,8 @@ func (d *draft) codexFiles(t *table, roots []string) {
 		return
 	}
 	for _, root := range roots {
-		if root = d.tidy(root); d.Extends == "workspace-write" && modes[root] == "" {
+		root = d.tidy(root)
+		if d.Extends == "workspace-write" && modes[root] == "" {
 			modes[root] = "write"
 		}
 	}

@@ -42,7 +42,8 @@ type cgroup struct {
 // makeCgroups applies the limits that need a cgroup, and says why for each that it could not.
 func makeCgroups(want profiles.Limits, init int) (made []*cgroup, failed map[string]error) {
 	failed = map[string]error{}
-	if want.TmpSize = 0; len(names(want)) == 0 {
+	want.TmpSize = 0
+	if len(names(want)) == 0 {
 		return nil, failed
 	}
 	places := locate(unix.Getpid())
@@ -56,7 +57,8 @@ func makeCgroups(want profiles.Limits, init int) (made []*cgroup, failed map[str
 		key := strings.Join(p.v1, ",")
 		if _, known := tried[key]; !known {
 			c, err := makeCgroup(p, want, init)
-			if tried[key] = (attempt{c, err}); err == nil {
+			tried[key] = (attempt{c, err})
+			if err == nil {
 				made = append(made, c)
 			}
 		}

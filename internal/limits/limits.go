@@ -97,7 +97,8 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 		if err == nil {
 			continue
 		}
-		if broken = append(broken, name); cause == nil {
+		broken = append(broken, name)
+		if cause == nil {
 			cause = err
 		}
 	}
@@ -108,7 +109,8 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 	if remedy := fault.Fix(cause); remedy != "" {
 		fix = remedy + "; or " + fix
 	}
-	if g.unkept = fault.WithFix(fmt.Errorf("cannot limit %s: %w", strings.Join(broken, ", "), cause), fix); !waived {
+	g.unkept = fault.WithFix(fmt.Errorf("cannot limit %s: %w", strings.Join(broken, ", "), cause), fix)
+	if !waived {
 		return nil, errors.Join(g.unkept, g.Close())
 	}
 	return g, nil

@@ -46,7 +46,8 @@ func (c *Call) Absolute(dirfd int32, unsafePath string) (string, error) {
 		return "", unix.ENOENT
 	case unsafePath[0] == '/':
 		var found bool
-		if link, unsafePath, found = cutOwnLink(unsafePath); !found {
+		link, unsafePath, found = cutOwnLink(unsafePath)
+		if !found {
 			return unsafePath, nil
 		}
 	case dirfd == unix.AT_FDCWD:

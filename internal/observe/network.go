@@ -109,7 +109,8 @@ func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port ui
 	if host.Addr.IsUnspecified() {
 		host = policy.Host{Name: "localhost"}
 	}
-	if target := host.WithPort(port); listeningPorts(call.Proc("net"))[port] {
+	target := host.WithPort(port)
+	if listeningPorts(call.Proc("net"))[port] {
 		o.Journal.Withdraw(report.Connect, target) // it was waiting for a server of its own
 	} else if call.Waiting() {
 		o.addVerdict(report.Connect, target, o.Network.Policy.CheckHost(host, port))

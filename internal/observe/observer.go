@@ -89,7 +89,8 @@ func (o *Observer) Start(listener, init int) (err error) {
 	}
 	// A host can forbid looking into other processes. Their calls must be answered all the same.
 	root, err := unix.Open("/proc/"+strconv.Itoa(init)+"/root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if o.root, o.blind = fsat.Dir(root), err != nil; o.Live != nil {
+	o.root, o.blind = fsat.Dir(root), err != nil
+	if o.Live != nil {
 		o.Live.Enter(o.root)
 	}
 	o.serving.Go(o.serve)
@@ -130,7 +131,8 @@ func (o *Observer) serve() {
 		} else if call != nil {
 			o.answer(call)
 		}
-		if o.mu.Unlock(); call == nil {
+		o.mu.Unlock()
+		if call == nil {
 			return
 		}
 	}

@@ -24,7 +24,8 @@ func (l *Live) Caution(spelled string, write bool) string {
 	above := &l.tree.root
 	var marks []*rule
 	for name := range strings.FieldsFuncSeq(p, isSlash) {
-		if above = above.child(name); above == nil {
+		above = above.child(name)
+		if above == nil {
 			break
 		}
 		marks = append(marks, above.rules...)
@@ -78,7 +79,8 @@ func searchProtected(root string) string {
 	searched := 0
 	for queue := []string{root}; len(queue) > 0; queue = queue[1:] {
 		entries, _ := fsat.Host.ListPath(queue[0], fsat.NoLimit) // a file has none
-		if searched += len(entries); searched > maxSearched {
+		searched += len(entries)
+		if searched > maxSearched {
 			return "is too large to search for protected paths"
 		}
 		for _, e := range entries {

@@ -72,7 +72,8 @@ func (p *Plan) judge(target string, write bool) (verdict Verdict, byRule bool) {
 		verdict.Allowed = true
 	case a == accessWrite, a == accessRead && (!write || p.gitCarries(found.path) || v.device != nil && (isDevice(found.file) || n != nil && n.fixed != nil && !found.file.IsDir())),
 		!write && found.file.IsDir() && (a != accessHidden || n != nil && n.shows):
-		if verdict.Allowed = !a.fromHost() || p.permitted(host, write); !verdict.Allowed {
+		verdict.Allowed = !a.fromHost() || p.permitted(host, write)
+		if !verdict.Allowed {
 			verdict.Rule = "the file's own permissions"
 		}
 	default:

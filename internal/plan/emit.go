@@ -51,7 +51,8 @@ func (b *builder) emit(ops ...mounts.Op) { b.ops = append(b.ops, ops...) }
 
 // atticItem returns a free path in the attic.
 func (b *builder) atticItem() string {
-	if b.atticItems++; b.atticItems == 1 {
+	b.atticItems++
+	if b.atticItems == 1 {
 		b.emit(
 			mounts.Op{Kind: mounts.Dir, Target: attic, Mode: 0o700},
 			mounts.Op{Kind: mounts.Dir, Target: attic + "/folder"},

@@ -53,7 +53,8 @@ func (p *Plan) candidates(target, inside string, v view, write bool) (lists [][]
 		}
 		add(one(profiles.Write, name))
 		add(expose, one(profiles.Write, name))
-		if folder := path.Dir(name); !resolve(name, p.files.at).file.Exists() {
+		folder := path.Dir(name)
+		if !resolve(name, p.files.at).file.Exists() {
 			for !resolve(folder, p.files.at).file.Exists() && folder != "/" {
 				name, folder = folder, path.Dir(folder)
 			}
@@ -79,7 +80,8 @@ func (p *Plan) allowsWith(added []profiles.PathRule, target string, write bool) 
 	host.State = nil
 	origin := profiles.Origin{Layer: 1, Source: flagsOrigin}
 	for _, r := range profile.Paths {
-		if origin.Layer = r.Origin.Layer; r.Origin.Source != flagsOrigin {
+		origin.Layer = r.Origin.Layer
+		if r.Origin.Source != flagsOrigin {
 			origin.Layer++
 		}
 	}
@@ -100,7 +102,8 @@ func asFlags(rules []profiles.PathRule) string {
 	for _, r := range rules {
 		value := r.Path
 		if r.Kind == profiles.Mount {
-			if value += ":" + r.Target; r.Writable {
+			value += ":" + r.Target
+			if r.Writable {
 				value += ":rw"
 			}
 		}

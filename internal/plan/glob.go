@@ -132,7 +132,8 @@ func (w *walker) folder(parent fsat.Dir, name, dirPath string, live []int, depth
 	}
 	defer dir.Close()
 	entries, err := dir.List(maxWalked - w.walked)
-	if w.walked += len(entries); errors.Is(err, fsat.ErrTooMany) {
+	w.walked += len(entries)
+	if errors.Is(err, fsat.ErrTooMany) {
 		return fmt.Errorf("they cover more than %d files", maxWalked)
 	} else if err != nil {
 		return err

@@ -78,7 +78,8 @@ func (b *builder) placeImage() error {
 			}
 		default:
 			rest, points = append(rest, op), append(points, op.Target)
-			if made = (mounts.Op{Kind: mounts.Dir, Target: op.Target, Mode: 0o755}); b.bindsFile(op) {
+			made = (mounts.Op{Kind: mounts.Dir, Target: op.Target, Mode: 0o755})
+			if b.bindsFile(op) {
 				made.Kind = mounts.File
 			}
 		}

@@ -103,7 +103,8 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
 		p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: n.path, Rights: own})
 	}
-	if inherited |= own; want&^inherited != 0 {
+	inherited |= own
+	if want&^inherited != 0 {
 		if err := p.grantEntries(n, want); err != nil {
 			return err
 		}

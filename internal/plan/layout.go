@@ -47,8 +47,10 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 		n.under = p.files.at(n.underPath)
 	}
 	a := n.view.access()
-	if n.file = noFile; a.fromHost() {
-		if n.file = p.files.at(n.view.host); n.has(kindOwn) && !n.file.Exists() {
+	n.file = noFile
+	if a.fromHost() {
+		n.file = p.files.at(n.view.host)
+		if n.has(kindOwn) && !n.file.Exists() {
 			n.file = &file{Info: fsat.Info{Mode: unix.S_IFDIR | 0o700, UID: p.UID}} // Hold makes it
 		}
 	}

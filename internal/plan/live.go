@@ -99,7 +99,8 @@ func (l *Live) seen(p string) *file {
 	}
 	defer handle.Close()
 	f := new(file)
-	if f.Info, _ = handle.Stat(""); f.IsLink() {
+	f.Info, _ = handle.Stat("")
+	if f.IsLink() {
 		target := make([]byte, unix.PathMax)
 		n, _ := unix.Readlinkat(int(handle), "", target)
 		f.target = string(target[:max(n, 0)])

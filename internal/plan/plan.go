@@ -146,7 +146,8 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.Plan.Env = p.environment()
 	p.sealEnvironment()
 	p.inherited = slices.Clone(p.Plan.Env)
-	if p.Network.Shared = !p.Isolated || p.profile.Network == profiles.NetworkHost; p.Network.Shared {
+	p.Network.Shared = !p.Isolated || p.profile.Network == profiles.NetworkHost
+	if p.Network.Shared {
 		if err := p.refuseNetworkRules(); err != nil {
 			return nil, err
 		}

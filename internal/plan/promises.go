@@ -41,7 +41,8 @@ func (p *planner) meetLandlock() error {
 	}
 	// Until fitEngine has seen the waivers, nothing comes of what is left out here.
 	bare := *p.profile
-	if p.profile = &bare; promise.NeedsProxy(&bare) {
+	p.profile = &bare
+	if promise.NeedsProxy(&bare) {
 		bare.Network, bare.Allow, bare.Deny, bare.HostPorts, bare.Publish = profiles.NetworkHost, nil, nil, nil, nil
 	}
 	bare.Paths = slices.DeleteFunc(slices.Clone(bare.Paths), func(r profiles.PathRule) bool { return r.Kind == profiles.Mount })
@@ -53,7 +54,8 @@ func (p *planner) meetLandlock() error {
 // fitEngine is the last step. It has a plan for the namespaces engine.
 func (p *planner) fitEngine() error {
 	// Another profile may write a workspace that this one only reads.
-	if p.exposed = append(slices.Clip(p.roots), p.StatePath); !fsat.Within(p.home, p.workspace) {
+	p.exposed = append(slices.Clip(p.roots), p.StatePath)
+	if !fsat.Within(p.home, p.workspace) {
 		p.exposed = append(p.exposed, p.workspace)
 	}
 	if promise.For(p.profile) != promise.Landlock {

@@ -69,7 +69,8 @@ func resolve(unsafePath string, at func(string) *file) resolved {
 			continue
 		}
 		if name == ".." {
-			if r.broken = !r.file.IsDir(); r.broken {
+			r.broken = !r.file.IsDir()
+			if r.broken {
 				return r
 			}
 			r.path = path.Dir(r.path)
@@ -85,10 +86,12 @@ func resolve(unsafePath string, at func(string) *file) resolved {
 			r.path, r.file = next, f
 			continue
 		}
-		if r.links = append(r.links, next); len(r.links) > maxLinks {
+		r.links = append(r.links, next)
+		if len(r.links) > maxLinks {
 			return resolved{path: next, file: noFile, links: r.links, broken: true}
 		}
-		if rest = f.target + "/" + rest; strings.HasPrefix(f.target, "/") {
+		rest = f.target + "/" + rest
+		if strings.HasPrefix(f.target, "/") {
 			r.path, r.file = "/", at("/")
 		}
 	}

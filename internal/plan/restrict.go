@@ -124,7 +124,8 @@ func (p *planner) addCredentials() error {
 func (p *planner) credential(spelled string, followLinks bool) error {
 	r := &rule{kind: kindCredential, key: "credential", text: spelled, origin: builtIn}
 	found, err := p.restrict(r, spelled)
-	if r.source = found.path; err != nil || !followLinks || !found.file.IsDir() {
+	r.source = found.path
+	if err != nil || !followLinks || !found.file.IsDir() {
 		return err
 	}
 	if _, n := p.tree.at(found.path); n == nil || n.has(kindExpose) {

@@ -158,7 +158,8 @@ func (v *view) apply(r *rule, unlisted access) {
 	case kindWrite:
 		v.set(accessWrite, r)
 	case kindMount:
-		if v.set(accessRead, r); r.writable {
+		v.set(accessRead, r)
+		if r.writable {
 			v.granted = accessWrite
 		}
 	case kindRead:
@@ -212,7 +213,8 @@ func (n *node) ensure(path string) *node {
 		c := n.child(name)
 		if c == nil {
 			c = &node{name: name}
-			if n.children = append(n.children, c); n.index != nil {
+			n.children = append(n.children, c)
+			if n.index != nil {
 				n.index[name] = c
 			} else if len(n.children) == 128 {
 				n.index = map[string]*node{}

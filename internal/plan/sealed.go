@@ -54,10 +54,12 @@ func (p *planner) seal() error {
 	p.StatePath = p.resolve(p.StatePath).path // for a check it has not been opened
 	if name := p.profile.Home; name != "" {
 		s.HostHome, s.HostShared = homes.Files(p.StatePath, name), homes.Shared(p.StatePath)
-		if s.Home, s.Shared = HomeInside, SharedInside; p.mountless() {
+		s.Home, s.Shared = HomeInside, SharedInside
+		if p.mountless() {
 			s.Home, s.Shared = s.HostHome, s.HostShared
 		}
-		if s.Detached = !p.Attached; s.Detached {
+		s.Detached = !p.Attached
+		if s.Detached {
 			p.Plan.Dir, p.Host.Dir = s.Home, s.Home
 		}
 	}

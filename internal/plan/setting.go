@@ -30,7 +30,8 @@ func (p *Plan) Setting(callerDir string, callerEnv []string, rules []profiles.En
 	}
 	own := again.Plan
 	own.Env = again.environment()
-	if again.sealEnvironment(); own.Confined {
+	again.sealEnvironment()
+	if own.Confined {
 		again.dropProxyVariables()
 	}
 	// What the plan itself set or took away describes the sandbox, as does the folder that it made for $TMPDIR.
@@ -43,7 +44,8 @@ func (p *Plan) Setting(callerDir string, callerEnv []string, rules []profiles.En
 			}) {
 			continue
 		}
-		if own.Env = setenv(own.Env, name, planned); planned == "" {
+		own.Env = setenv(own.Env, name, planned)
+		if planned == "" {
 			own.Env = own.Env[:len(own.Env)-1]
 		}
 	}

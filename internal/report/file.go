@@ -54,7 +54,8 @@ func (f *File) reserve(name, workspace string) error {
 		f.stream = os.NewFile(uintptr(own), name)
 		return err
 	}
-	if f.spelled = name; !path.IsAbs(name) {
+	f.spelled = name
+	if !path.IsAbs(name) {
 		cwd, err := unix.Getwd()
 		if err != nil {
 			return err
@@ -62,7 +63,8 @@ func (f *File) reserve(name, workspace string) error {
 		f.spelled = cwd + "/" + name
 	}
 	folder, base := path.Split(f.spelled)
-	if f.name = base; base == "" || base == "." || base == ".." {
+	f.name = base
+	if base == "" || base == "." || base == ".." {
 		return unix.EISDIR
 	}
 	if err := f.walk(folder); err != nil {
@@ -157,7 +159,8 @@ func (f *File) Write(data []byte) (notes []error, err error) {
 		err = errors.Join(err, f.stream.Close())
 	} else if notes, err = f.restoreWay(); err == nil {
 		var note error
-		if note, err = f.replace(data); note != nil {
+		note, err = f.replace(data)
+		if note != nil {
 			notes = append(notes, note)
 		}
 	}

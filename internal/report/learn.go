@@ -111,7 +111,8 @@ func (l *Lesson) merge(caution Caution) bool {
 		if !isFileGrant(f) || strings.Count(folder.Value, "/") < 2 {
 			continue
 		}
-		if siblings[folder]++; siblings[folder] == manySiblings && caution(folder.Value, f.Name == "write") == "" {
+		siblings[folder]++
+		if siblings[folder] == manySiblings && caution(folder.Value, f.Name == "write") == "" {
 			l.flags = append(l.flags, folder)
 			return true
 		}

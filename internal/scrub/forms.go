@@ -58,7 +58,8 @@ func formsOf(secret Secret) []*form {
 	// Logs put a time before each line of a key, and grep picks one out.
 	// The armour around it is the same for every key.
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != text && len(line) >= leastLine && !strings.HasPrefix(line, "-----") {
+		line = strings.TrimSpace(line)
+		if line != text && len(line) >= leastLine && !strings.HasPrefix(line, "-----") {
 			add(textUnits(line, known))
 		}
 	}

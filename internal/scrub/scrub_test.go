@@ -174,7 +174,8 @@ func TestPromptsAreNotHeldBack(t *testing.T) {
 		for _, prompt := range []string{"Press f", "\n", "or type fake-", "100%", "66"} {
 			_, _ = io.WriteString(w, prompt)
 			time.Sleep(2 * pause)
-			if want += prompt; out.String() != want {
+			want += prompt
+			if out.String() != want {
 				t.Fatalf("after a pause, %q is shown of %q", &out, want)
 			}
 		}
@@ -205,10 +206,12 @@ func TestWhatIsHeldIsBounded(t *testing.T) {
 		var out screen
 		w := New([]Secret{{"A", "abababab!"}, {"B", `\\\\\\\\\\\\\\\\\\\\\\\\!`}}).Writer(&out)
 		text := "ababab" + strings.Repeat(filler, 5000)
-		if _, _ = io.WriteString(w, text); len(out.String()) < len(text)-100 {
+		_, _ = io.WriteString(w, text)
+		if len(out.String()) < len(text)-100 {
 			t.Errorf("%q: %d of %d bytes were passed on", filler, len(out.String()), len(text))
 		}
-		if _ = w.Close(); out.String() != text {
+		_ = w.Close()
+		if out.String() != text {
 			t.Errorf("%q: the text changed", filler)
 		}
 	}
@@ -236,11 +239,13 @@ func TestRunningStreamLearnsOfNewSecrets(t *testing.T) {
 		_, _ = io.WriteString(w, value[:cut])
 		secrets.Add([]Secret{{"KEY", value}, {"LATE", "12345678"}})
 		_, _ = io.WriteString(w, value[cut:]+far+"12345678"+far)
-		if _ = w.Close(); out.String() != "12345678 "+marker+far+"[secret:LATE]"+far {
+		_ = w.Close()
+		if out.String() != "12345678 "+marker+far+"[secret:LATE]"+far {
 			t.Fatalf("cut at %d: got %.80q", cut, &out)
 		}
 		set := secrets.Set()
-		if secrets.Add([]Secret{{"KEY", value}}); secrets.Set() != set {
+		secrets.Add([]Secret{{"KEY", value}})
+		if secrets.Set() != set {
 			t.Fatal("a known secret made the Set grow")
 		}
 	}

@@ -101,7 +101,8 @@ func (s *search) keep(a *attempt, rest string) {
 			return
 		}
 		s.finished[f.base+done] = s.offset
-		if done++; done >= f.needed {
+		done++
+		if done >= f.needed {
 			s.found(match{a.start, s.offset, f.marker})
 		}
 	}

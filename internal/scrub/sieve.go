@@ -41,7 +41,8 @@ func (s *sieve) read(data []byte) int {
 		s.at = s.state(nil)
 	}
 	for i := 0; ; i++ {
-		if i += s.follow(data[i:]); i == len(data) {
+		i += s.follow(data[i:])
+		if i == len(data) {
 			return i
 		}
 		if deep := s.move(data[i]); deep {
@@ -70,7 +71,8 @@ func (s *sieve) move(b byte) (deep bool) {
 	s.trial.attempts, s.trial.matches = append(s.trial.attempts[:0], from.attempts...), nil
 	s.trial.step(b)
 	deep = len(s.trial.matches) > 0 || slices.ContainsFunc(s.trial.attempts, attempt.isDeep)
-	if s.at = s.state(slices.DeleteFunc(s.trial.attempts, attempt.isDeep)); !deep {
+	s.at = s.state(slices.DeleteFunc(s.trial.attempts, attempt.isDeep))
+	if !deep {
 		from.next[b] = s.at
 	}
 	return deep

@@ -83,13 +83,15 @@ func (w *writer) Write(data []byte) (int, error) {
 	n := 0
 	for part := range slices.Chunk(data, piece) {
 		w.stream.add(part)
-		if w.pass(w.stream.search.undecided(false)); w.err != nil {
+		w.pass(w.stream.search.undecided(false))
+		if w.err != nil {
 			return n, w.err
 		}
 		n += len(part)
 	}
 	if len(w.stream.held) > 0 {
-		if w.written = time.Now(); w.timer == nil {
+		w.written = time.Now()
+		if w.timer == nil {
 			w.timer = time.AfterFunc(pause, w.paused)
 		} else {
 			w.timer.Reset(pause)

@@ -108,7 +108,7 @@ func (p Place) Dial(greeting, answer wire.Message, patience time.Duration) (wire
 		err = conn.Send(greeting, proof)
 	}
 	if err == nil {
-		err = errors.Join(conn.SetPatience(patience), receive(conn, answer), conn.SetPatience(0))
+		err = errors.Join(conn.SetTimeout(patience), receive(conn, answer), conn.SetTimeout(0))
 	}
 	if err == nil {
 		return conn, nil
@@ -141,7 +141,8 @@ func (p Place) Claim() (seat *Seat, record []byte, err error) {
 	}
 	err = state.Lock(fsat.Dir(lock), unix.LOCK_EX|unix.LOCK_NB)
 	if info, _ := fsat.Dir(lock).Stat(""); err != nil || info.Links == 0 { // one that stopped has just removed it
-		if fsat.Dir(lock).Close(); errors.Is(err, unix.EWOULDBLOCK) {
+		fsat.Dir(lock).Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
 			err = nil
 		}
 		return nil, nil, err

@@ -30,9 +30,9 @@ func DropHandlers() {
 	}
 }
 
-// Suffer takes the default action of signal. After one that stops the
+// Raise takes the default action of signal. After one that stops the
 // process, it returns when the process is continued.
-func Suffer(signal syscall.Signal) {
+func Raise(signal syscall.Signal) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	old := swap(signal, &action{})

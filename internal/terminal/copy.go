@@ -47,11 +47,13 @@ func (r *Relay) show() bool {
 			r.mu.Unlock()
 		default:
 			data := slices.Concat(held, r.buf[1:n])
-			if held = nil; bytes.HasSuffix(data, []byte("\r")) {
+			held = nil
+			if bytes.HasSuffix(data, []byte("\r")) {
 				data, held = data[:len(data)-1], []byte("\r")
 			}
 			// A command that never pauses must not keep a hang-up from being passed on.
-			if r.print(data); modes(r.out) == (unix.Termios{}) {
+			r.print(data)
+			if modes(r.out) == (unix.Termios{}) {
 				return false
 			}
 		}

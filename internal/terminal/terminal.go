@@ -64,7 +64,8 @@ func Find(streams [3]int, secrets *scrub.Set) *Relay {
 	if r.FDs == 0 {
 		return nil
 	}
-	if r.in, r.raw = r.out, r.FDs&3 == 3; r.FDs&1 != 0 {
+	r.in, r.raw = r.out, r.FDs&3 == 3
+	if r.FDs&1 != 0 {
 		r.in = streams[0]
 	}
 	r.shown = secrets.Writer(screen(r.out))
@@ -214,7 +215,8 @@ func (r *Relay) follow() {
 	}
 	want := r.found
 	// With EXTPROC cleared (stty sane), the inner terminal has gone back to work.
-	if r.raw = r.raw || inner.Lflag&unix.EXTPROC == 0; r.raw {
+	r.raw = r.raw || inner.Lflag&unix.EXTPROC == 0
+	if r.raw {
 		want.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
 		want.Oflag &^= unix.OPOST
 		want.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN

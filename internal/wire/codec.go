@@ -63,7 +63,8 @@ func Number[T ~int | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](c *Codec, 
 // Signed is a number of either sign.
 func Signed[T ~int64](c *Codec, v *T) {
 	n := uint64(*v)
-	if Number(c, &n); c.reading {
+	Number(c, &n)
+	if c.reading {
 		*v = T(n)
 	}
 }

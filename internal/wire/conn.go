@@ -29,8 +29,8 @@ func Pair() (Conn, Conn, error) {
 // Close closes this end.
 func (c Conn) Close() { _ = unix.Close(int(c)) }
 
-// SetPatience makes a Receive that waits longer fail with EAGAIN. Zero is for ever.
-func (c Conn) SetPatience(limit time.Duration) error {
+// SetTimeout makes a Receive that waits longer fail with EAGAIN. Zero is for ever.
+func (c Conn) SetTimeout(limit time.Duration) error {
 	timeout := unix.NsecToTimeval(limit.Nanoseconds())
 	return unix.SetsockoptTimeval(int(c), unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout)
 }

@@ -60,7 +60,8 @@ func TestWaiversByKernel(t *testing.T) {
 		if got := broken.join(","); got != c.want || err != nil && !strings.HasSuffix(fault.Fix(err), "--waive "+c.want) {
 			t.Errorf("%+v: got %q, with the fix %q", c, got, fault.Fix(err))
 		}
-		if profile.Waive = append(slices.Clone(broken), profiles.PromiseSeccomp); facts.Check() != nil || !slices.Equal(facts.Unkept(), broken) {
+		profile.Waive = append(slices.Clone(broken), profiles.PromiseSeccomp)
+		if facts.Check() != nil || !slices.Equal(facts.Unkept(), broken) {
 			t.Errorf("%+v, once waived: %v, and %v not kept", c, facts.Check(), facts.Unkept())
 		}
 	}

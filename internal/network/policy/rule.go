@@ -90,7 +90,8 @@ func parseRule(text string) (Rule, error) {
 	var rule Rule
 	if hasPort {
 		number, err := strconv.ParseUint(port, 10, 16)
-		if rule.everyPort = port == "*"; !rule.everyPort && (err != nil || number == 0) {
+		rule.everyPort = port == "*"
+		if !rule.everyPort && (err != nil || number == 0) {
 			if before, _, ok := strings.Cut(text, "/"); ok && !strings.Contains(host, "/") {
 				return Rule{}, misspelt("a rule has no path", before)
 			}
@@ -164,7 +165,8 @@ func (r Rule) withRange(text string) (Rule, error) {
 	if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
 		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
 	}
-	if r.prefix = prefix.Masked(); r.prefix != prefix {
+	r.prefix = prefix.Masked()
+	if r.prefix != prefix {
 		return Rule{}, misspelt("the address is not the start of its range", r.String())
 	}
 	return r, nil

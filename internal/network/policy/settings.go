@@ -65,7 +65,8 @@ func (s *Settings) addPip(text string, isSecret func(name, value string) bool) {
 	var index string
 	var extra, trusted []string
 	for key, value := range entries(text) {
-		switch key = strings.ReplaceAll(key, "_", "-"); key {
+		key = strings.ReplaceAll(key, "_", "-")
+		switch key {
 		case "index-url":
 			for _, text := range urlsOf(key, value) {
 				index = withoutCredentials(text)

@@ -48,7 +48,8 @@ func pumpUpTo(to, from *peer, left int64) error {
 	)
 	read := func(fd uintptr) bool {
 		data = buffers.Get().(*buffer)
-		if size, readErr = unix.Read(int(fd), data[:min(left, bufferSize)]); size <= 0 {
+		size, readErr = unix.Read(int(fd), data[:min(left, bufferSize)])
+		if size <= 0 {
 			buffers.Put(data)
 		}
 		return readErr != unix.EAGAIN

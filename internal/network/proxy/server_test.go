@@ -54,7 +54,8 @@ func TestSOCKS(t *testing.T) {
 	f, port := newFixture(t, okConfig), serve(t, echo)
 	dialer := must(socks.SOCKS5("tcp", f.address, nil, socks.Direct))
 	conn := must(dialer.Dial("tcp", fmt.Sprint("ok.test:", port)))
-	if send(conn, "hi"); receive(conn, 2) != "hi" {
+	send(conn, "hi")
+	if receive(conn, 2) != "hi" {
 		t.Error("no echo")
 	}
 	check(conn.Close())
@@ -99,10 +100,12 @@ func TestHelloAfterTheServerSpoke(t *testing.T) {
 		if receive(client.in, 3) != "220" {
 			t.Fatal("no banner")
 		}
-		if send(client.conn, hello[:9]); receive(client.in, 9) != hello[:9] {
+		send(client.conn, hello[:9])
+		if receive(client.in, 9) != hello[:9] {
 			t.Fatal("the first segment was held")
 		}
-		if send(client.conn, hello[9:]); (receive(client.in, len(hello)-9) == hello[9:]) != allowed {
+		send(client.conn, hello[9:])
+		if (receive(client.in, len(hello)-9) == hello[9:]) != allowed {
 			t.Errorf("%s: want allowed %t", host, allowed)
 		}
 	}
@@ -151,7 +154,8 @@ func TestCloseDeliversWhatWasWritten(t *testing.T) {
 	client := f.dial()
 	send(client.conn, fmt.Sprintf("CONNECT ok.test:%d HTTP/1.1\r\n\r\nlast words", port))
 	check(client.conn.CloseWrite())
-	if f.Close(); <-arrived != "last words" {
+	f.Close()
+	if <-arrived != "last words" {
 		t.Error("they were lost")
 	}
 }

@@ -90,7 +90,8 @@ func TestSOCKSCompanyProxy(t *testing.T) {
 	outer := newFixture(t, okConfig)
 	f := newFixture(t, Config{Policy: allowing("ok.test:*"), Env: []string{"ALL_PROXY=socks5h://" + outer.address}})
 	client := f.mustTunnel("ok.test", serve(t, echo))
-	if send(client.conn, "hi"); receive(client.in, 2) != "hi" || len(f.lookups) > 0 {
+	send(client.conn, "hi")
+	if receive(client.in, 2) != "hi" || len(f.lookups) > 0 {
 		t.Error("no echo, or a local lookup")
 	}
 }

@@ -115,7 +115,8 @@ func TestVethChecksTheClaimedHost(t *testing.T) {
 	s := launchVeth(t, Config{Policy: allowing("ok.test")})
 	for host, allowed := range map[string]bool{"ok.test": true, "198.18.0.1": true, "bad.test": false} {
 		conn, request := must(s.dial("ok.test", 80)), "GET / HTTP/1.1\r\nHost: "+host+"\r\n\r\n"
-		if send(conn, request); (receive(conn, len(request)) == request) != allowed {
+		send(conn, request)
+		if (receive(conn, len(request)) == request) != allowed {
 			t.Errorf("%s: want allowed %t", host, allowed)
 		}
 	}
@@ -196,7 +197,8 @@ func TestHostPortAndPublish(t *testing.T) {
 					must(inside(s, func() (uint16, error) { return serveAt(t, bound, echo), nil }))
 					for _, address := range []string{"127.0.0.1:3000", "[::1]:3000"} {
 						conn := must(net.Dial("tcp", address))
-						if send(conn, "hi"); receive(conn, 2) != "hi" {
+						send(conn, "hi")
+						if receive(conn, 2) != "hi" {
 							t.Errorf("%s: no echo", address)
 						}
 						check(conn.Close())

@@ -74,7 +74,7 @@ func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) er
 	if err := to.Mkdir(newName); err != nil {
 		return err
 	}
-	into, _, err := to.Seize(newName)
+	into, _, err := to.OpenForce(newName)
 	if err == nil {
 		defer into.Close()
 		err = from.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return move(sub, e.Name, into, e.Name, depth+1) })

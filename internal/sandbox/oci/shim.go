@@ -211,7 +211,7 @@ func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
 	c.pipes.finish(now.phase == outlived)
 	if result.Signaled() {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // a core of the shim would hold the command's secrets
-		signals.Suffer(result.Signal())
+		signals.Raise(result.Signal())
 	}
 	syscall.Exit(result.ExitStatus())
 }

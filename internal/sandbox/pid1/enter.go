@@ -40,7 +40,8 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 	umask := unix.Umask(0)
 	defer unix.Umask(umask)
 	replaced, err := mounts.Apply(spec.Mounts, trees)
-	if setupErr := <-networkErr; err != nil {
+	setupErr := <-networkErr
+	if err != nil {
 		return w, &stepError{mountStep(err), err}
 	} else if setupErr != nil {
 		return w, setupErr

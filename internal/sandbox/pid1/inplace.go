@@ -58,7 +58,8 @@ func (s *sandbox) reserveTerminal() {
 
 // nextTerminal is openTerminal for the confined thread.
 func (s *sandbox) nextTerminal() (ends []int, err error) {
-	if ends, s.reserved = s.reserved, nil; ends != nil {
+	ends, s.reserved = s.reserved, nil
+	if ends != nil {
 		return ends, nil
 	}
 	// Landlock binds one thread, and the runtime makes no other from a locked one.

@@ -64,7 +64,8 @@ func (k *keepers) ended(pid int, status syscall.WaitStatus) {
 		k.unswept = append(k.unswept, gone)
 	}
 	// A stray that ends may have forked another, so it counts too.
-	if k.dirty = true; !k.sweeping {
+	k.dirty = true
+	if !k.sweeping {
 		k.sweeping = true
 		go k.sweep()
 	}
@@ -146,7 +147,8 @@ func (k *keepers) attend(child *spawn.Child, command *Command, line wire.Conn, g
 		}
 	}
 	child.Close()
-	if <-gone; last != nil {
+	<-gone
+	if last != nil {
 		_ = line.Send(last)
 	}
 	_ = unix.Shutdown(int(line), unix.SHUT_RDWR) // which ends obey

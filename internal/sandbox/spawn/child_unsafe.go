@@ -156,7 +156,8 @@ func (s *script) keep() {
 		flags |= unix.CLONE_VM | unix.CLONE_VFORK
 	}
 	forked := s.splitCommand(flags)
-	if s.notes = notes; forked < 0 { // the child may have moved its own
+	s.notes = notes
+	if forked < 0 { // the child may have moved its own
 		s.fail(StepKeeper, syscall.Errno(-forked))
 	}
 	s.outlive(uintptr(forked))

@@ -153,7 +153,8 @@ func (h *held) reapAll(command uintptr) {
 		case errno != 0:
 			exit(code)
 		case pid == command:
-			if code = uintptr(h.number >> 8 & 0xff); h.number&0x7f != 0 {
+			code = uintptr(h.number >> 8 & 0xff)
+			if h.number&0x7f != 0 {
 				code = 128 + uintptr(h.number&0x7f)
 			}
 			h.note.Status, command = syscall.WaitStatus(h.number), 0

@@ -172,7 +172,8 @@ func (c *Child) Next() (note Note, ok bool) {
 		if err != nil || n == 0 {
 			return Note{}, false
 		}
-		if note.Listener = -1; rightsLen > 0 {
+		note.Listener = -1
+		if rightsLen > 0 {
 			note.Listener = *rightsData(rights)
 		}
 		return note, true
@@ -184,7 +185,8 @@ func (c *Child) Close() { _ = unix.Close(c.notes) }
 
 func prepare(command *Command, notes int) (s *script, err error) {
 	s = &script{Command: *command, notes: notes, self: '0'}
-	if s.Files = slices.Clone(command.Files); s.KeepsNotes {
+	s.Files = slices.Clone(command.Files)
+	if s.KeepsNotes {
 		s.Files = append(s.Files, notes)
 	}
 	for _, extra := range command.Extra {

@@ -83,7 +83,7 @@ func (s *stack) retire(keep bool) error {
 // written reports whether an idle slot's upper layer holds anything. It gives
 // the owner back the rights that the command may have taken from its root.
 func written(slot fsat.Dir) bool {
-	upper, _, err := slot.Seize("upper")
+	upper, _, err := slot.OpenForce("upper")
 	if err != nil {
 		return false
 	}

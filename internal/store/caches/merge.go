@@ -26,7 +26,7 @@ func merge(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, depth 
 		}
 		return upper.Rename(name, lower, lowerName)
 	}
-	into, _, err := lower.Seize(lowerName)
+	into, _, err := lower.OpenForce(lowerName)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func linkUnder(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, de
 		makeOpaque(upper, name)
 		return nil
 	}
-	into, _, err := upper.Seize(name)
+	into, _, err := upper.OpenForce(name)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func markMerged(dir fsat.Dir) { _ = unix.Fsetxattr(int(dir), "user.overlay.origi
 
 // makeOpaque can fail only where no overlay could have kept its own marks.
 func makeOpaque(dir fsat.Dir, name string) {
-	if sub, release, err := dir.Seize(name); err == nil {
+	if sub, release, err := dir.OpenForce(name); err == nil {
 		_ = unix.Fsetxattr(int(sub), "user.overlay.opaque", []byte("y"), 0)
 		release()
 	}

@@ -130,7 +130,7 @@ func (s *stack) push(from fsat.Dir, name string) error {
 func (s *stack) close() error {
 	defer s.closeAll()
 	// Where the cache is the overlay's root, the command can change this folder's mode.
-	written, _, err := s.slot.Seize("upper")
+	written, _, err := s.slot.OpenForce("upper")
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,8 @@ func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
 	}
 	for _, layout := range l.stacks {
 		s, options, openErr := openStack(store, stackName(layout.lower))
-		if err = errors.Join(err, openErr); openErr == nil {
+		err = errors.Join(err, openErr)
+		if openErr == nil {
 			lease.stacks = append(lease.stacks, s)
 			target, bottom := l.store+"/"+stackName(layout.lower), layout.lower
 			if len(s.held) > 0 && strings.HasPrefix(target, bottom+"/") {

@@ -70,7 +70,7 @@ func Use(store state.Dir, name string) (*Home, error) {
 
 // reopen makes a folder, or gives back the rights that a command took from it.
 func reopen(parent fsat.Dir, name string) error {
-	dir, _, err := parent.Seize(name)
+	dir, _, err := parent.OpenForce(name)
 	if fsat.Absent(err) {
 		return parent.Mkdir(name)
 	} else if err == nil {
@@ -214,7 +214,8 @@ func discard(store state.Dir, name, part string) error {
 	}
 	defer all.Close()
 	err = all.Rename(part, all, fsat.SpareName(trashPrefix))
-	if h.Close(); err != nil && !fsat.Absent(err) {
+	h.Close()
+	if err != nil && !fsat.Absent(err) {
 		return err
 	}
 	return sweep(all)

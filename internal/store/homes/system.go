@@ -58,7 +58,8 @@ func OpenSystem(store state.Dir, home *Home, image images.Image, top []mounts.Op
 			return nil, err
 		}
 		defer parent.Close()
-		if target = SystemPath(store.Path, home.name, image); home.outdated(image) {
+		target = SystemPath(store.Path, home.name, image)
+		if home.outdated(image) {
 			return nil, fault.New(fmt.Sprintf("the image %s was replaced after the home %s installed packages in it", image.Name, home.name),
 				"cordon home reset "+home.name+", which drops those packages and keeps the home's files")
 		}

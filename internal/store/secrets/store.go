@@ -178,7 +178,8 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 	}
 	secrets := make([]scrub.Secret, len(ids))
 	for i, id := range ids {
-		if secrets[i] = (scrub.Secret{Name: id.Name, Value: string(reply.Opened[i])}); checkValue(secrets[i].Value) != nil {
+		secrets[i] = (scrub.Secret{Name: id.Name, Value: string(reply.Opened[i])})
+		if checkValue(secrets[i].Value) != nil {
 			return nil, id.damaged()
 		}
 	}

@@ -112,7 +112,7 @@ func (s *Store) showHostFolder(upper *cursor, folder step) error {
 	if !dir.Opaque(name) {
 		return nil
 	}
-	inside, release, err := dir.Seize(name)
+	inside, release, err := dir.OpenForce(name)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (s *Store) makeOpaqueFolder(at location, folder step) error {
 }
 
 func setOpaque(at location) error {
-	folder, release, err := at.dir.Seize(at.name)
+	folder, release, err := at.dir.OpenForce(at.name)
 	if err != nil {
 		return err
 	}

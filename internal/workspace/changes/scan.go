@@ -49,7 +49,8 @@ func (s *Store) scan(st *stage) ([]staged, error) {
 			err = sc.entry(fsat.Dir(upper), "upper", fsat.Dir(host), path.Base(root), step{root: root, path: "."}, file{}, false)
 			fsat.Dir(host).Close()
 		}
-		if fsat.Dir(upper).Close(); err != nil {
+		fsat.Dir(upper).Close()
+		if err != nil {
 			return nil, err
 		}
 	}

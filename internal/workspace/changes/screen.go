@@ -199,7 +199,7 @@ func (s *Store) disarm(dir fsat.Dir, c staged, hidden git.Untracked, drop droppe
 	if why == nil {
 		return nil
 	}
-	gitdir, release, err := dir.Seize(".git")
+	gitdir, release, err := dir.OpenForce(".git")
 	if err != nil {
 		return err
 	}
@@ -215,7 +215,8 @@ func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 	defer writer.close()
 	var gone []string
 	var drop dropper = func(dir fsat.Dir, name, hostPath, why, fix string) error {
-		if gone = append(gone, hostPath); len(gone) <= maxDropNotes {
+		gone = append(gone, hostPath)
+		if len(gone) <= maxDropNotes {
 			s.Notes = append(s.Notes, fault.New("dropped the change to "+hostPath+": "+why, fix))
 		}
 		return dir.RemoveAll(name)

@@ -179,7 +179,8 @@ func (s *Store) settle() (*stage, []staged, error) {
 		}
 		return !changed[c.root]
 	})
-	if st.roots = slices.DeleteFunc(st.roots, func(root string) bool { return !changed[root] }); len(st.roots) == 0 {
+	st.roots = slices.DeleteFunc(st.roots, func(root string) bool { return !changed[root] })
+	if len(st.roots) == 0 {
 		return st, nil, s.discard(stageDir)
 	}
 	return st, found, s.cannotWrite(s.save(stageDir, st, written...))

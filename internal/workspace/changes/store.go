@@ -113,7 +113,8 @@ func Recover(stateDir state.Dir) (notes []error) {
 	for _, mark := range marks {
 		if s, err := lock(stateDir, mark.Name); err == nil {
 			err = s.recover()
-			if notes = append(notes, s.Notes...); err != nil {
+			notes = append(notes, s.Notes...)
+			if err != nil {
 				notes = append(notes, err)
 			}
 			s.Close()

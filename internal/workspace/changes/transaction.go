@@ -143,7 +143,8 @@ func (s *Store) carryOut(t *transaction, interrupted bool) error {
 	cause := errors.New("it had failed")
 	if !s.has(backMark) && !s.has(doneMark) {
 		forwards := mover{store: s.dir, steps: t.steps, befores: oldDir, afters: newDir, resumed: interrupted}
-		if cause = forwards.run(); cause == nil {
+		cause = forwards.run()
+		if cause == nil {
 			cause = s.mark(doneMark)
 		}
 	}

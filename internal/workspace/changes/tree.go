@@ -64,7 +64,7 @@ func (c *cursor) at(s step) (fsat.Dir, string, error) {
 	parent, name := path.Dir(s.path), path.Base(s.path)
 	if key := s.root + "\x00" + parent; key != c.key || c.dir == noDir || name == "." {
 		c.close()
-		if name == "." { // not seized, or its own mode could be neither seen nor set
+		if name == "." { // through its parent, or its own mode could be neither seen nor set
 			dir, err := fsat.Host.Open(path.Dir(c.base(s.root)), unix.O_PATH|unix.O_DIRECTORY, 0)
 			if err == nil {
 				c.dir, c.release = fsat.Dir(dir), fsat.Dir(dir).Close
@@ -88,11 +88,12 @@ func (c *cursor) open(root, parent string) error {
 	for i, name := range names {
 		enter := c.dir.Look
 		if c.writes && i == len(names)-1 {
-			enter = c.dir.Seize
+			enter = c.dir.OpenForce
 		}
 		dir, release, err := enter(name)
 		if err != nil {
-			if c.close(); i > 0 && (fsat.Absent(err) || errors.Is(err, unix.ELOOP)) {
+			c.close()
+			if i > 0 && (fsat.Absent(err) || errors.Is(err, unix.ELOOP)) {
 				return nil
 			}
 			return err
