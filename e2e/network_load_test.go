@@ -67,7 +67,9 @@ func TestNetworkFloodGetsRefusals(t *testing.T) {
 
 func TestNetworkLaunchesInARowLeaveNothing(t *testing.T) {
 	online(t, func(w *netWorld) {
-		const state = "ip -o link; ip -4 route; ss -Hltun; cat /proc/self/mounts /etc/resolv.conf /etc/hosts; ls -A"
+		// Other tests' mounts go when their folders do.
+		state := "ip -o link; ip -4 route; ss -Hltun; cat /etc/resolv.conf /etc/hosts; ls -A\n" +
+			"grep -v ' " + base + "/w' /proc/self/mounts; grep -F " + w.dir + " /proc/self/mounts"
 		before := w.host(state).stdout
 		launches := 200
 		if w.uid == 0 {

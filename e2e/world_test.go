@@ -57,7 +57,8 @@ func newWorld(t *testing.T, uid int) *world {
 		path += ":" + filepath.Dir(goTool)
 	}
 	w.env = []string{"HOME=" + w.home, "PATH=" + path, "LANG=C.UTF-8", "TERM=xterm"}
-	w.write("~/.gitconfig", "[user]\n\tname = Test\n\temail = test@example.test\n[init]\n\tdefaultBranch = main\n")
+	w.write("~/.gitconfig", "[user]\n\tname = Test\n\temail = test@example.test\n[init]\n\tdefaultBranch = main\n"+
+		"[maintenance]\n\tauto = false\n") // newer gits would change .git in the background
 	return w
 }
 

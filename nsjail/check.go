@@ -1,9 +1,8 @@
 package nsjail
 
 import (
-	"github.com/cordon/cordon/internal/network/policy"
-	"github.com/cordon/cordon/internal/network/proxy"
-	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/approval"
+	"github.com/cordon/cordon/internal/options"
 )
 
 // Verdict says whether a command may do something, and why.
@@ -17,48 +16,36 @@ type Verdict struct {
 	Fix string
 }
 
+// RunVerdict is the Verdict on a command.
+type RunVerdict struct {
+	Verdict
+	// NeedsApproval says that the person would be asked.
+	NeedsApproval bool
+}
+
 // CheckRead says whether a command may read a file or list a folder.
-func (o Options) CheckRead(path string) (Verdict, error) { return o.check(path, false) }
+func (o Options) CheckRead(path string) (Verdict, error) {
+	verdict, err := approval.CheckPath(options.Options(o), path, false)
+	return Verdict(verdict), err
+}
 
 // CheckWrite says whether a command may change a file, or create it.
-func (o Options) CheckWrite(path string) (Verdict, error) { return o.check(path, true) }
-
-func (o Options) check(path string, write bool) (Verdict, error) {
-	p, err := o.plan()
-	if err != nil {
-		return Verdict{}, err
-	}
-	verdict := p.Check(path, write)
-	return Verdict{verdict.Allowed, verdict.Path, verdict.Rule, verdict.Fix}, nil
+func (o Options) CheckWrite(path string) (Verdict, error) {
+	verdict, err := approval.CheckPath(options.Options(o), path, true)
+	return Verdict(verdict), err
 }
 
 // CheckConnect says whether a command may connect to HOST[:PORT], or to a
 // URL's host; the port is 443 if left out. It resolves no name, so a name
 // that it allows is still refused if it leads to a private address.
 func (o Options) CheckConnect(target string) (Verdict, error) {
-	p, err := o.plan()
-	if err != nil {
-		return Verdict{}, err
-	}
-	host, port, err := policy.ParseTarget(target)
-	if err != nil {
-		return Verdict{}, err
-	}
-	if p.Network.Shared {
-		return Verdict{Allowed: true, Target: host.WithPort(port), Rule: "the network mode is host"}, nil
-	}
-	if p.Network.Policy.Own, err = proxy.HostAddresses(); err != nil {
-		return Verdict{}, err
-	}
-	verdict := p.Network.Policy.CheckHost(host, port)
-	return Verdict{verdict.Allowed, host.WithPort(port), verdict.String(), verdict.Fix}, nil
+	verdict, err := approval.CheckConnect(options.Options(o), target)
+	return Verdict(verdict), err
 }
 
-// plan makes the plan that a run would, and changes nothing.
-func (o Options) plan() (*plan.Plan, error) {
-	profile, host, err := o.load()
-	if err != nil {
-		return nil, err
-	}
-	return plan.Make(asLaunched(profile), host)
+// CheckRun says whether the command policy lets a program start with these arguments.
+// One that needs the person's approval is not Allowed, and has NeedsApproval set.
+func (o Options) CheckRun(args ...string) (RunVerdict, error) {
+	verdict, needsApproval, err := approval.CheckRun(options.Options(o), args)
+	return RunVerdict{Verdict(verdict), needsApproval}, err
 }

@@ -1,26 +1,53 @@
 package nsjail
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"syscall"
-	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/approval"
+	"github.com/cordon/cordon/internal/client"
+	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// MaxDescriptor is the highest number that one of Cmd.ExtraFiles can have in the command: 1023.
+const MaxDescriptor = client.MaxDescriptor
+
+// Staging says what becomes of the command's changes to the writable roots.
+type Staging int
+
+// The ways to stage.
+const (
+	// Direct lets the command change the host's files.
+	Direct = Staging(supervisor.Direct)
+	// Stage holds the changes for review.
+	Stage = Staging(supervisor.Stage)
+	// Undoable applies them when the command ends, and keeps what they replace.
+	Undoable = Staging(supervisor.Undoable)
+	// StageAndDiscard throws them away.
+	StageAndDiscard = Staging(supervisor.StageAndDiscard)
+)
+
+// Observation is how much of a run is watched, to fill the Result in.
+type Observation int
+
+// The observations. Each includes the one before.
+const (
+	// ObserveNothing costs nothing, and leaves Denials and Enforced empty.
+	ObserveNothing = Observation(observe.Nothing)
+	// ObserveWrites covers writes, connections, lookups, refused calls and limits.
+	ObserveWrites = Observation(observe.Writes)
+	// ObserveEverything covers reads too.
+	ObserveEverything = Observation(observe.Everything)
 )
 
 // Cmd is a command to run.
-//
-// One from Command is like os/exec's: a stream that is nil is /dev/null, and the
-// calling process's signals are left alone. A Cmd literal stands in for the
-// calling process, as cordon run does: it gets that process's streams where
-// none is set, and its signals, and stops it on Ctrl-Z.
 type Cmd struct {
 	Options
 	Args []string
@@ -35,6 +62,10 @@ type Cmd struct {
 	// ExtraFiles are passed as they are: entry i, unless nil, becomes descriptor 3+i. Secrets are not scrubbed
 	// from what is written to them. A folder or a terminal is refused, and so is any under runsc and krun.
 	ExtraFiles []*os.File
+	// Embedded makes it like a command of os/exec: a stream that is nil is /dev/null, and the calling process's
+	// signals are left alone. Command sets it. Without it the command stands in for the calling process, as under
+	// cordon run: it gets that process's streams where none is set, and its signals, and stops it on Ctrl-Z.
+	Embedded bool
 	// Capture keeps the start and the end of the output in the Result, in place of Stdout and Stderr.
 	Capture bool
 	// Report, if set, is a file that gets the Result's JSON, and that the command cannot forge.
@@ -48,7 +79,7 @@ type Cmd struct {
 	// Approve, if set, asks the person. Without it the answer is no.
 	Approve Approver
 	// Offer asks too about what a failed command was denied, and runs it again with what is granted.
-	// It takes a Cmd literal whose input is the terminal, and a profile or flag that sets approval.
+	// It takes a Cmd that is not Embedded and whose input is the terminal, and a profile or flag that sets approval.
 	Offer bool
 	// Warn, if set, hears of what the user should know though the run went on.
 	Warn func(error)
@@ -60,139 +91,87 @@ type Cmd struct {
 	// Err, if set, fails the run before it starts, with a Result and a Report as for any other failure.
 	Err error
 
-	ctx      context.Context
-	running  *running
-	learning bool
+	ctx     context.Context
+	process *client.Process
 }
 
-// running joins Start to Wait and Signal.
-type running struct {
-	started, done chan struct{}
-	signals       chan syscall.Signal
-	result        Result
-}
-
-// Command returns a Cmd for the default profile, with the current folder as its
+// Command returns an Embedded Cmd for the default profile, with the current folder as its
 // workspace. When ctx ends, the command and all that it started are killed.
 func Command(ctx context.Context, name string, args ...string) *Cmd {
-	return &Cmd{Args: append([]string{name}, args...), ctx: ctx}
+	return &Cmd{Args: append([]string{name}, args...), Embedded: true, ctx: ctx}
 }
 
-func (c *Cmd) context() context.Context {
-	if c.ctx == nil {
-		return context.Background()
+func (c *Cmd) internal() *client.Cmd {
+	cmd := &client.Cmd{
+		Options: options.Options(c.Options), Context: cmp.Or(c.ctx, context.Background()),
+		Args: c.Args, Dir: c.Dir, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: c.ExtraFiles,
+		Embedded: c.Embedded, Capture: c.Capture, Report: c.Report, Detach: c.Detach, Offer: c.Offer, Warn: c.Warn,
+		Observe: observe.Level(c.Observe), Stage: supervisor.Staging(c.Stage), Turn: c.Turn, Err: c.Err,
 	}
-	return c.ctx
+	if c.Session != nil {
+		cmd.Session = c.Session.handle
+	}
+	if approve := c.Approve; approve != nil {
+		cmd.Approve = func(ctx context.Context, q approval.Question) approval.Answer {
+			return approval.Answer(approve(ctx, Question(q)))
+		}
+	}
+	return cmd
 }
 
 // Run runs the command and waits for it; outside a session, for every process
 // that it started. Unlike in os/exec, a command that fails is no error: see the
 // ExitCode. An error is cordon's own, and the Result has an ExitCode all the same.
-func (c *Cmd) Run() (Result, error) {
-	result := c.execute(&running{})
-	return result, result.err()
-}
+func (c *Cmd) Run() (Result, error) { return publicResult(c.internal().Run()) }
 
 // Start starts the command. Unless it fails, Wait must follow, which also reports a command that is not found.
-func (c *Cmd) Start() error {
-	if c.running != nil {
+func (c *Cmd) Start() (err error) {
+	if c.process != nil {
 		return errors.New("nsjail: already started")
 	}
-	r := &running{started: make(chan struct{}, 1), done: make(chan struct{}), signals: make(chan syscall.Signal)}
-	c.running = r
-	go func() {
-		defer close(r.done)
-		r.result = c.execute(r)
-	}()
-	select {
-	case <-r.started:
-	case <-r.done:
-		if len(r.started) == 0 {
-			return r.result.err()
-		}
-	}
-	return nil
+	c.process, err = c.internal().Start()
+	return err
 }
 
 var errNotStarted = errors.New("nsjail: not started")
 
 // Wait returns what Run would have.
 func (c *Cmd) Wait() (Result, error) {
-	if c.running == nil {
+	if c.process == nil {
 		return Result{ExitCode: ExitFailed}, errNotStarted
 	}
-	<-c.running.done
-	return c.running.result, c.running.result.err()
+	return publicResult(c.process.Wait())
 }
 
 // Signal signals the command's process, between Start and its end.
 func (c *Cmd) Signal(signal syscall.Signal) error {
-	if c.running == nil {
+	if c.process == nil {
 		return errNotStarted
 	}
-	select {
-	case c.running.signals <- signal:
-		return nil
-	case <-c.running.done:
-		return os.ErrProcessDone
-	}
+	return c.process.Signal(signal)
 }
 
-func (c *Cmd) execute(r *running) (result Result) {
-	began := time.Now()
-	file, err := c.reserveReport()
-	if err == nil {
-		err = c.check()
-	}
-	if err == nil {
-		result = c.visitWhileGranted(r)
-	}
-	result.fail(err)
-	result.Duration = time.Since(began)
-	c.warn(result.notes...)
-	result.notes = nil
-	if file != nil {
-		notes, err := file.Write(result.JSON())
-		c.warn(notes...)
-		result.fail(err)
-	}
-	return result
+// Lesson is the smallest addition to a profile that lifts a run's denials.
+type Lesson struct {
+	// Withheld has a message for each denial that the addition leaves in place.
+	Withheld []error
+
+	learned report.Lesson
 }
 
-func (c *Cmd) reserveReport() (*report.File, error) {
-	if c.Report == "" {
-		return nil, nil
-	}
-	request, _ := c.Request() // the run reports a workspace that is not there
-	return report.Reserve(c.Report, request.Workspace)
-}
+// Flags returns the addition as flags, quoted for a shell.
+func (l Lesson) Flags() string { return l.learned.Flags() }
 
-func (c *Cmd) check() error {
-	switch {
-	case c.Err != nil:
-		return c.Err
-	case len(c.Args) == 0:
-		return fault.New("no command to run", "cordon -- COMMAND [ARG…]")
-	case c.Turn != "" && c.Stage != Undoable && c.Session == nil:
-		return fault.New("--turn groups runs that can be undone", "add --undoable; or, for staged changes, give it to cordon apply")
-	}
-	return errors.Join(c.context().Err(), preflight())
-}
+// JSON returns the addition as a profile.
+func (l Lesson) JSON() []byte { return l.learned.JSON() }
 
-func preflight() error {
-	// Whatever the caller left open, a directory above all, must not reach even init.
-	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return fault.WithFix(fmt.Errorf("cannot close inherited descriptors: %w", err), "use Linux 5.15 or later")
+// Learn runs the command, throws its changes away, and works out what the
+// profile lacks. The Lesson is nil if the run cannot teach that.
+func (c Cmd) Learn() (lesson *Lesson, result Result, err error) {
+	learned, outcome, err := c.internal().Learn()
+	if learned != nil {
+		lesson = &Lesson{learned.Withheld, *learned}
 	}
-	return refuseBorrowedPrivilege()
-}
-
-func (c *Cmd) warn(notes ...error) { warn(c.Warn, notes...) }
-
-func warn(hear func(error), notes ...error) {
-	for _, note := range notes {
-		if hear != nil && note != nil {
-			hear(note)
-		}
-	}
+	result, _ = publicResult(outcome) // err says that, and more
+	return lesson, result, err
 }

@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -27,7 +28,7 @@ func ExampleCommand() {
 func ExampleCommand_denials() {
 	cmd := nsjail.Command(context.Background(), "touch", "notes")
 	cmd.Profile, cmd.Observe = "read-only", nsjail.ObserveWrites
-	cmd.Flags = []profiles.Flag{{Name: "timeout", Value: "1m"}}
+	cmd.Flags = []profiles.Flag{nsjail.Timeout(time.Minute)}
 	result, err := cmd.Run()
 	if err != nil {
 		log.Fatal(err)

@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/homes"
 	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/internal/store/state"
@@ -47,7 +48,7 @@ func RemoveHome(name string) error {
 }
 
 func withState(act func(state.Dir) error) error {
-	store, err := state.Open(state.Path(home()))
+	store, err := options.OpenState()
 	if err != nil {
 		return err
 	}

@@ -1,15 +1,10 @@
 package nsjail
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/session"
 )
 
@@ -25,64 +20,17 @@ type Job struct {
 	ExitCode int `json:"exitCode"`
 }
 
-func noSuchJob(id string) error {
-	return fault.New(fmt.Sprintf("there is no job %.80q", id), "see cordon job list; a job is forgotten when its session stops")
-}
-
-// ask makes a call about the job, and shows each reply but the last to piece.
-func (j Job) ask(ctx context.Context, c call, piece func(reply) error) (reply, error) {
-	name := j.ID[:max(strings.LastIndexByte(j.ID, '.'), 0)]
-	if session.CheckName(name) != nil {
-		return reply{}, noSuchJob(j.ID)
-	}
-	l, err := dial{name: name}.connect()
-	if errors.Is(err, session.ErrAbsent) {
-		return reply{}, noSuchJob(j.ID)
-	} else if err != nil {
-		return reply{}, err
-	}
-	defer l.interruptible(ctx)()
-	c.name = j.ID
-	r, _, err := l.ask(&c)
-	for err == nil && r.more {
-		if err = piece(r); err == nil {
-			r, _, err = l.hear()
-		}
-	}
-	if err != nil {
-		return r, cmp.Or(ctx.Err(), err)
-	}
-	return r, nil
-}
-
 // Logs writes the job's output, both streams as one, from byte offset on, and
 // returns the offset to go on from. With follow it returns when the job has
 // ended. Only the last MiB is kept; a line stands for what was asked for and is gone.
 func (j Job) Logs(ctx context.Context, w io.Writer, offset int64, follow bool) (next int64, err error) {
-	r, err := j.ask(ctx, call{errand: callJobLogs, offset: offset, follow: follow}, func(r reply) error {
-		if gone := r.offset - int64(len(r.data)) - offset; gone > 0 {
-			r.data = append(fmt.Appendf(nil, "[cordon: %d bytes left out]\n", gone), r.data...)
-		}
-		offset = r.offset
-		_, err := w.Write(r.data)
-		return err
-	})
-	return offset, errors.Join(err, r.result.err())
+	return session.Job(j).Logs(ctx, w, offset, follow)
 }
 
 // Wait returns the job's Result when it has ended. hear, if set, is as Warn in Cmd.
 func (j Job) Wait(ctx context.Context, hear func(error)) (Result, error) {
-	r, err := j.ask(ctx, call{errand: callJobWait}, func(r reply) error {
-		warn(hear, r.result.notes...)
-		return nil
-	})
-	warn(hear, r.result.notes...)
-	r.result.fail(err)
-	return r.result, r.result.err()
+	return publicResult(session.Job(j).Wait(ctx, hear))
 }
 
 // Stop sends SIGTERM to all of the job's processes, and SIGKILL two seconds later. It returns when they have ended.
-func (j Job) Stop() error {
-	r, err := j.ask(context.Background(), call{errand: callJobStop}, func(reply) error { return nil })
-	return errors.Join(err, r.result.err())
-}
+func (j Job) Stop() error { return session.Job(j).Stop() }

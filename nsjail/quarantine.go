@@ -6,10 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/guard"
-	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/state"
 )
 
@@ -19,17 +20,31 @@ type Quarantine struct {
 	Warn func(error)
 }
 
-type (
-	// Quarantined is a file or folder in the Quarantine.
-	Quarantined = guard.Item
-	// Restored says where one has gone.
-	Restored = guard.Restored
-)
+// Quarantined is a file or folder in the Quarantine.
+type Quarantined struct {
+	ID string `json:"id"`
+	// Type is "file", "folder", "link" or "special".
+	Type string `json:"type"`
+	// Path is where it was, and Reason why it was moved. Both are empty if no record was kept.
+	Path   string    `json:"path"`
+	Reason string    `json:"reason"`
+	Time   time.Time `json:"time"`
+	// Stored is where it is now.
+	Stored string `json:"stored"`
+}
+
+// Restored says where one has gone.
+type Restored struct {
+	Path string
+	// Merged is set if Path is a git config that has been edited since. It
+	// got its settings back, and the item stays in quarantine.
+	Merged bool
+}
 
 func (q Quarantine) open() (state.Dir, error) {
-	store, err := state.Open(state.Path(home()))
+	store, err := options.OpenState()
 	if err == nil {
-		warn(q.Warn, guard.Recover(store)...)
+		fault.Tell(q.Warn, guard.Recover(store)...)
 	}
 	return store, err
 }
@@ -41,7 +56,10 @@ func (q Quarantine) List() ([]Quarantined, error) {
 		return nil, err
 	}
 	defer store.Close()
-	return guard.List(store)
+	items, err := guard.List(store)
+	return convertAll(items, func(i guard.Item) Quarantined {
+		return Quarantined{ID: i.ID, Type: i.Type, Path: i.Path, Reason: i.Reason, Time: i.Time, Stored: i.Stored}
+	}), err
 }
 
 // Restore moves a file back, or to the path to if that is set. name is the file's ID, or the
@@ -62,12 +80,13 @@ func (q Quarantine) Restore(name, to string) (Restored, error) {
 			return Restored{}, err
 		}
 	}
-	return guard.Restore(store, item, to)
+	restored, err := guard.Restore(store, item, to)
+	return Restored(restored), err
 }
 
-func findQuarantined(items []Quarantined, name string) (Quarantined, error) {
+func findQuarantined(items []guard.Item, name string) (guard.Item, error) {
 	path, _ := fromRealDir(name) // an ID needs no current folder
-	var found Quarantined
+	var found guard.Item
 	var ids []string
 	for _, item := range items {
 		if item.ID == name {
@@ -83,7 +102,7 @@ func findQuarantined(items []Quarantined, name string) (Quarantined, error) {
 	case 1:
 		return found, nil
 	}
-	return Quarantined{}, fault.New(fmt.Sprintf("%d files in quarantine came from %s", len(ids), path),
+	return guard.Item{}, fault.New(fmt.Sprintf("%d files in quarantine came from %s", len(ids), path),
 		"name one by its ID; the newest are "+strings.Join(ids[:min(len(ids), 5)], ", "))
 }
 
@@ -97,16 +116,4 @@ func fromRealDir(path string) (string, error) {
 		return "", fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "give an absolute path")
 	}
 	return filepath.Join(dir, path), nil
-}
-
-// followGuard is the guard's Follow. The command chose the names in the notes, so the secrets are taken out.
-func (l *launch) followGuard(attended bool, secrets func() *scrub.Set, hear func(error)) (stop func()) {
-	if l.guard == nil {
-		return func() {}
-	}
-	return l.guard.Follow(attended, func(note error) {
-		told := Result{notes: []error{note}}
-		told.scrub(secrets())
-		hear(told.notes[0])
-	})
 }

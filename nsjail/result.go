@@ -1,19 +1,19 @@
 package nsjail
 
 import (
-	"cmp"
-	"errors"
-	"strings"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/scrub"
-	"github.com/cordon/cordon/netns"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// The exit statuses that are cordon's own.
+const (
+	ExitTimedOut      = supervisor.ExitTimedOut      // 124
+	ExitFailed        = supervisor.ExitFailed        // 125
+	ExitNotExecutable = supervisor.ExitNotExecutable // 126
+	ExitNotFound      = supervisor.ExitNotFound      // 127
 )
 
 // Result is how a command ended.
@@ -41,92 +41,84 @@ type Result struct {
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
-	// errs are cordon's own failures, and notes what Cmd.Warn is to hear.
-	errs, notes []error
-	// fallbacks names the mounts that had to be made another way.
-	fallbacks string
-	route     netns.Sockets
-	live      *plan.Live
+	// failures are cordon's own, for JSON.
+	failures []error
 }
 
-func (r *Result) note(notes ...error) {
-	for _, note := range notes {
-		r.notes = append(r.notes, flatten(note)...)
-	}
+// Denial is one refusal, however often it recurred. Its text is safe to print.
+type Denial struct {
+	// Kind is "read", "write", "socket", "resolve", "connect", "syscall", "limit" or "command".
+	Kind string `json:"kind"`
+	// Target is what was refused, or "*" for several.
+	Target string `json:"target"`
+	Count  int    `json:"count"`
+	// Rule is the deciding rule, and where it was written.
+	Rule string `json:"rule"`
+	// Fix holds the flags that lift the refusal, quoted for a shell. It is empty
+	// where no flag would, and for a credential.
+	Fix string `json:"fix"`
 }
 
-// fail records that cordon could not do what was asked, or that the command policy refused.
-func (r *Result) fail(err error) {
-	if err != nil {
-		r.ExitCode, r.errs = ExitFailed, append(r.errs, flatten(err)...)
-	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		r.ExitCode, r.Denials = ExitNotExecutable, append(r.Denials, refused.denial())
-	}
+func (d Denial) internal() report.Denial {
+	return report.Denial{Kind: report.Kind(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix}
 }
 
-func (r *Result) err() error {
-	if len(r.errs) == 1 {
-		return r.errs[0]
-	}
-	return errors.Join(r.errs...)
+// Explain returns the denial as a message for people.
+func (d Denial) Explain() error { return d.internal().Explain() }
+
+// Enforced is what held during a run. It is zero if the command never started.
+type Enforced struct {
+	Engine string `json:"engine"`
+	// Landlock is the ABI version in use, or zero.
+	Landlock int      `json:"landlock"`
+	Seccomp  bool     `json:"seccomp"`
+	Network  string   `json:"network"`
+	Limits   []string `json:"limits"`
+	// Waived are the promises that were not kept.
+	Waived []string `json:"waived"`
+	// Observed says that the command's calls were watched.
+	Observed bool `json:"observed"`
 }
 
-func flatten(err error) (all []error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, one := range joined.Unwrap() {
-			all = append(all, flatten(one)...)
-		}
-	} else if err != nil {
-		all = append(all, err)
-	}
-	return all
+// Usage is what the sandbox's processes used.
+type Usage struct {
+	CPUMs int64 `json:"cpuMs"`
+	// PeakMemoryBytes is that of the largest single process, unless a cgroup counts them all.
+	PeakMemoryBytes int64 `json:"peakMemoryBytes"`
 }
 
-// scrub takes secrets out of what the command may have chosen: paths, hosts, and messages that name them.
-func (r *Result) scrub(secrets *scrub.Set) {
-	if secrets == nil {
-		return
-	}
-	for i := range r.Denials {
-		d := &r.Denials[i]
-		if target, fix := secrets.String(d.Target), secrets.String(d.Fix); target != d.Target || fix != d.Fix {
-			*d = Denial{Kind: d.Kind, Target: target, Count: d.Count, Rule: d.Rule} // no flag that would work can be shown
-		}
-		d.Rule = secrets.String(d.Rule)
-	}
-	for i := range r.Changes {
-		r.Changes[i].Path = secrets.String(r.Changes[i].Path)
-	}
-	for _, list := range [][]error{r.errs, r.notes} {
-		for i, err := range list {
-			if text, fix := secrets.String(err.Error()), secrets.String(fault.Fix(err)); text != err.Error() || fix != fault.Fix(err) {
-				list[i] = fault.New(text, fix)
-			}
-		}
-	}
+// Change is one path that a staged run changed.
+type Change struct {
+	Path string `json:"path"`
+	// Kind is "added", "modified" or "deleted".
+	Kind string `json:"kind"`
+	// Conflict says that the host has changed the path too.
+	Conflict bool `json:"conflict,omitempty"`
+}
+
+func publicChanges(changes []report.Change) []Change {
+	return convertAll(changes, func(c report.Change) Change { return Change(c) })
+}
+
+func publicResult(r supervisor.Result) (Result, error) {
+	denials := convertAll(r.Denials, func(d report.Denial) Denial {
+		return Denial{Kind: string(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix}
+	})
+	return Result{
+		ExitCode: r.ExitCode, Signal: r.Signal, TimedOut: r.TimedOut, KilledBy: r.KilledBy, Interrupted: r.Interrupted,
+		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
+		Denials: denials, Enforced: Enforced(r.Enforced), Usage: Usage(r.Usage), Changes: publicChanges(r.Changes), Job: r.Job,
+		failures: r.Errors,
+	}, r.Err()
 }
 
 // JSON returns the object that cordon run --json prints, as one line. docs/reports.md describes it.
 func (r Result) JSON() []byte {
-	object := report.Result{
-		ExitCode: r.ExitCode, TimedOut: r.TimedOut, DurationMs: r.Duration.Milliseconds(), Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
-		Enforced: r.Enforced, KilledBy: r.KilledBy, Usage: r.Usage, Denials: r.Denials, Changes: r.Changes, Job: r.Job,
-	}
-	if r.Signal != 0 {
-		object.Signal = cmp.Or(unix.SignalName(r.Signal), r.Signal.String())
-	}
-	failures := r.errs
-	if r.TimedOut { // that is a denial, and comes first
-		failures = failures[min(1, len(failures)):]
-	}
-	var causes []string
-	for _, failure := range failures {
-		causes, object.Fix = append(causes, fault.Printable(failure.Error())), cmp.Or(object.Fix, fault.Printable(fault.Fix(failure)))
-	}
-	object.Error = strings.Join(causes, "; ")
-	return object.JSON()
+	return supervisor.Result{
+		ExitCode: r.ExitCode, Signal: r.Signal, TimedOut: r.TimedOut, KilledBy: r.KilledBy,
+		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
+		Denials: convertAll(r.Denials, Denial.internal), Enforced: report.Enforced(r.Enforced), Usage: report.Usage(r.Usage),
+		Changes: convertAll(r.Changes, func(c Change) report.Change { return report.Change(c) }), Job: r.Job,
+		Errors: r.failures,
+	}.JSON()
 }
-
-// Fix returns the flag or the step that would mend an error of this package, or "".
-func Fix(err error) string { return fault.Fix(err) }

@@ -2,16 +2,17 @@ package nsjail
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/internal/workspace/changes"
 )
 
@@ -51,34 +52,6 @@ type Turn struct {
 	Changes  []Change
 }
 
-// openChanges locks a workspace's store, and asks a session that has it to let go.
-func openChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
-	store, err := changes.Open(stateDir, workspace)
-	if !errors.Is(err, changes.ErrBusy) {
-		return store, err
-	}
-	for _, name := range session.Names(stateDir) {
-		l, err := dial{name: name, brief: true}.connect()
-		if err != nil {
-			continue // then it has no lock
-		}
-		var r reply
-		if l.stage != Direct && l.workspace == workspace {
-			r, _, _ = l.ask(&call{errand: callRelease}) // nor has one that has just ended
-		}
-		l.close()
-		if r.result.err() != nil {
-			return nil, sessionBusy{r.result.err()}
-		}
-	}
-	return changes.Open(stateDir, workspace)
-}
-
-// sessionBusy is the refusal of a session in which something runs.
-type sessionBusy struct{ error }
-
-func (e sessionBusy) Unwrap() error { return e.error }
-
 // with calls act with the store locked. What only looks need not wait for a session's jobs.
 func (r Review) with(onlyLooks bool, act func(store *changes.Store, workspace string) error) error {
 	request, err := Options{Workspace: r.Workspace}.Request()
@@ -90,16 +63,17 @@ func (r Review) with(onlyLooks bool, act func(store *changes.Store, workspace st
 		return err
 	}
 	defer stateDir.Close()
-	store, err := openChanges(stateDir, request.Workspace)
-	if _, busy := errors.AsType[sessionBusy](err); busy && onlyLooks {
-		store, err = changes.Peek(stateDir, request.Workspace)
+	open := session.OpenChanges
+	if onlyLooks {
+		open = session.OpenChangesToRead
 	}
+	store, err := open(stateDir, request.Workspace)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
 	err = act(store, request.Workspace)
-	warn(r.Warn, store.Notes...)
+	fault.Tell(r.Warn, store.Notes...)
 	return err
 }
 
@@ -125,7 +99,7 @@ func (r Review) withPaths(onlyLooks bool, paths []string, act func(store *change
 func (r Review) list(onlyLooks bool, paths []string, find func(*changes.Store, []string) ([]changes.Change, error)) (list []Change, err error) {
 	err = r.withPaths(onlyLooks, paths, func(store *changes.Store, workspace string, paths []string) error {
 		found, err := find(store, paths)
-		list = relative(found, workspace)
+		list = relativeChanges(found, workspace)
 		return err
 	})
 	return list, err
@@ -146,7 +120,7 @@ func (r Review) Diff(forPerson bool, visit func(Difference) error, paths ...stri
 		}
 		return store.Diff(options, func(d changes.Difference) error {
 			return visit(Difference{
-				Change: relative([]changes.Change{d.Change}, workspace)[0], Patch: d.Patch,
+				Change: relativeChanges([]changes.Change{d.Change}, workspace)[0], Patch: d.Patch,
 				Foreign: d.Foreign, Binary: d.Binary, Folder: d.Folder, Added: d.Added, Removed: d.Removed,
 				Attributes: d.Attributes, Scrubbed: d.Scrubbed,
 			})
@@ -159,7 +133,7 @@ func (r Review) secrets() (*scrub.Set, error) {
 	if r.Unscrubbed {
 		return nil, nil
 	}
-	stored, err := secretStore().All()
+	stored, err := options.SecretStore().All()
 	if err != nil {
 		fix := cmp.Or(fault.Fix(err), "put that right") + "; or cordon diff --unscrubbed"
 		return nil, fault.New("cannot scrub the stored secrets from the diff: "+err.Error(), fix)
@@ -199,9 +173,13 @@ func (r Review) History() (history []Turn, err error) {
 	err = r.with(true, func(store *changes.Store, workspace string) error {
 		turns, err := store.History()
 		for _, turn := range turns {
-			history = append(history, Turn{turn.Label, turn.Time, turn.Titles, relative(turn.Changes, workspace)})
+			history = append(history, Turn{turn.Label, turn.Time, turn.Titles, relativeChanges(turn.Changes, workspace)})
 		}
 		return err
 	})
 	return history, err
+}
+
+func relativeChanges(found []changes.Change, workspace string) []Change {
+	return publicChanges(supervisor.RelativeChanges(found, workspace))
 }

@@ -10,11 +10,8 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/secrets"
-	"github.com/cordon/cordon/internal/store/state"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Secret names a stored secret. Only a command that is given it sees its value.
@@ -30,7 +27,7 @@ type Secret struct {
 
 // Secrets lists the stored secrets. If some are damaged, it returns the others with the error.
 func Secrets() ([]Secret, error) {
-	entries, inKeyring, err := secretStore().List()
+	entries, inKeyring, err := options.SecretStore().List()
 	list := make([]Secret, len(entries))
 	for i, entry := range entries {
 		list[i] = Secret{entry.Name, entry.Home, entry.Workspace, entry.Updated, inKeyring}
@@ -54,7 +51,7 @@ func (s Secret) Set(ask func() (string, error)) error {
 	if err != nil {
 		return err
 	}
-	return secretStore().Set(id, value)
+	return options.SecretStore().Set(id, value)
 }
 
 // Remove forgets the secret.
@@ -63,13 +60,13 @@ func (s Secret) Remove() error {
 	if err != nil {
 		return err
 	}
-	return secretStore().Remove(id)
+	return options.SecretStore().Remove(id)
 }
 
 func (s Secret) id() (id secrets.ID, err error) {
 	id = secrets.ID{Name: s.Name, Scope: secrets.Scope{Home: s.Home}}
 	if s.Workspace != "" {
-		_, request, err := Options{Workspace: s.Workspace}.locate()
+		_, request, err := options.Options{Workspace: s.Workspace}.Locate()
 		id.Workspace = request.Workspace
 		if err != nil {
 			// A workspace that is gone can still have secrets to remove.
@@ -87,7 +84,7 @@ func (o Options) HasSecret(name string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return secretStore().Has(name, within)
+	return options.SecretStore().Has(name, within)
 }
 
 // SetSecret stores what a person typed, less the spaces around it, in the
@@ -100,36 +97,13 @@ func (o Options) SetSecret(name, value string) error {
 	if scope.Home != "" {
 		scope.Workspace = ""
 	}
-	return secretStore().Set(secrets.ID{Name: name, Scope: scope}, strings.TrimSpace(value))
+	return options.SecretStore().Set(secrets.ID{Name: name, Scope: scope}, strings.TrimSpace(value))
 }
 
 func (o Options) secretScope() (secrets.Scope, error) {
-	profile, host, err := o.load()
+	profile, host, err := options.Options(o).Load()
 	if err != nil {
 		return secrets.Scope{}, err
 	}
-	return secretScope(profile, host)
-}
-
-// secretScope says where a command runs. One in a home has no workspace unless the user attached it.
-func secretScope(profile *profiles.Profile, host plan.Host) (within secrets.Scope, err error) {
-	within.Home = profile.Home
-	if within.Home == "" || host.Attached {
-		within.Workspace, err = filepath.EvalSymlinks(host.Workspace)
-	}
-	return within, err
-}
-
-func secretStore() secrets.Store { return secrets.Store{StatePath: state.Path(home())} }
-
-// loadSecrets decrypts the secrets that the profile names.
-func loadSecrets(profile *profiles.Profile, host plan.Host) ([]scrub.Secret, error) {
-	if len(profile.Secrets) == 0 {
-		return nil, nil
-	}
-	within, err := secretScope(profile, host)
-	if err != nil {
-		return nil, err
-	}
-	return secrets.Store{StatePath: host.StatePath}.Load(profile.Secrets, within)
+	return options.SecretScope(profile, host)
 }

@@ -270,3 +270,53 @@ func TestLiteralInheritsTheStreams(t *testing.T) {
 		t.Fatal(result.ExitCode, err)
 	}
 }
+
+func TestErrorsCanBeToldApart(t *testing.T) {
+	kinds := []error{
+		nsjail.ErrRefused, nsjail.ErrTimedOut, nsjail.ErrNotFound, nsjail.ErrNotExecutable, nsjail.ErrBadProfile,
+		nsjail.ErrUnavailable, nsjail.ErrConflict, nsjail.ErrBusy, nsjail.ErrNoSession, nsjail.ErrNoJob,
+	}
+	is := func(t *testing.T, err, want error) {
+		t.Helper()
+		for _, kind := range kinds {
+			if errors.Is(err, kind) != (kind == want) {
+				t.Errorf("errors.Is(%v, %v) is %v", err, kind, kind != want)
+			}
+		}
+	}
+	ctx := t.Context()
+	eachWay(t, func(t *testing.T, sh shell) {
+		for want, change := range map[error]func(*nsjail.Cmd){
+			nsjail.ErrRefused:       func(cmd *nsjail.Cmd) { cmd.Args = []string{"sh", "-c", "exit; rm -rf /"} },
+			nsjail.ErrTimedOut:      func(cmd *nsjail.Cmd) { cmd.Flags = append(cmd.Flags, nsjail.Timeout(time.Millisecond)) },
+			nsjail.ErrNotFound:      func(cmd *nsjail.Cmd) { cmd.Args = []string{"no-such-program"} },
+			nsjail.ErrNotExecutable: func(cmd *nsjail.Cmd) { cmd.Args = []string{"/etc/passwd"} },
+			nsjail.ErrBadProfile:    func(cmd *nsjail.Cmd) { cmd.Profile = "no-such-profile" },
+		} {
+			cmd := sh(ctx, "sleep 60")
+			change(cmd)
+			_, err := cmd.Run()
+			is(t, err, want)
+		}
+	})
+	cmd := nsjail.Command(ctx, "true")
+	cmd.Flags = []profiles.Flag{nsjail.Engine(profiles.EngineLandlock)}
+	_, err := cmd.Run()
+	is(t, err, nsjail.ErrUnavailable)
+	_, err = nsjail.NamedSession("absent").Info()
+	is(t, err, nsjail.ErrNoSession)
+	is(t, nsjail.Job{ID: "absent.job"}.Stop(), nsjail.ErrNoJob)
+
+	var review nsjail.Review
+	session := newSession(t, nsjail.Options{}, nsjail.Stage)
+	output(t, session.Command(ctx, "touch", "contested"), 0)
+	job := session.Command(ctx, "sleep", "60")
+	job.Detach = true
+	started, err := job.Run()
+	must(t, err)
+	is(t, review.Discard(), nsjail.ErrBusy)
+	must(t, nsjail.Job{ID: started.Job}.Stop(), os.WriteFile("contested", []byte("host"), 0o600))
+	_, err = review.Apply("")
+	is(t, err, nsjail.ErrConflict)
+	must(t, review.Discard(), os.Remove("contested"))
+}

@@ -58,3 +58,24 @@ func ShellWord(word string) string {
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
+
+// Flatten returns the errors that err joins, or err alone. For nil it returns none.
+func Flatten(err error) (all []error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			all = append(all, Flatten(one)...)
+		}
+	} else if err != nil {
+		all = append(all, err)
+	}
+	return all
+}
+
+// Tell passes each note that is not nil to hear, if that is set.
+func Tell(hear func(error), notes ...error) {
+	for _, note := range notes {
+		if hear != nil && note != nil {
+			hear(note)
+		}
+	}
+}

@@ -225,3 +225,10 @@ func (d Dir) Readlink(path string) (string, error) {
 func Absent(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
 }
+
+// CloseAll closes descriptors of any kind.
+func CloseAll(fds []int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd) // the descriptor is gone whatever the answer
+	}
+}

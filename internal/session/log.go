@@ -8,8 +8,8 @@ import (
 // MaxLog is how much of the end of a job's output is kept.
 const MaxLog = 1 << 20
 
-// Log is a job's output. Writing never waits for a reader. The zero value is ready.
-type Log struct {
+// jobLog is a job's output. Writing never waits for a reader. The zero value is ready.
+type jobLog struct {
 	mu sync.Mutex
 	// tail is what is kept, and at most as much again. total counts all that was written.
 	tail  []byte
@@ -18,7 +18,7 @@ type Log struct {
 	grown chan struct{}
 }
 
-func (l *Log) Write(data []byte) (int, error) {
+func (l *jobLog) Write(data []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tail, l.total = append(l.tail, data...), l.total+int64(len(data))
@@ -33,7 +33,7 @@ func (l *Log) Write(data []byte) (int, error) {
 }
 
 // Since returns what is kept from offset on, the offset after it, and a channel that closes when there is more.
-func (l *Log) Since(offset int64) (data []byte, next int64, more <-chan struct{}) {
+func (l *jobLog) Since(offset int64) (data []byte, next int64, more <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.grown == nil {

@@ -164,5 +164,6 @@ func refuseConflicts(list []Change, since, fix string) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	return fault.New("conflict, so nothing was changed: these changed on the host after "+since+": "+listPaths(paths), fix)
+	cause := "conflict, so nothing was changed: these changed on the host after " + since + ": " + listPaths(paths)
+	return fault.WithKind(fault.New(cause, fix), fault.Conflict)
 }

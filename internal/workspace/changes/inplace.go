@@ -88,6 +88,7 @@ func refuseHeld(found []staged, verb string) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	return fault.New("nothing was changed: a program has these open for writing, and would lose what it writes next: "+listPaths(paths),
-		fmt.Sprintf("end that program (fuser -v %s names it), then cordon %s; or cordon %[2]s --force", fault.ShellWord(paths[0]), verb))
+	cause := "nothing was changed: a program has these open for writing, and would lose what it writes next: " + listPaths(paths)
+	fix := fmt.Sprintf("end that program (fuser -v %s names it), then cordon %s; or cordon %[2]s --force", fault.ShellWord(paths[0]), verb)
+	return fault.WithKind(fault.New(cause, fix), fault.Conflict)
 }

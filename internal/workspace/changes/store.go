@@ -52,7 +52,7 @@ type Store struct {
 }
 
 // ErrBusy is why Open fails while another has the store open.
-var ErrBusy = errors.New("another cordon is staging, applying or undoing in this workspace")
+var ErrBusy = fault.WithKind(errors.New("another cordon is staging, applying or undoing in this workspace"), fault.Busy)
 
 // Peek opens a store that a session is staging in, for Staged, Diff and History
 // alone. What they show has not been screened, and may change as they look.

@@ -1,0 +1,172 @@
+package approval
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/network/proxy"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+// JudgeAccess weighs a request to "read" or "write" one path, or to "connect" to one HOST[:PORT].
+// It returns the Question for the person, or nil if the access is allowed already.
+// It returns an error if the person is not to be asked.
+func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+	profile = supervisor.AsLaunched(profile)
+	p, err := plan.Make(profile, host)
+	if err != nil {
+		return nil, err
+	}
+	var question *Question
+	switch {
+	case target == "" || strings.Contains(target, "\x00"):
+		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
+	case act == "read" || act == "write":
+		question, err = pathQuestion(p, profile, host, act, fromHome(target, host.Home))
+	case act == "connect":
+		question, err = hostQuestion(p, profile, target)
+	default:
+		err = fault.New(fmt.Sprintf("cannot ask to %q", act), "use read, write or connect")
+	}
+	switch {
+	case question == nil:
+		return nil, err
+	case profile.Approval == profiles.ApprovalNever:
+		return nil, fault.New("cannot ask to "+question.Action+": "+neverAsks(profile), askAgain)
+	}
+	question.Action, question.Reason = fault.Printable(question.Action), fault.Printable(question.Reason)
+	return question, nil
+}
+
+func fromHome(path, home string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}
+
+// protects reports whether one of the profile's protect rules covers a path that holds no link.
+// A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
+func protects(profile *profiles.Profile, host plan.Host, path string) bool {
+	return slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
+		if r.Kind != profiles.Protect {
+			return false
+		}
+		base, pattern := doublestar.SplitPattern(r.Path + "/**")
+		base = fromHome(base, host.Home)
+		if !filepath.IsAbs(base) {
+			base = host.Workspace + "/" + base
+		}
+		if resolved, err := filepath.EvalSymlinks(base); err == nil {
+			base = resolved
+		}
+		rest, err := filepath.Rel(base, path)
+		return err == nil && filepath.IsLocal(rest) && doublestar.MatchUnvalidated(pattern, rest)
+	})
+}
+
+func notOffered(action, why, fix string) error {
+	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
+}
+
+func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+	write := act == "write"
+	verdict := p.Check(target, write)
+	if verdict.Allowed {
+		return nil, nil
+	}
+	refused := func(why string) error {
+		if verdict.Fix == "" {
+			return notOffered(act+" "+verdict.Path, why, "")
+		}
+		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
+	}
+	live := p.Live(profile, host)
+	caution := func(path string) string {
+		if write && protects(profile, host, path) {
+			return "is protected"
+		}
+		return live.Caution(path, write)
+	}
+	// A file that is not there yet takes the nearest folder that is.
+	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
+	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
+		if why := caution(path); why != "" {
+			return nil, refused("it " + why)
+		}
+		path = filepath.Dir(path)
+	}
+	// The person must see where a link leads, though the sandbox may not.
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, refused(verdict.Rule)
+	}
+	if why := caution(path); why != "" {
+		return nil, refused(path + " " + why)
+	}
+	grant := profiles.Flag{Name: act, Value: path}
+	if widened, err := plan.Make(WithGrant(profile, grant), host); err != nil || !widened.Check(target, write).Allowed {
+		return nil, refused(verdict.Rule)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path += " and all that it holds"
+	}
+	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: []profiles.Flag{grant}}, nil
+}
+
+// WithGrant returns the profile as it would be with one more --read or --write.
+func WithGrant(profile *profiles.Profile, grant profiles.Flag) *profiles.Profile {
+	origin := profiles.Origin{Layer: 1, Source: "flags"}
+	if n := len(profile.Paths); n > 0 {
+		origin.Layer = profile.Paths[n-1].Origin.Layer
+		if profile.Paths[n-1].Origin.Source != origin.Source {
+			origin.Layer++
+		}
+	}
+	widened := *profile
+	widened.Paths = append(slices.Clip(profile.Paths), profiles.PathRule{Kind: profiles.PathKind(grant.Name), Path: grant.Value, Origin: origin})
+	return &widened
+}
+
+func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Question, error) {
+	host, port, err := policy.ParseTarget(target)
+	if err != nil || p.Network.Shared {
+		return nil, err
+	}
+	if p.Network.Policy.Own, err = proxy.HostAddresses(); err != nil {
+		return nil, err
+	}
+	verdict, action := p.Network.Policy.CheckHost(host, port), "connect to "+host.WithPort(port)
+	switch {
+	case verdict.Allowed:
+		return nil, nil
+	case profile.Engine == profiles.EngineLandlock:
+		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
+	case verdict.Fix == "":
+		return nil, notOffered(action, verdict.String(), "")
+	case host.MayServeCredentials():
+		return nil, notOffered(action, "it is a link-local or metadata address, where cloud machines hand out credentials", "")
+	}
+	grant := report.HostFlags(verdict.Fix)
+	switch last := grant[len(grant)-1]; {
+	case last.Name == "host-port":
+		action = "connect to port " + last.Value + " of the host's loopback"
+	case last.Value == host.Name:
+		action = "connect to " + host.Name + " on ports 80 and 443"
+	}
+	if grant[0].Name == "allow-host" && profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
+		action += ", and to the hosts in network.allow"
+	}
+	return &Question{Action: action, Reason: verdict.String(), Grant: grant}, nil
+}

@@ -1,0 +1,157 @@
+package client
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/cordon/cordon/internal/approval"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/signals"
+	"github.com/cordon/cordon/internal/store/secrets"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+// loadSecrets decrypts the secrets that the profile names.
+func loadSecrets(profile *profiles.Profile, host plan.Host) ([]scrub.Secret, error) {
+	if len(profile.Secrets) == 0 {
+		return nil, nil
+	}
+	within, err := options.SecretScope(profile, host)
+	if err != nil {
+		return nil, err
+	}
+	return secrets.Store{StatePath: host.StatePath}.Load(profile.Secrets, within)
+}
+
+// backend is where a command runs: in a sandbox of its own, or in a session.
+type backend interface {
+	// loadPolicy works out the command's policy.
+	loadPolicy(c *Cmd) (runPolicy, error)
+	// open makes the sandbox ready for a command with these descriptors. It calls planned
+	// once what is left cannot take long; until then a signal ends the calling process.
+	open(o *supervisor.RunRequest, fds []int, planned func()) error
+	// terminal returns the master and the peer of a private terminal.
+	terminal(o *supervisor.RunRequest) ([]int, error)
+	// start takes the three streams, unless the command detaches, and then those of o.Descriptors.
+	start(o *supervisor.RunRequest, fds []int) error
+	signal(pid1.Verb, syscall.Signal)
+	// next waits until the command has ended, or else has stopped.
+	next() (result supervisor.Result, ended bool)
+	// close follows whatever came before. pipes are those to which processes may still write.
+	close(result *supervisor.Result, pipes []int)
+}
+
+// runPolicy are what a command runs under.
+type runPolicy struct {
+	profile *profiles.Profile
+	host    plan.Host
+	// approved and secrets are what earlier commands of the session were granted and given.
+	approved []string
+	secrets  []scrub.Secret
+}
+
+// invocation is one run of a Cmd, as its caller sees it.
+type invocation struct {
+	*Cmd
+	*Process
+	backend
+	supervisor.RunRequest
+	streams    *streams
+	secrets    *scrub.Set
+	jobControl jobControl
+	// offered is set if grants are to be offered.
+	offered *runPolicy
+}
+
+func (inv *invocation) run() (result supervisor.Result) {
+	inv.backend = new(oneShot)
+	if inv.Session != nil || inv.Cmd.Detach {
+		inv.backend = new(sessionBackend)
+	}
+	if !inv.Embedded && !inv.Cmd.Detach {
+		inv.jobControl.notify()
+		defer inv.jobControl.release()
+	}
+	err := inv.begin()
+	result.Fail(err)
+	if err == nil {
+		result = inv.wait()
+	}
+	pipes := inv.streams.end(&result)
+	inv.close(&result, pipes)
+	fsat.CloseAll(pipes)
+	result.Scrub(inv.secrets)
+	return result
+}
+
+func (inv *invocation) begin() error {
+	c := inv.Cmd
+	t, err := inv.loadPolicy(c)
+	if err != nil {
+		return err
+	}
+	inv.RunRequest = supervisor.RunRequest{
+		Args: c.Args, From: t.host.Dir, Dir: c.Dir, Env: c.Env, EnvRules: t.profile.Env, Umask: umask(), Ignored: signals.Ignored(),
+		Timeout: t.profile.Timeout, Observe: c.Observe, Turn: c.Turn, Detach: c.Detach,
+	}
+	if c.Env == nil {
+		inv.RunRequest.Env = t.host.Env
+	}
+	if c.Session != nil {
+		inv.Locators = plan.Locators(t.host.Env)
+	}
+	var extra []int
+	if extra, inv.Descriptors, err = c.extraFiles(); err != nil {
+		return err
+	}
+	inv.prepareOffer(t)
+	request := approval.Command{Args: c.Args, Dir: c.Dir, Profile: t.profile, Host: t.host, Approved: t.approved}
+	if inv.Approved, err = approval.Admit(c.Context, request, c.Approve); err != nil {
+		return err
+	}
+	if inv.Secrets, err = loadSecrets(t.profile, t.host); err != nil {
+		return err
+	}
+	inv.secrets = scrub.New(slices.Concat(t.secrets, inv.Secrets))
+	if c.Detach {
+		return inv.start(&inv.RunRequest, extra)
+	}
+	if inv.streams, err = c.openStreams(inv.secrets); err != nil {
+		return err
+	}
+	if err := inv.open(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra), inv.jobControl.startForwarding); err != nil {
+		return err
+	}
+	if relay := inv.streams.relay; relay != nil {
+		ends, err := inv.terminal(&inv.RunRequest)
+		if err != nil {
+			return err
+		}
+		if err := inv.streams.attach(ends[0], ends[1]); err != nil {
+			return err
+		}
+		inv.Terminals = relay.FDs
+	}
+	err = inv.start(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra))
+	inv.streams.closeChildEnds()
+	return err
+}
+
+// umask reads the process's without setting it, which another thread would feel.
+func umask() int {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := bytes.Cut(status, []byte("\nUmask:\t"))
+	mask, err := strconv.ParseUint(string(rest[:min(4, len(rest))]), 8, 12)
+	if err != nil {
+		return 0o077 // without /proc no sandbox starts
+	}
+	return int(mask)
+}

@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+// EngineFinding says whether an engine works on this host, and what it keeps.
+// Its Status is never "failed": no default run depends on it.
+type EngineFinding struct {
+	Finding
+	Promises []Keeping `json:"promises"`
+}
+
+// Keeping is one promise under one engine.
+type Keeping struct {
+	Name string `json:"name"`
+	// Kept is "yes", "no", or the condition.
+	Kept string `json:"kept"`
+}
+
+// DiagnoseEngines launches a real sandbox with each engine, the user's own runtimes included.
+func DiagnoseEngines() []EngineFinding {
+	settings := new(profiles.Profile)
+	if request, err := (options.Options{NoProject: true}).Request(); err == nil {
+		if loaded, err := profiles.Load(request); err == nil { // each probe reports settings that do not load
+			settings = loaded
+		}
+	}
+	names := slices.Clone(promise.Engines)
+	for _, name := range slices.Sorted(maps.Keys(settings.Runtimes)) {
+		if !slices.Contains(names, profiles.Engine(name)) {
+			names = append(names, profiles.Engine(name))
+		}
+	}
+	findings := make([]EngineFinding, len(names))
+	var probes sync.WaitGroup
+	for i, name := range names {
+		family := promise.For(supervisor.WithEngine(settings, name))
+		for _, row := range promise.Table {
+			findings[i].Promises = append(findings[i].Promises, Keeping{string(row.Promise), row.Cells[family].String()})
+		}
+		probes.Go(func() { findings[i].Finding = probeEngine(name) })
+	}
+	probes.Wait()
+	return findings
+}
+
+func probeEngine(engine profiles.Engine) Finding {
+	found := Finding{Name: string(engine), Status: StatusOK, Detail: "a real sandbox started and held"}
+	if engine == profiles.EngineHost {
+		found.Detail = "no sandbox; auto never chooses it"
+		return found
+	}
+	result, err := launchProbe(engine)
+	if broken, ok := errors.AsType[promise.Broken](err); ok {
+		found.Status, found.Detail = StatusLimited, found.Detail+", with "+broken.Flag()
+		result, err = launchProbe(engine, profiles.Flag{Name: "waive", Value: strings.TrimPrefix(broken.Flag(), "--waive ")})
+	}
+	if err != nil {
+		found.Status, found.Detail, found.Fix = StatusLimited, err.Error(), fault.Fix(err)
+		if said, _, _ := strings.Cut(result.Stderr, "\n"); said != "" {
+			found.Detail, found.Fix = found.Detail+": "+said, "mend what the runtime names, or use another engine"
+		}
+	}
+	if engine == profiles.EngineKrun {
+		found.Detail = "untested: " + found.Detail
+	}
+	return found
+}

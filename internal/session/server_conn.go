@@ -1,0 +1,157 @@
+package session
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// serve serves one caller.
+func (s *server) serve(conn wire.Conn) {
+	sc := &serverConn{server: s, conn: conn}
+	defer sc.close()
+	if !s.lock.authenticate(conn, new(hello)) || !sc.sendHelloReply() {
+		return
+	}
+	for {
+		var c call
+		fds, err := conn.Receive(&c)
+		if err != nil || !sc.handle(&c, fds) {
+			return
+		}
+	}
+}
+
+// serverConn is one connection, as the supervisor sees it.
+type serverConn struct {
+	*server
+	conn wire.Conn
+	// counted and seated say that it is among the callers, and among the sandbox's users.
+	counted, acquired bool
+}
+
+func (sc *serverConn) sendHelloReply() bool {
+	sc.mu.Lock()
+	w := helloReply{
+		version: protocol, pid: os.Getpid(), config: sc.config, workspace: sc.request.Workspace, home: sc.profile.Home,
+		policy: sc.policy, widened: sc.widened, grants: sc.grants, approved: sc.approved, secrets: sc.secrets.List(),
+		started: sc.began.UnixNano(), used: sc.used.UnixNano(), commands: sc.commands,
+	}
+	for _, j := range sc.jobs {
+		w.jobs = append(w.jobs, j.Job)
+	}
+	sc.counted = !sc.persistent.Stopping.Load()
+	if sc.counted {
+		sc.callers++
+	}
+	sc.mu.Unlock()
+	return sc.counted && sc.conn.Send(&w) == nil
+}
+
+func (sc *serverConn) close() {
+	sc.conn.Close()
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if sc.counted {
+		sc.callers--
+	}
+	if sc.acquired {
+		var unheard supervisor.Result
+		sc.removeUser(&unheard)
+		sc.keepNotes(unheard)
+	}
+}
+
+// handle answers a call, and reports whether another may follow.
+func (sc *serverConn) handle(c *call, fds []int) bool {
+	if c.method == methodRun {
+		sc.run(&c.order, fds)
+		return false
+	}
+	fsat.CloseAll(fds)
+	var r reply
+	fds = nil
+	switch c.method {
+	case methodStop:
+		if sc.askStop(sc.conn) {
+			select {} // the connection is the main goroutine's now
+		}
+		return false
+	case methodStopOnClose:
+		_, _ = sc.conn.Receive(new(call)) // nothing comes but the end
+		sc.askStop(-1)
+		return false
+	case methodJobLogs, methodJobWait, methodJobStop:
+		sc.serveJobCall(c)
+		return false
+	case methodAllow, methodRevoke:
+		sc.granting.Lock()
+		defer sc.granting.Unlock()
+	}
+	sc.mu.Lock()
+	var err error
+	sc.used = time.Now()
+	switch c.method {
+	case methodTerminal:
+		if err = sc.acquire(&c.order, &r.result); err == nil {
+			fds, err = sc.sandbox.Terminal()
+		}
+	case methodOpen:
+		fds, err = sc.openFile(c.name, &r.result)
+	case methodWrite:
+		err = sc.writeFile(c.name, c.data, &r.result)
+	case methodAllow, methodRevoke:
+		err = sc.updateGrants(c.flags, c.method == methodAllow, &r.result)
+	case methodJudgeWrite:
+		r.data, err = sc.judgeWrite(c.name, &r.result)
+	case methodScrub:
+		sc.secrets.Add(c.order.Secrets)
+	case methodEndTurn:
+		err = sc.endTurn(&r.result)
+	case methodReleaseStage:
+		err = sc.teardownWhenEmpty(&r.result, "apply, discard and undo")
+	}
+	r.result.Fail(err)
+	r.result.Scrub(sc.secrets.Set())
+	sc.mu.Unlock()
+	defer fsat.CloseAll(fds)
+	return sc.sendReply(r, fds...)
+}
+
+// acquire makes sure that a sandbox runs for this command, and holds it until removeUser. It needs the server's lock.
+func (sc *serverConn) acquire(o *supervisor.RunRequest, result *supervisor.Result) error {
+	if sc.acquired {
+		return nil
+	}
+	if err := sc.joinTurn(o.Turn, result); err != nil {
+		return err
+	}
+	if err := sc.addLocators(o.Locators, result); err != nil {
+		return err
+	}
+	err := sc.addUser(result, 0)
+	sc.acquired = err == nil
+	return err
+}
+
+// sendReply sends a last reply. A list of changes can be too long for a message.
+func (sc *serverConn) sendReply(r reply, fds ...int) bool {
+	err := sc.conn.Send(&r, fds...)
+	if n := len(r.result.Changes); err != nil && n > 0 {
+		r.result.Changes = nil
+		r.result.Notes = append(slices.Clip(r.result.Notes), fault.New(fmt.Sprintf("the result leaves out its %d changes, which are too many", n), "see cordon diff --stat, or cordon history"))
+		err = sc.conn.Send(&r, fds...)
+	}
+	if err != nil {
+		_ = unix.Shutdown(int(sc.conn), unix.SHUT_RDWR) // so that neither side waits for the other
+	}
+	return err == nil
+}

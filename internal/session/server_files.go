@@ -1,0 +1,129 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/approval"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+func (s *server) absolute(name string) string {
+	if len(name) == 0 || name[0] != '/' {
+		return s.sandbox.Plan.Project() + "/" + name
+	}
+	return name
+}
+
+func outsideRoots(act, name, path string) error {
+	return fault.WithFix(remoteError{fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, path), unix.EACCES},
+		"--"+act+" "+fault.ShellWord(path))
+}
+
+// openInSandbox has init open a file for the file tools.
+func (s *server) openInSandbox(verb pid1.Verb, name string) (int, error) {
+	sandbox, write := s.sandbox, verb == pid1.Create
+	path, act, roots := s.absolute(name), "read", s.readRoots
+	if write {
+		act, roots = "write", s.writeRoots
+	}
+	event, fds, err := sandbox.Ask(&pid1.Request{Verb: verb, Name: path, Roots: roots})
+	switch {
+	case err != nil:
+		return -1, fmt.Errorf("%s %s: %w", act, name, err)
+	case len(fds) == 1:
+		return fds[0], nil
+	case event.Step == pid1.StepJail:
+		return -1, outsideRoots(act, name, event.Text)
+	}
+	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
+	if sandbox.Confined() {
+		if verdict := sandbox.Plan.Check(path, write); !verdict.Allowed {
+			err = fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Fix)
+		}
+	}
+	return -1, err
+}
+
+func (s *server) openFile(name string, result *supervisor.Result) ([]int, error) {
+	// A search opens thousands, and the plan may take a walk of the workspace.
+	if err := s.addUser(result, teardownDelay); err != nil {
+		return nil, err
+	}
+	fd, err := s.openInSandbox(pid1.Open, name)
+	s.users, s.used = s.users-1, time.Now()
+	s.scheduleTeardown()
+	if err != nil {
+		return nil, err
+	}
+	return []int{fd}, nil
+}
+
+func (s *server) writeFile(name string, data []byte, result *supervisor.Result) error {
+	if err := s.addUser(result, 0); err != nil {
+		return err
+	}
+	defer s.removeUser(result)
+	fd, err := s.openInSandbox(pid1.Create, name)
+	if err != nil {
+		return err
+	}
+	s.addTitle("write " + fault.ShellWord(name))
+	file := os.NewFile(uintptr(fd), name)
+	return errors.Join(overwrite(file, data), file.Close())
+}
+
+// overwrite first writes the part by which the file grows, so that a full disk leaves it as it was.
+func overwrite(file *os.File, data []byte) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	over := min(info.Size(), int64(len(data)))
+	if _, err := file.WriteAt(data[over:], over); err != nil {
+		return errors.Join(err, file.Truncate(info.Size()))
+	}
+	if _, err := file.WriteAt(data[:over], 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(data)))
+}
+
+// judgeWrite returns the path to ask about, if any. The supervisor's profile holds every grant, whoever gave it.
+func (s *server) judgeWrite(name string, result *supervisor.Result) ([]byte, error) {
+	if s.profile.Approval != profiles.ApprovalUntrusted || approval.Sealed(s.profile, s.host.Attached) {
+		return nil, nil
+	}
+	if err := s.addUser(result, teardownDelay); err != nil {
+		return nil, err
+	}
+	defer func() {
+		s.users, s.used = s.users-1, time.Now()
+		s.scheduleTeardown()
+	}()
+	// Only init sees staged links. Given no roots, it opens nothing, and says where the name leads.
+	event, _, err := s.sandbox.Ask(&pid1.Request{Verb: pid1.Open, Name: s.absolute(name)})
+	path := event.Text
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("write %s: %w", name, err)
+	case event.Step != pid1.StepJail || path == "":
+		return nil, remoteError{fmt.Sprintf("cannot write %s: %s", name, event.Text), event.Errno}
+	case fsat.Within(path, "/proc") || !slices.ContainsFunc(s.writeRoots, func(root string) bool { return fsat.Within(path, root) }):
+		return nil, outsideRoots("write", name, path)
+	}
+	// If the plan is led elsewhere, it has followed a link that a staged change replaces.
+	if verdict := s.sandbox.Plan.Check(path, true); s.sandbox.Confined() && !verdict.Allowed && verdict.Path == path {
+		return nil, fault.New(fmt.Sprintf("cannot write %s (%s)", name, verdict.Rule), verdict.Fix)
+	}
+	return []byte(path), nil
+}

@@ -1,0 +1,71 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+// updateGrants adds flags to the session's last layer, or takes them out.
+func (s *server) updateGrants(flags []profiles.Flag, add bool, result *supervisor.Result) error {
+	grants := slices.DeleteFunc(slices.Clone(s.grants), func(f profiles.Flag) bool { return slices.Contains(flags, f) })
+	if add {
+		grants = append(grants, flags...)
+	}
+	request := s.request
+	base, err := options.LoadProfile(request)
+	if err != nil {
+		return err
+	} else if !slices.Equal(base.Policy(), s.policy) {
+		return fault.New("the profile's files have changed since session "+s.name+" began", "change them back, or cordon session stop "+s.name)
+	}
+	request.Flags = slices.Concat(request.Flags, grants)
+	profile, err := options.LoadProfile(request)
+	if err != nil {
+		return err
+	}
+	host := s.host
+	host.State = nil
+	if s.sandbox != nil {
+		host.StageName = s.sandbox.Host.StageName
+	}
+	planned, err := plan.Make(supervisor.AsLaunched(profile), host)
+	if err != nil {
+		return err
+	}
+	if add && supervisor.AsLaunched(profile).Engine == profiles.EngineLandlock && promise.NeedsProxy(profile) && !promise.NeedsProxy(base) {
+		return fault.New("the landlock engine cannot allow one host or port, only the host's whole network", "cordon session allow "+s.name+" --net host")
+	}
+	onlyHosts := !slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
+	switch sandbox := s.sandbox; {
+	case sandbox == nil:
+	case onlyHosts && sandbox.HasProxy():
+		sandbox.SetHosts(planned, profile.Network == profiles.NetworkNone)
+	default:
+		if err := s.teardownWhenEmpty(result, "that grant"); err != nil && add {
+			return err
+		} else if err != nil {
+			s.outdated = true
+			result.AddNotes(fault.New("what runs in the session keeps the grant that was taken back, so no new command will start", fault.Fix(err)))
+		}
+	}
+	former := s.profile
+	s.profile = profile
+	if add && s.sandbox == nil {
+		// Some grants fail only now, such as a port that is in use.
+		if err := s.build(result); err != nil {
+			s.profile = former
+			return err
+		}
+		s.used = time.Now()
+		s.scheduleTeardown()
+	}
+	s.widened, s.grants = profile.Policy(), grants
+	return nil
+}

@@ -1,0 +1,57 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/supervisor"
+)
+
+// maxLocators bounds what callers' variables add to a plan.
+const maxLocators = 256
+
+// isCurrent reports whether a single run, begun now, would get the sandbox that runs: the host may have
+// gained a file that a glob hides, or a hooks folder. It is for an idle sandbox, and needs the server's lock.
+func (s *server) isCurrent() bool {
+	sandbox := s.sandbox
+	s.checked = time.Now()
+	if !sandbox.Confined() || s.latest != nil && s.latest.Undisturbed() && slices.Equal(sandbox.Plan.Sources(), s.sources) {
+		return true
+	}
+	var err error
+	s.latest, err = sandbox.Plan.Again(s.host.Locators)
+	return err == nil && s.latest.Same(sandbox.Plan) && slices.Equal(sandbox.Plan.Sources(), s.sources)
+}
+
+// addLocators hides, from now on, the credentials that a caller's variables point to.
+func (s *server) addLocators(locators []string, result *supervisor.Result) error {
+	known := slices.Clone(s.host.Locators)
+	for _, variable := range locators {
+		if !slices.Contains(known, variable) && !slices.Contains(s.host.Env, variable) {
+			known = append(known, variable)
+		}
+	}
+	switch {
+	case len(known) == len(s.host.Locators):
+		return nil
+	case len(known) > maxLocators:
+		return fault.New("the variables of session "+s.name+"'s commands have named too many places for credentials", "cordon session stop "+s.name)
+	case s.users > 0 && s.sandbox.Confined():
+		var plans [2]*plan.Plan
+		for i, list := range [][]string{s.host.Locators, known} {
+			var err error
+			if plans[i], err = s.sandbox.Plan.Again(list); err != nil {
+				return err
+			}
+		}
+		if !plans[0].Same(plans[1]) {
+			if err := s.teardownWhenEmpty(result, "hiding what "+known[len(known)-1]+" names"); err != nil {
+				return err
+			}
+		}
+	}
+	s.host.Locators, s.latest = known, nil
+	return nil
+}

@@ -1,0 +1,88 @@
+package supervisor
+
+import (
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// cloneConfig is all that must be known of a sandbox before its first process is forked.
+type cloneConfig struct {
+	// argv0 is that process's argv[0].
+	argv0    string
+	isolated bool
+}
+
+// ForkEarly forks the init that the default profile needs, for Config.Early. Release must follow, unless Launch does.
+func ForkEarly() (*InitProcess, error) { return cloneConfig{argv0: pid1.Name, isolated: true}.start() }
+
+// InitProcess is a first process that is being forked. Making namespaces and starting
+// a second Go runtime take longer than planning, so they go on meanwhile.
+type InitProcess struct {
+	cloneConfig
+	control wire.Conn
+	// forked closes once pid and err are set. The thread that forked is held until done closes.
+	forked, done chan struct{}
+	pid          int
+	err          error
+}
+
+// start begins the fork. Release must follow.
+func (s cloneConfig) start() (*InitProcess, error) {
+	ours, theirs, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	b := &InitProcess{cloneConfig: s, control: ours, forked: make(chan struct{}), done: make(chan struct{})}
+	go func() {
+		// Init gets its parent-death signal when this thread ends, as another goroutine could make it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		b.pid, b.err = s.fork(theirs)
+		theirs.Close()
+		close(b.forked)
+		<-b.done
+	}()
+	runtime.Gosched() // so the fork need not wait for another thread to start
+	return b, nil
+}
+
+// fork starts the process in its namespaces, with no stream and no variable of the caller's.
+func (s cloneConfig) fork(control wire.Conn) (int, error) {
+	attr := &syscall.SysProcAttr{Setsid: true}
+	if s.isolated {
+		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
+		attr.Pdeathsig = unix.SIGKILL
+	}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{s.argv0}, &syscall.ProcAttr{
+		Files: []uintptr{DevNull, DevNull, DevNull, pid1.ControlFD: uintptr(control)}, Sys: attr,
+	})
+	if err != nil {
+		return 0, explainNamespaces(err, "/")
+	}
+	return pid, nil
+}
+
+// DevNull has ForkExec close a stream, in whose place the Go runtime opens /dev/null.
+const DevNull = ^uintptr(0)
+
+// Release lets go of the process, which then exits. Unless it has been reaped, that follows in the background.
+func (b *InitProcess) Release(reaped bool) {
+	if b == nil {
+		return
+	}
+	<-b.forked
+	b.control.Close()
+	close(b.done)
+	if b.pid != 0 && !reaped {
+		// The kernel takes a millisecond or two over the namespaces. A program
+		// that exits now leaves init, which can run nothing more, to be reaped for it.
+		go Reap(b.pid)
+	}
+}

@@ -1,0 +1,243 @@
+// Package supervisor carries a plan out. It starts init, holds what the sandbox needs on the host (the guard,
+// the proxy, caches, cgroups), starts commands in it and cleans up. It runs on the host: in the calling
+// process for a single run, and in a session's server otherwise. It trusts init, and nothing that a command wrote.
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/limits"
+	"github.com/cordon/cordon/internal/network/proxy"
+	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
+	"github.com/cordon/cordon/profiles"
+	"github.com/cordon/cordon/seccomp"
+)
+
+// Sandbox is one sandbox: its init, and what the host keeps for it.
+type Sandbox struct {
+	Config
+	Plan *plan.Plan
+	// filter is the built-in one, and ownFilter the user's.
+	filter, ownFilter seccomp.Program
+
+	Guard       *guard.Guard
+	lease       *caches.Lease
+	releaseHeld func() error
+	proxy       *proxy.Server
+	limits      *limits.Group
+	// route says how the network was reached, and why not by the veth.
+	route netns.Sockets
+	// fallbacks names the mounts that had to be made another way.
+	fallbacks    string
+	guardFailure chan error
+
+	initPID int
+	control wire.Conn
+	// Emptied is set once init is the only process left.
+	Emptied bool
+	// unresponsive is set once init has failed to answer.
+	unresponsive bool
+}
+
+func (s *Sandbox) open(planned func()) (err error) {
+	if s.Early == nil || s.Early.cloneConfig != s.cloneConfig() {
+		s.Early.Release(false)
+		if s.Early, err = s.cloneConfig().start(); err != nil {
+			return err
+		}
+	}
+	s.control = s.Early.control
+	s.Host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
+	err = s.prepare()
+	<-s.Early.forked
+	s.initPID = s.Early.pid
+	if s.Early.err != nil && (err == nil || errors.Is(err, errInitDied)) {
+		return s.Early.err
+	} else if err != nil {
+		return err
+	}
+	if s.Guard != nil {
+		s.Guard.Witness(s.initPID)
+	}
+	planned()
+	if s.Stage != nil {
+		if err := s.Stage.Watch(s.initPID); err != nil {
+			return err
+		}
+	}
+	if s.limits, err = openLimits(s.Profile, s.limitsPID()); err != nil {
+		return err
+	}
+	if s.lease != nil {
+		s.lease.Tidy()
+	}
+	return s.awaitReady()
+}
+
+// prepare plans the sandbox, makes what the plan needs on the host, and sends it to init.
+func (s *Sandbox) prepare() (err error) {
+	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
+		return err
+	}
+	spec := pid1.Spec{
+		Isolated: s.isolated(), Confined: s.Confined(), Session: s.Session != nil, UID: s.Host.UID, GID: os.Getegid(), AsRoot: s.Plan.AsRoot,
+		OwnNetwork: !s.Plan.Network.Shared, Network: s.Plan.Network.Config, Landlock: s.Plan.Landlock,
+	}
+	if s.Plan.Hold != nil {
+		if spec.Mounts, s.releaseHeld, err = s.Plan.Hold(); err != nil {
+			return err
+		}
+	}
+	if !spec.Confined {
+		return s.send(&spec)
+	}
+	if s.filter, s.ownFilter, err = filters(s.Profile, *s.Host.State); err != nil {
+		return err
+	}
+	spec.Filter = s.filter
+	if s.Stage != nil {
+		if err := s.Stage.Begin(s.Plan.Staging); err != nil {
+			return err
+		}
+	}
+	if network := s.Plan.Network; network.Proxied() {
+		if s.proxy, err = proxy.Start(proxy.Config{Policy: network.Policy, Publish: network.Config.Publish, Env: s.Host.Env}); err != nil {
+			return err
+		}
+	}
+	if s.lease, err = s.Plan.Caches.Acquire(*s.Host.State); err != nil {
+		return err
+	}
+	if s.Guard, err = guard.Begin(*s.Host.State, s.Host.RunID, s.Plan.Guard, s.Plan.Scratch); err != nil {
+		return fmt.Errorf("prepare the run: %w", err)
+	}
+	var trees []int
+	defer func() { fsat.CloseAll(trees) }()
+	for _, remap := range s.Plan.Remaps {
+		fd, err := mounts.Remap(remap.Path, remap.Inode, remap.UID, remap.GID)
+		if err != nil {
+			return fault.WithFix(fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID, remap.Path, err),
+				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
+		}
+		trees = append(trees, fd)
+	}
+	spec.Mounts = slices.Concat(spec.Mounts, s.lease.Mounts, s.Plan.Mounts)
+	if s.Session != nil {
+		trees = s.Session.reuseTmp(&spec, trees)
+	}
+	if err := s.adaptToEngine(&spec); err != nil {
+		return err
+	}
+	spec.Streams, spec.FilterFirst = len(s.Streams), s.Unwatched && spec.Runtime == pid1.NoRuntime
+	if err := s.send(&spec, slices.Concat(s.Streams, trees)...); err != nil {
+		return err
+	}
+	return s.Guard.Watch(func(err error) {
+		// From here, since the supervisor's own loop may be held up by its terminal.
+		s.guardFailure <- err
+		_ = unix.Shutdown(int(s.control), unix.SHUT_WR) // init then ends every process
+	})
+}
+
+// awaitReady waits until init has set the sandbox up.
+func (s *Sandbox) awaitReady() error {
+	event, fds, err := s.receive()
+	if err != nil {
+		return err
+	} else if event.Kind != pid1.Ready {
+		return explainSetup(event)
+	}
+	s.limits.Ready()
+	s.route, s.fallbacks = event.Sockets, event.Text
+	sockets := min(len(event.Sockets.Kinds), len(fds))
+	event.Sockets.FDs = fds[:sockets]
+	if s.Session != nil {
+		s.Session.saveTmp(fds[sockets:])
+	}
+	if s.proxy != nil {
+		if err := s.proxy.Attach(event.Sockets); err != nil {
+			return fmt.Errorf("start the proxy: %w", err)
+		}
+	}
+	return nil
+}
+
+// killTimeoutMillis is how long init has to end the others, before it is killed itself.
+const killTimeoutMillis = 5000
+
+// Kill returns when nothing of the sandbox runs. Init is asked first: it may be moving a folder, or not be pid 1.
+func (s *Sandbox) Kill() {
+	if s.initPID == 0 || s.Emptied {
+		return
+	}
+	_ = unix.Shutdown(int(s.control), unix.SHUT_WR)
+	for gone := []unix.PollFd{{Fd: int32(s.control), Events: unix.POLLRDHUP}}; ; {
+		if _, err := unix.Poll(gone, killTimeoutMillis); err != unix.EINTR {
+			break
+		}
+	}
+	if s.argv0() != pid1.WardenName { // which ends by itself, after all the others
+		_ = unix.Kill(s.initPID, unix.SIGKILL) // the kernel ends the namespace with it
+	}
+	Reap(s.initPID)
+	s.initPID = 0
+}
+
+// Close ends what is left of the sandbox, and then looks after what it wrote.
+func (s *Sandbox) Close(result *Result) {
+	s.Kill()
+	if s.Guard != nil {
+		notes, err := s.Guard.End()
+		result.AddNotes(notes...)
+		if err != nil {
+			result.Fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", err), "look at that path before host tools do; the next run tries again"))
+		}
+	}
+	if s.proxy != nil {
+		s.proxy.Close()
+	}
+	if s.lease != nil {
+		if err := s.lease.Release(); err != nil {
+			result.AddNotes(fmt.Errorf("cannot keep this run's caches: %w", err))
+		}
+	}
+	if s.releaseHeld != nil {
+		result.Fail(s.releaseHeld())
+	}
+	result.AddNotes(s.limits.Close())
+	s.Early.Release(s.initPID == 0)
+}
+
+func Reap(pid int) {
+	for {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// HasProxy reports whether setHosts can change what the running sandbox reaches.
+func (s *Sandbox) HasProxy() bool { return s.Profile.Network != profiles.NetworkNone && s.proxy != nil }
+
+// SetHosts gives the proxy the allowed and denied hosts of another plan. offline is as in Config.
+func (s *Sandbox) SetHosts(planned *plan.Plan, offline bool) {
+	hosts := planned.Network.Policy
+	hosts.HostPorts = s.Plan.Network.Policy.HostPorts
+	s.proxy.SetPolicy(hosts)
+	s.offline = offline
+}

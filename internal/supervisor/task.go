@@ -1,0 +1,249 @@
+package supervisor
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/limits"
+	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// AwaitExit returns the command's last event, or false if init died.
+func (t *Task) AwaitExit(stopped func()) (pid1.Event, bool) {
+	for {
+		switch event, heard := t.Next(); {
+		case heard && event.Kind == pid1.Stopped:
+			stopped()
+		case !heard || event.Kind != pid1.Started:
+			return event, heard
+		}
+	}
+}
+
+// AwaitEnd waits for the last of the command's processes.
+func (t *Task) AwaitEnd() {
+	for heard := true; heard; {
+		_, heard = t.Next()
+	}
+}
+
+// KillGrace is how long a command that is ended has between SIGTERM and SIGKILL.
+const KillGrace = 2 * time.Second
+
+// Task is one command in a sandbox, as the supervisor sees it.
+type Task struct {
+	*Sandbox
+	*RunRequest
+	observation
+	command pid1.Command
+	meter   *limits.Meter
+
+	// mu guards conn, which is -1 once it is closed, and the timers.
+	mu       sync.Mutex
+	conn     wire.Conn
+	timers   []*time.Timer
+	timedOut atomic.Bool
+}
+
+// Start starts a command. Close must follow, unless it fails.
+func (s *Sandbox) Start(o *RunRequest, streams []int) (*Task, error) {
+	t := &Task{Sandbox: s, RunRequest: o, conn: -1}
+	err := t.prepare()
+	if err == nil {
+		err = t.sendCommand(streams)
+	}
+	if err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Task) prepare() (err error) {
+	if len(t.Descriptors) > 0 && promise.For(t.Profile) == promise.Kernel {
+		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its own kernel", t.Profile.Engine, t.Descriptors[0]),
+			"use a file or standard input, write <(…) inside bash -c '…', or use --engine namespaces")
+	}
+	t.command = pid1.Command{
+		Args: t.Args, Dir: t.Plan.Dir, Env: t.Plan.Env, Terminals: t.Terminals, Umask: t.Umask, Ignored: t.Ignored,
+		Filters: t.Plan.Filters, MayLeave: t.Profile.Commands.Background, Descriptors: t.Descriptors,
+	}
+	if t.Session != nil || !slices.Equal(t.Env, t.Host.Env) {
+		if t.command.Dir, t.command.Env, err = t.Plan.Setting(t.From, t.Env, t.EnvRules); err != nil {
+			return err
+		}
+	}
+	if t.Dir != "" {
+		if filepath.IsAbs(t.Dir) {
+			t.command.Dir = ""
+		}
+		t.command.Dir = filepath.Join(t.command.Dir, t.Dir)
+		t.setenv("PWD", t.command.Dir)
+	}
+	for _, secret := range t.Secrets {
+		t.setenv(secret.Name, secret.Value)
+	}
+	if len(t.ownFilter) > 0 {
+		t.command.Filters = append(slices.Clip(t.command.Filters), t.ownFilter)
+	}
+	if t.meter, err = t.limits.Command(); err != nil {
+		return err
+	}
+	t.command.Processes = uint64(t.meter.Processes)
+	return t.prepareObserver()
+}
+
+func (t *Task) setenv(name, value string) {
+	t.command.Env = append(slices.DeleteFunc(slices.Clone(t.command.Env), func(variable string) bool {
+		return len(variable) > len(name) && variable[:len(name)+1] == name+"="
+	}), name+"="+value)
+}
+
+func (t *Task) sendCommand(streams []int) error {
+	fds := slices.Concat(streams, t.meter.Procs)
+	t.conn = t.control
+	if t.Session != nil {
+		ours, theirs, err := wire.Pair()
+		t.conn = -1
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		t.conn, fds = ours, append(fds, int(theirs))
+	}
+	if t.proxy != nil {
+		t.network = t.proxy.Record()
+	}
+	if err := t.send(&pid1.Request{Verb: pid1.Run, Command: t.command}, fds...); err != nil {
+		return err
+	}
+	if t.Timeout > 0 {
+		t.after(t.Timeout, func() {
+			t.timedOut.Store(true)
+			t.Terminate()
+		})
+	}
+	return nil
+}
+
+func (t *Task) after(delay time.Duration, act func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.timers = append(t.timers, time.AfterFunc(delay, act))
+}
+
+// Terminate ends all that the command has started, politely at first.
+func (t *Task) Terminate() {
+	t.Signal(pid1.SignalAll, unix.SIGTERM)
+	t.Signal(pid1.SignalAll, unix.SIGCONT)
+	t.after(KillGrace, func() { t.Signal(pid1.SignalAll, unix.SIGKILL) })
+}
+
+func (t *Task) Signal(verb pid1.Verb, s syscall.Signal) {
+	_ = t.sendRequest(&pid1.Request{Verb: verb, Signal: s}) // next learns of a lost init
+}
+
+func (t *Task) sendRequest(request *pid1.Request, fds ...int) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.conn.Send(request, fds...)
+}
+
+// Next returns the command's next event, or false once it has no process left.
+func (t *Task) Next() (pid1.Event, bool) {
+	for {
+		var event pid1.Event
+		fds, err := t.conn.Receive(&event)
+		if err != nil {
+			return event, false
+		}
+		if event.Kind != pid1.Listening {
+			return event, true
+		}
+		if err := t.observer.Start(fds[0], t.initPID); err != nil {
+			return pid1.Event{Kind: pid1.Failed, Text: err.Error()}, true
+		}
+	}
+}
+
+// Outcome says how the command ended, from its last event.
+func (t *Task) Outcome(event pid1.Event, heard bool) (result Result) {
+	result = Result{TimedOut: t.timedOut.Load(), ExitCode: event.Status.ExitStatus()}
+	if event.Status.Signaled() {
+		result.Signal, result.ExitCode = event.Status.Signal(), 128+int(event.Status.Signal())
+	}
+	switch {
+	case len(t.guardFailure) > 0:
+		result = Result{}
+		result.Fail(t.awaitGuardError())
+	case result.TimedOut:
+		result.ExitCode, result.KilledBy = ExitTimedOut, "timeout"
+		err := fault.New(fmt.Sprintf("timed out after %s", t.Timeout), "allow longer with --timeout")
+		result.Errors = append(result.Errors, fault.WithKind(err, fault.TimedOut))
+	case !heard && t.Session != nil && t.Session.Stopping.Load():
+		result.Fail(fault.New("the session was stopped, and the command with it", "run it again, which starts the session afresh"))
+	case !heard:
+		result.Fail(fault.New("init was killed, and the command with it", "look for the killer, such as the kernel's out-of-memory handler, in dmesg"))
+	case event.Kind == pid1.Failed && event.Step == pid1.StepExec:
+		var err error
+		result, err = t.explainExec(event.Errno)
+		kind := fault.NotExecutable
+		if result.ExitCode == ExitNotFound {
+			kind = fault.NotFound
+		}
+		result.Errors = append(result.Errors, fault.WithKind(err, kind))
+	case event.Kind == pid1.Failed:
+		result.Fail(explainSetup(event))
+	case event.Offline && t.Observe == observe.Nothing:
+		result.AddNotes(fault.New("the command seems to have tried the network, which is off", "--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
+	}
+	result.Fallbacks, result.Usage = t.fallbacks, report.Usage{CPUMs: int64(event.CPUMs), PeakMemoryBytes: int64(event.PeakKiB) << 10}
+	reading := t.meter.Read()
+	if t.observer != nil {
+		t.observer.Conclude() // which frees the journal
+	}
+	accountLimits(reading, &t.journal, &result.Usage)
+	if limit := reading.KilledBy(result.ExitCode); limit != "" && len(result.Errors) == 0 {
+		result.KilledBy = limit
+		for _, hit := range reading.Hits {
+			if hit.Limit == limit && t.Observe != observe.Everything {
+				result.AddNotes(fault.New("the command was ended by a limit: "+hit.Rule, "--"+hit.Fix.Name+" "+hit.Fix.Value))
+			}
+		}
+	}
+	return result
+}
+
+// Close follows the end of the command's last process.
+func (t *Task) Close() {
+	if t.observer != nil {
+		t.observer.Stop()
+	}
+	if t.meter != nil {
+		t.meter.Close()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, timer := range t.timers {
+		timer.Stop()
+	}
+	if t.Session != nil {
+		t.conn.Close()
+	}
+	t.conn = -1
+}
+
+// HasTimedOut reports whether the timeout has begun to end the command.
+func (t *Task) HasTimedOut() bool { return t.timedOut.Load() }
