@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/cordon/cordon/profiles"
@@ -20,9 +19,10 @@ func TestToolImageUnderEachEngine(t *testing.T) {
 		for _, engine := range []profiles.Engine{profiles.EngineRunc, profiles.EngineRunsc, profiles.EngineNamespaces} {
 			r := w.rig(engine)
 			if engine != profiles.EngineNamespaces {
+				r.line[0] = bin + "/cgo/cordon"
 				r.run("echo ran", flags...).refuses("no C library").prints("")
+				r.line[0] = "cordon"
 			}
-			r.line = slices.Concat([]string{bin + "/static/cordon"}, r.line[1:])
 			want += string(engine) + "\n"
 			r.run("set -e; echo "+string(engine)+" >>/etc/release; chown 5:5 /etc/release; cat /etc/release; id -u; test ! -e /usr/lib", flags...).succeeds().prints(want + "0\n")
 		}

@@ -98,7 +98,7 @@ func noThreadKeepsAPrivilege(t *testing.T, engines ...profiles.Engine) {
 	asEach(t, func(w *world) {
 		for _, engine := range engines {
 			// A build with cgo reaches its threads in another way.
-			for _, program := range []string{"cordon", bin + "/static/cordon"} {
+			for _, program := range []string{"cordon", bin + "/cgo/cordon"} {
 				w.checkOwnThreads(program, engine, false, true)
 				w.checkOwnThreads(program, engine, false, false)
 				w.checkOwnThreads(program, engine, true, true)

@@ -64,18 +64,23 @@ func runInNamespaces() (code int, err error) {
 		cache, _ := os.UserCacheDir()
 		checkout, _ := filepath.Abs("..")
 		programs = filepath.Join(cache, "cordon-dev", "e2e"+strings.ReplaceAll(checkout, "/", "-"))
-		for _, args := range [][]string{
-			{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/...", "./probe"},
+		for _, build := range []struct {
+			cgo  string
+			args []string
+		}{
+			// Static, as the packages have it.
+			{"0", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/..."}},
+			{"1", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/cordon-seccomp", "./probe"}},
+			// As a plain go install gives it where there is a C compiler.
+			{"1", []string{"build", "-buildvcs=false", "-o", programs + "/cgo/", "../cmd/cordon"}},
 			// As a debugger builds it, which changes the frames that a fork shares.
-			{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/"},
+			{"1", []string{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/"}},
 		} {
-			if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+			cmd := exec.Command("go", build.args...)
+			cmd.Env = append(os.Environ(), "CGO_ENABLED="+build.cgo)
+			if out, err := cmd.CombinedOutput(); err != nil {
 				return 0, fmt.Errorf("build: %w\n%s", err, out)
 			}
-		}
-		// As the packages have it.
-		if out, err := exec.Command("env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", programs+"/static/", "../cmd/cordon").CombinedOutput(); err != nil {
-			return 0, fmt.Errorf("build: %w\n%s", err, out)
 		}
 	}
 	if err := os.CopyFS(base+"/bin", os.DirFS(programs)); err != nil {
