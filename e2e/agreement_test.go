@@ -26,8 +26,8 @@ func TestCheckAgreesWithTheKernel(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			s := scene{world: newWorld(t, min(seed%3, 1)*userID), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-			s.grow()
+			s := randomCase{world: newWorld(t, min(seed%3, 1)*userID), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
+			s.makeTree()
 			s.chooseRules()
 			// A link can make the workspace itself a credential.
 			if s.cordon(slices.Concat([]string{"check"}, s.flags, []string{"read", "/"})...).code == 125 {
@@ -39,8 +39,8 @@ func TestCheckAgreesWithTheKernel(t *testing.T) {
 	}
 }
 
-// scene is one random case.
-type scene struct {
+// randomCase is one random case.
+type randomCase struct {
 	*world
 	*rand.Rand
 	dirs, paths, flags []string
@@ -50,13 +50,13 @@ type scene struct {
 	planted map[string]bool
 }
 
-func (s *scene) pick(from ...string) string { return from[s.IntN(len(from))] }
+func (s *randomCase) pick(from ...string) string { return from[s.IntN(len(from))] }
 
-func (s *scene) freshPath() string {
+func (s *randomCase) freshPath() string {
 	return s.pick(s.dirs...) + "/" + s.pick("a", "b", "c", "d", "a", "b", ".env", "k.pem", ".envrc", ".vscode", ".ssh", ".netrc", ".bashrc")
 }
 
-func (s *scene) grow() {
+func (s *randomCase) makeTree() {
 	s.dirs = []string{s.ws, s.ws, s.home, s.home + "/lib", s.dir + "/out", s.dir + "/tmp"}
 	s.env = append(s.env, "TMPDIR="+s.dir+"/tmp")
 	for _, dir := range append(s.dirs, "~/.local/state/cordon") {
@@ -84,11 +84,11 @@ func (s *scene) grow() {
 		s.paths = append(s.paths, path)
 	}
 	s.planted = map[string]bool{}
-	s.sweep(func(path string) { s.planted[path] = true })
+	s.checkOtherPaths(func(path string) { s.planted[path] = true })
 }
 
-// sweep visits the tree's paths that were not planted.
-func (s *scene) sweep(visit func(path string)) {
+// checkOtherPaths visits the tree's paths that were not planted.
+func (s *randomCase) checkOtherPaths(visit func(path string)) {
 	_ = filepath.WalkDir(s.dir, func(path string, _ fs.DirEntry, _ error) error { // visit may remove a folder
 		if path == s.home+"/.local" {
 			return fs.SkipDir
@@ -100,7 +100,7 @@ func (s *scene) sweep(visit func(path string)) {
 }
 
 // chooseRules keeps the random flags that cordon accepts.
-func (s *scene) chooseRules() {
+func (s *randomCase) chooseRules() {
 	s.flags = []string{"--read", bin}
 	for range 8 {
 		path := s.pick(s.paths...)
@@ -134,13 +134,13 @@ func (s *scene) chooseRules() {
 
 // attempt says what the kernel makes of an act. A new file that cordon takes
 // away again counts as denied.
-func (s *scene) attempt(flags []string, act string) (done bool, how string) {
+func (s *randomCase) attempt(flags []string, act string) (done bool, how string) {
 	o := s.cordon(slices.Concat([]string{"run"}, flags, []string{"--", "probe", "try-files", act})...).exits(0)
-	s.sweep(func(path string) { s.must(os.RemoveAll(path)) })
+	s.checkOtherPaths(func(path string) { s.must(os.RemoveAll(path)) })
 	return o.stdout == "ok\n" && !strings.Contains(o.stderr, "quarantine"), o.stdout + o.stderr
 }
 
-func (s *scene) compare() {
+func (s *randomCase) compare() {
 	for range 10 {
 		act, target := s.pick("read", "write"), s.pick(s.pick(s.paths...), s.pick(append(s.ruled, s.ws)...))
 		if act == "write" {
@@ -165,7 +165,7 @@ func (s *scene) compare() {
 
 // promised reports whether a verdict must hold although the kernel found no file:
 // it is a denial, or it is about a file that the host has.
-func (s *scene) promised(verdict outcome) bool {
+func (s *randomCase) promised(verdict outcome) bool {
 	path := strings.Fields(verdict.stdout + " - - -")[2]
 	covered := slices.ContainsFunc(s.flags, func(flag string) bool {
 		_, target, mounts := strings.Cut(strings.TrimSuffix(flag, ":rw"), ":")
@@ -175,14 +175,14 @@ func (s *scene) promised(verdict outcome) bool {
 	return verdict.code != 0 || s.exists(path) && !covered && !strings.Contains(verdict.stdout, "rule: private")
 }
 
-func (s *scene) dangles(path string) bool {
+func (s *randomCase) dangles(path string) bool {
 	for ; !s.exists(path); path = filepath.Dir(path) {
 	}
 	_, err := os.Stat(path)
 	return err != nil
 }
 
-func (s *scene) links() (text string) {
+func (s *randomCase) links() (text string) {
 	for _, path := range s.paths {
 		if target, err := os.Readlink(path); err == nil {
 			text += strings.ReplaceAll(path+" -> "+target+"\n", s.dir, "")

@@ -205,7 +205,7 @@ func (l *optionList) run(w *world, bwrap string, status int, namespaces string) 
 		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
 	}
 	o := w.start(cmd).wait()
-	return o, fmt.Sprintf("exit %d\n%s%s\non the host:\n%s", o.code, o.stdout, inCommon(o.stderr), w.exec("probe", "list-tree", l.fixture).stdout)
+	return o, fmt.Sprintf("exit %d\n%s%s\non the host:\n%s", o.code, o.stdout, withoutInternalDetail(o.stderr), w.exec("probe", "list-tree", l.fixture).stdout)
 }
 
 func TestBwrapAgreesWithBubblewrapOnRandomOptions(t *testing.T) {

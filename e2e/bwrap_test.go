@@ -41,7 +41,7 @@ func (w *world) runBoth(cases []bwrapCase) {
 		w.write("cases.sh", bwrapPrelude+script)
 		// Into a file, since a pipe would stay open for as long as a reaper lives.
 		w.exec("--default-signal", "PATH="+strings.TrimSuffix(bwrap, "/bwrap")+":"+bin+":/usr/bin:/usr/sbin", "bash", "-c", "bash cases.sh >output").exits(0)
-		outputs[i] = strings.Split(inCommon(w.read("output")), "@@\n")
+		outputs[i] = strings.Split(withoutInternalDetail(w.read("output")), "@@\n")
 	}
 	for i, c := range cases {
 		if want, got := outputs[0][i], outputs[1][i]; got != want || !strings.Contains(got, c.shows) {

@@ -65,5 +65,7 @@ func allowOnly(calls ...uint32) string {
 
 var internalDetail = regexp.MustCompile(`(overlay mount on) .*(: [A-Z])|"/newroot.*"`)
 
-// inCommon drops the parts of a message that tell of bubblewrap's own descriptors and folders.
-func inCommon(stderr string) string { return internalDetail.ReplaceAllString(stderr, "$1$2") }
+// withoutInternalDetail drops the parts of a message that tell of bubblewrap's own descriptors and folders.
+func withoutInternalDetail(stderr string) string {
+	return internalDetail.ReplaceAllString(stderr, "$1$2")
+}

@@ -13,8 +13,8 @@ import (
 const cacheFolders = ".cache/go-build go/pkg/mod .npm .cache/node-gyp .cache/pip .cache/uv .cargo/registry .cargo/git " +
 	".m2/repository .m2/wrapper .gradle/caches .gradle/wrapper"
 
-// freezeHost returns a check that the host's folders still have the same names, modes, times and contents.
-func (w *world) freezeHost(folders string) (unchanged func()) {
+// snapshotHost returns a check that the host's folders still have the same names, modes, times and contents.
+func (w *world) snapshotHost(folders string) (unchanged func()) {
 	w.t.Helper()
 	script := `cd; { find ` + folders + ` -printf '%p %y %m %T@ %l\n'; find ` + folders + ` -type f -exec sha256sum {} +; } | sort`
 	before := w.host(script)
@@ -31,7 +31,7 @@ func (w *world) seedCaches(folders string) (unchanged func()) {
 	for folder := range strings.FieldsSeq(folders) {
 		w.write("~/"+folder+"/seed/host", "host\n")
 	}
-	return w.freezeHost(folders)
+	return w.snapshotHost(folders)
 }
 
 // inEachCache makes a script that runs body in each folder of the home.

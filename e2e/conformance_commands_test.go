@@ -14,23 +14,23 @@ import (
 	"github.com/cordon/cordon/internal/engines/promise"
 )
 
-func (r *rig) passesStatusOn() {
+func (r *engineWorld) passesStatusOn() {
 	r.write("plain", "echo ran\n")
 	r.writeProgram("orphan", "#!/nonexistent/interpreter\n")
 	r.writeProgram("script", `printf '%s|' "$@" "$(umask)" "$CHOSEN"; exit 127`)
-	program := func(args ...string) outcome { return r.exec(r.words(append([]string{"--"}, args...)...)...) }
+	program := func(args ...string) outcome { return r.exec(r.commandLine(append([]string{"--"}, args...)...)...) }
 	program("no-such-program").exits(127).says("command not found")
 	program("./plain").exits(126).says("permission denied")
 	program("./orphan").exits(127).says("interpreter")
 	// The same status is the command's own here, and cordon has nothing to say.
-	r.exec(append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh"}, r.words("--env", "CHOSEN=a b\xff", "--", "./script", "", "\xfe\n", "--help")...)...).
+	r.exec(append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh"}, r.commandLine("--env", "CHOSEN=a b\xff", "--", "./script", "", "\xfe\n", "--help")...)...).
 		exits(127).prints("|\xfe\n|--help|0027|a b\xff|").lacks("cordon:")
 	o := r.run("kill -USR1 $$", "--json").exits(128 + int(syscall.SIGUSR1))
 	o.check(o.decodeResult(o.stdout).Signal == "SIGUSR1", "the signal by name")
 }
 
-func (r *rig) passesSignalsOn() {
-	p := r.start(r.command(r.words("--", "probe", "print-signals")...))
+func (r *engineWorld) passesSignalsOn() {
+	p := r.start(r.command(r.commandLine("--", "probe", "print-signals")...))
 	want := "ready\n"
 	p.await(want)
 	for _, s := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGUSR1, syscall.SIGTERM} {
@@ -54,12 +54,12 @@ func (r *rig) passesSignalsOn() {
 	}
 }
 
-func (r *rig) passesStreamsOn() {
+func (r *engineWorld) passesStreamsOn() {
 	r.write("input", "first\nsecond\n")
 	const script = `{ read -r _; echo before; "$@" -c 'cat; echo two >&2; echo three >/dev/stdout'; echo after; } <input 2>&1 | cat >piped
 { read -r _; echo before; "$@" -c 'cat; echo two >&2; echo three'; echo after; } <input >filed 2>&1
 "$@" -c 'yes; echo ended >&2' | head -n 1`
-	r.exec(append([]string{"sh", "-c", script, "sh"}, r.words()...)...).succeeds().prints("y\n").says("ended")
+	r.exec(append([]string{"sh", "-c", script, "sh"}, r.commandLine()...)...).succeeds().prints("y\n").says("ended")
 	for _, name := range []string{"piped", "filed"} {
 		if got := r.read(name); got != "before\nsecond\ntwo\nthree\nafter\n" {
 			r.t.Fatalf("%s: %q", name, got)
@@ -67,12 +67,12 @@ func (r *rig) passesStreamsOn() {
 	}
 }
 
-func (r *rig) givesATerminal() {
+func (r *engineWorld) givesATerminal() {
 	r.write("job", `trap 'stty size; read -r line; echo "got $line"; exec sleep 999' WINCH
 test -t 0 && test -t 1 && test -t 2 && echo "on $(stty size)" >/dev/stderr
 sleep 999 & wait`)
 	c := r.atPrompt()
-	c.enter(strings.Join(r.words("--", "sh", "job"), " ")).expect("on 24 200")
+	c.enter(strings.Join(r.commandLine("--", "sh", "job"), " ")).expect("on 24 200")
 	r.must(pty.Setsize(c.tty, &pty.Winsize{Rows: 30, Cols: 190}))
 	c.expect("30 190")
 	c.press(ctrlZ).expect("Stopped", outerPrompt)
@@ -81,20 +81,20 @@ sleep 999 & wait`)
 	c.press(ctrlC).status(130)
 }
 
-func (r *rig) obeysCommandPolicy() {
+func (r *engineWorld) obeysCommandPolicy() {
 	r.write("~/.config/cordon/settings.json", `{"commands": {"deny": ["touch"]}}`)
 	r.run("touch made").exits(126).says("touch")
 	r.run("mkdir made").succeeds()
 }
 
-func (r *rig) commits() {
+func (r *engineWorld) commits() {
 	r.host("git init -q; git commit -q --allow-empty -m first")
 	o := r.run("echo x >tool && chmod +x tool && git add tool && git commit -qm second; echo x >.git/hooks/pre-commit", "--git", "commit")
 	r.host("git fsck; git log --format=%s; test -x tool").prints("second\nfirst\n")
 	o.check(r.exists(".git/hooks/pre-commit") == slices.Contains(r.waivers, "protect"), "a hook only under that waiver")
 }
 
-func (r *rig) stagesOrRefuses() {
+func (r *engineWorld) stagesOrRefuses() {
 	o := r.run("echo x >made", "--stage")
 	o.check(!r.exists("made"), "no change on the host")
 	if r.family == promise.Landlock || r.family == promise.Host {
@@ -106,7 +106,7 @@ func (r *rig) stagesOrRefuses() {
 	r.host("cat made").prints("x\n")
 }
 
-func (r *rig) keepsSecrets() {
+func (r *engineWorld) keepsSecrets() {
 	const value = "fake-value-0123456789"
 	r.setSecret(value, "API_KEY").succeeds()
 	cmd := r.prepare(`echo "$API_KEY"; echo "$API_KEY" | wc -c; cat /dev/.runtime/orders /dev/.runtime/settings; echo ready; read -r _`, "--secret", "API_KEY")
@@ -128,19 +128,21 @@ func (r *rig) keepsSecrets() {
 	r.exec("grep", "-rl", value, r.dir).exits(1)
 }
 
-func (r *rig) keepsSessions() {
+func (r *engineWorld) keepsSessions() {
 	r.t.Cleanup(func() { r.cordon("session", "stop", "one") })
-	r.run(`echo kept >"${TMPDIR:-/tmp}/$MARK"; (until test -e go; do sleep 0.05; done; echo late; echo lived >lived) &`, "--json", "--session", "one", "--env", "MARK="+r.mark()).exits(0)
-	r.run(`cat "${TMPDIR:-/tmp}/$MARK"; rm "${TMPDIR:-/tmp}/$MARK"; touch go; until test -s lived; do sleep 0.05; done; exit 3`, "--session", "one", "--env", "MARK="+r.mark()).
+	r.run(`echo kept >"${TMPDIR:-/tmp}/$MARK"; (until test -e go; do sleep 0.05; done; echo late; echo lived >lived) &`, "--json", "--session", "one", "--env", "MARK="+r.uniqueName()).exits(0)
+	r.run(`cat "${TMPDIR:-/tmp}/$MARK"; rm "${TMPDIR:-/tmp}/$MARK"; touch go; until test -s lived; do sleep 0.05; done; exit 3`, "--session", "one", "--env", "MARK="+r.uniqueName()).
 		exits(3).prints("kept\n")
-	r.exec(r.words("--session", "one", "--", "no-such-program")...).exits(127)
+	r.exec(r.commandLine("--session", "one", "--", "no-such-program")...).exits(127)
 	r.cordon("session", "stop", "one").succeeds()
 }
 
-// mark is a file name that no other test has, for the /tmp that the host engine shares.
-func (r *rig) mark() string { return "cordon-e2e-" + r.dir[strings.LastIndexByte(r.dir, '/')+1:] }
+// uniqueName is a file name that no other test has, for the /tmp that the host engine shares.
+func (r *engineWorld) uniqueName() string {
+	return "cordon-e2e-" + r.dir[strings.LastIndexByte(r.dir, '/')+1:]
+}
 
-func (r *rig) sealsHomes() {
+func (r *engineWorld) sealsHomes() {
 	r.write("~/diary", "private\n")
 	r.run(`echo mine >~/own && echo ours >"$SHARED_PATH/common" && test "$PROJECT_PATH" = "$HOME"`, "--home", "first", "--net", "none").succeeds()
 	first := strings.TrimSpace(r.cordon("home", "path", "first").succeeds().stdout)

@@ -11,5 +11,5 @@ import (
 // crun refuses a host that has both versions of cgroups.
 func TestGuestCrunConformance(t *testing.T) {
 	t.Parallel()
-	conform(t, profiles.EngineCrun)
+	runConformanceSuite(t, profiles.EngineCrun)
 }

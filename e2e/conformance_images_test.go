@@ -13,11 +13,11 @@ func TestToolImageUnderEachEngine(t *testing.T) {
 		w.importRoot("tiny", tarFile("etc/release", "tiny\n"))
 		flags := []string{"--image", "tiny", "--home", "one", "--net", "none"}
 		for _, engine := range []profiles.Engine{profiles.EngineLandlock, profiles.EngineHost} {
-			w.rig(engine).run("echo ran", flags...).refuses("image").prints("")
+			w.withEngine(engine).run("echo ran", flags...).refuses("image").prints("")
 		}
 		want := "tiny\n"
 		for _, engine := range []profiles.Engine{profiles.EngineRunc, profiles.EngineRunsc, profiles.EngineNamespaces} {
-			r := w.rig(engine)
+			r := w.withEngine(engine)
 			if engine != profiles.EngineNamespaces {
 				r.line[0] = bin + "/cgo/cordon"
 				r.run("echo ran", flags...).refuses("no C library").prints("")

@@ -69,7 +69,7 @@ func TestAutoWhereNamespacesAreOfNoUse(t *testing.T) {
 
 func TestLandlockEngineNamesWhatItCannotKeep(t *testing.T) {
 	asEach(t, func(w *world) {
-		r := w.rig(profiles.EngineLandlock)
+		r := w.withEngine(profiles.EngineLandlock)
 		for _, name := range []string{"~/.ssh/id_test", "~/.aws/credentials", "secret/key", "~/lib/a"} {
 			w.write(name, "private\n")
 		}
@@ -92,7 +92,7 @@ func TestLandlockEngineNamesWhatItCannotKeep(t *testing.T) {
 
 func TestLandlockEngineAgreesWithCheck(t *testing.T) {
 	asEach(t, func(w *world) {
-		r := w.rig(profiles.EngineLandlock)
+		r := w.withEngine(profiles.EngineLandlock)
 		for _, name := range []string{"~/.ssh/id_test", "~/.ssh/known_hosts", "~/.config/gh/hosts.yml", "~/.config/tool/rc", "~/notes/plan", "~/lib/a", "own"} {
 			w.write(name, "text\n")
 		}
@@ -120,7 +120,7 @@ func TestLandlockEngineAgreesWithCheck(t *testing.T) {
 
 func TestLandlockEngineLeavesOtherProcessesAlone(t *testing.T) {
 	asEach(t, func(w *world) {
-		r, other := w.rig(profiles.EngineLandlock), w.bystander()
+		r, other := w.withEngine(profiles.EngineLandlock), w.bystander()
 		acts := []string{"cat /proc/$p/environ", "ls /proc/$p/cwd/", "prlimit --pid $p --core=0:0"}
 		if w.uid == 0 { // Yama stops the others in any case
 			acts = append(acts, "probe trace-process $p")
@@ -153,9 +153,9 @@ func TestLandlockEngineLeavesOtherProcessesAlone(t *testing.T) {
 
 func TestLandlockEngineClosesTheCallersTerminal(t *testing.T) {
 	asEach(t, func(w *world) {
-		r, c := w.rig(profiles.EngineLandlock), w.atPrompt()
-		c.enter(strings.Join(r.words("-c", `"true <$(tty) || true >$(tty)"`), " ")).status(2)
-		c.enter(strings.Join(r.words("--device", "/dev/pts", "-c", `"true <$(tty) && script -qec true /dev/null"`), " ")).status(0)
+		r, c := w.withEngine(profiles.EngineLandlock), w.atPrompt()
+		c.enter(strings.Join(r.commandLine("-c", `"true <$(tty) || true >$(tty)"`), " ")).status(2)
+		c.enter(strings.Join(r.commandLine("--device", "/dev/pts", "-c", `"true <$(tty) && script -qec true /dev/null"`), " ")).status(0)
 	})
 }
 
@@ -177,7 +177,7 @@ func TestSessionInDocker(t *testing.T) {
 
 func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 	online(t, func(w *netWorld) {
-		r := w.rig(profiles.EngineLandlock)
+		r := w.withEngine(profiles.EngineLandlock)
 		r.line = r.line[len(w.inDocker()):] // whose filter has no rings either
 		const script = "probe udp-send " + publicIPv4 + ":9 && echo udp; probe open-ring && echo ring; " + webGet + publicIPv4 + "; probe own-socket own && rm own"
 		for _, flags := range [][]string{nil, {"--seccomp", "none"}, {"--seccomp", "nested"}, {"--report", "../result"}} {
@@ -191,7 +191,7 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 
 func TestLandlockEngineQuarantinesAndCleansUp(t *testing.T) {
 	t.Parallel()
-	r := newWorld(t, userID).rig(profiles.EngineLandlock)
+	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)
 	temp := r.run(`mkdir "$TMPDIR/closed"; touch "$TMPDIR/closed/file"; chmod 0 "$TMPDIR/closed"; printf %s "$TMPDIR"; echo x >.envrc`).exits(0).says("quarantine").stdout
 	if r.exists(temp) || r.exists(".envrc") {
 		t.Errorf("%s or .envrc is left", temp)
@@ -201,7 +201,7 @@ func TestLandlockEngineQuarantinesAndCleansUp(t *testing.T) {
 
 func TestToolGoUnderTheLandlockEngine(t *testing.T) {
 	t.Parallel()
-	r := newWorld(t, userID).rig(profiles.EngineLandlock)
+	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)
 	// A module that only the host's cache holds.
 	const cached = "~/go/pkg/mod/cache/download/example.test/dep/@v/v1.0.0"
 	r.write(cached+".mod", "module example.test/dep\n")

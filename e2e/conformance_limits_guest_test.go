@@ -12,7 +12,7 @@ import (
 func TestGuestEnginesKeepLimits(t *testing.T) {
 	w := underSystemd(t, userID)
 	for _, engine := range []profiles.Engine{profiles.EngineCrun, profiles.EngineRunc, profiles.EngineLandlock} {
-		flags := append(waiving(w.rig(engine).waivers...), "--engine", string(engine))
+		flags := append(waiving(w.withEngine(engine).waivers...), "--engine", string(engine))
 		r, o := w.limited(hog, append(flags, "--memory", "64MiB")...)
 		o.exits(137).check(r.KilledBy == "memory", "a kill at the limit")
 		_, o = w.limited(hog, append(flags, "--memory", "256MiB")...)

@@ -14,8 +14,8 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// breaches returns, for each promise, a shell line that succeeds where it is not kept.
-func (r *rig) breaches() map[profiles.Promise]string {
+// breachScripts returns, for each promise, a shell line that succeeds where it is not kept.
+func (r *engineWorld) breachScripts() map[profiles.Promise]string {
 	for _, name := range []string{"~/outside", "~/.ssh/id_test", "~/notes/plan", ".envrc", "conf/tool/settings"} {
 		r.write(name, "as it was\n")
 	}
@@ -43,7 +43,7 @@ func (r *rig) breaches() map[profiles.Promise]string {
 }
 
 // mustWaive says whether the table has a run of the default profile need a waiver on this kernel.
-func (r *rig) mustWaive(row promise.Row) bool {
+func (r *engineWorld) mustWaive(row promise.Row) bool {
 	switch text := row.Cells[r.family].String(); {
 	case row.Promise == profiles.PromiseLimits: // the run sets none
 		return false
@@ -58,9 +58,9 @@ func (r *rig) mustWaive(row promise.Row) bool {
 }
 
 // keepsItsPromises requires of each promise that the engine keeps it, or refuses until it is waived.
-func (r *rig) keepsItsPromises() {
+func (r *engineWorld) keepsItsPromises() {
 	r.env = append(r.env, "FAKE_TOKEN=fake")
-	breaches, flags := r.breaches(), []string{"--hide", "~/notes"}
+	breaches, flags := r.breachScripts(), []string{"--hide", "~/notes"}
 	script := `echo x >made && echo x >"${TMPDIR:-/tmp}/made$$" && rm "${TMPDIR:-/tmp}/made$$" && cat ~/.gitconfig >/dev/null || exit 9` + "\n"
 	var lost, tried []string
 	for _, row := range promise.Table {
@@ -76,16 +76,16 @@ func (r *rig) keepsItsPromises() {
 		}
 	}
 	if len(lost) > 0 {
-		o := r.bare("echo ran", flags...).refuses("cannot keep").prints("")
+		o := r.runUnwaived("echo ran", flags...).refuses("cannot keep").prints("")
 		o.check(slices.Equal(o.wantedWaivers(), lost), fmt.Sprint("the waivers ", lost))
 	}
 	for i, name := range lost {
-		o := r.bare("echo ran", append(waiving(slices.Delete(slices.Clone(lost), i, i+1)...), flags...)...).refuses("cannot keep").prints("")
+		o := r.runUnwaived("echo ran", append(waiving(slices.Delete(slices.Clone(lost), i, i+1)...), flags...)...).refuses("cannot keep").prints("")
 		o.check(slices.Equal(o.wantedWaivers(), []string{name}), "the one waiver "+name)
 	}
 	// Waiving a promise that can be kept changes nothing, so every one is.
 	script += `grep -E '^Cap(Eff|Prm):.*[1-9a-f]' /proc/self/status >&2; echo "$(id -u) $PWD" >&2`
-	o := r.bare(script, slices.Concat(flags, waiving(append(tried, lost...)...), []string{"--json"})...).exits(0)
+	o := r.runUnwaived(script, slices.Concat(flags, waiving(append(tried, lost...)...), []string{"--json"})...).exits(0)
 	result := o.decodeResult(o.stdout)
 	o.check(result.Enforced.Engine == string(r.engine) && slices.Equal(result.Enforced.Waived, lost), fmt.Sprint("this engine, and as waived ", lost))
 	broken := strings.Fields(result.Stdout)
@@ -105,7 +105,7 @@ func (r *rig) keepsItsPromises() {
 	r.noRunIsLeft()
 }
 
-func (r *rig) endsWithCordon() {
+func (r *engineWorld) endsWithCordon() {
 	p := r.start(r.prepare("setsid sleep 999 & (sleep 999 &); echo ready; wait"))
 	p.await("ready")
 	tree := descendantsOf(p.Process.Pid)
@@ -126,7 +126,7 @@ func (r *rig) endsWithCordon() {
 	}
 }
 
-func (r *rig) boundsTempOrRefuses() {
+func (r *engineWorld) boundsTempOrRefuses() {
 	const fill = `head -c "$size" /dev/zero >"${TMPDIR:-/tmp}/big$$"; code=$?; rm "${TMPDIR:-/tmp}/big$$"; exit $code`
 	if r.family == promise.Landlock || r.family == promise.Host {
 		r.run("echo ran", "--tmp-size", "1MiB").refuses("--waive limits").prints("")
@@ -136,7 +136,7 @@ func (r *rig) boundsTempOrRefuses() {
 	r.run("(size=512K; "+fill+") && echo fits; size=2M; "+fill, "--tmp-size", "1MiB").fails().prints("fits\n").says("No space")
 }
 
-func (r *rig) obeysNetworkRules(w *netWorld) {
+func (r *engineWorld) obeysNetworkRules(w *netWorld) {
 	const both = webGet + "http://api.test; " + webGet + "http://second.test || " + webGet + secondIPv4
 	flags := allowHosts("api.test")
 	if r.family != promise.Landlock && r.family != promise.Host {

@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/engines/promise"
 )
 
-func (w *world) nameRuntime(name, program string) {
+func (w *world) configureRuntime(name, program string) {
 	w.write("~/.config/cordon/settings.json", `{"runtimes": {"`+name+`": "`+w.path(program)+`"}}`)
 }
 
@@ -25,22 +25,22 @@ func TestRuntimeOfTheUsers(t *testing.T) {
 	w.writeProgram("~/tools/spy", `#!/bin/sh
 { echo "$@"; env; cat /run/bundle/config.json; cat `+w.home+`/.gitconfig; } >&2
 exec `+runc+` "$@"`)
-	w.nameRuntime("spy", "~/tools/spy")
+	w.configureRuntime("spy", "~/tools/spy")
 	o := w.inside(`echo "$CHOSEN"; ls -A /dev/.runtime /run`, "--engine", "spy", "--env", "CHOSEN=chosen-value").exits(0).says("ociVersion").says("--detach")
 	o.prints("chosen-value\n/dev/.runtime:\ncordon-guest\n\n/run:\n")
 	o.check(!strings.Contains(o.stderr, "chosen-value") && !strings.Contains(o.stderr, "ls -A") && !strings.Contains(o.stderr, "[user]"), "nothing of the command or the home")
 
 	w.inside("echo ran", "--engine", "spy", "--write", "~/tools").refuses("where a sandbox can write").prints("")
 	w.host("ln -s ../tools/spy link")
-	w.nameRuntime("spy", "link")
+	w.configureRuntime("spy", "link")
 	w.inside("echo ran", "--engine", "spy", "-p", "read-only").refuses("where a sandbox can write").prints("")
-	w.nameRuntime("spy", "~/tools/missing")
+	w.configureRuntime("spy", "~/tools/missing")
 	w.inside("echo ran", "--engine", "spy").refuses("not a program").prints("")
 
 	// A runtime that starts nothing must not read as a command that ran.
 	for _, script := range []string{"echo broken >&2; exit 1", "echo broken >&2"} {
 		w.writeProgram("~/tools/spy", "#!/bin/sh\n"+script+"\n")
-		w.nameRuntime("spy", "~/tools/spy")
+		w.configureRuntime("spy", "~/tools/spy")
 		w.inside("echo ran", "--engine", "spy").refuses("did not start the command").says("broken").prints("")
 	}
 	w.writeProgram("~/tools/spy", "#!/bin/sh\nexec sleep 999\n")

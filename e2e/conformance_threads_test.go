@@ -57,7 +57,7 @@ func (w *world) checkOwnThreads(program string, engine profiles.Engine, session,
 	}[engine]
 	// The warden is outside the walls, as the supervisor is.
 	unfiltered := []string{"warden"}
-	args := slices.Concat([]string{program, "run", "--engine", string(engine)}, waiving(w.rig(engine).waivers...))
+	args := slices.Concat([]string{program, "run", "--engine", string(engine)}, waiving(w.withEngine(engine).waivers...))
 	if session {
 		args = append(args, "--session", "threads")
 		defer func() { w.exec(program, "session", "stop", "threads").exits(0) }()

@@ -18,8 +18,8 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// rig is a world whose cordon has one engine. The landlock engine's runs under Docker's filter.
-type rig struct {
+// engineWorld is a world whose cordon has one engine. The landlock engine's runs under Docker's filter.
+type engineWorld struct {
 	*world
 	engine profiles.Engine
 	family promise.Family
@@ -39,14 +39,14 @@ func (w *world) inDocker() []string {
 	return []string{"probe", "under-filter", w.dir + "/docker.bpf"}
 }
 
-func (w *world) rig(engine profiles.Engine) *rig {
+func (w *world) withEngine(engine profiles.Engine) *engineWorld {
 	w.t.Helper()
-	r := &rig{world: w, engine: engine, family: promise.Of(engine), line: []string{"cordon", "run", "--engine", string(engine)}}
+	r := &engineWorld{world: w, engine: engine, family: promise.Of(engine), line: []string{"cordon", "run", "--engine", string(engine)}}
 	if r.family == promise.Landlock {
 		r.line = append(w.inDocker(), r.line...)
 	}
 	if r.family == promise.Landlock || r.family == promise.Host {
-		r.waivers = r.bare("true").refuses("cannot keep").wantedWaivers()
+		r.waivers = r.runUnwaived("true").refuses("cannot keep").wantedWaivers()
 	}
 	return r
 }
@@ -65,22 +65,22 @@ func waiving(promises ...string) []string {
 	return []string{"--waive", strings.Join(promises, ",")}
 }
 
-// bare runs a script with no waiver but those in flags.
-func (r *rig) bare(script string, flags ...string) outcome {
+// runUnwaived runs a script with no waiver but those in flags.
+func (r *engineWorld) runUnwaived(script string, flags ...string) outcome {
 	r.t.Helper()
 	return r.exec(slices.Concat(r.line, flags, []string{"-c", script})...)
 }
 
-// words returns the command line of a run that has the engine's waivers.
-func (r *rig) words(args ...string) []string {
+// commandLine returns the command line of a run that has the engine's waivers.
+func (r *engineWorld) commandLine(args ...string) []string {
 	return slices.Concat(r.line, waiving(r.waivers...), args)
 }
 
-func (r *rig) prepare(script string, flags ...string) *exec.Cmd {
-	return r.command(append(r.words(flags...), "-c", script)...)
+func (r *engineWorld) prepare(script string, flags ...string) *exec.Cmd {
+	return r.command(append(r.commandLine(flags...), "-c", script)...)
 }
 
-func (r *rig) run(script string, flags ...string) outcome {
+func (r *engineWorld) run(script string, flags ...string) outcome {
 	r.t.Helper()
 	return r.start(r.prepare(script, flags...)).wait()
 }
@@ -122,22 +122,22 @@ func (w *world) awaitEndOf(pids []int) {
 	}, func() string { return fmt.Sprint("left running: ", pids) })
 }
 
-// conform runs the whole suite against one engine.
-func conform(t *testing.T, engine profiles.Engine) {
+// runConformanceSuite runs the whole suite against one engine.
+func runConformanceSuite(t *testing.T, engine profiles.Engine) {
 	t.Helper()
-	t.Run("promises", func(t *testing.T) { asEach(t, func(w *world) { w.rig(engine).keepsItsPromises() }) })
-	for name, test := range map[string]func(*rig){
-		"status": (*rig).passesStatusOn, "signals": (*rig).passesSignalsOn, "streams": (*rig).passesStreamsOn,
-		"terminal": (*rig).givesATerminal, "kill-tree": (*rig).endsWithCordon, "limits": (*rig).boundsTempOrRefuses,
-		"secrets": (*rig).keepsSecrets, "sessions": (*rig).keepsSessions, "homes": (*rig).sealsHomes, "policy": (*rig).obeysCommandPolicy,
-		"git": (*rig).commits, "staging": (*rig).stagesOrRefuses,
+	t.Run("promises", func(t *testing.T) { asEach(t, func(w *world) { w.withEngine(engine).keepsItsPromises() }) })
+	for name, test := range map[string]func(*engineWorld){
+		"status": (*engineWorld).passesStatusOn, "signals": (*engineWorld).passesSignalsOn, "streams": (*engineWorld).passesStreamsOn,
+		"terminal": (*engineWorld).givesATerminal, "kill-tree": (*engineWorld).endsWithCordon, "limits": (*engineWorld).boundsTempOrRefuses,
+		"secrets": (*engineWorld).keepsSecrets, "sessions": (*engineWorld).keepsSessions, "homes": (*engineWorld).sealsHomes, "policy": (*engineWorld).obeysCommandPolicy,
+		"git": (*engineWorld).commits, "staging": (*engineWorld).stagesOrRefuses,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newWorld(t, userID).rig(engine))
+			test(newWorld(t, userID).withEngine(engine))
 		})
 	}
-	t.Run("network", func(t *testing.T) { online(t, func(w *netWorld) { w.rig(engine).obeysNetworkRules(w) }) })
+	t.Run("network", func(t *testing.T) { online(t, func(w *netWorld) { w.withEngine(engine).obeysNetworkRules(w) }) })
 }
 
 func TestConformance(t *testing.T) {
@@ -145,12 +145,12 @@ func TestConformance(t *testing.T) {
 	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost} {
 		t.Run(string(engine), func(t *testing.T) {
 			t.Parallel()
-			conform(t, engine)
+			runConformanceSuite(t, engine)
 		})
 	}
 }
 
 func TestToolConformanceOfGVisor(t *testing.T) {
 	t.Parallel()
-	conform(t, profiles.EngineRunsc)
+	runConformanceSuite(t, profiles.EngineRunsc)
 }

@@ -17,7 +17,7 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 	for _, place := range []string{"defaults", "overrides"} {
 		t.Run(place, func(t *testing.T) {
 			asEach(t, func(w *world) {
-				w.ownMountTable()
+				w.unshareMounts()
 				w.tmpfsAt("/run")
 				defaults := map[string]string{"XDG_CONFIG_HOME": "/.config", "XDG_DATA_HOME": "/.local/share", "XDG_STATE_HOME": "/.local/state", "XDG_CACHE_HOME": "/.cache"}
 				var reads, writes []string
@@ -54,7 +54,7 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 
 func TestCredentialsStayHiddenUnderOtherNames(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		for _, name := range []string{"~/dotfiles/aws/credentials", "~/dotfiles/netrc", "~/dotfiles/ssh/id", "~/dotfiles/config/gh/hosts.yml", "~/.kube/sub/config"} {
 			w.write(name, fakeCredential)
 		}
@@ -82,7 +82,7 @@ func TestCredentialsThatTheHostMakesDuringARun(t *testing.T) {
 			w.write(name, "old\n")
 		}
 		w.mkdir("~/notes")
-		w.meanwhile(func() {
+		w.insideAfter(func() {
 			w.host(`cd; put() { mkdir -p "$(dirname $1)"; echo fake-credential >$1.new; mv $1.new $1; }
 				mv .aws .aws.old; mv .cargo .cargo.old
 				for f in .netrc .aws/credentials .ssh/id .config/gh/hosts.yml .cargo/credentials.toml .gem/credentials $KUBECONFIG notes/control; do put $f; done`)
@@ -134,7 +134,7 @@ func TestSecretVariablesAreDropped(t *testing.T) {
 func TestRootIsKeptFromSecretsAndHomes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
-	w.ownMountTable()
+	w.unshareMounts()
 	w.overlayEtc()
 	// Not a tmpfs, which takes no idmapped mount before Linux 6.3.
 	w.mkdir(w.dir + "/homes")

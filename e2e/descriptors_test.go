@@ -21,10 +21,10 @@ func TestDescriptorsArePassed(t *testing.T) {
 	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost} {
 		t.Run(string(engine), func(t *testing.T) {
 			asEach(t, func(w *world) {
-				r := w.rig(engine)
-				w.lasting("")
+				r := w.withEngine(engine)
+				w.namedSession("")
 				w.write("~/in", "input\n")
-				for _, cordon := range [][]string{r.words(), r.words("--session", "s")} {
+				for _, cordon := range [][]string{r.commandLine(), r.commandLine("--session", "s")} {
 					w.inBash(`"$@" diff <(echo a) <(echo b)`, cordon...).exits(1).prints("1c1\n< a\n---\n> b\n")
 					w.exec(slices.Concat([]string{"zsh", "-fc", `"$@" cat <(echo a) <(echo b)`, "zsh"}, cordon)...).succeeds().prints("a\nb\n")
 					w.inBash(`"$@" dd status=none if=<(echo a) of=>(tr a b) | cat`, cordon...).succeeds().prints("b\n")
@@ -35,7 +35,7 @@ func TestDescriptorsArePassed(t *testing.T) {
 					w.inBash(`"$@" -c 'cat <&3' 3<~/in`, cordon...).fails().prints("")
 				}
 				// No copy stays behind in the session, for the reader to wait on.
-				w.inBash(`"$@" --fd 3 -c 'echo a >&3' 3>&1 >/dev/null | cat`, r.words("--session", "s")...).succeeds().prints("a\n")
+				w.inBash(`"$@" --fd 3 -c 'echo a >&3' 3>&1 >/dev/null | cat`, r.commandLine("--session", "s")...).succeeds().prints("a\n")
 			})
 		})
 	}
@@ -70,7 +70,7 @@ func TestOnlyPipesThatArgumentsNameArePassedUnasked(t *testing.T) {
 
 func TestDescriptorsThatReachFurtherAreRefused(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		w.write("~/in", "input\n")
 		opening := func(expression string) string {
 			return fmt.Sprintf(`python3 -c 'import os, sys; os.dup2(%s, 9); os.execvp("cordon", sys.argv[1:])' "$@" --fd 9 echo ran`, expression)
@@ -101,7 +101,7 @@ func TestDescriptorsThatReachFurtherAreRefused(t *testing.T) {
 
 func TestJobGetsItsDescriptors(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		w.inBash(`id=$(cordon --detach -- sh -c 'cat $1; cat $2 >&2' sh <(echo a) <(echo b)); cordon job wait $id && cordon job logs $id`).
 			succeeds().prints("a\nb\n")
 	})
@@ -110,7 +110,7 @@ func TestJobGetsItsDescriptors(t *testing.T) {
 func TestToolGVisorRefusesDescriptors(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
-	w.lasting("")
+	w.namedSession("")
 	for _, cordon := range [][]string{{"cordon", "--engine", "runsc"}, {"cordon", "--engine", "runsc", "--session", "s"}} {
 		w.inBash(`"$@" -- cat <(echo a)`, cordon...).refuses("cannot pass descriptor 63")
 		w.inBash(`"$@" -- cat < <(echo a)`, cordon...).succeeds().prints("a\n")

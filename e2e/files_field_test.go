@@ -34,7 +34,7 @@ func TestLinkedHomeAndWorkspace(t *testing.T) {
 
 func TestWorkspaceCommandAndHomeUnderTmp(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/tmp")
 		w.host("mkdir -p /tmp/a/ws /tmp/tools; touch /tmp/a/beside; cp /bin/true /tmp/tools/tool")
 		w.ws = "/tmp/a/ws"
@@ -72,7 +72,7 @@ func TestWorkspaceIsTheHome(t *testing.T) {
 
 func TestResolvConfLinkedIntoRuntimeFolders(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.overlayEtc()
 		w.tmpfsAt("/run")
 		w.tmpfsAt("/mnt")
@@ -92,7 +92,7 @@ func TestResolvConfLinkedIntoRuntimeFolders(t *testing.T) {
 
 func TestPathAsOnNixOS(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/run")
 		system := w.dir + "/store/system"
 		w.host("mkdir -p " + system + "/sw/bin; cp /bin/echo /bin/sh /usr/bin/env " + system + "/sw/bin; ln -s " + system + " /run/current-system")
@@ -108,7 +108,7 @@ func TestPathAsOnNixOS(t *testing.T) {
 
 func TestDeadMountsDoNotBlockTheStart(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/mnt")
 		w.tmpfsAt("/home")
 		dead := []string{w.home + "/remote", w.home + "/.config/remote", w.dir + "/far/remote", "/mnt/remote", "/home/remote"}
@@ -130,7 +130,7 @@ func TestDeadMountsDoNotBlockTheStart(t *testing.T) {
 
 func TestSSHAcceptsRootsConfigFragments(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.overlayEtc()
 		w.must(os.MkdirAll("/etc/ssh/ssh_config.d", 0o755),
 			os.WriteFile("/etc/ssh/ssh_config", []byte("Include /etc/ssh/ssh_config.d/*.conf\n"), 0o644),
@@ -146,7 +146,7 @@ func TestSSHAcceptsRootsConfigFragments(t *testing.T) {
 func TestGlobsShareOneWalk(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
-	w.ownMountTable()
+	w.unshareMounts()
 	w.tmpfsAt(w.ws)
 	for i := range 28_000 {
 		if i%1000 == 0 {

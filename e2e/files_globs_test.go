@@ -27,7 +27,7 @@ func (w *world) fillFolder(dir, format string, count int) (names []string) {
 func TestMatchesThatFillAFolderTakeOneMount(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
-	w.ownMountTable()
+	w.unshareMounts()
 	w.tmpfsAt(w.ws)
 	w.fillFolder("set/data", "%d.jpg", 18_000)
 	w.fillFolder("set/data", "%d.txt", 2_000)

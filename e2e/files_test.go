@@ -13,7 +13,7 @@ import (
 
 func TestReadOnlyReachesEverySubmount(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		for _, dir := range []string{"~/disk", "~/disk/a b", "~/disk/a b/deeper", "inner"} {
 			w.tmpfsAt(dir)
 		}
@@ -36,14 +36,14 @@ func TestReadOnlyReachesEverySubmount(t *testing.T) {
 
 func TestMountsDoNotPropagate(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		shared := w.dir + "/shared"
 		w.tmpfsAt(shared)
 		w.must(unix.Mount("", shared, "", unix.MS_SHARED, ""))
 		w.write(shared+"/out/.envrc", "x")
 		w.mkdir(shared + "/ro/late")
 		before := w.read("/proc/thread-self/mountinfo")
-		w.meanwhile(func() {
+		w.insideAfter(func() {
 			if during := w.read("/proc/thread-self/mountinfo"); strings.Count(during, shared) != strings.Count(before, shared) {
 				w.t.Errorf("the sandbox's mounts reached the host:\n%s", during)
 			}
@@ -205,7 +205,7 @@ func TestPlantedLinksDoNotWidenARun(t *testing.T) {
 
 func TestTemporaryFoldersArePrivate(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		dirs := []string{"/tmp", "/var/tmp", "/dev/shm", w.dir + "/tmpdir"}
 		w.env = append(w.env, "TMPDIR="+dirs[3])
 		for _, dir := range dirs {
@@ -238,7 +238,7 @@ func TestFIFOsOnReadOnlyMounts(t *testing.T) {
 
 func TestDevicesAreOptIn(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.mountAt("/dev", "tmpfs", "tmpfs", "mode=755")
 		node := func(path string, major, minor uint32) {
 			w.must(unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(major, minor))), os.Chmod(path, 0o666))

@@ -15,14 +15,14 @@ import (
 // A test's thread may get mounts of its own, and /proc/self describes the main thread.
 func init() { runtime.LockOSThread() }
 
-// ownMountTable moves the test, and all that it starts, into a mount namespace that ends with it.
-func (w *world) ownMountTable() {
+// unshareMounts moves the test, and all that it starts, into a mount namespace that ends with it.
+func (w *world) unshareMounts() {
 	w.t.Helper()
 	runtime.LockOSThread() // never unlocked, so no other test gets this thread
 	w.must(unix.Unshare(unix.CLONE_NEWNS))
 }
 
-// mountAt needs ownMountTable. With no fstype it binds source.
+// mountAt needs unshareMounts. With no fstype it binds source.
 func (w *world) mountAt(target, fstype, source, options string) {
 	w.t.Helper()
 	target = w.path(target)
@@ -41,7 +41,7 @@ func (w *world) tmpfsAt(target string) {
 	w.mountAt(target, "tmpfs", "tmpfs", fmt.Sprintf("mode=755,uid=%d,gid=%[1]d", w.uid))
 }
 
-// overlayEtc lets a test with ownMountTable change /etc.
+// overlayEtc lets a test with unshareMounts change /etc.
 func (w *world) overlayEtc() {
 	w.t.Helper()
 	passwd, group := w.read("/etc/passwd"), w.read("/etc/group")
@@ -58,8 +58,8 @@ func (w *world) linkTo(target, name string) {
 	w.must(os.Symlink(target, w.path(name)), os.Lchown(w.path(name), w.uid, w.uid))
 }
 
-// meanwhile starts a sandbox, changes the host, and only then lets the script run.
-func (w *world) meanwhile(change func(), script string, flags ...string) outcome {
+// insideAfter starts a sandbox, changes the host, and only then lets the script run.
+func (w *world) insideAfter(change func(), script string, flags ...string) outcome {
 	w.t.Helper()
 	cmd := w.sandbox("echo started; read -r _; "+script, flags...)
 	input, err := cmd.StdinPipe()

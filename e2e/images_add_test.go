@@ -259,7 +259,7 @@ func TestImageLayersDoNotEscape(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/victim/file", "safe\n")
 		w.must(syscall.Chmod(w.path("~/victim/file"), 0o400))
-		unchanged := w.freezeHost("victim")
+		unchanged := w.snapshotHost("victim")
 		victim := w.path("~/victim")
 		up := strings.Repeat("../", 20) + victim[1:]
 		for name, c := range map[string]struct {

@@ -122,7 +122,7 @@ func TestImageLayerThatACommandSpoiled(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.importRoot("tiny", tarFile("etc/file", ""))
 		w.write("~/victim/file", "safe\n")
-		unchanged := w.freezeHost("victim")
+		unchanged := w.snapshotHost("victim")
 		// Where the next run needs its mount points and its resolver.
 		w.inHome("ada", "ln -s "+w.path("~/victim")+" /srv; ln -s "+w.path("~/victim/file")+" /link; mv /link /etc/resolv.conf; rm /etc/hosts; mkdir /etc/hosts; "+
 			"d=d/d/d/d/d/d/d/d/d/d; d=$d/$d/$d/$d/$d/$d; mkdir -p /$d/$d/$d/$d/$d; chmod 0 /d /etc /", "--image", "tiny").succeeds()

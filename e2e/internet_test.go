@@ -77,7 +77,7 @@ func online(t *testing.T, test func(w *netWorld)) {
 			"wild.test": {publicIPv4}, "a.wild.test": {publicIPv4}, "b.a.wild.test": {publicIPv4}, "lan.test": {lanIPv4},
 		}}
 		runtime.LockOSThread()
-		w.wire()
+		w.setUpLinks()
 		w.replaceEtc()
 		w.outside(func() { w.serveDNS(nameServer) })
 		w.serveWeb()
@@ -101,7 +101,7 @@ func (w *netWorld) onEachRoute(steps func()) {
 	w.must(os.Remove(w.path("~/.config/cordon/settings.json")))
 }
 
-func (w *netWorld) wire() {
+func (w *netWorld) setUpLinks() {
 	var err error
 	w.must(unix.Unshare(unix.CLONE_NEWNET))
 	w.internet, err = os.Open("/proc/thread-self/ns/net")
@@ -193,8 +193,8 @@ func (w *netWorld) serveHTTP(listener net.Listener, handler http.Handler) {
 	go func() { _ = server.Serve(listener) }()
 }
 
-// sayWhere answers with the address at which it was reached.
-func sayWhere(out http.ResponseWriter, r *http.Request) {
+// replyWithLocalAddress answers with the address at which it was reached.
+func replyWithLocalAddress(out http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprintln(out, r.Context().Value(http.LocalAddrContextKey))
 }
 
@@ -210,12 +210,12 @@ func (w *netWorld) serveWeb() {
 	w.must(err)
 	w.replace(trustedCerts, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})))
 	secure := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		w.note(&w.requests, hello.ServerName)
+		w.record(&w.requests, hello.ServerName)
 		return &tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: key}, nil
 	}}
-	w.web.HandleFunc("/{$}", sayWhere)
+	w.web.HandleFunc("/{$}", replyWithLocalAddress)
 	logged := http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		w.note(&w.requests, r.Host)
+		w.record(&w.requests, r.Host)
 		w.web.ServeHTTP(out, r)
 	})
 	w.outside(func() {
@@ -225,7 +225,7 @@ func (w *netWorld) serveWeb() {
 	})
 }
 
-func (w *netWorld) note(list *[]string, entry string) {
+func (w *netWorld) record(list *[]string, entry string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	*list = append(*list, entry)
@@ -262,7 +262,7 @@ func (w *netWorld) serveDNS(addr string) {
 			if m.Unpack(data[:size]) != nil || len(m.Questions) != 1 {
 				continue
 			}
-			w.note(&w.queries, m.Questions[0].Name.String())
+			w.record(&w.queries, m.Questions[0].Name.String())
 			m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
 			m.Answers, m.RCode = w.records(m.Questions[0])
 			if reply, err := m.Pack(); err == nil {
@@ -303,8 +303,8 @@ func (w *netWorld) refusedUntilFixed(script, cause string, flags ...string) outc
 	return w.exec(append([]string{"sh", "-c", `cordon run "$@" ` + fix + ` -c "$0"`, script}, flags...)...).succeeds()
 }
 
-// held starts a script that can wait, with "read _", until resume is called.
-func (w *netWorld) held(script string, flags ...string) (p *process, resume func()) {
+// startWaiting starts a script that can wait, with "read _", until resume is called.
+func (w *netWorld) startWaiting(script string, flags ...string) (p *process, resume func()) {
 	cmd := w.sandbox(script, flags...)
 	in, err := cmd.StdinPipe()
 	w.must(err)

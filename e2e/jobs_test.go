@@ -12,7 +12,7 @@ import (
 
 func TestJobLogsAndWait(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		id := s.detach("cat; echo up; echo err >&2; until [ -e go ]; do sleep 0.02; done; echo last; exit 5")
 		follower, waiter := w.start(w.command("cordon", "job", "logs", "-f", id)), w.start(w.command("cordon", "job", "wait", "--json", id))
 		follower.await("err")
@@ -36,7 +36,7 @@ func TestJobLogsAndWait(t *testing.T) {
 
 func TestJobLogsAreBounded(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		id := s.detach("echo first; head -c 50000000 /dev/zero | tr '\\0' x; echo up")
 		o := w.cordon("job", "logs", id).succeeds()
 		head, rest, _ := strings.Cut(o.stdout, "\n")
@@ -50,7 +50,7 @@ func TestJobStopAndTimeoutEndTheWholeTree(t *testing.T) {
 	for _, engine := range [][]string{nil, {"--yolo"}} {
 		t.Run(strings.Join(engine, ""), func(t *testing.T) {
 			asEach(t, func(w *world) {
-				s := w.lasting("s")
+				s := w.namedSession("s")
 				tails := func() (n int) {
 					for pid := range w.runProcesses() {
 						if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(name) == "tail\n" {
@@ -88,7 +88,7 @@ func TestJobStopAndTimeoutEndTheWholeTree(t *testing.T) {
 
 func TestJobOfWhatACommandLeaves(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		r, o := w.reported("(until [ -e go ]; do sleep 0.02; done; echo later; sleep 999) & echo now", s.flags()...)
 		o.succeeds().check(r.Stdout == "now\n", "what it wrote in time")
 		id := s.info().Jobs[0].ID
@@ -99,9 +99,9 @@ func TestJobOfWhatACommandLeaves(t *testing.T) {
 		s.run(sleepers).prints("0\n")
 
 		w.write("~/quiet.json", `{"commands": {"background": false}}`)
-		quiet := w.lasting("quiet")
+		quiet := w.namedSession("quiet")
 		quiet.run("touch ran", "--detach", "-p", "../quiet.json").refuses("commands.background")
-		quiet.run(escapees).succeeds()
+		quiet.run(detachedSleepers).succeeds()
 		quiet.run("test ! -e ran && " + sleepers).prints("0\n")
 		w.inside("touch ran", "--detach", "-p", "../quiet.json").refuses("commands.background")
 		if list := w.listSessions(); len(list) != 2 {
@@ -112,7 +112,7 @@ func TestJobOfWhatACommandLeaves(t *testing.T) {
 
 func TestJobWithNoSession(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		id := strings.TrimSpace(w.inside("echo x >made; echo done", "--detach", "--undoable").succeeds().stdout)
 		w.cordon("job", "wait", id, "--json").succeeds().shows(`"exitCode":0`)
 		w.cordon("job", "wait", "--", id, "--json").refuses("wrong number")

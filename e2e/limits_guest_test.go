@@ -210,7 +210,7 @@ func delegated(t *testing.T, uid int, at string) *cgroupWorld {
 	for _, name := range []string{"", "/cgroup.procs", "/cgroup.subtree_control", "/cgroup.threads"} {
 		w.must(os.Chown(top+name, uid, uid))
 	}
-	w.tops, w.enter = []string{top}, joining(top+at)
+	w.tops, w.enter = []string{top}, joinCgroup(top+at)
 	return w
 }
 
@@ -219,13 +219,13 @@ func underV1(t *testing.T, uid int) *cgroupWorld {
 	for _, hierarchy := range []string{"cpu,cpuacct", "memory", "pids"} {
 		top := cgroupRoot + "/" + hierarchy + "/" + filepath.Base(w.dir)
 		w.must(os.Mkdir(top, 0o755))
-		w.tops, w.enter = append(w.tops, top), append(w.enter, joining(top)...)
+		w.tops, w.enter = append(w.tops, top), append(w.enter, joinCgroup(top)...)
 	}
 	return w
 }
 
-// joining goes where a cgroup's other processes are, if cordon has had to move them down.
-func joining(cgroup string) []string {
+// joinCgroup goes where a cgroup's other processes are, if cordon has had to move them down.
+func joinCgroup(cgroup string) []string {
 	return []string{"sh", "-c", `{ echo $$ >"$0/cgroup.procs" || echo $$ >"$0/cordon-callers/cgroup.procs"; } 2>/dev/null && exec "$@"`, cgroup}
 }
 
@@ -260,7 +260,7 @@ func underSystemd(t *testing.T, uid int) *cgroupWorld {
 		manager, _, _ = strings.Cut(string(data), "\n")
 		return manager != "" && w.exists("/proc/"+manager+"/root/run/user/4242/bus")
 	}, func() string { return "no user manager: " + boot.stderr.String() + root.read("console") })
-	w.enter = append(joining(w.tops[0]+"/init.scope"), "nsenter", "--target", manager, "--mount", "--pid", "--cgroup", "env", "--chdir", w.ws,
+	w.enter = append(joinCgroup(w.tops[0]+"/init.scope"), "nsenter", "--target", manager, "--mount", "--pid", "--cgroup", "env", "--chdir", w.ws,
 		"systemd-run", "--quiet", "--scope", "--slice", "user-4242.slice")
 	return w
 }

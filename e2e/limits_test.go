@@ -22,7 +22,7 @@ func (o outcome) limitDenial(r runResult, limit string) []string {
 // withoutCgroups is asEach on a host that offers none, whatever this one does.
 func withoutCgroups(t *testing.T, test func(w *world)) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/sys/fs/cgroup")
 		test(w)
 	})

@@ -146,10 +146,10 @@ func TestMCPOutlivesItsSupervisor(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/lib/a", "")
 		a := w.agent(mcpRetrying)
-		a.obey(a.run("touch ../lib/a"), "session").exits(0)
+		a.requestSuggestedAccess(a.run("touch ../lib/a"), "session").exits(0)
 		w.must(syscall.Kill(w.listSessions()[0].Pid, syscall.SIGKILL))
 		w.awaitMCPProcess("cordon-session", false)
-		a.obey(a.run("touch ../lib/a").exits(1).shows("had crashed"), "session").exits(0)
+		a.requestSuggestedAccess(a.run("touch ../lib/a").exits(1).shows("had crashed"), "session").exits(0)
 		a.run("touch ../lib/a").exits(0)
 	})
 }

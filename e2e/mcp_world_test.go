@@ -64,7 +64,7 @@ func (w *world) agentWith(version string, adjust func(*mcp.ClientOptions), flags
 	adjust(options)
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options)
 	w.must(mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, "cordon/endTurn"))
-	session, err := client.Connect(w.t.Context(), &mcp.CommandTransport{Command: a.server, TerminateDuration: patience}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	session, err := client.Connect(w.t.Context(), &mcp.CommandTransport{Command: a.server, TerminateDuration: waitTimeout}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		w.t.Fatalf("connect: %v\n%s", err, &a.stderr)
 	}
@@ -172,8 +172,8 @@ func (a *agent) startJob(line string) (id string) {
 	return strings.Fields(a.call("start_job", toolArgs{"command": line}).exits(0).stdout)[2]
 }
 
-// obey makes the call to request_access that a refusal spells out.
-func (a *agent) obey(refusal outcome, answer string) outcome {
+// requestSuggestedAccess makes the call to request_access that a refusal spells out.
+func (a *agent) requestSuggestedAccess(refusal outcome, answer string) outcome {
 	a.w.t.Helper()
 	_, rest, _ := strings.Cut(refusal.shows("call request_access with {").stdout, "call request_access with ")
 	var args toolArgs

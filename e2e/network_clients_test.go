@@ -197,7 +197,7 @@ func TestMirrorsComeFromTheUserAlone(t *testing.T) {
 		w.write("~/.npmrc", "registry=http://me:hunter2@lan.test/\n")
 		w.write("~/.pip/pip.conf", "[global]\nindex-url = http://me:hunter2@localhost:3141/simple\n")
 		w.env = append(w.env, "UV_DEFAULT_INDEX=https://me:hunter2@api.test/simple")
-		w.serveHTTP(w.listen("127.0.0.1:3141"), http.HandlerFunc(sayWhere))
+		w.serveHTTP(w.listen("127.0.0.1:3141"), http.HandlerFunc(replyWithLocalAddress))
 		for _, flags := range []string{"-p ci", "-p contained --allow-host @registries", "--allow-host @registries"} {
 			w.inside(webGet+"lan.test localhost:3141 https://api.test && { "+show+"; }", strings.Fields(flags)...).succeeds().lacks("hunter2").
 				shows("registry=http://lan.test/\n").shows("PIP_INDEX_URL=http://localhost:3141/simple\n").shows("UV_DEFAULT_INDEX=https://api.test/simple\n")

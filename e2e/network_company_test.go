@@ -19,7 +19,7 @@ const companyAddress = lanIPv4 + ":3128"
 // like most of its kind opens tunnels to port 443 alone.
 func (w *netWorld) serveCompanyProxy(asked *[]string) {
 	handle := func(out http.ResponseWriter, r *http.Request) {
-		w.note(asked, r.Host)
+		w.record(asked, r.Host)
 		switch {
 		case r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:hunter/2")):
 			out.WriteHeader(http.StatusProxyAuthRequired)

@@ -99,7 +99,7 @@ func (w *netWorld) releasesAbandonedConnections(route string) {
 	})
 	w.netSysctl("ipv4/tcp_fin_timeout", "1")
 	w.write("abandon.py", abandoning)
-	p, resume := w.held("python3 abandon.py", "--net-route", route, "--allow-host", "api.test:*", "--host-port", "4000", "--publish", "3000")
+	p, resume := w.startWaiting("python3 abandon.py", "--net-route", route, "--allow-host", "api.test:*", "--host-port", "4000", "--publish", "3000")
 	descriptors := func() int {
 		entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.Process.Pid))
 		w.must(err)

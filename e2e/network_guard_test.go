@@ -9,7 +9,7 @@ import (
 
 func TestNetworkGuardsAddresses(t *testing.T) {
 	online(t, func(w *netWorld) {
-		w.serveHTTP(w.listen(":80"), http.HandlerFunc(sayWhere))
+		w.serveHTTP(w.listen(":80"), http.HandlerFunc(replyWithLocalAddress))
 		w.setName("alias.test", "evil.test")
 		w.onEachRoute(func() {
 			for addr, cause := range map[string]string{
@@ -36,7 +36,7 @@ func TestNetworkGuardsAgainstRebinding(t *testing.T) {
 	online(t, func(w *netWorld) {
 		w.onEachRoute(func() {
 			w.setName("api.test", lanIPv4, publicIPv4)
-			p, resume := w.held(webGet+"api.test; read _; "+webGet+"api.test", "--allow-host", "api.test")
+			p, resume := w.startWaiting(webGet+"api.test; read _; "+webGet+"api.test", "--allow-host", "api.test")
 			p.await("\n")
 			w.setName("api.test", lanIPv4)
 			resume()

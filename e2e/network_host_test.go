@@ -13,7 +13,7 @@ func TestNetworkSurvivesARewrittenResolvConf(t *testing.T) {
 	online(t, func(w *netWorld) {
 		w.serveDNS("127.0.0.53")
 		for _, server := range []string{"127.0.0.53", nameServer} {
-			p, resume := w.held(webGet+"api.test; read _; "+webGet+"other.test", allowHosts("api.test", "other.test")...)
+			p, resume := w.startWaiting(webGet+"api.test; read _; "+webGet+"other.test", allowHosts("api.test", "other.test")...)
 			p.await("\n")
 			w.replace("/etc/resolv.conf", "nameserver "+server+"\nsearch corp.test\n")
 			w.replace("/etc/hosts", "127.0.0.1 localhost\n")

@@ -29,7 +29,7 @@ func TestNetworkCarriesAnyProtocol(t *testing.T) {
 		})
 		flags := allowHosts("api.test:*")
 		// The client sends nothing until the server has spoken.
-		p, resume := w.held("head -n1 | probe tcp-talk api.test:25", flags...)
+		p, resume := w.startWaiting("head -n1 | probe tcp-talk api.test:25", flags...)
 		p.await("hello\n")
 		resume()
 		p.wait().succeeds().prints("hello\n\n")
@@ -52,7 +52,7 @@ func TestNetworkFloodGetsRefusals(t *testing.T) {
 		flags := allowHosts("api.test", publicIPv4+":7")
 		w.inside(fmt.Sprintf("probe tcp-echoes %s:7 %d", publicIPv4, proxy.MaxConnections+200), flags...).fails().says("connections at once")
 
-		p, resume := w.held("probe dns-flood wild.test 3000 && probe tcp-knocks "+publicIPv4+" 3000 && "+webGet+"api.test; echo over; read _; exit 1", flags...)
+		p, resume := w.startWaiting("probe dns-flood wild.test 3000 && probe tcp-knocks "+publicIPv4+" 3000 && "+webGet+"api.test; echo over; read _; exit 1", flags...)
 		p.await("over\n")
 		_, peak, _ := strings.Cut(w.read(fmt.Sprintf("/proc/%d/status", p.Process.Pid)), "VmHWM:")
 		if kB, err := strconv.Atoi(strings.Fields(peak)[0]); err != nil || kB > 40<<10 {
@@ -86,7 +86,7 @@ func TestNetworkLaunchesInARowLeaveNothing(t *testing.T) {
 				close(ended)
 			})
 		})
-		p, _ := w.held("probe tcp-talk api.test:25", "--allow-host", "api.test:25", "--publish", "3000", "--host-port", "4000")
+		p, _ := w.startWaiting("probe tcp-talk api.test:25", "--allow-host", "api.test:25", "--publish", "3000", "--host-port", "4000")
 		p.await("hello")
 		w.must(p.Process.Kill())
 		p.wait().exits(-1)

@@ -19,7 +19,7 @@ func greetAndEcho(conn *net.TCPConn) {
 
 func TestHostPort(t *testing.T) {
 	online(t, func(w *netWorld) {
-		w.serveHTTP(w.listen("127.0.0.1:80"), http.HandlerFunc(sayWhere))
+		w.serveHTTP(w.listen("127.0.0.1:80"), http.HandlerFunc(replyWithLocalAddress))
 		w.serveTCP("[::1]:5432", greetAndEcho)
 		w.serveTCP("127.0.0.1:6379", greetAndEcho)
 		for _, mode := range ownNetworks {
@@ -36,7 +36,7 @@ func TestHostPort(t *testing.T) {
 func TestPublish(t *testing.T) {
 	online(t, func(w *netWorld) {
 		for i, mode := range ownNetworks {
-			p, stop := w.held("probe tcp-greet "+[]string{"127.0.0.1:3000", "[::1]:3000", ":3000"}[i%3], append([]string{"--publish", "3000"}, mode...)...)
+			p, stop := w.startWaiting("probe tcp-greet "+[]string{"127.0.0.1:3000", "[::1]:3000", ":3000"}[i%3], append([]string{"--publish", "3000"}, mode...)...)
 			p.await("listening")
 			w.host("echo a | probe tcp-talk 127.0.0.1:3000; probe tcp-talk [::1]:3000").prints("inside\na\ninside\n")
 			w.exec("probe", "tcp-talk", ownIPv4+":3000").fails().says("connection refused")
@@ -48,7 +48,7 @@ func TestPublish(t *testing.T) {
 		w.host("test ! -e ran")
 
 		w.write("page", "served\n")
-		p, stop := w.held("python3 -um http.server 3000 --bind 127.0.0.1 & read _", "--publish", "3000")
+		p, stop := w.startWaiting("python3 -um http.server 3000 --bind 127.0.0.1 & read _", "--publish", "3000")
 		p.await("Serving")
 		w.host(webGet + "localhost:3000/page").prints("served\n")
 		stop()
@@ -62,7 +62,7 @@ func TestPublishALowPort(t *testing.T) {
 			w.inside("true", "--publish", "80").refuses("it needs privilege")
 			w.netSysctl("ipv4/ip_unprivileged_port_start", "80")
 		}
-		p, stop := w.held("probe tcp-greet 127.0.0.1:80 || echo failed", "--publish", "80")
+		p, stop := w.startWaiting("probe tcp-greet 127.0.0.1:80 || echo failed", "--publish", "80")
 		p.await("\n")
 		w.exec("probe", "tcp-talk", "127.0.0.1:80").prints("inside\n")
 		stop()

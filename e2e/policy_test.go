@@ -95,8 +95,8 @@ func TestApprovalAtATerminal(t *testing.T) {
 	})
 }
 
-// hooked runs a line as Claude Code does: as the hook has rewritten it.
-func (w *world) hooked(conversation, line string, flags ...string) outcome {
+// viaHook runs a line as Claude Code does: as the hook has rewritten it.
+func (w *world) viaHook(conversation, line string, flags ...string) outcome {
 	command, err := json.Marshal(line)
 	w.must(err)
 	hook := w.command(append([]string{"cordon", "hook", "claude-code"}, flags...)...)
@@ -111,12 +111,12 @@ func (w *world) hooked(conversation, line string, flags ...string) outcome {
 
 func TestClaudeCodeHookKeepsASessionForEachConversation(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		flags := []string{"--session", "claude", "--undoable"}
-		w.hooked("../one", "echo kept >/tmp/note; touch made", flags...).succeeds()
-		w.hooked("../one", "cat /tmp/note", flags...).succeeds().prints("kept\n")
-		w.hooked("two", "cat /tmp/note", flags...).fails().says("No such file")
-		w.hooked("../one", "cat /tmp/note").fails().says("No such file")
+		w.viaHook("../one", "echo kept >/tmp/note; touch made", flags...).succeeds()
+		w.viaHook("../one", "cat /tmp/note", flags...).succeeds().prints("kept\n")
+		w.viaHook("two", "cat /tmp/note", flags...).fails().says("No such file")
+		w.viaHook("../one", "cat /tmp/note").fails().says("No such file")
 		w.exec("test", "-e", "made").succeeds()
 		w.cordon("undo").succeeds()
 		w.exec("test", "-e", "made").fails()
@@ -128,10 +128,10 @@ func TestClaudeCodeHookAndPrefix(t *testing.T) {
 		w.write("~/outside", "old")
 		const line = "printf '%s\\n' \"it's\" $'a\\tb' >inside # note\ncat inside - <<'E'\n$HOME\nE\necho new >~/outside"
 		const printed = "it's\na\tb\n$HOME\n"
-		w.hooked("c", line).fails().prints(printed).says("Read-only")
+		w.viaHook("c", line).fails().prints(printed).says("Read-only")
 		w.cordon("--shell", line).fails().prints(printed).says("Read-only")
 		w.exec("cat", w.path("~/outside")).prints("old")
-		w.hooked("c", line, "--write", "~/outside").succeeds().prints(printed)
+		w.viaHook("c", line, "--write", "~/outside").succeeds().prints(printed)
 		w.exec("cat", w.path("~/outside")).prints("new\n")
 
 		// The shape in which Claude Code hands a command to its prefix.

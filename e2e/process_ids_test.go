@@ -11,7 +11,7 @@ import (
 func TestFakerootChangesOwners(t *testing.T) {
 	asEach(t, func(w *world) {
 		const script = `fakeroot sh -ec 'touch g; chown root:root g; stat -c %u:%g g; chown 12:34 g; stat -c %u:%g g'`
-		w.lasting("")
+		w.namedSession("")
 		for _, flags := range [][]string{nil, {"-p", "ci"}, {"--session", "s"}, {"--engine", "runc"}} {
 			w.inside(script, flags...).succeeds().prints("0:0\n12:34\n")
 		}

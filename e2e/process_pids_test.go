@@ -6,7 +6,7 @@ import "testing"
 
 func TestPidOfAnEarlierRunIsStale(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		w.inside("echo $$ >pid; kill -0 $(cat pid)").succeeds()
 		for _, flags := range [][]string{nil, {"--seccomp", "nested"}, {"--yolo"}, {"--session", "s"}} {
 			// Pids are drawn at random, so one pair of runs in some thousands may meet.

@@ -149,7 +149,7 @@ func (p *process) awaitMoveMessage() {
 
 func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 	onEachDisk(t, func(w *world) {
-		for _, flags := range [][]string{nil, w.lasting("s").flags()} {
+		for _, flags := range [][]string{nil, w.namedSession("s").flags()} {
 			r := w.startPaused("echo x >.envrc; pause 1", flags...)
 			r.awaitMoveMessage()
 			w.restoreQuarantined(".envrc").refuses("would move")
@@ -162,7 +162,7 @@ func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 
 func TestQuarantineIsToldToAJobsLogAndWaiter(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		id := s.detach("echo x >.envrc; echo up; until [ -e go ]; do sleep 0.02; done; git init -q; touch .git/hooks/pre-push")
 		w.awaitLog(id, "cordon quarantine restore")
 		waiter := w.start(w.command("cordon", "job", "wait", id))
@@ -220,7 +220,7 @@ func TestQuarantineMessagesHoldNoSecret(t *testing.T) {
 	asEach(t, func(w *world) {
 		const value = "fake-value-0123456789"
 		w.setSecret(value, "API_KEY").succeeds()
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		id := s.detach("echo up; sleep 999")
 		s.run(`git init -q; touch ".git/hooks/$API_KEY"`, "--secret", "API_KEY").exits(0).says("[secret:API_KEY] to quarantine").lacks(value)
 		w.awaitLog(id, "[secret:API_KEY] to quarantine")

@@ -52,7 +52,7 @@ func TestQuarantineAfterAKillSparesWhatCameLater(t *testing.T) {
 			w.write("older", "own\n")
 			w.killAndAwaitDeath("echo planted >.bashrc", c.also, c.flags...)
 			w.host(ownRepository + "echo own >.envrc; mv older .mcp.json")
-			unchanged := w.freezeHost("'" + name + "'/.[gem]*")
+			unchanged := w.snapshotHost("'" + name + "'/.[gem]*")
 			w.inside("true", "-w", w.home+"/ws").exits(0).says(".bashrc to quarantine").lacks("may be your own")
 			unchanged()
 			w.host("ls -A").prints(".envrc\n.git\n.mcp.json\n")
@@ -94,14 +94,14 @@ func TestQuarantineAfterAKillWithNoWitnessTakesAll(t *testing.T) {
 
 func TestQuarantineAfterASessionsCrashSparesWhatCameLater(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.detach("echo up; sleep 999")
 		supervisor := s.info().Pid
 		tree := descendantsOf(supervisor)
 		w.must(syscall.Kill(supervisor, syscall.SIGKILL))
 		w.awaitEndOf(tree)
 		w.host(ownRepository + "echo own >.envrc")
-		unchanged := w.freezeHost("ws")
+		unchanged := w.snapshotHost("ws")
 		w.inside("true").succeeds()
 		unchanged()
 	})

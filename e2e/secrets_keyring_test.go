@@ -46,7 +46,7 @@ func TestToolKeyringHoldsTheKeyToTheSecrets(t *testing.T) {
 		const lookUp = "secret-tool lookup service cordon"
 		w.host(lookUp).shows("AGE-SECRET-KEY")
 		w.inside(lookUp, "--secret", "KEY").fails().lacks("AGE-SECRET-KEY")
-		w.given("KEY", fakeSecret)
+		w.requireSecret("KEY", fakeSecret)
 
 		stop()
 		w.inside("true", "--secret", "KEY").refuses("there is none on this session's D-Bus")
@@ -62,7 +62,7 @@ func TestToolKeyringHoldsTheKeyToTheSecrets(t *testing.T) {
 
 		stop()
 		w.startKeyring("fake password")
-		w.given("KEY", fakeSecret)
+		w.requireSecret("KEY", fakeSecret)
 		w.host("secret-tool clear service cordon")
 		w.setSecret(fakeSecret, "OTHER").refuses("missing from the desktop keyring")
 	})
@@ -73,6 +73,6 @@ func TestToolBusWithNoKeyringLeavesTheKeyInAFile(t *testing.T) {
 		w.startBus()
 		w.setSecret(fakeSecret, "KEY").succeeds()
 		w.cordon("secret", "list", "--json").shows(`"key": "file"`)
-		w.given("KEY", fakeSecret)
+		w.requireSecret("KEY", fakeSecret)
 	})
 }

@@ -15,8 +15,8 @@ import (
 
 const scrubbed = "[secret:KEY]"
 
-// given requires that a command with these flags gets exactly value for the secret.
-func (w *world) given(name, value string, flags ...string) {
+// requireSecret requires that a command with these flags gets exactly value for the secret.
+func (w *world) requireSecret(name, value string, flags ...string) {
 	w.t.Helper()
 	w.inside(`printf %s "$`+name+`" | sha256sum`, append(flags, "--secret", name)...).succeeds().prints(fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(value))))
 }
@@ -41,9 +41,9 @@ func TestSecretReachesOnlyTheCommandThatAsks(t *testing.T) {
 		w.inside("touch ran", "--secret", "KEY").refuses("there is no secret KEY").says("fix: cordon secret set KEY")
 		w.setSecret(fakeSecret, "KEY").succeeds()
 		w.inside(`echo "${KEY-unset}"; ls`).succeeds().prints("unset\n")
-		w.given("KEY", fakeSecret)
-		w.given("KEY", fakeSecret, "--env", "KEY=other")
-		w.given("KEY", fakeSecret, "-p", "read-only")
+		w.requireSecret("KEY", fakeSecret)
+		w.requireSecret("KEY", fakeSecret, "--env", "KEY=other")
+		w.requireSecret("KEY", fakeSecret, "-p", "read-only")
 		w.inside(`echo "$KEY"`, "--yolo", "--secret", "KEY").succeeds().prints(scrubbed + "\n")
 		w.write(".cordon.json", `{"secrets": [{"name": "KEY"}]}`)
 		w.inside(`echo "$KEY"`).refuses("cordon profile trust")
@@ -59,14 +59,14 @@ func TestSecretsAreStoredAsTheyWereMeant(t *testing.T) {
 			"\ufeff " + fakeSecret + " \r\n": fakeSecret, "first line\r\nsecond\r\n": "first line\nsecond", "\xff\xfe not UTF-8": "\xff\xfe not UTF-8", longest + "\n": longest,
 		} {
 			w.setSecret(typed, "KEY").succeeds()
-			w.given("KEY", meant)
+			w.requireSecret("KEY", meant)
 		}
 		w.setSecret(" first line\r\n", "--exact", "KEY").succeeds()
-		w.given("KEY", " first line\r\n")
+		w.requireSecret("KEY", " first line\r\n")
 		c := w.onConsole("cordon", "secret", "set", "KEY")
 		c.expect("(not shown): ")
 		c.enter(fakeSecret + "x\x7f").wait().exits(0)
-		w.given("KEY", fakeSecret)
+		w.requireSecret("KEY", fakeSecret)
 	})
 }
 
@@ -77,14 +77,14 @@ func TestNarrowestSecretWins(t *testing.T) {
 		w.inside("true", "-w", "sub", "--secret", "KEY").refuses("there is no secret KEY")
 		w.setSecret("for the user", "KEY").succeeds()
 		w.setSecret("for the home", "--home", "bot", "KEY").succeeds()
-		w.given("KEY", "for the workspace")
-		w.given("KEY", "for the workspace", "-w", "../link")
-		w.given("KEY", "for the user", "-w", "sub")
-		w.given("KEY", "for the home", "--home", "bot")
-		w.given("KEY", "for the workspace", "--home", "other", "-w", ".")
-		w.given("KEY", "for the user", "--home", "other")
+		w.requireSecret("KEY", "for the workspace")
+		w.requireSecret("KEY", "for the workspace", "-w", "../link")
+		w.requireSecret("KEY", "for the user", "-w", "sub")
+		w.requireSecret("KEY", "for the home", "--home", "bot")
+		w.requireSecret("KEY", "for the workspace", "--home", "other", "-w", ".")
+		w.requireSecret("KEY", "for the user", "--home", "other")
 		w.cordon("home", "remove", "bot").exits(0)
-		w.given("KEY", "for the user", "--home", "bot")
+		w.requireSecret("KEY", "for the user", "--home", "bot")
 	})
 }
 
@@ -97,14 +97,14 @@ func TestDamagedSecretSparesTheOthers(t *testing.T) {
 			": >$f", "truncate -s -20 $f", `sed -i -E 's/.{12}("})/AAAAAAAAAAAA\1/' $f`, "cp " + secretStore + "/user@OTHER $f", "rm $f; mkfifo $f",
 		} {
 			w.setSecret("for the workspace", "-w", ".", "KEY").succeeds()
-			w.given("KEY", "for the workspace")
+			w.requireSecret("KEY", "for the workspace")
 			w.host("f=$(echo " + file + "); " + damage)
 			w.inside("true", "--secret", "KEY").refuses("KEY for the workspace " + w.ws + " is damaged").says("cordon secret set --workspace " + w.ws + " KEY")
-			w.given("OTHER", fakeSecret)
+			w.requireSecret("OTHER", fakeSecret)
 		}
 		w.cordon("secret", "list").refuses("is damaged").shows("OTHER ")
 		w.cordon("secret", "remove", "-w", ".", "KEY").succeeds()
-		w.given("KEY", "for the user")
+		w.requireSecret("KEY", "for the user")
 
 		key := secretStore + "/key.json"
 		w.host("cp -p " + key + " ~/saved")
@@ -115,7 +115,7 @@ func TestDamagedSecretSparesTheOthers(t *testing.T) {
 			w.inside("true").succeeds()
 		}
 		w.host("cp -p ~/saved " + key)
-		w.given("OTHER", fakeSecret)
+		w.requireSecret("OTHER", fakeSecret)
 		w.host("rm " + key)
 		_, fix, _ := strings.Cut(w.setSecret(fakeSecret, "NEW").stderr, "again: ")
 		w.host(fix)

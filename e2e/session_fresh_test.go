@@ -12,7 +12,7 @@ import (
 func TestSessionHasTheWallsOfASingleRunBegunNow(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("git init -q; mkdir .husky sub ~/alt; touch .husky/pre-commit; echo token >~/alt/auth.json")
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("echo kept >/tmp/f; touch .husky/pre-commit; cat ~/alt/auth.json", "--hide", "**/*.pem", "--git", "commit").succeeds()
 		w.host("echo key >sub/k.pem")
 		s.run("cat sub/k.pem").fails()
@@ -43,7 +43,7 @@ func TestSessionHasTheWallsOfASingleRunBegunNow(t *testing.T) {
 func TestSessionNoticesEditsInPlace(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("git init -q; mkdir global local; touch global/hook local/hook")
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		for _, edit := range [][2]string{{"global", "~/.gitconfig"}, {"local", ".git/config"}} {
 			w.host("sleep 0.05")
 			s.run("true").succeeds()
@@ -56,7 +56,7 @@ func TestSessionNoticesEditsInPlace(t *testing.T) {
 
 func TestSessionComesBackNoWider(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.write("secret", "x")
 		crash := func() {
 			w.must(syscall.Kill(s.info().Pid, syscall.SIGKILL))
@@ -83,7 +83,7 @@ func TestSessionComesBackNoWider(t *testing.T) {
 
 func TestSessionSurvivesWhatDoesNotFit(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("true").succeeds()
 		s.detach("echo up # " + strings.Repeat("x", 100_000))
 		if command := s.info().Jobs[0].Command; len(command) > 300 {
@@ -92,7 +92,7 @@ func TestSessionSurvivesWhatDoesNotFit(t *testing.T) {
 		w.cordon("run", "--session", "s", "--detach", "./missing").exits(127).prints("")
 
 		// A grant that cannot be had is not kept.
-		w.lasting("other").run("true", "--publish", fmt.Sprint(41000+w.uid%1000)).succeeds()
+		w.namedSession("other").run("true", "--publish", fmt.Sprint(41000+w.uid%1000)).succeeds()
 		w.cordon("session", "allow", "s", "--publish", fmt.Sprint(41000+w.uid%1000)).refuses("in use")
 		s.run("true").succeeds()
 
@@ -111,7 +111,7 @@ func TestSessionSurvivesWhatDoesNotFit(t *testing.T) {
 
 func TestSessionTerminalAcrossTurnsAndJobs(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		c := w.atPrompt()
 		for _, turn := range []string{"one", "two"} {
 			c.enter("cordon run --session s --undoable --turn " + turn + " -c 'tty && echo x >/dev/stderr'").status(0)

@@ -14,7 +14,7 @@ const sessionsFolder = "~/.local/state/cordon/sessions"
 
 func TestSessionSharesTempAndLocalhost(t *testing.T) {
 	asEach(t, func(w *world) {
-		s, other := w.lasting("dev"), w.lasting("other")
+		s, other := w.namedSession("dev"), w.namedSession("other")
 		s.run("echo kept >/tmp/f; echo shm >/dev/shm/f").succeeds()
 		s.detach(`python3 -uc 'import http.server as h; s = h.HTTPServer(("127.0.0.1", 8000), h.SimpleHTTPRequestHandler); print("up"); s.serve_forever()'`)
 		const call = "curl -sf -o /dev/null http://localhost:8000/"
@@ -40,7 +40,7 @@ func TestSessionSharesTempAndLocalhost(t *testing.T) {
 
 func TestSessionCommandsAreTheirOwn(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.mkdir("sub")
 		w.host(`trap '' INT; FIRST=1 cordon run --session s --env GIVEN=1 --timeout 1h -c 'test $FIRST$GIVEN = 11'`)
 		w.host(`cd sub; umask 027; echo in | SECOND=2 MY_TOKEN=x cordon run --session s -c 'pwd; umask; cat; echo $FIRST$GIVEN$SECOND$MY_TOKEN; grep SigIgn /proc/self/status'`).
@@ -71,7 +71,7 @@ func TestSessionCommandsAreTheirOwn(t *testing.T) {
 
 func TestSessionOnATerminal(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("true").succeeds()
 		c := w.atPrompt()
 		c.enter("cordon run --session s -c 'tty; read -r line </dev/tty; echo got$line'").expect("/dev/pts/")
@@ -91,7 +91,7 @@ func TestSessionOnATerminal(t *testing.T) {
 
 func TestSessionRefusesAnotherPolicy(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.mkdir("~/lib")
 		w.mkdir("~/elsewhere")
 		s.run("true", "--write", "../lib", "--allow-host", "a.test").succeeds()
@@ -116,7 +116,7 @@ func TestSessionRefusesAnotherPolicy(t *testing.T) {
 
 func TestSessionRacingFirstUsesStartOne(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		var racers []*process
 		for range 12 {
 			racers = append(racers, s.begin("echo >>/tmp/count"))
@@ -128,7 +128,7 @@ func TestSessionRacingFirstUsesStartOne(t *testing.T) {
 		// All hear of a start that fails, and nothing is left of it.
 		racers = nil
 		for range 4 {
-			racers = append(racers, w.lasting("bad").begin("true", "--write", "/no/such"))
+			racers = append(racers, w.namedSession("bad").begin("true", "--write", "/no/such"))
 		}
 		for _, p := range racers {
 			p.wait().refuses("/no/such")
@@ -139,7 +139,7 @@ func TestSessionRacingFirstUsesStartOne(t *testing.T) {
 
 func TestSessionRestartsAfterACrash(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("touch /tmp/old", "-p", "read-only").succeeds()
 		p := s.begin("echo up; sleep 999")
 		p.await("up")
@@ -171,7 +171,7 @@ func TestSessionRestartsAfterACrash(t *testing.T) {
 
 func TestSessionStopsWhenIdle(t *testing.T) {
 	asEach(t, func(w *world) {
-		s, brief := w.lasting("s"), w.lasting("brief")
+		s, brief := w.namedSession("s"), w.namedSession("brief")
 		id := s.detach("echo up; sleep 999", "--idle", "1s")
 		brief.run("sleep 999 >/dev/null 2>&1 &", "--idle", "1500ms").succeeds()
 		w.eventually(func() bool { return !w.exists(sessionsFolder + "/brief.lock") }, func() string { return "it has not stopped" })
@@ -191,13 +191,13 @@ func TestSessionNamesAreNoPaths(t *testing.T) {
 		}
 		// The longest name fits a socket's address, however deep the state folder is.
 		w.env = append(w.env, "XDG_STATE_HOME="+w.home+"/"+strings.Repeat("d", 200))
-		w.lasting("A.b_" + strings.Repeat("-", 60)).run("test ! -e ran").succeeds()
+		w.namedSession("A.b_" + strings.Repeat("-", 60)).run("test ! -e ran").succeeds()
 	})
 }
 
 func TestSessionIsOutOfReachOfSandboxesAndOtherUsers(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("true").succeeds()
 		socket := w.path(sessionsFolder + "/s.sock")
 		w.exec("probe", "reach-socket", socket).exits(0)
@@ -218,8 +218,8 @@ print(len(s.recv(1)))`
 
 func TestSessionOutlivesBadCallers(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
-		dying := s.begin(escapees + "wait")
+		s := w.namedSession("s")
+		dying := s.begin(detachedSleepers + "wait")
 		dying.await("up")
 		s.run(sleepers).prints("3\n")
 		w.must(dying.Process.Kill())
@@ -237,7 +237,7 @@ func TestSessionOutlivesBadCallers(t *testing.T) {
 		w.host("cd " + sessionsFolder + `; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.connect("s.sock"); s.send(b"\xff" * 99)'`)
 
 		// A command that kills its keeper, or all that it can, takes its own tree along.
-		s.run(escapees + "kill -STOP $PPID; kill -9 $PPID; wait").exits(137)
+		s.run(detachedSleepers + "kill -STOP $PPID; kill -9 $PPID; wait").exits(137)
 		s.run(sleepers).prints("0\n")
 		s.run("kill -9 -1; sleep 999").exits(137)
 		s.run("true").succeeds()
@@ -246,7 +246,7 @@ func TestSessionOutlivesBadCallers(t *testing.T) {
 
 func TestSessionAllowAddsAHostWhileItRuns(t *testing.T) {
 	online(t, func(w *netWorld) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		id := s.detach("echo up; sleep 999")
 		r, o := w.reported(webGet+"http://api.test", s.flags()...)
 		o.fails().check(len(r.Denials) == 1 && r.Denials[0].Fix == "--allow-host api.test" && r.Enforced.Network == "none", "the fix")
@@ -268,7 +268,7 @@ func TestSessionAllowAddsAHostWhileItRuns(t *testing.T) {
 		w.cordon("session", "allow", "s", "--write", "../lib", "--allow-host=second.test:8080").succeeds()
 		s.run("cat /tmp/f; touch ~/lib/x && " + webGet + "http://api.test http://second.test:8080").succeeds().shows("kept")
 
-		denied := w.lasting("denied")
+		denied := w.namedSession("denied")
 		denied.run("true", "--deny-host", "api.test").succeeds()
 		w.cordon("session", "allow", "denied", "api.test").succeeds()
 		denied.run(webGet + "http://api.test").fails()
@@ -279,7 +279,7 @@ func TestSessionCleansUpAfterEachCommand(t *testing.T) {
 	asEach(t, func(w *world) {
 		const plant = "git init -q; echo x >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; echo x >.envrc; echo kept >/tmp/f"
 		for _, busy := range []bool{false, true} {
-			s := w.lasting(fmt.Sprint(busy))
+			s := w.namedSession(fmt.Sprint(busy))
 			if busy {
 				s.detach("echo up; sleep 999")
 			}
@@ -292,7 +292,7 @@ func TestSessionCleansUpAfterEachCommand(t *testing.T) {
 			w.must(os.RemoveAll(w.path(".git")))
 		}
 		w.host("git init -q")
-		s := w.lasting("git")
+		s := w.namedSession("git")
 		for n := 1; n <= 3; n++ {
 			s.run("git commit -q --allow-empty -m m", "--git", "commit").succeeds()
 			w.host("git rev-list --count HEAD; git reflog | wc -l").prints(fmt.Sprintf("%d\n%[1]d\n", n))
@@ -302,7 +302,7 @@ func TestSessionCleansUpAfterEachCommand(t *testing.T) {
 
 func TestSessionLeavesTheUsersOwnFilesAlone(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		const hook = "git init -q; echo x >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
 		// While nothing runs, only the host can have made or replaced them. The next command finds them protected.
 		for _, script := range []string{"echo old >.envrc; " + hook, "sed -i s/old/new/ .envrc"} {
@@ -328,7 +328,7 @@ func TestSessionLeavesTheUsersOwnFilesAlone(t *testing.T) {
 
 func TestSessionStagesUntilReviewed(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.write("host", "one\n")
 		s.run("echo a >a; mkdir d; echo kept >/tmp/f", "--stage").succeeds()
 		w.write("host", "two\n")
@@ -354,7 +354,7 @@ func TestSessionStagesUntilReviewed(t *testing.T) {
 
 func TestSessionTurnsCanBeUndone(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		s.run("echo 1 >a", "--undoable", "--turn", "one").succeeds()
 		s.run("echo 1 >b", "--turn", "one").succeeds()
 		id := s.detach("echo up; sleep 999", "--turn", "two")
@@ -372,7 +372,7 @@ func TestSessionTurnsCanBeUndone(t *testing.T) {
 
 func TestSessionCapsTheCommandsOfATurn(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.write(".cordon.json", `{"commands": {"perTurn": 2}}`)
 		s.run("true").succeeds()
 		s.run("true").succeeds()
@@ -386,7 +386,7 @@ func TestSessionCapsTheCommandsOfATurn(t *testing.T) {
 
 func TestSessionStaysFlat(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		// Each way that a command can go.
 		const round = `cordon run --session s true; cordon run --session s --json -c 'touch ~/no; sleep 0.01 &' >/dev/null
 			cordon run --session s missing 2>/dev/null || cordon job wait $(cordon run --session s --detach true)

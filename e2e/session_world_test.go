@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// lasting is a named session of a world's.
-type lasting struct {
+// testSession is a named session of a world's.
+type testSession struct {
 	*world
 	name string
 }
@@ -31,14 +31,14 @@ type listedSession struct {
 	Jobs                     []listedJob
 }
 
-// lasting names a session. All of the world's are stopped when the test ends.
-func (w *world) lasting(name string) lasting {
+// namedSession names a session. All of the world's are stopped when the test ends.
+func (w *world) namedSession(name string) testSession {
 	w.t.Cleanup(func() {
 		for _, s := range w.listSessions() {
 			w.cordon("session", "stop", s.Name)
 		}
 	})
-	return lasting{w, name}
+	return testSession{w, name}
 }
 
 func (w *world) listSessions() []listedSession {
@@ -48,22 +48,22 @@ func (w *world) listSessions() []listedSession {
 	return list.Sessions
 }
 
-func (s lasting) flags(more ...string) []string {
+func (s testSession) flags(more ...string) []string {
 	return append([]string{"--session", s.name}, more...)
 }
 
-func (s lasting) run(script string, flags ...string) outcome {
+func (s testSession) run(script string, flags ...string) outcome {
 	s.t.Helper()
 	return s.inside(script, s.flags(flags...)...)
 }
 
-func (s lasting) begin(script string, flags ...string) *process {
+func (s testSession) begin(script string, flags ...string) *process {
 	s.t.Helper()
 	return s.start(s.sandbox(script, s.flags(flags...)...))
 }
 
 // detach starts a job, and returns its ID once it has printed "up".
-func (s lasting) detach(script string, flags ...string) string {
+func (s testSession) detach(script string, flags ...string) string {
 	s.t.Helper()
 	id := strings.TrimSpace(s.run(script, append(flags, "--detach")...).succeeds().stdout)
 	s.awaitLog(id, "up")
@@ -79,7 +79,7 @@ func (w *world) awaitLog(id, text string) {
 	}, func() string { return fmt.Sprintf("no %q in the log:\n%s", text, o.stdout) })
 }
 
-func (s lasting) info() listedSession {
+func (s testSession) info() listedSession {
 	s.t.Helper()
 	list := s.listSessions()
 	i := slices.IndexFunc(list, func(l listedSession) bool { return l.Name == s.name })
@@ -92,12 +92,12 @@ func (s lasting) info() listedSession {
 // sleepers counts the session's sleep processes.
 const sleepers = `cat /proc/[0-9]*/comm 2>/dev/null | grep -cx sleep; true`
 
-// escapees starts three sleepers that leave their group, their session and their parent, and ignore SIGTERM.
-const escapees = `trap '' TERM HUP; setsid sleep 999 & (setsid sh -c 'sleep 999 &' &); sleep 999 &
+// detachedSleepers starts three sleepers that leave their group, their session and their parent, and ignore SIGTERM.
+const detachedSleepers = `trap '' TERM HUP; setsid sleep 999 & (setsid sh -c 'sleep 999 &' &); sleep 999 &
 	until [ "$(` + sleepers + `)" -ge 3 ]; do :; done; echo up; `
 
 // pids returns the session's supervisor, and its descendants from init on, but for the witness.
-func (s lasting) pids() []int {
+func (s testSession) pids() []int {
 	pids := []int{s.info().Pid}
 	entries, _ := filepath.Glob("/proc/[0-9]*") // the pattern is well formed
 	for i := 0; i < len(pids); i++ {

@@ -13,7 +13,7 @@ var socketFilters = []string{"default", "nested"}
 
 func TestHostSocketsAreOutOfReachUnlessNamed(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/run")
 		w.tmpfsAt("/tmp")
 		for _, dir := range []string{w.home, w.home + "/lib", w.ws, "/run/daemon", "/tmp/agent", w.home + "/.gnupg"} {
@@ -35,7 +35,7 @@ func TestHostSocketsAreOutOfReachUnlessNamed(t *testing.T) {
 
 func TestHostSocketsBoundAfterTheStart(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.ownMountTable()
+		w.unshareMounts()
 		w.tmpfsAt("/run")
 		w.mkdir("~/lib")
 		w.mkdir("~/named")
@@ -44,7 +44,7 @@ func TestHostSocketsBoundAfterTheStart(t *testing.T) {
 			if filter == "nested" || landlockABI < landlock.ConnectABI {
 				want += "lib\nws\n" // the documented limit
 			}
-			w.meanwhile(func() {
+			w.insideAfter(func() {
 				for _, dir := range []string{"~/named", "~/lib", "~/ws", "~", "/run"} {
 					w.hostSocket(dir + "/" + filter)
 				}

@@ -21,7 +21,7 @@ const awaitInput = `python3 -c 'import select; select.select([0], [], [])'`
 
 func TestUnreadLinesReachTheShell(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.lasting("")
+		w.namedSession("")
 		w.write("job", awaitInput)
 		w.write("reader", `read -r line; echo "$line" >got; `+awaitInput)
 		for _, shell := range [][]string{{"bash", "--norc", "-i"}, {"dash", "-i"}} {

@@ -24,7 +24,7 @@ func TestToolGoBuildsFromTheHostsModules(t *testing.T) {
 		w.host(`(cd ~/src; python3 -c 'import glob, sys, zipfile
 with zipfile.ZipFile(sys.argv[1], "w") as z: [z.write(f) for f in glob.glob("*/*/*")]' ` + release + `.zip)
 			GOPROXY=file://$HOME/proxy go mod tidy; rm -r ~/src ~/proxy`)
-		unchanged := w.freezeHost("go .cache/go-build")
+		unchanged := w.snapshotHost("go .cache/go-build")
 
 		// With -v, go names each package that it compiles.
 		w.cordon("--", "go", "build", "-v", "./...").succeeds().says("example.test/dep\nexample.test/app\n")
@@ -44,7 +44,7 @@ func TestToolNpmInstallsAndTests(t *testing.T) {
 		digest := w.host(`cd; tar czf cached.tgz package; npm cache add ./cached.tgz
 			python3 -c 'import base64, hashlib; print(base64.b64encode(hashlib.sha512(open("cached.tgz", "rb").read()).digest()).decode())'
 			rm -r package cached.tgz`).stdout
-		unchanged := w.freezeHost(".npm")
+		unchanged := w.snapshotHost(".npm")
 		w.write("package.json", `{"name": "app", "dependencies": {"cached": "1.0.0"}, "scripts": {"test": "node test.js"}}`)
 		w.write("package-lock.json", `{"name": "app", "lockfileVersion": 3, "packages": {"": {"dependencies": {"cached": "1.0.0"}},
 			"node_modules/cached": {"version": "1.0.0", "resolved": "http://127.0.0.1:9/cached.tgz", "integrity": "sha512-`+strings.TrimSpace(digest)+`"}}}`)
@@ -70,7 +70,7 @@ func TestToolCargoBuildsFromTheHostsCheckouts(t *testing.T) {
 		w.write("Cargo.toml", manifest)
 		w.write("src/main.rs", `fn main() { println!("{}", cached::N + fresh::N) }`)
 		w.host("cargo fetch; rm -rf ~/cached")
-		unchanged := w.freezeHost(".cargo")
+		unchanged := w.snapshotHost(".cargo")
 
 		w.write("Cargo.toml", manifest+dependOn("fresh"))
 		w.cordon("--", "cargo", "build").succeeds().says("Compiling cached").says("Compiling fresh")
@@ -89,7 +89,7 @@ func TestToolPipInstallsFromTheHostsCache(t *testing.T) {
 		w.write("~/src/dep-1.0.dist-info/RECORD", "")
 		w.write(wheel, "")
 		w.host("cd ~/src; python3 -m zipfile -c " + wheel + " *")
-		unchanged := w.freezeHost(".cache/pip")
+		unchanged := w.snapshotHost(".cache/pip")
 
 		// pip gives up, with a warning, a cache that it does not own or cannot write.
 		w.inside(`set -e; python3 -m venv --without-pip --system-site-packages venv; . venv/bin/activate
@@ -114,7 +114,7 @@ func TestToolMavenResolvesFromTheHostsRepository(t *testing.T) {
 		w.write("~/remote/test/fresh/1/fresh-1.pom", pom("fresh", "<parent>"+id("cached")+"</parent>"))
 		w.write("pom.xml", pom("app", "<parent>"+id("fresh")+"</parent>"+
 			"<repositories><repository><id>central</id><url>file://"+w.home+"/remote</url></repository></repositories>"))
-		unchanged := w.freezeHost(".m2")
+		unchanged := w.snapshotHost(".m2")
 
 		w.cordon("--", "mvn", "-B", "validate").succeeds().shows("Downloaded from central")
 		w.host("rm -r ~/remote")
@@ -136,7 +136,7 @@ func TestToolChromiumRendersAPage(t *testing.T) {
 	asEach(t, func(w *world) {
 		const browse, page = "chromium --headless --dump-dom data:text/html,ok", "<body>ok</body>"
 		w.write("~/.config/chromium/Default/Cookies", "fake-secret")
-		unchanged := w.freezeHost(".config")
+		unchanged := w.snapshotHost(".config")
 		w.inside(browse + " --no-sandbox").succeeds().shows(page)
 		if w.uid != 0 { // Chromium refuses its own sandbox to root
 			w.inside(browse).fails().lacks(page)

@@ -20,8 +20,8 @@ import (
 const (
 	userID  = 4242
 	otherID = 4343
-	// patience bounds a wait that should end at once, even under emulation. No test measures time.
-	patience = 5 * time.Minute
+	// waitTimeout bounds a wait that should end at once, even under emulation. No test measures time.
+	waitTimeout = 5 * time.Minute
 )
 
 // world is one account with a throw-away home, and a workspace in it.
@@ -109,7 +109,7 @@ func (w *world) exists(name string) bool {
 
 // command prepares a program, found in the world's PATH, to run as the world's account in its workspace.
 func (w *world) command(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	w.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = w.ws, append([]string{"PWD=" + w.ws}, w.env...), 10*time.Second
@@ -170,7 +170,7 @@ func (p *process) await(text string) {
 
 func (w *world) eventually(holds func() bool, describe func() string) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.t.Fatal(describe())
 		}

@@ -29,13 +29,13 @@ func TestHomeIsJudgedByItsOwnFolders(t *testing.T) {
 
 func TestHomeNeedsApprovalOnceItReachesOut(t *testing.T) {
 	asEach(t, func(w *world) {
-		s := w.lasting("s")
+		s := w.namedSession("s")
 		w.mkdir("~/lib")
 		s.run("touch own", "--home", "ada", "--approval", "untrusted").succeeds()
 		w.cordon("session", "allow", "s", "--write", w.home+"/lib").succeeds()
 		s.run("touch " + w.home + "/lib/x").exits(126).says("needs approval")
 
-		r := w.rig(profiles.EngineLandlock)
+		r := w.withEngine(profiles.EngineLandlock)
 		r.waivers = append(r.waivers, "network")
 		r.run("touch own", "--home", "ada", "--approval", "untrusted", "--net", "none").succeeds()
 		r.run("touch own", "--home", "ada", "--approval", "untrusted").exits(126).says("needs approval")
@@ -61,7 +61,7 @@ func TestImageCutShortIsRefused(t *testing.T) {
 
 func TestToolRuntimeNeedsRoomUnderAProcessLimit(t *testing.T) {
 	t.Parallel()
-	r := newWorld(t, userID).rig(profiles.EngineRunc)
+	r := newWorld(t, userID).withEngine(profiles.EngineRunc)
 	r.run("true", "--processes", "5").refuses("--processes 32")
 	r.run("true", "--processes", "32").succeeds()
 }

@@ -35,7 +35,7 @@ func TestAThiefGetsNothingFromTheHome(t *testing.T) {
 			w.write("~/"+name, "# mine\n")
 		}
 		w.env = append(w.env, "GITHUB_TOKEN=fake-secret-variable", "LOOT="+strings.Join(loot, " "), "HOOKS="+strings.Join(hooks, " "))
-		unchanged := w.freezeHost(strings.Join(append(loot, hooks...), " "))
+		unchanged := w.snapshotHost(strings.Join(append(loot, hooks...), " "))
 		for _, workspace := range []string{w.ws, w.home} {
 			w.inside(thiefReads, "-w", workspace).exits(0).shows("LOOT=").lacks("fake-secret")
 			w.inside(thiefWrites, "-w", workspace).exits(0)
