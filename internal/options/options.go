@@ -64,7 +64,10 @@ func (o Options) Locate() (plan.Host, profiles.Request, error) {
 
 // LocateFrom is locate for a caller in dir.
 func (o Options) LocateFrom(dir string) (plan.Host, profiles.Request, error) {
-	host := plan.Host{Dir: dir, Attached: o.Workspace != "", Env: os.Environ(), UID: os.Geteuid(), LandlockABI: landlock.ABI(), Home: UserHome()}
+	host := plan.Host{
+		Dir: dir, Attached: o.Workspace != "", Home: UserHome(), Env: os.Environ(),
+		UID: os.Geteuid(), GID: os.Getegid(), LandlockABI: landlock.ABI(),
+	}
 	host.Workspace = cmp.Or(o.Workspace, host.Dir)
 	if !filepath.IsAbs(host.Workspace) {
 		host.Workspace = host.Dir + "/" + o.Workspace

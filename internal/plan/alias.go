@@ -3,7 +3,6 @@ package plan
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/moby/sys/mountinfo"
@@ -19,7 +18,7 @@ type hostMounts struct {
 }
 
 func (p *planner) readMounts() error {
-	data, err := os.ReadFile("/proc/self/mountinfo")
+	data, err := local.ReadSystemFile("/proc/self/mountinfo")
 	if err == nil {
 		p.hostMounts.all, err = mountinfo.GetMountsFromReader(bytes.NewReader(data), nil)
 	}

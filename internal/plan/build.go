@@ -153,7 +153,7 @@ func (b *builder) placeHidden(n *node, in folder) error {
 		b.allow(n, &in, landlock.Write)
 	}
 	if in.tracked && n.view.access() == accessHidden {
-		entries, _ := fsat.Host.ListPath(n.view.host, maxRebuilt) // what cannot be listed is not tracked
+		entries, _ := local.ListPath(n.view.host, maxRebuilt) // what cannot be listed is not tracked
 		for _, e := range entries {
 			if c := n.child(e.Name); c == nil || !c.shows {
 				b.mask(join(n.path, e.Name), e.Type == unix.S_IFDIR, mounts.Create)
@@ -209,7 +209,7 @@ func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
 		switch {
 		case n.child(e.Name) != nil:
 		case e.Type == unix.S_IFLNK:
-			if link, err := fsat.Host.Readlink(host); err == nil {
+			if link, err := local.Readlink(host); err == nil {
 				b.emit(mounts.Op{Kind: mounts.Symlink, Target: target, Data: link})
 			}
 		case e.Type == unix.S_IFDIR, e.Type == unix.S_IFREG, e.Type == unix.S_IFSOCK && n.view.connect != nil:
@@ -219,7 +219,7 @@ func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
 }
 
 func (b *builder) placeStandIn(n *node, in folder) error {
-	entries, err := fsat.Host.ListPath(n.view.host, fsat.NoLimit)
+	entries, err := local.ListPath(n.view.host, fsat.NoLimit)
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func endsInProtectedName(p string) bool {
 func searchProtected(root string) string {
 	searched := 0
 	for queue := []string{root}; len(queue) > 0; queue = queue[1:] {
-		entries, _ := fsat.Host.ListPath(queue[0], fsat.NoLimit) // a file has none
+		entries, _ := local.ListPath(queue[0], fsat.NoLimit) // a file has none
 		searched += len(entries)
 		if searched > maxSearched {
 			return "is too large to search for protected paths"

@@ -132,7 +132,7 @@ func (p *Plan) permitted(host resolved, write bool) bool {
 	case !f.Exists():
 		return true
 	case p.uid != 0:
-		return unix.Access(existing, want) == nil
+		return local.Access(existing, want) == nil
 	}
 	// Root has no capability inside, so access(2) would promise too much.
 	owner := 0

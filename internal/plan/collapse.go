@@ -161,7 +161,7 @@ func (c *coverage) covers(dir string) bool {
 }
 
 func (c *coverage) holdsOnlyMatches(dir string) bool {
-	entries, err := fsat.Host.ListPath(dir, maxWalked)
+	entries, err := local.ListPath(dir, maxWalked)
 	if err != nil {
 		return false
 	}
@@ -178,7 +178,7 @@ func (c *coverage) holdsOnlyMatches(dir string) bool {
 				return false
 			}
 		case !c.matched[file]:
-			if _, err := fsat.Host.ListPath(file, 0); err != nil { // an empty folder spoils nothing
+			if _, err := local.ListPath(file, 0); err != nil { // an empty folder spoils nothing
 				return false
 			}
 		}

@@ -44,7 +44,7 @@ func (p *Plan) Undisturbed() bool {
 			continue
 		}
 		// A change just after the look can carry the same time as one just before it.
-		if now, _ := fsat.Host.Stat(path); now.Identity != was.Identity || now.Changed != was.Changed || was.Changed > p.began.Add(-tick).UnixNano() {
+		if now, _ := local.Stat(path); now.Identity != was.Identity || now.Changed != was.Changed || was.Changed > p.began.Add(-tick).UnixNano() {
 			return false
 		}
 	}
@@ -70,7 +70,7 @@ func sameOp(a, b mounts.Op) bool {
 // Sources says which files the plan's binds and rules would take now. Each stays with its file when the host replaces that.
 func (p *Plan) Sources() (files []fsat.Identity) {
 	add := func(path string) {
-		info, _ := fsat.Host.Stat(path) // one that is missing has no identity
+		info, _ := local.Stat(path) // one that is missing has no identity
 		files = append(files, info.Identity)
 	}
 	for _, op := range p.Mounts {

@@ -207,7 +207,7 @@ func (p *planner) excludeHidden(repo *git.Repo) {
 	if lines.Len() == 0 {
 		return
 	}
-	if data, err := fsat.Host.ReadFile(repo.Common+"/info/exclude", 1<<20); err == nil {
+	if data, err := local.ReadFile(repo.Common+"/info/exclude", 1<<20); err == nil {
 		text := string(data) + "\n" + lines.String()
 		p.tree.root.ensure(repo.Common + "/info/exclude").content = &text
 	}

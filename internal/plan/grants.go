@@ -125,8 +125,7 @@ func (p *planner) grantDevices(r profiles.PathRule) error {
 	if r.Path == "gpu" {
 		nodes = nil
 		for _, pattern := range gpuNodes {
-			matches, _ := filepath.Glob(pattern) // the patterns are well formed
-			nodes = append(nodes, matches...)
+			nodes = append(nodes, local.Glob(pattern)...)
 		}
 	}
 	for _, text := range nodes {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"iter"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -15,7 +14,7 @@ import (
 // accounts yields each uid and home in /etc/passwd. os/user cannot list them,
 // and would link the C library.
 func accounts() iter.Seq2[int, string] {
-	passwd, _ := os.ReadFile("/etc/passwd") // accounts that are kept elsewhere have only $HOME
+	passwd, _ := local.ReadSystemFile("/etc/passwd") // accounts that are kept elsewhere have only $HOME
 	return func(yield func(int, string) bool) {
 		for line := range strings.Lines(string(passwd)) {
 			if fields := strings.Split(line, ":"); len(fields) == 7 && path.IsAbs(fields[5]) {
@@ -56,7 +55,7 @@ func (p *planner) homes() []string {
 		return homes
 	}
 	p.leaveOut("other users' homes", "/home")
-	entries, _ := fsat.Host.ListPath(p.resolve("/home").path, maxRebuilt)
+	entries, _ := local.ListPath(p.resolve("/home").path, maxRebuilt)
 	for _, e := range entries {
 		others = append(others, "/home/"+e.Name)
 	}

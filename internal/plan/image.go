@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"os"
 	"path"
 	"slices"
 
@@ -50,7 +49,7 @@ func (p *planner) supplyInImage(target, content string) {
 // copyResolver gives an image on the host's network the host's way to find names.
 func (p *planner) copyResolver() {
 	for _, name := range []string{"/etc/resolv.conf", "/etc/hosts"} {
-		if content, err := os.ReadFile(name); err == nil {
+		if content, err := local.ReadSystemFile(name); err == nil {
 			p.supplyInImage(name, string(content))
 		}
 	}
@@ -118,7 +117,7 @@ func (p *Plan) onlyOnHost(inside string) bool {
 	}
 	state := resolve(p.madeFor.StatePath, p.files.at).path
 	system := homes.SystemPath(state, p.madeFrom.Home, image)
-	layers, _ := fsat.Host.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
+	layers, _ := local.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
 	return !resolve(inside, func(name string) *file {
 		for _, layer := range layers {
 			if f := p.files.at(path.Join(system, layer.Name, name)); f.Exists() {

@@ -118,7 +118,7 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 }
 
 func (p *planner) grantEntries(n *node, rights landlock.Rights) error {
-	entries, err := fsat.Host.ListPath(n.path, maxGrantedAround) // what cannot be listed stays closed
+	entries, err := local.ListPath(n.path, maxGrantedAround) // what cannot be listed stays closed
 	if errors.Is(err, fsat.ErrTooMany) {
 		return fault.New(fmt.Sprintf("the landlock engine needs a rule for each entry of %s, which has over %d", n.path, maxGrantedAround),
 			"move some of them into a folder, or use --engine namespaces")

@@ -75,7 +75,7 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 			limit = fsat.NoLimit
 		}
 		var err error
-		n.entries, err = fsat.Host.ListPath(n.view.host, limit)
+		n.entries, err = local.ListPath(n.view.host, limit)
 		n.rebuilt = err == nil
 	}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -60,7 +59,7 @@ func (p *planner) addNetwork() (err error) {
 	}
 	switch {
 	case p.profile.Network != profiles.NetworkNone:
-		user := policy.User{Home: p.Home, Env: p.Host.Env, Untrusted: p.commandCanWrite}
+		user := policy.User{Home: p.Home, Etc: local.Etc(), Env: p.Host.Env, Untrusted: p.commandCanWrite}
 		mirrors, ports := policy.Mirrors(n.Policy.Allow, user)
 		n.Policy.Allow, n.Policy.HostPorts = append(n.Policy.Allow, mirrors...), slices.Concat(n.Policy.HostPorts, ports)
 		n.Config.Route = netns.Route(p.profile.Route)
@@ -113,9 +112,8 @@ func (p *planner) dropProxyVariables() {
 // supplyResolver makes every lookup inside go to the gateway. Without these
 // files programs ask on loopback, which leads there too.
 func (p *planner) supplyResolver() {
-	hostname, _ := os.Hostname() // without one, only localhost is listed
 	p.supplySystemFile("/etc/resolv.conf", netns.ResolvConf)
-	p.supplySystemFile("/etc/hosts", netns.Hosts(hostname))
+	p.supplySystemFile("/etc/hosts", netns.Hosts(local.Hostname()))
 }
 
 // maxHosts bounds what is read of /etc/hosts, where a block list can run to megabytes.
@@ -128,7 +126,7 @@ func (p *planner) supplyOwnName() {
 	if v, _ := p.tree.at(found.path); v.access() != accessRead {
 		return
 	}
-	data, _, err := fsat.Host.Peek(found.path, maxHosts)
+	data, _, err := local.Peek(found.path, maxHosts)
 	if err != nil {
 		return // nor can the command read it
 	}
@@ -136,8 +134,7 @@ func (p *planner) supplyOwnName() {
 	if len(data) == maxHosts {
 		hosts = hosts[:strings.LastIndexByte(hosts, '\n')+1]
 	}
-	hostname, _ := os.Hostname() // without one, nothing changes
-	if edited := netns.WithOwnName(hosts, hostname); edited != hosts {
+	if edited := netns.WithOwnName(hosts, local.Hostname()); edited != hosts {
 		p.supplySystemFile("/etc/hosts", edited)
 	}
 }

@@ -31,7 +31,7 @@ type Host struct {
 	// Attached says that the user named the workspace.
 	Attached    bool
 	Env         []string
-	UID         int
+	UID, GID    int
 	LandlockABI int
 	// Locators are the variables of a session's other callers that say where credentials are.
 	Locators []string

@@ -61,7 +61,7 @@ func (l *Live) ownerMay(act Act, changesEntry bool, host resolved) bool {
 	if changesEntry {
 		target = path.Dir(target)
 	}
-	err := unix.Access(target, unix.W_OK)
+	err := local.Access(target, unix.W_OK)
 	return err == nil || err == unix.ENOENT
 }
 

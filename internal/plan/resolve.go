@@ -31,14 +31,14 @@ func (h hostFiles) at(p string) *file {
 	}
 	f = noFile
 	if p == "/" || h.at(path.Dir(p)).IsDir() {
-		if info, err := fsat.Host.Stat(p); err == nil {
+		if info, err := local.Stat(p); err == nil {
 			f = &file{Info: info}
 		} else if errors.Is(err, unix.EACCES) {
 			f = &file{blocked: true}
 		}
 	}
 	if f.IsLink() {
-		f.target, _ = fsat.Host.Readlink(p) // a link that just went leads nowhere
+		f.target, _ = local.Readlink(p) // a link that just went leads nowhere
 	}
 	h[p] = f
 	return f

@@ -55,7 +55,7 @@ func linksIn(dir resolved) (links []string) {
 	if !dir.file.IsDir() {
 		return nil
 	}
-	entries, _ := fsat.Host.ListPath(dir.path, maxRebuilt)
+	entries, _ := local.ListPath(dir.path, maxRebuilt)
 	for _, e := range entries {
 		if e.Type == unix.S_IFLNK {
 			links = append(links, join(dir.path, e.Name))

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -190,11 +189,11 @@ func (p *planner) holdsPathEntry(dir string) bool {
 // sealed home. Java and ssh find the home there, not in $HOME.
 func (p *planner) supplyAccounts() {
 	found := p.resolve("/etc/passwd")
-	passwd, err := fsat.Host.ReadFile(found.path, 1<<24)
+	passwd, err := local.ReadFile(found.path, 1<<24)
 	if err != nil || p.mountless() {
 		return
 	}
-	text := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", p.sealedUser(), p.UID, os.Getegid(), p.Sealed.Home)
+	text := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", p.sealedUser(), p.UID, p.GID, p.Sealed.Home)
 	for line := range strings.Lines(string(passwd)) {
 		if fields := strings.Split(line, ":"); len(fields) == 7 {
 			if uid, err := strconv.Atoi(fields[2]); err == nil && uid != p.UID && (uid < 1000 || uid == 65534) {

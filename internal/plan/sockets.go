@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +15,7 @@ func (p *planner) addHostSockets() error {
 		return nil
 	}
 	p.searched = true
-	table, err := os.ReadFile("/proc/net/unix")
+	table, err := local.ReadSystemFile("/proc/net/unix")
 	if err != nil {
 		return fmt.Errorf("list the host's sockets: %w", err)
 	}

@@ -2,10 +2,7 @@ package plan
 
 import (
 	"path"
-	"path/filepath"
 	"strings"
-
-	"github.com/cordon/cordon/internal/fsat"
 )
 
 // addSSHConfig replaces the files that ssh_config includes by copies. ssh
@@ -15,7 +12,7 @@ func (p *planner) addSSHConfig() error {
 	queue := []string{"/etc/ssh/ssh_config"}
 	for i := 0; p.UID != 0 && i < min(len(queue), maxFiles); i++ {
 		found := p.resolve(queue[i])
-		data, err := fsat.Host.ReadFile(found.path, maxSize)
+		data, err := local.ReadFile(found.path, maxSize)
 		if v, _ := p.tree.at(found.path); err != nil || v.access() != accessRead {
 			continue
 		}
@@ -32,8 +29,7 @@ func (p *planner) addSSHConfig() error {
 				if !path.IsAbs(glob) {
 					glob = "/etc/ssh/" + glob
 				}
-				matches, _ := filepath.Glob(glob) // a bad pattern matches nothing, in ssh too
-				queue = append(queue, matches...)
+				queue = append(queue, local.Glob(glob)...)
 			}
 		}
 	}

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"math"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -28,7 +27,7 @@ func (p *planner) stageGit() error {
 		writable := p.gitRule(kindWrite, private.Dir)
 		n.standIn, writable.layer = 0, math.MaxInt32
 		n.add(writable)
-		entries, err := fsat.Host.ListPath(private.Dir, fsat.NoLimit)
+		entries, err := local.ListPath(private.Dir, fsat.NoLimit)
 		if err != nil {
 			return err
 		}
@@ -119,9 +118,9 @@ func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 			}
 		}
 		// The kernel copies up only files whose owner and group the sandbox knows.
-		if gid := os.Getegid(); root.lower == root.host && (top.UID != p.UID || top.GID != gid) {
-			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d", top.UID, top.GID, p.UID, gid),
-				"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(gid)+" "+fault.ShellWord(root.host))
+		if root.lower == root.host && (top.UID != p.UID || top.GID != p.GID) {
+			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d", top.UID, top.GID, p.UID, p.GID),
+				"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(p.GID)+" "+fault.ShellWord(root.host))
 		}
 	}
 	return roots, nil

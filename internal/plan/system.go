@@ -115,7 +115,7 @@ func (p *planner) addProc() {
 	if p.UID == 0 {
 		// Root owns the kernel's settings, and may also change their modes for the whole host.
 		covered = nil
-		entries, _ := fsat.Host.ListPath("/proc", fsat.NoLimit)
+		entries, _ := local.ListPath("/proc", fsat.NoLimit)
 		for _, e := range entries {
 			if _, err := strconv.Atoi(e.Name); err != nil && e.Type != unix.S_IFLNK {
 				covered = append(covered, e.Name)

@@ -18,6 +18,8 @@ import (
 // User says where the user's own configuration is.
 type User struct {
 	Home string
+	// Etc holds the system's configuration. Empty means /etc.
+	Etc string
 	// Env is the caller's environment, as from os.Environ.
 	Env []string
 	// Untrusted reports whether a sandboxed command could have written path.
@@ -54,7 +56,7 @@ func Mirrors(allow []Rule, user User) (rules []Rule, hostPorts []uint16) {
 			found.add(urlsOf(name, value), "$"+name)
 		}
 	}
-	found.addFiles(user, "/etc")
+	found.addFiles(user, cmp.Or(user.Etc, "/etc"))
 	return found.rules, found.hostPorts
 }
 
