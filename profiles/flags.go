@@ -10,6 +10,29 @@ import (
 // Flag is one command-line flag, name without dashes.
 type Flag struct{ Name, Value string }
 
+// FlagSpec describes a flag that sets a key of the profile.
+type FlagSpec struct {
+	// Name is what a Flag holds. Alias, if set, is another spelling on the command line.
+	Name, Alias string
+	// Usage is one line of help, with the name of the value in backquotes.
+	Usage string
+	// Section is the section of the profile that holds the key. It is empty for a key at the top.
+	Section string
+	// Choices are the values with a fixed name. The flag may take others too, such as a file.
+	Choices []string
+}
+
+// FlagSpecs lists every flag that a Request accepts.
+func FlagSpecs() []FlagSpec {
+	specs := make([]FlagSpec, 0, len(keys))
+	for i := range keys {
+		if k := &keys[i]; k.flag != "" {
+			specs = append(specs, FlagSpec{k.flag, k.alias, k.usage, k.section, slices.Clone(k.values)})
+		}
+	}
+	return specs
+}
+
 const flagsSource = "flags"
 
 // flagLayer checks the flags as their keys are checked.

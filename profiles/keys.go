@@ -29,9 +29,10 @@ const (
 // Schema all work from it.
 type key struct {
 	section, name string
-	flag          string
 	shape         shape
 	about         string
+	// flag, if set, is the flag that sets the key. alias and usage are as in FlagSpec.
+	flag, alias, usage string
 
 	// values lists what the key accepts, for a scalar from strictest to loosest.
 	values []string
@@ -79,17 +80,20 @@ var keys = []key{
 
 	{name: "filesystem", shape: shapeSection, about: "File rules. A path is absolute, starts with ~/ or is relative to the workspace."},
 	{
-		section: "filesystem", name: "read", flag: "read", shape: shapeStrings,
+		section: "filesystem", name: "read", shape: shapeStrings,
+		flag: "read", usage: "let the command read `PATH`, and not change it",
 		about: "Paths to read but not write.",
 		check: checkPath, apply: addPath, weigh: weighRead, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "write", flag: "write", shape: shapeStrings,
+		section: "filesystem", name: "write", shape: shapeStrings,
+		flag: "write", alias: "add-dir", usage: "let the command change `PATH`",
 		about: "Paths to read and write.",
 		check: checkPath, apply: addPath, weigh: weighGrant, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "hide", flag: "hide", shape: shapeStrings,
+		section: "filesystem", name: "hide", shape: shapeStrings,
+		flag: "hide", usage: "hide `PATH`, which may be a glob",
 		about: "Paths or globs that can be neither read nor written.",
 		check: checkGlob, apply: addPath, weigh: alwaysRestricts, entries: pathEntries,
 	},
@@ -99,12 +103,14 @@ var keys = []key{
 		check: checkGlob, apply: addPath, weigh: alwaysRestricts, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "protect", flag: "protect", shape: shapeStrings,
+		section: "filesystem", name: "protect", shape: shapeStrings,
+		flag: "protect", usage: "keep `PATH`, which may be a glob, from being changed, removed or renamed",
 		about: "Paths or globs that cannot be changed, removed or renamed.",
 		check: checkGlob, apply: addPath, weigh: alwaysRestricts, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "mounts", flag: "mount", shape: shapeMounts,
+		section: "filesystem", name: "mounts", shape: shapeMounts,
+		flag: "mount", usage: "show a host path elsewhere: `SRC:DST[:rw]`",
 		about: "Host paths to show at another place.",
 		apply: addPath, weigh: weighGrant, entries: pathEntries,
 	},
@@ -112,17 +118,20 @@ var keys = []key{
 	{section: mountSection, name: "target", shape: shapeString, check: checkTarget, pattern: "^/", about: "The absolute path in the sandbox."},
 	{section: mountSection, name: "write", shape: shapeBool, about: "Whether the command may write there."},
 	{
-		section: "filesystem", name: "expose", flag: "expose", shape: shapeStrings,
+		section: "filesystem", name: "expose", shape: shapeStrings,
+		flag: "expose", usage: "uncover the credential at `PATH`",
 		about: "Credentials to uncover.",
 		check: checkPath, apply: addPath, weigh: weighGrant, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "sockets", flag: "socket", shape: shapeStrings,
+		section: "filesystem", name: "sockets", shape: shapeStrings,
+		flag: "socket", usage: "let the command connect to the host's socket `PATH`",
 		about: "Host sockets that the command may connect to.",
 		check: checkPath, apply: addPath, weigh: weighGrant, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "devices", flag: "device", shape: shapeStrings,
+		section: "filesystem", name: "devices", shape: shapeStrings,
+		flag: "device", usage: "let the command use the device `PATH`, or gpu",
 		about: "Devices to pass in: a path, or gpu.",
 		check: checkPath, apply: addPath, weigh: weighGrant, entries: pathEntries,
 	},
@@ -132,7 +141,8 @@ var keys = []key{
 		check: checkPath, apply: addPath, weigh: weighToolchain, entries: pathEntries,
 	},
 	{
-		section: "filesystem", name: "git", flag: "git", shape: shapeString,
+		section: "filesystem", name: "git", shape: shapeString,
+		flag: "git", usage: "what git may change: `MODE` is read-only, commit or write",
 		about:  "How much of a repository the command may change.",
 		values: []string{string(GitReadOnly), string(GitCommit), string(GitWrite)}, weigh: weighRank,
 		apply: func(p *Profile, s setting) { p.Git = GitMode(s.text) },
@@ -162,34 +172,40 @@ var keys = []key{
 
 	{name: "network", shape: shapeSection, about: "Network rules."},
 	{
-		section: "network", name: "mode", flag: "net", shape: shapeString,
+		section: "network", name: "mode", shape: shapeString,
+		flag: "net", usage: "the network: `MODE` is none, allow, open or host",
 		about:  "none is loopback alone; allow and open go through the proxy; host shares the host's network.",
 		values: []string{string(NetworkNone), string(NetworkAllow), string(NetworkOpen), string(NetworkHost)}, weigh: weighRank,
 		apply: func(p *Profile, s setting) { p.Network = NetworkMode(s.text) },
 		get:   func(p *Profile) string { return string(p.Network) },
 	},
 	{
-		section: "network", name: "allow", flag: "allow-host", shape: shapeStrings,
+		section: "network", name: "allow", shape: shapeStrings,
+		flag: "allow-host", usage: "reach `HOST[:PORT]`, a *.domain, a range or an @group; selects --net allow",
 		about: "Hosts to reach: HOST, *.DOMAIN, an address or range, each with an optional :PORT or :*, or an @group.",
 		check: checkHost, apply: addHost, weigh: weighAllow, entries: hostEntries,
 	},
 	{
-		section: "network", name: "deny", flag: "deny-host", shape: shapeStrings,
+		section: "network", name: "deny", shape: shapeStrings,
+		flag: "deny-host", usage: "refuse `HOST[:PORT]`, whatever else allows it",
 		about: "Hosts to refuse, whatever else allows them.",
 		check: checkHost, apply: addHost, weigh: alwaysRestricts, entries: hostEntries,
 	},
 	{
-		section: "network", name: "hostPorts", flag: "host-port", shape: shapePorts,
+		section: "network", name: "hostPorts", shape: shapePorts,
+		flag: "host-port", usage: "reach port `N` of the host's loopback, as localhost",
 		about: "Ports of the host's loopback to reach as localhost.",
 		check: checkPort, apply: addPort, weigh: weighPort, entries: portEntries,
 	},
 	{
-		section: "network", name: "publish", flag: "publish", shape: shapePorts,
+		section: "network", name: "publish", shape: shapePorts,
+		flag: "publish", usage: "offer the server on port `N` inside on the host's loopback",
 		about: "Ports of servers inside to offer on the host's loopback.",
 		check: checkPort, apply: addPort, weigh: weighPort, entries: portEntries,
 	},
 	{
-		section: "network", name: "route", flag: "net-route", shape: shapeString,
+		section: "network", name: "route", shape: shapeString,
+		flag: "net-route", usage: "how connections reach the proxy: `ROUTE` is auto, veth or loopback",
 		about:  "How connections reach the proxy: by a veth, unaware, or by proxy variables. The policy is the same.",
 		values: []string{string(RouteAuto), string(RouteVeth), string(RouteLoopback)}, weigh: alwaysRestricts,
 		apply: func(p *Profile, s setting) { p.Route = Route(s.text) },
@@ -198,7 +214,8 @@ var keys = []key{
 
 	{name: "env", shape: shapeSection, about: "Rules for environment variables."},
 	{
-		section: "env", name: "keep", flag: "env", shape: shapeStrings,
+		section: "env", name: "keep", shape: shapeStrings,
+		flag: "env", usage: "keep the variable `NAME`, or set NAME=VALUE",
 		about: "Variables to pass in; * matches any text.",
 		check: checkVariablePattern, pattern: "^[^=]+$",
 		apply: addVariable, weigh: weighVariable, entries: variableEntries,
@@ -217,13 +234,15 @@ var keys = []key{
 	},
 
 	{
-		name: "secrets", flag: "secret", shape: shapeSecrets,
+		name: "secrets", shape: shapeSecrets,
+		flag: "secret", usage: "give the command the stored secret `NAME` as a variable, and scrub it from the output",
 		about: "Stored secrets that the command gets as variables.",
 		check: checkSecret, apply: addSecret, weigh: weighSecret, entries: secretEntries,
 	},
 	{section: secretSection, name: "name", shape: shapeString, check: checkSecret, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", about: "The name of the secret and of its variable."},
 	{
-		name: "seccomp", flag: "seccomp", shape: shapeString,
+		name: "seccomp", shape: shapeString,
+		flag: "seccomp", usage: "the system call `FILTER`: default, nested, none or a Docker/OCI file",
 		about:  "The system call filter: a built-in one, or a Docker/OCI file relative to this one.",
 		values: []string{SeccompDefault, SeccompNested, SeccompNone}, orFile: true, weigh: weighRank,
 		apply: func(p *Profile, s setting) { p.Seccomp, p.SeccompJSON = s.text, nil },
@@ -232,42 +251,48 @@ var keys = []key{
 
 	{name: "limits", shape: shapeSection, about: "Limits on the run."},
 	{
-		section: "limits", name: "timeout", flag: "timeout", shape: shapeString,
+		section: "limits", name: "timeout", shape: shapeString,
+		flag: "timeout", usage: "end the command after `DURATION`, such as 90s",
 		about: "How long the command may run, such as 90s or 1h30m.",
 		check: checkTimeout, pattern: durationPattern, weigh: weighDuration,
 		apply: func(p *Profile, s setting) { p.Timeout = duration(s.text) },
 		get:   func(p *Profile) string { return durationText(p.Timeout) },
 	},
 	{
-		section: "limits", name: "memory", flag: "memory", shape: shapeSize,
+		section: "limits", name: "memory", shape: shapeSize,
+		flag: "memory", usage: "limit the sandbox's memory to `SIZE`, such as 2GiB",
 		about: "The most memory that the sandbox may use, such as 2GiB.",
 		least: 1 << 20, pattern: sizePattern, weigh: weighAmount,
 		apply: func(p *Profile, s setting) { p.Limits.Memory = size(s.text) },
 		get:   func(p *Profile) string { return sizeText(p.Limits.Memory) },
 	},
 	{
-		section: "limits", name: "cpus", flag: "cpus", shape: shapeNumber,
+		section: "limits", name: "cpus", shape: shapeNumber,
+		flag: "cpus", usage: "limit it to the time of `N` CPUs, such as 0.5",
 		about: "How many CPUs' worth of time the sandbox may use, such as 0.5.",
 		least: 0.01, most: 8192, weigh: weighAmount,
 		apply: func(p *Profile, s setting) { p.Limits.CPUs = number(s.text) },
 		get:   func(p *Profile) string { return numberText(p.Limits.CPUs) },
 	},
 	{
-		section: "limits", name: "processes", flag: "processes", shape: shapeInteger,
+		section: "limits", name: "processes", shape: shapeInteger,
+		flag: "processes", usage: "limit it to `N` processes and threads",
 		about: "The most processes and threads in the sandbox.",
 		least: 1, most: 4_000_000, weigh: weighAmount,
 		apply: func(p *Profile, s setting) { p.Limits.Processes = int(number(s.text)) },
 		get:   func(p *Profile) string { return numberText(float64(p.Limits.Processes)) },
 	},
 	{
-		section: "limits", name: "tmpSize", flag: "tmp-size", shape: shapeSize,
+		section: "limits", name: "tmpSize", shape: shapeSize,
+		flag: "tmp-size", usage: "limit its private temporary space to `SIZE`",
 		about: "The size of the private temporary space, such as 1GiB.",
 		least: 4 << 10, pattern: sizePattern, weigh: weighAmount,
 		apply: func(p *Profile, s setting) { p.Limits.TmpSize = size(s.text) },
 		get:   func(p *Profile) string { return sizeText(p.Limits.TmpSize) },
 	},
 	{
-		section: "limits", name: "idle", flag: "idle", shape: shapeString,
+		section: "limits", name: "idle", shape: shapeString,
+		flag: "idle", usage: "stop a session after `DURATION` with no command",
 		about: "How long a session lasts with no command.",
 		check: checkTimeout, pattern: durationPattern, weigh: weighDuration,
 		apply: func(p *Profile, s setting) { p.Limits.Idle = duration(s.text) },
@@ -305,14 +330,16 @@ var keys = []key{
 		get:   func(p *Profile) string { return strconv.FormatBool(p.Commands.Background) },
 	},
 	{
-		name: "approval", flag: "approval", shape: shapeString,
+		name: "approval", shape: shapeString,
+		flag: "approval", usage: "when to ask: `POLICY` is untrusted, on-request or never",
 		about:  "When the person is asked: before anything that may change state, before widening, or never.",
 		values: []string{string(ApprovalUntrusted), string(ApprovalOnRequest), string(ApprovalNever)}, weigh: weighApproval,
 		apply: func(p *Profile, s setting) { p.Approval, p.ApprovalOrigin = Approval(s.text), s.origin },
 		get:   func(p *Profile) string { return string(p.Approval) },
 	},
 	{
-		name: "engine", flag: "engine", shape: shapeString,
+		name: "engine", shape: shapeString,
+		flag: "engine", usage: "the `ENGINE`: auto, namespaces, landlock, host, or an OCI runtime such as runsc",
 		about: "What runs the command: one of these, or a name from runtimes. host is no sandbox.",
 		values: []string{
 			string(EngineNamespaces), string(EngineAuto), string(EngineHost), string(EngineLandlock),
@@ -329,21 +356,24 @@ var keys = []key{
 		apply: addRuntime, weigh: weighRuntime, entries: runtimeEntries,
 	},
 	{
-		name: "image", flag: "image", shape: shapeString,
+		name: "image", shape: shapeString,
+		flag: "image", usage: "use the image `NAME` as the root, in place of the host's system",
 		about: "The name of the image to use as the root; empty for the host's system.",
 		check: checkImage, pattern: "^$|" + imagePattern, weigh: weighChoice,
 		apply: func(p *Profile, s setting) { p.Image = s.text },
 		get:   func(p *Profile) string { return p.Image },
 	},
 	{
-		name: "home", flag: "home", shape: shapeString,
+		name: "home", shape: shapeString,
+		flag: "home", usage: "work in the sealed home `NAME`",
 		about: "The name of the sealed home to work in; empty for your own.",
 		check: checkHome, pattern: "^$|" + namePattern, weigh: weighChoice,
 		apply: func(p *Profile, s setting) { p.Home = s.text },
 		get:   func(p *Profile) string { return p.Home },
 	},
 	{
-		name: "waive", flag: "waive", shape: shapeStrings,
+		name: "waive", shape: shapeStrings,
+		flag: "waive", usage: "run although this host cannot keep the promises `NAME,…`",
 		about: "Promises to do without where they cannot be kept.",
 		values: []string{
 			string(PromiseFiles), string(PromiseCredentials), string(PromiseFileRules), string(PromiseProtect),
