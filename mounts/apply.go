@@ -13,7 +13,7 @@ import (
 // calling process into it. It must run in a mount namespace of its own. trees
 // are the detached mounts for Tree operations. It returns the errors of the
 // operations that were replaced by their Else.
-func Apply(ops []Op, trees []int) (replaced []error, err error) {
+func Apply(ops []Op, trees []int) (replaced []*Error, err error) {
 	// Private in both directions: nothing reaches the host, and a mount that
 	// the host makes later does not arrive here writable.
 	propagation := uintptr(unix.MS_PRIVATE)
@@ -45,7 +45,7 @@ func Apply(ops []Op, trees []int) (replaced []error, err error) {
 type builder struct {
 	host, inside root
 	trees        []int
-	replaced     []error
+	replaced     []*Error
 	// floor lies under a root that is built with Resolve, and holds scratch files.
 	floor, scratchFiles int
 }

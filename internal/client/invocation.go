@@ -11,7 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/store/secrets"
@@ -42,7 +42,7 @@ type backend interface {
 	terminal(o *supervisor.RunRequest) ([]int, error)
 	// start takes the three streams, unless the command detaches, and then those of o.Descriptors.
 	start(o *supervisor.RunRequest, fds []int) error
-	signal(pid1.Verb, syscall.Signal)
+	signal(protocol.Verb, syscall.Signal)
 	// next waits until the command has ended, or else has stopped.
 	next() (result supervisor.Result, ended bool)
 	// close follows whatever came before. pipes are those to which processes may still write.

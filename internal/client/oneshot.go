@@ -8,7 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/observe"
 	"github.com/cordon/cordon/internal/options"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/store/state"
@@ -74,14 +74,14 @@ func (b *oneShot) start(o *supervisor.RunRequest, streams []int) (err error) {
 	return err
 }
 
-func (b *oneShot) signal(verb pid1.Verb, s syscall.Signal) { b.task.Signal(verb, s) }
+func (b *oneShot) signal(verb protocol.Verb, s syscall.Signal) { b.task.Signal(verb, s) }
 
 func (b *oneShot) next() (supervisor.Result, bool) {
 	event, heard := b.task.Next()
-	if event.Kind == pid1.Stopped {
+	if event.Kind == protocol.Stopped {
 		return supervisor.Result{}, false
 	}
-	b.sandbox.Emptied = heard && event.Kind == pid1.Exited
+	b.sandbox.Emptied = heard && event.Kind == protocol.Exited
 	return b.task.Outcome(event, heard), true
 }
 

@@ -3,7 +3,7 @@ package client
 import (
 	"syscall"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/supervisor"
 )
@@ -39,7 +39,7 @@ func (b *sessionBackend) start(o *supervisor.RunRequest, streams []int) error {
 	return b.client.Run(o, streams)
 }
 
-func (b *sessionBackend) signal(verb pid1.Verb, s syscall.Signal) { b.client.Signal(verb, s) }
+func (b *sessionBackend) signal(verb protocol.Verb, s syscall.Signal) { b.client.Signal(verb, s) }
 
 func (b *sessionBackend) next() (supervisor.Result, bool) { return b.client.Next(b.warn) }
 

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/supervisor"
 )
@@ -92,10 +92,10 @@ func (inv *invocation) wait() supervisor.Result {
 		case s := <-inv.jobControl.caught:
 			inv.forward(s.(syscall.Signal))
 		case s := <-inv.signals:
-			inv.signal(pid1.SignalCommand, s)
+			inv.signal(protocol.SignalCommand, s)
 		case <-cancelled:
 			cancelled = nil
-			inv.signal(pid1.SignalAll, unix.SIGKILL)
+			inv.signal(protocol.SignalAll, unix.SIGKILL)
 		}
 	}
 }
@@ -122,14 +122,14 @@ func (inv *invocation) forward(s syscall.Signal) {
 		if relay != nil {
 			relay.Resume()
 		}
-		inv.signal(pid1.SignalGroup, s)
+		inv.signal(protocol.SignalGroup, s)
 	case s == unix.SIGINT, s == unix.SIGQUIT, s == unix.SIGTSTP, s == unix.SIGWINCH:
 		// A terminal sends these to the whole job.
 		j.stopAsked = j.stopAsked || s == unix.SIGTSTP
 		j.interrupted = j.interrupted || s == unix.SIGINT
-		inv.signal(pid1.SignalGroup, s)
+		inv.signal(protocol.SignalGroup, s)
 	default:
-		inv.signal(pid1.SignalCommand, s)
+		inv.signal(protocol.SignalCommand, s)
 	}
 }
 
@@ -148,7 +148,7 @@ func (inv *invocation) handleStop() {
 		return
 	}
 	// Nothing may run while nobody guards the workspace.
-	inv.signal(pid1.SignalAll, unix.SIGSTOP)
+	inv.signal(protocol.SignalAll, unix.SIGSTOP)
 	if relay != nil {
 		relay.Suspend()
 	}
@@ -159,5 +159,5 @@ func (inv *invocation) handleStop() {
 	if relay != nil {
 		relay.Resume()
 	}
-	inv.signal(pid1.SignalAll, unix.SIGCONT)
+	inv.signal(protocol.SignalAll, unix.SIGCONT)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -73,10 +73,10 @@ func Diagnose() []Finding {
 		findings = append(findings, Finding{"sandbox", StatusFailed, err.Error(), fault.Fix(err)})
 	default:
 		findings = append(findings, Finding{"sandbox", StatusOK, "a real sandbox started, with no capability and a seccomp filter, and held", ""})
-		judge("private-proc", !strings.Contains(result.Fallbacks, "proc /proc"), "the command sees only its own processes",
+		judge("private-proc", !result.Fallbacks.Has(mounts.Proc), "the command sees only its own processes",
 			"waived: the command sees other processes' names and arguments", "run outside the container, or with its /proc uncovered")
-		judge("caches", !strings.Contains(result.Fallbacks, "overlay "), "private caches start from the host's and stay warm",
-			"caches that start from the host's are not kept between runs: "+result.Fallbacks,
+		judge("caches", !result.Fallbacks.Has(mounts.Overlay), "private caches start from the host's and stay warm",
+			"caches that start from the host's are not kept between runs: "+result.Fallbacks.String(),
 			"set XDG_STATE_HOME to a folder on ext4, xfs or btrfs")
 		findings = append(findings, networkFinding())
 	}

@@ -6,7 +6,7 @@ package engines
 import (
 	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -16,7 +16,7 @@ type Engine interface {
 	// that needs fresh namespaces. It is asked before there is a plan.
 	First() (name string, isolated bool)
 	// Fit adapts a Spec that has been filled in from the plan, with its mounts and its filter.
-	Fit(spec *pid1.Spec, site Site) error
+	Fit(spec *protocol.Spec, site Site) error
 }
 
 // Site is what a sandbox is made from.
@@ -40,5 +40,5 @@ func For(profile *profiles.Profile) Engine { return registry[promise.For(profile
 // plain is the namespaces engine and the host engine, whose plans say it all.
 type plain struct{ isolated bool }
 
-func (e plain) First() (string, bool)    { return pid1.Name, e.isolated }
-func (plain) Fit(*pid1.Spec, Site) error { return nil }
+func (e plain) First() (string, bool)        { return protocol.InitName, e.isolated }
+func (plain) Fit(*protocol.Spec, Site) error { return nil }

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -15,9 +15,9 @@ import (
 // does what it can of the work of the missing namespaces.
 type inPlace struct{}
 
-func (inPlace) First() (string, bool) { return pid1.WardenName, false }
+func (inPlace) First() (string, bool) { return protocol.WatchdogName, false }
 
-func (inPlace) Fit(spec *pid1.Spec, site Site) (err error) {
+func (inPlace) Fit(spec *protocol.Spec, site Site) (err error) {
 	spec.OwnNetwork = false // there is no namespace to set up
 	spec.Filter, err = withoutNamespaces(spec.Filter, !site.Plan.Network.Shared)
 	return err

@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/sandbox/oci"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -22,9 +22,9 @@ var programDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/u
 // runtime is the engine of an OCI runtime.
 type runtime struct{ ownKernel bool }
 
-func (runtime) First() (string, bool) { return pid1.Name, true }
+func (runtime) First() (string, bool) { return protocol.InitName, true }
 
-func (e runtime) Fit(spec *pid1.Spec, site Site) error {
+func (e runtime) Fit(spec *protocol.Spec, site Site) error {
 	spelled, err := Program(site.Profile, site.Profile.Engine)
 	if err != nil {
 		return err
@@ -43,14 +43,14 @@ func (e runtime) Fit(spec *pid1.Spec, site Site) error {
 			"install cordon's package, or build it with CGO_ENABLED=0")
 	}
 	settings := oci.Settings{
-		Engine: promise.Engine(site.Profile), OwnKernel: e.ownKernel, Landlock: spec.Landlock,
+		Engine: string(promise.Engine(site.Profile)), OwnKernel: e.ownKernel, Landlock: spec.Landlock,
 		HostSockets: slices.ContainsFunc(site.Profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
 	}
-	spec.Runtime = pid1.SharedKernel
+	spec.Runtime = protocol.SharedKernel
 	if e.ownKernel {
-		spec.Runtime = pid1.OwnKernel
+		spec.Runtime = protocol.OwnKernel
 	}
-	spec.Mounts, err = oci.Room(spec.Mounts, settings, program, site.Host.Programs[0])
+	spec.Mounts, err = oci.AddRuntimeRoot(spec.Mounts, settings, program, site.Host.Programs[0])
 	return err
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
@@ -22,10 +22,10 @@ import (
 )
 
 // specOf puts init's spec together as the supervisor does.
-func specOf(p *plan.Plan, profile *profiles.Profile, host plan.Host) (*pid1.Spec, error) {
+func specOf(p *plan.Plan, profile *profiles.Profile, host plan.Host) (*protocol.Spec, error) {
 	engine := engines.For(profile)
 	_, isolated := engine.First()
-	spec := &pid1.Spec{
+	spec := &protocol.Spec{
 		Isolated: isolated, Confined: p.Confined, UID: host.UID, GID: host.GID, AsRoot: p.AsRoot,
 		OwnNetwork: !p.Network.Shared, Network: p.Network.Config, Landlock: p.Landlock, Mounts: p.Mounts,
 	}
@@ -61,7 +61,7 @@ func (f *fixture) describe(t *testing.T, profile *profiles.Profile, host plan.Ho
 	say("filter %s, and %d for each command", describeFilter(t, spec.Filter), len(p.Filters))
 	for _, op := range spec.Mounts {
 		// What a runtime sees of the system is package oci's to choose, from the real one.
-		if !fsat.Within(op.Target, pid1.RoomInView) || op.Source == f.top+"/runtime" {
+		if !fsat.Within(op.Target, protocol.RuntimeRootInView) || op.Source == f.top+"/runtime" {
 			say("mount %s", describeMount(op))
 		}
 	}

@@ -62,7 +62,7 @@ func (d dialer) connect() (*Client, error) {
 		limit = briefTimeout
 	}
 	for began := time.Now(); time.Since(began) < limit; {
-		if client.conn, err = socket.dial(&hello{protocol}, &client.helloReply, limit); errors.Is(err, unix.EAGAIN) {
+		if client.conn, err = socket.dial(&hello{protocolVersion}, &client.helloReply, limit); errors.Is(err, unix.EAGAIN) {
 			break
 		} else if !errors.Is(err, errAbsent) {
 			return client.checkVersion(err)
@@ -108,7 +108,7 @@ func (client *Client) checkVersion(err error) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reach session %s: %w", client.name, err)
 	}
-	if client.version != protocol {
+	if client.version != protocolVersion {
 		client.close()
 		return nil, fault.New("session "+client.name+" belongs to another version of cordon", fmt.Sprintf("stop it with that version, or with: kill %d", client.pid))
 	}

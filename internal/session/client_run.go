@@ -11,7 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
@@ -140,7 +140,7 @@ func (client *Client) Run(o *supervisor.RunRequest, streams []int) error {
 }
 
 // Signal has init signal the command.
-func (client *Client) Signal(verb pid1.Verb, s syscall.Signal) {
+func (client *Client) Signal(verb protocol.Verb, s syscall.Signal) {
 	_ = client.conn.Send(&call{method: methodSignal, verb: verb, signal: s}) // next learns of a lost session
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/internal/wire"
@@ -26,8 +26,8 @@ import (
 // methodSignal while the replies tell of stops, of quarantined files and of its end. methodAdoptPipes may follow.
 
 const (
-	// protocol is the version of these messages.
-	protocol = 2
+	// protocolVersion is the version of these messages.
+	protocolVersion = 2
 	// configVersion is that of the config, which a session also stores.
 	configVersion = 1
 )
@@ -54,7 +54,7 @@ type helloReply struct {
 func (m *helloReply) Fields(c *wire.Codec) {
 	wire.Number(c, &m.version)
 	wire.Number(c, &m.pid)
-	if m.version != protocol {
+	if m.version != protocolVersion {
 		c.Skip()
 		return
 	}
@@ -114,7 +114,7 @@ const (
 type call struct {
 	method method
 	order  supervisor.RunRequest
-	verb   pid1.Verb
+	verb   protocol.Verb
 	signal syscall.Signal
 	// name is a file's, or a job's.
 	name   string

@@ -41,7 +41,7 @@ type serverConn struct {
 func (sc *serverConn) sendHelloReply() bool {
 	sc.mu.Lock()
 	w := helloReply{
-		version: protocol, pid: os.Getpid(), config: sc.config, workspace: sc.request.Workspace, home: sc.profile.Home,
+		version: protocolVersion, pid: os.Getpid(), config: sc.config, workspace: sc.request.Workspace, home: sc.profile.Home,
 		policy: sc.policy, widened: sc.widened, grants: sc.grants, approved: sc.approved, secrets: sc.secrets.List(),
 		started: sc.began.UnixNano(), used: sc.used.UnixNano(), commands: sc.commands,
 	}

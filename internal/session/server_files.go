@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
 )
@@ -30,20 +30,20 @@ func outsideRoots(act, name, path string) error {
 }
 
 // openInSandbox has init open a file for the file tools.
-func (s *server) openInSandbox(verb pid1.Verb, name string) (int, error) {
-	sandbox, write := s.sandbox, verb == pid1.Create
+func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
+	sandbox, write := s.sandbox, verb == protocol.Create
 	path, act, roots := s.absolute(name), "read", s.readRoots
 	if write {
 		act, roots = "write", s.writeRoots
 	}
-	event, fds, err := sandbox.Ask(&pid1.Request{Verb: verb, Name: path, Roots: roots})
+	event, fds, err := sandbox.Ask(&protocol.Request{Verb: verb, Name: path, Roots: roots})
 	switch {
 	case err != nil:
 		return -1, fmt.Errorf("%s %s: %w", act, name, err)
 	case len(fds) == 1:
 		return fds[0], nil
-	case event.Step == pid1.StepJail:
-		return -1, outsideRoots(act, name, event.Text)
+	case event.Step == protocol.StepOutsideRoots:
+		return -1, outsideRoots(act, name, event.Path)
 	}
 	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
 	if sandbox.Confined() {
@@ -59,7 +59,7 @@ func (s *server) openFile(name string, result *supervisor.Result) ([]int, error)
 	if err := s.addUser(result, teardownDelay); err != nil {
 		return nil, err
 	}
-	fd, err := s.openInSandbox(pid1.Open, name)
+	fd, err := s.openInSandbox(protocol.Open, name)
 	s.users, s.used = s.users-1, time.Now()
 	s.scheduleTeardown()
 	if err != nil {
@@ -73,7 +73,7 @@ func (s *server) writeFile(name string, data []byte, result *supervisor.Result) 
 		return err
 	}
 	defer s.removeUser(result)
-	fd, err := s.openInSandbox(pid1.Create, name)
+	fd, err := s.openInSandbox(protocol.Create, name)
 	if err != nil {
 		return err
 	}
@@ -111,12 +111,12 @@ func (s *server) judgeWrite(name string, result *supervisor.Result) ([]byte, err
 		s.scheduleTeardown()
 	}()
 	// Only init sees staged links. Given no roots, it opens nothing, and says where the name leads.
-	event, _, err := s.sandbox.Ask(&pid1.Request{Verb: pid1.Open, Name: s.absolute(name)})
-	path := event.Text
+	event, _, err := s.sandbox.Ask(&protocol.Request{Verb: protocol.Open, Name: s.absolute(name)})
+	path := event.Path
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("write %s: %w", name, err)
-	case event.Step != pid1.StepJail || path == "":
+	case event.Step != protocol.StepOutsideRoots || path == "":
 		return nil, remoteError{fmt.Sprintf("cannot write %s: %s", name, event.Text), event.Errno}
 	case fsat.Within(path, "/proc") || !slices.ContainsFunc(s.writeRoots, func(root string) bool { return fsat.Within(path, root) }):
 		return nil, outsideRoots("write", name, path)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/supervisor"
 )
 
@@ -82,7 +82,7 @@ func (j *job) logNotes(notes ...error) {
 func (sc *serverConn) detach(t *supervisor.Task, output *os.File, r *reply) {
 	began := time.Now()
 	event, heard := t.Next()
-	if !heard || event.Kind != pid1.Started {
+	if !heard || event.Kind != protocol.Started {
 		_ = output.Close()
 		sc.finishCommand(t, event, heard, nil, &r.result)
 	} else {

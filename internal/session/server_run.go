@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/supervisor"
 )
 
@@ -91,7 +91,7 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 				}
 			default:
 				if err != nil {
-					t.Signal(pid1.SignalAll, unix.SIGKILL)
+					t.Signal(protocol.SignalAll, unix.SIGKILL)
 					return
 				}
 				t.Signal(c.verb, c.signal)
@@ -138,7 +138,7 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 }
 
 // finishCommand completes the Result of a command that has exited. If it has left a job, that takes its place as a user of the sandbox.
-func (sc *serverConn) finishCommand(t *supervisor.Task, event pid1.Event, heard bool, left *job, result *supervisor.Result) {
+func (sc *serverConn) finishCommand(t *supervisor.Task, event protocol.Event, heard bool, left *job, result *supervisor.Result) {
 	earlier := *result
 	*result = t.Outcome(event, heard)
 	result.Notes = append(earlier.Notes, result.Notes...)

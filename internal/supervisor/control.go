@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 )
 
@@ -34,7 +34,7 @@ func (s *Sandbox) send(m wire.Message, fds ...int) error {
 }
 
 // receive returns what init has to say on its own socket.
-func (s *Sandbox) receive() (event pid1.Event, fds []int, err error) {
+func (s *Sandbox) receive() (event protocol.Event, fds []int, err error) {
 	fds, err = s.control.Receive(&event)
 	s.unresponsive = err != nil
 	if errors.Is(err, io.EOF) {
@@ -44,16 +44,16 @@ func (s *Sandbox) receive() (event pid1.Event, fds []int, err error) {
 }
 
 // Ask sends init a request, and returns its answer.
-func (s *Sandbox) Ask(request *pid1.Request) (pid1.Event, []int, error) {
+func (s *Sandbox) Ask(request *protocol.Request) (protocol.Event, []int, error) {
 	if err := s.send(request); err != nil {
-		return pid1.Event{}, nil, err
+		return protocol.Event{}, nil, err
 	}
 	return s.receive()
 }
 
 // Terminal returns the master and the peer of a new terminal of the sandbox's.
 func (s *Sandbox) Terminal() ([]int, error) {
-	event, fds, err := s.Ask(&pid1.Request{Verb: pid1.Terminal})
+	event, fds, err := s.Ask(&protocol.Request{Verb: protocol.Terminal})
 	if err == nil && len(fds) != 2 {
 		err = fmt.Errorf("open a private terminal: %w", explainSetup(event))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -35,7 +35,7 @@ func (c *Config) isolated() bool {
 }
 
 // adaptToEngine has the engine adapt a complete Spec.
-func (s *Sandbox) adaptToEngine(spec *pid1.Spec) error {
+func (s *Sandbox) adaptToEngine(spec *protocol.Spec) error {
 	err := engines.For(s.Profile).Fit(spec, engines.Site{Profile: s.Profile, Host: s.Host, Plan: s.Plan})
 	s.filter = spec.Filter // the one that watches takes its place, so it must be made from it
 	return err
@@ -43,7 +43,7 @@ func (s *Sandbox) adaptToEngine(spec *pid1.Spec) error {
 
 // limitsPID returns the pid of init, which is the first process or, once it has been started, the warden's child.
 func (s *Sandbox) limitsPID() int {
-	if want := s.Profile.Limits; s.argv0() != pid1.WardenName || want.Memory == 0 && want.CPUs == 0 && want.Processes == 0 {
+	if want := s.Profile.Limits; s.argv0() != protocol.WatchdogName || want.Memory == 0 && want.CPUs == 0 && want.Processes == 0 {
 		return s.initPID // only the limits need the difference
 	}
 	children := fmt.Sprintf("/proc/%d/task/%[1]d/children", s.initPID)

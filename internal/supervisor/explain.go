@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -72,25 +72,25 @@ func appArmorFix(program string) string {
 }
 
 // initError is a failure that init reported.
-type initError struct{ pid1.Event }
+type initError struct{ protocol.Event }
 
 func (e initError) Error() string { return e.Text }
 
 func (e initError) Is(target error) bool {
-	return target == e.Errno || target == mounts.ErrChanged && e.Step == pid1.StepChanged
+	return target == e.Errno || target == mounts.ErrChanged && e.Step == protocol.StepChanged
 }
 
-func explainSetup(event pid1.Event) error {
+func explainSetup(event protocol.Event) error {
 	err := initError{event}
 	switch {
-	case event.Step == pid1.StepNamespace:
+	case event.Step == protocol.StepNamespace:
 		return explainNamespaces(err, "/")
-	case event.Step == pid1.StepRuntime:
+	case event.Step == protocol.StepRuntime:
 		return fault.WithFix(err, "see its own words on the command's standard error; cordon doctor tries each engine")
-	case event.Step == pid1.StepProc && event.Errno == unix.EPERM && !strings.HasPrefix(event.Text, "proc /proc"):
+	case event.Step == protocol.StepRuntimeProc && event.Errno == unix.EPERM:
 		return fault.New("cannot mount the /proc that an OCI runtime needs: this one is partly covered, as in a container",
 			"--engine namespaces --waive private-proc")
-	case event.Step == pid1.StepProc && event.Errno == unix.EPERM:
+	case event.Step == protocol.StepProc && event.Errno == unix.EPERM:
 		return fault.New("cannot mount a private /proc: this one is partly covered, as in a container",
 			"--waive private-proc, which lets the command see the other processes' names and arguments")
 	case event.Errno == unix.ENOSYS:
@@ -116,7 +116,7 @@ func (t *Task) explainExec(errno syscall.Errno) (Result, error) {
 		result.ExitCode = ExitNotFound
 		return result, fault.New(name+": command not found in the image "+image, "install it in a home, or add it with cordon image build")
 	}
-	for _, path := range pid1.Candidates(name, t.command.Env) {
+	for _, path := range protocol.Candidates(name, t.command.Env) {
 		if !filepath.IsAbs(path) {
 			path = t.command.Dir + "/" + path
 		}

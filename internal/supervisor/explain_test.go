@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 )
 
 func TestExplainNamespaces(t *testing.T) {
@@ -26,7 +26,7 @@ func TestExplainNamespaces(t *testing.T) {
 		{unix.EPERM, files{"sys/kernel/unprivileged_userns_clone": "0\n"}, "unprivileged_userns_clone is 0", "unprivileged_userns_clone=1"},
 		{unix.EACCES, files{appArmor: "1\n"}, "AppArmor", "apparmor_parser -r"},
 		// Ubuntu lets the namespace be made, and then refuses init its capabilities.
-		{initError{pid1.Event{Errno: unix.EPERM}}, files{appArmor: "1\n"}, "AppArmor", "{ userns, }"},
+		{initError{protocol.Event{Errno: unix.EPERM}}, files{appArmor: "1\n"}, "AppArmor", "{ userns, }"},
 		{unix.EPERM, files{appArmor: "1\n", "self/status": filtered}, "seccomp filter", "seccomp=unconfined"},
 		{unix.EPERM, files{appArmor: "0\n"}, "chroot", "dmesg"},
 		{unix.EINVAL, nil, "built without", "CONFIG_USER_NS"},

@@ -6,7 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	_ "github.com/cordon/cordon/internal/sandbox" // which takes over in the process that fork starts
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 )
 
@@ -18,7 +19,9 @@ type cloneConfig struct {
 }
 
 // ForkEarly forks the init that the default profile needs, for Config.Early. Release must follow, unless Launch does.
-func ForkEarly() (*InitProcess, error) { return cloneConfig{argv0: pid1.Name, isolated: true}.start() }
+func ForkEarly() (*InitProcess, error) {
+	return cloneConfig{argv0: protocol.InitName, isolated: true}.start()
+}
 
 // InitProcess is a first process that is being forked. Making namespaces and starting
 // a second Go runtime take longer than planning, so they go on meanwhile.
@@ -61,7 +64,7 @@ func (s cloneConfig) fork(control wire.Conn) (int, error) {
 		attr.Pdeathsig = unix.SIGKILL
 	}
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{s.argv0}, &syscall.ProcAttr{
-		Files: []uintptr{DevNull, DevNull, DevNull, pid1.ControlFD: uintptr(control)}, Sys: attr,
+		Files: []uintptr{DevNull, DevNull, DevNull, protocol.ControlFD: uintptr(control)}, Sys: attr,
 	})
 	if err != nil {
 		return 0, explainNamespaces(err, "/")

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
@@ -11,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -103,7 +103,7 @@ func (s *Sandbox) enforced() report.Enforced {
 	for _, promise := range s.Plan.Unkept() {
 		e.Waived = append(e.Waived, string(promise))
 	}
-	if strings.Contains(s.fallbacks, "proc /proc") {
+	if s.fallbacks.Has(mounts.Proc) {
 		e.Waived = append(e.Waived, string(profiles.PromisePrivateProc))
 	}
 	if s.limits.Unkept() {

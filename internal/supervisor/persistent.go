@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -21,7 +21,7 @@ type Persistent struct {
 
 // reuseTmp puts the saved folders in place of new ones. A copy can be attached only
 // once, so if this launch fails, as a command's links can make it, the next goes without.
-func (k *Persistent) reuseTmp(spec *pid1.Spec, trees []int) []int {
+func (k *Persistent) reuseTmp(spec *protocol.Spec, trees []int) []int {
 	k.TmpLost, k.inUse = k.TmpLost || k.inUse, len(k.saved) > 0
 	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		i := slices.IndexFunc(spec.Mounts, func(op mounts.Op) bool {
@@ -36,12 +36,12 @@ func (k *Persistent) reuseTmp(spec *pid1.Spec, trees []int) []int {
 			trees = append(trees, fd)
 			delete(k.saved, folder)
 		}
-		spec.Carry = append(spec.Carry, folder)
+		spec.Persistent = append(spec.Persistent, folder)
 	}
 	for _, fd := range k.saved {
 		fsat.CloseAll([]int{fd})
 	}
-	k.saved, k.wanted = nil, spec.Carry
+	k.saved, k.wanted = nil, spec.Persistent
 	return trees
 }
 

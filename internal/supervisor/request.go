@@ -49,7 +49,7 @@ type RunRequest struct {
 	// Locators are as in plan.Host. They are the calling process's, whatever Env is.
 	Locators []string
 	Secrets  []scrub.Secret
-	// Descriptors, Terminals, Umask and Ignored are as in pid1.Command.
+	// Descriptors, Terminals, Umask and Ignored are as in protocol.Command.
 	Descriptors []int
 	Terminals   uint8
 	Umask       int

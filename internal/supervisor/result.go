@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/netns"
 )
@@ -53,7 +54,7 @@ type Result struct {
 	// Errors are cordon's own failures, and Notes what Cmd.Warn is to hear.
 	Errors, Notes []error
 	// Fallbacks names the mounts that had to be made another way.
-	Fallbacks string
+	Fallbacks protocol.Fallbacks
 	Route     netns.Sockets
 	Live      *plan.Live
 }

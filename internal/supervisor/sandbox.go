@@ -19,7 +19,7 @@ import (
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
@@ -43,7 +43,7 @@ type Sandbox struct {
 	// route says how the network was reached, and why not by the veth.
 	route netns.Sockets
 	// fallbacks names the mounts that had to be made another way.
-	fallbacks    string
+	fallbacks    protocol.Fallbacks
 	guardFailure chan error
 
 	initPID int
@@ -94,7 +94,7 @@ func (s *Sandbox) prepare() (err error) {
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
 		return err
 	}
-	spec := pid1.Spec{
+	spec := protocol.Spec{
 		Isolated: s.isolated(), Confined: s.Confined(), Session: s.Session != nil, UID: s.Host.UID, GID: os.Getegid(), AsRoot: s.Plan.AsRoot,
 		OwnNetwork: !s.Plan.Network.Shared, Network: s.Plan.Network.Config, Landlock: s.Plan.Landlock,
 	}
@@ -143,7 +143,7 @@ func (s *Sandbox) prepare() (err error) {
 	if err := s.adaptToEngine(&spec); err != nil {
 		return err
 	}
-	spec.Streams, spec.FilterFirst = len(s.Streams), s.Unwatched && spec.Runtime == pid1.NoRuntime
+	spec.Streams, spec.FilterFirst = len(s.Streams), s.Unwatched && spec.Runtime == protocol.NoRuntime
 	if err := s.send(&spec, slices.Concat(s.Streams, trees)...); err != nil {
 		return err
 	}
@@ -159,11 +159,11 @@ func (s *Sandbox) awaitReady() error {
 	event, fds, err := s.receive()
 	if err != nil {
 		return err
-	} else if event.Kind != pid1.Ready {
+	} else if event.Kind != protocol.Ready {
 		return explainSetup(event)
 	}
 	s.limits.Ready()
-	s.route, s.fallbacks = event.Sockets, event.Text
+	s.route, s.fallbacks = event.Sockets, event.Fallbacks
 	sockets := min(len(event.Sockets.Kinds), len(fds))
 	event.Sockets.FDs = fds[:sockets]
 	if s.Session != nil {
@@ -191,7 +191,7 @@ func (s *Sandbox) Kill() {
 			break
 		}
 	}
-	if s.argv0() != pid1.WardenName { // which ends by itself, after all the others
+	if s.argv0() != protocol.WatchdogName { // which ends by itself, after all the others
 		_ = unix.Kill(s.initPID, unix.SIGKILL) // the kernel ends the namespace with it
 	}
 	Reap(s.initPID)

@@ -10,7 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/internal/workspace/changes"
@@ -125,10 +125,10 @@ func (t *Task) prepareRename(dir int, name, path string) {
 	}
 	defer ours.Close()
 	t.Stage.KeepAttributes(t.Plan.Staging.Roots, fsat.Dir(dir), hostPath, func() {
-		err := t.sendRequest(&pid1.Request{Verb: pid1.CopyUp, Name: name}, dir, int(theirs))
+		err := t.sendRequest(&protocol.Request{Verb: protocol.CopyUp, Name: name}, dir, int(theirs))
 		theirs.Close()
 		if err == nil {
-			_, _ = ours.Receive(&pid1.Event{}) // init closes its end when it has done
+			_, _ = ours.Receive(&protocol.Event{}) // init closes its end when it has done
 		}
 	})
 }

@@ -16,17 +16,17 @@ import (
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/observe"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 )
 
 // AwaitExit returns the command's last event, or false if init died.
-func (t *Task) AwaitExit(stopped func()) (pid1.Event, bool) {
+func (t *Task) AwaitExit(stopped func()) (protocol.Event, bool) {
 	for {
 		switch event, heard := t.Next(); {
-		case heard && event.Kind == pid1.Stopped:
+		case heard && event.Kind == protocol.Stopped:
 			stopped()
-		case !heard || event.Kind != pid1.Started:
+		case !heard || event.Kind != protocol.Started:
 			return event, heard
 		}
 	}
@@ -47,7 +47,7 @@ type Task struct {
 	*Sandbox
 	*RunRequest
 	observation
-	command pid1.Command
+	command protocol.Command
 	meter   *limits.Meter
 
 	// mu guards conn, which is -1 once it is closed, and the timers.
@@ -76,7 +76,7 @@ func (t *Task) prepare() (err error) {
 		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its own kernel", t.Profile.Engine, t.Descriptors[0]),
 			"use a file or standard input, write <(…) inside bash -c '…', or use --engine namespaces")
 	}
-	t.command = pid1.Command{
+	t.command = protocol.Command{
 		Args: t.Args, Dir: t.Plan.Dir, Env: t.Plan.Env, Terminals: t.Terminals, Umask: t.Umask, Ignored: t.Ignored,
 		Filters: t.Plan.Filters, MayLeave: t.Profile.Commands.Background, Descriptors: t.Descriptors,
 	}
@@ -126,7 +126,7 @@ func (t *Task) sendCommand(streams []int) error {
 	if t.proxy != nil {
 		t.network = t.proxy.Record()
 	}
-	if err := t.send(&pid1.Request{Verb: pid1.Run, Command: t.command}, fds...); err != nil {
+	if err := t.send(&protocol.Request{Verb: protocol.Run, Command: t.command}, fds...); err != nil {
 		return err
 	}
 	if t.Timeout > 0 {
@@ -146,40 +146,40 @@ func (t *Task) after(delay time.Duration, act func()) {
 
 // Terminate ends all that the command has started, politely at first.
 func (t *Task) Terminate() {
-	t.Signal(pid1.SignalAll, unix.SIGTERM)
-	t.Signal(pid1.SignalAll, unix.SIGCONT)
-	t.after(KillGrace, func() { t.Signal(pid1.SignalAll, unix.SIGKILL) })
+	t.Signal(protocol.SignalAll, unix.SIGTERM)
+	t.Signal(protocol.SignalAll, unix.SIGCONT)
+	t.after(KillGrace, func() { t.Signal(protocol.SignalAll, unix.SIGKILL) })
 }
 
-func (t *Task) Signal(verb pid1.Verb, s syscall.Signal) {
-	_ = t.sendRequest(&pid1.Request{Verb: verb, Signal: s}) // next learns of a lost init
+func (t *Task) Signal(verb protocol.Verb, s syscall.Signal) {
+	_ = t.sendRequest(&protocol.Request{Verb: verb, Signal: s}) // next learns of a lost init
 }
 
-func (t *Task) sendRequest(request *pid1.Request, fds ...int) error {
+func (t *Task) sendRequest(request *protocol.Request, fds ...int) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.conn.Send(request, fds...)
 }
 
 // Next returns the command's next event, or false once it has no process left.
-func (t *Task) Next() (pid1.Event, bool) {
+func (t *Task) Next() (protocol.Event, bool) {
 	for {
-		var event pid1.Event
+		var event protocol.Event
 		fds, err := t.conn.Receive(&event)
 		if err != nil {
 			return event, false
 		}
-		if event.Kind != pid1.Listening {
+		if event.Kind != protocol.Listening {
 			return event, true
 		}
 		if err := t.observer.Start(fds[0], t.initPID); err != nil {
-			return pid1.Event{Kind: pid1.Failed, Text: err.Error()}, true
+			return protocol.Event{Kind: protocol.Failed, Text: err.Error()}, true
 		}
 	}
 }
 
 // Outcome says how the command ended, from its last event.
-func (t *Task) Outcome(event pid1.Event, heard bool) (result Result) {
+func (t *Task) Outcome(event protocol.Event, heard bool) (result Result) {
 	result = Result{TimedOut: t.timedOut.Load(), ExitCode: event.Status.ExitStatus()}
 	if event.Status.Signaled() {
 		result.Signal, result.ExitCode = event.Status.Signal(), 128+int(event.Status.Signal())
@@ -196,7 +196,7 @@ func (t *Task) Outcome(event pid1.Event, heard bool) (result Result) {
 		result.Fail(fault.New("the session was stopped, and the command with it", "run it again, which starts the session afresh"))
 	case !heard:
 		result.Fail(fault.New("init was killed, and the command with it", "look for the killer, such as the kernel's out-of-memory handler, in dmesg"))
-	case event.Kind == pid1.Failed && event.Step == pid1.StepExec:
+	case event.Kind == protocol.Failed && event.Step == protocol.StepExec:
 		var err error
 		result, err = t.explainExec(event.Errno)
 		kind := fault.NotExecutable
@@ -204,7 +204,7 @@ func (t *Task) Outcome(event pid1.Event, heard bool) (result Result) {
 			kind = fault.NotFound
 		}
 		result.Errors = append(result.Errors, fault.WithKind(err, kind))
-	case event.Kind == pid1.Failed:
+	case event.Kind == protocol.Failed:
 		result.Fail(explainSetup(event))
 	case event.Offline && t.Observe == observe.Nothing:
 		result.AddNotes(fault.New("the command seems to have tried the network, which is off", "--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))

@@ -14,8 +14,8 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// AsidePrefix starts the name of the folder that holds a directory while Dir works on it.
-const AsidePrefix = ".cordon-moving-"
+// TempPrefix starts the name of the folder that holds a directory while Dir works on it.
+const TempPrefix = ".cordon-moving-"
 
 // Dir replaces the directory name by an equal one that lies wholly in the
 // upper layer, but for its ACLs and attributes, which the host adds. If it cannot, all is as before, and the command's own rename fails.
@@ -27,7 +27,7 @@ func Dir(parent fsat.Dir, name string) {
 	if copyFiles(parent, name, 0) != nil {
 		return
 	}
-	asideName := fsat.SpareName(AsidePrefix)
+	asideName := fsat.SpareName(TempPrefix)
 	aside, err := parent.Make(asideName)
 	if err != nil {
 		return

@@ -2,8 +2,6 @@ package oci
 
 import (
 	"github.com/opencontainers/runtime-spec/specs-go"
-
-	"github.com/cordon/cordon/profiles"
 )
 
 // specVersion is what Debian 12's runtimes know. Nothing newer is used.
@@ -26,7 +24,7 @@ func (s *Settings) Config(terminal bool) *specs.Spec {
 		// Each mount of the view is already as writable as it may be, and locked so.
 		Root: &specs.Root{Path: viewDir},
 		Process: &specs.Process{
-			Args: []string{s.exchangeInside() + "/" + guestName}, Env: []string{"HOME=/"}, Cwd: "/",
+			Args: []string{s.exchangeInside() + "/" + GuestName}, Env: []string{"HOME=/"}, Cwd: "/",
 			Terminal: terminal && s.OwnKernel, NoNewPrivileges: true,
 			Capabilities: &specs.LinuxCapabilities{Bounding: setfcap, Effective: setfcap, Permitted: setfcap},
 		},
@@ -36,7 +34,7 @@ func (s *Settings) Config(terminal bool) *specs.Spec {
 			ReadonlyPaths: s.ReadOnly, MaskedPaths: s.Masked,
 		},
 	}
-	if s.Engine != profiles.EngineRunsc {
+	if s.Engine != runsc {
 		// A runtime makes no devices in a /dev that is bound, and could not in this one.
 		spec.Mounts = append(spec.Mounts, bind(viewDir+"/dev", "/dev"))
 	}
@@ -44,7 +42,7 @@ func (s *Settings) Config(terminal bool) *specs.Spec {
 		spec.Mounts = append(spec.Mounts, bind(viewDir+dir, dir))
 	}
 	spec.Mounts = append(spec.Mounts, bind(exchangeDir, s.exchangeInside()))
-	if s.Engine == profiles.EngineKrun {
+	if s.Engine == krun {
 		// Listed, so that crun does not try to make it.
 		spec.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/kvm", Type: "c", Major: 10, Minor: 232}}
 	}

@@ -9,16 +9,15 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
-	"github.com/cordon/cordon/profiles"
 )
 
 // krun cannot run without KVM and libkrun. These are the needs that krun(1) and crun's handler state.
 func TestBundleForKrun(t *testing.T) {
-	s := Settings{Engine: profiles.EngineKrun, OwnKernel: true}
+	s := Settings{Engine: krun, OwnKernel: true}
 	view := []mounts.Op{{Kind: mounts.Tmpfs, Target: "/"}, {Kind: mounts.Dir, Target: "/dev"}, {Kind: mounts.Seal, Target: "/"}}
-	ops, err := Room(view, s, "/usr/bin/crun", "/usr/bin/cordon")
+	ops, err := AddRuntimeRoot(view, s, "/usr/bin/crun", "/usr/bin/cordon")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +29,7 @@ func TestBundleForKrun(t *testing.T) {
 		}
 		return ops[i]
 	}
-	if op := find(pid1.RoomInView + s.program()); op.Source != "/usr/bin/crun" || path.Base(op.Target) != "krun" {
+	if op := find(protocol.RuntimeRootInView + s.program()); op.Source != "/usr/bin/crun" || path.Base(op.Target) != "krun" {
 		t.Errorf("crun acts as krun only under that name: %+v", op)
 	}
 	config := s.Config(false)
@@ -47,13 +46,13 @@ func TestBundleForKrun(t *testing.T) {
 		t.Errorf("only the default network, which uses the sandbox's sockets, obeys the rules: %v", config.Annotations)
 	}
 	view[0].Kind = mounts.Bind
-	if _, err := Room(view, s, "/usr/bin/crun", "/usr/bin/cordon"); err == nil {
+	if _, err := AddRuntimeRoot(view, s, "/usr/bin/crun", "/usr/bin/cordon"); err == nil {
 		t.Error("files were to be made in a root that lasts")
 	}
 }
 
 func TestNoRuntimeIsToTouchCgroupsOrLeaveTheNetwork(t *testing.T) {
-	for engine, flag := range map[profiles.Engine]string{
+	for engine, flag := range map[string]string{
 		"runc": "--rootless true", "crun": "--cgroup-manager disabled", "krun": "--cgroup-manager disabled", "runsc": "--ignore-cgroups",
 	} {
 		s := Settings{Engine: engine}

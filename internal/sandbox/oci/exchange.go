@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/cordon/cordon/internal/sandbox/landlock"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 )
 
@@ -18,7 +18,7 @@ const (
 
 // orders are what the guest is to do.
 type orders struct {
-	pid1.Handover
+	protocol.Handover
 	OwnKernel bool
 	Landlock  landlock.Ruleset
 }
@@ -26,7 +26,7 @@ type orders struct {
 func (o *orders) Fields(c *wire.Codec) {
 	o.Handover.Fields(c)
 	wire.Bool(c, &o.OwnKernel)
-	rulesetFields(c, &o.Landlock)
+	protocol.RulesetFields(c, &o.Landlock)
 }
 
 // phase is how far the command has come.

@@ -17,8 +17,8 @@ import (
 	"github.com/cordon/cordon/seccomp"
 )
 
-// execute is the main function of the process that becomes the command.
-func execute() error {
+// Execute is the main function of the process that becomes the command.
+func Execute() error {
 	ordersFD, err := strconv.Atoi(os.Getenv(ordersVariable))
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 )
 
@@ -23,8 +23,8 @@ import (
 // command's own. The next one is for the outcome. It closes at the exec, or carries the errno: zero if it never came to one.
 const ordersVariable = "ORDERS_FD"
 
-// guest is the main function of the container's first process.
-func guest() error {
+// Guest is the main function of the container's first process.
+func Guest() error {
 	caught := make(chan os.Signal, 32)
 	signal.Notify(caught, passedOn...)
 	exchange := path.Dir(os.Args[0])
@@ -81,7 +81,7 @@ func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 		files = append(files, slices.Repeat([]uintptr{closed}, number-len(files))...)
 		files = append(files, extra[i])
 	}
-	pid, err = syscall.ForkExec(os.Args[0], []string{execName}, &syscall.ProcAttr{
+	pid, err = syscall.ForkExec(os.Args[0], []string{ExecName}, &syscall.ProcAttr{
 		Env: []string{ordersVariable + "=" + strconv.Itoa(len(files))}, Files: append(files, ordersOut.Fd(), outcomeIn.Fd()), Sys: attr,
 	})
 	closeAll(extra)
@@ -106,7 +106,7 @@ func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 // deliver sends a signal where init would have. It fails only if the command has just ended.
 func (o *orders) deliver(command int, s syscall.Signal) {
 	switch s {
-	case pid1.TerminateAll:
+	case protocol.TerminateAll:
 		// Anywhere but as the first process of a container, -1 would be more than the command's.
 		if unix.Getpid() == 1 {
 			_ = unix.Kill(-1, unix.SIGTERM)

@@ -11,58 +11,36 @@
 // the view. So no file of the command's is ever loaded into it, and the bundle
 // and its state are in memory that only its mount namespace holds.
 //
-// Room runs on the host, and the rest in the sandbox.
+// AddRuntimeRoot runs on the host, and the rest in the sandbox.
 package oci
 
 import (
 	"os"
-	"path"
-	"runtime"
-	"syscall"
 
 	"github.com/cordon/cordon/internal/sandbox/landlock"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
-	"github.com/cordon/cordon/profiles"
 )
 
-// The argv[0] of the other stages. The guest's has a folder before it.
+// The argv[0] of the stages after the shim. The guest's has a folder before it.
 const (
-	guestName = "cordon-guest"
-	execName  = "cordon-exec"
-	copyName  = "cordon-copy"
+	GuestName = "cordon-guest"
+	ExecName  = "cordon-exec"
+	CopyName  = "cordon-copy"
 )
 
-// As init does, each stage takes over before main, and stays on the main thread.
-func init() {
-	if len(os.Args) != 1 {
-		return
-	}
-	var stage func() error
-	switch path.Base(os.Args[0]) {
-	case pid1.ShimName:
-		stage = shim
-	case guestName:
-		stage = guest
-	case execName:
-		stage = execute
-	case copyName:
-		stage = copyStream
-	default:
-		return
-	}
-	runtime.LockOSThread()
-	if err := stage(); err != nil {
-		_, _ = os.Stderr.WriteString("cordon: " + err.Error() + "\n")
-		syscall.Exit(125)
-	}
-	syscall.Exit(0)
-}
+// The runtimes that need something of their own.
+const (
+	runc  = "runc"
+	crun  = "crun"
+	krun  = "krun"
+	runsc = "runsc"
+)
 
 // Settings are what a sandbox's bundles are made from.
 type Settings struct {
 	// Engine is a built-in one's name, or any other for a runtime of which nothing is known.
-	Engine profiles.Engine
+	Engine string
 	// OwnKernel says that the runtime brings one, with its own /proc and /dev.
 	OwnKernel bool
 	// HostSockets says that the profile names some.
@@ -80,29 +58,21 @@ func (s *Settings) Fields(c *wire.Codec) {
 	wire.Bytes(c, &s.Engine)
 	wire.Bool(c, &s.OwnKernel)
 	wire.Bool(c, &s.HostSockets)
-	rulesetFields(c, &s.Landlock)
+	protocol.RulesetFields(c, &s.Landlock)
 	wire.List(c, &s.ReadOnly, wire.String)
 	wire.List(c, &s.Masked, wire.String)
 	wire.List(c, &s.Shared, wire.String)
-}
-
-func rulesetFields(c *wire.Codec, r *landlock.Ruleset) {
-	wire.Number(c, &r.ABI)
-	wire.List(c, &r.Rules, func(c *wire.Codec, r *landlock.Rule) {
-		wire.String(c, &r.Path)
-		wire.Number(c, &r.Rights)
-	})
 }
 
 // flags are the runtime's global ones. None may touch a cgroup: the limits are set outside it.
 func (s *Settings) flags() []string {
 	flags := []string{"--root", stateDir + "/runtime", "--log", stateDir + "/log"}
 	switch s.Engine {
-	case profiles.EngineRunc:
+	case runc:
 		return append(flags, "--rootless", "true")
-	case profiles.EngineCrun, profiles.EngineKrun:
+	case crun, krun:
 		return append(flags, "--cgroup-manager", "disabled")
-	case profiles.EngineRunsc:
+	case runsc:
 		if s.HostSockets {
 			flags = append(flags, "--host-uds=open")
 		}

@@ -81,12 +81,13 @@ func (p *pipes) finish(goesOn bool) {
 		}
 		if _, err := io.CopyN(struct{ io.Writer }{o.to}, o.from, int64(waiting)); err == nil && goesOn {
 			// Without it the processes that are left lose their output, as if the reader had gone.
-			_, _ = syscall.ForkExec(cordonFile, []string{copyName}, &syscall.ProcAttr{Files: []uintptr{o.from.Fd(), o.to.Fd()}})
+			_, _ = syscall.ForkExec(cordonFile, []string{CopyName}, &syscall.ProcAttr{Files: []uintptr{o.from.Fd(), o.to.Fd()}})
 		}
 	}
 }
 
-func copyStream() error {
+// CopyStream is the main function of a process that copies one output after the shim has ended.
+func CopyStream() error {
 	pump(os.Stdin, os.Stdout)
 	return nil
 }

@@ -10,10 +10,9 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
-	"github.com/cordon/cordon/profiles"
 )
 
 // These paths are in the room.
@@ -23,7 +22,7 @@ const (
 	programDir   = "/runtime"
 	stateDir     = "/run"
 	bundleDir    = stateDir + "/bundle"
-	viewDir      = pid1.ViewInRoom
+	viewDir      = protocol.ViewInRuntimeRoot
 	exchangeDir  = stateDir + "/exchange"
 	// krunConfig is where crun writes a copy of config.json into the root, for the guest's first program.
 	krunConfig = "/.krun_config.json"
@@ -34,14 +33,14 @@ var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/opt",
 
 // exchangeInside is where the guest finds itself and its orders.
 func (s *Settings) exchangeInside() string {
-	if s.Engine == profiles.EngineKrun {
+	if s.Engine == krun {
 		return "/.cordon" // its kernel mounts a /dev over the view's
 	}
-	return pid1.RoomInView
+	return protocol.RuntimeRootInView
 }
 
-// Room adds the runtime's room to the mounts of a view. program is the runtime and cordon the running binary.
-func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, error) {
+// AddRuntimeRoot adds the runtime's room to the mounts of a view. program is the runtime and cordon the running binary.
+func AddRuntimeRoot(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, error) {
 	s.learn(view)
 	settings, err := wire.Encode(&s)
 	if err != nil {
@@ -49,7 +48,7 @@ func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, er
 	}
 	var ops []mounts.Op
 	add := func(op mounts.Op) {
-		op.Target = pid1.RoomInView + op.Target
+		op.Target = protocol.RuntimeRootInView + op.Target
 		ops = append(ops, op)
 	}
 	add(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | mounts.Create, Mode: 0o755})
@@ -73,7 +72,7 @@ func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, er
 	add(mounts.Op{Kind: mounts.Seal})
 	// The file tools share init's view.
 	add(mounts.Op{Kind: mounts.Tmpfs, Mode: 0o755})
-	if s.Engine == profiles.EngineKrun {
+	if s.Engine == krun {
 		if !slices.ContainsFunc(view, func(op mounts.Op) bool { return op.Target == "/" && op.Kind == mounts.Tmpfs }) {
 			return nil, fault.New("krun needs files of its own in /, which here is an image or the host's", "use --engine runsc")
 		}
@@ -87,7 +86,7 @@ func Room(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, er
 }
 
 // program keeps the engine's name, by which crun knows that it is to be krun.
-func (s *Settings) program() string { return programDir + "/" + string(s.Engine) }
+func (s *Settings) program() string { return programDir + "/" + s.Engine }
 
 // learn notes the parts of the view that the container would not get as they are.
 func (s *Settings) learn(view []mounts.Op) {
@@ -117,7 +116,7 @@ func enterRoom(exchangeSize int) (s Settings, err error) {
 		return s, fmt.Errorf("copy the runtime's room: %w", err)
 	}
 	const slack = 64 << 10
-	guest := filepath.Join(exchangeDir, guestName)
+	guest := filepath.Join(exchangeDir, GuestName)
 	ops := []mounts.Op{
 		{Kind: mounts.Tree, ID: 0, Target: "/"},
 		{Kind: mounts.Tmpfs, Flags: mounts.Writable, Target: "/tmp", Mode: 0o700},
@@ -130,7 +129,7 @@ func enterRoom(exchangeSize int) (s Settings, err error) {
 		},
 		{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Create, Source: cordonFile, Target: guest},
 	}
-	if s.Engine == profiles.EngineKrun {
+	if s.Engine == krun {
 		ops = append(ops,
 			mounts.Op{Kind: mounts.File, Target: exchangeDir + krunConfig, Mode: 0o644},
 			mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Writable, Source: exchangeDir + krunConfig, Target: viewDir + krunConfig})

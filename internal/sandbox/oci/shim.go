@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/wire"
 )
@@ -24,7 +25,7 @@ const allStreams = 7
 // passedOn are the signals that the shim hands to the guest, and the guest to the command.
 var passedOn = []os.Signal{
 	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
-	unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH, pid1.TerminateAll,
+	unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH, protocol.TerminateAll,
 }
 
 // container is the shim's state.
@@ -37,11 +38,11 @@ type container struct {
 	pipes   pipes
 }
 
-// shim is the main function of the process that init takes for the command.
-func shim() error {
+// Shim is the main function of the process that init takes for the command.
+func Shim() error {
 	caught := make(chan os.Signal, 32)
 	signal.Notify(caught, passedOn...)
-	unix.CloseOnExec(pid1.NotesFD)
+	unix.CloseOnExec(protocol.NotesFD)
 	var c container
 	err := c.start()
 	gone := make(chan struct{})
@@ -61,7 +62,7 @@ func shim() error {
 	}
 	if err != nil || now.phase == notExecuted {
 		c.pipes.finish(false)
-		pid1.NoteFailure(syscall.Errno(now.value))
+		noteFailure(syscall.Errno(now.value))
 		return err
 	}
 	// A reader must see the end of a pipe as soon as the command closes it.
@@ -73,7 +74,7 @@ func shim() error {
 // start returns when the runtime has started the guest.
 func (c *container) start() error {
 	var o orders
-	handover := os.NewFile(pid1.HandoverFD, "the command")
+	handover := os.NewFile(protocol.HandoverFD, "the command")
 	data, err := io.ReadAll(handover)
 	if err := errors.Join(err, handover.Close(), wire.Decode(data, &o.Handover)); err != nil {
 		return err
@@ -101,7 +102,7 @@ func (c *container) start() error {
 	}
 	// Attached, runc would put pipes of its own in place of the streams.
 	args := []string{"run", "--detach", "--bundle", bundleDir}
-	extra := adopt(pid1.FirstExtraFD, len(o.Descriptors))
+	extra := adopt(protocol.FirstExtraFD, len(o.Descriptors))
 	if len(extra) > 0 {
 		args = append(args, "--preserve-fds", strconv.Itoa(len(extra)))
 	}
@@ -197,7 +198,7 @@ func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
 	for ended := false; now.phase == running && !ended; now = readStatus(c.status) {
 		if now.value != stops {
 			stops = now.value
-			pid1.NoteStop()
+			noteStop()
 		}
 		ended = c.await(gone, caught)
 	}
@@ -239,4 +240,17 @@ func release(keep uint8) {
 			_ = unix.Dup3(null, fd, 0) // at worst a reader waits until the container ends
 		}
 	}
+}
+
+// noteFailure is how the shim says that the command could not be executed, or with no errno that it never came to that.
+func noteFailure(errno syscall.Errno) {
+	note := spawn.Note{Kind: spawn.Failed, Step: spawn.StepExec, Errno: errno}
+	note.Send(protocol.NotesFD)
+}
+
+// noteStop is how the shim says that the command has stopped. If it stopped
+// itself too, it would never learn that another process has continued the command.
+func noteStop() {
+	note := spawn.Note{Kind: spawn.Stopped}
+	note.Send(protocol.NotesFD)
 }

@@ -7,13 +7,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/netns"
 )
 
 // runAlone runs a sandbox's only command, and returns when it and all else have ended.
-func (s *sandbox) runAlone(command *Command, fds []int) error {
+func (s *sandbox) runAlone(command *protocol.Command, fds []int) error {
 	child, err := s.start(command, fds)
 	if err != nil {
 		return err
@@ -23,7 +24,7 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 		s.endAll()
 		return err
 	}
-	go obey(control, child.Pid, command.Terminals != 0, command.throughShim(child.Pid, s.signalAll))
+	go obey(control, child.Pid, command.Terminals != 0, s.throughShim(child.Pid, s.signalAll))
 	// The notes end at the exec, or with a runtime's shim.
 	for note, ok := child.Next(); ok; note, ok = child.Next() {
 		switch note.Kind {
@@ -31,7 +32,7 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 			s.endAll()
 			return failure(note)
 		case spawn.Stopped:
-			_ = control.Send(&Event{Kind: Stopped}) // obey deals with a lost supervisor
+			_ = control.Send(&protocol.Event{Kind: protocol.Stopped}) // obey deals with a lost supervisor
 		default:
 			passListener(control, note)
 		}
@@ -50,12 +51,12 @@ func (s *sandbox) runAlone(command *Command, fds []int) error {
 }
 
 func passListener(line wire.Conn, note spawn.Note) {
-	_ = line.Send(&Event{Kind: Listening}, int(note.Listener)) // obey deals with a lost supervisor
+	_ = line.Send(&protocol.Event{Kind: protocol.Listening}, int(note.Listener)) // obey deals with a lost supervisor
 	_ = unix.Close(int(note.Listener))
 }
 
-func exited(status syscall.WaitStatus, usage *unix.Rusage) *Event {
-	return &Event{Kind: Exited, Status: status, CPUMs: uint64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6, PeakKiB: uint64(usage.Maxrss)}
+func exited(status syscall.WaitStatus, usage *unix.Rusage) *protocol.Event {
+	return &protocol.Event{Kind: protocol.Exited, Status: status, CPUMs: uint64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6, PeakKiB: uint64(usage.Maxrss)}
 }
 
 // waitFor reaps until the command ends, and reports when it stops.
@@ -68,7 +69,7 @@ func waitFor(command int) (syscall.WaitStatus, error) {
 		case err != nil:
 			return 0, err
 		case pid == command && status.Stopped():
-			_ = control.Send(&Event{Kind: Stopped}) // obey deals with a lost supervisor
+			_ = control.Send(&protocol.Event{Kind: protocol.Stopped}) // obey deals with a lost supervisor
 		case pid == command:
 			return status, nil
 		}
@@ -78,7 +79,7 @@ func waitFor(command int) (syscall.WaitStatus, error) {
 // obey carries out what comes on a command's line. all signals every process that the command has started.
 func obey(line wire.Conn, command int, onTerminal bool, all func(syscall.Signal)) {
 	for {
-		var request Request
+		var request protocol.Request
 		fds, err := line.Receive(&request)
 		if err != nil {
 			all(unix.SIGKILL)
@@ -86,9 +87,9 @@ func obey(line wire.Conn, command int, onTerminal bool, all func(syscall.Signal)
 		}
 		// Signalling fails only if the command has just ended.
 		switch request.Verb {
-		case SignalCommand:
+		case protocol.SignalCommand:
 			_ = unix.Kill(command, request.Signal)
-		case SignalGroup:
+		case protocol.SignalGroup:
 			group := command
 			if onTerminal { // the command may be a shell that is running a job
 				group = foregroundGroup(command)
@@ -96,9 +97,9 @@ func obey(line wire.Conn, command int, onTerminal bool, all func(syscall.Signal)
 			if unix.Kill(-group, request.Signal) != nil {
 				_ = unix.Kill(command, request.Signal)
 			}
-		case SignalAll:
+		case protocol.SignalAll:
 			all(request.Signal)
-		case CopyUp:
+		case protocol.CopyUp:
 			go copyUp(request.Name, fds)
 		}
 	}

@@ -7,24 +7,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 )
 
 // world is what enter has made.
 type world struct {
-	// fallbacks names the mounts that fell back.
-	fallbacks string
+	fallbacks protocol.Fallbacks
 	network   *netns.Namespace
-	// carried are copies of the mounts in Spec.Carry.
+	// carried are copies of the mounts in Spec.Persistent.
 	carried []int
 }
 
 // enter turns a fresh set of namespaces into the sandbox's world. It is all
 // the code that uses capabilities.
-func enter(spec *Spec, trees []int) (w world, err error) {
+func enter(spec *protocol.Spec, trees []int) (w world, err error) {
 	if err := mapIDs(spec); err != nil {
-		return w, &stepError{StepNamespace, err}
+		return w, &stepError{protocol.StepNamespace, err}
 	}
 	randomizePids()
 	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
@@ -52,10 +52,10 @@ func enter(spec *Spec, trees []int) (w world, err error) {
 			return w, fmt.Errorf("enter the sandbox's network: %w", err)
 		}
 	}
-	if len(replaced) > 0 {
-		w.fallbacks = errors.Join(replaced...).Error()
+	for _, failure := range replaced {
+		w.fallbacks = append(w.fallbacks, protocol.Fallback{Kind: failure.Op.Kind, Reason: failure.Error()})
 	}
-	for _, path := range spec.Carry {
+	for _, path := range spec.Persistent {
 		copied, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 		if err != nil {
 			return w, fmt.Errorf("keep hold of %s: %w", path, err)
@@ -71,16 +71,16 @@ func makeNetwork(config netns.Config) (network *netns.Namespace, namespace int, 
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if namespace, err = netns.Unshare(); err != nil {
-		return nil, -1, &stepError{StepNamespace, err}
+		return nil, -1, &stepError{protocol.StepNamespace, err}
 	}
 	if network, err = netns.Setup(config); err != nil {
-		return nil, -1, &stepError{StepNetwork, err}
+		return nil, -1, &stepError{protocol.StepNetwork, err}
 	}
 	return network, namespace, nil
 }
 
 // confine gives up everything. The order is the security argument.
-func confine(spec *Spec, streams []int) error {
+func confine(spec *protocol.Spec, streams []int) error {
 	// No command may trace init, or open what it has open.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("become non-dumpable: %w", err)
@@ -109,17 +109,19 @@ func confine(spec *Spec, streams []int) error {
 	return nil
 }
 
-func mountStep(err error) Step {
+func mountStep(err error) protocol.Step {
 	failure, ok := errors.AsType[*mounts.Error](err)
 	switch {
 	case !ok && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)):
-		return StepNamespace
+		return protocol.StepNamespace
 	case !ok:
-		return StepOther
+		return protocol.StepOther
+	case failure.Op.Kind == mounts.Proc && failure.Op.Target == "/proc":
+		return protocol.StepProc
 	case failure.Op.Kind == mounts.Proc:
-		return StepProc
+		return protocol.StepRuntimeProc
 	case errors.Is(err, mounts.ErrChanged), errors.Is(err, unix.ENOENT):
-		return StepChanged
+		return protocol.StepChanged
 	}
-	return StepOther
+	return protocol.StepOther
 }

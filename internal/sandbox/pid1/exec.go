@@ -9,15 +9,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/netns"
 )
 
-// defaultPath is what execvp searches when PATH is unset.
-const defaultPath = "/usr/local/bin:/usr/bin:/bin"
-
 // start forks a command, and closes its streams and cgroups. It must be called on the confined thread.
-func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
+func (s *sandbox) start(command *protocol.Command, fds []int) (*spawn.Child, error) {
 	// A reader must see the end of a pipe as soon as the command closes it.
 	defer closeAll(fds)
 	if err := changeDir(command.Dir); err != nil {
@@ -36,7 +34,7 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 		err = unix.Access(path, unix.X_OK) // before it is said to have started
 	}
 	if err != nil {
-		return nil, &stepError{StepExec, err}
+		return nil, &stepError{protocol.StepExec, err}
 	}
 	extra, cgroups := fds[3:][:len(command.Descriptors)], fds[3+len(command.Descriptors):]
 	process := spawn.Command{
@@ -55,7 +53,7 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 	if n := command.Processes; n > 0 {
 		process.Limits = append(process.Limits, spawn.Limit{Resource: unix.RLIMIT_NPROC, Rlimit: unix.Rlimit{Cur: n, Max: n}})
 	}
-	if s.Runtime != NoRuntime {
+	if s.Runtime != protocol.NoRuntime {
 		handover, err := s.handOver(command, &process)
 		if err != nil {
 			return nil, fmt.Errorf("hand the command to the runtime: %w", err)
@@ -77,9 +75,9 @@ func (s *sandbox) start(command *Command, fds []int) (*spawn.Child, error) {
 // failure turns the note of a start that failed into an error.
 func failure(note spawn.Note) error {
 	if note.Errno == 0 {
-		return &stepError{StepRuntime, errRuntime}
+		return &stepError{protocol.StepRuntime, errRuntime}
 	} else if note.Step == spawn.StepExec {
-		return &stepError{StepExec, note.Errno}
+		return &stepError{protocol.StepExec, note.Errno}
 	}
 	return fmt.Errorf("%s: %w", note.Step, note.Errno)
 }
@@ -120,7 +118,7 @@ func lookPath(name string, env []string) (string, error) {
 		return name, nil
 	}
 	err := unix.ENOENT
-	for _, path := range Candidates(name, env) {
+	for _, path := range protocol.Candidates(name, env) {
 		var st unix.Stat_t
 		if unix.Stat(path, &st) != nil || st.Mode&unix.S_IFMT == unix.S_IFDIR {
 			continue
@@ -131,25 +129,4 @@ func lookPath(name string, env []string) (string, error) {
 		err = unix.EACCES
 	}
 	return "", err
-}
-
-// Candidates lists the files that a command name can mean, in order.
-func Candidates(name string, env []string) []string {
-	if strings.Contains(name, "/") {
-		return []string{name}
-	}
-	dirs := defaultPath
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			dirs = value
-		}
-	}
-	var paths []string
-	for dir := range strings.SplitSeq(dirs, ":") {
-		if dir == "" {
-			dir = "."
-		}
-		paths = append(paths, dir+"/"+name)
-	}
-	return paths
 }

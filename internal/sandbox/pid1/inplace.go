@@ -2,42 +2,35 @@ package pid1
 
 import (
 	"errors"
-	"os"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 )
 
-// WardenName is the argv[0] to start in init's place under the landlock engine.
-// There init is not pid 1 and shares the commands' Landlock domain, so they can
-// kill or stop it. The warden is its parent, outside that domain, and then ends them all.
-const WardenName = "cordon-warden"
-
-func init() {
-	if len(os.Args) != 1 || os.Args[0] != WardenName {
-		return
-	}
+// Watchdog is the main function of init's parent under the landlock engine. There init is not pid 1 and shares the
+// commands' Landlock domain, so they can kill or stop it. The watchdog is outside that domain, and then ends them all.
+func Watchdog() error {
 	var outside sandbox
 	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals(), DropPrivileges())
 	pid := 0
 	if err == nil {
-		pid, err = syscall.ForkExec("/proc/self/exe", []string{Name}, &syscall.ProcAttr{
-			Files: []uintptr{0, 1, 2, ControlFD}, Sys: &syscall.SysProcAttr{Setsid: true},
+		pid, err = syscall.ForkExec("/proc/self/exe", []string{protocol.InitName}, &syscall.ProcAttr{
+			Files: []uintptr{0, 1, 2, protocol.ControlFD}, Sys: &syscall.SysProcAttr{Setsid: true},
 		})
 	}
 	if err != nil {
-		_ = control.Send(failed(err)) // if the supervisor is gone there is nobody to tell
-		syscall.Exit(125)
+		return err
 	}
-	closeAll([]int{0, 1, 2, ControlFD})
+	closeAll([]int{0, 1, 2, protocol.ControlFD})
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 		_, err = unix.Wait4(pid, nil, unix.WUNTRACED, nil)
 	}
 	outside.endAll()
-	syscall.Exit(0)
+	return nil
 }
 
 // reserveTerminal opens the first terminal ahead of Landlock, where /dev/pts is

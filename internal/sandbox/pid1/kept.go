@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/wire"
 )
@@ -99,7 +100,7 @@ func (k *keepers) signal(keeper int, signal syscall.Signal) {
 }
 
 // runKept starts one of a session's commands, and looks after it from another goroutine.
-func (s *sandbox) runKept(command *Command, fds []int, line wire.Conn) {
+func (s *sandbox) runKept(command *protocol.Command, fds []int, line wire.Conn) {
 	k, gone := &s.keepers, make(chan struct{})
 	k.mu.Lock()
 	child, err := s.start(command, fds)
@@ -116,27 +117,27 @@ func (s *sandbox) runKept(command *Command, fds []int, line wire.Conn) {
 	case k.forked <- struct{}{}:
 	default:
 	}
-	go k.attend(child, command, line, gone)
+	go s.attend(child, command, line, gone)
 }
 
 // attend passes a keeper's notes on, until all of its tree has ended.
-func (k *keepers) attend(child *spawn.Child, command *Command, line wire.Conn, gone <-chan struct{}) {
-	all := func(signal syscall.Signal) { k.signal(child.Pid, signal) }
+func (s *sandbox) attend(child *spawn.Child, command *protocol.Command, line wire.Conn, gone <-chan struct{}) {
+	all := func(signal syscall.Signal) { s.keepers.signal(child.Pid, signal) }
 	var obeying sync.WaitGroup
 	// It stands if the keeper is killed.
-	last := &Event{Kind: Exited, Status: syscall.WaitStatus(unix.SIGKILL)}
+	last := &protocol.Event{Kind: protocol.Exited, Status: syscall.WaitStatus(unix.SIGKILL)}
 	for note, ok := child.Next(); ok; note, ok = child.Next() {
 		switch {
 		case note.Kind == spawn.Listening:
 			passListener(line, note)
 		case note.Kind == spawn.Started:
-			_ = line.Send(&Event{Kind: Started}) // obey deals with a lost supervisor
-			obeying.Go(func() { obey(line, int(note.Pid), command.Terminals != 0, command.throughShim(int(note.Pid), all)) })
+			_ = line.Send(&protocol.Event{Kind: protocol.Started}) // obey deals with a lost supervisor
+			obeying.Go(func() { obey(line, int(note.Pid), command.Terminals != 0, s.throughShim(int(note.Pid), all)) })
 		case note.Kind == spawn.Stopped:
-			_ = line.Send(&Event{Kind: Stopped})
+			_ = line.Send(&protocol.Event{Kind: protocol.Stopped})
 		case note.Kind == spawn.Failed:
 			last = failed(failure(note))
-		case last.Kind == Failed:
+		case last.Kind == protocol.Failed:
 		case note.Left && !command.MayLeave:
 			last = exited(note.Status, &note.Usage)
 			all(unix.SIGKILL)

@@ -7,39 +7,28 @@ package pid1
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/netns"
 )
 
-const control = wire.Conn(ControlFD)
+const control = wire.Conn(protocol.ControlFD)
 
-// Taking over during package initialisation spares init the start-up of the
-// packages that come later, and keeps it on the main thread, whose
-// credentials, Landlock domain and keyring the commands inherit.
-func init() {
-	if len(os.Args) != 1 || os.Args[0] != Name {
-		return
-	}
-	runtime.LockOSThread()
-	if err := run(); err != nil {
-		_ = control.Send(failed(err)) // if the supervisor is gone there is nobody to tell
-		syscall.Exit(125)
-	}
-	syscall.Exit(0)
+// ReportFailure tells the supervisor why Init or Watchdog failed.
+func ReportFailure(err error) {
+	_ = control.Send(failed(err)) // if the supervisor is gone there is nobody to tell
 }
 
 // sandbox is init's state.
 type sandbox struct {
-	Spec
+	protocol.Spec
 	world
 	keepers keepers
 	// reserved is a terminal that nobody has asked for yet.
@@ -48,7 +37,8 @@ type sandbox struct {
 	room []int
 }
 
-func run() error {
+// Init is init's main function. Commands inherit the credentials, Landlock domain and keyring of the calling thread.
+func Init() error {
 	s := &sandbox{world: world{network: new(netns.Namespace)}}
 	fds, err := control.Receive(&s.Spec)
 	if err != nil {
@@ -63,7 +53,7 @@ func run() error {
 	} else if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	if s.Runtime != NoRuntime {
+	if s.Runtime != protocol.NoRuntime {
 		err = s.confineForRuntime()
 	} else if s.Confined {
 		s.reserveTerminal()
@@ -73,7 +63,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	ready := Event{Kind: Ready, Text: s.fallbacks, Sockets: s.network.Sockets}
+	ready := protocol.Event{Kind: protocol.Ready, Fallbacks: s.fallbacks, Sockets: s.network.Sockets}
 	if err := control.Send(&ready, slices.Concat(ready.Sockets.FDs, s.carried)...); err != nil {
 		return err
 	}
@@ -124,24 +114,24 @@ func (s *sandbox) serve() error {
 		s.keepers.begin()
 	}
 	for {
-		var request Request
+		var request protocol.Request
 		fds, err := control.Receive(&request)
 		if err != nil {
 			s.endAll()
 			return nil
 		}
 		switch {
-		case request.Verb == Run && s.Session:
+		case request.Verb == protocol.Run && s.Session:
 			s.runKept(&request.Command, fds[:len(fds)-1], wire.Conn(fds[len(fds)-1]))
 			continue
-		case request.Verb == Run:
+		case request.Verb == protocol.Run:
 			return s.runAlone(&request.Command, fds)
-		case request.Verb == Terminal:
+		case request.Verb == protocol.Terminal:
 			fds, err = s.nextTerminal()
 		default:
 			fds, err = openJailed(&request)
 		}
-		answer := &Event{Kind: Ready}
+		answer := &protocol.Event{Kind: protocol.Ready}
 		if err != nil {
 			answer = failed(err)
 		}
@@ -151,16 +141,19 @@ func (s *sandbox) serve() error {
 }
 
 type stepError struct {
-	step Step
+	step protocol.Step
 	error
 }
 
 func (e *stepError) Unwrap() error { return e.error }
 
-func failed(err error) *Event {
-	event := &Event{Kind: Failed, Text: err.Error()}
+func failed(err error) *protocol.Event {
+	event := &protocol.Event{Kind: protocol.Failed, Text: err.Error()}
 	if failure, ok := errors.AsType[*stepError](err); ok {
 		event.Step = failure.step
+	}
+	if outside, ok := errors.AsType[*outsideRootsError](err); ok {
+		event.Step, event.Path = protocol.StepOutsideRoots, outside.path
 	}
 	event.Errno, _ = errors.AsType[syscall.Errno](err)
 	return event

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 )
 
 // maxLinks is the kernel's own bound.
@@ -19,15 +20,15 @@ const maxLinks = 40
 // openJailed opens a file for an agent's file tools. On the confined thread it
 // gets what a command would. Links are followed only to learn where the name
 // leads; the open takes none, so swapping one in meanwhile fails it.
-func openJailed(request *Request) ([]int, error) {
+func openJailed(request *protocol.Request) ([]int, error) {
 	path := whereTo(request.Name, maxLinks)
 	// /proc would show init to itself, and a device or a FIFO is no file.
 	i := slices.IndexFunc(request.Roots, func(root string) bool { return fsat.Within(path, root) })
 	if i < 0 || fsat.Within(path, "/proc") {
-		return nil, &stepError{StepJail, errors.New(path)}
+		return nil, &outsideRootsError{path}
 	}
 	flags := unix.O_RDONLY
-	if request.Verb == Create {
+	if request.Verb == protocol.Create {
 		flags = unix.O_WRONLY | unix.O_CREAT
 		if err := makeFolder(filepath.Dir(path), request.Roots[i]); err != nil {
 			return nil, err
@@ -51,6 +52,11 @@ func openJailed(request *Request) ([]int, error) {
 	}
 	return []int{fd}, nil
 }
+
+// outsideRootsError is a name that leads to path, which is in none of the request's roots.
+type outsideRootsError struct{ path string }
+
+func (e *outsideRootsError) Error() string { return e.path + " is outside the granted folders" }
 
 var errNoFile = errors.New("it is neither a regular file nor a folder")
 

@@ -7,11 +7,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 )
 
 // mapIDs maps the caller's ids to themselves or to root's, and nothing else.
-func mapIDs(spec *Spec) error {
+func mapIDs(spec *protocol.Spec) error {
 	proc, err := spawn.OpenProc()
 	if err != nil {
 		return err

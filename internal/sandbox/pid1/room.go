@@ -3,12 +3,12 @@ package pid1
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -17,17 +17,12 @@ import (
 // capability there to a process of the same user that enters it, and none of
 // them counts in the sandbox's own namespaces: each mount stays locked as it is.
 
-const (
-	// RoomInView is where the plan has built the runtime's root file system, under a mount that covers it.
-	RoomInView = "/dev/.runtime"
-	// ViewInRoom is the folder of that root in which the sandbox's own is mounted.
-	ViewInRoom = "/view"
-	// holderName is the argv[0] of a process that exists only until its namespaces have been opened.
-	holderName = "cordon-holder"
-)
+// HolderName is the argv[0] of a process that exists only until its namespaces have been opened.
+const HolderName = "cordon-holder"
 
-func init() {
-	for len(os.Args) == 1 && os.Args[0] == holderName {
+// Holder is that process's main function. Init kills it.
+func Holder() error {
+	for {
 		_ = unix.Pause()
 	}
 }
@@ -52,29 +47,29 @@ func uncoverRoom() error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
-	if err := unix.Unmount(RoomInView, unix.MNT_DETACH); err != nil {
+	if err := unix.Unmount(protocol.RuntimeRootInView, unix.MNT_DETACH); err != nil {
 		return err
 	}
 	const whole = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
-	room, err := unix.OpenTree(unix.AT_FDCWD, RoomInView, whole)
+	room, err := unix.OpenTree(unix.AT_FDCWD, protocol.RuntimeRootInView, whole)
 	if err != nil {
 		return err
 	}
-	if err := unix.Unmount(RoomInView, unix.MNT_DETACH); err != nil {
+	if err := unix.Unmount(protocol.RuntimeRootInView, unix.MNT_DETACH); err != nil {
 		return err
 	}
 	view, err := unix.OpenTree(unix.AT_FDCWD, "/", whole)
 	if err != nil {
 		return err
 	}
-	ops := []mounts.Op{{Kind: mounts.Tree, ID: 0, Target: "/"}, {Kind: mounts.Tree, ID: 1, Target: ViewInRoom}}
+	ops := []mounts.Op{{Kind: mounts.Tree, ID: 0, Target: "/"}, {Kind: mounts.Tree, ID: 1, Target: protocol.ViewInRuntimeRoot}}
 	_, err = mounts.Apply(ops, []int{room, view})
 	return err
 }
 
 // copyIntoUserNamespace needs a child, as a process with threads cannot make a user namespace.
 func copyIntoUserNamespace() (namespaces []int, err error) {
-	holder, err := syscall.ForkExec("/proc/self/exe", []string{holderName}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{
+	holder, err := syscall.ForkExec("/proc/self/exe", []string{HolderName}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: unix.Getuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: unix.Getgid(), Size: 1}},

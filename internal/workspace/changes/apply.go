@@ -144,7 +144,7 @@ func refuseHalfMoved(found []staged) error {
 			continue
 		}
 		aside := path.Dir(c.full())
-		if !strings.HasPrefix(path.Base(aside), copyup.AsidePrefix) {
+		if !strings.HasPrefix(path.Base(aside), copyup.TempPrefix) {
 			continue
 		}
 		join := fmt.Sprintf("cp -a %s %s && rm -rf %s", fault.ShellWord(c.full()), fault.ShellWord(path.Dir(aside)), fault.ShellWord(aside))
