@@ -20,22 +20,48 @@ func dispositions(t *testing.T) string {
 	return regexp.MustCompile(`SigIgn:.*\nSigCgt:.*`).FindString(string(status))
 }
 
-func TestOnlyACmdLiteralTakesSignals(t *testing.T) {
+// isFreshProcess reports whether the test has its process to itself. If not, it has run the test in one that has.
+func isFreshProcess(t *testing.T) bool {
+	t.Helper()
 	const fresh = "CLIENT_TEST_FRESH_PROCESS"
-	if os.Getenv(fresh) == "" {
-		cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), fresh+"=1")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
+	if os.Getenv(fresh) != "" {
+		return true
+	}
+	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), fresh+"=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return false
+}
+
+// awaitQuarantine ends only once the guard has heard of its file.
+const awaitQuarantine = "for i in 1 2; do touch .envrc; while test -e .envrc; do sleep 0.01; done; done"
+
+func TestTheGuardSendsTheCallerNoSignal(t *testing.T) {
+	if !isFreshProcess(t) {
 		return
 	}
-	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGPIPE)
+	received := make(chan os.Signal, 8)
+	signal.Notify(received, syscall.SIGIO, syscall.SIGSTKFLT, syscall.SIGPWR)
+	output(t, nsjail.Command(t.Context(), "sh", "-c", awaitQuarantine), 0)
+	must(t, syscall.Kill(os.Getpid(), syscall.SIGPWR)) // the highest of the three, so it comes last
+	if got := <-received; got != syscall.SIGPWR {
+		t.Errorf("the caller got %v", got)
+	}
+}
+
+func TestOnlyACmdLiteralTakesSignals(t *testing.T) {
+	if !isFreshProcess(t) {
+		return
+	}
+	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGPIPE, syscall.SIGIO, syscall.SIGSTKFLT)
 	before := dispositions(t)
 	for name, use := range map[string]func(){
 		"Diagnose":        func() { nsjail.Diagnose() },
 		"DiagnoseEngines": func() { nsjail.DiagnoseEngines() },
 		"Command":         func() { output(t, nsjail.Command(t.Context(), "true"), 0) },
+		"the guard":       func() { output(t, nsjail.Command(t.Context(), "sh", "-c", awaitQuarantine), 0) },
 		"Session":         func() { output(t, newSession(t, nsjail.Options{}, nsjail.Direct).Command(t.Context(), "true"), 0) },
 	} {
 		use()

@@ -2,8 +2,6 @@ package guard
 
 import (
 	"bytes"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"sync"
 	"time"
@@ -21,11 +19,6 @@ const (
 	rest = 2 * time.Millisecond
 	// pollEvery is the pace where a directory cannot be watched.
 	pollEvery = 20 * time.Millisecond
-
-	// DN_MULTISHOT, DN_CREATE and DN_DELETE; a rename counts as one of the two.
-	namesChanged = 0x80000000 | 0x4 | 0x8
-	// DN_MODIFY.
-	dataChanged = 0x2
 )
 
 // watcher uses dnotify, not inotify: a user has only 128 inotify instances,
@@ -35,7 +28,7 @@ type watcher struct {
 	*Guard
 	// looking is held by whoever uses the Guard while the watch lasts.
 	looking    sync.Mutex
-	changes    chan os.Signal
+	dnotify    *dnotify
 	quit, done chan struct{}
 	watched    map[watchKey]watchedDir
 	blind      bool
@@ -64,11 +57,10 @@ func (g *Guard) Watch(breach func(error)) error {
 		return nil
 	}
 	w := &watcher{
-		Guard: g, changes: make(chan os.Signal, 1), quit: make(chan struct{}), done: make(chan struct{}),
+		Guard: g, dnotify: startDnotify(), quit: make(chan struct{}), done: make(chan struct{}),
 		watched: map[watchKey]watchedDir{}, configTries: -1,
 	}
 	g.watcher = w
-	signal.Notify(w.changes, unix.SIGIO)
 	w.watchGit()
 	w.watchRoots()
 	for _, r := range g.roots {
@@ -99,7 +91,7 @@ func (w *watcher) loop() error {
 		select {
 		case <-w.quit:
 			return nil
-		case <-w.changes:
+		case <-w.dnotify.changes:
 		case <-poll:
 		case <-due:
 			all = true
@@ -178,7 +170,7 @@ func (w *watcher) watchDir(r root, key watchKey) {
 }
 
 func (w *watcher) notify(dir fsat.Dir, events int) {
-	if _, err := unix.FcntlInt(uintptr(dir), unix.F_NOTIFY, events); err != nil {
+	if w.dnotify.watch(dir, events) != nil {
 		w.blind = true
 	}
 }
@@ -211,10 +203,14 @@ func (w *watcher) readConfigTries() {
 func (w *watcher) stop() []error {
 	close(w.quit)
 	<-w.done
-	go signal.Stop(w.changes) // which takes a while
 	for _, watched := range w.watched {
 		watched.dir.Close()
 	}
+	for _, mirror := range w.mirrors {
+		w.dnotify.unwatch(mirror.Real)
+		w.dnotify.unwatch(mirror.StandIn)
+	}
+	w.dnotify.stop()
 	if w.configTries >= 0 {
 		w.readConfigTries()
 		_ = unix.Close(w.configTries)
