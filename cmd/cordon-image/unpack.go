@@ -157,7 +157,7 @@ func (u *unpacker) hardLink(unsafeTarget string, parent fsat.Dir, name string) e
 	if err != nil {
 		return err
 	}
-	spare := fsat.SpareName(whiteoutPrefix)
+	spare := fsat.TempName(whiteoutPrefix)
 	from, err := u.open(path.Dir(target))
 	if err == nil {
 		defer from.Close()
@@ -257,7 +257,7 @@ func (u *unpacker) finish() (size int64, err error) {
 		return func(dir fsat.Dir, e fsat.Entry) error {
 			info, err := dir.Stat(e.Name)
 			if info.IsDir() {
-				return dir.Visit(e.Name, depth, measure(depth+1))
+				return dir.EachToRead(e.Name, depth, measure(depth+1))
 			}
 			if info.Mode&unix.S_IFMT == unix.S_IFIFO {
 				return dir.RemoveAll(e.Name)
@@ -271,6 +271,6 @@ func (u *unpacker) finish() (size int64, err error) {
 			return err
 		}
 	}
-	err = u.root.Visit(".", 0, measure(1))
+	err = u.root.EachToRead(".", 0, measure(1))
 	return size, err
 }

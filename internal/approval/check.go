@@ -16,7 +16,7 @@ func CheckRun(o options.Options, args []string) (verdict Verdict, needsApproval 
 		return Verdict{}, false, err
 	}
 	judged, _ := judgeCommand(args, "", profile, host)
-	verdict = Verdict{judged.Decision == commands.Allow, commands.Spell(args), judged.Rule, judged.Fix}
+	verdict = Verdict{judged.Decision == commands.Allow, commands.Quote(args), judged.Rule, judged.Fix}
 	return verdict, judged.Decision == commands.Ask, nil
 }
 

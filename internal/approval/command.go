@@ -45,7 +45,7 @@ func Admit(ctx context.Context, c Command, approve Approver) (remember []string,
 	}
 	answer := AnswerNo
 	if approve != nil {
-		answer = approve(ctx, Question{Action: fault.Printable("run " + commands.Spell(c.Args)), Reason: fault.Printable(verdict.Rule)})
+		answer = approve(ctx, Question{Action: fault.Printable("run " + commands.Quote(c.Args)), Reason: fault.Printable(verdict.Rule)})
 	}
 	switch {
 	case !answer.Yes() || ctx.Err() != nil:
@@ -75,7 +75,7 @@ func judgeCommand(args []string, in string, profile *profiles.Profile, host plan
 	}
 	dir = filepath.Join(dir, in)
 	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: home}
-	verdict = policy.Judge(args)
+	verdict = policy.Evaluate(args)
 	switch {
 	case verdict.Decision != commands.Ask:
 	case Sealed(profile, host.Attached):

@@ -93,7 +93,7 @@ func (b *oneShot) close(result *supervisor.Result, _ []int) {
 		b.task.Close()
 	}
 	if b.task != nil && b.cmd.Stage == supervisor.Undoable { // only the history needs it
-		title = scrub.New(b.task.Secrets).String(commands.Spell(b.task.Args))
+		title = scrub.New(b.task.Secrets).String(commands.Quote(b.task.Args))
 	}
 	if b.sandbox != nil {
 		b.sandbox.Close(result)

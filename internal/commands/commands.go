@@ -66,8 +66,8 @@ type judge struct {
 	moves     int
 }
 
-// Judge decides on a program and its arguments. It parses only what is given to a shell.
-func (p Policy) Judge(args []string) (verdict Verdict) {
+// Evaluate decides on a program and its arguments. It parses only what is given to a shell.
+func (p Policy) Evaluate(args []string) (verdict Verdict) {
 	// A server judges what a model sends, and must outlive a line that trips the parser.
 	defer func() {
 		if failure := recover(); failure != nil {
@@ -165,8 +165,8 @@ func describe(list string, rule *profiles.CommandRule) string {
 	return fmt.Sprintf(`commands.%s "%s" (%s)`, list, rule.Prefix, rule.Origin)
 }
 
-// Spell gives a program and its arguments as a shell would take them.
-func Spell(args []string) string {
+// Quote gives a program and its arguments as a shell would take them.
+func Quote(args []string) string {
 	quoted := make([]string, len(args))
 	for i, arg := range args {
 		quoted[i] = fault.ShellWord(arg)

@@ -25,7 +25,7 @@ func expect(t *testing.T, p Policy, want Decision, rule, lines string) {
 	t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		line = strings.ReplaceAll(strings.TrimSpace(line), "⏎", "\n")
-		if got := p.Judge([]string{"bash", "-c", line}); got.Decision != want || !strings.Contains(got.Rule, rule) || (got.Fix == "") != (want == Allow) {
+		if got := p.Evaluate([]string{"bash", "-c", line}); got.Decision != want || !strings.Contains(got.Rule, rule) || (got.Fix == "") != (want == Allow) {
 			t.Errorf("%.200s: got %+v, want decision %d by %q", line, got, want, rule)
 		}
 	}
@@ -346,8 +346,8 @@ func TestWorkIsBounded(t *testing.T) {
 
 func TestAPlainCommandIsNotParsed(t *testing.T) {
 	args := []string{"make", "-j4", "all; rm -rf /"}
-	if n := testing.AllocsPerRun(10, func() { usual.Judge(args) }); n > 3 || usual.Judge(args).Decision != Allow {
-		t.Errorf("%v allocations, %+v", n, usual.Judge(args))
+	if n := testing.AllocsPerRun(10, func() { usual.Evaluate(args) }); n > 3 || usual.Evaluate(args).Decision != Allow {
+		t.Errorf("%v allocations, %+v", n, usual.Evaluate(args))
 	}
 }
 
@@ -360,7 +360,7 @@ func FuzzJudge(f *testing.F) {
 	strict.Untrusted, strict.Deny = true, rules("git push -f")
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, args := range [][]string{{"sh", "-c", line}, {"zsh", "-c", line}, strings.Split(line, " ")} {
-			if got := strict.Judge(args); got.Decision < usual.Judge(args).Decision || strings.HasPrefix(got.Rule, cannotJudge) {
+			if got := strict.Evaluate(args); got.Decision < usual.Evaluate(args).Decision || strings.HasPrefix(got.Rule, cannotJudge) {
 				t.Errorf("%q: %+v", args, got)
 			}
 		}

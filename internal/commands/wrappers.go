@@ -159,7 +159,7 @@ func quoted(words []word) []word {
 	words = slices.Clone(words)
 	for i := range words {
 		if words[i].known() {
-			words[i].text = Spell([]string{words[i].text})
+			words[i].text = Quote([]string{words[i].text})
 		}
 	}
 	return words

@@ -12,7 +12,7 @@ import (
 func limitsFinding() Finding {
 	want := profiles.Limits{Memory: 1 << 30, CPUs: 1, Processes: 1024}
 	group, err := limits.Open(want, true, limits.Sandbox{Namespaces: true})
-	held, why := append(group.Enforced(), limits.TmpSize), group.Why()
+	held, why := append(group.Enforced(), limits.TmpSize), group.WaivedError()
 	closeErr := group.Close()
 	if err == nil {
 		err = closeErr

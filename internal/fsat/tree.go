@@ -51,7 +51,7 @@ func (d Dir) RemoveAll(name string) error {
 		err = d.Each(name, 0, func(top Dir, e Entry) error {
 			return top.removeAll(e.Name, 1, func(from Dir, deep string) error {
 				again = true
-				return from.Rename(deep, top, SpareName(""))
+				return from.Rename(deep, top, TempName(""))
 			})
 		})
 		again = again && err == nil
@@ -81,8 +81,8 @@ func (d Dir) removeAll(name string, depth int, hoist func(Dir, string) error) er
 	return err
 }
 
-// SpareName returns a name that a sandbox cannot have taken in advance.
-func SpareName(prefix string) string { return prefix + strconv.FormatUint(rand.Uint64(), 36) }
+// TempName returns a name that a sandbox cannot have taken in advance.
+func TempName(prefix string) string { return prefix + strconv.FormatUint(rand.Uint64(), 36) }
 
 // Rename moves name to newName in to, where there must be no such file.
 func (d Dir) Rename(name string, to Dir, newName string) error {

@@ -12,8 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// Confiscate takes name out of dir, where its full path is path, and tells the user why.
-type Confiscate func(dir fsat.Dir, name, path, why string) error
+// QuarantineFunc takes name out of dir, where its full path is path, and tells the user why.
+type QuarantineFunc func(dir fsat.Dir, name, path, why string) error
 
 const (
 	whyProgram = "git would run it, or what it names"
@@ -25,12 +25,12 @@ const (
 // Disarm takes from the new repository at worktree all that makes git run a
 // program, and leaves its history. dir is worktree, open. No sandbox that can
 // write it may be running.
-func Disarm(dir fsat.Dir, worktree string, untracked Untracked, take Confiscate) error {
+func Disarm(dir fsat.Dir, worktree string, untracked Untracked, take QuarantineFunc) error {
 	return disarmer{take, untracked}.worktree(dir, worktree, nil, 0)
 }
 
 type disarmer struct {
-	take      Confiscate
+	take      QuarantineFunc
 	untracked Untracked
 }
 

@@ -16,7 +16,7 @@ import (
 
 // Finish is the last Sync, once the sandbox has ended. What may not reach the
 // real directory goes to take.
-func (m *Mirror) Finish(take Confiscate) (err error) {
+func (m *Mirror) Finish(take QuarantineFunc) (err error) {
 	_ = unix.Fchmod(int(m.StandIn), 0o700) // it is ours
 	d := disarmer{take, m.vetter.untracked}
 	m.ended = true
@@ -48,8 +48,8 @@ func (m *Mirror) Finish(take Confiscate) (err error) {
 	return errors.Join(err, m.leftovers(d), m.repairData(d))
 }
 
-// Settle is Sync for the end of a command. It reports whether that leaves Finish nothing to do.
-func (m *Mirror) Settle() bool {
+// Flush is Sync for the end of a command. It reports whether that leaves Finish nothing to do.
+func (m *Mirror) Flush() bool {
 	held := m.Sync()
 	entries, err := m.StandIn.ListPath(".", maxCarried)
 	// A link among the logs must not wait for the session's end.

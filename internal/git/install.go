@@ -33,7 +33,7 @@ func install(dir fsat.Dir, name string, data []byte, modified int64, was version
 
 // rewrite replaces name whatever locks a git that is gone has left. A zero modified is now.
 func rewrite(dir fsat.Dir, name string, data []byte, modified int64) error {
-	draft := fsat.SpareName("cordon-") + ".new"
+	draft := fsat.TempName("cordon-") + ".new"
 	if _, err := create(dir, draft, data, modified); err != nil {
 		return err
 	}

@@ -127,7 +127,7 @@ func (r *Repo) Submodules(memory *state.Dir) (submodules, sparse []string) {
 			paths = paths[1 : len(paths)-1]
 		} else {
 			paths, _ = gitlinks(read, hashSize(r.config))
-			memory.Remember("submodules", key, []byte(strings.Join(append([]string{stamp}, paths...), "\x00")+"\x00"))
+			memory.WriteCache("submodules", key, []byte(strings.Join(append([]string{stamp}, paths...), "\x00")+"\x00"))
 		}
 	}
 	for _, path := range paths {

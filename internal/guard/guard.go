@@ -60,8 +60,8 @@ type root struct {
 }
 
 // Begin records the charge and makes the run's scratch folders. End must follow.
-func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard, error) {
-	if len(charge.Roots)+len(charge.Git)+len(scratch) == 0 {
+func Begin(store state.Dir, id string, list WatchList, scratch []string) (*Guard, error) {
+	if len(list.Roots)+len(list.Git)+len(scratch) == 0 {
 		return &Guard{runs: -1}, nil
 	}
 	runs, err := store.Make(runsDir)
@@ -69,11 +69,11 @@ func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard,
 		return nil, err
 	}
 	g := &Guard{id: id, runs: runs, bin: quarantine{store: store, id: id}}
-	if err = g.record(charge); err == nil {
-		err = g.makeScratch(charge, scratch)
+	if err = g.record(list); err == nil {
+		err = g.makeScratch(list, scratch)
 	}
 	if err == nil {
-		err = errors.Join(g.open(charge)...)
+		err = errors.Join(g.open(list)...)
 	}
 	for _, mirror := range g.mirrors {
 		err = errors.Join(err, mirror.Fill())
@@ -84,8 +84,8 @@ func Begin(store state.Dir, id string, charge Charge, scratch []string) (*Guard,
 	return g, nil
 }
 
-func (g *Guard) makeScratch(charge Charge, names []string) error {
-	for i := range charge.Git {
+func (g *Guard) makeScratch(list WatchList, names []string) error {
+	for i := range list.Git {
 		names = append(slices.Clip(names), StandInName(i))
 	}
 	g.hasScratch = len(names) > 0
@@ -100,9 +100,9 @@ func (g *Guard) makeScratch(charge Charge, names []string) error {
 }
 
 // open opens as much of the charge as it can.
-func (g *Guard) open(charge Charge) (failures []error) {
-	g.untracked = charge.Untracked
-	for _, r := range charge.Roots {
+func (g *Guard) open(list WatchList) (failures []error) {
+	g.untracked = list.Untracked
+	for _, r := range list.Roots {
 		fd, err := fsat.Host.Open(r.Path, unix.O_PATH|unix.O_DIRECTORY, 0)
 		if err != nil {
 			failures = append(failures, err)
@@ -113,8 +113,8 @@ func (g *Guard) open(charge Charge) (failures []error) {
 			g.roots = append(g.roots, root{r, fsat.Dir(fd)})
 		}
 	}
-	for i, private := range charge.Git {
-		if mirror, err := git.OpenMirror(private, g.runs, g.id+scratchSuffix, StandInName(i), charge.Untracked); err != nil {
+	for i, private := range list.Git {
+		if mirror, err := git.OpenMirror(private, g.runs, g.id+scratchSuffix, StandInName(i), list.Untracked); err != nil {
 			failures = append(failures, err)
 		} else {
 			g.mirrors = append(g.mirrors, mirror)

@@ -79,14 +79,14 @@ func descend(dir fsat.Dir, dirPath, path string, act func(sighting) error) error
 func (g *Guard) patrol(r root, e Entry) error {
 	err := r.ifChanged(e, func(s sighting) error {
 		switch {
-		case e.Duty == Stop || e.Duty == StopAndQuarantine:
+		case e.Action == Stop || e.Action == StopAndQuarantine:
 			return fault.WithFix(
 				fmt.Errorf("ended the run: %s was replaced or removed, which lifts its protection", filepath.Join(r.Path, e.Path)),
 				"check that file, which the command could reach for an instant, and run again")
-		case e.Duty == Repository && s.info.IsDir():
+		case e.Action == Repository && s.info.IsDir():
 			return nil
 		}
-		return g.bin.takeLive(s, e.Duty)
+		return g.bin.takeLive(s, e.Action)
 	})
 	// The command may move things as we look; each move brings another look.
 	if fsat.Absent(err) || errors.Is(err, unix.ELOOP) {
@@ -97,17 +97,17 @@ func (g *Guard) patrol(r root, e Entry) error {
 
 // settle deals with one entry for the last time.
 func (g *Guard) settle(r root, e Entry) error {
-	if e.Duty == Stop {
+	if e.Action == Stop {
 		return nil
 	}
 	err := r.ifChanged(e, func(s sighting) error {
 		switch {
 		case !s.info.Exists(), g.bornLater(s.dir, s.info):
 			return nil
-		case e.Duty == Repository && s.info.IsDir():
+		case e.Action == Repository && s.info.IsDir():
 			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.confiscateFromNewRepository)
 		}
-		return g.bin.take(s, e.Duty)
+		return g.bin.take(s, e.Action)
 	})
 	if fsat.Absent(err) { // another run's guard was quicker
 		return nil

@@ -25,7 +25,7 @@ const (
 // journal is a Charge as stored, for the next launch if this run is killed.
 type journal struct {
 	version int
-	Charge
+	WatchList
 	// boot is the kernel's boot_id.
 	boot string
 	// seen ends the file. It is all zeros until the witness writes witnessed,
@@ -40,7 +40,7 @@ func (j *journal) Fields(c *wire.Codec) {
 		wire.Number(c, &r.Inode)
 		wire.List(c, &r.Entries, func(c *wire.Codec, e *Entry) {
 			wire.String(c, &e.Path)
-			wire.Number(c, &e.Duty)
+			wire.Number(c, &e.Action)
 		})
 	})
 	wire.List(c, &j.Git, func(c *wire.Codec, p *git.Private) {
@@ -62,17 +62,17 @@ func decodeJournal(data []byte) (j journal, known bool) {
 }
 
 // journaled is true of the names that were absent. After a kill the host is free to change what existed.
-func (e Entry) journaled() bool { return e.Duty >= Protected }
+func (e Entry) journaled() bool { return e.Action >= Protected }
 
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is assumed
 	return string(id)
 }
 
-func (g *Guard) record(charge Charge) (err error) {
-	stored := journal{version: journalVersion, Charge: Charge{Git: charge.Git, Untracked: charge.Untracked}, boot: bootID()}
+func (g *Guard) record(list WatchList) (err error) {
+	stored := journal{version: journalVersion, WatchList: WatchList{Git: list.Git, Untracked: list.Untracked}, boot: bootID()}
 	g.seenSize = 1
-	for _, r := range charge.Roots {
+	for _, r := range list.Roots {
 		r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return !e.journaled() })
 		if len(r.Entries) > 0 {
 			stored.Roots = append(stored.Roots, r)

@@ -17,8 +17,8 @@ import (
 // A killed run's journal may be read by a later version of cordon.
 func TestJournalVersion1(t *testing.T) {
 	const sample = "\x01" + "\x01\x02/w\xac\x02" + "\x03\x06.envrc\x02\x04.env\x03\x04.git\x04" + "\x01\x02/d\x02/w\x02/c" + "\x01\x07/w/.env"
-	want := journal{version: 1, Charge: Charge{
-		Roots:     []Root{{"/w", 300, []Entry{{Path: ".envrc", Duty: Protected}, {Path: ".env", Duty: Hidden}, {Path: ".git", Duty: Repository}}}},
+	want := journal{version: 1, WatchList: WatchList{
+		Roots:     []Root{{"/w", 300, []Entry{{Path: ".envrc", Action: Protected}, {Path: ".env", Action: Hidden}, {Path: ".git", Action: Repository}}}},
 		Git:       []git.Private{{Dir: "/d", Worktree: "/w", Common: "/c"}},
 		Untracked: git.Untracked{"/w/.env"},
 	}}
@@ -39,7 +39,7 @@ func TestJournalVersion2(t *testing.T) {
 		t.Errorf("wrote %q, %v", data, err)
 	}
 	got.dropFree()
-	want := []Root{{"/w", 7, []Entry{{Path: "b", Duty: Protected}, {Path: "e", Duty: Protected}}}}
+	want := []Root{{"/w", 7, []Entry{{Path: "b", Action: Protected}, {Path: "e", Action: Protected}}}}
 	if !reflect.DeepEqual(got.Roots, want) || got.boot != "boot" {
 		t.Errorf("got %+v", got)
 	}
@@ -59,8 +59,8 @@ func TestRecoverAfterAReboot(t *testing.T) {
 		dir, err := filepath.EvalSymlinks(t.TempDir())
 		store, openErr := state.Open(dir + "/state")
 		root, _ := fsat.Host.Stat(dir)
-		roots := []Root{{dir, root.Inode, []Entry{{Path: ".envrc", Duty: Protected}}}}
-		data, encodeErr := wire.Encode(&journal{2, Charge{Roots: roots}, c.boot, []byte{0, 0}})
+		roots := []Root{{dir, root.Inode, []Entry{{Path: ".envrc", Action: Protected}}}}
+		data, encodeErr := wire.Encode(&journal{2, WatchList{Roots: roots}, c.boot, []byte{0, 0}})
 		if err := errors.Join(err, openErr, encodeErr, store.Mkdir("runs"), store.WriteFile("runs/r", data, 0o600),
 			os.Chtimes(store.Path+"/runs/r", c.written, c.written), os.WriteFile(dir+"/.envrc", nil, 0o600)); err != nil {
 			t.Fatal(err)
@@ -101,7 +101,7 @@ func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer store.Close()
-	live, err := Begin(store, "live", Charge{}, []string{"x"})
+	live, err := Begin(store, "live", WatchList{}, []string{"x"})
 	if err := errors.Join(err, store.Mkdir("runs/orphan.d"), store.WriteFile("runs/future", []byte{3, 0, 0, 0, 0, 0}, 0o600),
 		store.WriteFile("runs/starting", nil, 0o600), store.WriteFile("runs/stale", nil, 0o600),
 		os.Chtimes(store.Path+"/runs/stale", time.Time{}, time.Unix(1, 0))); err != nil {

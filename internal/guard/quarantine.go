@@ -80,17 +80,17 @@ func (q *quarantine) isTaken(r record) bool {
 }
 
 // takeLive is take while the command still runs.
-func (q *quarantine) takeLive(s sighting, duty Duty) error {
+func (q *quarantine) takeLive(s sighting, action Action) error {
 	if q.count >= maxLive {
 		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path),
-			cmp.Or(allow(s.path, duty), "use a workspace that does not hold that path"))
+			cmp.Or(allow(s.path, action), "use a workspace that does not hold that path"))
 	}
-	r, err := q.reserve(s.path, reason(duty))
+	r, err := q.reserve(s.path, reason(action))
 	if err != nil {
 		return err
 	}
 	err = s.dir.Rename(s.name, q.dir, r.slot)
-	if errors.Is(err, unix.EXDEV) && duty == Hidden {
+	if errors.Is(err, unix.EXDEV) && action == Hidden {
 		// Under another name it would still be readable.
 		err = fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
 	} else if errors.Is(err, unix.EXDEV) {
@@ -100,7 +100,7 @@ func (q *quarantine) takeLive(s sighting, duty Duty) error {
 		r.remove(q.store)
 		return err
 	}
-	q.note(r, allow(s.path, duty), true)
+	q.note(r, allow(s.path, action), true)
 	return nil
 }
 
@@ -117,13 +117,13 @@ func (q *quarantine) park(s sighting, r record) error {
 
 // setAside renames a file where it lies. No tool looks for it under that name.
 func (q *quarantine) setAside(dir fsat.Dir, name string, r *record) error {
-	r.aside = fsat.SpareName(asidePrefix)
+	r.aside = fsat.TempName(asidePrefix)
 	r.save(q.store)
 	return dir.Rename(name, dir, r.aside)
 }
 
-func (q *quarantine) take(s sighting, duty Duty) error {
-	return q.move(s.dir, s.name, s.path, reason(duty), allow(s.path, duty))
+func (q *quarantine) take(s sighting, action Action) error {
+	return q.move(s.dir, s.name, s.path, reason(action), allow(s.path, action))
 }
 
 func (q *quarantine) confiscateFromGit(dir fsat.Dir, name, path, why string) error {
@@ -205,15 +205,15 @@ func (q *quarantine) close() []error {
 	return q.notes
 }
 
-func reason(duty Duty) string {
-	if duty == Hidden {
+func reason(action Action) string {
+	if action == Hidden {
 		return "it is a hidden path and appeared during the run"
 	}
 	return "it is a protected path and appeared during the run"
 }
 
-func allow(path string, duty Duty) string {
-	switch duty {
+func allow(path string, action Action) string {
+	switch action {
 	case Repository:
 		return "--git write"
 	case Hidden:

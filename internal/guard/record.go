@@ -54,7 +54,7 @@ func (r *record) asidePath() string { return filepath.Join(filepath.Dir(r.path),
 // save may fail unseen: the file must be moved all the same.
 func (r *record) save(store state.Dir) {
 	if data, err := wire.Encode(r); err == nil {
-		store.Remember(recordsDir, r.id(), data)
+		store.WriteCache(recordsDir, r.id(), data)
 	}
 }
 

@@ -77,7 +77,7 @@ func recoverRun(store state.Dir, id string) []error {
 		return []error{errors.Join(err, file.Close())}
 	}
 	g.resting = info.Perm() == restingMode
-	for _, failure := range g.open(stored.Charge) {
+	for _, failure := range g.open(stored.WatchList) {
 		// A workspace that is gone needs no clean-up. One that is closed does.
 		if !fsat.Absent(failure) && !errors.Is(failure, unix.ELOOP) && !errors.Is(failure, mounts.ErrChanged) {
 			err = errors.Join(err, failure)

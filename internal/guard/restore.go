@@ -113,7 +113,7 @@ func unshare(dir fsat.Dir, name string, depth int, budget *int64) error {
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	spare := fsat.SpareName(asidePrefix)
+	spare := fsat.TempName(asidePrefix)
 	copied, err := dir.Create(spare, 0o600)
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func copyBack(from fsat.Dir, stored string, to fsat.Dir, name string) error {
 	if info, _ := to.Stat(name); info.Exists() {
 		return unix.EEXIST
 	}
-	spare := fsat.SpareName(asidePrefix)
+	spare := fsat.TempName(asidePrefix)
 	moveErr := from.Move(stored, to, spare)
 	if copied, _ := to.Stat(spare); !copied.Exists() {
 		return moveErr

@@ -65,7 +65,7 @@ func (g *Guard) Watch(breach func(error)) error {
 	w.watchRoots()
 	for _, r := range g.roots {
 		for _, e := range r.Entries {
-			if e.Duty < Protected && !r.unchanged(e) {
+			if e.Action < Protected && !r.unchanged(e) {
 				close(w.done)
 				return changed(filepath.Join(r.Path, e.Path))
 			}
@@ -123,7 +123,7 @@ func (w *watcher) look(all bool) error {
 	w.watchRoots()
 	for _, r := range w.roots {
 		for _, e := range r.Entries {
-			if !w.resting && (all || e.Duty != Protected) {
+			if !w.resting && (all || e.Action != Protected) {
 				if err := w.patrol(r, e); err != nil {
 					return err
 				}

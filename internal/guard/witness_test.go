@@ -23,16 +23,16 @@ func BenchmarkWitness(b *testing.B) {
 	defer store.Close()
 	root := Root{Path: dir, Inode: info.Inode}
 	for i := range 50 {
-		root.Entries = append(root.Entries, Entry{Path: strconv.Itoa(i), Duty: Protected})
+		root.Entries = append(root.Entries, Entry{Path: strconv.Itoa(i), Action: Protected})
 	}
 	var spent time.Duration
 	for b.Loop() {
-		g, err := Begin(store, "run", Charge{Roots: []Root{root}}, nil)
+		g, err := Begin(store, "run", WatchList{Roots: []Root{root}}, nil)
 		if err != nil {
 			b.Fatal(err)
 		}
 		began := time.Now()
-		g.Witness(os.Getpid())
+		g.StartWitness(os.Getpid())
 		spent += time.Since(began)
 		if _, err := g.End(); err != nil || g.witness == nil {
 			b.Fatal("no witness: ", err)

@@ -52,9 +52,9 @@ func address[T any](w *witness, p *T) uintptr {
 
 func (w *witness) text(s string) uintptr { return address(w, &append([]byte(s), 0)[0]) }
 
-// Witness prepares for a kill. first is the sandbox's first process, an unreaped child that ends after all
+// StartWitness prepares for a kill. first is the sandbox's first process, an unreaped child that ends after all
 // the others. A failure is no error: the clean-up then takes whatever may be the command's.
-func (g *Guard) Witness(first int) {
+func (g *Guard) StartWitness(first int) {
 	if g.seenSize <= 1 {
 		return
 	}

@@ -124,7 +124,7 @@ func create(parent string) (*cgroup, error) {
 	}
 	var err error
 	for range attempts {
-		c := &cgroup{dir: parent + "/" + fsat.SpareName(groupPrefix)}
+		c := &cgroup{dir: parent + "/" + fsat.TempName(groupPrefix)}
 		if err = unix.Mkdir(c.dir, 0o755); err != nil {
 			break
 		}

@@ -40,8 +40,8 @@ type Sandbox struct {
 	Namespaces bool
 	// OwnKernel says that the commands' processes are another kernel's, which this one cannot count.
 	OwnKernel bool
-	// Unwalled says that a command has the user's own hold on the cgroup files.
-	Unwalled bool
+	// Unconfined says that a command has the user's own hold on the cgroup files.
+	Unconfined bool
 }
 
 // Group is one set of limits, for any number of commands at once. A nil Group
@@ -91,7 +91,7 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 		if err == nil {
 			g.enforced = append(g.enforced, name)
 		}
-		if err == nil && sandbox.Unwalled && name != TmpSize {
+		if err == nil && sandbox.Unconfined && name != TmpSize {
 			err = fault.New("nothing keeps the command from leaving its cgroup", "use the namespaces engine")
 		}
 		if err == nil {
@@ -144,11 +144,11 @@ func (g *Group) Enforced() []string {
 	return slices.Clone(g.enforced)
 }
 
-// Unkept reports whether the waiver was needed.
-func (g *Group) Unkept() bool { return g.Why() != nil }
+// Waived reports whether the waiver was needed.
+func (g *Group) Waived() bool { return g.WaivedError() != nil }
 
-// Why returns the error that the waiver set aside, or nil.
-func (g *Group) Why() error {
+// WaivedError returns the error that the waiver set aside, or nil.
+func (g *Group) WaivedError() error {
 	if g == nil {
 		return nil
 	}

@@ -35,7 +35,7 @@ func TestNoLimitsIsNoGroup(t *testing.T) {
 	}
 	g.Ready()
 	m, err := g.Command()
-	if err != nil || m.Procs != nil || m.Processes != 0 || m.Read().Hits != nil || g.Enforced() != nil || g.Unkept() || g.Close() != nil {
+	if err != nil || m.Procs != nil || m.Processes != 0 || m.Read().Hits != nil || g.Enforced() != nil || g.Waived() || g.Close() != nil {
 		t.Fatal(m, err)
 	}
 	m.Close()

@@ -58,7 +58,7 @@ func makeInScope(want profiles.Limits, init int) (*cgroup, error) {
 
 // startScope puts processes in a new scope, and returns its cgroup.
 func startScope(pids []int) (string, error) {
-	unit := fsat.SpareName("cordon-") + ".scope"
+	unit := fsat.TempName("cordon-") + ".scope"
 	manager, fix := "--system", "start the system's D-Bus"
 	if os.Geteuid() != 0 {
 		manager, fix = "--user", "log in with a systemd session, or have one kept by sudo loginctl enable-linger "+strconv.Itoa(os.Geteuid())

@@ -147,10 +147,10 @@ func describeRights(rights landlock.Rights) string {
 func describeGuarded(entries []guard.Entry) (lines []string) {
 	listed := 0
 	for _, e := range entries {
-		if e.Duty == guard.Protected && slices.Contains(plan.ProtectedNames, e.Path) {
+		if e.Action == guard.Protected && slices.Contains(plan.ProtectedNames, e.Path) {
 			listed++
 		} else {
-			lines = append(lines, fmt.Sprintf("%s action=%d exists=%t", e.Path, e.Duty, e.Was != fsat.Identity{}))
+			lines = append(lines, fmt.Sprintf("%s action=%d exists=%t", e.Path, e.Action, e.Was != fsat.Identity{}))
 		}
 	}
 	if listed > 0 {

@@ -97,17 +97,17 @@ func (b *builder) pin(n *node) {
 }
 
 // guard has the supervisor watch n's name. ifNew is the duty if it is free.
-func (b *builder) guard(n *node, in folder, ifNew guard.Duty) {
+func (b *builder) guard(n *node, in folder, ifNew guard.Action) {
 	if n.static || in.anchor == "" {
 		return
 	}
 	entry := guard.Entry{Path: strings.TrimPrefix(n.underPath[len(in.anchor):], "/"), Was: n.under.Identity}
 	switch {
 	case in.writable && !n.under.Exists():
-		entry.Duty = ifNew
+		entry.Action = ifNew
 	case in.writable && !b.landlocksFiles() && b.profile.Seccomp != profiles.SeccompDefault:
 		// From a mount namespace of its own, the command can rename a mount point of this one.
-		entry.Duty = guard.StopAndQuarantine
+		entry.Action = guard.StopAndQuarantine
 	}
 	i := slices.IndexFunc(b.Guard.Roots, func(r guard.Root) bool { return r.Path == in.anchor })
 	if i < 0 {

@@ -30,7 +30,7 @@ func (p *planner) confineInPlace() error {
 	// A new protected name is still quarantined. One that exists has no mount to lose.
 	p.Guard.Git = nil
 	for i, root := range p.Guard.Roots {
-		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Duty < guard.Protected })
+		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Action < guard.Protected })
 	}
 	if err := p.grantAround(&p.tree.root, 0); err != nil {
 		return err

@@ -64,7 +64,7 @@ type Plan struct {
 	Remaps []Remap
 	// Caches must be acquired, and their mounts put first.
 	Caches *caches.Layout
-	Guard  guard.Charge
+	Guard  guard.WatchList
 	// Staging is what a staged run may change.
 	Staging changes.Rules
 	// Scratch names the run's own folders that Mounts use.

@@ -109,7 +109,7 @@ func (p *planner) addCredentials() error {
 			}
 		}
 	}
-	own := []string{p.StatePath, state.Spare()}
+	own := []string{p.StatePath, state.Fallback()}
 	if p.UID == 0 {
 		own = slices.Concat(own, SystemSecrets, kernelSecrets)
 	}

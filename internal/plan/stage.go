@@ -134,14 +134,14 @@ func (p *planner) closeStaged() {
 		var watched []guard.Entry
 		for _, entry := range root.Entries {
 			full := path.Join(root.Path, entry.Path)
-			if entry.Duty == guard.Repository {
+			if entry.Action == guard.Repository {
 				p.Staging.NewRepositories = append(p.Staging.NewRepositories, path.Dir(full))
 				continue
 			}
-			p.Staging.Closed = append(p.Staging.Closed, changes.Closed{Path: full, Covered: entry.Duty == guard.Stop})
+			p.Staging.Closed = append(p.Staging.Closed, changes.Closed{Path: full, Covered: entry.Action == guard.Stop})
 			// What appears on the host now is the host's. If it is hidden, it would show through.
-			if entry.Duty != guard.Protected {
-				entry.Duty = guard.Stop
+			if entry.Action != guard.Protected {
+				entry.Action = guard.Stop
 				watched = append(watched, entry)
 			}
 		}

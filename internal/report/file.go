@@ -236,7 +236,7 @@ func (f *File) replace(data []byte) (note, err error) {
 	if err != nil && err != unix.ENOENT {
 		return note, err
 	}
-	draft := fsat.SpareName(".cordon-report-")
+	draft := fsat.TempName(".cordon-report-")
 	if err = dir.WriteFile(draft, data, 0o666); err == nil {
 		err = unix.Renameat(int(dir), draft, int(dir), f.name)
 	}
@@ -247,7 +247,7 @@ func (f *File) replace(data []byte) (note, err error) {
 }
 
 func setAside(parent fsat.Dir, what string) (note, err error) {
-	aside := fsat.SpareName(".cordon-displaced-")
+	aside := fsat.TempName(".cordon-displaced-")
 	if err := unix.Renameat(int(parent), path.Base(what), int(parent), aside); err != nil {
 		return nil, err
 	}

@@ -231,7 +231,7 @@ func TestLongestSecret(t *testing.T) {
 
 func TestRunningStreamLearnsOfNewSecrets(t *testing.T) {
 	for cut := mostShown + 1; cut < len(value); cut++ {
-		var secrets Growing
+		var secrets Registry
 		var out screen
 		w, far := secrets.Writer(&out), strings.Repeat("-", 1000)
 		_, _ = io.WriteString(w, "12345678 ")

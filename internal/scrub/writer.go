@@ -61,7 +61,7 @@ func (s *stream) take(limit int64) []byte {
 type writer struct {
 	target io.Writer
 	// growing, if set, has the secrets to look for.
-	growing *Growing
+	growing *Registry
 	// mutex keeps the timer and the caller apart.
 	mutex   sync.Mutex
 	stream  stream

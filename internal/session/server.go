@@ -67,7 +67,7 @@ type server struct {
 	sandboxState
 	turns
 	jobs     []*job
-	secrets  scrub.Growing
+	secrets  scrub.Registry
 	approved []string
 	commands int
 	// callers counts the connections. used is when one last did more than look.

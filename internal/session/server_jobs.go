@@ -54,7 +54,7 @@ func (s *server) newJob(t *supervisor.Task, began time.Time) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j := &job{
-		Job:  Job{ID: randomName(s.name + "."), Command: supervisor.ShortCommand(s.secrets.Set().String(commands.Spell(t.Args))), Started: began, Running: true},
+		Job:  Job{ID: randomName(s.name + "."), Command: supervisor.ShortCommand(s.secrets.Set().String(commands.Quote(t.Args))), Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
 	j.unfollow = t.FollowGuard(false, s.secrets.Set, func(note error) {

@@ -69,7 +69,7 @@ func (sc *serverConn) startCommand(o *supervisor.RunRequest, streams []int, resu
 	t, err := sc.sandbox.Start(o, streams)
 	if err == nil {
 		sc.commands, sc.inTurn = sc.commands+1, sc.inTurn+1
-		sc.addTitle(commands.Spell(o.Args))
+		sc.addTitle(commands.Quote(o.Args))
 	}
 	return t, err
 }

@@ -103,7 +103,7 @@ func (s *server) addUser(result *supervisor.Result, lag time.Duration) error {
 			return err
 		}
 	}
-	if s.sandbox != nil && (s.users == 0 && time.Since(s.checked) > lag && !s.isCurrent() || s.sandbox.Guard != nil && !s.sandbox.Guard.Wake()) {
+	if s.sandbox != nil && (s.users == 0 && time.Since(s.checked) > lag && !s.isCurrent() || s.sandbox.Guard != nil && !s.sandbox.Guard.Resume()) {
 		s.teardown(result)
 	}
 	if s.sandbox == nil {
@@ -125,7 +125,7 @@ func (s *server) removeUser(result *supervisor.Result) {
 	}
 	done := s.users == 0 && (s.stage != supervisor.Direct || s.transient || s.outdated || !s.sandbox.Alive())
 	if !done && s.sandbox.Guard != nil {
-		notes, settled := s.sandbox.Guard.Review()
+		notes, settled := s.sandbox.Guard.Checkpoint()
 		result.AddNotes(notes...)
 		done = s.users == 0 && !settled
 	}
@@ -142,7 +142,7 @@ func (s *server) removeUser(result *supervisor.Result) {
 // pauseGuard keeps an idle session from taking the user's own new files for a command's.
 func (s *server) pauseGuard() {
 	if s.users == 0 && s.sandbox.Guard != nil {
-		s.sandbox.Guard.Rest()
+		s.sandbox.Guard.Pause()
 	}
 }
 

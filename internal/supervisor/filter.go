@@ -68,6 +68,6 @@ func compile(name string, source []byte, store state.Dir) (seccomp.Program, erro
 		}
 		return nil, fault.WithFix(fmt.Errorf("cannot compile %s: %w", name, err), "correct the file, or use --seccomp default")
 	}
-	store.Remember(folder, key, append([]byte(state.Key(string(program))), program...))
+	store.WriteCache(folder, key, append([]byte(state.Key(string(program))), program...))
 	return program, nil
 }

@@ -25,10 +25,10 @@ func openLimits(profile *profiles.Profile, init int) (*limits.Group, error) {
 	case promise.Kernel:
 		sandbox.OwnKernel = true
 	case promise.Host:
-		sandbox.Namespaces, sandbox.Unwalled = false, true
+		sandbox.Namespaces, sandbox.Unconfined = false, true
 	case promise.Landlock:
 		// Landlock does not stop clone3 from starting a child in another cgroup; the default filter does.
-		sandbox.Namespaces, sandbox.Unwalled = false, profile.Seccomp != profiles.SeccompDefault
+		sandbox.Namespaces, sandbox.Unconfined = false, profile.Seccomp != profiles.SeccompDefault
 	}
 	return limits.Open(profile.Limits, profile.Waives(profiles.PromiseLimits), sandbox)
 }

@@ -106,7 +106,7 @@ func (s *Sandbox) enforced() report.Enforced {
 	if s.fallbacks.Has(mounts.Proc) {
 		e.Waived = append(e.Waived, string(profiles.PromisePrivateProc))
 	}
-	if s.limits.Unkept() {
+	if s.limits.Waived() {
 		e.Waived = append(e.Waived, string(profiles.PromiseLimits))
 	}
 	return e

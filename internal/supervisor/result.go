@@ -87,7 +87,7 @@ func (r refusal) Unwrap() error { return r.error }
 func Refuse(args []string, rule, fix string) error {
 	return refusal{
 		fault.WithKind(fault.New("refused to run the command: "+rule, fix), fault.Refused),
-		report.Denial{Kind: "command", Target: fault.Printable(commands.Spell(args)), Count: 1, Rule: fault.Printable(rule)},
+		report.Denial{Kind: "command", Target: fault.Printable(commands.Quote(args)), Count: 1, Rule: fault.Printable(rule)},
 	}
 }
 

@@ -72,7 +72,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 		return err
 	}
 	if s.Guard != nil {
-		s.Guard.Witness(s.initPID)
+		s.Guard.StartWitness(s.initPID)
 	}
 	planned()
 	if s.Stage != nil {

@@ -27,7 +27,7 @@ func Dir(parent fsat.Dir, name string) {
 	if copyFiles(parent, name, 0) != nil {
 		return
 	}
-	asideName := fsat.SpareName(TempPrefix)
+	asideName := fsat.TempName(TempPrefix)
 	aside, err := parent.Make(asideName)
 	if err != nil {
 		return
@@ -91,7 +91,7 @@ func move(from fsat.Dir, name string, to fsat.Dir, newName string, depth int) er
 // permWithoutACL returns the mode for a directory's replacement. With an ACL, the group's bits are its mask, and
 // alone they could give the group more than it had. The host then sets the ACL, and with it those bits.
 func permWithoutACL(parent fsat.Dir, name string, info fsat.Info) uint32 {
-	dir, release, err := parent.Look(name)
+	dir, release, err := parent.OpenToRead(name)
 	if err != nil {
 		return info.Perm()
 	}

@@ -78,7 +78,7 @@ func (s *stack) count(layer string, limit int) (int, error) {
 	n := 0
 	var walk func(dir fsat.Dir, name string, depth int) error
 	walk = func(dir fsat.Dir, name string, depth int) error {
-		return dir.Visit(name, depth, func(sub fsat.Dir, e fsat.Entry) error {
+		return dir.EachToRead(name, depth, func(sub fsat.Dir, e fsat.Entry) error {
 			n++
 			if n > limit {
 				return fsat.ErrTooMany

@@ -69,7 +69,7 @@ func linkUnder(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, de
 	}
 	defer into.Close()
 	markMerged(into)
-	err = unlessAbsent(lower.Visit(lowerName, depth, func(from fsat.Dir, e fsat.Entry) error {
+	err = unlessAbsent(lower.EachToRead(lowerName, depth, func(from fsat.Dir, e fsat.Entry) error {
 		return linkUnder(into, e.Name, from, e.Name, depth+1)
 	}))
 	if err == nil && lower.Opaque(lowerName) {

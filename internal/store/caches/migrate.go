@@ -118,7 +118,7 @@ func move(store fsat.Dir, from, to backing, idle bool) error {
 	case idle:
 		return errors.Join(err, store.RemoveAll(from.name))
 	}
-	return errors.Join(err, store.Rename(from.name, store, fsat.SpareName(from.name+formerInfix)))
+	return errors.Join(err, store.Rename(from.name, store, fsat.TempName(from.name+formerInfix)))
 }
 
 // flatten links all that from holds into one new folder of the store.

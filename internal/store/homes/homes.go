@@ -90,7 +90,7 @@ func create(store state.Dir, name string) error {
 	if err := state.Lock(all, unix.LOCK_SH); err != nil {
 		return err
 	}
-	draft := fsat.SpareName(trashPrefix)
+	draft := fsat.TempName(trashPrefix)
 	err = errors.Join(all.Mkdir(draft), all.Mkdir(draft+"/"+filesDir), all.WriteFile(draft+"/"+versionFile, []byte(strconv.Itoa(version)+"\n"), 0o600))
 	if err == nil {
 		if err = all.Rename(draft, all, name); err == nil {
@@ -213,7 +213,7 @@ func discard(store state.Dir, name, part string) error {
 		return err
 	}
 	defer all.Close()
-	err = all.Rename(part, all, fsat.SpareName(trashPrefix))
+	err = all.Rename(part, all, fsat.TempName(trashPrefix))
 	h.Close()
 	if err != nil && !fsat.Absent(err) {
 		return err

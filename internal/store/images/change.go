@@ -51,7 +51,7 @@ func change(store state.Dir, act func() error) error {
 	if named, err := List(store); err == nil {
 		eachIdle(store, rootsDir, func(id string) {
 			if !slices.ContainsFunc(named, func(i Image) bool { return i.ID() == id }) {
-				_ = store.Rename(rootsDir+"/"+id, store.Dir, fsat.SpareName(draftsDir+"/")) // the next change tries again
+				_ = store.Rename(rootsDir+"/"+id, store.Dir, fsat.TempName(draftsDir+"/")) // the next change tries again
 			}
 		})
 	}
@@ -104,7 +104,7 @@ type Draft struct {
 
 // NewDraft starts an empty image. Close must follow.
 func NewDraft(store state.Dir) (*Draft, error) {
-	d := &Draft{Dir: -1, Root: -1, store: store, name: fsat.SpareName(draftsDir + "/")}
+	d := &Draft{Dir: -1, Root: -1, store: store, name: fsat.TempName(draftsDir + "/")}
 	d.Path = store.Path + "/" + d.name
 	err := change(store, func() (err error) {
 		if err := store.Mkdir(d.name); err != nil {

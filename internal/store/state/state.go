@@ -28,9 +28,9 @@ func XDG(variable, home, fallback string) string {
 // Config returns the folder of the user's settings and profiles.
 func Config(home string) string { return XDG("XDG_CONFIG_HOME", home, ".config") + "/cordon" }
 
-// Spare is the state folder of a user whose home is not theirs to write: a
+// Fallback is the state folder of a user whose home is not theirs to write: a
 // service account, or root with somebody else's $HOME.
-func Spare() string { return "/tmp/cordon-" + strconv.Itoa(os.Geteuid()) }
+func Fallback() string { return "/tmp/cordon-" + strconv.Itoa(os.Geteuid()) }
 
 // Path returns the state folder, which need not exist yet.
 func Path(home string) string {
@@ -44,7 +44,7 @@ func Path(home string) string {
 		}
 		break
 	}
-	return Spare()
+	return Fallback()
 }
 
 // Dir is the open state folder.
@@ -62,7 +62,7 @@ func Open(path string) (Dir, error) {
 			defer func() { syncParents(path) }()
 		}
 		// Anybody can put a link in /tmp, so the spare folder is taken only as it is.
-		if err = os.MkdirAll(path, 0o700); err == nil && path != Spare() {
+		if err = os.MkdirAll(path, 0o700); err == nil && path != Fallback() {
 			path, err = filepath.EvalSymlinks(path)
 		}
 		if err == nil {
@@ -96,8 +96,8 @@ func Key(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Remember stores data that can be worked out again, so a failure is no error.
-func (d Dir) Remember(folder, name string, data []byte) {
+// WriteCache stores data that can be worked out again, so a failure is no error.
+func (d Dir) WriteCache(folder, name string, data []byte) {
 	dir, err := d.Make(folder)
 	if err != nil {
 		return

@@ -123,7 +123,7 @@ func (s *Store) showHostFolder(upper *cursor, folder step) error {
 	if err != nil {
 		return err
 	}
-	err = hostDir.Visit(name, 0, func(_ fsat.Dir, e fsat.Entry) error {
+	err = hostDir.EachToRead(name, 0, func(_ fsat.Dir, e fsat.Entry) error {
 		info, err := inside.Stat(e.Name)
 		switch {
 		case fsat.Absent(err):

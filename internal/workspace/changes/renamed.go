@@ -46,7 +46,7 @@ func collectAttributes(dir fsat.Dir, name string, into map[string]file) error {
 		return err
 	}
 	into[name] = folder
-	return dir.Visit(path.Base(name), strings.Count(name, "/"), func(sub fsat.Dir, e fsat.Entry) error {
+	return dir.EachToRead(path.Base(name), strings.Count(name, "/"), func(sub fsat.Dir, e fsat.Entry) error {
 		if e.Type != unix.S_IFDIR {
 			return nil
 		}

@@ -112,13 +112,13 @@ func (sc *scanner) entry(upper fsat.Dir, name string, host fsat.Dir, hostName st
 	}
 	below, release := noDir, func() {}
 	if s.before.isDir() {
-		if below, release, err = host.Look(hostName); err != nil {
+		if below, release, err = host.OpenToRead(hostName); err != nil {
 			return err
 		}
 	}
 	defer release()
 	names := map[string]bool{}
-	err = upper.Visit(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) error {
+	err = upper.EachToRead(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) error {
 		names[e.Name] = true
 		return sc.entry(sub, e.Name, below, e.Name, step{root: s.root, path: path.Join(s.path, e.Name)}, s.after, shadowed)
 	})

@@ -86,7 +86,7 @@ func (c *cursor) open(root, parent string) error {
 	}
 	c.dir, c.release = fsat.Host, func() {}
 	for i, name := range names {
-		enter := c.dir.Look
+		enter := c.dir.OpenToRead
 		if c.writes && i == len(names)-1 {
 			enter = c.dir.OpenForce
 		}
@@ -123,7 +123,7 @@ func (c *cursor) describe(s step) (file, error) {
 // removals returns the steps that remove all that the host's folder s holds,
 // less the names that keep picks.
 func removals(dir fsat.Dir, name string, s step, keep func(name string) bool, add func(step) error) error {
-	return dir.Visit(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) (err error) {
+	return dir.EachToRead(name, strings.Count(s.path, "/"), func(sub fsat.Dir, e fsat.Entry) (err error) {
 		if keep != nil && keep(e.Name) {
 			return nil
 		}

@@ -6,13 +6,13 @@ import (
 	"sync/atomic"
 )
 
-// Growing is the secrets that a session has been given so far. A server that
+// Registry is the secrets that a session has been given so far. A server that
 // started earlier logs the key that a later command sends it, so streams must
 // learn of new ones. The zero Growing is empty, and it is safe for concurrent use.
-type Growing struct{ set atomic.Pointer[Set] }
+type Registry struct{ set atomic.Pointer[Set] }
 
 // Add adds the secrets that are new.
-func (g *Growing) Add(secrets []Secret) {
+func (g *Registry) Add(secrets []Secret) {
 	for {
 		if set := g.set.Load(); g.set.CompareAndSwap(set, set.with(secrets)) {
 			return
@@ -21,10 +21,10 @@ func (g *Growing) Add(secrets []Secret) {
 }
 
 // Set returns those added so far.
-func (g *Growing) Set() *Set { return g.set.Load() }
+func (g *Registry) Set() *Set { return g.set.Load() }
 
 // List returns them too.
-func (g *Growing) List() []Secret {
+func (g *Registry) List() []Secret {
 	if set := g.Set(); set != nil {
 		return set.secrets
 	}
@@ -32,7 +32,7 @@ func (g *Growing) List() []Secret {
 }
 
 // Writer is Set.Writer for all the secrets that are added before each write.
-func (g *Growing) Writer(target io.Writer) io.WriteCloser {
+func (g *Registry) Writer(target io.Writer) io.WriteCloser {
 	return &writer{target: target, growing: g}
 }
 

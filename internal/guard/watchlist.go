@@ -9,8 +9,8 @@ import (
 	"github.com/cordon/cordon/internal/git"
 )
 
-// Charge is what one run puts in the guard's care.
-type Charge struct {
+// WatchList is what one run puts in the guard's care.
+type WatchList struct {
 	Roots     []Root
 	Git       []git.Private
 	Untracked git.Untracked
@@ -25,20 +25,20 @@ type Root struct {
 
 // Entry is one guarded path, relative to its Root.
 type Entry struct {
-	Path string
-	Duty Duty
+	Path   string
+	Action Action
 	// Was is the file at the start; zero if there was none.
 	Was fsat.Identity
 }
 
-// Duty is what the guard does when an Entry is no longer what it was.
-type Duty uint8
+// Action is what the guard does when an Entry is no longer what it was.
+type Action uint8
 
 // The duties. The journal stores their numbers.
 const (
 	// Stop ends the run: only the host can have done this, and the mount that
 	// covered the path went with the old file.
-	Stop Duty = iota
+	Stop Action = iota
 	// StopAndQuarantine is Stop where the command could have done it too.
 	StopAndQuarantine
 	// Protected quarantines a file that appears.

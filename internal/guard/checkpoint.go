@@ -7,9 +7,9 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// Review does what End would, as far as that is sound while processes run. It is
+// Checkpoint does what End would, as far as that is sound while processes run. It is
 // for the end of one of a session's commands. settled is false if End would do more.
-func (g *Guard) Review() (notes []error, settled bool) {
+func (g *Guard) Checkpoint() (notes []error, settled bool) {
 	w := g.watcher
 	if w == nil {
 		return nil, true
@@ -24,7 +24,7 @@ func (g *Guard) Review() (notes []error, settled bool) {
 			}
 			// The watch ends the run over what patrol cannot mend.
 			settled = false
-			if g.patrol(r, e) == nil && e.Duty == Repository {
+			if g.patrol(r, e) == nil && e.Action == Repository {
 				if err := g.settle(r, e); err != nil && !fsat.Absent(err) {
 					notes = append(notes, errors.Join(errors.New("a new repository may still run programs on the host"), err))
 				}
@@ -32,7 +32,7 @@ func (g *Guard) Review() (notes []error, settled bool) {
 		}
 	}
 	for _, mirror := range g.mirrors {
-		settled = mirror.Settle() && settled
+		settled = mirror.Flush() && settled
 	}
 	w.readConfigTries()
 	// The file may be another command's, which still runs.
@@ -45,9 +45,9 @@ func (g *Guard) Review() (notes []error, settled bool) {
 // restingMode marks the journal of a Guard that rests, for the clean-up after a crash.
 const restingMode = 0o700
 
-// Rest is for a settled sandbox in which nothing runs. What changes from now on
+// Pause is for a settled sandbox in which nothing runs. What changes from now on
 // is the host's doing, so nothing is quarantined, by End either.
-func (g *Guard) Rest() {
+func (g *Guard) Pause() {
 	if w := g.watcher; w != nil {
 		w.looking.Lock()
 		defer w.looking.Unlock()
@@ -56,8 +56,8 @@ func (g *Guard) Rest() {
 	}
 }
 
-// Wake ends a rest. If the charge has changed meanwhile it reports false, and nothing may run before End.
-func (g *Guard) Wake() bool {
+// Resume ends a rest. If the charge has changed meanwhile it reports false, and nothing may run before End.
+func (g *Guard) Resume() bool {
 	w := g.watcher
 	if w == nil {
 		return true

@@ -2,9 +2,9 @@ package fsat
 
 import "golang.org/x/sys/unix"
 
-// Look is OpenForce for a caller that only reads. It leaves alone the mode of a
+// OpenToRead is OpenForce for a caller that only reads. It leaves alone the mode of a
 // directory that may be read, so that a kill cannot leave that changed.
-func (d Dir) Look(name string) (sub Dir, release func(), err error) {
+func (d Dir) OpenToRead(name string) (sub Dir, release func(), err error) {
 	// Through ".", which takes the right to search as well as to read.
 	if sub, err = d.Sub(name + "/."); err == nil {
 		return sub, sub.Close, nil
@@ -12,15 +12,15 @@ func (d Dir) Look(name string) (sub Dir, release func(), err error) {
 	return d.OpenForce(name)
 }
 
-// Visit is Each for a caller that only reads.
-func (d Dir) Visit(name string, depth int, visit func(sub Dir, entry Entry) error) error {
-	return each(d.Look, name, depth, visit)
+// EachToRead is Each for a caller that only reads.
+func (d Dir) EachToRead(name string, depth int, visit func(sub Dir, entry Entry) error) error {
+	return each(d.OpenToRead, name, depth, visit)
 }
 
 // Opaque reports whether a directory of an overlay's layer was removed and
 // made again, and so hides what the layers below have under its name.
 func (d Dir) Opaque(name string) bool {
-	sub, release, err := d.Look(name)
+	sub, release, err := d.OpenToRead(name)
 	if err != nil {
 		return false
 	}
