@@ -11,7 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/profiles"
 )
 
 func (r *engineWorld) passesStatusOn() {
@@ -97,7 +97,7 @@ func (r *engineWorld) commits() {
 func (r *engineWorld) stagesOrRefuses() {
 	o := r.run("echo x >made", "--stage")
 	o.check(!r.exists("made"), "no change on the host")
-	if r.family == promise.Landlock || r.family == promise.Host {
+	if r.engine == profiles.EngineLandlock || r.engine == profiles.EngineHost {
 		o.refuses("cannot stage")
 		return
 	}
@@ -147,7 +147,7 @@ func (r *engineWorld) sealsHomes() {
 	r.run(`echo mine >~/own && echo ours >"$SHARED_PATH/common" && test "$PROJECT_PATH" = "$HOME"`, "--home", "first", "--net", "none").succeeds()
 	first := strings.TrimSpace(r.cordon("home", "path", "first").succeeds().stdout)
 	o := r.run(`cat "$SHARED_PATH/common" ~/own; echo "$PROJECT_PATH"; cat `+first+"/own "+r.home+"/diary; echo "+first+"/*", "--home", "second", "-w", ".", "--net", "none")
-	if r.family == promise.Host {
+	if r.engine == profiles.EngineHost {
 		o.prints("ours\n" + r.ws + "\nmine\nprivate\n" + first + "/own\n")
 	} else {
 		o.prints("ours\n" + r.ws + "\n" + first + "/*\n")

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
@@ -43,8 +43,8 @@ func (r *engineWorld) breachScripts() map[profiles.Promise]string {
 }
 
 // mustWaive says whether the table has a run of the default profile need a waiver on this kernel.
-func (r *engineWorld) mustWaive(row promise.Row) bool {
-	switch text := row.Cells[r.family].String(); {
+func (r *engineWorld) mustWaive(row engine.Row) bool {
+	switch text := row.Under(builtInEngine(r.engine)).String(); {
 	case row.Promise == profiles.PromiseLimits: // the run sets none
 		return false
 	case strings.HasPrefix(text, "ABI "):
@@ -63,7 +63,7 @@ func (r *engineWorld) keepsItsPromises() {
 	breaches, flags := r.breachScripts(), []string{"--hide", "~/notes"}
 	script := `echo x >made && echo x >"${TMPDIR:-/tmp}/made$$" && rm "${TMPDIR:-/tmp}/made$$" && cat ~/.gitconfig >/dev/null || exit 9` + "\n"
 	var lost, tried []string
-	for _, row := range promise.Table {
+	for _, row := range engine.Table {
 		breach, known := breaches[row.Promise]
 		if !known {
 			r.t.Fatalf("nothing tests the promise %s", row.Promise)
@@ -89,7 +89,7 @@ func (r *engineWorld) keepsItsPromises() {
 	result := o.decodeResult(o.stdout)
 	o.check(result.Enforced.Engine == string(r.engine) && slices.Equal(result.Enforced.Waived, lost), fmt.Sprint("this engine, and as waived ", lost))
 	broken := strings.Fields(result.Stdout)
-	if r.family == promise.Host { // the control
+	if r.engine == profiles.EngineHost { // the control
 		o.check(slices.Equal(broken, tried), "every breach to succeed with no wall")
 		return
 	}
@@ -98,7 +98,7 @@ func (r *engineWorld) keepsItsPromises() {
 	}
 	o.check(result.Stderr == fmt.Sprintf("%d %s\n", r.uid, r.ws), "no capability, the caller's uid and the workspace")
 	o.check(r.read("made") == "x\n" && !r.exists("~/made"), "the workspace written, and no more")
-	o.check(result.Enforced.Seccomp && result.Enforced.Network == "none" && (result.Enforced.Landlock >= landlock.FilesABI) == (r.family != promise.Kernel), "what was enforced")
+	o.check(result.Enforced.Seccomp && result.Enforced.Network == "none" && (result.Enforced.Landlock >= landlock.FilesABI) == !builtInEngine(r.engine).OwnKernel, "what was enforced")
 	info, err := os.Stat(r.path("~/outside"))
 	o.check(err == nil && (info.Mode() == 0o644) != slices.Contains(broken, "metadata"), "the mode on the host as the command saw it")
 	r.run("probe reach-socket ~/socket", "--socket", "~/socket").succeeds()
@@ -121,14 +121,14 @@ func (r *engineWorld) endsWithCordon() {
 	r.must(stdin.Close())
 	p.wait().exits(1)
 	r.awaitEndOf(tree)
-	if r.family != promise.Host { // which keeps no record of a run
+	if r.engine != profiles.EngineHost { // which keeps no record of a run
 		r.noRunIsLeft()
 	}
 }
 
 func (r *engineWorld) boundsTempOrRefuses() {
 	const fill = `head -c "$size" /dev/zero >"${TMPDIR:-/tmp}/big$$"; code=$?; rm "${TMPDIR:-/tmp}/big$$"; exit $code`
-	if r.family == promise.Landlock || r.family == promise.Host {
+	if r.engine == profiles.EngineLandlock || r.engine == profiles.EngineHost {
 		r.run("echo ran", "--tmp-size", "1MiB").refuses("--waive limits").prints("")
 		r.run("size=2M; "+fill, "--tmp-size", "1MiB", "--waive", "limits").succeeds()
 		return
@@ -139,7 +139,7 @@ func (r *engineWorld) boundsTempOrRefuses() {
 func (r *engineWorld) obeysNetworkRules(w *netWorld) {
 	const both = webGet + "http://api.test; " + webGet + "http://second.test || " + webGet + secondIPv4
 	flags := allowHosts("api.test")
-	if r.family != promise.Landlock && r.family != promise.Host {
+	if r.engine != profiles.EngineLandlock && r.engine != profiles.EngineHost {
 		r.run(both, flags...).fails().prints(publicIPv4 + ":80\n").says("--allow-host second.test")
 		return
 	}

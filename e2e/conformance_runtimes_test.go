@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/plan/engine"
 )
 
 func (w *world) configureRuntime(name, program string) {
@@ -73,10 +73,10 @@ func TestToolDoctorTriesEachEngine(t *testing.T) {
 		}
 	}
 	w.must(json.Unmarshal([]byte(o.stdout), &report))
-	o.check(len(report.Engines) == len(promise.Engines), "every engine")
+	o.check(len(report.Engines) == len(engine.BuiltIn), "every engine")
 	for i, e := range report.Engines {
-		for j, row := range promise.Table {
-			o.check(e.Promises[j].Name == string(row.Promise) && e.Promises[j].Kept == row.Cells[promise.Of(promise.Engines[i])].String(), "the table")
+		for j, row := range engine.Table {
+			o.check(e.Promises[j].Name == string(row.Promise) && e.Promises[j].Kept == row.Under(builtInEngine(engine.BuiltIn[i])).String(), "the table")
 		}
 		o.check(e.Status == "ok" || !slices.Contains([]string{"namespaces", "runc", "runsc"}, e.Name), e.Name+" to work")
 		o.check(strings.Contains(e.Detail, "held, with --waive protect,") == (e.Name == "landlock"), "the landlock engine's waivers")

@@ -14,7 +14,7 @@ import (
 
 	docker "github.com/moby/profiles/seccomp"
 
-	"github.com/cordon/cordon/internal/engines/promise"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -22,7 +22,6 @@ import (
 type engineWorld struct {
 	*world
 	engine profiles.Engine
-	family promise.Family
 	// line starts "cordon run" with the engine, and waivers is what that needs for the default profile.
 	line, waivers []string
 }
@@ -41,11 +40,11 @@ func (w *world) inDocker() []string {
 
 func (w *world) withEngine(engine profiles.Engine) *engineWorld {
 	w.t.Helper()
-	r := &engineWorld{world: w, engine: engine, family: promise.Of(engine), line: []string{"cordon", "run", "--engine", string(engine)}}
-	if r.family == promise.Landlock {
+	r := &engineWorld{world: w, engine: engine, line: []string{"cordon", "run", "--engine", string(engine)}}
+	if r.engine == profiles.EngineLandlock {
 		r.line = append(w.inDocker(), r.line...)
 	}
-	if r.family == promise.Landlock || r.family == promise.Host {
+	if r.engine == profiles.EngineLandlock || r.engine == profiles.EngineHost {
 		r.waivers = r.runUnwaived("true").refuses("cannot keep").wantedWaivers()
 	}
 	return r
@@ -153,4 +152,8 @@ func TestConformance(t *testing.T) {
 func TestToolConformanceOfGVisor(t *testing.T) {
 	t.Parallel()
 	runConformanceSuite(t, profiles.EngineRunsc)
+}
+
+func builtInEngine(name profiles.Engine) engine.Engine {
+	return engine.For(&profiles.Profile{Engine: name})
 }

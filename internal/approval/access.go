@@ -15,7 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
-	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -23,7 +22,7 @@ import (
 // It returns the Question for the person, or nil if the access is allowed already.
 // It returns an error if the person is not to be asked.
 func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
-	profile = supervisor.AsLaunched(profile)
+	host = plan.Probe(profile, host)
 	p, err := plan.Make(profile, host)
 	if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, 
 		}
 		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
 	}
-	live := p.Live(profile, host)
+	live := p.Live()
 	caution := func(path string) string {
 		if write && protects(profile, host, path) {
 			return "is protected"
@@ -151,7 +150,7 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 	switch {
 	case verdict.Allowed:
 		return nil, nil
-	case profile.Engine == profiles.EngineLandlock:
+	case p.Engine.InPlace():
 		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
 	case verdict.Fix == "":
 		return nil, notOffered(action, verdict.String(), "")

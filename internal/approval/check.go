@@ -6,7 +6,6 @@ import (
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/supervisor"
 )
 
 // CheckRun gives the command policy's verdict on a program with these arguments, and whether the person would be asked.
@@ -67,5 +66,5 @@ func makePlan(o options.Options) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan.Make(supervisor.AsLaunched(profile), host)
+	return plan.Make(profile, plan.Probe(profile, host))
 }

@@ -4,14 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
@@ -59,26 +56,13 @@ func Admit(ctx context.Context, c Command, approve Approver) (remember []string,
 // judgeCommand gives the verdict on a command, and the folder that it would start in; in is as Cmd.Dir.
 // Ask means that the person may be asked.
 func judgeCommand(args []string, in string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
-	dir = host.Dir
-	if !fsat.Within(dir, host.Workspace) && !resolvesWithin(dir, host.Workspace) {
-		dir = host.Workspace
-	}
-	home := host.Home
-	if profile.Home != "" {
-		home = plan.HomeInside
-		if !host.Attached {
-			dir = home
-		}
-	}
-	if filepath.IsAbs(in) {
-		dir = ""
-	}
-	dir = filepath.Join(dir, in)
-	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: home}
+	start := plan.StartFolder(profile, host)
+	dir = plan.Chdir(start.Spelled, in)
+	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: start.Home}
 	verdict = policy.Evaluate(args)
 	switch {
 	case verdict.Decision != commands.Ask:
-	case Sealed(profile, host.Attached):
+	case Sealed(profile, host):
 		verdict = commands.Verdict{Rule: "work in a sealed home needs no approval"}
 	case profile.Approval == profiles.ApprovalNever:
 		verdict = commands.Verdict{
@@ -94,22 +78,16 @@ func neverAsks(profile *profiles.Profile) string {
 	return "approval is never (" + profile.ApprovalOrigin.String() + ")"
 }
 
-func resolvesWithin(dir, workspace string) bool {
-	dir, dirErr := filepath.EvalSymlinks(dir)
-	workspace, err := filepath.EvalSymlinks(workspace)
-	return errors.Join(dirErr, err) == nil && fsat.Within(dir, workspace)
-}
-
 // Sealed reports whether commands work in a home of their own, and can change nothing of the user's.
-func Sealed(profile *profiles.Profile, attached bool) bool {
-	if profile.Home == "" || profile.Engine == profiles.EngineHost || profile.Network == profiles.NetworkHost || len(profile.HostPorts) > 0 {
+func Sealed(profile *profiles.Profile, host plan.Host) bool {
+	if profile.Home == "" || !plan.EngineFor(profile, host).Confined || profile.Network == profiles.NetworkHost || len(profile.HostPorts) > 0 {
 		return false
 	}
 	// Any network that the landlock engine gives is the host's.
-	return (profile.Network == profiles.NetworkNone || supervisor.AsLaunched(profile).Engine != profiles.EngineLandlock) &&
+	return (profile.Network == profiles.NetworkNone || !plan.EngineFor(profile, plan.Probe(profile, host)).InPlace()) &&
 		!slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 			// A built-in's rules count only for an attached workspace.
-			inForce := attached || !strings.HasPrefix(r.Origin.Source, "built-in ")
+			inForce := host.Attached || !strings.HasPrefix(r.Origin.Source, "built-in ")
 			return inForce && (r.Kind == profiles.Write || r.Kind == profiles.Socket || r.Kind == profiles.Device || r.Writable)
 		})
 }

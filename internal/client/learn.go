@@ -3,9 +3,9 @@ package client
 import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/supervisor"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Learn runs the command, throws its changes away, and works out what the
@@ -13,7 +13,7 @@ import (
 func (c Cmd) Learn() (*report.Lesson, supervisor.Result, error) {
 	c.Observe, c.Stage, c.learning = observe.Everything, supervisor.StageAndDiscard, true
 	// Run reports a profile that does not load.
-	if profile, _, err := c.Load(); err == nil && profile.Engine == profiles.EngineHost {
+	if profile, _, err := c.Load(); err == nil && !engine.For(profile).Confined {
 		return nil, supervisor.Result{ExitCode: supervisor.ExitFailed}, fault.New("the host engine refuses nothing, so there is nothing to learn", "use another profile or engine")
 	}
 	result := c.Run()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
@@ -25,7 +26,7 @@ const (
 func (inv *invocation) prepareOffer(t runPolicy) {
 	c, profile := inv.Cmd, t.profile
 	if !c.Offer || c.Approve == nil || profile.ApprovalOrigin == (profiles.Origin{}) || profile.Approval == profiles.ApprovalNever ||
-		profile.Engine == profiles.EngineHost || c.Detach || !c.repeatable() {
+		!engine.For(profile).Confined || c.Detach || !c.repeatable() {
 		return
 	}
 	inv.offered, inv.RunRequest.Observe = &t, max(c.Observe, observe.Writes)

@@ -7,10 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/options"
-	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -36,7 +35,7 @@ func DiagnoseEngines() []EngineFinding {
 			settings = loaded
 		}
 	}
-	names := slices.Clone(promise.Engines)
+	names := slices.Clone(engine.BuiltIn)
 	for _, name := range slices.Sorted(maps.Keys(settings.Runtimes)) {
 		if !slices.Contains(names, profiles.Engine(name)) {
 			names = append(names, profiles.Engine(name))
@@ -45,9 +44,9 @@ func DiagnoseEngines() []EngineFinding {
 	findings := make([]EngineFinding, len(names))
 	var probes sync.WaitGroup
 	for i, name := range names {
-		family := promise.For(supervisor.WithEngine(settings, name))
-		for _, row := range promise.Table {
-			findings[i].Promises = append(findings[i].Promises, Keeping{string(row.Promise), row.Cells[family].String()})
+		settings.Engine = name
+		for _, row := range engine.Table {
+			findings[i].Promises = append(findings[i].Promises, Keeping{string(row.Promise), row.Under(engine.For(settings)).String()})
 		}
 		probes.Go(func() { findings[i].Finding = probeEngine(name) })
 	}
@@ -55,16 +54,16 @@ func DiagnoseEngines() []EngineFinding {
 	return findings
 }
 
-func probeEngine(engine profiles.Engine) Finding {
-	found := Finding{Name: string(engine), Status: StatusOK, Detail: "a real sandbox started and held"}
-	if engine == profiles.EngineHost {
+func probeEngine(name profiles.Engine) Finding {
+	found := Finding{Name: string(name), Status: StatusOK, Detail: "a real sandbox started and held"}
+	if name == profiles.EngineHost {
 		found.Detail = "no sandbox; auto never chooses it"
 		return found
 	}
-	result, err := launchProbe(engine)
-	if broken, ok := errors.AsType[promise.Broken](err); ok {
-		found.Status, found.Detail = StatusLimited, found.Detail+", with "+broken.Flag()
-		result, err = launchProbe(engine, profiles.Flag{Name: "waive", Value: strings.TrimPrefix(broken.Flag(), "--waive ")})
+	result, err := launchProbe(name)
+	if broken, ok := errors.AsType[engine.Broken](err); ok {
+		found.Status, found.Detail = StatusLimited, found.Detail+", with "+broken.Fix().String()
+		result, err = launchProbe(name, broken.Fix()...)
 	}
 	if err != nil {
 		found.Status, found.Detail, found.Fix = StatusLimited, err.Error(), fault.Fix(err)
@@ -72,7 +71,7 @@ func probeEngine(engine profiles.Engine) Finding {
 			found.Detail, found.Fix = found.Detail+": "+said, "mend what the runtime names, or use another engine"
 		}
 	}
-	if engine == profiles.EngineKrun {
+	if name == profiles.EngineKrun {
 		found.Detail = "untested: " + found.Detail
 	}
 	return found

@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
@@ -38,6 +39,7 @@ const (
 type Config struct {
 	Level   Level
 	Profile *profiles.Profile
+	Engine  engine.Engine
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
 	// These three are used only above level Nothing. Journal is the Observer's until Conclude.

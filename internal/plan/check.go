@@ -28,7 +28,7 @@ func (p *Plan) Check(target string, write bool) Verdict {
 	if !path.IsAbs(target) {
 		target = p.Dir + "/" + target
 	}
-	if !p.Confined {
+	if !p.Engine.Confined {
 		return Verdict{Allowed: true, Path: path.Clean(target), Rule: "engine host has no wall"}
 	}
 	verdict, byRule := p.judge(target, write)
@@ -40,7 +40,7 @@ func (p *Plan) Check(target string, write bool) Verdict {
 
 // judge is Check without the fix. byRule is set for a denial that another rule could lift.
 func (p *Plan) judge(target string, write bool) (verdict Verdict, byRule bool) {
-	if !p.Isolated {
+	if !p.hasMounts {
 		return p.judgeInPlace(target, write)
 	}
 	found := resolve(target, p.inside)

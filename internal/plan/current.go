@@ -60,7 +60,7 @@ func (p *Plan) Again(locators []string) (*Plan, error) {
 
 // Same reports whether two plans for one run make the same walls.
 func (p *Plan) Same(other *Plan) bool {
-	return slices.EqualFunc(p.Mounts, other.Mounts, sameOp) && slices.Equal(p.Landlock.Rules, other.Landlock.Rules) && reflect.DeepEqual(p.Guard, other.Guard)
+	return slices.EqualFunc(p.mounts, other.mounts, sameOp) && slices.Equal(p.ruleset.Rules, other.ruleset.Rules) && reflect.DeepEqual(p.Guard, other.Guard)
 }
 
 func sameOp(a, b mounts.Op) bool {
@@ -73,13 +73,13 @@ func (p *Plan) Sources() (files []fsat.Identity) {
 		info, _ := local.Stat(path) // one that is missing has no identity
 		files = append(files, info.Identity)
 	}
-	for _, op := range p.Mounts {
+	for _, op := range p.mounts {
 		if op.Kind == mounts.Bind && op.Flags&(mounts.FromInside|mounts.SameInode|mounts.SameDevice) == 0 && !fsat.Within(op.Source, p.madeFor.StatePath) {
 			add(op.Source)
 		}
 	}
-	for _, rule := range p.Landlock.Rules {
-		if !p.Isolated {
+	for _, rule := range p.ruleset.Rules {
+		if !p.hasMounts {
 			add(rule.Path)
 		}
 	}

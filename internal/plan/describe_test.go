@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/engines"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
@@ -20,21 +19,6 @@ import (
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )
-
-// specOf puts init's spec together as the supervisor does.
-func specOf(p *plan.Plan, profile *profiles.Profile, host plan.Host) (*protocol.Spec, error) {
-	engine := engines.For(profile)
-	_, isolated := engine.First()
-	spec := &protocol.Spec{
-		Isolated: isolated, Confined: p.Confined, UID: host.UID, GID: host.GID, AsRoot: p.AsRoot,
-		OwnNetwork: !p.Network.Shared, Network: p.Network.Config, Landlock: p.Landlock, Mounts: p.Mounts,
-	}
-	if !spec.Confined {
-		return spec, nil
-	}
-	spec.Filter, _ = seccomp.Builtin(profile.Seccomp)
-	return spec, engine.Fit(spec, engines.Site{Profile: profile, Host: host, Plan: p})
-}
 
 // longHash shortens the names in the state folder.
 var longHash = regexp.MustCompile(`\b([0-9a-f]{6})[0-9a-f]{26}\b`)
@@ -52,7 +36,7 @@ func (f *fixture) describe(t *testing.T, profile *profiles.Profile, host plan.Ho
 		say("fix: %s", fault.Fix(err))
 		return lines
 	}
-	spec, err := specOf(p, profile, host)
+	spec, err := p.Spec(plan.Launch{})
 	must(t, err)
 	say("init isolated=%t confined=%t runtime=%d uid=%d gid=%d as-root=%t",
 		spec.Isolated, spec.Confined, spec.Runtime, spec.UID, spec.GID, spec.AsRoot)
@@ -73,7 +57,8 @@ func (f *fixture) describe(t *testing.T, profile *profiles.Profile, host plan.Ho
 	for _, variable := range p.Env {
 		say("env %s", variable)
 	}
-	if hosts := p.Network.Policy; p.Network.Proxied() {
+	if p.Network.Proxied() {
+		hosts := p.Network.Policy
 		say("proxy %s allow=%v deny=%v", hosts.Mode, hosts.Allow, hosts.Deny)
 	}
 	for _, root := range p.Guard.Roots {

@@ -43,7 +43,7 @@ func (p *planner) build() error {
 			return err
 		}
 	}
-	p.Mounts = slices.Concat(b.staging, b.ops, b.seals)
+	p.mounts = slices.Concat(b.staging, b.ops, b.seals)
 	return nil
 }
 
@@ -134,7 +134,7 @@ func (b *builder) allowView(n *node, in *folder) {
 // allow adds a Landlock rule, unless one above has the rights already.
 func (b *builder) allow(n *node, in *folder, rights landlock.Rights) {
 	if b.landlocksFiles() && rights&^in.rights != 0 {
-		b.Landlock.Rules = append(b.Landlock.Rules, landlock.Rule{Path: n.path, Rights: rights})
+		b.ruleset.Rules = append(b.ruleset.Rules, landlock.Rule{Path: n.path, Rights: rights})
 		in.rights |= rights
 	}
 }

@@ -65,7 +65,7 @@ func (p *planner) keeps(name, value string) bool {
 	if best != nil && best.Kind == profiles.EnvDrop {
 		return false
 	}
-	return named || !p.Confined && p.profile.Waives(profiles.PromiseCredentials) || !secretLooking(name, value)
+	return named || !p.Engine.Confined && p.profile.Waives(profiles.PromiseCredentials) || !secretLooking(name, value)
 }
 
 // environment returns the command's variables.
@@ -80,19 +80,19 @@ func (p *planner) environment() []string {
 	}
 	env = setenv(env, "PWD", p.Host.Dir)
 	for _, r := range p.profile.Paths {
-		if name := mountVariable(r.Target); name != "" && p.Isolated {
+		if name := mountVariable(r.Target); name != "" && p.hasMounts {
 			env = setenv(env, name, path.Clean(r.Target))
 		}
 	}
-	if p.Isolated && getenv(env, "CHROME_CONFIG_HOME") == "" {
+	if p.hasMounts && getenv(env, "CHROME_CONFIG_HOME") == "" {
 		// Chromium does not start, even headless, unless it can write beside its profile, which is hidden.
 		env = setenv(env, "CHROME_CONFIG_HOME", "/tmp")
 	}
-	if p.Isolated && getenv(env, "FAKEROOTDONTTRYCHOWN") == "" {
+	if p.hasMounts && getenv(env, "FAKEROOTDONTTRYCHOWN") == "" {
 		// fakeroot tries the real chown too, and overlooks only EPERM. An id that is not mapped gives EINVAL.
 		env = setenv(env, "FAKEROOTDONTTRYCHOWN", "1")
 	}
-	if p.Confined && p.profile.Git != profiles.GitReadOnly {
+	if p.Engine.Confined && p.profile.Git != profiles.GitReadOnly {
 		// A detached gc would be killed with the sandbox, and leave its locks.
 		env = setenv(env, "GIT_CONFIG_PARAMETERS",
 			strings.TrimSpace(getenv(env, "GIT_CONFIG_PARAMETERS")+" 'gc.autodetach=false' 'maintenance.autodetach=false'"))

@@ -18,8 +18,8 @@ func (p *planner) findImage() (err error) {
 	if p.profile.Image == "" {
 		return nil
 	}
-	if p.mountless() {
-		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.profile.Engine, p.profile.Image),
+	if !p.Engine.Namespaces {
+		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.Engine.Name, p.profile.Image),
 			"use another engine, or leave the image out")
 	}
 	// A sandbox keeps the image that it began with, however often it is planned again.
@@ -30,7 +30,7 @@ func (p *planner) findImage() (err error) {
 	}
 	p.Sealed.Image, p.madeFor.image = p.image, p.image
 	filter, err := seccomp.Builtin("lone-root")
-	p.AsRoot, p.Filters = true, []seccomp.Program{filter}
+	p.asRoot, p.Filters = true, []seccomp.Program{filter}
 	return err
 }
 
@@ -88,7 +88,7 @@ func (b *builder) placeImage() error {
 		} else if made.Kind == mounts.Dir && own.IsDir() {
 			made.Mode = own.Perm()
 		}
-		b.Sealed.top = append(b.Sealed.top, made)
+		b.Sealed.Top = append(b.Sealed.Top, made)
 	}
 	b.ops = rest
 	return nil

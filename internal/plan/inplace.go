@@ -26,7 +26,7 @@ func (p *planner) confineInPlace() error {
 				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
 		}
 	}
-	p.Isolated, p.Mounts, p.Remaps, p.Scratch, p.Landlock.Rules = false, nil, nil, nil, nil
+	p.hasMounts, p.mounts, p.Remaps, p.Scratch, p.ruleset.Rules = false, nil, nil, nil, nil
 	// A new protected name is still quarantined. One that exists has no mount to lose.
 	p.Guard.Git = nil
 	for i, root := range p.Guard.Roots {
@@ -89,7 +89,7 @@ func (p *planner) heritable(n *node) landlock.Rights {
 func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 	want, file := p.rightsOf(n), p.files.at(n.path)
 	if inherited&landlock.Write == landlock.Write && want&landlock.Write != landlock.Write {
-		p.swallow(n, file)
+		p.noteLostPromise(n, file)
 	}
 	// A new home is made between now and the launch.
 	if file.IsLink() || !file.Exists() && !n.has(kindOwn) {
@@ -101,7 +101,7 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 		own &= p.heritable(n)
 	}
 	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
-		p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: n.path, Rights: own})
+		p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: n.path, Rights: own})
 	}
 	inherited |= own
 	if want&^inherited != 0 {
@@ -125,14 +125,14 @@ func (p *planner) grantEntries(n *node, rights landlock.Rights) error {
 	}
 	for _, e := range entries {
 		if n.child(e.Name) == nil && (e.Type == unix.S_IFDIR || rights != landlock.List && (e.Type == unix.S_IFREG || e.Type == unix.S_IFSOCK)) {
-			p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: join(n.path, e.Name), Rights: rights | landlock.Optional})
+			p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: join(n.path, e.Name), Rights: rights | landlock.Optional})
 		}
 	}
 	return nil
 }
 
-// swallow notes the promise that is lost because n lies in a writable root.
-func (p *planner) swallow(n *node, file *file) {
+// noteLostPromise notes the promise that is lost because n lies in a writable root.
+func (p *planner) noteLostPromise(n *node, file *file) {
 	lost := profiles.PromiseProtect
 	switch r := n.view.rule(); {
 	case r.kind == kindPrivate || n.fixed != nil:
@@ -143,7 +143,7 @@ func (p *planner) swallow(n *node, file *file) {
 	case r.kind == kindCredential || r.kind == kindEmpty && r.key != "git":
 		lost = profiles.PromiseCredentials
 	}
-	if !slices.Contains(p.swallowed, lost) {
-		p.swallowed = append(p.swallowed, lost)
+	if !slices.Contains(p.inWritableRoot, lost) {
+		p.inWritableRoot = append(p.inWritableRoot, lost)
 	}
 }

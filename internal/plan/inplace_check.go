@@ -11,7 +11,7 @@ import (
 
 // rightsAt returns what the Landlock rules grant at a path that holds no link.
 func (p *Plan) rightsAt(file string) (rights landlock.Rights) {
-	for _, r := range p.Landlock.Rules {
+	for _, r := range p.ruleset.Rules {
 		if fsat.Within(file, r.Path) {
 			rights |= r.Rights
 		}

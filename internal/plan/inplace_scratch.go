@@ -13,7 +13,7 @@ import (
 
 // letWrite grants a folder of cordon's own. Landlock lets a path pass through the closed ones above it.
 func (p *planner) letWrite(dir string) string {
-	p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: dir, Rights: landlock.Write})
+	p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: dir, Rights: landlock.Write})
 	return dir
 }
 

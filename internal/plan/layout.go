@@ -51,7 +51,7 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 	if a.fromHost() {
 		n.file = p.files.at(n.view.host)
 		if n.has(kindOwn) && !n.file.Exists() {
-			n.file = &file{Info: fsat.Info{Mode: unix.S_IFDIR | 0o700, UID: p.UID}} // Hold makes it
+			n.file = &file{Info: fsat.Info{Mode: unix.S_IFDIR | 0o700, UID: p.UID}} // the supervisor makes it
 		}
 	}
 	slices.SortFunc(n.children, func(a, b *node) int { return strings.Compare(a.name, b.name) })

@@ -62,8 +62,9 @@ type Live struct {
 	protected []string
 }
 
-// Live returns the view of a plan that was made for profile and host.
-func (p *Plan) Live(profile *profiles.Profile, host Host) *Live {
+// Live begins to answer for a run of the plan.
+func (p *Plan) Live() *Live {
+	profile, host := p.madeFrom, p.madeFor
 	own := *p
 	own.files = hostFiles{}
 	l := &Live{planner: planner{Plan: &own, Host: host, profile: profile}}
@@ -129,7 +130,7 @@ func (l *Live) plainlyAllowed(at Attempt) bool {
 // Refusal returns what stops an attempt that is about to be made. It returns
 // nil if the sandbox lets it be, or if it would come to the same outside.
 func (l *Live) Refusal(at Attempt) *Refusal {
-	if !l.Isolated {
+	if !l.hasMounts {
 		return l.refusalInPlace(at)
 	}
 	if l.plainlyAllowed(at) {

@@ -16,6 +16,8 @@ import (
 
 // Network is the network part of a Plan.
 type Network struct {
+	// Mode is what the command gets, which is none if the gateway is there only to listen.
+	Mode profiles.NetworkMode
 	// Shared is the host's own network; then the rest is unused.
 	Shared bool
 	Config netns.Config
@@ -160,7 +162,7 @@ func (p *planner) supplySystemFile(path, content string) {
 // letRead is for a file that cordon supplies, which may lie in no readable folder.
 func (p *planner) letRead(path string) {
 	if p.landlocksFiles() {
-		p.Landlock.Rules = append(p.Landlock.Rules, landlock.Rule{Path: path, Rights: landlock.Read})
+		p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: path, Rights: landlock.Read})
 	}
 }
 
@@ -191,4 +193,17 @@ func (p *planner) supplyMirrors(settings policy.Settings) {
 			p.Plan.Env = append(p.Plan.Env, variable)
 		}
 	}
+}
+
+// CanAddGateway reports whether Host.Gateway makes a difference: the network is off, and cordon itself runs the namespaces.
+func CanAddGateway(profile *profiles.Profile, host Host) bool {
+	e := EngineFor(profile, host)
+	return profile.Network == profiles.NetworkNone && e.Namespaces && !e.Runtime
+}
+
+// withGateway puts an empty allow list, which lets as little out, in the place of no network.
+func withGateway(profile *profiles.Profile) *profiles.Profile {
+	gated := *profile
+	gated.Network, gated.Allow = profiles.NetworkAllow, nil
+	return &gated
 }

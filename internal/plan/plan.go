@@ -5,14 +5,11 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/engines/promise"
-	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/images"
@@ -33,6 +30,10 @@ type Host struct {
 	Env         []string
 	UID, GID    int
 	LandlockABI int
+	// NoNamespaces says that user namespaces cannot be made here. A failed launch shows that, and so does Probe.
+	NoNamespaces bool
+	// Gateway asks for one although the network is off, where CanAddGateway holds.
+	Gateway bool
 	// Locators are the variables of a session's other callers that say where credentials are.
 	Locators []string
 	// StatePath holds no link. State is that folder, or nil to leave it untouched.
@@ -48,37 +49,36 @@ type Host struct {
 	image images.Image
 }
 
-// Plan achieves one Profile on one Host.
+// Plan achieves one Profile on one Host. Its fields say what the host must hold and what each command gets;
+// Spec gives what init is told.
 type Plan struct {
-	// Isolated is false for the host engine, whose plan has only Dir and Env.
-	// The landlock engine is Confined, and not Isolated.
-	Isolated, Confined bool
+	// Engine is never auto. If it is not Confined, the plan has only Dir, Env and Sealed.
+	Engine engine.Engine
 	// Dir is where the command starts. It holds no link.
-	Dir      string
-	Env      []string
-	Mounts   []mounts.Op
-	Landlock landlock.Ruleset
-	Network  Network
-	Sealed   Sealed
+	Dir     string
+	Env     []string
+	Network Network
+	Sealed  Sealed
 	// Remaps are the detached mounts that the Tree operations refer to.
 	Remaps []Remap
-	// Caches must be acquired, and their mounts put first.
+	// Caches must be acquired, and their mounts given to Spec.
 	Caches *caches.Layout
 	Guard  guard.WatchList
 	// Staging is what a staged run may change.
 	Staging changes.Rules
-	// Scratch names the run's own folders that Mounts use.
+	// Scratch names the run's own folders that the mounts use.
 	Scratch []string
-	// AsRoot makes the caller uid 0 inside.
-	AsRoot bool
 	// Filters are loaded for each command, besides the profile's.
 	Filters []seccomp.Program
-	// Hold, if set, takes what the sandbox needs on the host. Its mounts go
-	// first, and release follows the end of the last process.
-	Hold func() (ops []mounts.Op, release func() error, err error)
 	// Warnings are rules that have no effect, each with its fix.
 	Warnings []error
 
+	mounts  []mounts.Op
+	ruleset landlock.Ruleset
+	// asRoot makes the caller uid 0 inside.
+	asRoot bool
+	// hasMounts is false for a finished plan of an engine with no namespaces.
+	hasMounts bool
 	// began is when the planning did. searched says that it took a walk or the list of sockets, of which files has no record.
 	began    time.Time
 	searched bool
@@ -90,9 +90,9 @@ type Plan struct {
 	// madeFrom and madeFor let Check try a fix out.
 	madeFrom *profiles.Profile
 	madeFor  Host
-	// swallowed are the promises that confineInPlace could not keep; exposed, the host folders that a sandbox may have written.
-	swallowed []profiles.Promise
-	exposed   []string
+	// inWritableRoot are the promises that confineInPlace could not keep; exposed, the host folders that a sandbox may have written.
+	inWritableRoot []profiles.Promise
+	exposed        []string
 }
 
 // Remap is a folder that root is to use as if it were its owner.
@@ -130,11 +130,15 @@ type placed struct {
 
 // Make plans a run. It changes nothing, except to remember in host.State.
 func Make(profile *profiles.Profile, host Host) (*Plan, error) {
+	chosen, mode := EngineFor(profile, host), profile.Network
+	if host.Gateway && CanAddGateway(profile, host) {
+		profile = withGateway(profile)
+	}
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
-		Isolated: profile.Engine != profiles.EngineHost, files: make(hostFiles, 512), uid: host.UID,
-		madeFrom: profile, madeFor: host, began: time.Now(),
+		Engine: chosen, Network: Network{Mode: mode}, hasMounts: chosen.Confined,
+		files: make(hostFiles, 512), uid: host.UID, madeFrom: profile, madeFor: host, began: time.Now(),
 	}}
-	if err := p.meetEngine(); err != nil {
+	if err := p.adaptToEngine(); err != nil {
 		return nil, err
 	}
 	if err := p.locate(); err != nil {
@@ -146,20 +150,21 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.Plan.Env = p.environment()
 	p.sealEnvironment()
 	p.inherited = slices.Clone(p.Plan.Env)
-	p.Network.Shared = !p.Isolated || p.profile.Network == profiles.NetworkHost
+	p.Network.Shared = !p.hasMounts || p.profile.Network == profiles.NetworkHost
 	if p.Network.Shared {
+		p.Network.Mode = profiles.NetworkHost
 		if err := p.refuseNetworkRules(); err != nil {
 			return nil, err
 		}
 	}
-	if !p.Isolated {
+	if !p.hasMounts {
 		return p.Plan, nil
 	}
-	p.chooseWalls()
+	p.chooseUnlisted()
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
 		p.readMounts, p.addSealed, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
-		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.fitEngine,
+		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.finishForEngine,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -168,30 +173,14 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	return p.Plan, nil
 }
 
-// locate resolves the workspace, and picks the command's directory: the
-// caller's if that is in the workspace.
-func (p *planner) locate() error {
-	workspace := p.resolve(p.Workspace)
-	if !workspace.file.IsDir() {
-		return fault.New(fmt.Sprintf("the workspace %s is not a folder", p.Workspace), "create it, or name another with --workspace")
-	}
-	p.workspace, p.home = workspace.path, p.resolve(p.Home).path
-	if dir := p.resolve(p.Host.Dir); dir.file.IsDir() && fsat.Within(dir.path, p.workspace) {
-		p.Plan.Dir = dir.path
-	} else {
-		p.Plan.Dir, p.Host.Dir = p.workspace, p.Workspace
-	}
-	return nil
-}
-
-// chooseWalls decides what Landlock does, and what mounts must do in its place.
-func (p *planner) chooseWalls() {
-	p.Landlock.ABI = p.LandlockABI
+// chooseUnlisted decides what Landlock does, and what mounts must do in its place.
+func (p *planner) chooseUnlisted() {
+	p.ruleset.ABI = p.LandlockABI
 	p.tree.base = &rule{key: "unlisted", text: string(p.profile.Unlisted), origin: "profile " + p.profile.Name}
 	switch {
 	case p.profile.Unlisted == profiles.UnlistedRead:
 		p.tree.unlisted = accessRead
-	case p.landlocksFiles() && !promise.For(p.profile).IsRuntime(): // whose init, which opens files too, is under no Landlock
+	case p.landlocksFiles() && !p.Engine.Runtime: // whose init, which opens files too, is under no Landlock
 		p.tree.unlisted = accessNames
 	default: // only Landlock can show a name and keep the contents
 		p.tree.unlisted = accessEmpty

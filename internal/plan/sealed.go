@@ -27,22 +27,18 @@ const (
 // there is no image. All is zero for any other run.
 type Sealed struct {
 	// Home and Shared are where the command finds its home and the shared
-	// folder; HostHome and HostShared are where the host has them once Hold has
-	// run. They are the same for an engine with no mounts, and empty with no home.
+	// folder; HostHome and HostShared are where the host has them once the home is
+	// in use. They are the same for an engine with no mounts, and empty with no home.
 	Home, Shared, HostHome, HostShared string
 	// Detached says that the run has no workspace, and starts in its home.
 	Detached bool
 	// Image has no Name for the host's system.
 	Image images.Image
-	// top is what must be made in the image's root.
-	top []mounts.Op
+	// Top is what must be made in the image's root.
+	Top []mounts.Op
 }
 
 func (p *planner) isSealed() bool { return p.profile.Home != "" || p.profile.Image != "" }
-
-func (p *planner) mountless() bool {
-	return p.profile.Engine == profiles.EngineHost || p.profile.Engine == profiles.EngineLandlock
-}
 
 // seal prepares a run with a home or an image. It comes before all that reads the profile's rules.
 func (p *planner) seal() error {
@@ -54,19 +50,15 @@ func (p *planner) seal() error {
 	if name := p.profile.Home; name != "" {
 		s.HostHome, s.HostShared = homes.Files(p.StatePath, name), homes.Shared(p.StatePath)
 		s.Home, s.Shared = HomeInside, SharedInside
-		if p.mountless() {
+		if !p.Engine.Namespaces {
 			s.Home, s.Shared = s.HostHome, s.HostShared
 		}
 		s.Detached = !p.Attached
-		if s.Detached {
-			p.Plan.Dir, p.Host.Dir = s.Home, s.Home
-		}
 	}
 	if s.Detached && p.StageName != "" {
 		return fault.New("only changes to a workspace can be staged, and the home "+p.profile.Home+" has none attached", "attach one with --workspace DIR, or run without staging")
 	}
 	p.profile = sealedProfile(p.profile, s.Detached)
-	p.Hold = p.hold
 	return p.findImage()
 }
 
@@ -110,27 +102,6 @@ func grants(r profiles.PathRule) bool {
 // seesOnlySys reports whether /sys is all that the command gets of the host.
 func (p *planner) seesOnlySys() bool {
 	return p.profile.Image != "" && p.Sealed.Detached && !slices.ContainsFunc(p.profile.Paths, grants)
-}
-
-// hold makes the home if it is new, and keeps it and the image from being removed.
-func (p *planner) hold() (ops []mounts.Op, release func() error, err error) {
-	var home *homes.Home
-	closeHome := func() {}
-	if p.profile.Home != "" {
-		if home, err = homes.Use(*p.State, p.profile.Home); err != nil {
-			return nil, nil, err
-		}
-		closeHome = home.Close
-	}
-	if p.profile.Image == "" {
-		return nil, func() error { closeHome(); return nil }, nil
-	}
-	system, err := homes.OpenSystem(*p.State, home, p.Sealed.Image, p.Sealed.top)
-	if err != nil {
-		closeHome()
-		return nil, nil, err
-	}
-	return system.Mounts, func() error { defer closeHome(); return system.Close() }, nil
 }
 
 // addSealed shows the home, the shared folder, and the image or the host's system.
@@ -190,7 +161,7 @@ func (p *planner) holdsPathEntry(dir string) bool {
 func (p *planner) supplyAccounts() {
 	found := p.resolve("/etc/passwd")
 	passwd, err := local.ReadFile(found.path, 1<<24)
-	if err != nil || p.mountless() {
+	if err != nil || !p.Engine.Namespaces {
 		return
 	}
 	text := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", p.sealedUser(), p.UID, p.GID, p.Sealed.Home)
@@ -205,7 +176,7 @@ func (p *planner) supplyAccounts() {
 }
 
 func (p *planner) sealedUser() string {
-	if p.UID == 0 || p.AsRoot {
+	if p.UID == 0 || p.asRoot {
 		return "root"
 	}
 	return "cordon"

@@ -31,14 +31,14 @@ func (p *Plan) Setting(callerDir string, callerEnv []string, rules []profiles.En
 	own := again.Plan
 	own.Env = again.environment()
 	again.sealEnvironment()
-	if own.Confined {
+	if own.Engine.Confined {
 		again.dropProxyVariables()
 	}
 	// What the plan itself set or took away describes the sandbox, as does the folder that it made for $TMPDIR.
 	for _, variable := range slices.Concat(p.inherited, p.Env, []string{"TMPDIR="}) {
 		name, _, _ := strings.Cut(variable, "=")
 		planned := getenv(p.Env, name)
-		if planned == getenv(p.inherited, name) && (name != "TMPDIR" || !p.Confined) ||
+		if planned == getenv(p.inherited, name) && (name != "TMPDIR" || !p.Engine.Confined) ||
 			slices.ContainsFunc(rules, func(r profiles.EnvRule) bool {
 				return r.Kind != profiles.EnvDrop && r.Name == name && planned == "" || r.Kind == profiles.EnvSet && r.Name == name
 			}) {

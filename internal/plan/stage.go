@@ -63,8 +63,8 @@ func (p *planner) stage() error {
 		p.Staging.Roots = append(p.Staging.Roots, root.host)
 		overlays = append(overlays, changes.Overlay(changes.MountPoint(p.StatePath, p.StageName, root.host), root.lower))
 	}
-	for i := range p.Mounts {
-		op := &p.Mounts[i]
+	for i := range p.mounts {
+		op := &p.mounts[i]
 		if op.Kind != mounts.Bind {
 			continue
 		}
@@ -78,7 +78,7 @@ func (p *planner) stage() error {
 			op.Source, op.Flags = rebase(host, roots[j].host, overlays[j].Target), op.Flags&^mounts.SameInode
 		}
 	}
-	p.Mounts = slices.Insert(p.Mounts, len(p.Remaps), overlays...)
+	p.mounts = slices.Insert(p.mounts, len(p.Remaps), overlays...)
 	p.closeStaged()
 	return nil
 }
@@ -86,7 +86,7 @@ func (p *planner) stage() error {
 // hostSource undoes the staging of a remapped folder.
 func (p *planner) hostSource(source string) string {
 	for i, remap := range p.Remaps {
-		if at := p.Mounts[i].Target; fsat.Within(source, at) {
+		if at := p.mounts[i].Target; fsat.Within(source, at) {
 			return rebase(source, at, remap.Path)
 		}
 	}
@@ -95,7 +95,7 @@ func (p *planner) hostSource(source string) string {
 
 // stagedRoots returns the outermost of the folders that the plan lets the command write.
 func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
-	for _, op := range p.Mounts {
+	for _, op := range p.mounts {
 		root := stagedRoot{p.hostSource(op.Source), op.Source}
 		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable || fsat.Within(root.host, p.StatePath) {
 			continue

@@ -76,7 +76,7 @@ func (j *Journal) Add(kind Kind, unsafeTarget string, count int, rule string, fi
 		}
 		j.indexes[key] = len(j.denials)
 		j.listed[kind]++
-		j.denials = append(j.denials, Denial{Kind: kind, Target: fault.Printable(key.target), Rule: fault.Printable(rule), Fix: spell(fix), flags: fix})
+		j.denials = append(j.denials, Denial{Kind: kind, Target: fault.Printable(key.target), Rule: fault.Printable(rule), Fix: profiles.Fix(fix).String(), flags: fix})
 	}
 	j.denials[j.indexes[key]].Count += count
 }
@@ -105,28 +105,4 @@ func HostFlags(fix string) (flags []profiles.Flag) {
 		flags = append(flags, profiles.Flag{Name: strings.TrimPrefix(pair[0], "--"), Value: strings.Trim(pair[len(pair)-1], "'")})
 	}
 	return flags
-}
-
-func spell(flags []profiles.Flag) string {
-	var words []string
-	for _, flag := range flags {
-		words = append(words, "--"+flag.Name, shellWord(flag.Value))
-	}
-	return strings.Join(words, " ")
-}
-
-// shellWord quotes a word so that it is printable and still means the same to a shell.
-func shellWord(word string) string {
-	if fault.Printable(word) == word {
-		return fault.ShellWord(word)
-	}
-	var out strings.Builder
-	for _, b := range []byte(word) {
-		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
-			fmt.Fprintf(&out, `\%03o`, b)
-		} else {
-			out.WriteByte(b)
-		}
-	}
-	return "$'" + out.String() + "'"
 }

@@ -121,7 +121,7 @@ func (l *Lesson) merge(caution Caution) bool {
 }
 
 // Flags returns the addition as flags, quoted for a shell. It is empty if there is nothing to add.
-func (l Lesson) Flags() string { return spell(l.flags) }
+func (l Lesson) Flags() string { return profiles.Fix(l.flags).String() }
 
 type fragment struct {
 	Version    int `json:"version"`

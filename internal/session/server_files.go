@@ -100,7 +100,7 @@ func overwrite(file *os.File, data []byte) error {
 
 // judgeWrite returns the path to ask about, if any. The supervisor's profile holds every grant, whoever gave it.
 func (s *server) judgeWrite(name string, result *supervisor.Result) ([]byte, error) {
-	if s.profile.Approval != profiles.ApprovalUntrusted || approval.Sealed(s.profile, s.host.Attached) {
+	if s.profile.Approval != profiles.ApprovalUntrusted || approval.Sealed(s.profile, s.host) {
 		return nil, nil
 	}
 	if err := s.addUser(result, teardownDelay); err != nil {

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
 )
@@ -35,18 +35,18 @@ func (s *server) updateGrants(flags []profiles.Flag, add bool, result *superviso
 	if s.sandbox != nil {
 		host.StageName = s.sandbox.Host.StageName
 	}
-	planned, err := plan.Make(supervisor.AsLaunched(profile), host)
+	planned, err := plan.Make(profile, plan.Probe(profile, host))
 	if err != nil {
 		return err
 	}
-	if add && supervisor.AsLaunched(profile).Engine == profiles.EngineLandlock && promise.NeedsProxy(profile) && !promise.NeedsProxy(base) {
+	if add && planned.Engine.InPlace() && engine.NeedsProxy(profile) && !engine.NeedsProxy(base) {
 		return fault.New("the landlock engine cannot allow one host or port, only the host's whole network", "cordon session allow "+s.name+" --net host")
 	}
 	onlyHosts := !slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
 	switch sandbox := s.sandbox; {
 	case sandbox == nil:
 	case onlyHosts && sandbox.HasProxy():
-		sandbox.SetHosts(planned, profile.Network == profiles.NetworkNone)
+		sandbox.SetHosts(planned)
 	default:
 		if err := s.teardownWhenEmpty(result, "that grant"); err != nil && add {
 			return err

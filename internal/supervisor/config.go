@@ -3,9 +3,10 @@ package supervisor
 import (
 	"errors"
 
-	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/plan/engine"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
@@ -26,22 +27,35 @@ type Config struct {
 	Session *Persistent
 	// Gateway asks for one even if the network is off, to hear the names that are looked up and to serve a later grant.
 	Gateway bool
-	// offline says that the profile's empty allow list stands for no network.
-	offline bool
 }
 
-// Launch returns a running sandbox, which the caller must Close. It tries again where a
-// path changed between the planning and the mounting. planned is called while init is at work.
+// ErrNoNamespaces is the one failure after which auto tries another engine.
+var ErrNoNamespaces = fault.WithKind(errors.New("cannot create a user namespace"), fault.Unavailable)
+
+// Launch returns a running sandbox, which the caller must Close. planned is called while init is at work.
+// A failure can teach something about the host; the profile is then planned again with that fact.
 func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
-	// An empty allow list lets as little out as no network does.
-	if gated := *c.Profile; c.Gateway && gated.Network == profiles.NetworkNone && promise.For(c.Profile) == promise.Namespaces {
-		gated.Network, gated.Allow, gated.Engine = profiles.NetworkAllow, nil, profiles.EngineNamespaces
+	if c.Gateway && plan.CanAddGateway(c.Profile, c.Host) {
 		trial := c
-		trial.Profile, trial.offline, c.Early = &gated, true, nil
-		if s, err := trial.Launch(result, planned); err == nil { // if not, the profile as it is tells why
+		trial.Host.Gateway, c.Early = true, nil
+		if s, err := trial.launchWithRetries(result, planned); err == nil { // if not, a launch without one tells why
 			return s, nil
 		}
 	}
+	s, cause := c.launchWithRetries(result, planned)
+	if !errors.Is(cause, ErrNoNamespaces) || !engine.HasFallback(c.Profile) {
+		return s, cause
+	}
+	c.Host.NoNamespaces, c.Early = true, nil
+	s, err := c.launchWithRetries(result, planned)
+	if err != nil {
+		return nil, engine.ExplainFallback(cause, err)
+	}
+	return s, nil
+}
+
+// launchWithRetries tries again where a path changed between the planning and the mounting.
+func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, error) {
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
 		s := &Sandbox{Config: c, guardFailure: make(chan error, 1)}
@@ -51,18 +65,23 @@ func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
 			return s, nil
 		}
 		s.Close(result)
+		if _, broken := errors.AsType[engine.Broken](err); broken {
+			return nil, fault.WithKind(err, fault.Unavailable)
+		}
 		if attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
-			if _, broken := errors.AsType[promise.Broken](err); broken {
-				err = fault.WithKind(err, fault.Unavailable)
-			}
-			return c.fallBack(err, result, planned)
+			return nil, err
 		}
 	}
 }
 
-// Confined says whether the sandbox has any wall.
-func (c *Config) Confined() bool { return c.Profile.Engine != profiles.EngineHost }
+// Confined says whether there is a sandbox at all.
+func (c *Config) Confined() bool { return engine.For(c.Profile).Confined }
 
+// cloneConfig is asked before there is a plan.
 func (c *Config) cloneConfig() cloneConfig {
-	return cloneConfig{c.argv0(), c.isolated()}
+	e := plan.EngineFor(c.Profile, c.Host)
+	if e.InPlace() {
+		return cloneConfig{argv0: protocol.WatchdogName}
+	}
+	return cloneConfig{argv0: protocol.InitName, isolated: e.Namespaces}
 }

@@ -17,18 +17,16 @@ import (
 	"github.com/cordon/cordon/seccomp"
 )
 
-// filters returns the profile's filter: a built-in one, or the user's own.
-func filters(profile *profiles.Profile, store state.Dir) (builtIn, own seccomp.Program, err error) {
+// ownFilter returns the filter from the user's own file, if the profile names one.
+func ownFilter(profile *profiles.Profile, store state.Dir) (seccomp.Program, error) {
 	switch profile.Seccomp {
-	case profiles.SeccompNone:
-	case profiles.SeccompDefault, profiles.SeccompNested:
-		builtIn, err = seccomp.Builtin(profile.Seccomp)
-	default:
-		own, err = compile(profile.Seccomp, profile.SeccompJSON, store)
+	case profiles.SeccompNone, profiles.SeccompDefault, profiles.SeccompNested:
+		return nil, nil
 	}
-	return builtIn, own, err
+	return compile(profile.Seccomp, profile.SeccompJSON, store)
 }
 
+// FindCompiler returns the path of cordon-seccomp, and what stat says of it.
 func FindCompiler() (string, os.FileInfo, error) {
 	path, err := companion.Find("cordon-seccomp", "a seccomp file")
 	if err != nil {

@@ -2,35 +2,44 @@ package supervisor
 
 import (
 	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
 
-	"github.com/cordon/cordon/internal/engines/promise"
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/profiles"
 )
 
-// leastInRuntime is about twice what an OCI runtime and its shim need to start a command.
-const leastInRuntime = 32
-
-// openLimits applies a profile's limits to the commands that init will start.
-func openLimits(profile *profiles.Profile, init int) (*limits.Group, error) {
-	sandbox := limits.Sandbox{Init: init, Namespaces: true}
-	switch promise.For(profile) {
-	case promise.Namespaces:
-	case promise.Container:
-		if n := profile.Limits.Processes; n > 0 && n < leastInRuntime {
-			return nil, fault.New(fmt.Sprintf("a limit of %d processes leaves %s no room for its own threads", n, profile.Engine), fmt.Sprintf("--processes %d, or --engine namespaces", leastInRuntime))
-		}
-	case promise.Kernel:
-		sandbox.OwnKernel = true
-	case promise.Host:
-		sandbox.Namespaces, sandbox.Unconfined = false, true
-	case promise.Landlock:
-		// Landlock does not stop clone3 from starting a child in another cgroup; the default filter does.
-		sandbox.Namespaces, sandbox.Unconfined = false, profile.Seccomp != profiles.SeccompDefault
+// openLimits applies the profile's limits to the commands that init will start.
+func (s *Sandbox) openLimits() (*limits.Group, error) {
+	e := s.Plan.Engine
+	if err := e.CheckLimits(s.Profile.Limits); err != nil {
+		return nil, err
 	}
-	return limits.Open(profile.Limits, profile.Waives(profiles.PromiseLimits), sandbox)
+	// Landlock does not stop clone3 from starting a child in another cgroup; the default filter does.
+	canLeave := !e.Confined || e.InPlace() && s.Profile.Seccomp != profiles.SeccompDefault
+	sandbox := limits.Sandbox{Init: s.limitsPID(), Namespaces: e.Namespaces, OwnKernel: e.OwnKernel, Unconfined: canLeave}
+	return limits.Open(s.Profile.Limits, s.Profile.Waives(profiles.PromiseLimits), sandbox)
+}
+
+// limitsPID returns the pid of init, which is the first process or, once it has been started, the warden's child.
+func (s *Sandbox) limitsPID() int {
+	if want := s.Profile.Limits; !s.Plan.Engine.InPlace() || want.Memory == 0 && want.CPUs == 0 && want.Processes == 0 {
+		return s.initPID // only the limits need the difference
+	}
+	children := fmt.Sprintf("/proc/%d/task/%[1]d/children", s.initPID)
+	for range killTimeoutMillis {
+		list, err := os.ReadFile(children)
+		if pid, _ := strconv.Atoi(strings.TrimSpace(string(list))); pid > 0 {
+			return pid
+		} else if err != nil {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return s.initPID
 }
 
 // accountLimits adds a command's reading to its denials and to its usage.

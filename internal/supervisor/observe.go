@@ -26,12 +26,15 @@ type observation struct {
 
 // prepareObserver gives the command the filter that notifies, if anything needs one.
 func (t *Task) prepareObserver() (err error) {
-	config := observe.Config{Level: t.Observe, Profile: t.Profile, Filter: t.filter, Network: t.Plan.Network, Journal: &t.journal}
+	config := observe.Config{
+		Level: t.Observe, Profile: t.Profile, Engine: t.Plan.Engine,
+		Filter: t.spec.Filter, Network: t.Plan.Network, Journal: &t.journal,
+	}
 	if t.Stage != nil {
 		config.BeforeRename = t.prepareRename
 	}
 	if t.Observe != observe.Nothing {
-		t.live = t.Plan.Live(t.Profile, t.Host)
+		t.live = t.Plan.Live()
 		config.Live = t.live
 	} else if t.Stage == nil {
 		return nil
@@ -92,12 +95,11 @@ func (t *Task) AddObserved(result *Result) {
 }
 
 func (s *Sandbox) enforced() report.Enforced {
-	e := report.Enforced{Limits: slices.Clone(s.limits.Enforced())}
-	s.describeEngine(&e)
-	if s.offline {
-		e.Network = string(profiles.NetworkNone)
+	e := report.Enforced{
+		Engine: string(s.Plan.Engine.Name), Network: string(s.networkMode), Limits: slices.Clone(s.limits.Enforced()),
+		Seccomp: s.spec.Confined && s.Profile.Seccomp != profiles.SeccompNone,
 	}
-	if rules := s.Plan.Landlock; len(rules.Rules) > 0 || rules.ABI >= landlock.ScopeABI {
+	if rules := s.spec.Landlock; len(rules.Rules) > 0 || rules.ABI >= landlock.ScopeABI {
 		e.Landlock = rules.ABI
 	}
 	for _, promise := range s.Plan.Unkept() {

@@ -1,12 +1,9 @@
 package supervisor
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/protocol"
-	"github.com/cordon/cordon/mounts"
 )
 
 // Persistent is what a session's sandboxes hand on.
@@ -19,30 +16,21 @@ type Persistent struct {
 	inUse, TmpLost bool
 }
 
-// reuseTmp puts the saved folders in place of new ones. A copy can be attached only
+// takeTmp hands over the saved copies of the wanted folders, and closes the rest. A copy can be attached only
 // once, so if this launch fails, as a command's links can make it, the next goes without.
-func (k *Persistent) reuseTmp(spec *protocol.Spec, trees []int) []int {
+func (k *Persistent) takeTmp(wanted []string) (folders []string, copies []int) {
 	k.TmpLost, k.inUse = k.TmpLost || k.inUse, len(k.saved) > 0
-	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		i := slices.IndexFunc(spec.Mounts, func(op mounts.Op) bool {
-			private := op.Kind == mounts.Tmpfs || op.Kind == mounts.Bind && op.Flags&mounts.FromInside != 0
-			return op.Target == folder && private && op.Flags&mounts.Writable != 0
-		})
-		if i < 0 || slices.ContainsFunc(spec.Mounts, func(op mounts.Op) bool { return op.Kind == mounts.Seal && op.Target == folder }) {
-			continue
-		}
+	for _, folder := range wanted {
 		if fd, ok := k.saved[folder]; ok {
-			spec.Mounts[i] = mounts.Op{Kind: mounts.Tree, Flags: spec.Mounts[i].Flags &^ mounts.FromInside, ID: uint64(len(trees)), Target: folder}
-			trees = append(trees, fd)
+			folders, copies = append(folders, folder), append(copies, fd)
 			delete(k.saved, folder)
 		}
-		spec.Persistent = append(spec.Persistent, folder)
 	}
 	for _, fd := range k.saved {
 		fsat.CloseAll([]int{fd})
 	}
-	k.saved, k.wanted = nil, spec.Persistent
-	return trees
+	k.saved, k.wanted = nil, wanted
+	return folders, copies
 }
 
 func (k *Persistent) saveTmp(copies []int) {

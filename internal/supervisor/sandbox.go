@@ -21,8 +21,8 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/internal/store/homes"
 	"github.com/cordon/cordon/internal/wire"
-	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
@@ -32,14 +32,19 @@ import (
 type Sandbox struct {
 	Config
 	Plan *plan.Plan
-	// filter is the built-in one, and ownFilter the user's.
-	filter, ownFilter seccomp.Program
+	// spec is what init was sent.
+	spec *protocol.Spec
+	// ownFilter is compiled from the user's file.
+	ownFilter seccomp.Program
+	// networkMode is the plan's, until SetHosts.
+	networkMode profiles.NetworkMode
 
-	Guard       *guard.Guard
-	lease       *caches.Lease
-	releaseHeld func() error
-	proxy       *proxy.Server
-	limits      *limits.Group
+	Guard  *guard.Guard
+	lease  *caches.Lease
+	home   *homes.Home
+	system *homes.System
+	proxy  *proxy.Server
+	limits *limits.Group
 	// route says how the network was reached, and why not by the veth.
 	route netns.Sockets
 	// fallbacks names the mounts that had to be made another way.
@@ -80,7 +85,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 			return err
 		}
 	}
-	if s.limits, err = openLimits(s.Profile, s.limitsPID()); err != nil {
+	if s.limits, err = s.openLimits(); err != nil {
 		return err
 	}
 	if s.lease != nil {
@@ -89,62 +94,33 @@ func (s *Sandbox) open(planned func()) (err error) {
 	return s.awaitReady()
 }
 
-// prepare plans the sandbox, makes what the plan needs on the host, and sends it to init.
+// prepare plans the sandbox, takes what the plan needs on the host, and sends init its spec.
 func (s *Sandbox) prepare() (err error) {
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
 		return err
 	}
-	spec := protocol.Spec{
-		Isolated: s.isolated(), Confined: s.Confined(), Session: s.Session != nil, UID: s.Host.UID, GID: os.Getegid(), AsRoot: s.Plan.AsRoot,
-		OwnNetwork: !s.Plan.Network.Shared, Network: s.Plan.Network.Config, Landlock: s.Plan.Landlock,
-	}
-	if s.Plan.Hold != nil {
-		if spec.Mounts, s.releaseHeld, err = s.Plan.Hold(); err != nil {
-			return err
-		}
-	}
-	if !spec.Confined {
-		return s.send(&spec)
-	}
-	if s.filter, s.ownFilter, err = filters(s.Profile, *s.Host.State); err != nil {
+	s.networkMode = s.Plan.Network.Mode
+	launch := plan.Launch{Streams: len(s.Streams), Session: s.Session != nil, Unwatched: s.Unwatched}
+	if launch.Layers, err = s.acquire(); err != nil {
 		return err
 	}
-	spec.Filter = s.filter
-	if s.Stage != nil {
-		if err := s.Stage.Begin(s.Plan.Staging); err != nil {
-			return err
-		}
-	}
-	if network := s.Plan.Network; network.Proxied() {
-		if s.proxy, err = proxy.Start(proxy.Config{Policy: network.Policy, Publish: network.Config.Publish, Env: s.Host.Env}); err != nil {
-			return err
-		}
-	}
-	if s.lease, err = s.Plan.Caches.Acquire(*s.Host.State); err != nil {
+	trees, err := s.openRemaps()
+	if err != nil {
 		return err
 	}
-	if s.Guard, err = guard.Begin(*s.Host.State, s.Host.RunID, s.Plan.Guard, s.Plan.Scratch); err != nil {
-		return fmt.Errorf("prepare the run: %w", err)
-	}
-	var trees []int
-	defer func() { fsat.CloseAll(trees) }()
-	for _, remap := range s.Plan.Remaps {
-		fd, err := mounts.Remap(remap.Path, remap.Inode, remap.UID, remap.GID)
-		if err != nil {
-			return fault.WithFix(fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID, remap.Path, err),
-				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
-		}
-		trees = append(trees, fd)
-	}
-	spec.Mounts = slices.Concat(spec.Mounts, s.lease.Mounts, s.Plan.Mounts)
 	if s.Session != nil {
-		trees = s.Session.reuseTmp(&spec, trees)
+		var saved []int
+		launch.SavedTmp, saved = s.Session.takeTmp(s.Plan.PersistentTmp())
+		trees = append(trees, saved...)
 	}
-	if err := s.adaptToEngine(&spec); err != nil {
+	defer fsat.CloseAll(trees)
+	if s.spec, err = s.Plan.Spec(launch); err != nil {
 		return err
 	}
-	spec.Streams, spec.FilterFirst = len(s.Streams), s.Unwatched && spec.Runtime == protocol.NoRuntime
-	if err := s.send(&spec, slices.Concat(s.Streams, trees)...); err != nil {
+	if !s.spec.Confined {
+		return s.send(s.spec)
+	}
+	if err := s.send(s.spec, slices.Concat(s.Streams, trees)...); err != nil {
 		return err
 	}
 	return s.Guard.Watch(func(err error) {
@@ -191,7 +167,7 @@ func (s *Sandbox) Kill() {
 			break
 		}
 	}
-	if s.argv0() != protocol.WatchdogName { // which ends by itself, after all the others
+	if !plan.EngineFor(s.Profile, s.Host).InPlace() { // which ends by itself, after all the others
 		_ = unix.Kill(s.initPID, unix.SIGKILL) // the kernel ends the namespace with it
 	}
 	Reap(s.initPID)
@@ -216,8 +192,11 @@ func (s *Sandbox) Close(result *Result) {
 			result.AddNotes(fmt.Errorf("cannot keep this run's caches: %w", err))
 		}
 	}
-	if s.releaseHeld != nil {
-		result.Fail(s.releaseHeld())
+	if s.system != nil {
+		result.Fail(s.system.Close())
+	}
+	if s.home != nil {
+		s.home.Close()
 	}
 	result.AddNotes(s.limits.Close())
 	s.Early.Release(s.initPID == 0)
@@ -231,13 +210,13 @@ func Reap(pid int) {
 	}
 }
 
-// HasProxy reports whether setHosts can change what the running sandbox reaches.
-func (s *Sandbox) HasProxy() bool { return s.Profile.Network != profiles.NetworkNone && s.proxy != nil }
+// HasProxy reports whether SetHosts can change what the running sandbox reaches.
+func (s *Sandbox) HasProxy() bool { return s.Plan.Network.Config.Route != netns.RouteNone }
 
-// SetHosts gives the proxy the allowed and denied hosts of another plan. offline is as in Config.
-func (s *Sandbox) SetHosts(planned *plan.Plan, offline bool) {
+// SetHosts gives the proxy the allowed and denied hosts of another plan.
+func (s *Sandbox) SetHosts(planned *plan.Plan) {
 	hosts := planned.Network.Policy
 	hosts.HostPorts = s.Plan.Network.Policy.HostPorts
 	s.proxy.SetPolicy(hosts)
-	s.offline = offline
+	s.networkMode = planned.Network.Mode
 }

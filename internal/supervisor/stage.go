@@ -45,11 +45,11 @@ type LockedStage struct {
 
 // OpenStage locks the store of a staged run with open, and tells the planner of it. It returns nil for Direct.
 func OpenStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspace string, open func(state.Dir, string) (*changes.Store, error)) (*LockedStage, []error, error) {
-	switch {
-	case mode == Direct:
+	if mode == Direct {
 		return nil, nil, nil
-	case profile.Engine == profiles.EngineHost:
-		return nil, nil, fault.New("the host engine cannot stage changes", "use another profile or engine")
+	}
+	if err := plan.EngineFor(profile, *host).CheckStaging(); err != nil {
+		return nil, nil, err
 	}
 	// What is thrown away has a store of its own, so that it takes nothing else along.
 	host.StageName = workspace

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
@@ -72,9 +71,8 @@ func (s *Sandbox) Start(o *RunRequest, streams []int) (*Task, error) {
 }
 
 func (t *Task) prepare() (err error) {
-	if len(t.Descriptors) > 0 && promise.For(t.Profile) == promise.Kernel {
-		return fault.New(fmt.Sprintf("the %s engine cannot pass descriptor %d into its own kernel", t.Profile.Engine, t.Descriptors[0]),
-			"use a file or standard input, write <(…) inside bash -c '…', or use --engine namespaces")
+	if err := t.Plan.Engine.CheckDescriptors(t.Descriptors); err != nil {
+		return err
 	}
 	t.command = protocol.Command{
 		Args: t.Args, Dir: t.Plan.Dir, Env: t.Plan.Env, Terminals: t.Terminals, Umask: t.Umask, Ignored: t.Ignored,
@@ -86,10 +84,7 @@ func (t *Task) prepare() (err error) {
 		}
 	}
 	if t.Dir != "" {
-		if filepath.IsAbs(t.Dir) {
-			t.command.Dir = ""
-		}
-		t.command.Dir = filepath.Join(t.command.Dir, t.Dir)
+		t.command.Dir = plan.Chdir(t.command.Dir, t.Dir)
 		t.setenv("PWD", t.command.Dir)
 	}
 	for _, secret := range t.Secrets {

@@ -1,4 +1,4 @@
-package engines
+package plan
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/engines/promise"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/sandbox/oci"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/profiles"
@@ -19,13 +19,10 @@ import (
 // programDirs are searched in PATH's place, which may lead into a workspace.
 var programDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/run/current-system/sw/bin"}
 
-// runtime is the engine of an OCI runtime.
-type runtime struct{ ownKernel bool }
-
-func (runtime) First() (string, bool) { return protocol.InitName, true }
-
-func (e runtime) Fit(spec *protocol.Spec, site Site) error {
-	spelled, err := Program(site.Profile, site.Profile.Engine)
+// addRuntime adds to a spec what an OCI runtime needs to start commands in it.
+func (p *Plan) addRuntime(spec *protocol.Spec) error {
+	profile := p.madeFrom
+	spelled, err := findRuntime(profile, p.Engine.Name)
 	if err != nil {
 		return err
 	}
@@ -33,29 +30,38 @@ func (e runtime) Fit(spec *protocol.Spec, site Site) error {
 	if err != nil {
 		return err
 	}
-	if site.Plan.MayHaveWritten(spelled) {
+	if p.mayHaveWritten(spelled) {
 		return fault.New(fmt.Sprintf("the runtime %s lies where a sandbox can write, and would run outside its wall", spelled),
 			"install it elsewhere, such as in /usr/local/bin")
 	}
 	// It starts in the container before the filter is loaded, and a command can change an image's libraries.
-	if site.Profile.Image != "" && hasLoader() {
-		return fault.New(fmt.Sprintf("on an image the %s engine needs a cordon that uses no C library", site.Profile.Engine),
+	if profile.Image != "" && hasLoader() {
+		return fault.New(fmt.Sprintf("on an image the %s engine needs a cordon that uses no C library", p.Engine.Name),
 			"install cordon's package, or build it with CGO_ENABLED=0")
 	}
 	settings := oci.Settings{
-		Engine: string(promise.Engine(site.Profile)), OwnKernel: e.ownKernel, Landlock: spec.Landlock,
-		HostSockets: slices.ContainsFunc(site.Profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
+		Engine: string(p.Engine.BehavesAs), OwnKernel: p.Engine.OwnKernel, Landlock: spec.Landlock,
+		HostSockets: slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
 	}
 	spec.Runtime = protocol.SharedKernel
-	if e.ownKernel {
+	if p.Engine.OwnKernel {
 		spec.Runtime = protocol.OwnKernel
 	}
-	spec.Mounts, err = oci.AddRuntimeRoot(spec.Mounts, settings, program, site.Host.Programs[0])
+	spec.Mounts, err = oci.AddRuntimeRoot(spec.Mounts, settings, program, p.madeFor.Programs[0])
 	return err
 }
 
-// Program returns the path of an OCI engine's runtime.
-func Program(profile *profiles.Profile, engine profiles.Engine) (string, error) {
+// mayHaveWritten reports whether a sandbox of this workspace may have put a
+// host file, or a link on the way to it, where it is.
+func (p *Plan) mayHaveWritten(spelled string) bool {
+	found := resolve(spelled, p.files.at)
+	return slices.ContainsFunc(append(found.links, found.path), func(file string) bool {
+		return slices.ContainsFunc(p.exposed, func(root string) bool { return fsat.Within(file, root) })
+	})
+}
+
+// findRuntime returns the path of an OCI engine's program.
+func findRuntime(profile *profiles.Profile, engine profiles.Engine) (string, error) {
 	if engine == profiles.EngineKrun {
 		if err := unix.Access("/dev/kvm", unix.R_OK|unix.W_OK); err != nil {
 			return "", fault.New("krun cannot use /dev/kvm: "+err.Error(), "join the group that owns it, on a host with virtualisation; or use --engine runsc")

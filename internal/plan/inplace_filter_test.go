@@ -1,7 +1,7 @@
-package engines
+package plan
 
 import (
-	goruntime "runtime"
+	"runtime"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +15,7 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	abis := policy.ABIs[goruntime.GOARCH]
+	abis := policy.ABIs[runtime.GOARCH]
 	own, foreign := abis[0].Audit, abis[len(abis)-1].Audit
 	for _, c := range []struct {
 		name            string
@@ -38,18 +38,18 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 	} {
 		for _, builtIn := range []seccomp.Program{nil, standard} {
 			for offline, want := range map[bool]unix.Errno{true: c.offline, false: c.online} {
-				if got := verdict(t, builtIn, offline).Refusal(c.arch, c.call, c.args); got != want {
+				if got := simulateFilter(t, builtIn, offline).Refusal(c.arch, c.call, c.args); got != want {
 					t.Errorf("%s, offline %v, %d bytes built in: got errno %d, want %d", c.name, offline, len(builtIn), got, want)
 				}
 			}
 		}
 	}
-	if verdict(t, standard, true).Refusal(own, unix.SYS_BPF, [6]uint64{}) != unix.EPERM {
+	if simulateFilter(t, standard, true).Refusal(own, unix.SYS_BPF, [6]uint64{}) != unix.EPERM {
 		t.Error("the built-in filter does not follow")
 	}
 }
 
-func verdict(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Judge {
+func simulateFilter(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Judge {
 	t.Helper()
 	program, err := withoutNamespaces(builtIn, offline)
 	if err != nil {

@@ -1,4 +1,4 @@
-package promise
+package engine
 
 import (
 	"errors"
@@ -13,8 +13,8 @@ import (
 
 func TestDocsHoldTheTable(t *testing.T) {
 	var heads [families][]string
-	for _, engine := range Engines {
-		heads[Of(engine)] = append(heads[Of(engine)], "`"+string(engine)+"`")
+	for _, name := range BuiltIn {
+		heads[familyOf(name)] = append(heads[familyOf(name)], "`"+string(name)+"`")
 	}
 	table := "| promise |"
 	for _, head := range heads {
@@ -23,7 +23,7 @@ func TestDocsHoldTheTable(t *testing.T) {
 	table += "\n|" + strings.Repeat("---|", len(heads)+1) + "\n"
 	for _, row := range Table {
 		table += "| `" + string(row.Promise) + "` |"
-		for _, cell := range row.Cells {
+		for _, cell := range row.cells {
 			table += " " + cell.String() + " |"
 		}
 		table += "\n"
@@ -54,7 +54,7 @@ func TestWaiversByKernel(t *testing.T) {
 		{"landlock", "allow", 2, "files," + always + ",host-sockets,kill-tree,network"},
 	} {
 		profile := &profiles.Profile{Engine: c.engine, Network: c.network, Runtimes: map[string]string{"gvisor": "/opt/runsc", "unheard-of": "/opt/host"}}
-		facts := Facts{Profile: profile, ABI: c.abi}
+		facts := Facts{Engine: For(profile), Profile: profile, ABI: c.abi}
 		err := facts.Check()
 		broken, _ := errors.AsType[Broken](err)
 		if got := broken.join(","); got != c.want || err != nil && !strings.HasSuffix(fault.Fix(err), "--waive "+c.want) {
@@ -63,6 +63,19 @@ func TestWaiversByKernel(t *testing.T) {
 		profile.Waive = append(slices.Clone(broken), profiles.PromiseSeccomp)
 		if facts.Check() != nil || !slices.Equal(facts.Unkept(), broken) {
 			t.Errorf("%+v, once waived: %v, and %v not kept", c, facts.Check(), facts.Unkept())
+		}
+	}
+}
+
+func TestOnlyAutoDependsOnTheHost(t *testing.T) {
+	for _, name := range append(slices.Clone(BuiltIn), profiles.EngineAuto) {
+		with, without := name, name
+		if name == profiles.EngineAuto {
+			with, without = profiles.EngineNamespaces, profiles.EngineLandlock
+		}
+		profile := &profiles.Profile{Engine: name}
+		if a, b := Resolve(profile, false), Resolve(profile, true); a.Name != with || b.Name != without || a.Confined != b.Confined {
+			t.Errorf("%s is %+v with namespaces, and %+v without", name, a, b)
 		}
 	}
 }

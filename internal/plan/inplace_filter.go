@@ -1,30 +1,17 @@
-package engines
+package plan
 
 import (
 	"encoding/binary"
-	goruntime "runtime"
+	"runtime"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/seccomp"
 )
 
-// inPlace is the landlock engine. The plan has its file rules, and a filter
-// does what it can of the work of the missing namespaces.
-type inPlace struct{}
-
-func (inPlace) First() (string, bool) { return protocol.WatchdogName, false }
-
-func (inPlace) Fit(spec *protocol.Spec, site Site) (err error) {
-	spec.OwnNetwork = false // there is no namespace to set up
-	spec.Filter, err = withoutNamespaces(spec.Filter, !site.Plan.Network.Shared)
-	return err
-}
-
-// absent are the calls that answer ENOSYS, whatever the profile's filter.
-var absent = []uint32{
+// absentCalls are the calls that answer ENOSYS, whatever the profile's filter.
+var absentCalls = []uint32{
 	// A ring's operations, making sockets among them, pass no filter.
 	unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
 	// These objects would be the host's: those of the user's other programs, or left behind.
@@ -33,6 +20,7 @@ var absent = []uint32{
 }
 
 // withoutNamespaces puts the landlock engine's rules before a built-in filter, which may be empty.
+// They do what a filter can of the work of the missing namespaces.
 func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, error) {
 	// Offsets in struct seccomp_data. An argument's low half comes first.
 	const number, arch, args, x32Bit = 0, 4, 16, 1 << 30
@@ -44,7 +32,7 @@ func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, 
 		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 	}
 	own := uint32(unix.AUDIT_ARCH_X86_64)
-	if goruntime.GOARCH == "arm64" {
+	if runtime.GOARCH == "arm64" {
 		own = unix.AUDIT_ARCH_AARCH64
 	}
 	// The 32-bit ABIs have other numbers, and one keeps a socket's family in memory.
@@ -55,7 +43,7 @@ func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, 
 		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: x32Bit, SkipFalse: 1},
 		fail(unix.ENOSYS),
 	}
-	for _, call := range absent {
+	for _, call := range absentCalls {
 		code = append(code, is(call, 0, 1), fail(unix.ENOSYS))
 	}
 	// Landlock lets a process set another's limits, and one on CPU time kills.

@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/network/proxy"
+	"github.com/cordon/cordon/internal/store/homes"
+	"github.com/cordon/cordon/mounts"
+)
+
+// acquire takes what the plan says that the host must hold, and returns the mounts of the layers that it has locked.
+// Close releases all of it, after a failure too.
+func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
+	p, store := s.Plan, *s.Host.State
+	if s.Profile.Home != "" {
+		if s.home, err = homes.Use(store, s.Profile.Home); err != nil {
+			return nil, err
+		}
+	}
+	if !p.Engine.Confined {
+		return nil, nil
+	}
+	if p.Sealed.Image.Name != "" {
+		if s.system, err = homes.OpenSystem(store, s.home, p.Sealed.Image, p.Sealed.Top); err != nil {
+			return nil, err
+		}
+		layers = s.system.Mounts
+	}
+	if s.ownFilter, err = ownFilter(s.Profile, store); err != nil {
+		return nil, err
+	}
+	if s.Stage != nil {
+		if err := s.Stage.Begin(p.Staging); err != nil {
+			return nil, err
+		}
+	}
+	if p.Network.Proxied() {
+		config := proxy.Config{Policy: p.Network.Policy, Publish: p.Network.Config.Publish, Env: s.Host.Env}
+		if s.proxy, err = proxy.Start(config); err != nil {
+			return nil, err
+		}
+	}
+	if s.lease, err = p.Caches.Acquire(store); err != nil {
+		return nil, err
+	}
+	if s.Guard, err = guard.Begin(store, s.Host.RunID, p.Guard, p.Scratch); err != nil {
+		return nil, fmt.Errorf("prepare the run: %w", err)
+	}
+	return slices.Concat(layers, s.lease.Mounts), nil
+}
+
+// openRemaps returns a detached, idmapped mount for each of the plan's Remaps. The caller closes them.
+func (s *Sandbox) openRemaps() (trees []int, err error) {
+	for _, remap := range s.Plan.Remaps {
+		fd, err := mounts.Remap(remap.Path, remap.Inode, remap.UID, remap.GID)
+		if err != nil {
+			fsat.CloseAll(trees)
+			return nil, fault.WithFix(
+				fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID, remap.Path, err),
+				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
+		}
+		trees = append(trees, fd)
+	}
+	return trees, nil
+}

@@ -1,0 +1,36 @@
+package profiles
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+)
+
+// Fix is the flags that lift a refusal.
+type Fix []Flag
+
+// String returns the flags, printable and quoted for a shell.
+func (f Fix) String() string {
+	var words []string
+	for _, flag := range f {
+		words = append(words, "--"+flag.Name, printableWord(flag.Value))
+	}
+	return strings.Join(words, " ")
+}
+
+// printableWord quotes a word so that it is printable and still means the same to a shell.
+func printableWord(word string) string {
+	if fault.Printable(word) == word {
+		return fault.ShellWord(word)
+	}
+	var out strings.Builder
+	for _, b := range []byte(word) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			fmt.Fprintf(&out, `\%03o`, b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return "$'" + out.String() + "'"
+}
