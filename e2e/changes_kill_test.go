@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -16,7 +17,7 @@ const (
 func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, verb := range []string{"apply", "undo"} {
-		for _, call := range []string{"renameat", "renameat2", "linkat", "unlinkat", "mkdirat", "utimensat", "fchmodat", "fchmod", "write", "pwrite64"} {
+		for _, call := range []string{"renameat", "renameat2", "linkat", "unlinkat", "mkdirat", "utimensat", "fchmodat", "fchmod", "write", "pwrite64", "ftruncate"} {
 			t.Run(verb+"/"+call, func(t *testing.T) {
 				t.Parallel()
 				w := newWorld(t, userID)
@@ -76,15 +77,48 @@ func TestAFullDiskChangesNothing(t *testing.T) {
 	})
 }
 
+// killedApply stages work, and has strace kill the apply at the last file, which work must name z.
+func (w *world) killedApply(work string) {
+	w.inside(work, "--stage").succeeds()
+	w.exec("strace", "-f", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL", "-P", "z", "cordon", "apply")
+}
+
 func TestTheHostsEditAfterAKilledApplyLosesNothing(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.host("echo old >a; echo old >b")
-		w.inside("echo new >a; touch z", "--stage").succeeds()
-		w.exec("strace", "-f", "-o", "/dev/null", "-e", "inject=renameat:signal=KILL", "-P", "z", "cordon", "apply")
-		w.host("echo host >>a; cat a").prints("new\nhost\n")
-		w.cordon("history").exits(0).says("took back what was interrupted").says("cordon undo --force")
-		w.host("cat a; ls").prints("new\nhost\na\nb\n")
-		w.cordon("undo", "--force").succeeds()
-		w.host("cat a").prints("old\n")
+		for edit, want := range map[string]string{"echo host >>a": "old\n1\n2\nhost\n", "sed -i '$d' a": "old\n1\n"} {
+			w.host("echo old >a")
+			w.killedApply("seq 2 >>a; touch z")
+			w.host(edit)
+			w.cordon("history").exits(0).says("took back what was interrupted").says("cordon undo --force")
+			w.host("cat a; ls").prints(want + "a\n")
+			w.host("cordon discard; cordon undo --force >&2; cat a").prints("old\n")
+		}
+		w.killedApply("seq 2 >>a; touch b z")
+		w.host("chmod 600 a b; cordon history >&2; stat -c %a a b z").says("finished").prints("600\n600\n644\n")
+
+		w.killedApply("echo new >t; mv t z")
+		defer w.holdOpen("z")()
+		w.cordon("history").exits(0).says("took back").says("open for writing")
+	})
+}
+
+// strace stops cordon when it has compared the file, or when it has set the new size. The host appends just then.
+func TestAnAppendDuringAnApplyIsKept(t *testing.T) {
+	asEach(t, func(w *world) {
+		for call, want := range map[string]string{"pread64": "old\nhost\n", "ftruncate": "old\nagent\nhost\n"} {
+			w.host("cordon discard; echo old >log")
+			w.inside("echo agent >>log", "--stage").succeeds()
+			blob := w.host("echo ~/.local/state/cordon/changes/*").stdout
+			watched := map[string]string{"pread64": strings.TrimSpace(blob) + "/pending/new/1", "ftruncate": w.path("log")}[call]
+			trace := w.path("~/" + call)
+			apply := w.start(w.command("strace", "-f", "-o", trace, "-e", "trace="+call, "-e", "inject="+call+":signal=STOP:when=1", "-P", watched, "cordon", "apply"))
+			w.eventually(func() bool { return w.exists(trace) && strings.Contains(w.read(trace), "stopped by SIGSTOP") }, func() string { return "a stop" })
+			w.host("echo host >>log")
+			// Each thread's first call stops it again.
+			resume := w.start(w.command("sh", "-c", fmt.Sprintf("while kill -CONT -%d; do sleep 0.05; done", apply.Process.Pid)))
+			apply.wait()
+			resume.wait()
+			w.host("cat log").prints(want)
+		}
 	})
 }

@@ -15,8 +15,9 @@ func TestUndoRemovesNoGitObject(t *testing.T) {
 			w.host("git branch keep")
 			w.cordon("undo").succeeds()
 			w.host("git fsck --no-dangling; git log --format=%s; git log --format=%s keep; ls").succeeds().prints("first\nb\nfirst\n")
+			w.host("git branch -qD keep; git prune")
 			w.cordon("redo").succeeds()
-			w.host("git fsck --no-dangling; git log --format=%s; git branch -qD keep").succeeds().prints("b\nfirst\n")
+			w.host("git fsck --no-dangling; git log --format=%s").succeeds().prints("b\nfirst\n")
 			w.cordon("undo").succeeds()
 			w.host("git fsck --no-dangling").succeeds()
 		}
@@ -26,8 +27,8 @@ func TestUndoRemovesNoGitObject(t *testing.T) {
 
 		// A repository that the turn made goes whole.
 		w.inside("git clone -q . copy", "--undoable").exits(0)
-		w.cordon("undo").succeeds()
-		w.host("ls").prints("")
+		w.inside("cd copy; git commit -q --allow-empty -m later", "--undoable", "--git", "write").succeeds()
+		w.host("cordon undo; cordon undo; ls").succeeds().lacks("copy")
 		w.cordon("redo").succeeds()
 		w.host("git -C copy fsck --no-dangling; git -C copy log --format=%s").succeeds().prints("first\n")
 	})
@@ -187,7 +188,7 @@ func TestACLsAndAttributesSurvive(t *testing.T) {
 		w.cordon("undo").succeeds()
 
 		w.inside("setfattr -n user.k -v 2 f .; setfattr -x user.k d; setfacl -b d/in/g", "--stage").succeeds()
-		w.cordon("diff", "--stat").prints("modified ./ (attributes)\nmodified d/ (attributes)\nmodified d/in/g +0 -0 (attributes)\nmodified f +0 -0 (attributes)\n4 changes, +0 -0\n")
+		w.cordon("diff", "--stat").prints("modified ./ (attributes)\nmodified d/ (attributes)\nmodified d/in/g +0 -0 (mode 654) (attributes)\nmodified f +0 -0 (attributes)\n4 changes, +0 -0\n")
 		w.host("setfattr -n user.k -v host f")
 		w.cordon("apply").refuses("conflict")
 		w.host("setfattr -x user.k f")
@@ -209,6 +210,8 @@ func TestALargeTurnOutlivesTheNextOnes(t *testing.T) {
 	w.cordon("undo", "3", "a").succeeds()
 	w.host("head -c 2 a").prints("a\n")
 	w.cordon("redo").succeeds()
+	w.inside("fallocate -l 1100M built", "--undoable").succeeds()
+	w.cordon("undo").succeeds() // what it keeps for redo costs no turn
 	w.inside("rm b", "--undoable").exits(0).says("'rm a') can no longer be undone")
 }
 
@@ -256,5 +259,43 @@ func TestTheDiffIsScrubbed(t *testing.T) {
 		w.cordon("diff").refuses("cannot scrub").says("--unscrubbed").lacks("short-line")
 		w.cordon("apply").succeeds()
 		w.host("cat text").prints(value + "\n")
+	})
+}
+
+func TestAnEditOfTheHostsWithinATurnCanBeGotBack(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host(`cordon --undoable --turn t -c 'echo agent >f'; echo mine >>f; cordon --undoable --turn t rm f; cordon --undoable --turn t touch g`).succeeds()
+		w.cordon("undo", "2").refuses("conflict").says(w.ws + "/f")
+		w.host("cordon undo >&2; cat ./*").prints("agent\nmine\n")
+
+		w.host(`cordon --undoable --turn u -c 'echo 1 >f'; cordon --stage -c 'echo 2 >f'; echo mine >f; cordon apply --force --turn u`).succeeds()
+		w.host("cordon undo >&2; cat f").prints("mine\n")
+	})
+}
+
+func TestUndoGetsPastARootThatIsGone(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.mkdir("~/other")
+		w.inside("touch a ../other/b", "--undoable", "--write", "../other").succeeds()
+		w.host("rm -r ~/other")
+		w.cordon("undo").refuses("other is gone")
+		w.cordon("undo", "--force").exits(0).says("left out the changes in " + w.path("~/other"))
+		w.host("ls; test ! -e ~/other").succeeds().prints("")
+	})
+}
+
+func TestUndoBringsFileCapabilitiesBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0)
+	w.host("cp /bin/true program; setcap cap_net_raw+p program")
+	w.inside("echo >>program", "--undoable").succeeds()
+	w.host("getcap program; cordon undo >&2; getcap program").prints("program cap_net_raw=p\n")
+}
+
+func TestTheDiffTellsOfModesAndAttributes(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host("echo 1 | tee open plain >script")
+		w.inside("echo 2 | tee -a open plain script new marked public; chmod 666 open public; chmod +x script; setfattr -n user.k marked", "--stage").succeeds()
+		w.host("cordon diff | grep '^#'").prints("# added    marked +1 -0 (attributes)\n# modified open +1 -0 (mode 666)\n# added    public +1 -0 (mode 666)\n")
 	})
 }

@@ -39,6 +39,8 @@ type Difference struct {
 	Added, Removed          int
 	// Attributes says that its ACL or extended attributes change, which no patch shows.
 	Attributes bool
+	// Mode is the new mode in octal, if the patch does not show it. For a new file it is set only if everybody may write that.
+	Mode string
 	// Scrubbed says that a stored secret's value was left out, so the patch does not give the staged file.
 	Scrubbed bool
 }
@@ -122,7 +124,7 @@ func (r Review) Diff(forPerson bool, visit func(Difference) error, paths ...stri
 			return visit(Difference{
 				Change: relativeChanges([]changes.Change{d.Change}, workspace)[0], Patch: d.Patch,
 				Foreign: d.Foreign, Binary: d.Binary, Folder: d.Folder, Added: d.Added, Removed: d.Removed,
-				Attributes: d.Attributes, Scrubbed: d.Scrubbed,
+				Attributes: d.Attributes, Mode: d.Mode, Scrubbed: d.Scrubbed,
 			})
 		})
 	})

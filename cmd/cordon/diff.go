@@ -71,6 +71,9 @@ func (r *review) statLine(d nsjail.Difference) string {
 	default:
 		line += fmt.Sprintf(" +%d -%d", d.Added, d.Removed)
 	}
+	if d.Mode != "" {
+		line += " (mode " + d.Mode + ")"
+	}
 	if d.Attributes {
 		line += " (attributes)"
 	}
@@ -82,7 +85,7 @@ func (r *review) statLine(d nsjail.Difference) string {
 
 // remark says what the patch does not, in a line that git apply passes over.
 func (r *review) remark(d nsjail.Difference, patched bool) string {
-	if patched && !d.Conflict && !d.Attributes {
+	if patched && !d.Conflict && !d.Attributes && d.Mode == "" {
 		return ""
 	}
 	return "# " + r.statLine(d) + "\n"

@@ -39,15 +39,17 @@ func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
 	}
 	if !options.Force {
 		const fix = "cordon apply --force overwrites them and can be undone; or apply other paths, or cordon discard"
-		err := cmp.Or(refuseConflicts(list, "the command's change was staged", fix), refuseHalfMoved(found), refuseHeld(chosen, "apply"))
+		err := cmp.Or(refuseConflicts(conflicting(list), "the command's change was staged", fix), refuseHalfMoved(found), refuseHeld(chosen, "apply"))
 		if err != nil {
 			return list, err
 		}
 	}
 	t := newTransaction(options.Title, chosen)
 	t.label = options.Label
-	spare := s.keptByTurn(t)
-	t.keepAs = s.nextRecord(t, spare).nameIn(turnsDir)
+	group, spare := s.continuedTurn(t)
+	next := s.nextRecord(t, spare)
+	next.group = cmp.Or(group, next.group)
+	t.keepAs = next.nameIn(turnsDir)
 	for i := range spare {
 		t.drops = append(t.drops, blob(oldDir, i))
 	}
@@ -154,13 +156,16 @@ func refuseHalfMoved(found []staged) error {
 	return nil
 }
 
-func refuseConflicts(list []Change, since, fix string) error {
-	var paths []string
+func conflicting(list []Change) (paths []string) {
 	for _, c := range list {
 		if c.Conflict {
 			paths = append(paths, c.Path)
 		}
 	}
+	return paths
+}
+
+func refuseConflicts(paths []string, since, fix string) error {
 	if len(paths) == 0 {
 		return nil
 	}

@@ -18,8 +18,11 @@ import (
 // The other namespaces (security, trusted) belong to the host, and a command cannot set them.
 type attributes string
 
-// unknownAttributes is what a link has, and a record of format version 1.
-const unknownAttributes attributes = ""
+const (
+	// unknownAttributes is what a link has, and a record of format version 1.
+	unknownAttributes attributes = ""
+	noAttributes      attributes = "+"
+)
 
 const (
 	overlayPrefix = "user.overlay."
@@ -69,13 +72,12 @@ func attributeNames(dir fsat.Dir, name string) ([]string, error) {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == 0 }), err
 }
 
-// readAttributes also reports whether an overlay has marked the file as its copy of a lower one.
-func readAttributes(dir fsat.Dir, name string) (attrs attributes, copiedUp bool, err error) {
-	names, err := attributeNames(dir, name)
-	copiedUp = slices.Contains(names, overlayPrefix+"origin")
-	names = slices.DeleteFunc(names, func(name string) bool { return !isTracked(name) })
+// readAttributes also returns the names of all that the file has, tracked or not.
+func readAttributes(dir fsat.Dir, name string) (attrs attributes, all []string, err error) {
+	all, err = attributeNames(dir, name)
+	names := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !isTracked(name) })
 	if err != nil || len(names) == 0 {
-		return "+", copiedUp, err
+		return noAttributes, all, err
 	}
 	slices.Sort(names)
 	var encoded []byte
@@ -95,7 +97,7 @@ func readAttributes(dir fsat.Dir, name string) (attrs attributes, copiedUp bool,
 			return nil
 		})
 	})
-	return "+" + attributes(encoded), copiedUp, err
+	return noAttributes + attributes(encoded), all, err
 }
 
 // setAttributes gives name exactly the attributes wanted, so also takes off an ACL that it inherited.

@@ -120,17 +120,32 @@ func compareChunks(files []*os.File, size int64, visit func(offset int64, chunks
 	return nil
 }
 
-// overwrite gives target the contents of source. It writes only the chunks that differ and never
-// empties the file, since a program that has it mapped would then get SIGBUS.
-func overwrite(target, source *os.File, size int64) error {
-	err := compareChunks([]*os.File{source, target}, size, func(offset int64, chunks [][]byte) (err error) {
+// overwrite gives target the contents of source. It never empties the file, since a program that has it
+// mapped would then get SIGBUS. Comparing takes long, so it comes first; ready is called before the first write.
+func overwrite(target, source *os.File, size int64, ready func() error) error {
+	var differing []int64
+	err := compareChunks([]*os.File{source, target}, size, func(offset int64, chunks [][]byte) error {
 		if !bytes.Equal(chunks[0], chunks[1]) {
-			_, err = target.WriteAt(chunks[0], offset)
+			differing = append(differing, offset)
 		}
-		return err
+		return nil
 	})
 	if err == nil {
+		err = ready()
+	}
+	// The size first: what the host appends from then on lands after the new contents.
+	if err == nil {
 		err = target.Truncate(size)
+	}
+	buffer := make([]byte, min(size, chunkSize))
+	for _, offset := range differing {
+		chunk := buffer[:min(size-offset, chunkSize)]
+		if err == nil {
+			err = readChunk(source, chunk, offset)
+		}
+		if err == nil {
+			_, err = target.WriteAt(chunk, offset)
+		}
 	}
 	for start := int64(0); err == nil && start < size; {
 		end := nextData(source, start, size)

@@ -36,7 +36,7 @@ func TestHolesChangeNeitherACopyNorADigest(t *testing.T) {
 		}
 		contentsOf[want] = contents
 		for name, fill := range map[string]func(*os.File) error{
-			"overwritten": func(f *os.File) error { return overwrite(f, source, size) },
+			"overwritten": func(f *os.File) error { return overwrite(f, source, size, func() error { return nil }) },
 			"copied":      func(f *os.File) error { must(t, f.Truncate(0)); return copyContents(f, source, size) },
 			"filled in":   func(f *os.File) error { return os.WriteFile(f.Name(), contents, 0) },
 		} {

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -51,6 +52,8 @@ type Difference struct {
 	Folder bool
 	// Attributes says that its ACL or extended attributes change, which no patch shows.
 	Attributes bool
+	// Mode is the new mode in octal, if it is one that a reviewer should see and a patch does not show.
+	Mode string
 	// Scrubbed says that the patch lacks a secret's value, so that applying it gives another file.
 	Scrubbed       bool
 	Added, Removed int
@@ -94,7 +97,7 @@ func (p patcher) difference(c staged) (d Difference, err error) {
 	name, _ := filepath.Rel(p.Base, d.Path) // both are absolute
 	d.Foreign = !filepath.IsLocal(name) || slices.Contains(strings.Split(strings.ToLower(name), "/"), ".git")
 	d.Folder = !c.before.hasBlob() && !c.after.hasBlob()
-	d.Attributes = c.before.exists() && !c.before.attrs.match(c.after.attrs)
+	d.Attributes, d.Mode = !cmp.Or(c.before.attrs, noAttributes).match(c.after.attrs), notableMode(c.step)
 	before, after := newVersion(p.host, c.step, c.before), newVersion(p.upper, c.step, c.after)
 	switch {
 	case max(before.size, after.size) > maxPatched:
@@ -105,6 +108,19 @@ func (p patcher) difference(c staged) (d Difference, err error) {
 		err = p.add(&d, name, before, after)
 	}
 	return d, err
+}
+
+// notableMode passes over a new file's mode, which follows the umask, unless everybody may write the file.
+func notableMode(st step) string {
+	changed := st.before.perm() ^ st.after.perm()
+	if st.after.isRegular() && st.before.isRegular() && changed&0o100 != 0 {
+		changed &^= 0o111 // the patch has that
+	}
+	isNew := st.before.kind() != st.after.kind()
+	if st.after.isLink() || isNew && st.after.perm()&0o002 == 0 || !isNew && changed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%03o", st.after.perm())
 }
 
 // version is a file as git sees it. What git does not track has no mode.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,8 @@ type file struct {
 	links              uint32
 	// copiedUp says that a staged file began as the overlay's copy of a file of the host's.
 	copiedUp bool
+	// hasCapabilities says that it has file capabilities, which any write takes off.
+	hasCapabilities bool
 }
 
 func (f *file) fields(c *wire.Codec, version int) {
@@ -108,7 +111,9 @@ func describe(dir fsat.Dir, name string) (file, error) {
 	case f.size > maxFile:
 		return f, fmt.Errorf("%s is larger than %d GiB", name, maxFile>>30)
 	}
-	f.attrs, f.copiedUp, err = readAttributes(dir, name)
+	var names []string
+	f.attrs, names, err = readAttributes(dir, name)
+	f.copiedUp, f.hasCapabilities = slices.Contains(names, overlayPrefix+"origin"), slices.Contains(names, "security.capability")
 	if err != nil || !f.isRegular() {
 		return f, err
 	}

@@ -24,7 +24,7 @@ const (
 
 	fileV2 = fileV1 + "\x0b+user.k\x001\x00v"        // attributes
 	undoV2 = "\x02" + "\x00" + "\x04undo" + "\x05" + // version, label, title, time
-		"\x01\x02/w\x01a" + fileV2 + "\x00\x00\x00\x00\x00\x00\x00" + "\x01\x01o" + // steps: in place, origin
+		"\x01\x02/w\x01a" + fileV2 + "\x00\x00\x00\x00\x00\x00\x00" + "\x01\x00\x01o" + // steps: in place, kept, origin
 		"\x01k" + "\x01\x01d" + "\x01\x01a\x01b" + "\x01\x01c\x01d" // keepAs, drops, renames, restores
 )
 
@@ -60,7 +60,7 @@ func TestEachVersionStillOpens(t *testing.T) {
 	withAttributes.attrs = "+user.k\x001\x00v"
 	for sample, c := range map[string]struct{ got, want manifest }{
 		stageV1: {&stage{bases: map[string]base{}}, &stage{
-			roots: []string{"/w"}, running: true, since: 5, bases: map[string]base{"/w/a": {f, true}},
+			version: 1, roots: []string{"/w"}, running: true, since: 5, bases: map[string]base{"/w/a": {f, true}},
 			rules: Rules{
 				Roots: []string{"/w"}, Closed: []Closed{{Path: "/w/c"}}, Open: []string{"/w/o"}, NewRepositories: []string{"/w/n"},
 				Git: []git.Private{{Dir: "/d", Worktree: "/t", Common: "/m"}}, Untracked: git.Untracked{"/w/u"},

@@ -22,7 +22,7 @@ type record struct {
 
 const (
 	recordName = "%012d-%d-%d-%s"
-	// forcedUndoGroup starts the group of a turn that is an undo. A label's group is hexadecimal.
+	// forcedUndoGroup starts the group of a turn that is an undo. A label's group starts with its hexadecimal key.
 	forcedUndoGroup = "u"
 )
 
@@ -62,36 +62,44 @@ func (s *Store) nextRecord(t *transaction, spare map[int]bool) record {
 		next.number = max(next.number, r.number+1)
 	}
 	for i, st := range t.steps {
-		if st.replaces() && !spare[i] {
+		if st.keepsOld() && !spare[i] {
 			next.size += st.before.allocated
 		}
 	}
 	next.group = fmt.Sprint("n", next.number)
 	if t.label != "" {
-		next.group = state.Key(t.label)
+		next.group = fmt.Sprint(state.Key(t.label), ".", next.number)
 	}
 	return next
 }
 
-// keptByTurn returns the steps of t whose old version was made by the turn that t continues.
-// A turn is undone whole, so only the version from before it is of any use.
-func (s *Store) keptByTurn(t *transaction) map[int]bool {
+// continuedTurn returns the group of the turn that t continues, or "" if it begins one. spare are the steps
+// whose old version that turn made. A turn is undone whole, so only the version from before it is of any use.
+// For the same reason an edit of the host's in between ends the turn: no undo could bring that version back.
+func (s *Store) continuedTurn(t *transaction) (group string, spare map[int]bool) {
 	if t.label == "" {
-		return nil
+		return "", nil
 	}
 	turns := s.turns()
-	if len(turns) == 0 || turns[len(turns)-1][0].group != state.Key(t.label) {
-		return nil
+	if len(turns) == 0 || !strings.HasPrefix(turns[len(turns)-1][0].group, state.Key(t.label)) {
+		return "", nil
 	}
-	records, _ := s.loadRecords(turns[len(turns)-1]) // after a damaged one, every version is kept
+	records, err := s.loadRecords(turns[len(turns)-1])
+	if err != nil { // a damaged turn is not built on
+		return "", nil
+	}
 	earlier, spare := spansByPath(records), map[int]bool{}
 	for i, st := range t.steps {
 		sp := earlier[st.full()]
-		if sp.touched && st.replaces() && st.before.hasBlob() && sp.after.same(st.before) {
+		switch {
+		case !sp.touched || !st.touches():
+		case !sp.after.same(st.before):
+			return "", nil
+		case st.keepsOld():
 			spare[i] = true
 		}
 	}
-	return spare
+	return records[0].group, spare
 }
 
 // Turn is one entry of the history.

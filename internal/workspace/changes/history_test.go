@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +41,9 @@ func TestPruning(t *testing.T) {
 			for _, m := range c.history {
 				removal := step{before: file{mode: 0o100644, allocated: m.size}}
 				turn := &transaction{label: m.label, time: time.Now().Add(-m.age).UnixNano(), steps: []step{removal}}
-				all = append(all, s.nextRecord(turn, nil).nameIn(turnsDir))
+				next := s.nextRecord(turn, nil)
+				next.group = cmp.Or(m.label, next.group)
+				all = append(all, next.nameIn(turnsDir))
 				plant(t, s, all[len(all)-1], turnV1)
 			}
 			must(t, s.prune())

@@ -47,7 +47,9 @@ func (s step) allowsInPlace(held bool) bool {
 	}
 	// Another hard link may lie outside the roots, in a store that other projects share.
 	// And root's writes leave a setuid bit on, so the command's bytes would run with it.
-	return s.before.links == 1 && (!s.before.isSetID() || s.before.sameContents(s.after))
+	// Capabilities a write does take off, and only the file itself in the history can bring them back.
+	privileged := s.before.isSetID() || s.before.hasCapabilities
+	return s.before.links == 1 && (!privileged || s.before.sameContents(s.after))
 }
 
 // isWritable is false also for a program that is running (ETXTBSY).

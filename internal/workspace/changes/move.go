@@ -44,6 +44,11 @@ type mover struct {
 // run makes the steps, and returns when they are on disk.
 func (m *mover) run() error {
 	m.copies, m.firstCopy = map[int]step{}, map[inodeKey]int{}
+	if m.resumed && m.skip == nil {
+		if err := m.each(slices.All(m.steps), refuseNewWriter); err != nil {
+			return err
+		}
+	}
 	if err := m.each(slices.Backward(m.steps), m.clearAway); err != nil {
 		return err
 	}
@@ -132,6 +137,17 @@ func holds(at location, f file, trustTimes bool) (bool, error) {
 	return now.sameContents(f), err
 }
 
+// refuseNewWriter stops at a file that is yet to lose its name, and that a program has opened since the interruption.
+func refuseNewWriter(_ int, st step, at location) error {
+	if !st.before.isRegular() || !st.replaces() || st.inPlace {
+		return nil
+	}
+	if old, _ := holds(at, st.before, true); old && isOpenForWriting(at.dir, at.name) {
+		return errors.New("a program has it open for writing")
+	}
+	return nil
+}
+
 // clearAway removes what no rename will replace.
 func (m *mover) clearAway(i int, st step, at location) error {
 	if at.dir == noDir || !st.replaces() {
@@ -197,7 +213,7 @@ func isDue(st step, at location) (bool, error) {
 	if done, _ := holds(at, st.after, false); !done {
 		return false, errMoved
 	}
-	return false, setMetadata(at.dir, at.name, st.after)
+	return false, setMetadata(at.dir, at.name, st.afterWithModeOf(now))
 }
 
 func rename(from, to location) error {
@@ -253,17 +269,35 @@ func (m *mover) changeInPlace(i int, st step, at location, now file) error {
 		if err != nil {
 			return err
 		}
-		err = read(m.store, blob(m.afters, i), func(source *os.File) error { return overwrite(target, source, st.after.size) })
+		stillAsChecked := func() error {
+			if later, _ := lstat(at.dir, at.name); later.id != now.id || later.size != now.size || later.modified != now.modified {
+				return errMoved
+			}
+			return nil
+		}
+		err = read(m.store, blob(m.afters, i), func(source *os.File) error {
+			return overwrite(target, source, st.after.size, stillAsChecked)
+		})
 		if err = errors.Join(err, target.Close()); err != nil {
 			return err
 		}
 	}
-	return setMetadata(at.dir, at.name, st.after)
+	return setMetadata(at.dir, at.name, st.afterWithModeOf(now))
+}
+
+// afterWithModeOf keeps a mode that the host has set since the step was planned.
+// The owner's right to read and write says nothing: a kill can leave those as withRights set them.
+func (s step) afterWithModeOf(now file) file {
+	const lent = 0o600
+	if now.mode|lent != s.before.mode|lent && now.mode|lent != s.after.mode|lent {
+		s.after.mode = now.mode
+	}
+	return s.after
 }
 
 // wasInterrupted tells a file that an earlier attempt overwrote, in part or whole, from one that the host has edited.
 func (m *mover) wasInterrupted(i int, st step, at location, now file) (partly bool) {
-	if now.size < min(st.before.size, st.after.size) || now.size > max(st.before.size, st.after.size) {
+	if now.size != st.before.size && now.size != st.after.size {
 		return false
 	}
 	err := read(at.dir, at.name, func(target *os.File) error {

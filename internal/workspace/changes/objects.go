@@ -7,14 +7,12 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// keepsObject reports whether going back over sp would remove git's or LFS's object data from a repository
-// that stays. It must not: a branch, a stash or another worktree may have come to need those objects.
-// Git's own gc removes the ones that nothing needs. folders says which paths will be folders afterwards.
-func (r *reversal) keepsObject(sp span, folders map[string]bool) bool {
-	if sp.before.exists() {
-		return false
-	}
-	gitDir, found := objectsOwner(sp.full())
+// Undo and redo remove no git or LFS object from a repository that stays: a branch, a stash or another
+// worktree may have come to need it. Git's own gc removes the ones that nothing needs.
+
+// isLastingObject reports whether full is such an object, or a folder of them. folders says which paths will be folders.
+func (r *reversal) isLastingObject(full string, folders map[string]bool) bool {
+	gitDir, found := objectsOwner(full)
 	if isFolder, known := folders[gitDir]; !found || known && !isFolder {
 		return false
 	}
@@ -23,6 +21,14 @@ func (r *reversal) keepsObject(sp span, folders map[string]bool) bool {
 	}
 	_, err := fsat.Host.Stat(gitDir + "/HEAD")
 	return err == nil
+}
+
+// isDepartingObject reports whether full is an object of a repository that the turns made.
+// An earlier undo may have left it there. A commit of the host's shows in the refs or the index as well.
+func (r *reversal) isDepartingObject(full string) bool {
+	gitDir, found := objectsOwner(full)
+	_, changed := r.spans[gitDir+"/HEAD"]
+	return found && changed
 }
 
 // objectsOwner returns the git directory in which full would be an object, a pack, or a folder of those.

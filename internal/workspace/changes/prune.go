@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/store/state"
 )
 
-// A workspace's turns and undos are pruned, oldest first, beyond any of these limits.
+// A workspace's turns, and apart from them its undos, are pruned, oldest first, beyond any of these limits.
 const (
 	maxTurns = 100
 	maxAge   = 14 * 24 * time.Hour
@@ -25,12 +24,14 @@ const (
 
 func lastOf(turn []record) record { return turn[len(turn)-1] }
 
+// prune counts the undos apart, so that going back never costs the turns that lie further back.
 func (s *Store) prune() error {
-	entries := s.turns()
-	for _, undo := range s.records(undoneDir) {
-		entries = append(entries, []record{undo})
-	}
-	slices.SortFunc(entries, func(a, b []record) int { return cmp.Compare(lastOf(a).number, lastOf(b).number) })
+	undos := slices.Collect(slices.Chunk(s.records(undoneDir), 1))
+	return errors.Join(s.pruneList(s.turns(), "undone"), s.pruneList(undos, "redone"))
+}
+
+// pruneList takes entries oldest first. lost is what can no longer be done with one that goes.
+func (s *Store) pruneList(entries [][]record, lost string) error {
 	var total, largest int64
 	for i, turn := range slices.Backward(entries) {
 		var size int64
@@ -42,9 +43,9 @@ func (s *Store) prune() error {
 		switch {
 		case age >= maxAge, newer >= maxTurns && age >= recent:
 		case newer >= maxTurns:
-			s.notePruned(turn, i, fmt.Sprintf("%d turns", maxTurns))
+			s.notePruned(turn, i, lost, fmt.Sprintf("%d turns", maxTurns))
 		case newer >= alwaysKept && total-largest > maxBytes:
-			s.notePruned(turn, i, fmt.Sprintf("%d GiB beside its largest turn", maxBytes>>30))
+			s.notePruned(turn, i, lost, fmt.Sprintf("%d GiB beside its largest turn", maxBytes>>30))
 		default:
 			continue
 		}
@@ -58,14 +59,14 @@ func (s *Store) prune() error {
 }
 
 // notePruned tells of the newest turn that goes, and of how many older ones go with it.
-func (s *Store) notePruned(turn []record, older int, limit string) {
+func (s *Store) notePruned(turn []record, older int, lost, limit string) {
 	var t transaction
 	_, _ = s.load(turn[0].name, &t) // a damaged one goes without its title
 	what := fmt.Sprintf("the turn of %s (%s)", time.Unix(lastOf(turn).time, 0).Format(time.DateTime), t.title)
 	if older > 0 {
 		what += fmt.Sprintf(" and the %d before it", older)
 	}
-	s.Notes = append(s.Notes, fmt.Errorf("%s can no longer be undone: the history keeps %s", what, limit))
+	s.Notes = append(s.Notes, fmt.Errorf("%s can no longer be %s: the history keeps %s", what, lost, limit))
 }
 
 // pruneOthers ages the history of workspaces that are no longer used. Staged

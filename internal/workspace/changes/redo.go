@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"cmp"
 	"path"
 	"strings"
 
@@ -24,11 +23,8 @@ func (s *Store) Redo(force bool) ([]Change, error) {
 		return nil, err
 	}
 	list := listChanges(back.found)
-	if !force {
-		const fix = "cordon redo --force overwrites them, and can be undone"
-		if err := cmp.Or(refuseConflicts(list, "the undo", fix), refuseHeld(back.found, "redo")); err != nil {
-			return nil, err
-		}
+	if err := s.check(back, force, "redo", "the undo"); err != nil {
+		return nil, err
 	}
 	t := newTransaction("cordon redo", back.found)
 	restorable := false

@@ -1,11 +1,15 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"time"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // reversal is the steps from what the host holds now to the first versions of some spans.
@@ -15,58 +19,41 @@ type reversal struct {
 	spans map[string]span
 	// passed holds the spans of the folders that only lead to chosen paths.
 	passed map[string]span
+	// missingRoots are the roots that are gone from the host. Their spans are left out.
+	missingRoots []string
 }
 
 // reverse plans the way back for the spans that named holds.
 func (s *Store) reverse(spans []span, named selection) (*reversal, error) {
 	r := &reversal{spans: map[string]span{}, passed: map[string]span{}}
 	needed := map[string]bool{} // the folders that something comes back into
+	var relevant []span
 	for _, sp := range spans {
 		full := sp.full()
-		if named.take(full, sp.touched) {
+		chosen := named.take(full, sp.touched)
+		switch {
+		case !chosen && !named.above[full], r.lacksRoot(sp):
+			continue
+		case !chosen:
+			r.passed[full] = sp
+		default:
 			r.spans[full] = sp
 			if sp.before.exists() {
 				addParents(needed, full)
 			}
-		} else if named.above[full] {
-			r.passed[full] = sp
 		}
+		relevant = append(relevant, sp)
 	}
 	host := hostCursor()
 	defer host.close()
 	folders := map[string]bool{} // for each path so far, whether it will be a folder
-	for _, sp := range spans {
-		full := sp.full()
-		_, chosen := r.spans[full]
-		if !chosen && !named.above[full] {
-			continue
-		}
+	for _, sp := range relevant {
 		dir, name, err := host.at(sp.step)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", full, err)
-		}
-		now, err := lstat(dir, name)
-		stays := !chosen && (now.isDir() || !needed[full]) || chosen && r.keepsObject(sp, folders)
-		if err == nil && stays && !now.isDir() {
-			continue
-		}
 		if err == nil {
-			now, err = describe(dir, name)
-		}
-		c := staged{step: step{root: sp.root, path: sp.path, before: now, after: now}}
-		switch {
-		case err != nil:
-		case !stays:
-			c, err = s.stepBack(sp, now, folders)
-		case !chosen:
-			c.after.modified = time.Now().UnixNano()
-		}
-		r.found, folders[full] = append(r.found, c), c.after.isDir()
-		if err == nil && now.isDir() && !c.after.isDir() {
-			err = r.removeHostsFiles(location{dir, name}, c.step)
+			err = s.reverseSpan(r, sp, location{dir, name}, needed[sp.full()], folders)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", full, err)
+			return nil, fmt.Errorf("%s: %w", sp.full(), err)
 		}
 	}
 	sortByPath(r.found)
@@ -74,6 +61,46 @@ func (s *Store) reverse(spans []span, named selection) (*reversal, error) {
 		// A version with several links is the host's own inode, which its other names still lead to.
 		return c.after.links < 2 && (r.spans[c.full()].inPlace || c.before.sameContents(c.after))
 	})
+}
+
+// lacksRoot must see a root's own span before the others in it.
+func (r *reversal) lacksRoot(sp span) bool {
+	if sp.path == "." {
+		if info, _ := fsat.Host.Stat(sp.root); !info.IsDir() {
+			r.missingRoots = append(r.missingRoots, sp.root)
+		}
+	}
+	return slices.Contains(r.missingRoots, sp.root)
+}
+
+// reverseSpan adds the steps for one span. needed says that something comes back below it.
+func (s *Store) reverseSpan(r *reversal, sp span, at location, needed bool, folders map[string]bool) error {
+	now, err := describe(at.dir, at.name)
+	if err != nil {
+		return err
+	}
+	full := sp.full()
+	_, chosen := r.spans[full]
+	isObject := r.isLastingObject(full, folders)
+	c := staged{step: step{root: sp.root, path: sp.path, before: now, after: now}}
+	switch {
+	case !chosen && now.isDir():
+		c.after.modified = time.Now().UnixNano()
+	case !chosen && !needed, isObject && !now.exists() && !sp.before.exists():
+		return nil
+	case isObject && now.exists() && (!sp.before.exists() || sp.kept):
+		c.kept = true
+	default:
+		if c, err = s.stepBack(sp, now, folders); err != nil {
+			return err
+		}
+		c.conflict = c.conflict && (!isObject || now.exists()) // what git has pruned just comes back
+	}
+	r.found, folders[full] = append(r.found, c), c.after.isDir()
+	if now.isDir() && !c.after.isDir() {
+		return r.removeHostsFiles(at, c.step)
+	}
+	return nil
 }
 
 // stepBack returns the step from now, which the host holds, to the span's first version.
@@ -117,15 +144,37 @@ func (r *reversal) removeHostsFiles(at location, folder step) error {
 		return known
 	}
 	return removals(at.dir, at.name, folder, hasSpan, func(st step) error {
-		r.found = append(r.found, staged{step: st, conflict: true})
+		r.found = append(r.found, staged{step: st, conflict: !r.isDepartingObject(st.full())})
 		return nil
 	})
 }
 
 func (r *reversal) blob(st step) string { return r.spans[st.full()].blob }
 
-func (r *reversal) hasConflict() bool {
-	return slices.ContainsFunc(r.found, func(c staged) bool { return c.conflict && !c.before.same(c.after) })
+// conflicts returns the paths at which going back would put a version of the host's out of reach.
+func (r *reversal) conflicts() (paths []string) {
+	for _, c := range r.found {
+		if c.conflict && (!c.before.same(c.after) || r.spans[c.full()].interleaved) {
+			paths = append(paths, c.full())
+		}
+	}
+	return paths
+}
+
+// check refuses what only force may do. verb is "undo" or "redo", and since is when the host's changes began to count.
+func (s *Store) check(r *reversal, force bool, verb, since string) error {
+	if force {
+		for _, root := range r.missingRoots {
+			s.Notes = append(s.Notes, errors.New("left out the changes in "+root+", which is gone"))
+		}
+		return nil
+	}
+	if len(r.missingRoots) > 0 {
+		cause := "conflict, so nothing was changed: " + listPaths(r.missingRoots) + " is gone from the host"
+		return fault.WithKind(fault.New(cause, "put it back; or cordon "+verb+" --force leaves it out"), fault.Conflict)
+	}
+	fix := "cordon " + verb + " --force overwrites them, and can itself be undone"
+	return cmp.Or(refuseConflicts(r.conflicts(), since, fix), refuseHeld(r.found, verb))
 }
 
 // commitReversal carries out t, which has r's steps. With take, the blobs themselves go to the host.

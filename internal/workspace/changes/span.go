@@ -61,7 +61,7 @@ func spansByPath(records []loadedRecord) map[string]span {
 	byPath := map[string]span{}
 	for _, r := range records {
 		for i, st := range r.steps {
-			if st.touches() || st.before.isDir() {
+			if st.touches() || st.before.isDir() || st.kept {
 				sp := byPath[st.full()]
 				sp.extend(st, blob(r.name+"/old", i))
 				byPath[st.full()] = sp

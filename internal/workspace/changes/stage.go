@@ -18,7 +18,9 @@ import (
 
 // stage is the manifest of the staged changes.
 type stage struct {
-	roots []string
+	// version is the one that it was read in.
+	version int
+	roots   []string
 	// rules are the last run's, until what it wrote has been screened.
 	rules   Rules
 	running bool
@@ -35,6 +37,7 @@ type base struct {
 }
 
 func (s *stage) fields(c *wire.Codec, version int) {
+	s.version = version
 	wire.List(c, &s.roots, wire.String)
 	s.rules.fields(c)
 	wire.Bool(c, &s.running)
@@ -143,6 +146,9 @@ func (s *Store) settle() (*stage, []staged, error) {
 		return st, found, err
 	} else if !ok { // then no command has run there
 		return st, nil, s.discard(stageDir)
+	}
+	if st.version == 1 {
+		s.upgradeStage(st)
 	}
 	if st.running && !s.began {
 		s.Notes = append(s.Notes, errors.New("an earlier run was cut short, and what it wrote is staged"))

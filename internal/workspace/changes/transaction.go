@@ -90,14 +90,11 @@ func (s *Store) prepare(t *transaction, fetch func(i int, name string) error) er
 	host, copier := hostCursor(), s.newCopier()
 	defer host.close()
 	for i, st := range t.steps {
-		if !st.replaces() {
-			continue
-		}
-		if st.after.hasBlob() {
+		if st.replaces() && st.after.hasBlob() {
 			err = fetch(i, blob(newDir, i))
 			written = append(written, blob(newDir, i))
 		}
-		if err == nil && st.before.hasBlob() {
+		if err == nil && st.keepsOld() {
 			err = s.keepOld(host, copier, st, blob(oldDir, i))
 			written = append(written, blob(oldDir, i))
 		}

@@ -18,6 +18,8 @@ type step struct {
 	before, after file
 	// inPlace says that the host's file keeps its inode. Otherwise another is renamed over it.
 	inPlace bool
+	// kept marks a git object, or a folder of them, that an undo leaves. Its record has it too, as git may prune it.
+	kept bool
 	// origin is the blob that an undo took out of the history, and gave to the host.
 	origin string
 }
@@ -29,6 +31,7 @@ func (s *step) fields(c *wire.Codec, version int) {
 	s.after.fields(c, version)
 	if version >= 2 {
 		wire.Bool(c, &s.inPlace)
+		wire.Bool(c, &s.kept)
 		wire.String(c, &s.origin)
 	}
 }
@@ -40,6 +43,9 @@ func (s step) full() string { return path.Join(s.root, s.path) }
 func (s step) replaces() bool {
 	return !s.before.isDir() && !s.after.isDir() && !s.before.identical(s.after) || s.before.isDir() != s.after.isDir()
 }
+
+// keepsOld reports whether the store has a file for the version before.
+func (s step) keepsOld() bool { return s.before.hasBlob() && (s.replaces() || s.kept) }
 
 // touches reports whether more than a folder's time changes.
 func (s step) touches() bool { return s.replaces() || !s.before.same(s.after) }

@@ -41,16 +41,12 @@ func (s *Store) Undo(options UndoOptions) ([]Change, error) {
 		return nil, s.refuseUnchanged(unmatched[0], turns, options.Turns)
 	}
 	list := listChanges(back.found)
-	if !options.Force {
-		const fix = "cordon undo --force overwrites them, and can itself be undone"
-		err := cmp.Or(refuseConflicts(list, "the command's change was applied", fix), refuseHeld(back.found, "undo"))
-		if err != nil {
-			return nil, err
-		}
+	if err := s.check(back, options.Force, "undo", "the command's change was applied"); err != nil {
+		return nil, err
 	}
 	t := newTransaction(fmt.Sprint("cordon undo ", options.Turns), back.found)
 	own := s.nextRecord(t, nil)
-	if back.hasConflict() {
+	if len(back.conflicts()) > 0 {
 		t.title += " --force"
 		own.group = forcedUndoGroup + strconv.FormatInt(own.number, 10)
 		t.keepAs = own.nameIn(turnsDir)
@@ -91,7 +87,7 @@ func (t *transaction) takeOut(records []loadedRecord, back *reversal, named sele
 			continue
 		}
 		// Redo leaves an object on the host, and so would have none to give back. Nothing writes one in place.
-		if back.keepsObject(span{step: st}, nil) {
+		if !st.before.exists() && back.isLastingObject(st.full(), nil) {
 			continue
 		}
 		t.steps[i].origin = back.blob(st)

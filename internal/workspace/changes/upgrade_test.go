@@ -64,8 +64,18 @@ func TestVersion1WorkCanBeAppliedAndUndone(t *testing.T) {
 			}})
 			plantVersion1(t, s, stageDir, &stage{roots: []string{root}, bases: map[string]base{root: {file: top}, root + "/a": {file: versions[1]}}})
 
+			// A later run's change to an attribute counts, and the top folder's own stays.
+			must(t, unix.Setxattr(root, "user.host", []byte("v"), 0))
+			_, err = s.Staged()
+			must(t, err, unix.Setxattr(s.upper(root), "user.command", []byte("v"), 0))
 			_, err = s.Apply(ApplyOptions{})
 			must(t, err)
+			topDir, err := fsat.Host.Sub(root)
+			must(t, err)
+			defer topDir.Close()
+			if attrs, _, _ := readAttributes(topDir, "."); len(attrs.values()) != 2 {
+				t.Errorf("the top folder has the attributes %q", attrs)
+			}
 			holds("2")
 			_, err = s.Undo(UndoOptions{Turns: 2})
 			must(t, err)
