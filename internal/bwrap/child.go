@@ -10,58 +10,76 @@ import (
 	"github.com/cordon/cordon/seccomp"
 )
 
-// sandbox lists all that the first child does. The order is the security argument.
-func (l *launch) sandbox() (*spawn.Sandbox, error) {
-	s := &spawn.Sandbox{
-		Nested: l.pidns != none && l.unshare&unix.CLONE_NEWPID != 0,
-		First:  l.first(),
-		Dirs:   l.dirs(),
-		Last:   l.filters,
-		Name:   l.command[0], Args: slices.Clone(l.command), Env: l.env,
+const forkFailure = "Can't fork"
+
+// script lists all that the first child does. That process exists before its sandbox is built, as pid 1 of a new
+// namespace must. The builder forks it as a child of the monitor. The order is the security argument.
+func (l *launch) script() (*spawn.Script, error) {
+	s := &spawn.Script{
+		CloneFlags: unix.CLONE_PARENT, FailureStatus: 1,
+		Program: spawn.Program{
+			Paths: searchPath(l.command[0], l.env), Args: slices.Clone(l.command), Env: l.env, ShellArgs: []string{"/bin/sh"},
+		},
 	}
 	if l.argv0 != nil {
-		s.Args[0] = *l.argv0
+		s.Program.Args[0] = *l.argv0
 	}
-	s.Released = []spawn.Call{spawn.Must("chdir /", unix.SYS_CHDIR, spawn.Text("/"))}
-	s.Released = l.dropCapabilities(l.finalUserns(s.Released))
+	s.Setup = append(l.beforeRelease(), spawn.AwaitRelease()...)
+	s.Setup = append(s.Setup, spawn.Must("chdir /", unix.SYS_CHDIR, spawn.Text("/")))
+	s.Setup = l.dropCapabilities(l.finalUserns(s.Setup))
 	if l.block != none {
-		s.Released = append(s.Released, spawn.Try(unix.SYS_READ, spawn.Int(l.block), spawn.Ref(new(byte)), spawn.Int(1)), spawn.Close(l.block))
+		wait := spawn.Try(unix.SYS_READ, spawn.Int(l.block), spawn.Ref(new(byte)), spawn.Int(1))
+		s.Setup = append(s.Setup, wait, spawn.Close(l.block))
 	}
 	if l.newSession {
-		s.Released = append(s.Released, spawn.Must("setsid", unix.SYS_SETSID))
+		s.Setup = append(s.Setup, spawn.Must("setsid", unix.SYS_SETSID))
 	}
 	if l.execLabel != "" {
-		s.Released = append(s.Released, spawn.WriteProc("label_exec "+l.command[0], l.proc, "thread-self/attr/exec", l.execLabel)...)
+		s.Setup = append(s.Setup, spawn.WriteProc("label_exec "+l.command[0], l.proc, "thread-self/attr/exec", l.execLabel)...)
 	}
 	// The command can open what its reaper has open, and this is the host's.
-	s.Released = append(s.Released, spawn.Close(l.proc))
+	s.Setup = append(s.Setup, spawn.Close(l.proc))
 	// A change of credentials clears the parent-death signal, and so does a fork.
 	if l.dieWithParent {
-		arm := prctl("prctl", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
-		s.Released, s.Command = append(s.Released, arm), append(s.Command, arm)
+		arm := spawn.DieWithParent("prctl")
+		s.Setup, s.Command = append(s.Setup, arm), append(s.Command, arm)
 	}
 	if l.capabilitiesChosen {
-		raise := spawn.Must("Adding ambient capability", unix.SYS_PRCTL, spawn.Int(unix.PR_CAP_AMBIENT), spawn.Int(unix.PR_CAP_AMBIENT_RAISE), spawn.Kept)
+		raise := spawn.Must("Adding ambient capability", unix.SYS_PRCTL,
+			spawn.Int(unix.PR_CAP_AMBIENT), spawn.Int(unix.PR_CAP_AMBIENT_RAISE), spawn.Kept)
 		s.Command = append(s.Command, raise.ForEach(l.capabilities).Excusing(unix.EPERM))
 	}
 	if !l.asPid1 && (l.unshare&unix.CLONE_NEWPID != 0 || l.locks != nil || l.sync != none) {
-		return s, l.addReaper(s)
+		if err := l.addReaper(s); err != nil {
+			return nil, err
+		}
 	}
+	var dirs []spawn.Call
+	for _, dir := range l.dirs() {
+		dirs = append(dirs, spawn.Chdir("Can't chdir to "+dir, dir))
+	}
+	s.Setup = append(s.Setup, spawn.FirstOf(dirs...)...)
+	// The note also proves that the monitor outlived the arming of the parent-death signal.
+	s.Command = append(append(s.Command, spawn.TellPid(spawn.Started)), l.filters...)
 	return s, nil
 }
 
-func prctl(what string, option, value int) spawn.Call {
-	return spawn.Must(what, unix.SYS_PRCTL, spawn.Int(option), spawn.Int(value))
-}
+// forksTwice reports whether a pid namespace is to be made below one that was joined, which only a member of that can do.
+func (l *launch) forksTwice() bool { return l.pidns != none && l.unshare&unix.CLONE_NEWPID != 0 }
 
-// first gives the child back what the Go runtime has changed.
-func (l *launch) first() []spawn.Call {
-	files := spawn.FileLimit()
-	calls := []spawn.Call{
-		spawn.Mask(l.mask),
-		spawn.Must("setrlimit", unix.SYS_PRLIMIT64, spawn.Int(0), spawn.Int(files.Resource), spawn.Ref(&files.Rlimit)),
-		prctl("can't set dumpable", unix.PR_SET_DUMPABLE, 1),
+// beforeRelease is what the child does while the sandbox is built.
+func (l *launch) beforeRelease() (calls []spawn.Call) {
+	if l.forksTwice() {
+		calls = append(calls, spawn.Must(forkFailure, unix.SYS_CLONE, spawn.Int(unix.CLONE_PARENT|unix.CLONE_NEWPID)).ContinueInChild())
 	}
+	calls = append(calls,
+		// The kernel translates the pid of a socket's owner for whoever asks, as awaitChild does.
+		spawn.Try(unix.SYS_GETPID).Keep(),
+		spawn.Must("Can't tell the sandbox's pid", unix.SYS_FCNTL, spawn.ParentSocket, spawn.Int(unix.F_SETOWN), spawn.Kept),
+		// These give back what the Go runtime and the monitor have changed.
+		spawn.Mask(l.mask),
+		spawn.FileLimit().Set("setrlimit"),
+		spawn.Prctl("can't set dumpable", unix.PR_SET_DUMPABLE, 1))
 	for _, fd := range append([]int{l.info, l.state}, l.consumed...) {
 		if fd != none {
 			calls = append(calls, spawn.Close(fd))
@@ -70,8 +88,8 @@ func (l *launch) first() []spawn.Call {
 	// A procfs shows the pid namespace of whoever opens it, and the builder is not in that one.
 	for i := range l.steps {
 		if l.steps[i].Kind == mounts.Proc && l.ownProc() {
-			calls = append(calls, spawn.Must("Can't mount proc on "+l.steps[i].Target, unix.SYS_FSOPEN, spawn.Text("proc"), spawn.Int(unix.FSOPEN_CLOEXEC)).Pass(),
-				spawn.Try(unix.SYS_CLOSE, spawn.Kept))
+			open := spawn.Must("Can't mount proc on "+l.steps[i].Target, unix.SYS_FSOPEN, spawn.Text("proc"), spawn.Int(unix.FSOPEN_CLOEXEC))
+			calls = append(calls, open.Pass())
 		}
 	}
 	return calls
@@ -130,12 +148,12 @@ func (l *launch) dirs() (dirs []string) {
 	}
 	// A true PWD keeps its spelling.
 	var here, there unix.Stat_t
-	if pwd, _ := spawn.Lookup(l.env, "PWD"); unix.Stat(pwd, &there) == nil && unix.Stat(".", &here) == nil && here.Dev == there.Dev && here.Ino == there.Ino {
+	if pwd, _ := lookupEnv(l.env, "PWD"); unix.Stat(pwd, &there) == nil && unix.Stat(".", &here) == nil && here.Dev == there.Dev && here.Ino == there.Ino {
 		dirs = append(dirs, pwd)
 	} else if dir, err := unix.Getwd(); err == nil {
 		dirs = append(dirs, dir)
 	}
-	if home, i := spawn.Lookup(l.env, "HOME"); i >= 0 {
+	if home, i := lookupEnv(l.env, "HOME"); i >= 0 {
 		dirs = append(dirs, home)
 	}
 	return append(dirs, "/")
@@ -143,24 +161,27 @@ func (l *launch) dirs() (dirs []string) {
 
 // addReaper gives it the locks and --sync-fd to hold. The locks are taken before the
 // command starts, each under a number that is set aside here so that the reaper can spare it.
-func (l *launch) addReaper(s *spawn.Sandbox) error {
+func (l *launch) addReaper(s *spawn.Script) error {
+	s.Reaper = &spawn.Reaper{
+		CloneFlags: uintptr(unix.SIGCHLD), ForkFailure: forkFailure,
+		// It outlives a monitor that was killed.
+		Calls: append([]spawn.Call{spawn.Mask(l.mask | 1<<(unix.SIGPIPE-1)), capset(0)}, l.filters...),
+	}
 	for _, name := range l.locks {
 		slot, err := unix.FcntlInt(uintptr(l.proc), unix.F_DUPFD_CLOEXEC, 3)
 		if err != nil {
 			return because("Unable to open lock file "+name, err)
 		}
-		s.Spared = append(s.Spared, slot)
-		s.Released = append(s.Released,
+		s.Reaper.Spared = append(s.Reaper.Spared, slot)
+		s.Setup = append(s.Setup,
 			spawn.Must("Unable to open lock file "+name, unix.SYS_OPENAT, spawn.Int(unix.AT_FDCWD), spawn.Text(name), spawn.Int(unix.O_RDONLY|unix.O_NOCTTY|unix.O_CLOEXEC)).Keep(),
 			spawn.Must("Unable to open lock file "+name, unix.SYS_DUP3, spawn.Kept, spawn.Int(slot), spawn.Int(unix.O_CLOEXEC)),
 			spawn.Try(unix.SYS_CLOSE, spawn.Kept),
 			spawn.Must("Unable to lock file "+name, unix.SYS_FCNTL, spawn.Int(slot), spawn.Int(unix.F_SETLK), spawn.Ref(&unix.Flock_t{Type: unix.F_RDLCK})))
 	}
 	if l.sync != none {
-		s.Spared, s.Command = append(s.Spared, l.sync), append(s.Command, spawn.Close(l.sync))
+		s.Reaper.Spared, s.Command = append(s.Reaper.Spared, l.sync), append(s.Command, spawn.Close(l.sync))
 	}
-	// It outlives a monitor that was killed.
-	s.Reaper = []spawn.Call{spawn.Mask(l.mask | 1<<(unix.SIGPIPE-1)), capset(0)}
 	return nil
 }
 
@@ -173,10 +194,12 @@ func readFilter(fd int) (spawn.Call, error) {
 		return spawn.Call{}, because("Can't read seccomp data", err)
 	case len(program)%unix.SizeofSockFilter != 0:
 		return spawn.Call{}, message("Invalid seccomp data, must be multiple of 8")
-	case program.Validate() != nil:
-		// bubblewrap leaves this refusal to the kernel, after every other. The kernel's
-		// length has 16 bits, so it is given an empty program and not a part of a long one.
-		program = nil
 	}
-	return spawn.Filter(loadingFilter, program), nil
+	filter, err := spawn.FilterArg(program)
+	if err != nil {
+		// bubblewrap leaves this refusal to the kernel, after every other, so that is given an empty program.
+		filter = spawn.Ref(new(unix.SockFprog))
+	}
+	// Not seccomp(2): callers who stack filters allow prctl, which is what bubblewrap uses.
+	return spawn.Must(loadingFilter, unix.SYS_PRCTL, spawn.Int(unix.PR_SET_SECCOMP), spawn.Int(unix.SECCOMP_MODE_FILTER), filter), nil
 }

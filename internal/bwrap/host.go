@@ -137,3 +137,10 @@ func raiseLoopback() error {
 	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
 	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 }
+
+// blockedSignals returns those that the calling thread blocks. Bit N-1 is signal N.
+func blockedSignals() uint64 {
+	var set unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, nil, &set) // it cannot fail
+	return set.Val[0]
+}

@@ -1,7 +1,7 @@
 // Package bwrap is bubblewrap's command line on cordon's mounts and spawn. It
 // runs on the host, trusts its caller as bubblewrap does, and adds no policy.
 //
-//	monitor ─┬─ builder     makes the namespaces and the mounts, and ends (spawn.Aside)
+//	monitor ─┬─ builder     makes the namespaces and the mounts, and ends (runInVfork)
 //	         └─ first child waits for that, gives up its privileges (child.go), and
 //	            └─ command  becomes the command, or its reaper
 //
@@ -26,7 +26,7 @@ func Main(args []string) int {
 	stopCollector()
 	// A signal does to the monitor what it would to a C program, and is not passed on.
 	signals.DropHandlers()
-	l := launch{mask: spawn.Blocked() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid(), runtime: runtimeFiles()}
+	l := launch{mask: blockedSignals() &^ (1 << (unix.SIGCHLD - 1)), realUID: unix.Getuid(), realGID: unix.Getgid(), runtime: runtimeFiles()}
 	if len(args) == 0 {
 		args = []string{"bwrap"}
 	}
@@ -65,7 +65,9 @@ type launch struct {
 	// proc is the host's /proc, and runtime are the descriptors that are the Go runtime's.
 	proc    int
 	runtime []int
-	child   *spawn.Held
+	child   *spawn.Child
+	// pid is the sandbox's first process, once that waits: the child, or its child if it forksTwice.
+	pid int
 }
 
 func (l *launch) start() error {
@@ -84,7 +86,7 @@ func (l *launch) start() error {
 	if l.proc, err = spawn.OpenProc(); err != nil {
 		return because("Can't open /proc", err)
 	}
-	sandbox, err := l.sandbox()
+	script, err := l.script()
 	if err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func (l *launch) start() error {
 		return because("prctl(PR_SET_NO_NEW_PRIVS) failed", err)
 	}
 	if l.dieWithParent {
-		spawn.DieWithParent()
+		dieWithParent()
 	}
 	// What already runs in a joined namespace must not trace the builder, whose memory is the monitor's.
 	if l.userns != none {
@@ -101,9 +103,9 @@ func (l *launch) start() error {
 		}
 	}
 	built := false
-	err = spawn.Aside(func() error {
+	err = runInVfork(func() error {
 		built = true
-		return l.build(sandbox)
+		return l.build(script)
 	})
 	switch {
 	case !built:
@@ -112,18 +114,18 @@ func (l *launch) start() error {
 		// Only now: a command with capabilities could trace the builder, and so reach the monitor.
 		l.child.Release()
 	case l.child != nil:
-		l.child.Abandon()
+		l.abandonChild()
 	}
 	return err
 }
 
 // build is the builder. It and child.go are all the code that uses capabilities.
-func (l *launch) build(sandbox *spawn.Sandbox) (err error) {
+func (l *launch) build(script *spawn.Script) (err error) {
 	if err := l.enterNamespaces(); err != nil {
 		return err
 	}
-	spawn.DieWithParent()
-	if l.child, err = spawn.Hold(sandbox); err != nil {
+	dieWithParent()
+	if l.child, err = script.Start(); err != nil {
 		return namespaceError(err, false)
 	}
 	if l.unshare&unix.CLONE_NEWNET != 0 {
@@ -137,7 +139,7 @@ func (l *launch) build(sandbox *spawn.Sandbox) (err error) {
 			return err
 		}
 	}
-	procs, err := l.child.Ready()
+	procs, err := l.awaitChild()
 	if err != nil {
 		return err
 	}
@@ -197,7 +199,7 @@ func (l *launch) announce() error {
 	if l.info == none && l.state == none {
 		return nil
 	}
-	pid := strconv.Itoa(l.child.Pid)
+	pid := strconv.Itoa(l.pid)
 	lines, line := "{\n    \"child-pid\": "+pid, `{ "child-pid": `+pid
 	for _, namespace := range namespaces {
 		var st unix.Stat_t
@@ -217,19 +219,6 @@ func (l *launch) announce() error {
 		err = write(l.state, line+" }\n")
 	}
 	return because("Write to info_fd", err)
-}
-
-// monitor holds no descriptor that it does not need, since a reader may be waiting for the end of one.
-func (l *launch) monitor() int {
-	status, executed := l.child.Wait(func(failure *spawn.Failure) { l.log.fail(failure) }, append(l.runtime, l.state)...)
-	code := status.ExitStatus()
-	if status.Signaled() {
-		code = 128 + int(status.Signal())
-	}
-	if executed && l.state != none {
-		_ = write(l.state, `{ "exit-code": `+strconv.Itoa(code)+" }\n") // the exit status says the same
-	}
-	return code
 }
 
 func (l *launch) mapsIDs() bool { return l.unshare&unix.CLONE_NEWUSER != 0 && l.usernsBlock == none }

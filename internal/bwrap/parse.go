@@ -344,7 +344,7 @@ func (p *parser) editEnv(name string, args []string) {
 		return
 	}
 	prefix := args[0] + "="
-	switch _, i := spawn.Lookup(p.env, args[0]); {
+	switch _, i := lookupEnv(p.env, args[0]); {
 	case name == "--unsetenv":
 		p.env = slices.DeleteFunc(p.env, func(variable string) bool { return strings.HasPrefix(variable, prefix) })
 	case i < 0:

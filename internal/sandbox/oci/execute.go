@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -33,13 +34,13 @@ func Execute() error {
 	}
 	var errno syscall.Errno
 	if err == nil {
-		errno = unix.ENOEXEC
+		errno, _ = errors.AsType[syscall.Errno](syscall.Exec(o.Paths[0], o.Args, o.Env))
+		if errno == unix.ENOEXEC && len(o.ShellArgs) > 0 {
+			errno, _ = errors.AsType[syscall.Errno](syscall.Exec("/bin/sh", slices.Concat(o.ShellArgs, o.Paths, o.Args[1:]), o.Env))
+		}
 	} else {
 		// Before the outcome, after which the container may end at any time.
 		_, _ = os.Stderr.WriteString("cordon: " + err.Error() + "\n")
-	}
-	for i := 0; i < len(o.Programs) && errno == unix.ENOEXEC; i++ {
-		errno, _ = errors.AsType[syscall.Errno](syscall.Exec(o.Programs[i].Path, o.Programs[i].Args, o.Env))
 	}
 	_, err = unix.Write(outcomeFD, binary.NativeEndian.AppendUint32(nil, uint32(errno)))
 	return err

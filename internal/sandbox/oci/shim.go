@@ -244,7 +244,7 @@ func release(keep uint8) {
 
 // noteFailure is how the shim says that the command could not be executed, or with no errno that it never came to that.
 func noteFailure(errno syscall.Errno) {
-	note := spawn.Note{Kind: spawn.Failed, Step: spawn.StepExec, Errno: errno}
+	note := spawn.Note{Kind: spawn.Failed, Call: spawn.ExecCall, Errno: errno}
 	note.Send(protocol.NotesFD)
 }
 

@@ -30,7 +30,7 @@ func (s *sandbox) runAlone(command *protocol.Command, fds []int) error {
 		switch note.Kind {
 		case spawn.Failed:
 			s.endAll()
-			return failure(note)
+			return startError(child, note)
 		case spawn.Stopped:
 			_ = control.Send(&protocol.Event{Kind: protocol.Stopped}) // obey deals with a lost supervisor
 		default:
@@ -51,8 +51,8 @@ func (s *sandbox) runAlone(command *protocol.Command, fds []int) error {
 }
 
 func passListener(line wire.Conn, note spawn.Note) {
-	_ = line.Send(&protocol.Event{Kind: protocol.Listening}, int(note.Listener)) // obey deals with a lost supervisor
-	_ = unix.Close(int(note.Listener))
+	_ = line.Send(&protocol.Event{Kind: protocol.Listening}, int(note.FD)) // obey deals with a lost supervisor
+	_ = unix.Close(int(note.FD))
 }
 
 func exited(status syscall.WaitStatus, usage *unix.Rusage) *protocol.Event {

@@ -38,17 +38,17 @@ func (s *sandbox) start(command *protocol.Command, fds []int) (*spawn.Child, err
 	}
 	extra, cgroups := fds[3:][:len(command.Descriptors)], fds[3+len(command.Descriptors):]
 	process := spawn.Command{
-		Programs: []spawn.Program{{Path: path, Args: command.Args}}, Env: env, Files: fds[:3], Cgroups: cgroups,
-		Terminal: command.Terminals != 0, TerminalFD: bits.TrailingZeros8(command.Terminals),
+		Program: spawn.Program{Paths: []string{path}, Args: command.Args, Env: env},
+		Files:   fds[:3], Terminals: command.Terminals, Cgroups: cgroups,
 		Umask: command.Umask, Ignored: command.Ignored, Limits: []spawn.Limit{spawn.FileLimit()},
 		Watching: command.Watching, Unwatched: s.Filter, Filters: command.Filters,
-		Keeper: s.Session, DieWithParent: !s.Isolated,
+		Subreaper: s.Session, DieWithParent: !s.Isolated,
 	}
 	for i, number := range command.Descriptors {
 		process.Extra = append(process.Extra, spawn.Descriptor{FD: extra[i], Number: number})
 	}
 	if looksLikeText(path) {
-		process.Programs = append(process.Programs, spawn.Program{Path: "/bin/sh", Args: append([]string{"sh", "--", path}, command.Args[1:]...)})
+		process.ShellArgs = []string{"sh", "--"}
 	}
 	if n := command.Processes; n > 0 {
 		process.Limits = append(process.Limits, spawn.Limit{Resource: unix.RLIMIT_NPROC, Rlimit: unix.Rlimit{Cur: n, Max: n}})
@@ -60,26 +60,27 @@ func (s *sandbox) start(command *protocol.Command, fds []int) (*spawn.Child, err
 		}
 		defer func() { _ = handover.Close() }()
 	}
-	if process.Terminal && !s.Session {
-		if err := unix.IoctlSetInt(fds[process.TerminalFD], unix.TIOCSCTTY, 0); err != nil {
+	if process.Terminals != 0 && !s.Session {
+		if err := unix.IoctlSetInt(fds[bits.TrailingZeros8(process.Terminals)], unix.TIOCSCTTY, 0); err != nil {
 			return nil, fmt.Errorf("take the terminal: %w", err)
 		}
 	}
-	child, err := spawn.Start(&process)
+	child, err := process.Start()
 	if err != nil {
 		return nil, fmt.Errorf("start the command: %w", err)
 	}
 	return child, nil
 }
 
-// failure turns the note of a start that failed into an error.
-func failure(note spawn.Note) error {
+// startError turns a Failed note into an error.
+func startError(child *spawn.Child, note spawn.Note) error {
+	if failure := child.FailedCall(note); failure != nil {
+		return failure
+	}
 	if note.Errno == 0 {
 		return &stepError{protocol.StepRuntime, errRuntime}
-	} else if note.Step == spawn.StepExec {
-		return &stepError{protocol.StepExec, note.Errno}
 	}
-	return fmt.Errorf("%s: %w", note.Step, note.Errno)
+	return &stepError{protocol.StepExec, note.Errno}
 }
 
 // changeDir takes no magic link, so the directory is inside the root (runc's

@@ -128,7 +128,7 @@ func (s *sandbox) attend(child *spawn.Child, command *protocol.Command, line wir
 	last := &protocol.Event{Kind: protocol.Exited, Status: syscall.WaitStatus(unix.SIGKILL)}
 	for note, ok := child.Next(); ok; note, ok = child.Next() {
 		switch {
-		case note.Kind == spawn.Listening:
+		case note.Kind == spawn.Passed:
 			passListener(line, note)
 		case note.Kind == spawn.Started:
 			_ = line.Send(&protocol.Event{Kind: protocol.Started}) // obey deals with a lost supervisor
@@ -136,7 +136,7 @@ func (s *sandbox) attend(child *spawn.Child, command *protocol.Command, line wir
 		case note.Kind == spawn.Stopped:
 			_ = line.Send(&protocol.Event{Kind: protocol.Stopped})
 		case note.Kind == spawn.Failed:
-			last = failed(failure(note))
+			last = failed(startError(child, note))
 		case last.Kind == protocol.Failed:
 		case note.Left && !command.MayLeave:
 			last = exited(note.Status, &note.Usage)

@@ -18,7 +18,7 @@ import (
 // handOver makes process the shim's. The returned file is to be closed once that is forked.
 func (s *sandbox) handOver(command *protocol.Command, process *spawn.Command) (*os.File, error) {
 	data, err := wire.Encode(&protocol.Handover{
-		Programs: process.Programs, Env: process.Env, Dir: command.Dir, Terminals: command.Terminals, Umask: command.Umask,
+		Program: process.Program, Dir: command.Dir, Terminals: command.Terminals, Umask: command.Umask,
 		Ignored: command.Ignored, UID: unix.Getuid(), GID: unix.Getgid(), Filter: s.Filter, Filters: command.Filters,
 		Descriptors: command.Descriptors,
 	})
@@ -37,10 +37,12 @@ func (s *sandbox) handOver(command *protocol.Command, process *spawn.Command) (*
 		process.Extra[i].Number = protocol.FirstExtraFD + i
 	}
 	*process = spawn.Command{
-		Programs: []spawn.Program{{Path: "/proc/self/exe", Args: []string{protocol.ShimName}}},
-		Files:    append(slices.Clone(process.Files), fd), KeepsNotes: true, Extra: process.Extra,
-		Terminal: process.Terminal && s.Runtime == protocol.OwnKernel, TerminalFD: process.TerminalFD,
-		Cgroups: process.Cgroups, Limits: process.Limits, Keeper: process.Keeper, Namespaces: s.room,
+		Program: spawn.Program{Paths: []string{"/proc/self/exe"}, Args: []string{protocol.ShimName}},
+		Files:   append(slices.Clone(process.Files), fd), KeepsNotes: true, Extra: process.Extra,
+		Cgroups: process.Cgroups, Limits: process.Limits, Subreaper: process.Subreaper, Namespaces: s.room,
+	}
+	if s.Runtime == protocol.OwnKernel {
+		process.Terminals = command.Terminals
 	}
 	return file, nil
 }

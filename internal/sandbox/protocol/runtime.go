@@ -45,8 +45,7 @@ const (
 
 // Handover is a command that init has found, for the container to execute.
 type Handover struct {
-	Programs  []spawn.Program
-	Env       []string
+	spawn.Program
 	Dir       string
 	Terminals uint8
 	Umask     int
@@ -62,10 +61,9 @@ type Handover struct {
 
 // Fields implements wire.Message.
 func (h *Handover) Fields(c *wire.Codec) {
-	wire.List(c, &h.Programs, func(c *wire.Codec, p *spawn.Program) {
-		wire.String(c, &p.Path)
-		wire.List(c, &p.Args, wire.String)
-	})
+	wire.List(c, &h.Paths, wire.String)
+	wire.List(c, &h.Args, wire.String)
+	wire.List(c, &h.ShellArgs, wire.String)
 	wire.List(c, &h.Env, wire.String)
 	wire.String(c, &h.Dir)
 	wire.Number(c, &h.Terminals)

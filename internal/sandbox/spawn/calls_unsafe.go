@@ -6,8 +6,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/seccomp"
 )
 
 // Call is a system call for a child to make.
@@ -19,22 +17,51 @@ type Call struct {
 	// excused is an error that does not matter either; mustFail turns the test round.
 	excused  syscall.Errno
 	mustFail bool
-	// keep makes the result the next Kept, and pass sends it to the parent as a descriptor.
-	keep, pass bool
-	// each repeats the call, with each of capabilities as Kept.
-	each         bool
-	capabilities uint64
+	// With checked, any result but want is a failure.
+	checked bool
+	want    uint8
+	// result is where that goes.
+	result register
+	// each repeats the call with first+N as Kept, for each bit N of set.
+	each  bool
+	first uint8
+	set   uint64
+	// alternatives counts the following calls that are made only if this one fails.
+	alternatives int
+
+	// The rest follows a success, in a Script alone.
+	tells       Kind
+	parentExits bool
+	pwd         *byte
 }
 
-// Arg is an argument of a Call.
+// A register holds a number that is not known when a Call is written.
+type register uint8
+
+const (
+	noRegister register = iota
+	keptRegister
+	notesRegister
+	parentRegister
+	// An index modulo this needs no bounds check, whose panic would take stack that a child lacks.
+	registerCount
+)
+
+type registers [registerCount]uintptr
+
+// Arg is an argument of a Call. At most one of its fields is set.
 type Arg struct {
-	value   uintptr
-	pointer unsafe.Pointer
-	kept    bool
+	value    uintptr
+	pointer  unsafe.Pointer
+	register register
 }
 
-// Kept is the result of the last Call that was marked with Keep.
-var Kept = Arg{kept: true}
+var (
+	// Kept is the result of the last Call that was marked with Keep.
+	Kept = Arg{register: keptRegister}
+	// ParentSocket is the child's copy of Child.Socket, until AwaitRelease.
+	ParentSocket = Arg{register: parentRegister}
+)
 
 // Int passes a number.
 func Int(n int) Arg { return Arg{value: uintptr(n)} }
@@ -43,7 +70,9 @@ func Int(n int) Arg { return Arg{value: uintptr(n)} }
 func Ref[T any](p *T) Arg { return Arg{pointer: unsafe.Pointer(p)} }
 
 // Text passes a C string.
-func Text(s string) Arg { return Ref(&append([]byte(s), 0)[0]) }
+func Text(s string) Arg { return Ref(cString(s)) }
+
+func cString(s string) *byte { return &append([]byte(s), 0)[0] }
 
 // Must ends the child if the call fails, with a Failure that says what.
 func Must(what string, number uintptr, args ...Arg) Call {
@@ -55,23 +84,90 @@ func Must(what string, number uintptr, args ...Arg) Call {
 // Try goes on whatever the call returns.
 func Try(number uintptr, args ...Arg) Call { return Must("", number, args...) }
 
-// Keep makes the result the next Kept.
-func (c Call) Keep() Call { c.keep = true; return c }
+// FirstOf makes the calls, each a Must but for the last, until one succeeds. Only the last one's failure counts.
+func FirstOf(calls ...Call) []Call {
+	for i := range calls {
+		calls[i].alternatives = len(calls) - 1 - i
+	}
+	return calls
+}
 
-// Pass sends the result, a descriptor, to the parent.
-func (c Call) Pass() Call { c.keep, c.pass = true, true; return c }
+// Keep makes the result the next Kept.
+func (c Call) Keep() Call { return c.into(keptRegister) }
+
+func (c Call) into(r register) Call {
+	c.result = r
+	return c
+}
+
+// Pass sends the result, a descriptor, to the parent, and closes it.
+func (c Call) Pass() Call {
+	c.tells = Passed
+	return c.Keep()
+}
+
+// ContinueInChild is for a clone, and ends the process that made it.
+func (c Call) ContinueInChild() Call {
+	c.parentExits = true
+	return c.Keep()
+}
 
 // Excusing goes on after this error.
-func (c Call) Excusing(errno syscall.Errno) Call { c.excused = errno; return c }
-
-// ForEach makes the call for each capability in a set that the kernel knows, as Kept.
-func (c Call) ForEach(capabilities uint64) Call {
-	c.each, c.capabilities = true, capabilities
+func (c Call) Excusing(errno syscall.Errno) Call {
+	c.excused = errno
 	return c
 }
 
 // Refused ends the child if the call succeeds.
-func (c Call) Refused() Call { c.mustFail = true; return c }
+func (c Call) Refused() Call {
+	c.mustFail = true
+	return c
+}
+
+// returning makes any other result a failure with ESRCH.
+func (c Call) returning(want uint8) Call {
+	c.checked, c.want = true, want
+	return c
+}
+
+// ForEach makes the call for each capability in a set that the kernel knows, as Kept.
+func (c Call) ForEach(capabilities uint64) Call { return c.forEach(capabilities, 0) }
+
+func (c Call) forEach(set uint64, first uint8) Call {
+	c.each, c.set, c.first = true, set, first
+	return c
+}
+
+// Prctl sets an option that takes one number.
+func Prctl(what string, option, value int) Call {
+	return Must(what, unix.SYS_PRCTL, Int(option), Int(value))
+}
+
+// DieWithParent has the process killed when the thread that forked it ends. A fork or a change of credentials undoes it.
+func DieWithParent(what string) Call { return Prctl(what, unix.PR_SET_PDEATHSIG, int(unix.SIGKILL)) }
+
+// Chdir enters a folder, and makes it the program's PWD.
+func Chdir(what, dir string) Call {
+	c := Must(what, unix.SYS_CHDIR, Text(dir))
+	c.pwd = cString("PWD=" + dir)
+	return c
+}
+
+// TellPid sends a Note with the process's pid. The process exits if the parent has gone.
+func TellPid(kind Kind) Call {
+	c := Try(unix.SYS_GETPID).Keep()
+	c.tells = kind
+	return c
+}
+
+// AwaitRelease sends Waiting, and waits for Child.Release.
+func AwaitRelease() []Call {
+	return []Call{
+		Try(unix.SYS_CLOSE, ParentSocket), // or the read would not see the parent's end
+		TellPid(Waiting),
+		Must("wait for the parent", unix.SYS_READ, Arg{register: notesRegister}, Ref(new(byte)), Int(1)).returning(1),
+	}
+}
 
 // Close closes a descriptor.
 func Close(fd int) Call { return Try(unix.SYS_CLOSE, Int(fd)) }
@@ -93,13 +189,7 @@ func CloseAllBut(spared ...int) (calls []Call) {
 	return append(calls, Try(unix.SYS_CLOSE_RANGE, Int(next), Int(-1)))
 }
 
-// Filter loads a valid program with prctl, the call that an earlier filter is known to allow.
-func Filter(what string, program seccomp.Program) Call {
-	form := kernelForm(program)
-	return Must(what, unix.SYS_PRCTL, Int(unix.PR_SET_SECCOMP), Int(unix.SECCOMP_MODE_FILTER), Ref(&form))
-}
-
-// Failure is a Call, or an exec, that failed. Errno is 0 for one that should have been refused.
+// Failure is a Call that failed. Errno is 0 for one that should have been refused.
 type Failure struct {
 	What  string
 	Errno syscall.Errno
@@ -111,10 +201,13 @@ func (f *Failure) Unwrap() error { return f.Errno }
 
 // Run makes the calls in the calling thread.
 func Run(calls ...Call) error {
-	var kept uintptr
-	for i := range calls {
-		if errno, ok := calls[i].run(&kept); !ok {
-			return &Failure{calls[i].what, errno}
+	var r registers
+	for i := 0; i < len(calls); i++ {
+		c := &calls[i]
+		if errno, ok := c.run(&r); ok {
+			i += c.alternatives
+		} else if c.alternatives == 0 {
+			return &Failure{c.what, errno}
 		}
 	}
 	return nil
@@ -122,25 +215,23 @@ func Run(calls ...Call) error {
 
 //go:nosplit
 //go:norace
-func (a *Arg) word(kept uintptr) uintptr {
-	if a.kept {
-		return kept
-	}
-	return a.value + uintptr(a.pointer)
+func (a *Arg) word(r *registers) uintptr {
+	return a.value + uintptr(a.pointer) + r[a.register%registerCount]
 }
 
 //go:nosplit
 //go:norace
-func (c *Call) run(kept *uintptr) (errno syscall.Errno, ok bool) {
+func (c *Call) run(r *registers) (errno syscall.Errno, ok bool) {
 	if !c.each {
-		return c.once(kept)
+		return c.once(r)
 	}
-	for *kept = 0; *kept < 64; *kept++ {
-		if c.capabilities>>*kept&1 == 0 {
+	for bit := range uintptr(64) {
+		if c.set>>bit&1 == 0 {
 			continue
 		}
-		if errno, ok = c.once(kept); !ok {
-			return errno, errno == unix.EINVAL
+		r[keptRegister] = uintptr(c.first) + bit
+		if errno, ok = c.once(r); !ok {
+			return errno, errno == unix.EINVAL // past the last capability
 		}
 	}
 	return 0, true
@@ -148,11 +239,13 @@ func (c *Call) run(kept *uintptr) (errno syscall.Errno, ok bool) {
 
 //go:nosplit
 //go:norace
-func (c *Call) once(kept *uintptr) (errno syscall.Errno, ok bool) {
-	k := *kept
-	result, errno := call(c.number, c.args[0].word(k), c.args[1].word(k), c.args[2].word(k), c.args[3].word(k), c.args[4].word(k))
-	if c.keep {
-		*kept = result
+func (c *Call) once(r *registers) (errno syscall.Errno, ok bool) {
+	result, errno := call(c.number, c.args[0].word(r), c.args[1].word(r), c.args[2].word(r), c.args[3].word(r), c.args[4].word(r))
+	if errno == 0 && c.checked && result != uintptr(c.want) {
+		errno = unix.ESRCH
+	}
+	if errno == 0 && c.result != noRegister {
+		r[c.result%registerCount] = result
 	}
 	if c.mustFail {
 		return errno, errno != 0

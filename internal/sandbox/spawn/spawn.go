@@ -1,156 +1,87 @@
-// Package spawn forks and executes a command, with the steps between the two
-// that syscall.ForkExec lacks: cgroups, limits and seccomp filters that are for
-// the command alone, and a keeper. It runs in init, and trusts its caller. The
-// parent prepares everything; the child makes system calls and runs no Go runtime.
+// Package spawn is the one way from fork to exec. The parent prepares a Script, which is lists of system calls and
+// a program; the child makes those calls, and runs no Go runtime. So it can do what syscall.ForkExec cannot: enter
+// cgroups and namespaces, give up privilege, load filters for the command alone, and stay on as a subreaper.
 //
-// Hold is the same for a command whose sandbox is still to be built, by an Aside.
-//
-// The child inherits the calling thread's credentials, Landlock domain and
-// folder, so call it from the thread that has been confined.
+// It runs in init and in cordon-bwrap, and trusts its caller. The child inherits the calling thread's credentials,
+// Landlock domain and folder, so call it from the thread that has been confined.
 package spawn
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"sync"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/seccomp"
 )
 
-// Program is a file to execute.
+// Script is all that a child does. It starts with every signal blocked. A Script runs once.
+type Script struct {
+	// CloneFlags make the child.
+	CloneFlags uintptr
+	// Setup is run first.
+	Setup []Call
+	// Reaper, if set, then forks again, and the rest is the new child's.
+	Reaper *Reaper
+	// Command is run by the process that then executes Program.
+	Command []Call
+	Program Program
+	// FailureStatus is the exit status after a failure, which also comes as a Note.
+	FailureStatus uintptr
+
+	memory
+}
+
+// Reaper is a process above the command that waits for every child it has or adopts, and ends with the last of them.
+// It executes nothing, so it stays as hard to trace as the caller is.
+type Reaper struct {
+	// CloneFlags make the command's process. ForkFailure names that step.
+	CloneFlags  uintptr
+	ForkFailure string
+	// Then the reaper closes all descriptors above 2 but Spared, and runs Calls.
+	// From there on it calls only wait4, write and exit_group.
+	Spared []int
+	Calls  []Call
+	// Accounts also reports stops and, by getrusage, usage. The reaper then exits 0, and not as the command did.
+	Accounts bool
+}
+
+// Program is what to execute.
 type Program struct {
-	Path string
-	Args []string
+	// Paths are tried as execvp(3) tries the entries of PATH.
+	Paths     []string
+	Args, Env []string
+	// ShellArgs, if any, give a file of no known format to /bin/sh. Its path and Args[1:] follow them.
+	ShellArgs []string
 }
 
-// Command is what Start runs, as the leader of a new process group.
-type Command struct {
-	// Programs are tried in order, for as long as the kernel knows no such format.
-	Programs []Program
-	Env      []string
-	// Files become descriptors 0, 1 and so on, and Extra have higher numbers. No other is inherited.
-	Files []int
-	Extra []Descriptor
-	// Terminal says that Files[TerminalFD] is to be the controlling terminal.
-	// Its session is the keeper's; with no keeper, the caller must lead one.
-	Terminal   bool
-	TerminalFD int
-	Umask      int
-	// Ignored has bit N-1 set if signal N is to be ignored. The others get their default.
-	Ignored uint64
-	// Cgroups are open cgroup.procs files.
-	Cgroups []int
-	Limits  []Limit
-	// Namespaces are open ones that the command enters, in order. Its keeper stays outside.
-	Namespaces []int
-	// Watching is loaded first, and its listener comes as a Note. Where the
-	// kernel gives none, Unwatched is loaded in its place. Filters come last.
-	Watching, Unwatched seccomp.Program
-	Filters             []seccomp.Program
-	// Keeper puts a process between the caller and the command that adopts the
-	// command's orphans, and ends with the last of them. So its descendants are
-	// exactly what the command has started, however they detach themselves.
-	Keeper bool
-	// KeepsNotes gives the program, as the descriptor after Files, the socket on which a failure is told.
-	KeepsNotes bool
-	// DieWithParent kills the command when the thread that forked it ends.
-	DieWithParent bool
-}
-
-// Descriptor is one of the caller's, FD, that the command gets as Number.
-type Descriptor struct{ FD, Number int }
-
-// noFile marks a number in Files that stays closed.
-const noFile = -1
-
-// Limit is a resource limit.
-type Limit struct {
-	Resource int
-	unix.Rlimit
-}
-
-// FileLimit returns the limit on open files that this program was started with.
-// The Go runtime has raised it, which programs that use select(2) do not
-// survive, and gives the old one back only on the way into an exec.
-var FileLimit = sync.OnceValue(func() Limit {
-	var raised unix.Rlimit
-	original := Limit{Resource: unix.RLIMIT_NOFILE}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &raised) // none of these can fail but the exec, which must
-	_ = syscall.Exec("", nil, nil)
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &original.Rlimit)
-	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &raised)
-	return original
-})
-
-// Kind is what a Note tells.
-type Kind uint32
-
-// The notes. Those from Started on come only with a keeper.
-const (
-	// Failed says that Step failed with Errno.
-	Failed Kind = iota + 1
-	// Listening carries the Listener.
-	Listening
-	// Started gives the command's Pid.
-	Started
-	// Stopped says that a signal stopped the command.
-	Stopped
-	// Exited gives its Status, and says whether it has Left processes running.
-	Exited
-)
-
-// Step is a part of the start.
-type Step uint32
-
-// The steps.
-const (
-	StepKeeper Step = iota
-	StepCgroup
-	StepLimit
-	StepTerminal
-	StepFiles
-	StepFilter
-	StepExec
-	StepNamespace
-)
-
-func (s Step) String() string {
-	return [...]string{"start a keeper", "enter the cgroup", "set a limit", "take the terminal", "pass the streams", "load the seccomp filter", "execute", "enter a namespace"}[s]
-}
-
-// Note is news of a command. The child writes it as it lies in memory.
-type Note struct {
-	Kind     Kind
-	Step     Step
-	Errno    syscall.Errno
-	Pid      int32
-	Listener int32
-	Status   syscall.WaitStatus
-	Left     bool
-	// Usage is that of the processes which have ended.
-	Usage unix.Rusage
-}
-
-// Child is a forked process: the command, or its keeper. The caller reaps it.
+// Child is a forked process: the command, or its reaper. The caller waits for it.
 type Child struct {
-	Pid   int
-	notes int
+	Pid int
+	// Socket brings the notes.
+	Socket int
+	calls  []Call
 }
 
 // Start forks. Close must follow.
-func Start(command *Command) (*Child, error) {
+func (s *Script) Start() (*Child, error) {
+	return start(func(int) (*Script, error) { return s, nil })
+}
+
+// start tells build which descriptor the child has for its notes.
+func start(build func(notes int) (*Script, error)) (*Child, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = unix.Close(ends[1]) }()
-	child := &Child{notes: ends[0]}
-	s, err := prepare(command, ends[1])
+	child := &Child{Socket: ends[0]}
+	s, err := build(ends[1])
 	if err == nil {
+		err = s.prepare(ends[0], ends[1])
+	}
+	if err == nil {
+		child.calls = s.calls
 		child.Pid, err = s.fork()
 	}
 	if err != nil {
@@ -161,63 +92,77 @@ func Start(command *Command) (*Child, error) {
 }
 
 // Next waits for a Note. It returns false once there can be no more: when the
-// keeper has ended or, with no keeper, when the command has been executed.
+// reaper has ended or, with no reaper, when the command has been executed.
 func (c *Child) Next() (note Note, ok bool) {
 	rights := make([]byte, unix.CmsgSpace(4))
 	for {
-		n, rightsLen, _, _, err := unix.Recvmsg(c.notes, note.bytes(), rights, unix.MSG_CMSG_CLOEXEC)
+		n, rightsLen, _, _, err := unix.Recvmsg(c.Socket, note.bytes(), rights, unix.MSG_CMSG_CLOEXEC)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil || n == 0 {
 			return Note{}, false
 		}
-		note.Listener = -1
+		note.FD = -1
 		if rightsLen > 0 {
-			note.Listener = *rightsData(rights)
+			note.FD = *rightsData(rights)
 		}
 		return note, true
 	}
 }
 
-// Close gives up the notes.
-func (c *Child) Close() { _ = unix.Close(c.notes) }
+// FailedCall returns the Call that a Failed note names, or nil if it was the exec.
+// It does not trust the note: a command may be able to trace its reaper.
+func (c *Child) FailedCall(note Note) *Failure {
+	if uint(note.Call) >= uint(len(c.calls)) {
+		return nil
+	}
+	return &Failure{c.calls[note.Call].what, note.Errno}
+}
 
-func prepare(command *Command, notes int) (s *script, err error) {
-	s = &script{Command: *command, notes: notes, self: '0'}
-	s.Files = slices.Clone(command.Files)
-	if s.KeepsNotes {
-		s.Files = append(s.Files, notes)
+// Release ends the child's AwaitRelease.
+func (c *Child) Release() {
+	_ = unix.Sendto(c.Socket, []byte{0}, unix.MSG_NOSIGNAL, nil) // Next tells if the child has died
+}
+
+// Close gives up the notes. A child that has not been released exits.
+func (c *Child) Close() { _ = unix.Close(c.Socket) }
+
+// prepare fills the child's memory.
+func (s *Script) prepare(parentEnd, childEnd int) error {
+	s.registers[parentRegister], s.registers[notesRegister] = uintptr(parentEnd), uintptr(childEnd)
+	var reaper []Call
+	if r := s.Reaper; r != nil {
+		// The first is never run. It is there to be named.
+		reaper = slices.Concat([]Call{{what: r.ForkFailure}}, CloseAllBut(append(r.Spared, childEnd)...), r.Calls)
 	}
-	for _, extra := range command.Extra {
-		for len(s.Files) <= extra.Number {
-			s.Files = append(s.Files, noFile)
-		}
-		s.Files[extra.Number] = extra.FD
-	}
-	s.spare = max(slices.Max(append(s.Files, notes))+1, len(s.Files))
-	if s.env, err = syscall.SlicePtrFromStrings(command.Env); err != nil {
-		return nil, err
-	}
-	for _, program := range command.Programs {
-		var e executable
-		if e.path, err = syscall.BytePtrFromString(program.Path); err != nil {
-			return nil, err
-		}
-		if e.args, err = syscall.SlicePtrFromStrings(program.Args); err != nil {
-			return nil, err
-		}
-		s.executables = append(s.executables, e)
-	}
-	for _, filter := range slices.Concat([]seccomp.Program{command.Watching, command.Unwatched}, command.Filters) {
-		// The kernel's length field has 16 bits: a long program would load in part.
-		if len(filter) > 0 {
-			if err := filter.Validate(); err != nil {
-				return nil, fmt.Errorf("%s: %w", StepFilter, err)
-			}
-		}
-		s.filters = append(s.filters, kernelForm(filter))
-	}
+	s.calls = slices.Concat(s.Setup, reaper, s.Command)
+	s.reaperAt, s.commandAt = len(s.Setup), len(s.Setup)+len(reaper)
 	s.prepareNote()
-	return s, nil
+	return s.prepareProgram()
+}
+
+func (s *Script) prepareProgram() (err error) {
+	p := &s.Program
+	if s.paths, err = syscall.SlicePtrFromStrings(p.Paths); err != nil {
+		return err
+	}
+	if s.args, err = syscall.SlicePtrFromStrings(p.Args); err != nil {
+		return err
+	}
+	if s.env, err = syscall.SlicePtrFromStrings(p.Env); err != nil {
+		return err
+	}
+	// Each of those ends in a nil. With one more, the first can take PWD.
+	s.pwdAt = slices.IndexFunc(p.Env, func(variable string) bool { return strings.HasPrefix(variable, "PWD=") })
+	if s.pwdAt < 0 {
+		s.pwdAt, s.env = len(p.Env), append(s.env, nil)
+	}
+	if len(p.ShellArgs) == 0 {
+		return nil
+	}
+	// Here too the nil's place is for the path.
+	shell, err := syscall.SlicePtrFromStrings(p.ShellArgs)
+	s.shell, s.shellArgs = cString("/bin/sh"), append(shell, s.args[1:]...)
+	return err
 }

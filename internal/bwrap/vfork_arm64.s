@@ -3,8 +3,8 @@
 #define SYS_clone 220
 #define SYS_exit_group 94
 
-// func depart(flags uintptr) syscall.Errno
-TEXT ·depart(SB), NOSPLIT|NOFRAME, $0-16
+// func vforkEnter(flags uintptr) syscall.Errno
+TEXT ·vforkEnter(SB), NOSPLIT|NOFRAME, $0-16
 	MOVD flags+0(FP), R0
 	MOVD ZR, R1 // the same stack
 	MOVD ZR, R2
@@ -19,13 +19,13 @@ TEXT ·depart(SB), NOSPLIT|NOFRAME, $0-16
 	RET
 
 woken:
-	MOVD $·aside(SB), R1
+	MOVD $·vforkFrame(SB), R1
 	MOVD 0(R1), R2
 	CBZ  R2, killed
 	MOVD R2, RSP
 	MOVD 8(R1), R29
 	MOVD 16(R1), R30
-	RET  // from rejoin
+	RET  // from vforkExit
 
 killed:
 	MOVD $1, R0
@@ -33,9 +33,9 @@ killed:
 	SVC
 	B    killed
 
-// func rejoin()
-TEXT ·rejoin(SB), NOSPLIT|NOFRAME, $0-0
-	MOVD $·aside(SB), R1
+// func vforkExit()
+TEXT ·vforkExit(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD $·vforkFrame(SB), R1
 	MOVD R30, 16(R1)
 	MOVD R29, 8(R1)
 	MOVD RSP, R2

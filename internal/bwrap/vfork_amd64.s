@@ -3,8 +3,8 @@
 #define SYS_clone 56
 #define SYS_exit_group 231
 
-// func depart(flags uintptr) syscall.Errno
-TEXT ·depart(SB), NOSPLIT|NOFRAME, $0-16
+// func vforkEnter(flags uintptr) syscall.Errno
+TEXT ·vforkEnter(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ flags+0(FP), DI
 	XORL SI, SI // the same stack
 	XORL DX, DX
@@ -19,12 +19,12 @@ TEXT ·depart(SB), NOSPLIT|NOFRAME, $0-16
 	RET
 
 woken:
-	MOVQ  ·aside+0(SB), CX
+	MOVQ  ·vforkFrame+0(SB), CX
 	TESTQ CX, CX
 	JEQ   killed
 	MOVQ  CX, SP
-	MOVQ  ·aside+8(SB), BP
-	RET   // from rejoin
+	MOVQ  ·vforkFrame+8(SB), BP
+	RET   // from vforkExit
 
 killed:
 	MOVL $1, DI
@@ -32,10 +32,10 @@ killed:
 	SYSCALL
 	JMP  killed
 
-// func rejoin()
-TEXT ·rejoin(SB), NOSPLIT|NOFRAME, $0-0
-	MOVQ BP, ·aside+8(SB)
-	MOVQ SP, ·aside+0(SB)
+// func vforkExit()
+TEXT ·vforkExit(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ BP, ·vforkFrame+8(SB)
+	MOVQ SP, ·vforkFrame+0(SB)
 
 exit:
 	XORL DI, DI

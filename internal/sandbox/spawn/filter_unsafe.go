@@ -1,0 +1,65 @@
+package spawn
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/seccomp"
+)
+
+const loadingFilter = "load the seccomp filter"
+
+// Without SPEC_ALLOW, kernels before 5.16 turn on speculation mitigations that slow every filtered process.
+const specAllow = unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+
+// LoadFilters returns the calls that load each program that is not empty. They need no_new_privs.
+// flags is 0, or SECCOMP_FILTER_FLAG_TSYNC in a process with threads.
+func LoadFilters(flags int, programs ...seccomp.Program) (calls []Call, err error) {
+	for _, program := range programs {
+		if len(program) == 0 {
+			continue
+		}
+		filter, err := FilterArg(program)
+		if err != nil {
+			return nil, err
+		}
+		// gVisor knows no SPEC_ALLOW. TSYNC fails by returning the id of a thread.
+		calls = append(calls, FirstOf(loadFilter(filter, flags|specAllow).returning(0), loadFilter(filter, flags).returning(0))...)
+	}
+	return calls, nil
+}
+
+// loadWatching loads a program that notifies, and passes its listener before any watched call is made.
+// The kernel allows a process one listener, so under another's it runs otherwise, which is one filter's calls or none.
+func loadWatching(program seccomp.Program, otherwise []Call) ([]Call, error) {
+	filter, err := FilterArg(program)
+	if err != nil {
+		return nil, err
+	}
+	if len(otherwise) == 0 {
+		otherwise = []Call{Try(unix.SYS_GETPID)} // which does nothing
+	}
+	const flags = specAllow | unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	// From Linux 5.19, a call that the listener has taken up is safe from EINTR.
+	killable := loadFilter(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	return FirstOf(slices.Concat([]Call{killable.Pass(), loadFilter(filter, flags).Pass()}, otherwise)...), nil
+}
+
+func loadFilter(filter Arg, flags int) Call {
+	return Must(loadingFilter, unix.SYS_SECCOMP, Int(unix.SECCOMP_SET_MODE_FILTER), Int(flags), filter)
+}
+
+// FilterArg passes a program as the kernel's struct sock_fprog.
+func FilterArg(program seccomp.Program) (Arg, error) {
+	// Its length field has 16 bits: unchecked, a long program would load in part.
+	if err := program.Validate(); err != nil {
+		return Arg{}, fmt.Errorf("%s: %w", loadingFilter, err)
+	}
+	return Ref(&unix.SockFprog{
+		Len:    uint16(len(program) / unix.SizeofSockFilter),
+		Filter: (*unix.SockFilter)(unsafe.Pointer(&program[0])),
+	}), nil
+}
