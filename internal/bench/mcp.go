@@ -62,5 +62,13 @@ func throughMCP(s *scene) (err error) {
 	row("true through MCP / bubblewrap with equivalent mounts", t(2), t(0), "ms", "goal: at most 0.5")
 	row("true through MCP / bubblewrap with only root, workspace and masks", t(2), t(1), "ms", "")
 	row("read_file through MCP / bubblewrap with equivalent mounts", t(3), t(0), "ms", "")
-	return nil
+
+	if err := call("write_file", `{"path":"large","content":"`+strings.Repeat("x", 60e6)+`"}`, "larger than")(); err != nil {
+		return err
+	}
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Process.Pid))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	peak, _, _ = strings.Cut(peak, "\n")
+	fact("the MCP server's peak memory, after a message of 60 MB", strings.TrimSpace(peak), "goal: under 100 MB")
+	return err
 }

@@ -104,31 +104,33 @@ func (d dialer) absent(store state.Dir, lock *serverLock, record []byte) error {
 
 var errCrashed = errors.New("has crashed, and its jobs and temporary files are gone")
 
-func (client *Client) checkVersion(err error) (*Client, error) {
+func (c *Client) checkVersion(err error) (*Client, error) {
 	if err != nil {
-		return nil, fmt.Errorf("reach session %s: %w", client.name, err)
+		return nil, fmt.Errorf("reach session %s: %w", c.name, err)
 	}
-	if client.version != protocolVersion {
-		client.close()
-		return nil, fault.New("session "+client.name+" belongs to another version of cordon", fmt.Sprintf("stop it with that version, or with: kill %d", client.pid))
+	if c.version != protocolVersion {
+		c.close()
+		return nil, fault.New("session "+c.name+" belongs to another version of cordon",
+			fmt.Sprintf("stop it with that version, or with: kill %d", c.pid))
 	}
-	return client, nil
+	return c, nil
 }
 
 // startServer starts a supervisor that inherits the lock, and waits until its sandbox runs.
-func (client *Client) startServer(lock *serverLock, record []byte, found func(*config) (config, error)) error {
+func (c *Client) startServer(lock *serverLock, record []byte, configure func(*config) (config, error)) error {
 	former, crashed := readRecord(record)
 	if crashed {
-		client.notes = append(client.notes, errors.New("session "+client.name+" had crashed, and was started again; its jobs and temporary files are gone"))
+		note := fmt.Errorf("session %s had crashed, and was started again; its jobs and temporary files are gone", c.name)
+		c.notes = append(c.notes, note)
 	}
-	next, err := found(former)
+	next, err := configure(former)
 	next.version, next.dormant = configVersion, ""
 	encoded, encodeErr := wire.Encode(&next)
 	if err = cmp.Or(err, encodeErr); err == nil {
 		err = errors.Join(lock.writeRecord(encoded), lock.listen())
 	}
 	if err == nil {
-		err = client.spawn(lock, &next)
+		err = c.spawn(lock, &next)
 	}
 	switch {
 	case err == nil:
@@ -140,20 +142,23 @@ func (client *Client) startServer(lock *serverLock, record []byte, found func(*c
 		err = errors.Join(err, lock.writeRecord(record))
 		lock.unlock()
 	}
-	client.startedServer = err == nil
+	c.startedServer = err == nil
 	return err
 }
 
-func (client *Client) spawn(lock *serverLock, next *config) error {
+func (c *Client) spawn(lock *serverLock, next *config) error {
 	ours, theirs, err := wire.Pair()
 	if err != nil {
 		return err
 	}
 	defer ours.Close()
 	// With no stream of the caller's, whose reader would wait for the session's end.
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{supervisorName, client.name}, &syscall.ProcAttr{
-		Dir: "/", Env: os.Environ(), Sys: &syscall.SysProcAttr{Setsid: true},
-		Files: []uintptr{supervisor.DevNull, supervisor.DevNull, supervisor.DevNull, starterFD: uintptr(theirs), lockFD: uintptr(lock.fd), listenerFD: uintptr(lock.listener)},
+	files := []uintptr{
+		supervisor.DevNull, supervisor.DevNull, supervisor.DevNull,
+		starterFD: uintptr(theirs), lockFD: uintptr(lock.fd), listenerFD: uintptr(lock.listener),
+	}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{supervisorName, c.name}, &syscall.ProcAttr{
+		Dir: "/", Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	theirs.Close()
 	if err != nil {
@@ -167,45 +172,45 @@ func (client *Client) spawn(lock *serverLock, next *config) error {
 	if err != nil {
 		return fault.WithFix(fmt.Errorf("the session's supervisor died as it started: %w", err), "run cordon doctor")
 	}
-	client.notes = append(client.notes, ready.result.Notes...)
+	c.notes = append(c.notes, ready.result.Notes...)
 	return ready.result.Err()
 }
 
-func (client *Client) close() { client.conn.Close() }
+func (c *Client) close() { c.conn.Close() }
 
 // ask makes a call, and returns its first reply.
-func (client *Client) ask(c *call, fds ...int) (reply, []int, error) {
-	if err := client.conn.Send(c, fds...); err != nil {
-		return reply{}, nil, client.explainLost(err)
+func (c *Client) ask(request *call, fds ...int) (reply, []int, error) {
+	if err := c.conn.Send(request, fds...); err != nil {
+		return reply{}, nil, c.explainLost(err)
 	}
-	return client.receive()
+	return c.receive()
 }
 
-func (client *Client) receive() (r reply, fds []int, err error) {
-	if fds, err = client.conn.Receive(&r); err != nil {
-		return r, nil, client.explainLost(err)
+func (c *Client) receive() (r reply, fds []int, err error) {
+	if fds, err = c.conn.Receive(&r); err != nil {
+		return r, nil, c.explainLost(err)
 	}
 	return r, fds, nil
 }
 
-func (client *Client) explainLost(err error) error {
+func (c *Client) explainLost(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, unix.EPIPE) {
-		return fault.New("session "+client.name+" ended meanwhile, with all that ran in it", "try again; the next command starts it afresh")
+		return fault.New("session "+c.name+" ended meanwhile, with all that ran in it", "try again; the next command starts it afresh")
 	}
-	return fmt.Errorf("talk to session %s: %w", client.name, err)
+	return fmt.Errorf("talk to session %s: %w", c.name, err)
 }
 
 // interruptible makes the end of ctx end a wait for a reply. The function returned closes the connection.
-func (client *Client) interruptible(ctx context.Context) (closeLink func()) {
+func (c *Client) interruptible(ctx context.Context) (closeConn func()) {
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		_ = unix.Shutdown(int(client.conn), unix.SHUT_RDWR) // the supervisor may have gone
+		_ = unix.Shutdown(int(c.conn), unix.SHUT_RDWR) // the supervisor may have gone
 		close(interrupted)
 	})
 	return func() {
 		if !stop() {
 			<-interrupted
 		}
-		client.close()
+		c.close()
 	}
 }

@@ -13,16 +13,13 @@ import (
 	"github.com/cordon/cordon/internal/supervisor"
 )
 
-// Job is a command that was detached, or what a command has left running in its
-// session. It lasts until all of its processes have ended. The methods need only the ID.
+// Job is a command that was detached, or what a command has left running. The fields are those of nsjail.Job.
 type Job struct {
-	// ID is the session's name, a dot, and a random word.
-	ID      string    `json:"id"`
-	Command string    `json:"command"`
-	Started time.Time `json:"started"`
-	Running bool      `json:"running"`
-	// ExitCode is the command's, once the job has ended.
-	ExitCode int `json:"exitCode"`
+	ID       string
+	Command  string
+	Started  time.Time
+	Running  bool
+	ExitCode int
 }
 
 func noSuchJob(id string) error {
@@ -56,9 +53,7 @@ func (j Job) ask(ctx context.Context, c call, piece func(reply) error) (reply, e
 	return r, nil
 }
 
-// Logs writes the job's output, both streams as one, from byte offset on, and
-// returns the offset to go on from. With follow it returns when the job has
-// ended. Only the last MiB is kept; a line stands for what was asked for and is gone.
+// Logs writes the job's output from byte offset on, and returns the offset to go on from.
 func (j Job) Logs(ctx context.Context, w io.Writer, offset int64, follow bool) (next int64, err error) {
 	r, err := j.ask(ctx, call{method: methodJobLogs, offset: offset, follow: follow}, func(r reply) error {
 		if gone := r.offset - int64(len(r.data)) - offset; gone > 0 {

@@ -18,61 +18,67 @@ import (
 )
 
 // TakeNotes returns what there is to tell of the session's start, once.
-func (client *Client) TakeNotes() (notes []error) {
-	notes, client.notes = client.notes, nil
+func (c *Client) TakeNotes() (notes []error) {
+	notes, c.notes = c.notes, nil
 	return notes
 }
 
 // Granted returns the keys of the commands that are approved for the session, and the secrets that it scrubs.
-func (client *Client) Granted() (approved []string, secrets []scrub.Secret) {
-	return client.approved, client.secrets
+func (c *Client) Granted() (approved []string, secrets []scrub.Secret) {
+	return c.approved, c.secrets
 }
 
 // PolicyFor returns the profile of a command that asks for these options. It refuses those that differ from the session's.
-func (client *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (profile *profiles.Profile, host plan.Host, err error) {
+func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (profile *profiles.Profile, host plan.Host, err error) {
 	own, ownRequest, err := asked.Locate()
-	if err != nil && !client.private {
+	if err != nil && !c.private {
 		return nil, host, err
 	}
 	opts := asked
 	if !opts.NamesPolicy() {
-		opts = client.Options
+		opts = c.Options
 		opts.Flags = append(opts.Flags, asked.Flags...)
 	}
-	opts.Workspace = client.Workspace
-	host, request, err := opts.LocateFrom(client.dir)
+	opts.Workspace = c.Workspace
+	host, request, err := opts.LocateFrom(c.dir)
 	if err == nil {
 		profile, err = options.LoadProfile(request)
 	}
 	if err != nil {
 		return nil, host, err
 	}
-	differences := client.differences(profile.Policy())
+	differences := c.differences(profile.Policy())
 	// An unattached home has no workspace, so the caller may be anywhere.
-	detached := client.home != "" && client.Workspace == ""
+	detached := c.home != "" && c.Workspace == ""
 	switch {
-	case client.private:
-	case own.Attached && (detached || ownRequest.Workspace != client.workspace), !own.Attached && !detached && !fsat.Within(ownRequest.Workspace, client.workspace):
-		differences = append(differences, "+ workspace: "+ownRequest.Workspace, "- workspace: "+client.workspace)
+	case c.private:
+	case own.Attached && (detached || ownRequest.Workspace != c.workspace),
+		!own.Attached && !detached && !fsat.Within(ownRequest.Workspace, c.workspace):
+		differences = append(differences, "+ workspace: "+ownRequest.Workspace, "- workspace: "+c.workspace)
 	default:
 		host.Dir = own.Dir
 	}
-	if stage != supervisor.Direct && stage != client.stage {
-		differences = append(differences, "+ staging: "+stage.Name(), "- staging: "+client.stage.Name())
+	if stage != supervisor.Direct && stage != c.stage {
+		differences = append(differences, "+ staging: "+stage.Name(), "- staging: "+c.stage.Name())
 	}
 	if len(differences) > 0 {
-		return nil, host, fault.New(
-			fmt.Sprintf("session %s runs with another policy (+ is asked for, - is the session's): %s", client.name, strings.Join(differences, "; ")),
-			fmt.Sprintf("to enter it as it is, give no policy flag but -w %s; or widen it with cordon session allow %[2]s FLAG…, or cordon session stop %[2]s", fault.ShellWord(client.workspace), client.name))
+		return nil, host, c.refuseOtherPolicy(differences)
 	}
 	// What needs approval depends on what the session has been granted since.
-	if len(client.grants) > 0 {
-		request.Flags = slices.Concat(request.Flags, client.grants)
+	if len(c.grants) > 0 {
+		request.Flags = slices.Concat(request.Flags, c.grants)
 		if profile, err = options.LoadProfile(request); err != nil {
 			return nil, host, err
 		}
 	}
 	return profile, host, nil
+}
+
+func (c *Client) refuseOtherPolicy(differences []string) error {
+	const cause = "session %s runs with another policy (+ is asked for, - is the session's): %s"
+	const fix = "to enter it as it is, give no policy flag but -w %s; " +
+		"or widen it with cordon session allow %[2]s FLAG…, or cordon session stop %[2]s"
+	return fault.New(fmt.Sprintf(cause, c.name, strings.Join(differences, "; ")), fmt.Sprintf(fix, fault.ShellWord(c.workspace), c.name))
 }
 
 // Connect connects to a command's session, and starts it if need be. With no session, the command gets one of its own.
@@ -108,14 +114,14 @@ func Connect(s *Handle, asked options.Options, stage supervisor.Staging) (*Clien
 }
 
 // differences lets a command ask for what the session began with, and for any of its grants.
-func (client *Client) differences(asked []string) (differences []string) {
+func (c *Client) differences(asked []string) (differences []string) {
 	for _, line := range asked {
-		if !slices.Contains(client.policy, line) && !slices.Contains(client.widened, line) {
+		if !slices.Contains(c.policy, line) && !slices.Contains(c.widened, line) {
 			differences = append(differences, "+ "+line)
 		}
 	}
-	for _, line := range client.widened {
-		if !slices.Contains(asked, line) && slices.Contains(client.policy, line) {
+	for _, line := range c.widened {
+		if !slices.Contains(asked, line) && slices.Contains(c.policy, line) {
 			differences = append(differences, "- "+line)
 		}
 	}
@@ -123,46 +129,46 @@ func (client *Client) differences(asked []string) (differences []string) {
 }
 
 // Terminal returns the master and the peer of a private terminal.
-func (client *Client) Terminal(o *supervisor.RunRequest) ([]int, error) {
-	r, fds, err := client.ask(&call{method: methodTerminal, order: *o})
+func (c *Client) Terminal(request *supervisor.RunRequest) ([]int, error) {
+	r, fds, err := c.ask(&call{method: methodTerminal, run: *request})
 	if err == nil {
-		client.notes, err = append(client.notes, r.result.Notes...), r.result.Err()
+		c.notes, err = append(c.notes, r.result.Notes...), r.result.Err()
 	}
 	return fds, err
 }
 
 // Run starts the command. It takes the three streams, unless it detaches, and then its other descriptors.
-func (client *Client) Run(o *supervisor.RunRequest, streams []int) error {
-	if err := client.conn.Send(&call{method: methodRun, order: *o}, streams...); err != nil {
-		return client.explainLost(err)
+func (c *Client) Run(request *supervisor.RunRequest, streams []int) error {
+	if err := c.conn.Send(&call{method: methodRun, run: *request}, streams...); err != nil {
+		return c.explainLost(err)
 	}
 	return nil
 }
 
 // Signal has init signal the command.
-func (client *Client) Signal(verb protocol.Verb, s syscall.Signal) {
-	_ = client.conn.Send(&call{method: methodSignal, verb: verb, signal: s}) // next learns of a lost session
+func (c *Client) Signal(verb protocol.Verb, s syscall.Signal) {
+	_ = c.conn.Send(&call{method: methodSignal, verb: verb, signal: s}) // Next learns of a lost session
 }
 
 // Next waits until the command has ended, or else has stopped. hear gets the notes that come meanwhile.
-func (client *Client) Next(hear func(error)) (supervisor.Result, bool) {
-	r, _, err := client.receive()
+func (c *Client) Next(hear func(error)) (supervisor.Result, bool) {
+	r, _, err := c.receive()
 	for r.more && len(r.result.Notes) > 0 {
 		fault.Tell(hear, r.result.Notes...)
-		r, _, err = client.receive()
+		r, _, err = c.receive()
 	}
 	r.result.Fail(err)
 	return r.result, !r.more
 }
 
 // Finish closes the connection. If the command has left a job, the session takes the pipes to which that may write.
-func (client *Client) Finish(result *supervisor.Result, pipes []int) {
-	result.AddNotes(client.notes...)
+func (c *Client) Finish(result *supervisor.Result, pipes []int) {
+	result.AddNotes(c.notes...)
 	if result.Job != "" && len(pipes) > 0 {
-		_ = client.conn.Send(&call{method: methodAdoptPipes}, pipes...) // a session that has ended has no use for them
+		_ = c.conn.Send(&call{method: methodAdoptPipes}, pipes...) // a session that has ended has no use for them
 	}
-	client.close()
-	if client.transient && client.startedServer && result.Job == "" {
-		_ = Named(client.name).Stop() // or else it stops when it has been idle
+	c.close()
+	if c.transient && c.startedServer && result.Job == "" {
+		_ = Named(c.name).Stop() // or else it stops when it has been idle
 	}
 }

@@ -14,14 +14,14 @@ import (
 
 // JudgeWrite returns the Question that the approval policy wants answered before a WriteFile, or nil.
 // It names the file that name leads to. It returns an error if the sandbox would refuse the write whatever the answer.
-func (s *Handle) JudgeWrite(name string) (*approval.Question, error) {
-	client, err := s.connect()
+func (h *Handle) JudgeWrite(name string) (*approval.Question, error) {
+	client, err := h.connect()
 	if err != nil {
 		return nil, err
 	}
 	defer client.close()
 	r, _, err := client.ask(&call{method: methodJudgeWrite, name: name})
-	fault.Tell(s.Warn, append(client.notes, r.result.Notes...)...)
+	fault.Tell(h.Warn, append(client.notes, r.result.Notes...)...)
 	if err == nil {
 		err = r.result.Err()
 	}
@@ -31,17 +31,15 @@ func (s *Handle) JudgeWrite(name string) (*approval.Question, error) {
 	return &approval.Question{Action: fault.Printable("write " + string(r.data)), Reason: "approval is untrusted, and this changes files"}, nil
 }
 
-// Scrubber returns a function that takes secrets out of a text, as they are taken out of a command's
-// output: those that the session's commands have had so far, and the stored ones with these names.
-// It is for what comes by another way, such as Open and Review.Diff. From now on the session
-// takes those out of all output, though it gives them to no command that does not ask.
-func (s *Handle) Scrubber(names ...string) (func(string) string, error) {
-	client, err := s.connect()
+// Scrubber returns a function that takes out the session's secrets, and the stored ones with these names.
+// The session scrubs those too from now on.
+func (h *Handle) Scrubber(names ...string) (func(string) string, error) {
+	client, err := h.connect()
 	if err != nil {
 		return nil, err
 	}
 	client.close()
-	fault.Tell(s.Warn, client.notes...)
+	fault.Tell(h.Warn, client.notes...)
 	known, store, scope := client.secrets, options.SecretStore(), secrets.Scope{Home: client.home, Workspace: client.workspace}
 	for _, name := range names {
 		if slices.ContainsFunc(known, func(secret scrub.Secret) bool { return secret.Name == name }) {
@@ -58,17 +56,16 @@ func (s *Handle) Scrubber(names ...string) (func(string) string, error) {
 		}
 	}
 	if fresh := known[len(client.secrets):]; len(fresh) > 0 {
-		if _, _, err := s.call(&call{method: methodScrub, order: supervisor.RunRequest{Secrets: fresh}}); err != nil {
+		if _, _, err := h.call(&call{method: methodScrub, run: supervisor.RunRequest{Secrets: fresh}}); err != nil {
 			return nil, err
 		}
 	}
 	return scrub.New(known).String, nil
 }
 
-// Open opens a file or folder for reading, as the session's commands see it. Unless the profile's
-// filesystem.fileTools says otherwise, it must lie in a granted folder. A relative name starts at the workspace.
-func (s *Handle) Open(name string) (*os.File, error) {
-	_, fds, err := s.call(&call{method: methodOpen, name: name})
+// Open has the session's init open a file or folder for reading.
+func (h *Handle) Open(name string) (*os.File, error) {
+	_, fds, err := h.call(&call{method: methodOpen, name: name})
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +76,10 @@ func (s *Handle) Open(name string) (*os.File, error) {
 const maxWritten = 16 << 20
 
 // WriteFile makes data, of up to 16 MiB, the contents of a file that is found as for Open. It makes missing folders.
-func (s *Handle) WriteFile(name string, data []byte) error {
+func (h *Handle) WriteFile(name string, data []byte) error {
 	if len(data) > maxWritten {
 		return fault.New("cannot write "+name+": that is more than 16 MiB", "write it with a command")
 	}
-	_, _, err := s.call(&call{method: methodWrite, name: name, data: data})
+	_, _, err := h.call(&call{method: methodWrite, name: name, data: data})
 	return err
 }

@@ -113,7 +113,7 @@ const (
 
 type call struct {
 	method method
-	order  supervisor.RunRequest
+	run    supervisor.RunRequest
 	verb   protocol.Verb
 	signal syscall.Signal
 	// name is a file's, or a job's.
@@ -126,7 +126,7 @@ type call struct {
 
 func (m *call) Fields(c *wire.Codec) {
 	wire.Number(c, &m.method)
-	m.order.Fields(c)
+	m.run.Fields(c)
 	wire.Number(c, &m.verb)
 	wire.Number(c, &m.signal)
 	wire.String(c, &m.name)

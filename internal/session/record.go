@@ -16,11 +16,14 @@ import (
 // newConfig returns how to start a session with these options. Its supervisor has no current folder.
 func newConfig(o options.Options, stage supervisor.Staging) (config, error) {
 	host, _, err := o.Locate()
-	if info, statErr := os.Stat(o.Profile); statErr == nil && strings.Contains(o.Profile, "/") && (!info.Mode().IsRegular() || strings.HasPrefix(o.Profile, "/dev/")) {
+	info, statErr := os.Stat(o.Profile)
+	isStream := statErr == nil && (!info.Mode().IsRegular() || strings.HasPrefix(o.Profile, "/dev/"))
+	if isStream && strings.Contains(o.Profile, "/") {
 		return config{}, fault.New("a session reads its profile again and again, which it cannot do with "+o.Profile, "save it as a file")
 	}
 	absolute := func(name string) string {
-		if isFile := strings.Contains(name, "/") || strings.HasSuffix(name, ".json"); !isFile || filepath.IsAbs(name) || strings.HasPrefix(name, "~/") {
+		isFile := strings.Contains(name, "/") || strings.HasSuffix(name, ".json")
+		if !isFile || filepath.IsAbs(name) || strings.HasPrefix(name, "~/") {
 			return name
 		}
 		dir, _ := filepath.EvalSymlinks(host.Dir) // it has just been found

@@ -73,7 +73,7 @@ func (sc *serverConn) close() {
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
 	if c.method == methodRun {
-		sc.run(&c.order, fds)
+		sc.run(&c.run, fds)
 		return false
 	}
 	fsat.CloseAll(fds)
@@ -101,7 +101,7 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	sc.used = time.Now()
 	switch c.method {
 	case methodTerminal:
-		if err = sc.acquire(&c.order, &r.result); err == nil {
+		if err = sc.acquire(&c.run, &r.result); err == nil {
 			fds, err = sc.sandbox.Terminal()
 		}
 	case methodOpen:
@@ -113,7 +113,7 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	case methodJudgeWrite:
 		r.data, err = sc.judgeWrite(c.name, &r.result)
 	case methodScrub:
-		sc.secrets.Add(c.order.Secrets)
+		sc.secrets.Add(c.run.Secrets)
 	case methodEndTurn:
 		err = sc.endTurn(&r.result)
 	case methodReleaseStage:
