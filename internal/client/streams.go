@@ -76,7 +76,10 @@ func (c *Cmd) openStreams(secrets *scrub.Set) (s *streams, err error) {
 	for i, fd := range s.fds {
 		_ = unix.Fstat(fd, &stats[i]) // there is nothing to know of -1
 	}
-	shared := s.fds[1] >= 0 && stats[1].Dev == stats[2].Dev && stats[1].Ino == stats[2].Ino || s.fds[1] < 0 && sameWriter(outputs[1], outputs[2])
+	shared := stats[1].Dev == stats[2].Dev && stats[1].Ino == stats[2].Ino
+	if s.fds[1] < 0 {
+		shared = sameWriter(outputs[1], outputs[2])
+	}
 	for i, fd := range s.fds {
 		// A session's Landlock has no rule for this caller's file, so "> /dev/stderr" needs a pipe.
 		unreachable := c.Session != nil && stats[i].Mode&unix.S_IFMT == unix.S_IFREG

@@ -28,7 +28,8 @@ func (h *Handle) JudgeWrite(name string) (*approval.Question, error) {
 	if err != nil || len(r.data) == 0 {
 		return nil, err
 	}
-	return &approval.Question{Action: fault.Printable("write " + string(r.data)), Reason: "approval is untrusted, and this changes files"}, nil
+	const reason = "approval is untrusted, and this changes files"
+	return &approval.Question{Action: fault.Printable("write " + string(r.data)), Reason: reason}, nil
 }
 
 // Scrubber returns a function that takes out the session's secrets, and the stored ones with these names.

@@ -147,7 +147,8 @@ func (sc *serverConn) sendReply(r reply, fds ...int) bool {
 	err := sc.conn.Send(&r, fds...)
 	if n := len(r.result.Changes); err != nil && n > 0 {
 		r.result.Changes = nil
-		r.result.Notes = append(slices.Clip(r.result.Notes), fault.New(fmt.Sprintf("the result leaves out its %d changes, which are too many", n), "see cordon diff --stat, or cordon history"))
+		cause := fmt.Sprintf("the result leaves out its %d changes, which are too many", n)
+		r.result.Notes = append(slices.Clip(r.result.Notes), fault.New(cause, "see cordon diff --stat, or cordon history"))
 		err = sc.conn.Send(&r, fds...)
 	}
 	if err != nil {

@@ -53,8 +53,9 @@ func jobStreams() (fds []int, output *os.File, err error) {
 func (s *server) newJob(t *supervisor.Task, began time.Time) *job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	command := supervisor.ShortCommand(s.secrets.Set().String(commands.Quote(t.Args)))
 	j := &job{
-		Job:  Job{ID: randomName(s.name + "."), Command: supervisor.ShortCommand(s.secrets.Set().String(commands.Quote(t.Args))), Started: began, Running: true},
+		Job:  Job{ID: randomName(s.name + "."), Command: command, Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
 	j.unfollow = t.FollowGuard(false, s.secrets.Set, func(note error) {

@@ -137,7 +137,8 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 	}
 }
 
-// finishCommand completes the Result of a command that has exited. If it has left a job, that takes its place as a user of the sandbox.
+// finishCommand completes the Result of a command that has exited.
+// If it has left a job, that takes its place as a user of the sandbox.
 func (sc *serverConn) finishCommand(t *supervisor.Task, event protocol.Event, heard bool, left *job, result *supervisor.Result) {
 	earlier := *result
 	*result = t.Outcome(event, heard)

@@ -103,8 +103,11 @@ func (s *server) addUser(result *supervisor.Result, lag time.Duration) error {
 			return err
 		}
 	}
-	if s.sandbox != nil && (s.users == 0 && time.Since(s.checked) > lag && !s.isCurrent() || s.sandbox.Guard != nil && !s.sandbox.Guard.Resume()) {
-		s.teardown(result)
+	if s.sandbox != nil {
+		stale := s.users == 0 && time.Since(s.checked) > lag && !s.isCurrent()
+		if stale || s.sandbox.Guard != nil && !s.sandbox.Guard.Resume() {
+			s.teardown(result)
+		}
 	}
 	if s.sandbox == nil {
 		result.AddNotes(supervisor.RecoverKilled(*s.host.State)...)
@@ -160,7 +163,8 @@ func (s *server) listStaged(result *supervisor.Result) {
 	}
 }
 
-// scheduleTeardown is for a sandbox in which no command has run since it was last settled. A staged one is taken down soon, unless it is used.
+// scheduleTeardown is for a sandbox in which no command has run since the last clean-up.
+// A staged one is taken down soon, unless it is used.
 func (s *server) scheduleTeardown() {
 	s.pauseGuard()
 	if s.stage == supervisor.Direct {

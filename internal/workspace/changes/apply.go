@@ -25,7 +25,7 @@ type ApplyOptions struct {
 // Apply makes the staged changes on the host, as a new turn. It returns them
 // also when a conflict has stopped it.
 func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
-	_, found, err := s.settle()
+	_, found, err := s.refreshStage()
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,8 @@ func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
 	}
 	if !options.Force {
 		const fix = "cordon apply --force overwrites them and can be undone; or apply other paths, or cordon discard"
-		err := cmp.Or(refuseConflicts(conflicting(list), "the command's change was staged", fix), refuseHalfMoved(found), refuseHeld(chosen, "apply"))
+		err := cmp.Or(refuseConflicts(conflicting(list), "the command's change was staged", fix),
+			refuseHalfMoved(found), refuseHeld(chosen, "apply"))
 		if err != nil {
 			return list, err
 		}
@@ -62,7 +63,7 @@ func (s *Store) Apply(options ApplyOptions) ([]Change, error) {
 	err = s.commit(t, func(i int, name string) error { return s.fetchStaged(upper, copier, t.steps[i], name, whole) })
 	if err == nil && !whole {
 		upper.close()
-		_, _, err = s.settle()
+		_, _, err = s.refreshStage()
 	}
 	return list, err
 }

@@ -19,7 +19,7 @@ func (s *Store) Discard(paths ...string) error {
 	if len(paths) == 0 {
 		return s.discard(stageDir)
 	}
-	st, found, err := s.settle()
+	st, found, err := s.refreshStage()
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (s *Store) Discard(paths ...string) error {
 	if err != nil {
 		return s.cannotWrite(err)
 	}
-	_, _, err = s.settle()
+	_, _, err = s.refreshStage()
 	return err
 }
 

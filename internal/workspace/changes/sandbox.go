@@ -22,7 +22,8 @@ const (
 
 // Watch records the run's init, which outlives every process in its namespace.
 func (s *Store) Watch(init int) error {
-	return s.cannotWrite(errors.Join(s.dir.RemoveAll(sandboxFile), s.dir.WriteFile(sandboxFile, fmt.Append(nil, init, " ", startTime(init)), 0o600)))
+	record := fmt.Append(nil, init, " ", startTime(init))
+	return s.cannotWrite(errors.Join(s.dir.RemoveAll(sandboxFile), s.dir.WriteFile(sandboxFile, record, 0o600)))
 }
 
 // startTime tells a process from a later one with its number. It is empty if there is none.

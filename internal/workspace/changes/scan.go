@@ -99,7 +99,7 @@ func (sc *scanner) entry(upper fsat.Dir, name string, host fsat.Dir, hostName st
 	if s.path == "." && !s.before.isDir() {
 		return fmt.Errorf("%s is no longer a folder", s.root)
 	}
-	s.after = s.after.tamed(s.before, parent)
+	s.after = s.after.sanitized(s.before, parent)
 	shadowed = shadowed || s.after.isDir() && upper.Opaque(name)
 	if err := sc.add(staged{step: s, shadowed: shadowed}); err != nil {
 		return err
@@ -128,8 +128,8 @@ func (sc *scanner) entry(upper fsat.Dir, name string, host fsat.Dir, hostName st
 	return removals(below, ".", s, func(name string) bool { return names[name] }, sc.imply)
 }
 
-// tamed returns a staged file as it is to reach the host, where it replaces old in parent.
-func (f file) tamed(old, parent file) file {
+// sanitized returns a staged file as it is to reach the host, where it replaces old in parent.
+func (f file) sanitized(old, parent file) file {
 	switch {
 	case !f.exists() || f.kind() == unix.S_IFSOCK: // its server has ended
 		return file{}

@@ -50,30 +50,30 @@ func (r *Rules) fields(c *wire.Codec) {
 	wire.List(c, (*[]string)(&r.Untracked), wire.String)
 }
 
-// judge applies Rules to staged paths.
-type judge struct {
+// ruleChecker applies Rules to staged paths.
+type ruleChecker struct {
 	Rules
 	upper *cursor
 	// closed holds the closed paths; above, their parents.
 	closed, above map[string]bool
 }
 
-func (s *Store) newJudge(rules Rules) *judge {
-	j := &judge{rules, &cursor{base: s.upper}, map[string]bool{}, map[string]bool{}}
+func (s *Store) newChecker(rules Rules) *ruleChecker {
+	k := &ruleChecker{rules, &cursor{base: s.upper}, map[string]bool{}, map[string]bool{}}
 	// Names are folded, as the host's file system may ignore case where the upper layer does not.
 	for _, closed := range rules.Closed {
-		j.closed[strings.ToLower(closed.Path)] = true
-		for dir := path.Dir(strings.ToLower(closed.Path)); !j.above[dir]; dir = path.Dir(dir) {
-			j.above[dir] = true
+		k.closed[strings.ToLower(closed.Path)] = true
+		for dir := path.Dir(strings.ToLower(closed.Path)); !k.above[dir]; dir = path.Dir(dir) {
+			k.above[dir] = true
 		}
 	}
-	return j
+	return k
 }
 
 var errProtected = errors.New("it is protected")
 
-// objection returns why c must not reach the host, and the closed path that decides, if one does.
-func (j *judge) objection(c staged) (closed string, why error) {
+// violation returns why c must not reach the host, and the closed path that decides, if one does.
+func (k *ruleChecker) violation(c staged) (closed string, why error) {
 	if !c.touches() { // even an equal file may be a hard link, which a later run could write
 		return "", nil
 	}
@@ -81,26 +81,26 @@ func (j *judge) objection(c staged) (closed string, why error) {
 	if strings.HasPrefix(path.Base(full), incomingName) {
 		return "", errors.New("cordon uses that name")
 	}
-	if j.above[strings.ToLower(full)] && (c.after.isLink() || c.before.isDir() && !c.after.isDir() && j.holdsClosed(full)) {
+	if k.above[strings.ToLower(full)] && (c.after.isLink() || c.before.isDir() && !c.after.isDir() && k.holdsClosed(full)) {
 		return "", errors.New("a protected path lies below it")
 	}
 	for dir := full; len(dir) >= len(c.root) && dir != "/"; dir = path.Dir(dir) {
-		if i := slices.IndexFunc(j.Git, func(p git.Private) bool { return p.Dir == dir }); i >= 0 {
-			return "", j.gitObjection(j.Git[i], c)
+		if i := slices.IndexFunc(k.Git, func(p git.Private) bool { return p.Dir == dir }); i >= 0 {
+			return "", k.gitViolation(k.Git[i], c)
 		}
-		if j.closed[strings.ToLower(dir)] && j.means(dir) {
+		if k.closed[strings.ToLower(dir)] && k.isClosedPath(dir) {
 			return dir, errProtected
 		}
-		if slices.Contains(j.Open, dir) {
+		if slices.Contains(k.Open, dir) {
 			break
 		}
 	}
 	return "", nil
 }
 
-// means reports whether the host takes dir for a closed path, spelled as it may be.
-func (j *judge) means(dir string) bool {
-	if slices.ContainsFunc(j.Closed, func(closed Closed) bool { return closed.Path == dir }) {
+// isClosedPath reports whether the host takes dir for a closed path, spelled as it may be.
+func (k *ruleChecker) isClosedPath(dir string) bool {
+	if slices.ContainsFunc(k.Closed, func(closed Closed) bool { return closed.Path == dir }) {
 		return true
 	}
 	// A folder that answers to its own name in another case ignores case.
@@ -114,14 +114,14 @@ func (j *judge) means(dir string) bool {
 	return true
 }
 
-func (j *judge) holdsClosed(dir string) bool {
-	return slices.ContainsFunc(j.Closed, func(closed Closed) bool {
+func (k *ruleChecker) holdsClosed(dir string) bool {
+	return slices.ContainsFunc(k.Closed, func(closed Closed) bool {
 		_, err := fsat.Host.Stat(closed.Path)
 		return fsat.Within(closed.Path, dir) && err == nil
 	})
 }
 
-func (j *judge) gitObjection(p git.Private, c staged) error {
+func (k *ruleChecker) gitViolation(p git.Private, c staged) error {
 	name := strings.TrimPrefix(c.full()[len(p.Dir):], "/")
 	if c.after.isLink() || c.after.isDir() && c.after.perm()&0o700 != 0o700 {
 		return errors.New("git would follow it or be unable to enter it")
@@ -129,11 +129,11 @@ func (j *judge) gitObjection(p git.Private, c staged) error {
 	if c.after.isRegular() && c.after.links > 1 && !strings.HasPrefix(name, "objects/") {
 		return errors.New("it is a hard link, so a later run could write it by its other name")
 	}
-	return p.Admits(name, c.after.isDir(), j.Untracked, j.stagedPath, func() (data []byte, err error) {
+	return p.Admits(name, c.after.isDir(), k.Untracked, k.stagedPath, func() (data []byte, err error) {
 		if !c.after.exists() {
 			return nil, nil
 		}
-		dir, base, err := j.upper.at(c.step)
+		dir, base, err := k.upper.at(c.step)
 		if err == nil {
 			err = read(dir, base, func(source *os.File) error {
 				data, err = io.ReadAll(io.LimitReader(source, maxManifest))
@@ -145,9 +145,9 @@ func (j *judge) gitObjection(p git.Private, c staged) error {
 }
 
 // stagedPath is a git.Upper. Any folder above the path may be a staged root, of this run or of an earlier one.
-func (j *judge) stagedPath(hostPath string) string {
+func (k *ruleChecker) stagedPath(hostPath string) string {
 	for root := hostPath; root != "/"; root = path.Dir(root) {
-		staged := j.upper.base(root) + hostPath[len(root):]
+		staged := k.upper.base(root) + hostPath[len(root):]
 		if _, err := fsat.Host.Stat(staged); !fsat.Absent(err) {
 			return staged
 		}
@@ -155,18 +155,18 @@ func (j *judge) stagedPath(hostPath string) string {
 	return ""
 }
 
-// admit returns the rules by which to screen the coming run. What earlier
+// rulesForRun returns the rules by which to screen the coming run. What earlier
 // runs were allowed to stage must not be taken for its work and dropped.
-func (s *Store) admit(rules Rules, found []staged) (Rules, error) {
-	j := s.newJudge(rules)
-	defer j.upper.close()
+func (s *Store) rulesForRun(rules Rules, found []staged) (Rules, error) {
+	k := s.newChecker(rules)
+	defer k.upper.close()
 	rules.Closed = slices.Clone(rules.Closed)
 	for _, c := range found {
-		closed, why := j.objection(c)
+		closed, why := k.violation(c)
 		if why == nil {
 			continue
 		}
-		if !slices.Contains(j.Closed, Closed{closed, true}) {
+		if !slices.Contains(k.Closed, Closed{closed, true}) {
 			return rules, fault.New(fmt.Sprintf("a change to %s is staged, which this run may not make: %v", c.full(), why),
 				"give the same flags as before; or cordon apply, or cordon discard")
 		}
@@ -210,8 +210,8 @@ func (s *Store) disarm(dir fsat.Dir, c staged, hidden git.Untracked, drop droppe
 
 // screen takes out of the upper layers what the run's rules forbid, and reports whether it changed them.
 func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
-	j, writer := s.newJudge(rules), &cursor{base: s.upper, writes: true}
-	defer j.upper.close()
+	k, writer := s.newChecker(rules), &cursor{base: s.upper, writes: true}
+	defer k.upper.close()
 	defer writer.close()
 	var gone []string
 	var drop dropper = func(dir fsat.Dir, name, hostPath, why, fix string) error {
@@ -226,7 +226,7 @@ func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 		if slices.ContainsFunc(gone[max(0, len(gone)-64):], func(dir string) bool { return fsat.Within(full, dir) }) {
 			continue
 		}
-		_, why := j.objection(c)
+		_, why := k.violation(c)
 		repository := path.Base(full) == ".git" && slices.Contains(rules.NewRepositories, path.Dir(full)) && c.after.exists()
 		if why == nil && !repository {
 			continue

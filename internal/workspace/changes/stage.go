@@ -75,11 +75,11 @@ func (s *Store) upper(root string) string { return s.path(rootDir(root) + "/uppe
 
 // Begin prepares the stage for a run. Staged, or the next command, must follow.
 func (s *Store) Begin(rules Rules) error {
-	st, found, err := s.settle()
+	st, found, err := s.refreshStage()
 	if err != nil {
 		return err
 	}
-	if st.rules, err = s.admit(rules, found); err != nil {
+	if st.rules, err = s.rulesForRun(rules, found); err != nil {
 		return err
 	}
 	if err := s.dir.Mkdir(stageDir); err != nil {
@@ -87,8 +87,10 @@ func (s *Store) Begin(rules Rules) error {
 	}
 	made := []string{".", stageDir}
 	for _, root := range rules.Roots {
-		if i := slices.IndexFunc(st.roots, func(old string) bool { return old != root && (fsat.Within(old, root) || fsat.Within(root, old)) }); i >= 0 {
-			return fault.New(fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root), "cordon apply, or cordon discard")
+		overlaps := func(old string) bool { return old != root && (fsat.Within(old, root) || fsat.Within(root, old)) }
+		if i := slices.IndexFunc(st.roots, overlaps); i >= 0 {
+			cause := fmt.Sprintf("changes are staged for %s, which overlaps this run's %s", st.roots[i], root)
+			return fault.New(cause, "cordon apply, or cordon discard")
 		}
 		dir, known := rootDir(root), slices.Contains(st.roots, root)
 		stale := dir
@@ -117,7 +119,8 @@ func (s *Store) Begin(rules Rules) error {
 	}
 	for _, root := range st.roots {
 		if !s.began && !slices.Contains(rules.Roots, root) {
-			s.Notes = append(s.Notes, fault.New("the run saw "+root+" without its staged changes, as it could not write there", "--write "+fault.ShellWord(root)))
+			cause := "the run saw " + root + " without its staged changes, as it could not write there"
+			s.Notes = append(s.Notes, fault.New(cause, "--write "+fault.ShellWord(root)))
 		}
 	}
 	st.running, st.since, s.began = true, time.Now().UnixNano(), true
@@ -129,11 +132,12 @@ func (s *Store) cannotWrite(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.WithFix(fmt.Errorf("cannot write the stage in %s: %w", s.state.Path, err), "free some space there, and nothing staged is lost; or cordon discard")
+	return fault.WithFix(fmt.Errorf("cannot write the stage in %s: %w", s.state.Path, err),
+		"free some space there, and nothing staged is lost; or cordon discard")
 }
 
-// settle brings the stage up to date with the last run and with the host, and returns its steps.
-func (s *Store) settle() (*stage, []staged, error) {
+// refreshStage brings the stage up to date with the last run and with the host, and returns its steps.
+func (s *Store) refreshStage() (*stage, []staged, error) {
 	st := &stage{bases: map[string]base{}}
 	s.firstCtimes = map[inodeKey]int64{}
 	if ok, err := s.load(stageDir, st); err != nil {
@@ -249,7 +253,7 @@ func (s *Store) Staged(paths ...string) ([]Change, error) {
 }
 
 func (s *Store) stagedAt(paths []string) ([]staged, error) {
-	_, found, err := s.settle()
+	_, found, err := s.refreshStage()
 	if err != nil {
 		return nil, err
 	}
