@@ -88,10 +88,10 @@ func (inv *invocation) buildCommand(args []string) error {
 		if err := inv.install(name, base, packages); err != nil {
 			return err
 		}
-		if err := u.graft(root, u.root, 0); err != nil {
+		if err := u.linkTree(root, u.root, 0); err != nil {
 			return err
 		}
-		return home.EachLayer(base, func(layer fsat.Dir) error { return u.graft(layer, u.root, 0) })
+		return home.EachLayer(base, func(layer fsat.Dir) error { return u.linkTree(layer, u.root, 0) })
 	})
 }
 
@@ -190,9 +190,9 @@ func (inv *invocation) install(home string, base images.Image, packages []string
 	return nil
 }
 
-// graft applies a root, or an overlay's layer, to another root. It links the
+// linkTree applies a root, or an overlay's layer, to another root. It links the
 // files, which never change, and so copies nothing.
-func (u *unpacker) graft(from, to fsat.Dir, depth int) error {
+func (u *unpacker) linkTree(from, to fsat.Dir, depth int) error {
 	return from.Each(".", depth, func(from fsat.Dir, e fsat.Entry) error {
 		info, err := from.Stat(e.Name)
 		u.files, u.written = u.files+1, u.written+info.Size
@@ -206,7 +206,7 @@ func (u *unpacker) graft(from, to fsat.Dir, depth int) error {
 		}
 		switch {
 		case info.IsDir():
-			return u.graftDir(from, to, e.Name, info.Perm(), depth)
+			return u.linkDir(from, to, e.Name, info.Perm(), depth)
 		case !info.IsRegular() && !info.IsLink():
 			return nil // a whiteout, or a socket that some daemon left
 		case info.IsRegular() && info.Perm() != fileMode(info.Perm()):
@@ -218,7 +218,7 @@ func (u *unpacker) graft(from, to fsat.Dir, depth int) error {
 	})
 }
 
-func (u *unpacker) graftDir(from, to fsat.Dir, name string, mode uint32, depth int) error {
+func (u *unpacker) linkDir(from, to fsat.Dir, name string, mode uint32, depth int) error {
 	if err := placeDir(to, name, mode); err != nil {
 		return err
 	}
@@ -232,5 +232,5 @@ func (u *unpacker) graftDir(from, to fsat.Dir, name string, mode uint32, depth i
 		return err
 	}
 	defer target.Close()
-	return u.graft(source, target, depth+1)
+	return u.linkTree(source, target, depth+1)
 }

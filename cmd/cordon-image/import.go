@@ -76,7 +76,7 @@ func openArchive(file *os.File, draft *images.Draft, u *unpacker) (*archive, err
 		if file, err = os.Create(draft.Path + "/archive"); err != nil {
 			return nil, err
 		}
-		if _, err := io.Copy(file, u.meter(plain, new(int64))); err != nil {
+		if _, err := io.Copy(file, u.limit(plain, new(int64))); err != nil {
 			return nil, cmp.Or(err, file.Close())
 		}
 	}

@@ -51,7 +51,7 @@ func readJSON[T any](u *unpacker, b blob, into *T) (string, error) {
 		return "", err
 	}
 	defer func() { _ = stream.Close() }()
-	m := u.meter(io.LimitReader(stream, maxJSON+1), new(int64))
+	m := u.limit(io.LimitReader(stream, maxJSON+1), new(int64))
 	text, err := io.ReadAll(m)
 	if err == nil && len(text) > maxJSON {
 		err = fmt.Errorf("it is larger than %d bytes", maxJSON)
@@ -101,7 +101,7 @@ func (b blob) unpack(u *unpacker, fetched *int64, diffID string) error {
 		return err
 	}
 	defer func() { _ = stream.Close() }()
-	m := u.meter(stream, fetched)
+	m := u.limit(stream, fetched)
 	if _, err = u.layer(m, diffID); errors.Is(err, errTooLarge) {
 		return err
 	}

@@ -21,12 +21,12 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// bounds are the most that one image may unpack to, all its layers counted.
-type bounds struct{ bytes, files int64 }
+// unpackLimits are the most that one image may unpack to, all its layers counted.
+type unpackLimits struct{ bytes, files int64 }
 
 var errTooLarge = errors.New("the image is too large")
 
-func (b *bounds) flags(flags *flag.FlagSet) {
+func (b *unpackLimits) flags(flags *flag.FlagSet) {
 	flags.Func("max-size", "refuse an image that unpacks to more than `SIZE`; 32GiB if left out", func(text string) (err error) {
 		b.bytes, err = units.RAMInBytes(text)
 		return err
@@ -34,7 +34,7 @@ func (b *bounds) flags(flags *flag.FlagSet) {
 	flags.Int64Var(&b.files, "max-files", b.files, "refuse an image of more than `N` files; 2000000 if left out")
 }
 
-func (b bounds) check(bytes, files int64) error {
+func (b unpackLimits) check(bytes, files int64) error {
 	switch {
 	case bytes > b.bytes || bytes < 0:
 		return fault.WithFix(fmt.Errorf("%w: it unpacks to more than %s", errTooLarge, units.BytesSize(float64(b.bytes))), "if you trust it, raise --max-size")
@@ -44,20 +44,20 @@ func (b bounds) check(bytes, files int64) error {
 	return nil
 }
 
-// meter reads until a signal comes or total passes the bound, and hashes what it read.
-type meter struct {
+// limitedReader reads until a signal comes or total passes the bound, and hashes what it read.
+type limitedReader struct {
 	ctx    context.Context
 	from   io.Reader
-	bounds bounds
+	bounds unpackLimits
 	total  *int64
 	hash   hash.Hash
 }
 
-func (u *unpacker) meter(from io.Reader, total *int64) *meter {
-	return &meter{u.ctx, from, u.bounds, total, sha256.New()}
+func (u *unpacker) limit(from io.Reader, total *int64) *limitedReader {
+	return &limitedReader{u.ctx, from, u.bounds, total, sha256.New()}
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *limitedReader) Read(p []byte) (int, error) {
 	if err := cmp.Or(m.ctx.Err(), m.bounds.check(*m.total, 0)); err != nil {
 		return 0, err
 	}
@@ -67,10 +67,10 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (m *meter) digest() string { return fmt.Sprintf("sha256:%x", m.hash.Sum(nil)) }
+func (m *limitedReader) digest() string { return fmt.Sprintf("sha256:%x", m.hash.Sum(nil)) }
 
 // verify reads to the end, and compares the digest with want, if that is known.
-func (m *meter) verify(want string) error {
+func (m *limitedReader) verify(want string) error {
 	if _, err := io.Copy(io.Discard, m); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const (
 type unpacker struct {
 	ctx    context.Context
 	root   fsat.Dir
-	bounds bounds
+	bounds unpackLimits
 	// streamed counts the bytes of the tar streams. A sparse file has more, which written counts.
 	streamed, written, files int64
 	// fresh holds the paths that the current layer has made, and the folders above them.
@@ -43,7 +43,7 @@ func (u *unpacker) layer(stream io.Reader, want string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = plain.Close() }()
-	m := u.meter(plain, &u.streamed)
+	m := u.limit(plain, &u.streamed)
 	u.fresh = map[string]bool{}
 	for archive := tar.NewReader(m); ; {
 		header, err := archive.Next()

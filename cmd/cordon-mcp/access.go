@@ -21,47 +21,47 @@ const maxAtOnce = 32
 
 // grants are what the person has allowed.
 type grants struct {
-	// seats are all taken by a call that has a grant for once, as the sandbox would give it to others too.
-	seats *semaphore.Weighted
+	// slots are all taken by a call that has a grant for once, as the sandbox would give it to others too.
+	slots *semaphore.Weighted
 
 	mu sync.Mutex
-	// lasting are in force, in the supervisor with that pid. once wait for their call.
-	lasting    []profiles.Flag
+	// The grants forSession are in force, in the supervisor with that pid. Those for once wait for their call.
+	forSession []profiles.Flag
 	supervisor int
-	once       []loan
+	once       []onceGrant
 	// secrets holds how far each named secret may be used. One that is used up stays, to be scrubbed.
 	secrets map[string]nsjail.Answer
 	// actions are the changes by file tools that are approved for the session.
 	actions []string
 }
 
-// loan is a grant for one call.
-type loan struct {
+// onceGrant is a grant for one call.
+type onceGrant struct {
 	flags []profiles.Flag
 	// paths are the one that was asked for and the one granted. A host has none.
 	paths []string
 }
 
-func (l loan) covers(path string) bool {
+func (l onceGrant) covers(path string) bool {
 	return slices.ContainsFunc(l.paths, func(root string) bool { return within(path, root) })
 }
 
 func newGrants() grants {
-	return grants{seats: semaphore.NewWeighted(maxAtOnce), secrets: map[string]nsjail.Answer{}}
+	return grants{slots: semaphore.NewWeighted(maxAtOnce), secrets: map[string]nsjail.Answer{}}
 }
 
-// widened returns the options with the lasting grants.
+// widened returns the options with the grants for the session.
 func (c *connection) widened() nsjail.Options {
 	g, options := &c.grants, c.options
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.lasting) > 0 {
+	if len(g.forSession) > 0 {
 		// A session that has crashed begins again with none.
 		if info, err := c.session.Info(); err == nil && info.Pid != g.supervisor {
-			g.lasting = nil
+			g.forSession = nil
 		}
 	}
-	options.Flags = slices.Concat(options.Flags, g.lasting)
+	options.Flags = slices.Concat(options.Flags, g.forSession)
 	return options
 }
 
@@ -71,8 +71,8 @@ type accessInput struct {
 	Reason string `json:"reason,omitempty" jsonschema:"one sentence for the person: why the task needs it"`
 }
 
-// judge weighs a request. A relative path starts where the file tools start it.
-func (c *connection) judge(access, target string) (*nsjail.Question, error) {
+// checkRequest evaluates a request. A relative path starts where the file tools start it.
+func (c *connection) checkRequest(access, target string) (*nsjail.Question, error) {
 	if access != "connect" && target != "" && target != "~" && !strings.HasPrefix(target, "~/") {
 		target = c.absolute(target)
 	}
@@ -83,15 +83,15 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	if len(in.Target) > maxPath {
 		return nil, errLongPath
 	}
-	asked, err := k.judge(in.Access, in.Target)
+	asked, err := k.checkRequest(in.Access, in.Target)
 	if err != nil {
 		return nil, err
 	} else if asked == nil {
-		return say("Commands may do that already, so there is nothing to ask for. If a file tool refused it, use run.")
+		return textResult("Commands may do that already, so there is nothing to ask for. If a file tool refused it, use run.")
 	}
 	answer, err := k.ask(question{action: asked.Action, why: asked.Reason, reason: in.Reason})
 	if err != nil {
-		return nil, orElse(err, "run: cordon session allow "+k.session.Name()+" "+spell(asked.Grant))
+		return nil, withFallbackAdvice(err, "run: cordon session allow "+k.session.Name()+" "+formatFlags(asked.Grant))
 	}
 	scrub, err := k.scrubber()
 	if err != nil {
@@ -102,19 +102,19 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 		if err := k.allow(k.ctx, asked.Grant); err != nil {
 			return nil, err
 		}
-		return say("You may " + asked.Action + " for the rest of the session.")
+		return textResult("You may " + asked.Action + " for the rest of the session.")
 	}
-	lent, users := loan{flags: asked.Grant}, "your next run"
+	lent, users := onceGrant{flags: asked.Grant}, "your next run"
 	if in.Access != "connect" {
 		lent.paths, users = []string{k.absolute(in.Target), asked.Grant[0].Value}, users+", or the next file tool that names it"
 	}
 	k.grants.mu.Lock()
 	defer k.grants.mu.Unlock()
 	k.grants.once = append(k.grants.once, lent)
-	return say("You may " + asked.Action + " once: in " + users + ". A job does not get it.")
+	return textResult("You may " + asked.Action + " once: in " + users + ". A job does not get it.")
 }
 
-func spell(flags []profiles.Flag) string {
+func formatFlags(flags []profiles.Flag) string {
 	var words []string
 	for _, flag := range flags {
 		words = append(words, "--"+flag.Name, fault.ShellWord(flag.Value))
@@ -122,26 +122,26 @@ func spell(flags []profiles.Flag) string {
 	return strings.Join(words, " ")
 }
 
-// allow takes a seat, so that the end of a loan cannot take back what it gives.
+// allow takes a slot, so that the end of a grant for once cannot take back what it gives.
 func (c *connection) allow(ctx context.Context, flags []profiles.Flag) error {
-	return c.seated(ctx, nil, func(bool) (bool, error) {
+	return c.withSlot(ctx, nil, func(bool) (bool, error) {
 		if err := c.session.Allow(flags...); err != nil {
 			return false, err
 		}
 		info, err := c.session.Info()
 		c.grants.mu.Lock()
 		defer c.grants.mu.Unlock()
-		c.grants.lasting, c.grants.supervisor = append(c.grants.lasting, flags...), info.Pid
+		c.grants.forSession, c.grants.supervisor = append(c.grants.forSession, flags...), info.Pid
 		return false, err
 	})
 }
 
-// seated calls work with the loans in force that wanted, if set, picks. They are spent if work says that it began.
-func (c *connection) seated(ctx context.Context, wanted func(loan) bool, work func(lent bool) (began bool, err error)) error {
+// withSlot calls work with those grants for once in force that wanted, if set, picks. They are spent if work says that it began.
+func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, work func(lent bool) (began bool, err error)) error {
 	g := &c.grants
-	var taken []loan
+	var taken []onceGrant
 	g.mu.Lock()
-	g.once = slices.DeleteFunc(g.once, func(l loan) bool {
+	g.once = slices.DeleteFunc(g.once, func(l onceGrant) bool {
 		if wanted == nil || !wanted(l) {
 			return false
 		}
@@ -149,9 +149,9 @@ func (c *connection) seated(ctx context.Context, wanted func(loan) bool, work fu
 		return true
 	})
 	g.mu.Unlock()
-	began, seats := false, int64(1)
+	began, slots := false, int64(1)
 	if len(taken) > 0 {
-		seats = maxAtOnce
+		slots = maxAtOnce
 		defer func() {
 			g.mu.Lock()
 			defer g.mu.Unlock()
@@ -160,16 +160,16 @@ func (c *connection) seated(ctx context.Context, wanted func(loan) bool, work fu
 			}
 		}()
 	}
-	if err := g.seats.Acquire(ctx, seats); err != nil {
+	if err := g.slots.Acquire(ctx, slots); err != nil {
 		return err
 	}
-	defer g.seats.Release(seats)
-	flags := c.beyondLasting(taken)
+	defer g.slots.Release(slots)
+	flags := c.beyondSessionGrants(taken)
 	if len(flags) > 0 {
 		if err := c.session.Allow(flags...); err != nil {
 			// Kept, it would fail every later command for as long as a job runs.
 			began = true
-			return errors.Join(fmt.Errorf("the access for one call (%s) could not be given, and nothing was done; ask for it again once this is mended", spell(flags)), err)
+			return errors.Join(fmt.Errorf("the access for one call (%s) could not be given, and nothing was done; ask for it again once this is mended", formatFlags(flags)), err)
 		}
 		defer c.revoke(flags)
 	}
@@ -177,12 +177,12 @@ func (c *connection) seated(ctx context.Context, wanted func(loan) bool, work fu
 	return err
 }
 
-func (c *connection) beyondLasting(loans []loan) (flags []profiles.Flag) {
-	if len(loans) == 0 {
+func (c *connection) beyondSessionGrants(granted []onceGrant) (flags []profiles.Flag) {
+	if len(granted) == 0 {
 		return nil
 	}
 	has := c.widened().Flags
-	for _, l := range loans {
+	for _, l := range granted {
 		for _, flag := range l.flags {
 			if !slices.Contains(has, flag) {
 				flags = append(flags, flag)
@@ -192,7 +192,7 @@ func (c *connection) beyondLasting(loans []loan) (flags []profiles.Flag) {
 	return flags
 }
 
-// revoke ends the session if it cannot end the loan.
+// revoke ends the session if it cannot take back a grant for once.
 func (c *connection) revoke(flags []profiles.Flag) {
 	if err := c.session.Revoke(flags...); err != nil {
 		c.notes.add(errors.New("the access for one call could not be taken back, so the session was stopped; the person must start the server again"))

@@ -41,7 +41,7 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 		return nsjail.AnswerNo, err
 	}
 	action := excerpt.Of(scrub(q.action), maxLine)
-	switch can := k.asks(); {
+	switch can := k.elicitationModes(); {
 	case k.profile.Approval == profiles.ApprovalNever:
 		return nsjail.AnswerNo, fmt.Errorf("to %s needs approval, and approval is never, so the person is not asked", action)
 	case can == nil || can.Form == nil && can.URL != nil: // one that names neither takes forms
@@ -67,8 +67,8 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 	return nsjail.AnswerNo, advise(fmt.Errorf("the person did not allow you to %s", action), "Do not try another way to do it. Go on without it, or ask them what they want.")
 }
 
-// orElse adds, to a refusal in which the person had no say, what they can do outside the conversation.
-func orElse(err error, step string) error {
+// withFallbackAdvice adds, to a refusal in which the person had no say, what they can do outside the conversation.
+func withFallbackAdvice(err error, step string) error {
 	if _, advised := errors.AsType[advisedError](err); advised {
 		return err
 	}
@@ -89,7 +89,7 @@ func (k *call) approveChange(q question) error {
 	}
 	answer, err := k.ask(q)
 	if err != nil {
-		return orElse(err, "start cordon mcp with --approval on-request")
+		return withFallbackAdvice(err, "start cordon mcp with --approval on-request")
 	}
 	if answer == nsjail.AnswerSession {
 		k.grants.mu.Lock()

@@ -20,11 +20,11 @@ import (
 // carries is only a random ticket, so it holds nothing that could be altered.
 
 const (
-	// firstRetrying is the first version of the protocol in which the client repeats a request.
-	firstRetrying = "2026-07-28"
-	// answerTime is how long the person has. No answer means no.
-	answerTime = 10 * time.Minute
-	maxWaiting = 32
+	// firstRetryVersion is the first version of the protocol in which the client repeats a request.
+	firstRetryVersion = "2026-07-28"
+	// answerTimeout is how long the person has. No answer means no.
+	answerTimeout = 10 * time.Minute
+	maxWaiting    = 32
 	// inputKey names the one question of a result.
 	inputKey = "cordon"
 )
@@ -44,8 +44,8 @@ type call struct {
 	digest [sha256.Size]byte
 }
 
-// offer adds a tool. The SDK derives its schema from In, and checks the arguments.
-func offer[In any](c *connection, s *mcp.Server, name string, readOnly bool, tool func(*call, In) (*mcp.CallToolResult, error), description string) {
+// addTool adds a tool. The SDK derives its schema from In, and checks the arguments.
+func addTool[In any](c *connection, s *mcp.Server, name string, readOnly bool, tool func(*call, In) (*mcp.CallToolResult, error), description string) {
 	described := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly}}
 	// The SDK's word for "no output schema" is any.
 	mcp.AddTool(s, described, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
@@ -59,21 +59,21 @@ func offer[In any](c *connection, s *mcp.Server, name string, readOnly bool, too
 			}
 			answer, _ := request.Params.InputResponses[inputKey].(*mcp.ElicitResult)
 			k.answers <- answer
-			return k.attend(ctx, k.digest), nil, nil
+			return k.awaitResponse(ctx, k.digest), nil, nil
 		}
 		k := &call{connection: c, request: request}
 		work := func() *mcp.CallToolResult {
 			c.followTurn(request.Params.Meta)
-			return c.conclude(tool(k, in))
+			return c.finishResult(tool(k, in))
 		}
-		if !k.retries() || k.asks() == nil {
+		if !k.retries() || k.elicitationModes() == nil {
 			k.ctx = ctx
 			return work(), nil, nil
 		}
 		k.ctx, k.cancel = context.WithCancel(c.ctx)
 		k.questions, k.answers, k.result = make(chan *mcp.ElicitParams), make(chan *mcp.ElicitResult, 1), make(chan *mcp.CallToolResult, 1)
 		go func() { k.result <- work() }()
-		return k.attend(ctx, digest(name, in)), nil, nil
+		return k.awaitResponse(ctx, digest(name, in)), nil, nil
 	})
 }
 
@@ -83,8 +83,8 @@ func digest[In any](tool string, in In) [sha256.Size]byte {
 	return sha256.Sum256(append([]byte(tool+"\x00"), arguments...))
 }
 
-// attend gives the open request the tool's result, or its next question.
-func (k *call) attend(request context.Context, digest [sha256.Size]byte) *mcp.CallToolResult {
+// awaitResponse gives the open request the tool's result, or its next question.
+func (k *call) awaitResponse(request context.Context, digest [sha256.Size]byte) *mcp.CallToolResult {
 	defer context.AfterFunc(request, k.cancel)()
 	select {
 	case result := <-k.result:
@@ -98,10 +98,10 @@ func (k *call) attend(request context.Context, digest [sha256.Size]byte) *mcp.Ca
 	}
 }
 
-func (k *call) retries() bool { return k.request.ProtocolVersion() >= firstRetrying }
+func (k *call) retries() bool { return k.request.ProtocolVersion() >= firstRetryVersion }
 
-// asks returns the ways in which the client can ask the person, or nil.
-func (k *call) asks() *mcp.ElicitationCapabilities {
+// elicitationModes returns the ways in which the client can ask the person, or nil.
+func (k *call) elicitationModes() *mcp.ElicitationCapabilities {
 	if can := k.request.ClientCapabilities(); can != nil {
 		return can.Elicitation
 	}
@@ -110,7 +110,7 @@ func (k *call) asks() *mcp.ElicitationCapabilities {
 
 // elicit puts a question to the person. It returns nil unless they accept.
 func (k *call) elicit(question *mcp.ElicitParams) (answer *mcp.ElicitResult) {
-	ctx, cancel := context.WithTimeout(k.ctx, answerTime)
+	ctx, cancel := context.WithTimeout(k.ctx, answerTimeout)
 	defer cancel()
 	if !k.retries() {
 		answer, _ = k.request.Session.Elicit(ctx, question) // a failure is no answer
@@ -131,14 +131,14 @@ func (k *call) elicit(question *mcp.ElicitParams) (answer *mcp.ElicitResult) {
 	return answer
 }
 
-// waitingRoom holds the calls whose questions are with the client, oldest first.
-type waitingRoom struct {
+// pendingCalls holds the calls whose questions are with the client, oldest first.
+type pendingCalls struct {
 	mu    sync.Mutex
 	calls []*call
 }
 
 // add makes room if need be: a client need not come back, and does not say so.
-func (r *waitingRoom) add(k *call) {
+func (r *pendingCalls) add(k *call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.calls = append(r.calls, k)
@@ -149,7 +149,7 @@ func (r *waitingRoom) add(k *call) {
 }
 
 // take returns the call with that ticket, once.
-func (r *waitingRoom) take(ticket string) *call {
+func (r *pendingCalls) take(ticket string) *call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(r.calls, func(k *call) bool { return k.ticket == ticket && k.ctx.Err() == nil })

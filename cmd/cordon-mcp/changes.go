@@ -23,8 +23,8 @@ func (c *connection) review() nsjail.Review {
 	return nsjail.Review{Workspace: c.workspace, Warn: c.notes.add}
 }
 
-// ours reports whether this session made a turn. The history also holds the person's own, and other agents'.
-func (c *connection) ours(turn nsjail.Turn) bool {
+// madeTurn reports whether this session made a turn. The history also holds the person's own, and other agents'.
+func (c *connection) madeTurn(turn nsjail.Turn) bool {
 	return strings.HasPrefix(turn.Label, c.session.Name()+".")
 }
 
@@ -54,7 +54,7 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 		var history []nsjail.Turn
 		history, err = k.review().History()
 		for i, turn := range history {
-			if changes := slices.DeleteFunc(turn.Changes, unwanted); k.ours(turn) && len(changes) > 0 {
+			if changes := slices.DeleteFunc(turn.Changes, unwanted); k.madeTurn(turn) && len(changes) > 0 {
 				list(&out, fmt.Sprintf("turn %d, counting back from the latest:", i+1), changes, scrub)
 			}
 		}
@@ -64,11 +64,11 @@ func (k *call) showChanges(in changesInput) (*mcp.CallToolResult, error) {
 	case err != nil:
 		return nil, err
 	case text == "":
-		return say("There are no changes.")
+		return textResult("There are no changes.")
 	case out.Cut():
-		return say(text + "[cordon: for the part left out, call show_changes with a path]")
+		return textResult(text + "[cordon: for the part left out, call show_changes with a path]")
 	}
-	return say(text)
+	return textResult(text)
 }
 
 func within(path, root string) bool {
@@ -116,9 +116,9 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	switch history, err := k.review().History(); {
 	case err != nil:
 		return nil, err
-	case !slices.ContainsFunc(history, k.ours):
+	case !slices.ContainsFunc(history, k.madeTurn):
 		return nil, advise(errors.New("this connection has no turn to undo"), "Changes made while a job runs count once it has ended: see list_jobs.")
-	case !k.ours(history[0]):
+	case !k.madeTurn(history[0]):
 		return nil, advise(errors.New("the latest turn in this workspace is not this connection's"), "Tell the person, who can use cordon history and cordon undo.")
 	}
 	changes, err := k.review().Undo(1)
@@ -127,5 +127,5 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	}
 	out := excerpt.Writer{Each: keptEach}
 	list(&out, "The turn is undone:", changes, scrub)
-	return say(out.String())
+	return textResult(out.String())
 }

@@ -44,14 +44,14 @@ func (k *call) withFiles(access, name string, work func(scrub func(string) strin
 		return nil, err
 	}
 	var text string
-	err = k.seated(k.ctx, func(l loan) bool { return l.covers(k.absolute(name)) }, func(bool) (_ bool, err error) {
+	err = k.withSlot(k.ctx, func(l onceGrant) bool { return l.covers(k.absolute(name)) }, func(bool) (_ bool, err error) {
 		text, err = work(scrub)
 		return !errors.Is(err, errUnasked), err
 	})
 	if err != nil {
 		return nil, k.fileRefusal(access, name, err)
 	}
-	return say(text)
+	return textResult(text)
 }
 
 func checkPath(name string) error {
@@ -79,11 +79,11 @@ func (c *connection) fileRefusal(access, name string, err error) error {
 		}
 		return err
 	}
-	switch asked, refusal := c.judge(access, name); {
+	switch asked, refusal := c.checkRequest(access, name); {
 	case asked != nil:
 		return advise(err, c.howToAsk(access, name, fix))
 	case refusal != nil:
-		return advise(err, strings.Join(c.words(refusal), "\n"))
+		return advise(err, strings.Join(c.errorText(refusal), "\n"))
 	}
 	return advise(err, "File tools reach only the granted folders; a command (run) may reach more. Only the person can change that, by filesystem.fileTools in the profile.")
 }
@@ -188,7 +188,7 @@ func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
 	})
 }
 
-// change writes the contents that prepare returns, once the person has allowed it if they must. It is judged with the
+// change writes the contents that prepare returns, once the person has allowed it if they must. It is checked with the
 // call's grants in force. Nothing is held while the person thinks, so all is done again then: a link may have moved.
 func (k *call) change(name, detail string, prepare func(scrub func(string) string) (contents, report string, err error)) (*mcp.CallToolResult, error) {
 	for allowed := ""; ; {

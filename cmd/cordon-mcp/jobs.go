@@ -29,7 +29,7 @@ func (k *call) startJob(in commandInput) (*mcp.CallToolResult, error) {
 		return k.report(*result, err), nil
 	}
 	k.notes.add(err)
-	return say("Started job " + result.Job + "\nCall read_job for its output, and stop_job to end it.")
+	return textResult("Started job " + result.Job + "\nCall read_job for its output, and stop_job to end it.")
 }
 
 type jobInput struct {
@@ -62,8 +62,8 @@ type readJobInput struct {
 	Until       string `json:"until,omitempty" jsonschema:"stop waiting once the output holds this text"`
 }
 
-// lookout is an excerpt that calls found when it is given some text.
-type lookout struct {
+// textWatcher is an excerpt that calls found when it is given some text.
+type textWatcher struct {
 	excerpt.Writer
 	text, recent string
 	found        func()
@@ -71,7 +71,7 @@ type lookout struct {
 	scrub func(string) string
 }
 
-func (l *lookout) Write(data []byte) (int, error) {
+func (l *textWatcher) Write(data []byte) (int, error) {
 	piece := l.scrub(string(data))
 	if l.text != "" {
 		l.recent = l.recent[max(0, len(l.recent)-len(l.text)):] + piece
@@ -97,7 +97,7 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	}
 	wait, cancel := context.WithTimeout(k.ctx, time.Duration(in.WaitSeconds)*time.Second)
 	defer cancel()
-	output := lookout{Writer: excerpt.Writer{Each: keptEach}, text: in.Until, found: cancel, scrub: scrub}
+	output := textWatcher{Writer: excerpt.Writer{Each: keptEach}, text: in.Until, found: cancel, scrub: scrub}
 	if in.WaitSeconds > 0 {
 		if in.Offset, err = job.Logs(wait, &output, in.Offset, true); err != nil && wait.Err() == nil {
 			return nil, err
@@ -110,7 +110,7 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 			return nil, err
 		}
 	} else { // one that a command left, and that said nothing, is forgotten at its end
-		return say("job " + job.ID + " has ended")
+		return textResult("job " + job.ID + " has ended")
 	}
 	lines := []string{fmt.Sprintf("%s; the next offset is %d", state(job), in.Offset)}
 	if !job.Running {
@@ -118,9 +118,9 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 		for i, d := range result.Denials {
 			result.Denials[i].Target, result.Denials[i].Fix = scrub(d.Target), scrub(d.Fix)
 		}
-		lines = slices.Concat(lines, k.words(err), k.explain(result))
+		lines = slices.Concat(lines, k.errorText(err), k.explain(result))
 	}
-	return say(strings.Join(append(lines, "--- output", output.String()), "\n"))
+	return textResult(strings.Join(append(lines, "--- output", output.String()), "\n"))
 }
 
 func (k *call) stopJob(in jobInput) (*mcp.CallToolResult, error) {
@@ -131,7 +131,7 @@ func (k *call) stopJob(in jobInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	return say("job " + job.ID + " has ended")
+	return textResult("job " + job.ID + " has ended")
 }
 
 func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
@@ -139,7 +139,7 @@ func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	} else if len(info.Jobs) == 0 {
-		return say("There are no jobs.")
+		return textResult("There are no jobs.")
 	}
 	scrub, err := k.scrubber()
 	if err != nil {
@@ -149,5 +149,5 @@ func (k *call) listJobs(struct{}) (*mcp.CallToolResult, error) {
 	for _, job := range info.Jobs {
 		lines = append(lines, state(job)+": "+excerpt.Of(fault.Printable(scrub(job.Command)), 200))
 	}
-	return say(strings.Join(lines, "\n"))
+	return textResult(strings.Join(lines, "\n"))
 }

@@ -58,7 +58,7 @@ func (all *pages) open(c *connection, name string) (p *secretPage, fresh bool, e
 	}
 	p = &secretPage{connection: c, name: name, id: rand.Text(), path: "/" + rand.Text()}
 	p.url = "http://" + listener.Addr().String() + p.path
-	p.closed, p.close = context.WithTimeout(c.ctx, answerTime)
+	p.closed, p.close = context.WithTimeout(c.ctx, answerTimeout)
 	server := &http.Server{Handler: p, ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
 	go func() { _ = server.Serve(listener) }()                                        // until Shutdown
 	context.AfterFunc(p.closed, func() { _ = server.Shutdown(context.Background()) }) // the last reply is still sent

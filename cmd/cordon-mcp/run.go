@@ -112,7 +112,7 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 				q.action += " in " + fault.Printable(cmd.Dir)
 			}
 			if answer, err = k.ask(q); err != nil {
-				return result, orElse(err, "run it themselves, or allow it in the profile")
+				return result, withFallbackAdvice(err, "run it themselves, or allow it in the profile")
 			}
 			approved = *open
 		case result != nil && turnIsFull(*result) && !turnEnded:
@@ -128,7 +128,7 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 
 // try runs a command with the grants for once. They do not outlive it, and so neither may its processes.
 func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
-	err = k.seated(k.ctx, func(loan) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
+	err = k.withSlot(k.ctx, func(onceGrant) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
 		if err := k.shareSecrets(); err != nil {
 			return false, err
 		}
@@ -156,7 +156,7 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 	if more := len(result.Changes) - maxListed; more > 0 {
 		result.Changes, advice = result.Changes[:maxListed], append(advice, fmt.Sprintf("%d more changes are not listed.", more))
 	}
-	advice = slices.Concat(k.words(err), advice, k.explain(result), k.words(k.notes.take()))
+	advice = slices.Concat(k.errorText(err), advice, k.explain(result), k.errorText(k.notes.take()))
 	// A command chooses the number and the length of these.
 	result.Denials = result.Denials[:min(len(result.Denials), maxExplained)]
 	for i, d := range result.Denials {

@@ -40,9 +40,9 @@ type walk struct {
 	depth      int
 	scrub      func(string) string
 	deadline   time.Time
-	// room is how many more lines fit.
-	room, visited, skipped int
-	out                    strings.Builder
+	// linesLeft is how many more lines fit.
+	linesLeft, visited, skipped int
+	out                         strings.Builder
 	// stopped says which limit ended it; tooDeep, that it left out folders at maxDepth.
 	stopped string
 	tooDeep bool
@@ -152,9 +152,9 @@ func (w *walk) over() bool {
 // add adds a line, unless it is one too many. limit names the bound on their number.
 func (w *walk) add(name, rest, limit string) {
 	line := fault.Printable(w.scrub(name)) + rest + "\n"
-	w.room--
+	w.linesLeft--
 	switch {
-	case w.room < 0:
+	case w.linesLeft < 0:
 		w.stopped = limit
 	case w.out.Len()+len(line) > maxPage:
 		w.stopped = "64 KiB"
@@ -175,7 +175,7 @@ func (k *call) listFiles(in listInput) (*mcp.CallToolResult, error) {
 	} else if in.Depth == 0 && in.Glob != "" {
 		in.Depth = maxDepth
 	}
-	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: max(in.Depth, 1), room: maxNames}, func(w *walk, name string, entry fs.DirEntry) error {
+	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: max(in.Depth, 1), linesLeft: maxNames}, func(w *walk, name string, entry fs.DirEntry) error {
 		mark := ""
 		if entry != nil && entry.IsDir() {
 			mark = "/"
@@ -201,7 +201,7 @@ func (k *call) searchFiles(in searchInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, advise(err, `The syntax is RE2, with no lookaround or backreference. Put \ before punctuation that is meant as it is.`)
 	}
-	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: maxDepth, room: maxMatches}, func(w *walk, name string, entry fs.DirEntry) error {
+	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: maxDepth, linesLeft: maxMatches}, func(w *walk, name string, entry fs.DirEntry) error {
 		if entry != nil && !entry.Type().IsRegular() {
 			return nil
 		}

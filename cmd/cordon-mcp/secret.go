@@ -17,8 +17,8 @@ import (
 
 const (
 	maxSecrets = 32
-	// typingPatience is below the minute after which clients give a call up. The page outlasts the call.
-	typingPatience = 45 * time.Second
+	// typingTimeout is below the minute after which clients give a call up. The page outlasts the call.
+	typingTimeout = 45 * time.Second
 )
 
 func (c *connection) secretNames() []string {
@@ -80,7 +80,7 @@ func (k *call) secretFlags(in commandInput) (flags []profiles.Flag, err error) {
 		action: "give the stored secret " + strings.Join(names, " and ") + " to the command " + fault.Printable(fault.ShellWord(in.Command)), why: secretWarning,
 	})
 	if err != nil {
-		return nil, orElse(err, "start cordon mcp with --secret "+strings.Join(names, " --secret "))
+		return nil, withFallbackAdvice(err, "start cordon mcp with --secret "+strings.Join(names, " --secret "))
 	} else if answer == nsjail.AnswerOnce {
 		answer = nsjail.AnswerNo // this command is the once
 	}
@@ -106,14 +106,14 @@ func (k *call) requestSecret(in secretInput) (*mcp.CallToolResult, error) {
 	case !k.holds(in.Name, false):
 		answer, refusal := k.ask(question{action: "use the stored secret " + in.Name, why: secretWarning, reason: in.Reason})
 		if refusal != nil {
-			return nil, orElse(refusal, "start cordon mcp with --secret "+in.Name)
+			return nil, withFallbackAdvice(refusal, "start cordon mcp with --secret "+in.Name)
 		}
 		k.giveSecret(in.Name, answer)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return say(fmt.Sprintf(`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. In output it reads [secret:%[1]s].`, in.Name))
+	return textResult(fmt.Sprintf(`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. In output it reads [secret:%[1]s].`, in.Name))
 }
 
 // askForValue sends the person to a page of ours, as what a form holds passes through the client.
@@ -123,7 +123,7 @@ func (k *call) askForValue(in secretInput) error {
 		return advise(fmt.Errorf("there is no secret %s, and approval is never, so the person is not asked", in.Name), byHand+" ; and to start cordon mcp with --secret "+in.Name)
 	}
 	byHand += " ; then call request_secret again. They must not put the value in the conversation."
-	if can := k.asks(); can == nil || can.URL == nil {
+	if can := k.elicitationModes(); can == nil || can.URL == nil {
 		return advise(fmt.Errorf("there is no secret %s, and this client cannot open a page for it", in.Name), byHand)
 	}
 	p, fresh, err := k.pages.open(k.connection, in.Name)
@@ -144,7 +144,7 @@ func (k *call) askForValue(in secretInput) error {
 	select {
 	case <-p.closed.Done():
 	case <-k.ctx.Done():
-	case <-time.After(typingPatience):
+	case <-time.After(typingTimeout):
 	}
 	if !p.filled.Load() {
 		return advise(errors.New("the person has not entered the secret yet"), "Call request_secret again to go on waiting. If they cannot open the page: "+byHand)

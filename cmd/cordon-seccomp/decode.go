@@ -55,7 +55,7 @@ func decode(r io.Reader) (*specs.LinuxSeccomp, error) {
 	if err := validate(file); err != nil {
 		return nil, err
 	}
-	settleSetns(file.Syscalls)
+	resolveSetnsConflict(file.Syscalls)
 	if text, err = json.Marshal(file); err != nil {
 		return nil, err
 	}

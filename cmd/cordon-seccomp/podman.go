@@ -62,11 +62,11 @@ func toErrno(text string, otherwise *uint) (*uint, error) {
 	return nil, fmt.Errorf("unknown errno %q", text)
 }
 
-// settleSetns resolves the one contradiction in Podman's own file, which allows setns and
+// resolveSetnsConflict resolves the one contradiction in Podman's own file, which allows setns and
 // further down refuses it to a process without CAP_SYS_ADMIN. libseccomp keeps the first
 // rule, so containers have setns, and the kernel asks for the capability itself.
 // Any other contradiction is left for checkOverrides to refuse.
-func settleSetns(entries []*docker.Syscall) {
+func resolveSetnsConflict(entries []*docker.Syscall) {
 	allowed := false
 	for _, entry := range entries {
 		if len(entry.Args) > 0 || !slices.Contains(entry.Names, "setns") {

@@ -17,8 +17,8 @@ import (
 const (
 	// service names cordon's items in the keyring.
 	service = "cordon"
-	// patience is how long the person has to unlock the keyring.
-	patience = time.Minute
+	// unlockTimeout is how long the person has to unlock the keyring.
+	unlockTimeout = time.Minute
 )
 
 var errNoKeyring = errors.New("there is none on this session's D-Bus")
@@ -74,7 +74,7 @@ func withKeyring(use func() error) error {
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(patience):
+	case <-time.After(unlockTimeout):
 		return errors.New("it did not answer in a minute")
 	}
 }

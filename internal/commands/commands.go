@@ -1,7 +1,7 @@
-// Package commands judges a command line before it runs: by the profile's
+// Package commands evaluates a command line before it runs: by the profile's
 // allow, ask and deny rules, and by a built-in list of plainly destructive
 // commands. It runs on the host and executes nothing. The line may be hostile,
-// so the work is bounded; but it catches accidents, and the sandbox is the wall.
+// so the work is bounded; but it catches accidents, and the sandbox is the security boundary.
 package commands
 
 import (
@@ -42,7 +42,7 @@ type Verdict struct {
 	Rule, Fix string
 }
 
-// Policy is what a command is judged by.
+// Policy is what a command is evaluated by.
 type Policy struct {
 	profiles.Commands
 	// Untrusted asks about whatever may change state, unless a rule allows it.
@@ -51,8 +51,8 @@ type Policy struct {
 	Dir, Home string
 }
 
-// judge follows one command line.
-type judge struct {
+// evaluator follows one command line.
+type evaluator struct {
 	Policy
 	scope
 	verdict Verdict
@@ -68,13 +68,13 @@ type judge struct {
 
 // Evaluate decides on a program and its arguments. It parses only what is given to a shell.
 func (p Policy) Evaluate(args []string) (verdict Verdict) {
-	// A server judges what a model sends, and must outlive a line that trips the parser.
+	// A server evaluates what a model sends, and must outlive a line that trips the parser.
 	defer func() {
 		if failure := recover(); failure != nil {
-			verdict = Verdict{Deny, fmt.Sprint(cannotJudge, failure), putInFile}
+			verdict = Verdict{Deny, fmt.Sprint(cannotEvaluate, failure), putInFile}
 		}
 	}()
-	j := judge{Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"}}
+	j := evaluator{Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"}}
 	if p.Untrusted {
 		j.verdict.Rule = "it only reads"
 	}
@@ -89,15 +89,15 @@ func (p Policy) Evaluate(args []string) (verdict Verdict) {
 	return j.verdict
 }
 
-func (j *judge) denied() bool { return j.verdict.Decision == Deny }
+func (j *evaluator) denied() bool { return j.verdict.Decision == Deny }
 
-func (j *judge) deny(rule, fix string) {
+func (j *evaluator) deny(rule, fix string) {
 	if !j.denied() {
 		j.verdict = Verdict{Deny, rule, fix}
 	}
 }
 
-func (j *judge) ask(rule, fix string) {
+func (j *evaluator) ask(rule, fix string) {
 	const most = 5
 	if j.verdict.Decision < Ask {
 		j.verdict = Verdict{Decision: Ask, Fix: fix}
@@ -108,14 +108,14 @@ func (j *judge) ask(rule, fix string) {
 }
 
 // mayChange notes something that is not known to only read.
-func (j *judge) mayChange(what string) {
+func (j *evaluator) mayChange(what string) {
 	if j.Untrusted && !j.covered {
-		j.ask("approval is untrusted, and "+clip(what)+" may change state", "allow it in commands.allow, or pass --approval on-request")
+		j.ask("approval is untrusted, and "+truncate(what)+" may change state", "allow it in commands.allow, or pass --approval on-request")
 	}
 }
 
-// spend reports whether there is any point in going on.
-func (j *judge) spend(bytes int) bool {
+// withinBudget counts work, and reports whether there is any point in going on.
+func (j *evaluator) withinBudget(bytes int) bool {
 	j.work += bytes
 	if j.work > maxWork || j.depth > maxDepth || j.nesting > maxNesting {
 		j.deny(fmt.Sprintf("too much to judge: more than %d wrappers or %d levels deep, or %d MiB expanded", maxDepth, maxNesting, maxWork>>20), putInFile)
@@ -124,24 +124,24 @@ func (j *judge) spend(bytes int) bool {
 }
 
 const (
-	cannotJudge = "cannot judge the line: "
-	putInFile   = "put the commands in a file, and run that"
+	cannotEvaluate = "cannot judge the line: "
+	putInFile      = "put the commands in a file, and run that"
 )
 
-// call judges one program with its arguments, and whatever it is told to run.
+// call evaluates one program with its arguments, and whatever it is told to run.
 // input is its standard input, if that is known.
-func (j *judge) call(words []word, input *word) {
-	if len(words) == 0 || !j.spend(0) {
+func (j *evaluator) call(words []word, input *word) {
+	if len(words) == 0 || !j.withinBudget(0) {
 		return
 	}
-	if harm := j.harm(words); harm != "" {
-		j.refuse(spell(words), harm)
+	if harm := j.destructiveEffect(words); harm != "" {
+		j.refuse(quoteWords(words), harm)
 		return
 	}
-	if rule := firstMatch(j.Deny, words, resembles); rule != nil {
+	if rule := firstMatch(j.Deny, words, matchesLoosely); rule != nil {
 		j.deny(describe("deny", rule), "remove the rule from "+rule.Origin.String())
 	}
-	if rule := firstMatch(j.Ask, words, resembles); rule != nil {
+	if rule := firstMatch(j.Ask, words, matchesLoosely); rule != nil {
 		j.ask(describe("ask", rule), "remove the rule from "+rule.Origin.String())
 	}
 	defer func(depth int, covered bool) { j.depth, j.covered = depth, covered }(j.depth, j.covered)
@@ -152,13 +152,13 @@ func (j *judge) call(words []word, input *word) {
 			j.verdict.Rule = describe("allow", rule)
 		}
 	}
-	if harmless := j.descend(words, input); j.Untrusted && (!standard(words[0]) || !harmless && !onlyReads(words)) {
-		j.mayChange(spell(words))
+	if harmless := j.descend(words, input); j.Untrusted && (!isSystemProgram(words[0]) || !harmless && !onlyReads(words)) {
+		j.mayChange(quoteWords(words))
 	}
 }
 
-func (j *judge) refuse(what, harm string) {
-	j.deny("built-in rule: "+clip(what)+" "+harm, "name only what you mean to change; if you do mean this, run it yourself, without cordon")
+func (j *evaluator) refuse(what, harm string) {
+	j.deny("built-in rule: "+truncate(what)+" "+harm, "name only what you mean to change; if you do mean this, run it yourself, without cordon")
 }
 
 func describe(list string, rule *profiles.CommandRule) string {
@@ -174,6 +174,6 @@ func Quote(args []string) string {
 	return strings.Join(quoted, " ")
 }
 
-func spell(words []word) string { return strings.ReplaceAll(joined(words).text, unknown, "…") }
+func quoteWords(words []word) string { return strings.ReplaceAll(joined(words).text, unknown, "…") }
 
-func clip(text string) string { return excerpt.Start(text, 120) }
+func truncate(text string) string { return excerpt.Start(text, 120) }

@@ -20,7 +20,7 @@ func rules(prefixes ...string) (list []profiles.CommandRule) {
 
 var usual = Policy{Dir: "/home/me/src/app", Home: "/home/me"}
 
-// expect judges each line of lines, in which ⏎ is a newline, as bash -c would get it.
+// expect evaluates each line of lines, in which ⏎ is a newline, as bash -c would get it.
 func expect(t *testing.T, p Policy, want Decision, rule, lines string) {
 	t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
@@ -351,8 +351,8 @@ func TestAPlainCommandIsNotParsed(t *testing.T) {
 	}
 }
 
-// FuzzJudge checks that no line makes the judge panic, and that untrusted is never the looser.
-func FuzzJudge(f *testing.F) {
+// FuzzEvaluate checks that no line makes the evaluator panic, and that untrusted is never the looser.
+func FuzzEvaluate(f *testing.F) {
 	for line := range strings.Lines(disguises) {
 		f.Add(strings.NewReplacer("CMD", "rm -rf /", "⏎", "\n").Replace(line))
 	}
@@ -360,7 +360,7 @@ func FuzzJudge(f *testing.F) {
 	strict.Untrusted, strict.Deny = true, rules("git push -f")
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, args := range [][]string{{"sh", "-c", line}, {"zsh", "-c", line}, strings.Split(line, " ")} {
-			if got := strict.Evaluate(args); got.Decision < usual.Evaluate(args).Decision || strings.HasPrefix(got.Rule, cannotJudge) {
+			if got := strict.Evaluate(args); got.Decision < usual.Evaluate(args).Decision || strings.HasPrefix(got.Rule, cannotEvaluate) {
 				t.Errorf("%q: %+v", args, got)
 			}
 		}

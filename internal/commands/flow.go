@@ -10,11 +10,11 @@ import (
 
 // No answer lifts a refusal, so a value that depends on the way taken through a line counts as unknown.
 
-// maxRounds bounds the items of a loop that are judged one by one.
+// maxRounds bounds the items of a loop that are evaluated one by one.
 const maxRounds = 16
 
-// perhaps judges alternatives, of which one or none runs.
-func (j *judge) perhaps(branches ...func()) {
+// alternativeBranches evaluates alternatives, of which one or none runs.
+func (j *evaluator) alternativeBranches(branches ...func()) {
 	var ends []scope
 	for _, branch := range branches {
 		j.inSubshell(func() {
@@ -23,12 +23,12 @@ func (j *judge) perhaps(branches ...func()) {
 		})
 	}
 	for _, end := range ends {
-		j.agree(end)
+		j.intersectScope(end)
 	}
 }
 
-// agree keeps only what holds in other too.
-func (j *judge) agree(other scope) {
+// intersectScope keeps only what holds in other too.
+func (j *evaluator) intersectScope(other scope) {
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(j.variables)), maps.Keys(other.variables)) {
 		if mine, held := j.variables[name]; !held || mine != other.variables[name] {
 			j.set(name, unknown)
@@ -42,8 +42,8 @@ func (j *judge) agree(other scope) {
 	}
 }
 
-// andOr judges a && b && c, or the same with ||. Each part runs only after all those before it.
-func (j *judge) andOr(cmd *syntax.BinaryCmd, input *word) (output *word) {
+// andOr evaluates a && b && c, or the same with ||. Each part runs only after all those before it.
+func (j *evaluator) andOr(cmd *syntax.BinaryCmd, input *word) (output *word) {
 	rest := []*syntax.Stmt{cmd.Y}
 	first := cmd.X
 	for {
@@ -56,33 +56,33 @@ func (j *judge) andOr(cmd *syntax.BinaryCmd, input *word) (output *word) {
 	slices.Reverse(rest)
 	j.nesting += len(rest) - 1
 	j.stmt(first, input)
-	j.perhaps(func() { output = j.stmts(rest, input) })
+	j.alternativeBranches(func() { output = j.stmts(rest, input) })
 	j.nesting -= len(rest) - 1
 	return output
 }
 
-func (j *judge) ifClause(c *syntax.IfClause) {
-	if c == nil || !j.spend(0) {
+func (j *evaluator) ifClause(c *syntax.IfClause) {
+	if c == nil || !j.withinBudget(0) {
 		return
 	}
 	j.nesting++
 	j.stmts(c.Cond, nil)
-	j.perhaps(func() { j.stmts(c.Then, nil) }, func() { j.ifClause(c.Else) })
+	j.alternativeBranches(func() { j.stmts(c.Then, nil) }, func() { j.ifClause(c.Else) })
 	j.nesting--
 }
 
-func (j *judge) caseClause(c *syntax.CaseClause) {
+func (j *evaluator) caseClause(c *syntax.CaseClause) {
 	j.within(c.Word)
-	j.tested(c.Word)
+	j.afterTest(c.Word)
 	var branches []func()
 	for _, item := range c.Items {
 		branches = append(branches, func() { j.within(item) })
 	}
-	j.perhaps(branches...)
+	j.alternativeBranches(branches...)
 }
 
 // forClause follows the items only through a body that treats them all alike. Any other may spare some.
-func (j *judge) forClause(c *syntax.ForClause) {
+func (j *evaluator) forClause(c *syntax.ForClause) {
 	var items []word
 	loop, ok := c.Loop.(*syntax.WordIter)
 	if ok && !c.Select && !slices.ContainsFunc(c.Do, maySkip) {
@@ -91,7 +91,7 @@ func (j *judge) forClause(c *syntax.ForClause) {
 		}
 	}
 	j.within(c.Loop)
-	j.perhaps(func() {
+	j.alternativeBranches(func() {
 		if len(items) == 0 || len(items) > maxRounds {
 			j.stmts(c.Do, nil)
 			return
@@ -103,7 +103,7 @@ func (j *judge) forClause(c *syntax.ForClause) {
 			}
 			// The rounds must not use up what the rest of the line needs.
 			j.stmts(c.Do, nil)
-			if !j.spend(int(c.End().Offset()-c.Pos().Offset())) || j.work > maxWork/8 {
+			if !j.withinBudget(int(c.End().Offset()-c.Pos().Offset())) || j.work > maxWork/8 {
 				j.set(loop.Name.Value, unknown)
 				j.stmts(c.Do, nil)
 				return
@@ -117,8 +117,8 @@ func maySkip(s *syntax.Stmt) bool {
 	return !ok || len(call.Args) > 0 && slices.Contains([]string{"break", "continue", "exit", "return"}, call.Args[0].Lit())
 }
 
-// tested forgets that a variable is empty, or /, once the line looks at it: that is how scripts guard against both.
-func (j *judge) tested(node syntax.Node) {
+// afterTest forgets that a variable is empty, or /, once the line looks at it: that is how scripts guard against both.
+func (j *evaluator) afterTest(node syntax.Node) {
 	nesting := 0
 	syntax.Walk(node, func(node syntax.Node) bool {
 		switch node := node.(type) {
@@ -140,8 +140,8 @@ func (j *judge) tested(node syntax.Node) {
 	})
 }
 
-// defaulted follows ${name:=word} and ${name:?}, after which name is not empty.
-func (j *judge) defaulted(p *syntax.ParamExp) {
+// afterDefault follows ${name:=word} and ${name:?}, after which name is not empty.
+func (j *evaluator) afterDefault(p *syntax.ParamExp) {
 	if p.Param != nil && p.Exp != nil && j.lookup(p.Param.Value) == "" && (p.Exp.Op == syntax.AssignUnsetOrNull || p.Exp.Op == syntax.ErrorUnsetOrNull) {
 		j.set(p.Param.Value, unknown)
 	}
@@ -150,8 +150,8 @@ func (j *judge) defaulted(p *syntax.ParamExp) {
 // effect is what a function may change besides ordinary variables.
 type effect struct{ dir, home bool }
 
-// called forgets what one of the line's own functions may have changed.
-func (j *judge) called(name string) {
+// afterFunctionCall forgets what one of the line's own functions may have changed.
+func (j *evaluator) afterFunctionCall(name string) {
 	changes, defined := j.functions[name]
 	if defined {
 		j.forget()
@@ -164,4 +164,4 @@ func (j *judge) called(name string) {
 	}
 }
 
-func (j *judge) moveTo(dir string) { j.dir, j.moves = dir, j.moves+1 }
+func (j *evaluator) moveTo(dir string) { j.dir, j.moves = dir, j.moves+1 }

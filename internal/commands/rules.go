@@ -25,9 +25,9 @@ func startsWith(rule []string, words []word) bool {
 	})
 }
 
-// resembles is how an ask or deny rule matches. The program may be in any folder, the
+// matchesLoosely is how an ask or deny rule matches. The program may be in any folder, the
 // rule's options may stand anywhere, and other options may stand between its words.
-func resembles(rule []string, words []word) bool {
+func matchesLoosely(rule []string, words []word) bool {
 	var operands []string
 	for _, want := range rule[1:] {
 		if !isOption(want) {

@@ -11,15 +11,15 @@ import (
 // placeholder spells unknown so that the parser takes it, and it comes out unknown again.
 const placeholder = "${unknown_}"
 
-// script judges the text that a shell is given.
-func (j *judge) script(source word, dialect syntax.LangVariant) {
+// script evaluates the text that a shell is given.
+func (j *evaluator) script(source word, dialect syntax.LangVariant) {
 	if len(source.text) > maxScript {
 		j.deny(fmt.Sprintf("the shell line is longer than %d KiB", maxScript>>10), putInFile)
 	}
 	// The parser has no bound of its own, and takes kilobytes of stack for a bracket in arithmetic.
 	open := deepest(source.text)
 	j.nesting += open
-	within := j.spend(len(source.text))
+	within := j.withinBudget(len(source.text))
 	j.nesting -= open
 	if !within {
 		return
@@ -42,7 +42,7 @@ func (j *judge) script(source word, dialect syntax.LangVariant) {
 	// Most likely the shell will stop there too, and say why. But it may know syntax that the parser does not.
 	j.mayChange("a line that cannot be parsed")
 	if len(j.Deny)+len(j.Ask) > 0 {
-		j.ask("the rules cannot be checked, as the shell line does not parse: "+clip(err.Error()), "correct it, or "+putInFile)
+		j.ask("the rules cannot be checked, as the shell line does not parse: "+truncate(err.Error()), "correct it, or "+putInFile)
 	}
 }
 
@@ -74,15 +74,15 @@ func parse(text string, dialect syntax.LangVariant) (stmts []*syntax.Stmt, err e
 }
 
 // stmts returns what the last statement prints, if that is known.
-func (j *judge) stmts(stmts []*syntax.Stmt, input *word) (output *word) {
+func (j *evaluator) stmts(stmts []*syntax.Stmt, input *word) (output *word) {
 	for _, s := range stmts {
 		output = j.stmt(s, input)
 	}
 	return output
 }
 
-func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
-	if s == nil || !j.spend(0) {
+func (j *evaluator) stmt(s *syntax.Stmt, input *word) (output *word) {
+	if s == nil || !j.withinBudget(0) {
 		return nil
 	}
 	j.nesting++
@@ -112,10 +112,10 @@ func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
 		j.forClause(cmd)
 	case *syntax.WhileClause:
 		j.stmts(cmd.Cond, nil)
-		j.perhaps(func() { j.stmts(cmd.Do, nil) })
+		j.alternativeBranches(func() { j.stmts(cmd.Do, nil) })
 	case *syntax.TestClause:
 		j.within(cmd)
-		j.tested(cmd)
+		j.afterTest(cmd)
 	case *syntax.FuncDecl:
 		j.function(cmd)
 	case *syntax.DeclClause:
@@ -128,8 +128,8 @@ func (j *judge) stmt(s *syntax.Stmt, input *word) (output *word) {
 	return output
 }
 
-// within judges every command inside a node: a compound command's, or a word's substitutions.
-func (j *judge) within(node syntax.Node) {
+// within evaluates every command inside a node: a compound command's, or a word's substitutions.
+func (j *evaluator) within(node syntax.Node) {
 	syntax.Walk(node, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case nil: // the end of a node's children
@@ -147,7 +147,7 @@ func (j *judge) within(node syntax.Node) {
 		case *syntax.ParamExp:
 			if !plain(node) {
 				j.mayChange("a parameter expansion")
-				j.defaulted(node)
+				j.afterDefault(node)
 			}
 		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop, *syntax.TestClause:
 			// They run the commands in an array's index, even one that is in a string.
@@ -156,12 +156,12 @@ func (j *judge) within(node syntax.Node) {
 			j.mayChange("a glob with qualifiers, or coproc")
 		}
 		j.nesting++
-		return j.spend(0)
+		return j.withinBudget(0)
 	})
 }
 
-// function judges the body where it is defined, knowing nothing of where it is called.
-func (j *judge) function(f *syntax.FuncDecl) {
+// function evaluates the body where it is defined, knowing nothing of where it is called.
+func (j *evaluator) function(f *syntax.FuncDecl) {
 	if f.Name != nil && forksItself(f.Name.Value, f.Body) {
 		j.refuse("the function "+f.Name.Value, "is a fork bomb")
 	}
@@ -177,7 +177,7 @@ func (j *judge) function(f *syntax.FuncDecl) {
 	})
 }
 
-func (j *judge) simple(cmd *syntax.CallExpr, input *word) (output *word) {
+func (j *evaluator) simple(cmd *syntax.CallExpr, input *word) (output *word) {
 	j.within(cmd)
 	var words []word
 	for _, arg := range cmd.Args {
@@ -196,14 +196,14 @@ func (j *judge) simple(cmd *syntax.CallExpr, input *word) (output *word) {
 		j.call(words, input)
 	}
 	if name := words[0].program(); name == "[" || name == "test" {
-		j.tested(cmd)
+		j.afterTest(cmd)
 	}
 	j.builtin(words)
-	j.called(words[0].text)
+	j.afterFunctionCall(words[0].text)
 	return printed(words, input)
 }
 
-func (j *judge) assign(assigns []*syntax.Assign) {
+func (j *evaluator) assign(assigns []*syntax.Assign) {
 	for _, a := range assigns {
 		if a.Name == nil && a.Value != nil && a.Value.Lit() == "" { // export $(cat .env)
 			j.forget()
@@ -225,7 +225,7 @@ func (j *judge) assign(assigns []*syntax.Assign) {
 }
 
 // noteVariable minds those that may steer a program, such as PATH or LD_PRELOAD. zsh has path too.
-func (j *judge) noteVariable(name string) {
+func (j *evaluator) noteVariable(name string) {
 	local := name == strings.ToLower(name) && !strings.HasSuffix(name, "path") && !strings.Contains(name, "_")
 	if !local && !strings.HasPrefix(name, "LC_") && !slices.Contains([]string{"LANG", "TZ", "NO_COLOR"}, name) {
 		j.mayChange("setting " + name)
@@ -233,7 +233,7 @@ func (j *judge) noteVariable(name string) {
 }
 
 // builtin follows the commands that change the shell itself.
-func (j *judge) builtin(words []word) {
+func (j *evaluator) builtin(words []word) {
 	args := operands(words[1:])
 	switch words[0].text {
 	case "cd", "pushd", "popd":
@@ -291,7 +291,7 @@ func printed(words []word, input *word) *word {
 }
 
 // redirect returns the standard input after r.
-func (j *judge) redirect(r *syntax.Redirect, input *word) *word {
+func (j *evaluator) redirect(r *syntax.Redirect, input *word) *word {
 	j.within(r)
 	if r.N != nil && strings.HasPrefix(r.N.Value, "{") {
 		j.noteVariable(strings.Trim(r.N.Value, "{}"))
@@ -311,7 +311,7 @@ func (j *judge) redirect(r *syntax.Redirect, input *word) *word {
 	case syntax.RdrIn, syntax.DplIn:
 		// bash opens a connection for /dev/tcp/HOST/PORT.
 		if !target.exact() || strings.HasPrefix(target.text, "/dev/tcp") || strings.HasPrefix(target.text, "/dev/udp") {
-			j.mayChange("reading from " + spell([]word{target}))
+			j.mayChange("reading from " + quoteWords([]word{target}))
 		}
 		return nil
 	}
@@ -320,7 +320,7 @@ func (j *judge) redirect(r *syntax.Redirect, input *word) *word {
 	}
 	descriptor := r.Op == syntax.DplOut && strings.Trim(target.text, "0123456789-") == ""
 	if !target.exact() || !descriptor && target.text != "/dev/null" {
-		j.mayChange("writing to " + spell([]word{target}))
+		j.mayChange("writing to " + quoteWords([]word{target}))
 	}
 	return input
 }

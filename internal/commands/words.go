@@ -62,14 +62,14 @@ type scope struct {
 	matched string
 }
 
-func (j *judge) inSubshell(run func()) {
+func (j *evaluator) inSubshell(run func()) {
 	outer := j.scope
 	j.variables = maps.Clone(outer.variables)
 	run()
 	j.scope = outer
 }
 
-func (j *judge) set(name, value string) {
+func (j *evaluator) set(name, value string) {
 	if name == j.matched {
 		j.matched = ""
 	}
@@ -82,12 +82,12 @@ func (j *judge) set(name, value string) {
 }
 
 // forget is for a command that may set any variable. Hardly one sets HOME.
-func (j *judge) forget() {
+func (j *evaluator) forget() {
 	maps.DeleteFunc(j.variables, func(name, _ string) bool { return name != "HOME" })
 }
 
 // lookup leaves the environment out: the sandbox's is not the caller's.
-func (j *judge) lookup(name string) string {
+func (j *evaluator) lookup(name string) string {
 	if value, held := j.variables[name]; held {
 		return value
 	}
@@ -108,7 +108,7 @@ func plain(p *syntax.ParamExp) bool {
 		(p.Short || p.Rbrace.Offset()-p.Dollar.Offset() == uint(len("${")+len(p.Param.Value))) && len(p.Modifiers) == 0
 }
 
-func (j *judge) parameter(p *syntax.ParamExp) string {
+func (j *evaluator) parameter(p *syntax.ParamExp) string {
 	if plain(p) {
 		return j.lookup(p.Param.Value)
 	}
@@ -124,7 +124,7 @@ func (j *judge) parameter(p *syntax.ParamExp) string {
 }
 
 // fields expands one word of a command into its arguments.
-func (j *judge) fields(w *syntax.Word) []word {
+func (j *evaluator) fields(w *syntax.Word) []word {
 	only := w.Parts[0]
 	quotes, quoted := only.(*syntax.DblQuoted)
 	if quoted && len(quotes.Parts) == 1 {
@@ -132,7 +132,7 @@ func (j *judge) fields(w *syntax.Word) []word {
 	}
 	if p, ok := only.(*syntax.ParamExp); ok && len(w.Parts) == 1 {
 		if plain(p) && p.Param.Value == "@" && len(j.parameters) > 0 {
-			j.spend(len(joined(j.parameters).text))
+			j.withinBudget(len(joined(j.parameters).text))
 			return guesses(j.parameters[1:])
 		} else if !quoted {
 			words := split(j.expand(w.Parts, false))
@@ -157,12 +157,12 @@ func guesses(words []word) (guessed []word) {
 }
 
 // alternatives yields each reading of {a,b} in rest, after done.
-func (j *judge) alternatives(done, rest []syntax.WordPart, yield func([]syntax.WordPart)) {
+func (j *evaluator) alternatives(done, rest []syntax.WordPart, yield func([]syntax.WordPart)) {
 	for i, part := range rest {
 		if braces, ok := part.(*syntax.BraceExp); ok && !braces.Sequence {
 			done = append(done[:len(done):len(done)], rest[:i]...)
 			for _, choice := range braces.Elems {
-				if j.spend(8 * (len(done) + len(rest))) {
+				if j.withinBudget(8 * (len(done) + len(rest))) {
 					j.alternatives(done, append(choice.Parts[:len(choice.Parts):len(choice.Parts)], rest[i+1:]...), yield)
 				}
 			}
@@ -173,7 +173,7 @@ func (j *judge) alternatives(done, rest []syntax.WordPart, yield func([]syntax.W
 }
 
 // expand gives the text of one word.
-func (j *judge) expand(parts []syntax.WordPart, quoted bool) (w word) {
+func (j *evaluator) expand(parts []syntax.WordPart, quoted bool) (w word) {
 	var text strings.Builder
 	for i, part := range parts {
 		next := word{text: unknown}
@@ -194,7 +194,7 @@ func (j *judge) expand(parts []syntax.WordPart, quoted bool) (w word) {
 			next = word{text: j.parameter(part), guessed: true}
 			next.glob = (!quoted || part.Param != nil && part.Param.Value == j.matched) && strings.Contains(next.text, "*")
 		}
-		if !j.spend(len(next.text)) {
+		if !j.withinBudget(len(next.text)) {
 			break
 		}
 		text.WriteString(next.text)
@@ -204,7 +204,7 @@ func (j *judge) expand(parts []syntax.WordPart, quoted bool) (w word) {
 	return w
 }
 
-func (j *judge) tilde(w word, whole bool) word {
+func (j *evaluator) tilde(w word, whole bool) word {
 	user, rest, slash := strings.Cut(w.text[1:], "/")
 	home := unknown
 	switch {
@@ -254,7 +254,7 @@ func ansiQuoted(text string) word {
 }
 
 // absolute gives the path that w names, by the letter, or "" if that is not known.
-func (j *judge) absolute(w word) string {
+func (j *evaluator) absolute(w word) string {
 	switch {
 	case !w.known() || w.text == "":
 		return ""

@@ -81,8 +81,8 @@ func (w *wrapper) options(args []word) (found []option, rest []word) {
 	return found, args
 }
 
-// descend judges what a command is told to run. It reports whether the command does nothing besides.
-func (j *judge) descend(words []word, input *word) (harmless bool) {
+// descend evaluates what a command is told to run. It reports whether the command does nothing besides.
+func (j *evaluator) descend(words []word, input *word) (harmless bool) {
 	name, args := words[0].program(), words[1:]
 	switch name {
 	case "sh", "bash", "dash", "ash", "ksh", "mksh", "zsh":
@@ -112,7 +112,7 @@ func (j *judge) descend(words []word, input *word) (harmless bool) {
 	return harmless
 }
 
-func (j *judge) unwrap(w *wrapper, args []word, input *word) (harmless bool) {
+func (j *evaluator) unwrap(w *wrapper, args []word, input *word) (harmless bool) {
 	if w.name == "command" && len(args) > 0 && (args[0].text == "-v" || args[0].text == "-V") {
 		return true // it only looks the name up
 	}
@@ -203,7 +203,7 @@ func findCommands(args []word) (commands [][]word) {
 }
 
 // su takes its options after the user's name too.
-func (j *judge) su(args []word, input *word) {
+func (j *evaluator) su(args []word, input *word) {
 	su := wrapper{letters: "cugGsw", long: "--command --session-command --user --group --supp-group --shell --whitelist-environment"}
 	for len(args) > 0 {
 		options, rest := su.options(args)
@@ -222,8 +222,8 @@ func (j *judge) su(args []word, input *word) {
 	j.shell("sh", nil, input)
 }
 
-// shell judges a line given with -c or on standard input. It does not read a script's file.
-func (j *judge) shell(name string, args []word, input *word) (harmless bool) {
+// shell evaluates a line given with -c or on standard input. It does not read a script's file.
+func (j *evaluator) shell(name string, args []word, input *word) (harmless bool) {
 	all, letters := args, ""
 	for harmless = true; len(args) > 0 && (strings.HasPrefix(args[0].text, "-") || strings.HasPrefix(args[0].text, "+")); {
 		arg := args[0].text

@@ -71,11 +71,11 @@ func Flatten(err error) (all []error) {
 	return all
 }
 
-// Tell passes each note that is not nil to hear, if that is set.
-func Tell(hear func(error), notes ...error) {
+// Tell passes each note that is not nil to callback, if that is set.
+func Tell(callback func(error), notes ...error) {
 	for _, note := range notes {
-		if hear != nil && note != nil {
-			hear(note)
+		if callback != nil && note != nil {
+			callback(note)
 		}
 	}
 }

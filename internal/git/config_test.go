@@ -50,7 +50,7 @@ func TestConfigAgreesWithGit(t *testing.T) {
 	}
 }
 
-func TestSettingsAreJudgedByValue(t *testing.T) {
+func TestSettingsAreCheckedByValue(t *testing.T) {
 	for _, c := range []struct{ header, key, kept, dropped string }{
 		{"extensions", "refStorage", "files|reftable", "files://../x|reftable:///x|other|"},
 		{"extensions", "objectFormat", "sha1|sha256", "sha3|SHA256"},

@@ -56,10 +56,10 @@ func (m *Mirror) Flush() bool {
 	linked := errors.New("a link")
 	refuse := disarmer{func(fsat.Dir, string, string, string) error { return linked }, m.vetter.untracked}
 	return len(held) == 0 && err == nil && m.repairData(refuse) == nil &&
-		!slices.ContainsFunc(entries, func(e fsat.Entry) bool { return !m.Carries(e.Name) && !Omits(e.Name) && !m.cordons(e) })
+		!slices.ContainsFunc(entries, func(e fsat.Entry) bool { return !m.Carries(e.Name) && !Omits(e.Name) && !m.isOwnFile(e) })
 }
 
-// drain is Sync with two seconds' patience for a git on the host, or another run.
+// drain is Sync that waits two seconds for a git on the host, or another run.
 func (m *Mirror) drain() map[string]error {
 	for tries := 0; ; tries++ {
 		held, busy := m.Sync(), false
@@ -76,7 +76,7 @@ func (m *Mirror) drain() map[string]error {
 // leftovers deals with what else the command put in the stand-in.
 func (m *Mirror) leftovers(d disarmer) error {
 	return m.StandIn.Each(".", 0, func(dir fsat.Dir, e fsat.Entry) error {
-		if m.Carries(e.Name) || Omits(e.Name) || m.cordons(e) {
+		if m.Carries(e.Name) || Omits(e.Name) || m.isOwnFile(e) {
 			return nil
 		}
 		path := m.Dir + "/" + e.Name
@@ -94,8 +94,8 @@ func (m *Mirror) leftovers(d disarmer) error {
 	})
 }
 
-// cordons reports whether an entry of the stand-in looks like a mount point or a link that cordon made.
-func (m *Mirror) cordons(e fsat.Entry) bool {
+// isOwnFile reports whether an entry of the stand-in looks like a mount point or a link that cordon made.
+func (m *Mirror) isOwnFile(e fsat.Entry) bool {
 	switch e.Type {
 	case unix.S_IFDIR:
 		inner, err := m.StandIn.ListPath(e.Name, 0)

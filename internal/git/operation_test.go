@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestStateIsJudgedByValue(t *testing.T) {
+func TestStateIsCheckedByValue(t *testing.T) {
 	commit := strings.Repeat("a", 40) + "\n"
 	for _, c := range []struct{ name, harmless, refused string }{
 		{"rebase-merge/git-rebase-todo", "pick 1 exec x\n# exec x\n; exec x\n", "pick 1\n\tx\tmake\n"},

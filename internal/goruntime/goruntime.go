@@ -1,5 +1,5 @@
 // Package goruntime keeps the Go runtime's variables, which a caller sets for
-// the command, from tuning cordon's own processes. It runs on the host.
+// the command, from tuning cordon's own processes. It runs on the host, and trusts its environment.
 package goruntime
 
 import (

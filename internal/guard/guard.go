@@ -29,27 +29,27 @@ func ScratchPath(statePath, id, name string) string {
 	return statePath + "/" + runsDir + "/" + id + scratchSuffix + "/" + name
 }
 
-// StandInName is the scratch folder of a Charge's private git directory number i.
+// StandInName is the scratch folder of a WatchList's private git directory number i.
 func StandInName(i int) string { return "git" + strconv.Itoa(i) }
 
-// Guard has one run's Charge.
+// Guard has one run's WatchList.
 type Guard struct {
-	id         string
-	runs       fsat.Dir
-	journal    *os.File
-	hasScratch bool
-	roots      []root
-	mirrors    []*git.Mirror
-	untracked  git.Untracked
-	bin        quarantine
-	watcher    *watcher
-	followers  followers
-	resting    bool
+	id          string
+	runs        fsat.Dir
+	journal     *os.File
+	hasScratch  bool
+	roots       []root
+	mirrors     []*git.Mirror
+	untracked   git.Untracked
+	quarantine  quarantine
+	watcher     *watcher
+	subscribers subscribers
+	paused      bool
 
 	syncing *time.Timer
 	witness *witness
-	// seenOffset and seenSize say where in the journal the witness writes.
-	seenOffset, seenSize int
+	// witnessOffset and witnessSize say where in the journal the witness writes.
+	witnessOffset, witnessSize int
 	// deadBy is set, if it is known, for the clean-up of a killed run.
 	deadBy int64
 }
@@ -59,7 +59,7 @@ type root struct {
 	dir fsat.Dir
 }
 
-// Begin records the charge and makes the run's scratch folders. End must follow.
+// Begin records the watch list and makes the run's scratch folders. End must follow.
 func Begin(store state.Dir, id string, list WatchList, scratch []string) (*Guard, error) {
 	if len(list.Roots)+len(list.Git)+len(scratch) == 0 {
 		return &Guard{runs: -1}, nil
@@ -68,8 +68,8 @@ func Begin(store state.Dir, id string, list WatchList, scratch []string) (*Guard
 	if err != nil {
 		return nil, err
 	}
-	g := &Guard{id: id, runs: runs, bin: quarantine{store: store, id: id}}
-	if err = g.record(list); err == nil {
+	g := &Guard{id: id, runs: runs, quarantine: quarantine{store: store, id: id}}
+	if err = g.writeJournal(list); err == nil {
 		err = g.makeScratch(list, scratch)
 	}
 	if err == nil {
@@ -99,7 +99,7 @@ func (g *Guard) makeScratch(list WatchList, names []string) error {
 	return err
 }
 
-// open opens as much of the charge as it can.
+// open opens as much of the watch list as it can.
 func (g *Guard) open(list WatchList) (failures []error) {
 	g.untracked = list.Untracked
 	for _, r := range list.Roots {
@@ -126,7 +126,7 @@ func (g *Guard) open(list WatchList) (failures []error) {
 func changed(path string) error { return fmt.Errorf("%s: %w", path, mounts.ErrChanged) }
 
 // End does the last clean-up. Every process of the sandbox must have ended.
-// It returns what the user must hear of, each with its fix. After an error the
+// It returns what the user must be told, each with its fix. After an error the
 // journal stays, and the next launch tries again.
 func (g *Guard) End() (notes []error, err error) { return g.end(nil) }
 
@@ -137,19 +137,19 @@ func (g *Guard) end(err error) ([]error, error) {
 		notes = g.watcher.stop()
 	}
 	for _, mirror := range g.mirrors {
-		err = errors.Join(err, mirror.Finish(g.bin.confiscateFromGit))
+		err = errors.Join(err, mirror.Finish(g.quarantine.takeFromGit))
 	}
 	for _, r := range g.roots {
 		for _, entry := range r.Entries {
-			if g.resting {
+			if g.paused {
 				break
 			}
-			if settleErr := g.settle(r, entry); settleErr != nil {
-				err = errors.Join(err, settleErr)
+			if entryErr := g.finishEntry(r, entry); entryErr != nil {
+				err = errors.Join(err, entryErr)
 			}
 		}
 	}
-	notes = append(notes, g.bin.close()...)
+	notes = append(notes, g.quarantine.close()...)
 	return notes, errors.Join(err, g.release(err == nil))
 }
 

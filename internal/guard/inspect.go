@@ -13,7 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/git"
 )
 
-// unchanged is the quick look, which may say no for a folder that it cannot enter.
+// unchanged is the quick check, which may say no for a folder that it cannot enter.
 func (r root) unchanged(e Entry) bool {
 	if !strings.Contains(e.Path, "/") { // no link can be in the way
 		info, err := r.dir.Stat(e.Path)
@@ -28,15 +28,15 @@ func (r root) unchanged(e Entry) bool {
 	return info.Identity == e.Was
 }
 
-// sighting is what stands at an entry's path, or the link that stands in its way.
-type sighting struct {
+// foundFile is what stands at an entry's path, or the link that stands in its way.
+type foundFile struct {
 	dir        fsat.Dir
 	name, path string
 	info       fsat.Info
 }
 
 // ifChanged calls act if the entry is no longer what it was.
-func (r root) ifChanged(e Entry, act func(sighting) error) error {
+func (r root) ifChanged(e Entry, act func(foundFile) error) error {
 	if r.unchanged(e) {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (r root) ifChanged(e Entry, act func(sighting) error) error {
 		return fmt.Errorf("look into %s: %w", r.Path, err)
 	}
 	defer release()
-	return descend(dir, r.Path, e.Path, func(s sighting) error {
+	return descend(dir, r.Path, e.Path, func(s foundFile) error {
 		if s.info.Identity == e.Was {
 			return nil
 		}
@@ -53,13 +53,13 @@ func (r root) ifChanged(e Entry, act func(sighting) error) error {
 	})
 }
 
-func descend(dir fsat.Dir, dirPath, path string, act func(sighting) error) error {
+func descend(dir fsat.Dir, dirPath, path string, act func(foundFile) error) error {
 	name, rest, more := strings.Cut(path, "/")
 	info, err := dir.Stat(name)
 	if err != nil && !fsat.Absent(err) {
 		return err
 	}
-	s := sighting{dir, name, filepath.Join(dirPath, name), info}
+	s := foundFile{dir, name, filepath.Join(dirPath, name), info}
 	switch {
 	case !more || info.IsLink():
 		return act(s)
@@ -75,9 +75,9 @@ func descend(dir fsat.Dir, dirPath, path string, act func(sighting) error) error
 	return descend(sub, s.path, rest, act)
 }
 
-// patrol deals with one entry while the command runs. An error ends the run.
-func (g *Guard) patrol(r root, e Entry) error {
-	err := r.ifChanged(e, func(s sighting) error {
+// checkEntry deals with one entry while the command runs. An error ends the run.
+func (g *Guard) checkEntry(r root, e Entry) error {
+	err := r.ifChanged(e, func(s foundFile) error {
 		switch {
 		case e.Action == Stop || e.Action == StopAndQuarantine:
 			return fault.WithFix(
@@ -86,28 +86,28 @@ func (g *Guard) patrol(r root, e Entry) error {
 		case e.Action == Repository && s.info.IsDir():
 			return nil
 		}
-		return g.bin.takeLive(s, e.Action)
+		return g.quarantine.takeLive(s, e.Action)
 	})
-	// The command may move things as we look; each move brings another look.
+	// The command may move things as we look; each move brings another scan.
 	if fsat.Absent(err) || errors.Is(err, unix.ELOOP) {
 		return nil
 	}
 	return err
 }
 
-// settle deals with one entry for the last time.
-func (g *Guard) settle(r root, e Entry) error {
+// finishEntry deals with one entry for the last time.
+func (g *Guard) finishEntry(r root, e Entry) error {
 	if e.Action == Stop {
 		return nil
 	}
-	err := r.ifChanged(e, func(s sighting) error {
+	err := r.ifChanged(e, func(s foundFile) error {
 		switch {
 		case !s.info.Exists(), g.bornLater(s.dir, s.info):
 			return nil
 		case e.Action == Repository && s.info.IsDir():
-			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.confiscateFromNewRepository)
+			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.quarantineFromNewRepository)
 		}
-		return g.bin.take(s, e.Action)
+		return g.quarantine.take(s, e.Action)
 	})
 	if fsat.Absent(err) { // another run's guard was quicker
 		return nil
@@ -115,12 +115,12 @@ func (g *Guard) settle(r root, e Entry) error {
 	return err
 }
 
-// confiscateFromNewRepository spares the hooks that the user has added since a kill. Git's other files
+// quarantineFromNewRepository spares the hooks that the user has added since a kill. Git's other files
 // cannot be spared so: git writes each anew, with what the command had put in it.
-func (g *Guard) confiscateFromNewRepository(dir fsat.Dir, name, path, why string) error {
+func (g *Guard) quarantineFromNewRepository(dir fsat.Dir, name, path, why string) error {
 	info, _ := dir.Stat(name)
 	if strings.HasSuffix(filepath.Dir(path), "/.git/hooks") && g.bornLater(dir, info) {
 		return nil
 	}
-	return g.bin.confiscateFromGit(dir, name, path, why)
+	return g.quarantine.takeFromGit(dir, name, path, why)
 }

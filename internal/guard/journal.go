@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	// journalVersion is the first field of a journal. Version 1 ends after the Charge.
+	// journalVersion is the first field of a journal. Version 1 ends after the WatchList.
 	journalVersion = 2
-	// witnessed is the first byte of a journal's seen, once the witness has written it.
+	// witnessed is the first byte of a journal's witnessRecord, once the witness has written it.
 	witnessed = 1
 	// syncAfter spares a short run the wait for the disk.
 	syncAfter = time.Second
 )
 
-// journal is a Charge as stored, for the next launch if this run is killed.
+// journal is a WatchList as stored, for the next launch if this run is killed.
 type journal struct {
 	version int
 	WatchList
 	// boot is the kernel's boot_id.
 	boot string
-	// seen ends the file. It is all zeros until the witness writes witnessed,
+	// witnessRecord ends the file. It is all zeros until the witness writes witnessed,
 	// and then for each entry in turn the errno of opening it.
-	seen []byte
+	witnessRecord []byte
 }
 
 func (j *journal) Fields(c *wire.Codec) {
@@ -51,7 +51,7 @@ func (j *journal) Fields(c *wire.Codec) {
 	wire.List(c, (*[]string)(&j.Untracked), wire.String)
 	if j.version > 1 {
 		wire.String(c, &j.boot)
-		wire.Bytes(c, &j.seen)
+		wire.Bytes(c, &j.witnessRecord)
 	}
 }
 
@@ -69,22 +69,22 @@ func bootID() string {
 	return string(id)
 }
 
-func (g *Guard) record(list WatchList) (err error) {
+func (g *Guard) writeJournal(list WatchList) (err error) {
 	stored := journal{version: journalVersion, WatchList: WatchList{Git: list.Git, Untracked: list.Untracked}, boot: bootID()}
-	g.seenSize = 1
+	g.witnessSize = 1
 	for _, r := range list.Roots {
 		r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return !e.journaled() })
 		if len(r.Entries) > 0 {
 			stored.Roots = append(stored.Roots, r)
-			g.seenSize += len(r.Entries)
+			g.witnessSize += len(r.Entries)
 		}
 	}
-	stored.seen = make([]byte, g.seenSize)
+	stored.witnessRecord = make([]byte, g.witnessSize)
 	data, err := wire.Encode(&stored)
 	if err != nil {
 		return err
 	}
-	g.seenOffset = len(data) - g.seenSize
+	g.witnessOffset = len(data) - g.witnessSize
 	if g.journal, err = g.runs.Create(g.id, 0o600); err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ const (
 	maxLive = 100
 	// maxNotes is how many the last clean-up names one by one.
 	maxNotes = 20
-	// asidePrefix starts the name of a file that was renamed where it lay.
-	asidePrefix = ".cordon-quarantine-"
+	// inPlacePrefix starts the name of a file that was renamed where it lay.
+	inPlacePrefix = ".cordon-quarantine-"
 )
 
 // quarantine moves files to a folder of the state directory. That folder is
@@ -30,8 +30,8 @@ const (
 type quarantine struct {
 	store state.Dir
 	id    string
-	// remark follows each reason, in the clean-up of a killed run.
-	remark string
+	// reasonSuffix follows each reason, in the clean-up of a killed run.
+	reasonSuffix string
 
 	name  string
 	dir   fsat.Dir
@@ -41,12 +41,12 @@ type quarantine struct {
 	notes   []error
 	// paths are where the files were.
 	paths []string
-	// parked were renamed in place, as the quarantine is on another file
+	// deferred files were renamed in place, as the quarantine is on another file
 	// system and a copy must wait until the sandbox has ended.
-	parked []parked
+	deferred []deferredMove
 }
 
-type parked struct {
+type deferredMove struct {
 	dir fsat.Dir
 	record
 }
@@ -56,7 +56,7 @@ func (q *quarantine) reserve(path, why string) (record, error) {
 	now := time.Now()
 	r := record{
 		version: recordVersion, folder: cmp.Or(q.name, folderPrefix+now.Format(folderTime)+"-"+q.id), slot: filepath.Base(path),
-		path: path, reason: why + q.remark, moved: now.UnixNano(),
+		path: path, reason: why + q.reasonSuffix, moved: now.UnixNano(),
 	}
 	base := r.slot[:min(len(r.slot), 200)]
 	for n := q.count + 1; q.isTaken(r); n++ {
@@ -80,10 +80,10 @@ func (q *quarantine) isTaken(r record) bool {
 }
 
 // takeLive is take while the command still runs.
-func (q *quarantine) takeLive(s sighting, action Action) error {
+func (q *quarantine) takeLive(s foundFile, action Action) error {
 	if q.count >= maxLive {
 		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path),
-			cmp.Or(allow(s.path, action), "use a workspace that does not hold that path"))
+			cmp.Or(allowFlag(s.path, action), "use a workspace that does not hold that path"))
 	}
 	r, err := q.reserve(s.path, reason(action))
 	if err != nil {
@@ -94,39 +94,39 @@ func (q *quarantine) takeLive(s sighting, action Action) error {
 		// Under another name it would still be readable.
 		err = fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
 	} else if errors.Is(err, unix.EXDEV) {
-		err = q.park(s, r)
+		err = q.deferMove(s, r)
 	}
 	if err != nil {
 		r.remove(q.store)
 		return err
 	}
-	q.note(r, allow(s.path, action), true)
+	q.note(r, allowFlag(s.path, action), true)
 	return nil
 }
 
-func (q *quarantine) park(s sighting, r record) error {
-	if err := q.setAside(s.dir, s.name, &r); err != nil {
+func (q *quarantine) deferMove(s foundFile, r record) error {
+	if err := q.renameInPlace(s.dir, s.name, &r); err != nil {
 		return err
 	}
-	// The command may have closed the folder. The file then keeps its spare name, which its record has.
+	// The command may have closed the folder. The file then keeps its temporary name, which its record has.
 	if fd, err := s.dir.Open(".", unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
-		q.parked = append(q.parked, parked{fsat.Dir(fd), r})
+		q.deferred = append(q.deferred, deferredMove{fsat.Dir(fd), r})
 	}
 	return nil
 }
 
-// setAside renames a file where it lies. No tool looks for it under that name.
-func (q *quarantine) setAside(dir fsat.Dir, name string, r *record) error {
-	r.aside = fsat.TempName(asidePrefix)
+// renameInPlace renames a file where it lies. No tool looks for it under that name.
+func (q *quarantine) renameInPlace(dir fsat.Dir, name string, r *record) error {
+	r.tempName = fsat.TempName(inPlacePrefix)
 	r.save(q.store)
-	return dir.Rename(name, dir, r.aside)
+	return dir.Rename(name, dir, r.tempName)
 }
 
-func (q *quarantine) take(s sighting, action Action) error {
-	return q.move(s.dir, s.name, s.path, reason(action), allow(s.path, action))
+func (q *quarantine) take(s foundFile, action Action) error {
+	return q.move(s.dir, s.name, s.path, reason(action), allowFlag(s.path, action))
 }
 
-func (q *quarantine) confiscateFromGit(dir fsat.Dir, name, path, why string) error {
+func (q *quarantine) takeFromGit(dir fsat.Dir, name, path, why string) error {
 	return q.move(dir, name, path, why, "--git write")
 }
 
@@ -136,7 +136,7 @@ func (q *quarantine) move(dir fsat.Dir, name, path, why, flag string) error {
 		err = dir.Move(name, q.dir, r.slot)
 	}
 	if err != nil { // it is too large to copy, or there is no space
-		if asideErr := q.setAside(dir, name, &r); asideErr != nil {
+		if asideErr := q.renameInPlace(dir, name, &r); asideErr != nil {
 			r.remove(q.store)
 			if fsat.Absent(asideErr) {
 				return nil // another run's guard was quicker
@@ -156,8 +156,8 @@ func (q *quarantine) note(r record, flag string, named bool) {
 		return
 	}
 	cause := "moved " + r.path + " to quarantine: " + r.reason
-	if r.aside != "" {
-		cause += "; it could not be copied, and lies at " + r.asidePath()
+	if r.tempName != "" {
+		cause += "; it could not be copied, and lies at " + r.tempPath()
 	}
 	fix := "if you want it, review it and run: cordon quarantine restore " + r.id()
 	if flag != "" {
@@ -166,32 +166,32 @@ func (q *quarantine) note(r record, flag string, named bool) {
 	q.notes = append(q.notes, fault.New(cause, fix))
 }
 
-// unpark moves a file that was parked, unless the command or the user has taken it meanwhile.
-func (q *quarantine) unpark(p parked) error {
+// finishMove moves a deferred file, unless the command or the user has taken it meanwhile.
+func (q *quarantine) finishMove(p deferredMove) error {
 	defer p.dir.Close()
 	dir, release, err := p.dir.ReopenForce()
 	if err != nil {
 		return err
 	}
 	defer release()
-	if _, err := dir.Stat(p.aside); fsat.Absent(err) {
+	if _, err := dir.Stat(p.tempName); fsat.Absent(err) {
 		p.remove(q.store)
 		return nil
 	}
-	if err := dir.Move(p.aside, q.dir, p.slot); err != nil {
+	if err := dir.Move(p.tempName, q.dir, p.slot); err != nil {
 		return err
 	}
-	p.aside = ""
+	p.tempName = ""
 	p.save(q.store)
 	return nil
 }
 
-// close moves what was parked, and returns the notes.
+// close moves the deferred files, and returns the notes.
 func (q *quarantine) close() []error {
-	for _, p := range q.parked {
-		if err := q.unpark(p); err != nil {
+	for _, p := range q.deferred {
+		if err := q.finishMove(p); err != nil {
 			q.notes = append(q.notes, fault.WithFix(
-				fmt.Errorf("the quarantined %s could not be copied, and lies at %s: %w", p.path, p.asidePath(), err),
+				fmt.Errorf("the quarantined %s could not be copied, and lies at %s: %w", p.path, p.tempPath(), err),
 				"remove it; or if you want it, review it and run: cordon quarantine restore "+p.id()))
 		}
 	}
@@ -212,7 +212,7 @@ func reason(action Action) string {
 	return "it is a protected path and appeared during the run"
 }
 
-func allow(path string, action Action) string {
+func allowFlag(path string, action Action) string {
 	switch action {
 	case Repository:
 		return "--git write"

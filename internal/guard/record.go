@@ -32,8 +32,8 @@ type record struct {
 	folder, slot string
 	path, reason string
 	moved        int64
-	// aside, if set, is the name that the file was given in the folder of path.
-	aside string
+	// tempName, if set, is the name that the file was given in the folder of path.
+	tempName string
 }
 
 func (r *record) Fields(c *wire.Codec) {
@@ -43,13 +43,13 @@ func (r *record) Fields(c *wire.Codec) {
 	wire.String(c, &r.path)
 	wire.Bytes(c, &r.reason)
 	wire.Signed(c, &r.moved)
-	wire.String(c, &r.aside)
+	wire.String(c, &r.tempName)
 }
 
 // id comes from the file's place in the quarantine, so one with no record has it too.
 func (r *record) id() string { return state.Key(r.folder + "/" + r.slot)[:12] }
 
-func (r *record) asidePath() string { return filepath.Join(filepath.Dir(r.path), r.aside) }
+func (r *record) tempPath() string { return filepath.Join(filepath.Dir(r.path), r.tempName) }
 
 // save may fail unseen: the file must be moved all the same.
 func (r *record) save(store state.Dir) {
@@ -94,12 +94,12 @@ func List(store state.Dir) (items []Item, err error) {
 	records := readRecords(store)
 	listed := map[string]bool{}
 	for id, r := range records {
-		if r.aside == "" {
+		if r.tempName == "" {
 			continue
 		}
 		// A copy of it that is in the quarantine too was cut short.
-		if info := lookAt(r.asidePath()); info.Exists() {
-			items, listed[id] = append(items, r.item(r.asidePath(), info)), true
+		if info := statNoFollow(r.tempPath()); info.Exists() {
+			items, listed[id] = append(items, r.item(r.tempPath(), info)), true
 		}
 	}
 	folders, err := store.ListPath(".", fsat.NoLimit)
@@ -141,8 +141,8 @@ func readRecords(store state.Dir) map[string]record {
 	return records
 }
 
-// lookAt describes a path that no link leads to.
-func lookAt(path string) fsat.Info {
+// statNoFollow describes a path that no link leads to.
+func statNoFollow(path string) fsat.Info {
 	fd, err := fsat.Host.Open(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return fsat.Info{}

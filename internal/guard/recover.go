@@ -69,14 +69,14 @@ func recoverRun(store state.Dir, id string) []error {
 	stored.dropFree()
 	info, _ := fd.Stat("")
 	g := &Guard{id: id, journal: file, hasScratch: true, deadBy: stored.deadBy(fd, info)}
-	g.bin = quarantine{store: store, id: id, remark: " (found after a run was killed)"}
+	g.quarantine = quarantine{store: store, id: id, reasonSuffix: " (found after a run was killed)"}
 	if !stored.isWitnessed() {
-		g.bin.remark = " (found after a run was killed, and it may be your own)"
+		g.quarantine.reasonSuffix = " (found after a run was killed, and it may be your own)"
 	}
 	if g.runs, err = store.Sub(runsDir); err != nil {
 		return []error{errors.Join(err, file.Close())}
 	}
-	g.resting = info.Perm() == restingMode
+	g.paused = info.Perm() == pausedMode
 	for _, failure := range g.open(stored.WatchList) {
 		// A workspace that is gone needs no clean-up. One that is closed does.
 		if !fsat.Absent(failure) && !errors.Is(failure, unix.ELOOP) && !errors.Is(failure, mounts.ErrChanged) {

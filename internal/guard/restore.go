@@ -32,7 +32,7 @@ func Restore(store state.Dir, item Item, to string) (Restored, error) {
 	if path == "" {
 		return Restored{}, fault.New("there is no record of where "+item.Stored+" came from", "say where it goes: "+elsewhere)
 	}
-	if to != "" && lookAt(to).IsDir() {
+	if to != "" && statNoFollow(to).IsDir() {
 		path = filepath.Join(to, filepath.Base(cmp.Or(item.Path, item.Stored)))
 	}
 	if isGuarded(store, path) {
@@ -52,7 +52,7 @@ func Restore(store state.Dir, item Item, to string) (Restored, error) {
 	case errors.Is(err, unix.ELOOP):
 		return Restored{}, fault.New("cannot restore "+path+": a folder on the way is a link, which a command may have planted",
 			"name a path with no link in it: "+elsewhere)
-	case fsat.Absent(err) && !lookAt(filepath.Dir(path)).IsDir():
+	case fsat.Absent(err) && !statNoFollow(filepath.Dir(path)).IsDir():
 		return Restored{}, fault.New("cannot restore "+path+": its folder does not exist", "make that folder, or choose another place: "+elsewhere)
 	}
 	return Restored{}, fault.WithFix(fmt.Errorf("cannot restore %s: %w", path, err), "mend that, or choose another place: "+elsewhere)
@@ -77,8 +77,8 @@ func (item Item) moveTo(path string) (merged bool, err error) {
 		}
 		return false, from.RemoveAll(stored)
 	}
-	budget := int64(maxUnshared)
-	if err := unshare(from, stored, 0, &budget); err != nil {
+	budget := int64(maxCopiedBytes)
+	if err := breakHardLinks(from, stored, 0, &budget); err != nil {
 		return false, err
 	}
 	if err := from.Rename(stored, to, name); !errors.Is(err, unix.EXDEV) {
@@ -87,15 +87,15 @@ func (item Item) moveTo(path string) (merged bool, err error) {
 	return false, copyBack(from, stored, to, name)
 }
 
-// maxUnshared keeps a sparse file from filling the disk.
-const maxUnshared = 1 << 30
+// maxCopiedBytes keeps a sparse file from filling the disk.
+const maxCopiedBytes = 1 << 30
 
-// unshare gives each file below name an inode of its own. Through a hard link that the command
+// breakHardLinks gives each file below name an inode of its own. Through a hard link that the command
 // left in the workspace, a later run could change what has been restored, protected or not.
-func unshare(dir fsat.Dir, name string, depth int, budget *int64) error {
+func breakHardLinks(dir fsat.Dir, name string, depth int, budget *int64) error {
 	info, err := dir.Stat(name)
 	if info.IsDir() {
-		err := dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return unshare(sub, e.Name, depth+1, budget) })
+		err := dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return breakHardLinks(sub, e.Name, depth+1, budget) })
 		if errors.Is(err, fsat.ErrTooDeep) {
 			return nil // no tool looks for its settings that far down
 		}
@@ -106,14 +106,14 @@ func unshare(dir fsat.Dir, name string, depth int, budget *int64) error {
 	}
 	*budget -= info.Size
 	if *budget < 0 {
-		return fmt.Errorf("it has more than %d bytes in files with other names, which would have to be copied", maxUnshared)
+		return fmt.Errorf("it has more than %d bytes in files with other names, which would have to be copied", maxCopiedBytes)
 	}
 	source, _, err := dir.OpenRegular(name)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = source.Close() }()
-	spare := fsat.TempName(asidePrefix)
+	spare := fsat.TempName(inPlacePrefix)
 	copied, err := dir.Create(spare, 0o600)
 	if err != nil {
 		return err
@@ -133,12 +133,12 @@ func (item Item) isConfigOf(path string) bool {
 	return item.Type == "file" && name == filepath.Base(path)
 }
 
-// copyBack crosses file systems under a spare name, so that half a copy never has the real one.
+// copyBack crosses file systems under a temporary name, so that half a copy never has the real one.
 func copyBack(from fsat.Dir, stored string, to fsat.Dir, name string) error {
 	if info, _ := to.Stat(name); info.Exists() {
 		return unix.EEXIST
 	}
-	spare := fsat.TempName(asidePrefix)
+	spare := fsat.TempName(inPlacePrefix)
 	moveErr := from.Move(stored, to, spare)
 	if copied, _ := to.Stat(spare); !copied.Exists() {
 		return moveErr
@@ -170,7 +170,7 @@ func isGuarded(store state.Dir, path string) bool {
 	entries, _ := runs.List(fsat.NoLimit) // at worst the file is quarantined again
 	for _, run := range entries {
 		info, _ := runs.Stat(run.Name)
-		if !info.IsRegular() || info.Perm() == restingMode || isDead(runs, run.Name) {
+		if !info.IsRegular() || info.Perm() == pausedMode || isDead(runs, run.Name) {
 			continue
 		}
 		data, _ := runs.ReadFile(run.Name, maxJournal)

@@ -13,30 +13,30 @@ import (
 )
 
 const (
-	// grace lets a checkout finish writing a protected folder before it is moved.
-	grace = 50 * time.Millisecond
-	// rest keeps a busy directory from costing a core.
-	rest = 2 * time.Millisecond
-	// pollEvery is the pace where a directory cannot be watched.
-	pollEvery = 20 * time.Millisecond
+	// gracePeriod lets a checkout finish writing a protected folder before it is moved.
+	gracePeriod = 50 * time.Millisecond
+	// scanInterval, the least time between two scans, keeps a busy directory from costing a core.
+	scanInterval = 2 * time.Millisecond
+	// pollInterval applies where a directory cannot be watched.
+	pollInterval = 20 * time.Millisecond
 )
 
 // watcher uses dnotify, not inotify: a user has only 128 inotify instances,
 // and closing one waits milliseconds for a grace period. Its signal names no
-// file, so each one brings a look at all entries.
+// file, so each one brings a scan of all entries.
 type watcher struct {
 	*Guard
-	// looking is held by whoever uses the Guard while the watch lasts.
-	looking    sync.Mutex
+	// mu is held by whoever uses the Guard while the watch lasts.
+	mu         sync.Mutex
 	dnotify    *dnotify
 	quit, done chan struct{}
 	watched    map[watchKey]watchedDir
-	blind      bool
-	// configTries is an inotify instance on the git stand-ins, or -1.
-	configTries int
+	mustPoll   bool
+	// configWatch is an inotify instance on the git stand-ins, or -1.
+	configWatch int
 	triedConfig bool
-	// unheard are the notes that no caller has had yet.
-	unheard []error
+	// undelivered are the notes that no caller has had yet.
+	undelivered []error
 }
 
 type watchKey struct {
@@ -49,16 +49,16 @@ type watchedDir struct {
 	was fsat.Identity
 }
 
-// Watch starts looking after the charge. If the run must end, breach is
-// called, once and from another goroutine. An error means that the charge
+// Watch starts to check the listed paths. If the run must end, abort is
+// called, once and from another goroutine. An error means that a watched path
 // changed before the command started.
-func (g *Guard) Watch(breach func(error)) error {
+func (g *Guard) Watch(abort func(error)) error {
 	if len(g.roots) == 0 && len(g.mirrors) == 0 {
 		return nil
 	}
 	w := &watcher{
 		Guard: g, dnotify: startDnotify(), quit: make(chan struct{}), done: make(chan struct{}),
-		watched: map[watchKey]watchedDir{}, configTries: -1,
+		watched: map[watchKey]watchedDir{}, configWatch: -1,
 	}
 	g.watcher = w
 	w.watchGit()
@@ -74,7 +74,7 @@ func (g *Guard) Watch(breach func(error)) error {
 	go func() {
 		defer close(w.done)
 		if err := w.loop(); err != nil {
-			breach(err)
+			abort(err)
 		}
 	}()
 	return nil
@@ -84,8 +84,8 @@ func (w *watcher) loop() error {
 	var due, poll <-chan time.Time
 	for again := len(w.mirrors) > 0; ; again = false {
 		poll = nil
-		if w.blind || again {
-			poll = time.After(pollEvery)
+		if w.mustPoll || again {
+			poll = time.After(pollInterval)
 		}
 		all := false
 		select {
@@ -99,32 +99,32 @@ func (w *watcher) loop() error {
 		if all {
 			due = nil
 		} else if due == nil {
-			due = time.After(grace)
+			due = time.After(gracePeriod)
 		}
-		w.looking.Lock()
-		err := w.look(all)
-		if !w.followers.tell(w.bin.notes) {
-			w.unheard = append(w.unheard, w.bin.notes...)
+		w.mu.Lock()
+		err := w.scan(all)
+		if !w.subscribers.publish(w.quarantine.notes) {
+			w.undelivered = append(w.undelivered, w.quarantine.notes...)
 		}
-		w.bin.notes = nil
-		w.looking.Unlock()
+		w.quarantine.notes = nil
+		w.mu.Unlock()
 		if err != nil {
 			return err
 		}
 		select {
 		case <-w.quit:
 			return nil
-		case <-time.After(rest):
+		case <-time.After(scanInterval):
 		}
 	}
 }
 
-func (w *watcher) look(all bool) error {
+func (w *watcher) scan(all bool) error {
 	w.watchRoots()
 	for _, r := range w.roots {
 		for _, e := range r.Entries {
-			if !w.resting && (all || e.Action != Protected) {
-				if err := w.patrol(r, e); err != nil {
+			if !w.paused && (all || e.Action != Protected) {
+				if err := w.checkEntry(r, e); err != nil {
 					return err
 				}
 			}
@@ -134,7 +134,7 @@ func (w *watcher) look(all bool) error {
 	for _, mirror := range w.mirrors {
 		mirror.Sync()
 	}
-	w.readConfigTries()
+	w.readConfigWatch()
 	return nil
 }
 
@@ -161,7 +161,7 @@ func (w *watcher) watchDir(r root, key watchKey) {
 	}
 	dir, err := r.dir.Sub(key.path)
 	if err != nil {
-		w.blind = w.blind || !fsat.Absent(err)
+		w.mustPoll = w.mustPoll || !fsat.Absent(err)
 		return
 	}
 	info, _ := dir.Stat("")
@@ -171,7 +171,7 @@ func (w *watcher) watchDir(r root, key watchKey) {
 
 func (w *watcher) notify(dir fsat.Dir, events int) {
 	if w.dnotify.watch(dir, events) != nil {
-		w.blind = true
+		w.mustPoll = true
 	}
 }
 
@@ -179,20 +179,20 @@ func (w *watcher) watchGit() {
 	if len(w.mirrors) == 0 {
 		return
 	}
-	// Git's lock on the config is gone too soon for a look, so its name has to
+	// Git's lock on the config is gone too soon for a scan, so its name has to
 	// come with the event. This only serves a hint, so it may fail.
-	w.configTries, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	w.configWatch, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	for i, mirror := range w.mirrors {
 		w.notify(mirror.Real, namesChanged|dataChanged)
 		w.notify(mirror.StandIn, namesChanged|dataChanged)
-		_, _ = unix.InotifyAddWatch(w.configTries, ScratchPath(w.bin.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
+		_, _ = unix.InotifyAddWatch(w.configWatch, ScratchPath(w.quarantine.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
 	}
 }
 
-func (w *watcher) readConfigTries() {
+func (w *watcher) readConfigWatch() {
 	var events [4096]byte
-	for tries := 0; tries < 64 && w.configTries >= 0; tries++ {
-		n, err := unix.Read(w.configTries, events[:])
+	for tries := 0; tries < 64 && w.configWatch >= 0; tries++ {
+		n, err := unix.Read(w.configWatch, events[:])
 		if err != nil {
 			return
 		}
@@ -211,15 +211,15 @@ func (w *watcher) stop() []error {
 		w.dnotify.unwatch(mirror.StandIn)
 	}
 	w.dnotify.stop()
-	if w.configTries >= 0 {
-		w.readConfigTries()
-		_ = unix.Close(w.configTries)
+	if w.configWatch >= 0 {
+		w.readConfigWatch()
+		_ = unix.Close(w.configWatch)
 	}
 	return w.notes()
 }
 
 func (w *watcher) notes() (notes []error) {
-	notes, w.unheard = w.unheard, nil
+	notes, w.undelivered = w.undelivered, nil
 	if w.triedConfig {
 		w.triedConfig = false
 		notes = append(notes, fault.New(

@@ -1,4 +1,4 @@
-// Package guard looks after what mounts cannot: protected names that do not
+// Package guard protects what mounts cannot: protected names that do not
 // exist yet, files that the host replaces under their mounts, and private git
 // directories. It runs on the host, in trees that the sandbox is changing at
 // the same moment, and trusts nothing in them.
@@ -9,7 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/git"
 )
 
-// WatchList is what one run puts in the guard's care.
+// WatchList is what the guard watches for one run.
 type WatchList struct {
 	Roots     []Root
 	Git       []git.Private
@@ -34,7 +34,7 @@ type Entry struct {
 // Action is what the guard does when an Entry is no longer what it was.
 type Action uint8
 
-// The duties. The journal stores their numbers.
+// The actions. The journal stores their numbers.
 const (
 	// Stop ends the run: only the host can have done this, and the mount that
 	// covered the path went with the old file.

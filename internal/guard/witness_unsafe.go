@@ -45,17 +45,17 @@ func (w *witness) add(errno *byte, number uintptr, args ...uintptr) {
 	w.calls = append(w.calls, call)
 }
 
-func address[T any](w *witness, p *T) uintptr {
+func pinnedAddress[T any](w *witness, p *T) uintptr {
 	w.pinner.Pin(p)
 	return uintptr(unsafe.Pointer(p))
 }
 
-func (w *witness) text(s string) uintptr { return address(w, &append([]byte(s), 0)[0]) }
+func (w *witness) cString(s string) uintptr { return pinnedAddress(w, &append([]byte(s), 0)[0]) }
 
 // StartWitness prepares for a kill. first is the sandbox's first process, an unreaped child that ends after all
 // the others. A failure is no error: the clean-up then takes whatever may be the command's.
 func (g *Guard) StartWitness(first int) {
-	if g.seenSize <= 1 {
+	if g.witnessSize <= 1 {
 		return
 	}
 	pidfd, err := unix.PidfdOpen(first, 0)
@@ -71,27 +71,27 @@ func (g *Guard) StartWitness(first int) {
 	defer fsat.Dir(journal).Close()
 	_ = unix.FcntlFlock(uintptr(journal), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}) // or else nobody waits for it
 
-	w := &witness{calls: make([]rawCall, 0, g.seenSize+len(g.roots)+8)}
+	w := &witness{calls: make([]rawCall, 0, g.witnessSize+len(g.roots)+8)}
 	kept := []int{pidfd, journal}
 	for _, r := range g.roots {
 		kept = append(kept, int(r.dir))
 	}
 	w.closeAllBut(kept)
 	w.add(nil, unix.SYS_SETSID)
-	w.add(nil, unix.SYS_PRCTL, unix.PR_SET_NAME, w.text(witnessName))
+	w.add(nil, unix.SYS_PRCTL, unix.PR_SET_NAME, w.cString(witnessName))
 	// The kernel reports the end of a namespace's pid 1 only once the namespace is empty.
-	w.add(nil, unix.SYS_PPOLL, address(w, &unix.PollFd{Fd: int32(pidfd), Events: unix.POLLIN}), 1)
-	seen := append(make([]byte, 0, g.seenSize), witnessed)
-	how := address(w, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	w.add(nil, unix.SYS_PPOLL, pinnedAddress(w, &unix.PollFd{Fd: int32(pidfd), Events: unix.POLLIN}), 1)
+	seen := append(make([]byte, 0, g.witnessSize), witnessed)
+	how := pinnedAddress(w, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	for _, r := range g.roots {
 		for _, e := range r.Entries {
 			if e.journaled() {
 				seen = append(seen, 0)
-				w.add(&seen[len(seen)-1], unix.SYS_OPENAT2, uintptr(r.dir), w.text(e.Path), how, unix.SizeofOpenHow)
+				w.add(&seen[len(seen)-1], unix.SYS_OPENAT2, uintptr(r.dir), w.cString(e.Path), how, unix.SizeofOpenHow)
 			}
 		}
 	}
-	w.add(nil, unix.SYS_PWRITE64, uintptr(journal), address(w, &seen[0]), uintptr(len(seen)), uintptr(g.seenOffset))
+	w.add(nil, unix.SYS_PWRITE64, uintptr(journal), pinnedAddress(w, &seen[0]), uintptr(len(seen)), uintptr(g.witnessOffset))
 	w.add(nil, unix.SYS_EXIT, 0)
 	if w.start() {
 		g.witness = w

@@ -21,8 +21,8 @@ const (
 	groupPrefix = "cordon-run-"
 	// attempts bounds the retries after another cordon has tidied up at the wrong moment.
 	attempts = 20
-	// patience is how long killed processes may take to go, and systemd to answer.
-	patience = 30 * time.Second
+	// waitTimeout is how long killed processes may take to go, and systemd to answer.
+	waitTimeout = 30 * time.Second
 )
 
 // cgroup is a Group's folder in one hierarchy.
@@ -35,8 +35,8 @@ type cgroup struct {
 	inherited profiles.Limits
 	// lock is held on the folder for as long as its supervisor lives.
 	lock int
-	// release, if set, gives back what was taken to make room for it.
-	release func()
+	// restoreParent, if set, undoes the changes to its parent that it needed.
+	restoreParent func()
 }
 
 // makeCgroups applies the limits that need a cgroup, and says why for each that it could not.
@@ -53,7 +53,7 @@ func makeCgroups(want profiles.Limits, init int) (made []*cgroup, failed map[str
 	}
 	tried := map[string]attempt{}
 	open := func(controller string) (*cgroup, error) {
-		p := holding(places, controller)
+		p := hierarchyOf(places, controller)
 		key := strings.Join(p.v1, ",")
 		if _, known := tried[key]; !known {
 			c, err := makeCgroup(p, want, init)
@@ -80,14 +80,14 @@ func makeCgroups(want profiles.Limits, init int) (made []*cgroup, failed map[str
 	}
 	// Under v1 the figures come from hierarchies that no limit may have called for.
 	for _, controller := range []string{"memory", "cpuacct"} {
-		if len(made) > 0 && holding(places, controller).v1 != nil {
+		if len(made) > 0 && hierarchyOf(places, controller).v1 != nil {
 			_, _ = open(controller) // without it the figures are the caller's own
 		}
 	}
 	return made, failed
 }
 
-func makeCgroup(p place, want profiles.Limits, init int) (*cgroup, error) {
+func makeCgroup(p membership, want profiles.Limits, init int) (*cgroup, error) {
 	switch {
 	case p.dir == "":
 		return nil, fault.New("no cgroup file system shows this process's cgroup", "mount one at /sys/fs/cgroup")
@@ -107,7 +107,7 @@ func makeCgroup(p place, want profiles.Limits, init int) (*cgroup, error) {
 	return c, err
 }
 
-func readOnly(p place) error {
+func readOnly(p membership) error {
 	return fault.New(p.top+" is read-only here", "set the limits on the container or sandbox that cordon runs in")
 }
 
@@ -168,7 +168,7 @@ func remove(dir string) error {
 
 func (c *cgroup) close() error {
 	err := remove(c.dir)
-	for deadline := time.Now().Add(patience); err == unix.EBUSY && time.Now().Before(deadline); err = remove(c.dir) {
+	for deadline := time.Now().Add(waitTimeout); err == unix.EBUSY && time.Now().Before(deadline); err = remove(c.dir) {
 		if c.v2 {
 			_ = write(c.dir+"/cgroup.kill", "1") // remove tells
 		} else {
@@ -177,8 +177,8 @@ func (c *cgroup) close() error {
 		time.Sleep(time.Millisecond)
 	}
 	_ = unix.Close(c.lock)
-	if c.release != nil {
-		c.release()
+	if c.restoreParent != nil {
+		c.restoreParent()
 	}
 	if err != nil {
 		return fault.WithFix(fmt.Errorf("cannot remove the cgroup %s: %w", c.dir, err), "the next run with limits removes it once it is empty")
@@ -188,7 +188,7 @@ func (c *cgroup) close() error {
 
 // killEach stands in for cgroup.kill, which v1 lacks.
 func killEach(dir string) {
-	for _, word := range words(dir + "/cgroup.procs") {
+	for _, word := range readFields(dir + "/cgroup.procs") {
 		if pid, _ := strconv.Atoi(word); pid > 0 {
 			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
 		}

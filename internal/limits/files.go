@@ -23,16 +23,16 @@ func write(path, value string) error {
 	return nil
 }
 
-// words returns those of a kernel file, or none if it is missing.
-func words(path string) []string {
+// readFields returns the words of a kernel file, or none if it is missing.
+func readFields(path string) []string {
 	data, _ := os.ReadFile(path)
 	return strings.Fields(string(data))
 }
 
-// number returns the one after key in a file, or its first if key is empty.
+// readNumber returns the number after key in a file, or its first if key is empty.
 // It is zero if there is none, and for "max".
-func number(path, key string) int64 {
-	list := words(path)
+func readNumber(path, key string) int64 {
+	list := readFields(path)
 	i := slices.Index(list, key) + 1
 	if i == len(list) || i == 0 && key != "" {
 		return 0

@@ -16,8 +16,8 @@ import (
 // controllers gives the kernel's name for what enforces each limit.
 var controllers = [...]struct{ limit, name string }{{Memory, "memory"}, {CPUs, "cpu"}, {Processes, "pids"}}
 
-// place is where a process is in one hierarchy.
-type place struct {
+// membership is where a process is in one hierarchy.
+type membership struct {
 	// v1 names the hierarchy's controllers. It is nil for cgroup v2.
 	v1 []string
 	// dir is the cgroup, and top the mount that it is in. They are empty if none shows it.
@@ -25,22 +25,22 @@ type place struct {
 }
 
 // locate returns a process's place in each hierarchy.
-func locate(pid int) []place {
+func locate(pid int) []membership {
 	list, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup") // a kernel without cgroups has none
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
-	return parsePlaces(string(list), slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool {
+	return parseMemberships(string(list), slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool {
 		var st unix.Stat_t // another mount may cover it
 		return unix.Stat(m.Mountpoint, &st) != nil || st.Dev != unix.Mkdev(uint32(m.Major), uint32(m.Minor))
 	}))
 }
 
-func parsePlaces(list string, mounts []*mountinfo.Info) (places []place) {
+func parseMemberships(list string, mounts []*mountinfo.Info) (places []membership) {
 	for line := range strings.Lines(list) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) != 3 {
 			continue
 		}
-		var p place
+		var p membership
 		if fields[1] != "" {
 			p.v1 = strings.Split(fields[1], ",")
 		}
@@ -59,8 +59,8 @@ func parsePlaces(list string, mounts []*mountinfo.Info) (places []place) {
 	return places
 }
 
-// holding returns the hierarchy of a controller: a v1 one that has claimed it, or else v2.
-func holding(places []place, controller string) (found place) {
+// hierarchyOf returns the hierarchy of a controller: a v1 one that has claimed it, or else v2.
+func hierarchyOf(places []membership, controller string) (found membership) {
 	for _, p := range places {
 		if slices.Contains(p.v1, controller) {
 			return p

@@ -40,7 +40,7 @@ type Sandbox struct {
 	Namespaces bool
 	// OwnKernel says that the commands' processes are another kernel's, which this one cannot count.
 	OwnKernel bool
-	// Unconfined says that a command has the user's own hold on the cgroup files.
+	// Unconfined says that a command has the user's own access to the cgroup files.
 	Unconfined bool
 }
 
@@ -50,12 +50,12 @@ type Group struct {
 	want     profiles.Limits
 	sandbox  Sandbox
 	enforced []string
-	// unkept says why a limit does not hold.
-	unkept error
+	// unenforced says why a limit does not hold.
+	unenforced error
 	// cgroups holds one for each hierarchy in use.
 	cgroups []*cgroup
-	// counted says that RLIMIT_NPROC stands in for a cgroup.
-	counted bool
+	// usesRlimit says that RLIMIT_NPROC stands in for a cgroup.
+	usesRlimit bool
 
 	mu       sync.Mutex
 	temp     *tempSpace
@@ -79,7 +79,7 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 	if sandbox.OwnKernel {
 		failed[Processes] = fault.New("this engine has a kernel of its own, whose processes the host does not count", "limit memory in its place")
 	} else if failed[Processes] != nil && sandbox.Namespaces && !realRoot() {
-		g.counted, failed[Processes] = true, nil
+		g.usesRlimit, failed[Processes] = true, nil
 	}
 	if want.TmpSize > 0 && !sandbox.Namespaces {
 		failed[TmpSize] = fault.New("this engine has no temporary file system of its own", "use the namespaces engine")
@@ -109,9 +109,9 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 	if remedy := fault.Fix(cause); remedy != "" {
 		fix = remedy + "; or " + fix
 	}
-	g.unkept = fault.WithFix(fmt.Errorf("cannot limit %s: %w", strings.Join(broken, ", "), cause), fix)
+	g.unenforced = fault.WithFix(fmt.Errorf("cannot limit %s: %w", strings.Join(broken, ", "), cause), fix)
 	if !waived {
-		return nil, errors.Join(g.unkept, g.Close())
+		return nil, errors.Join(g.unenforced, g.Close())
 	}
 	return g, nil
 }
@@ -152,7 +152,7 @@ func (g *Group) WaivedError() error {
 	if g == nil {
 		return nil
 	}
-	return g.unkept
+	return g.unenforced
 }
 
 // Close kills what is left in the cgroups, and removes them.

@@ -57,7 +57,7 @@ func TestEachControllerIsFoundInItsHierarchy(t *testing.T) {
 		{"0::/../outside\n", "pids", ""},
 		{"", "pids", ""},
 	} {
-		if got := holding(parsePlaces(c.list, mounts), c.controller).dir; got != c.dir {
+		if got := hierarchyOf(parseMemberships(c.list, mounts), c.controller).dir; got != c.dir {
 			t.Errorf("%s in %q: %q, want %q", c.controller, c.list, got, c.dir)
 		}
 	}

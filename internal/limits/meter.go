@@ -52,7 +52,7 @@ func (r Reading) KilledBy(exitCode int) string {
 	return ""
 }
 
-// Command makes room for one more command. The Meter is never nil unless there is an error.
+// Command makes the cgroups of one more command. The Meter is never nil unless there is an error.
 func (g *Group) Command() (*Meter, error) {
 	if g == nil {
 		return &Meter{}, nil
@@ -71,13 +71,13 @@ func (g *Group) Command() (*Meter, error) {
 			return nil, fmt.Errorf("make the command's cgroup in %s: %w", c.dir, err)
 		}
 		m.Procs = append(m.Procs, fd)
-		m.refusedBefore += number(c.dir+"/pids.events", "max")
+		m.refusedBefore += readNumber(c.dir+"/pids.events", "max")
 	}
-	if g.counted {
+	if g.usesRlimit {
 		// The kernel counts the user namespace's threads, and so init's. No process may raise its limit.
 		own := unix.Rlimit{Cur: maxProcesses}
 		_ = unix.Getrlimit(unix.RLIMIT_NPROC, &own) // it has no way to fail
-		threads := number("/proc/"+strconv.Itoa(g.sandbox.Init)+"/status", "Threads:")
+		threads := readNumber("/proc/"+strconv.Itoa(g.sandbox.Init)+"/status", "Threads:")
 		m.Processes = int(max(min(uint64(g.want.Processes)+uint64(threads), own.Cur, maxProcesses), 1))
 	}
 	return m, nil
@@ -93,22 +93,22 @@ func (m *Meter) Read() (r Reading) {
 		own := c.dir + m.name
 		// The kills are also counted where the whole machine ran out, so the limit must have been met.
 		if c.v2 {
-			r.CPU += time.Duration(number(own+"/cpu.stat", "usage_usec")) * time.Microsecond
-			r.PeakMemory += number(own+"/memory.peak", "")
-			if number(c.dir+"/memory.events", "oom") > 0 {
-				kills += number(own+"/memory.events", "oom_kill")
+			r.CPU += time.Duration(readNumber(own+"/cpu.stat", "usage_usec")) * time.Microsecond
+			r.PeakMemory += readNumber(own+"/memory.peak", "")
+			if readNumber(c.dir+"/memory.events", "oom") > 0 {
+				kills += readNumber(own+"/memory.events", "oom_kill")
 			}
 		} else {
-			r.CPU += time.Duration(number(own+"/cpuacct.usage", ""))
-			r.PeakMemory += number(own+"/memory.max_usage_in_bytes", "")
+			r.CPU += time.Duration(readNumber(own+"/cpuacct.usage", ""))
+			r.PeakMemory += readNumber(own+"/memory.max_usage_in_bytes", "")
 			// v1 does not count those times, but the peak is then near the limit.
-			if number(c.dir+"/memory.max_usage_in_bytes", "") > m.group.want.Memory/2 {
-				kills += number(own+"/memory.oom_control", "oom_kill")
+			if readNumber(c.dir+"/memory.max_usage_in_bytes", "") > m.group.want.Memory/2 {
+				kills += readNumber(own+"/memory.oom_control", "oom_kill")
 			}
 		}
 		// Newer kernels count a refused fork where the limit is, older ones where the process is.
 		if slices.Contains(c.controllers, "pids") {
-			refused = max(number(own+"/pids.events", "max"), number(c.dir+"/pids.events", "max")-m.refusedBefore)
+			refused = max(readNumber(own+"/pids.events", "max"), readNumber(c.dir+"/pids.events", "max")-m.refusedBefore)
 		}
 	}
 	want := m.group.want
@@ -119,18 +119,18 @@ func (m *Meter) Read() (r Reading) {
 	}
 	// How much the command would have taken cannot be known.
 	const more = 4
-	hit(Memory, kills, "memory", size(want.Memory), size(more*want.Memory))
+	hit(Memory, kills, "memory", formatSize(want.Memory), formatSize(more*want.Memory))
 	hit(Processes, refused, "processes", strconv.Itoa(want.Processes), strconv.Itoa(more*want.Processes))
 	m.group.mu.Lock()
 	defer m.group.mu.Unlock()
 	if m.group.temp.full() {
-		hit(TmpSize, 1, "tmp-size", size(want.TmpSize), size(more*want.TmpSize))
+		hit(TmpSize, 1, "tmp-size", formatSize(want.TmpSize), formatSize(more*want.TmpSize))
 	}
 	return r
 }
 
-// size spells a number of bytes exactly, in the largest unit that can.
-func size(bytes int64) string {
+// formatSize spells a number of bytes exactly, in the largest unit that can.
+func formatSize(bytes int64) string {
 	unit := ""
 	for _, next := range []string{"KiB", "MiB", "GiB"} {
 		if bytes%1024 != 0 {

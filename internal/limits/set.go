@@ -57,8 +57,8 @@ func (c *cgroup) setCPUs(cpus float64) error {
 	}
 	// v1 refuses a share larger than that of a cgroup above.
 	for dir := path.Dir(c.dir); exists(dir + "/cpu.cfs_period_us"); dir = path.Dir(dir) {
-		if above := number(dir+"/cpu.cfs_quota_us", ""); above > 0 {
-			quota = min(quota, above*period/max(number(dir+"/cpu.cfs_period_us", ""), 1))
+		if above := readNumber(dir+"/cpu.cfs_quota_us", ""); above > 0 {
+			quota = min(quota, above*period/max(readNumber(dir+"/cpu.cfs_period_us", ""), 1))
 		}
 	}
 	return write(c.dir+"/cpu.cfs_quota_us", strconv.FormatInt(quota, 10))
@@ -66,9 +66,9 @@ func (c *cgroup) setCPUs(cpus float64) error {
 
 // inherit tightens want by the limits of the v2 cgroup dir.
 func inherit(want profiles.Limits, dir string) profiles.Limits {
-	want.Memory = tighter(want.Memory, number(dir+"/memory.max", ""))
-	want.Processes = tighter(want.Processes, int(number(dir+"/pids.max", "")))
-	if share := words(dir + "/cpu.max"); len(share) == 2 {
+	want.Memory = tighter(want.Memory, readNumber(dir+"/memory.max", ""))
+	want.Processes = tighter(want.Processes, int(readNumber(dir+"/pids.max", "")))
+	if share := readFields(dir + "/cpu.max"); len(share) == 2 {
 		quota, _ := strconv.ParseFloat(share[0], 64) // zero for "max"
 		over, _ := strconv.ParseFloat(share[1], 64)
 		want.CPUs = tighter(want.CPUs, quota/max(over, 1))

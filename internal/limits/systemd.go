@@ -52,7 +52,7 @@ func makeInScope(want profiles.Limits, init int) (*cgroup, error) {
 		release()
 		return nil, err
 	}
-	c.release = release
+	c.restoreParent = release
 	return c, nil
 }
 
@@ -82,9 +82,9 @@ func startScope(pids []int) (string, error) {
 		return "", fault.WithFix(fmt.Errorf("no cgroup is delegated to this user, and systemd gave no scope: %w", err), fix)
 	}
 	// The call returns when the job is queued.
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		dir := holding(locate(pids[0]), "").dir
-		if path.Base(dir) == unit && len(words(dir+"/cgroup.procs")) == len(pids) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		dir := hierarchyOf(locate(pids[0]), "").dir
+		if path.Base(dir) == unit && len(readFields(dir+"/cgroup.procs")) == len(pids) {
 			return dir, nil
 		}
 	}

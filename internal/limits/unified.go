@@ -14,15 +14,15 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// aside is where a cgroup's own processes wait while it has cordon's below it.
-const aside = "/cordon-callers"
+// leafName is where a cgroup's own processes wait while it has cordon's below it.
+const leafName = "/cordon-callers"
 
-// makeUnified finds room in cgroup v2. Two of its rules decide where. A cgroup
+// makeUnified chooses a parent in cgroup v2. Two of its rules decide where. A cgroup
 // that holds a process gives no controller to those below, unless it is the
 // root. And a process moves only if the mover may write the cgroup that is above
 // both where it is and where it goes.
-func makeUnified(p place, want profiles.Limits, init int) (c *cgroup, err error) {
-	own := strings.TrimSuffix(p.dir, aside)
+func makeUnified(p membership, want profiles.Limits, init int) (c *cgroup, err error) {
+	own := strings.TrimSuffix(p.dir, leafName)
 	above := path.Dir(own)
 	// The parent of a unit is systemd's, whoever owns its files.
 	unit := strings.HasSuffix(own, ".scope") || strings.HasSuffix(own, ".service")
@@ -66,21 +66,21 @@ func makeBelow(parent string, want profiles.Limits) (c *cgroup, err error) {
 	var usable []string
 	for _, controller := range controllers {
 		// The CPU controller changes how a cgroup's siblings share the processors, so it is not switched on for nothing.
-		wanted := controller.limit != CPUs || want.CPUs > 0 || slices.Contains(words(parent+"/cgroup.subtree_control"), controller.name)
-		if wanted && slices.Contains(words(parent+"/cgroup.controllers"), controller.name) {
+		wanted := controller.limit != CPUs || want.CPUs > 0 || slices.Contains(readFields(parent+"/cgroup.subtree_control"), controller.name)
+		if wanted && slices.Contains(readFields(parent+"/cgroup.controllers"), controller.name) {
 			usable = append(usable, controller.name)
 		}
 	}
 	for range attempts {
-		if err = vacate(parent); err == nil {
-			err = hand(parent, "+", usable)
+		if err = moveToLeaf(parent); err == nil {
+			err = setSubtreeControl(parent, "+", usable)
 		}
 		if err == nil {
 			c, err = create(parent)
 		}
 		if err == nil {
-			c.v2, c.controllers, c.release = true, usable, func() { moveBack(parent) }
-			if err = errors.Join(hand(c.dir, "+", usable), write(c.dir+"/cgroup.max.depth", "1")); err == nil {
+			c.v2, c.controllers, c.restoreParent = true, usable, func() { moveFromLeaf(parent) }
+			if err = errors.Join(setSubtreeControl(c.dir, "+", usable), write(c.dir+"/cgroup.max.depth", "1")); err == nil {
 				return c, nil
 			}
 			_ = c.close() // it is empty
@@ -89,44 +89,44 @@ func makeBelow(parent string, want profiles.Limits) (c *cgroup, err error) {
 			break
 		}
 	}
-	moveBack(parent)
+	moveFromLeaf(parent)
 	return nil, fault.WithFix(fmt.Errorf("cannot use the cgroup %s: %w", parent, err), "start cordon in a cgroup that is delegated to it")
 }
 
-// hand gives controllers to the cgroups below dir, with "+", or takes them away, with "-".
-func hand(dir, sign string, controllers []string) error {
+// setSubtreeControl gives controllers to the cgroups below dir, with "+", or takes them away, with "-".
+func setSubtreeControl(dir, sign string, controllers []string) error {
 	if len(controllers) == 0 {
 		return nil
 	}
 	return write(dir+"/cgroup.subtree_control", sign+strings.Join(controllers, " "+sign))
 }
 
-// vacate moves a cgroup's processes one level down, where its limits still hold.
-func vacate(dir string) error {
+// moveToLeaf moves a cgroup's processes one level down, where its limits still hold.
+func moveToLeaf(dir string) error {
 	// Only the real root has no type.
-	if !exists(dir+"/cgroup.type") || len(words(dir+"/cgroup.procs")) == 0 {
+	if !exists(dir+"/cgroup.type") || len(readFields(dir+"/cgroup.procs")) == 0 {
 		return nil
 	}
-	if err := unix.Mkdir(dir+aside, 0o755); err != nil && err != unix.EEXIST {
+	if err := unix.Mkdir(dir+leafName, 0o755); err != nil && err != unix.EEXIST {
 		return err
 	}
-	return moveAll(dir, dir+aside)
+	return moveAll(dir, dir+leafName)
 }
 
-// moveBack undoes vacate, if no other run needs the room.
-func moveBack(dir string) {
-	if !slices.Equal(children(dir), []string{dir + aside}) || hand(dir, "-", words(dir+"/cgroup.subtree_control")) != nil {
+// moveFromLeaf undoes moveToLeaf, if no other run needs the parent empty.
+func moveFromLeaf(dir string) {
+	if !slices.Equal(children(dir), []string{dir + leafName}) || setSubtreeControl(dir, "-", readFields(dir+"/cgroup.subtree_control")) != nil {
 		return
 	}
 	for range attempts {
-		if moveAll(dir+aside, dir) != nil || unix.Rmdir(dir+aside) != unix.EBUSY {
+		if moveAll(dir+leafName, dir) != nil || unix.Rmdir(dir+leafName) != unix.EBUSY {
 			return
 		}
 	}
 }
 
 func moveAll(from, to string) error {
-	for _, pid := range words(from + "/cgroup.procs") {
+	for _, pid := range readFields(from + "/cgroup.procs") {
 		if err := write(to+"/cgroup.procs", pid); err != nil && !errors.Is(err, unix.ESRCH) {
 			return err
 		}

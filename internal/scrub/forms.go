@@ -24,16 +24,16 @@ type form struct {
 }
 
 const (
-	// mostShown bounds the beginning that is shown when the output pauses.
-	mostShown = 12
-	// longestForm bounds the work for a byte: a secret that repeats itself has an attempt at every unit.
-	longestForm = 1024
-	// leastLine is the length from which one line of a secret is a secret too.
-	leastLine = 32
+	// maxShown bounds the beginning that is shown when the output pauses.
+	maxShown = 12
+	// maxFormLength bounds the work for a byte: a secret that repeats itself has an attempt at every unit.
+	maxFormLength = 1024
+	// minLineLength is the length from which one line of a secret is a secret too.
+	minLineLength = 32
 )
 
 // shown is how many units may be shown before it is known whether the rest follows.
-func (f *form) shown() int { return min(f.needed/4, mostShown) }
+func (f *form) shown() int { return min(f.needed/4, maxShown) }
 
 func formsOf(secret Secret) []*form {
 	text := strings.TrimSpace(secret.Value)
@@ -59,7 +59,7 @@ func formsOf(secret Secret) []*form {
 	// The armour around it is the same for every key.
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
-		if line != text && len(line) >= leastLine && !strings.HasPrefix(line, "-----") {
+		if line != text && len(line) >= minLineLength && !strings.HasPrefix(line, "-----") {
 			add(textUnits(line, known))
 		}
 	}
@@ -69,13 +69,13 @@ func formsOf(secret Secret) []*form {
 // pieces makes one form of a short spelling, and several of a long one. They
 // overlap, so that their matches join, and so that no pause shows a beginning between them.
 func pieces(marker string, needed, optional []unit) (forms []*form) {
-	for start := 0; start+longestForm < len(needed); start += longestForm - 2*mostShown {
-		units := needed[start : start+longestForm]
+	for start := 0; start+maxFormLength < len(needed); start += maxFormLength - 2*maxShown {
+		units := needed[start : start+maxFormLength]
 		if !slices.ContainsFunc(forms, func(f *form) bool { return slices.EqualFunc(f.units, units, slices.Equal) }) {
-			forms = append(forms, &form{marker: marker, units: units, needed: longestForm})
+			forms = append(forms, &form{marker: marker, units: units, needed: maxFormLength})
 		}
 	}
-	if last := needed[max(0, len(needed)-longestForm):]; len(last) > 0 {
+	if last := needed[max(0, len(needed)-maxFormLength):]; len(last) > 0 {
 		forms = append(forms, &form{marker: marker, units: slices.Concat(last, optional), needed: len(last)})
 	}
 	return forms

@@ -41,7 +41,7 @@ func reference(secrets []Secret, text string) []bool {
 					if text[at] == rest[0] {
 						try(done, rest[1:], at+1, 0)
 					}
-					if at > start && done <= f.needed && skipped < longestBreak &&
+					if at > start && done <= f.needed && skipped < maxBreakLength &&
 						(text[at] == '\r' || text[at] == '\n' || skipped > 0 && (text[at] == ' ' || text[at] == '\t')) {
 						try(done, rest, at+1, skipped+1)
 					}
@@ -78,7 +78,7 @@ func FuzzAgainstReference(f *testing.F) {
 		var parts []string
 		for range 8 {
 			units := forms[random.IntN(len(forms))].units
-			text := word(random.IntN(12)) + strings.Repeat("-", random.IntN(2)*random.IntN(3*depth*longestSpelling))
+			text := word(random.IntN(12)) + strings.Repeat("-", random.IntN(2)*random.IntN(3*depth*maxSpellingLength))
 			for _, u := range units[:len(units)-random.IntN(2)*random.IntN(len(units))] {
 				text += u[random.IntN(2)*random.IntN(len(u))]
 			}
@@ -108,19 +108,19 @@ func FuzzAgainstReference(f *testing.F) {
 	})
 }
 
-func TestSieveStartsAgainWhenItIsFull(t *testing.T) {
+func TestPrefilterStartsAgainWhenItIsFull(t *testing.T) {
 	var secrets []Secret
 	var text, want strings.Builder
-	for part := range slices.Chunk(noise(12*mostStates/8), 12) {
+	for part := range slices.Chunk(noise(12*maxStates/8), 12) {
 		secret := hex.EncodeToString(part)
 		secrets = append(secrets, Secret{"KEY", secret})
-		filler := strings.Repeat("-", 2*depth*longestSpelling)
+		filler := strings.Repeat("-", 2*depth*maxSpellingLength)
 		text.WriteString(filler + secret)
 		want.WriteString(filler + marker)
 	}
 	whole := New(secrets).stream()
 	whole.add([]byte(text.String()))
-	if got := whole.take(whole.search.offset); string(got) != want.String() || len(whole.sieve.states) > mostStates {
-		t.Errorf("%d markers for %d secrets, and %d states", strings.Count(string(got), marker), len(secrets), len(whole.sieve.states))
+	if got := whole.take(whole.search.offset); string(got) != want.String() || len(whole.prefilter.states) > maxStates {
+		t.Errorf("%d markers for %d secrets, and %d states", strings.Count(string(got), marker), len(secrets), len(whole.prefilter.states))
 	}
 }

@@ -183,7 +183,7 @@ func TestPromptsAreNotHeldBack(t *testing.T) {
 }
 
 func TestPausesShowOnlyAShortBeginning(t *testing.T) {
-	for secret, shown := range map[string]int{"abcdefgh": 2, "fake-0123456789abcde": 5, "fake-" + strings.Repeat("0123456789", 9): mostShown} {
+	for secret, shown := range map[string]int{"abcdefgh": 2, "fake-0123456789abcde": 5, "fake-" + strings.Repeat("0123456789", 9): maxShown} {
 		synctest.Test(t, func(t *testing.T) {
 			set := only(secret)
 			if got := written(t, set, time.Hour, strings.Split(secret+".", "")...); got != secret[:shown]+marker+"." {
@@ -230,7 +230,7 @@ func TestLongestSecret(t *testing.T) {
 }
 
 func TestRunningStreamLearnsOfNewSecrets(t *testing.T) {
-	for cut := mostShown + 1; cut < len(value); cut++ {
+	for cut := maxShown + 1; cut < len(value); cut++ {
 		var secrets Registry
 		var out screen
 		w, far := secrets.Writer(&out), strings.Repeat("-", 1000)

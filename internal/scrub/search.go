@@ -2,8 +2,8 @@ package scrub
 
 import "slices"
 
-// longestBreak bounds a line break inside a secret, with the indent after it.
-const longestBreak = 64
+// maxBreakLength bounds a line break inside a secret, with the indent after it.
+const maxBreakLength = 64
 
 // An attempt is a form that has matched so far.
 type attempt struct {
@@ -36,10 +36,10 @@ type search struct {
 	matches []match
 }
 
-// read follows the bytes that the sieve points at, and skips the others.
-func (s *search) read(data []byte, sieve *sieve) {
+// read follows the bytes that the prefilter points at, and skips the others.
+func (s *search) read(data []byte, filter *prefilter) {
 	for len(data) > 0 {
-		part := data[:sieve.read(data)]
+		part := data[:filter.read(data)]
 		data = data[len(part):]
 		for ; len(part) > 0 && slices.ContainsFunc(s.attempts, attempt.isDeep); part = part[1:] {
 			s.step(part[0])
@@ -65,7 +65,7 @@ func (s *search) step(b byte) {
 		a := &before[i]
 		s.advance(a, b)
 		breaks := b == '\n' || b == '\r' || a.skipped > 0 && (b == ' ' || b == '\t')
-		if breaks && a.skipped < longestBreak && a.done < a.form.needed {
+		if breaks && a.skipped < maxBreakLength && a.done < a.form.needed {
 			a.skipped++
 			s.attempts = append(s.attempts, *a)
 		}

@@ -11,14 +11,14 @@ import (
 const (
 	// pause is the silence after which a short beginning is taken for the end of a prompt.
 	pause = 50 * time.Millisecond
-	// piece bounds the memory that one large write takes.
-	piece = 64 << 10
+	// maxChunk bounds the memory that one large write takes.
+	maxChunk = 64 << 10
 )
 
 // A stream holds output until the search has decided on it.
 type stream struct {
-	search search
-	sieve  sieve
+	search    search
+	prefilter prefilter
 	// held is the end of what was read. out is the memory of the last take.
 	held, out []byte
 	// last is the match that was replaced last.
@@ -26,12 +26,12 @@ type stream struct {
 }
 
 func (s *Set) stream() stream {
-	return stream{search: search{set: s}, sieve: sieve{trial: search{set: s}}}
+	return stream{search: search{set: s}, prefilter: prefilter{trial: search{set: s}}}
 }
 
 func (s *stream) add(data []byte) {
 	s.held = append(s.held, data...)
-	s.search.read(data, &s.sieve)
+	s.search.read(data, &s.prefilter)
 }
 
 // take returns the output up to the offset limit, with markers for its secrets.
@@ -60,8 +60,8 @@ func (s *stream) take(limit int64) []byte {
 
 type writer struct {
 	target io.Writer
-	// growing, if set, has the secrets to look for.
-	growing *Registry
+	// registry, if set, has the secrets to look for.
+	registry *Registry
 	// mutex keeps the timer and the caller apart.
 	mutex   sync.Mutex
 	stream  stream
@@ -74,14 +74,14 @@ type writer struct {
 func (w *writer) Write(data []byte) (int, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if w.growing != nil {
-		w.stream.grow(w.growing.Set())
+	if w.registry != nil {
+		w.stream.grow(w.registry.Set())
 	}
 	if w.stream.search.set == nil {
 		return w.target.Write(data)
 	}
 	n := 0
-	for part := range slices.Chunk(data, piece) {
+	for part := range slices.Chunk(data, maxChunk) {
 		w.stream.add(part)
 		w.pass(w.stream.search.undecided(false))
 		if w.err != nil {

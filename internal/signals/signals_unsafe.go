@@ -1,5 +1,5 @@
 // Package signals gives signals their default action back, which the Go
-// runtime does not offer. It runs on the host and in init.
+// runtime does not offer. It runs on the host and in init, and reads no input.
 package signals
 
 import (

@@ -8,30 +8,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// recheck is the most ms that a relay which may not read waits to look again.
+// recheckMillis is the most ms that a relay which may not read waits to look again.
 // A shell sends no signal when it brings a running job to the foreground.
-const recheck = 50
+const recheckMillis = 50
 
 // await waits for events on fd, or for timeout ms. It reports whether Close was called.
 func (r *Relay) await(fd int, events int16, timeout int) (ready, closed bool) {
-	fds := []unix.PollFd{{Fd: int32(fd), Events: events}, {Fd: int32(r.wake), Events: unix.POLLIN}}
+	fds := []unix.PollFd{{Fd: int32(fd), Events: events}, {Fd: int32(r.stopFD), Events: unix.POLLIN}}
 	if fd == r.in {
-		fds = append(fds, unix.PollFd{Fd: int32(r.nudge), Events: unix.POLLIN})
+		fds = append(fds, unix.PollFd{Fd: int32(r.recheckFD), Events: unix.POLLIN})
 	}
 	_, _ = unix.Poll(fds, timeout) // after EINTR neither is set, and the caller asks again
 	return fds[0].Revents != 0, fds[1].Revents != 0
 }
 
 func (r *Relay) output() {
-	for closed := false; r.show() && !closed; {
+	for closed := false; r.drainOutput() && !closed; {
 		_, closed = r.await(r.master, unix.POLLIN, -1)
 	}
 }
 
-// show passes on all that the command has written. It reports whether more can come.
-func (r *Relay) show() bool {
-	r.showing.Lock()
-	defer r.showing.Unlock()
+// drainOutput passes on all that the command has written. It reports whether more can come.
+func (r *Relay) drainOutput() bool {
+	r.outputMu.Lock()
+	defer r.outputMu.Unlock()
 	// A read can end between a carriage return and its newline, which then is there for the next.
 	var held []byte
 	defer func() { r.print(held) }()
@@ -43,7 +43,7 @@ func (r *Relay) show() bool {
 			return errors.Is(err, unix.EAGAIN)
 		case r.buf[0] != unix.TIOCPKT_DATA:
 			r.mu.Lock()
-			r.follow()
+			r.syncModes()
 			r.mu.Unlock()
 		default:
 			data := slices.Concat(held, r.buf[1:n])
@@ -63,7 +63,7 @@ func (r *Relay) show() bool {
 
 func (r *Relay) print(data []byte) {
 	if len(data) > 0 {
-		_, _ = r.shown.Write(data) // a screen takes everything
+		_, _ = r.outputWriter.Write(data) // a screen takes everything
 	}
 }
 
@@ -89,20 +89,20 @@ func (s screen) Write(data []byte) (int, error) {
 func (r *Relay) mayRead() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.follow()
-	if r.raw || !r.holding {
-		return r.holding
+	r.syncModes()
+	if r.raw || !r.acquired {
+		return r.acquired
 	}
-	lines := r.set.Lflag&unix.ICANON != 0
+	lines := r.appliedModes.Lflag&unix.ICANON != 0
 	// The inner terminal does not keep lines apart, nor an end of file from the line before it.
 	if lines && hasInput(r.peer) {
 		return false
 	}
-	if r.set != r.found {
-		return modes(r.in) == r.set // or else a neighbour has taken over
+	if r.appliedModes != r.userModes {
+		return modes(r.in) == r.appliedModes // or else a neighbour has taken over
 	}
 	// Single keys that the command did not ask for belong to a neighbour, such as a pager.
-	return lines && r.FDs&1 != 0 || r.waiting()
+	return lines && r.FDs&1 != 0 || r.hasBlockedReader()
 }
 
 // hasInput reports whether a terminal holds input.
@@ -112,17 +112,17 @@ func hasInput(fd int) bool {
 	return err != nil || fds[0].Revents&unix.POLLIN != 0
 }
 
-// waiting reports whether a process is blocked in a read of the inner
+// hasBlockedReader reports whether a process is blocked in a read of the inner
 // terminal. Such a reader holds a lock, for which even an empty read would wait.
-func (r *Relay) waiting() bool {
+func (r *Relay) hasBlockedReader() bool {
 	_, err := unix.Read(r.peer, nil)
 	return errors.Is(err, unix.EAGAIN)
 }
 
 func (r *Relay) input() {
 	buf, readable := make([]byte, 4096), true
-	for pause := 1; ; pause = min(2*pause, recheck) {
-		_, _ = unix.Read(r.nudge, buf[:8]) // only to reset it
+	for pause := 1; ; pause = min(2*pause, recheckMillis) {
+		_, _ = unix.Read(r.recheckFD, buf[:8]) // only to reset it
 		// With no events asked for, poll still reports a hang-up.
 		events, timeout := int16(0), pause
 		if readable && r.mayRead() {
@@ -158,7 +158,7 @@ func (r *Relay) input() {
 		for _, c := range buf[:n] {
 			r.typed |= 1 << c // beyond the control characters the bit is shifted out
 		}
-		r.typedText.add(buf[:n], &r.found)
+		r.typedText.add(buf[:n], &r.userModes)
 		r.mu.Unlock()
 		write(r.master, buf[:n], func() bool {
 			_, closed := r.await(r.master, unix.POLLOUT, -1)
@@ -170,11 +170,11 @@ func (r *Relay) input() {
 // hangUp passes a hang-up on to the inner terminal, by closing its master.
 func (r *Relay) hangUp() {
 	r.stop()
-	r.showing.Lock()
-	defer r.showing.Unlock()
+	r.outputMu.Lock()
+	defer r.outputMu.Unlock()
 	r.hungUp = true
 	// The number stays taken, since other goroutines may still use it.
-	_ = unix.Dup3(r.wake, r.master, unix.O_CLOEXEC)
+	_ = unix.Dup3(r.stopFD, r.master, unix.O_CLOEXEC)
 }
 
 // write writes all of data, calling wait when fd is full. What a hung-up

@@ -27,28 +27,28 @@ type Relay struct {
 	in, out int
 	// master and peer are the inner terminal's two ends. The peer is read only when the command has ended.
 	master, peer int
-	// wake ends the two goroutines. nudge makes the one for input look at the terminal again.
-	wake, nudge int
-	running     sync.WaitGroup
-	closed      chan struct{}
+	// stopFD ends the two goroutines. recheckFD makes the one for input look at the terminal again.
+	stopFD, recheckFD int
+	running           sync.WaitGroup
+	closed            chan struct{}
 	// typedText belongs to the goroutine for input until inputEnded closes.
 	typedText  typedText
 	inputEnded chan struct{}
 
-	// shown is where the command's output goes on its way to the outer terminal.
-	shown io.WriteCloser
+	// outputWriter is where the command's output goes on its way to the outer terminal.
+	outputWriter io.WriteCloser
 
-	// showing keeps the output in order, and guards buf and hungUp.
-	showing sync.Mutex
-	buf     []byte
-	hungUp  bool
+	// outputMu keeps the output in order, and guards buf and hungUp.
+	outputMu sync.Mutex
+	buf      []byte
+	hungUp   bool
 
 	mu  sync.Mutex
 	raw bool
-	// found is the outer terminal as the user had it; set, as we left it; initial, the inner one at first.
-	found, set, initial unix.Termios
-	// holding is true while this is the foreground job, and found is valid.
-	holding, suspended, everHeld bool
+	// userModes is the outer terminal as the user had it; appliedModes, as we left it; initialModes, the inner one at first.
+	userModes, appliedModes, initialModes unix.Termios
+	// acquired is true while this is the foreground job, and userModes is valid.
+	acquired, suspended, everAcquired bool
 	// typed has bit N set if control character N was passed on.
 	typed uint32
 }
@@ -68,7 +68,7 @@ func Find(streams [3]int, secrets *scrub.Set) *Relay {
 	if r.FDs&1 != 0 {
 		r.in = streams[0]
 	}
-	r.shown = secrets.Writer(screen(r.out))
+	r.outputWriter = secrets.Writer(screen(r.out))
 	return r
 }
 
@@ -81,10 +81,10 @@ func (r *Relay) Attach(master int) (err error) {
 		return errno
 	}
 	r.peer = int(peer)
-	if r.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+	if r.stopFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
 		return err
 	}
-	if r.nudge, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	if r.recheckFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return err
 	}
 	// In packet mode each read starts with a status byte, which announces a change of modes.
@@ -102,7 +102,7 @@ func (r *Relay) Attach(master int) (err error) {
 		r.input()
 		close(r.inputEnded)
 		<-r.closed
-		for _, fd := range []int{r.master, r.peer, r.wake, r.nudge} {
+		for _, fd := range []int{r.master, r.peer, r.stopFD, r.recheckFD} {
 			_ = unix.Close(fd) // nothing is left to flush
 		}
 	}()
@@ -111,11 +111,11 @@ func (r *Relay) Attach(master int) (err error) {
 
 // copyModes starts the inner terminal as the outer one is.
 func (r *Relay) copyModes() {
-	r.initial = modes(r.in)
+	r.initialModes = modes(r.in)
 	if !r.raw {
-		r.initial.Lflag |= unix.EXTPROC
+		r.initialModes.Lflag |= unix.EXTPROC
 	}
-	setModes(r.master, r.initial)
+	setModes(r.master, r.initialModes)
 }
 
 // Resize gives the inner terminal the outer one's size. The kernel tells the command.
@@ -128,13 +128,13 @@ func (r *Relay) Resize() {
 // Suspend gives the user's modes back, before the supervisor stops. An editor
 // has just written what restores the screen, so the output comes first.
 func (r *Relay) Suspend() {
-	r.show()
+	r.drainOutput()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.holding && r.set != r.found && r.foreground() {
-		setModes(r.in, r.found)
+	if r.acquired && r.appliedModes != r.userModes && r.foreground() {
+		setModes(r.in, r.userModes)
 	}
-	r.holding, r.suspended = false, true
+	r.acquired, r.suspended = false, true
 }
 
 // Resume takes the terminal again, if this is the foreground job.
@@ -142,13 +142,13 @@ func (r *Relay) Resume() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// After a stop that we could not catch, the shell has put its own modes back.
-	if r.holding && modes(r.in) != r.set {
-		r.holding = false
+	if r.acquired && modes(r.in) != r.appliedModes {
+		r.acquired = false
 	}
 	r.suspended = false
-	r.follow()
+	r.syncModes()
 	r.Resize()
-	ring(r.nudge) // after bg, waiting for a key would miss the return to the foreground
+	signalEventfd(r.recheckFD) // after bg, waiting for a key would miss the return to the foreground
 }
 
 // Typed reports whether, since the last such call, the user has typed their
@@ -157,7 +157,7 @@ func (r *Relay) Resume() {
 func (r *Relay) Typed(control int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	bit := uint32(1) << r.found.Cc[control] &^ 1 // zero means that there is no such key
+	bit := uint32(1) << r.userModes.Cc[control] &^ 1 // zero means that there is no such key
 	typed := r.typed&bit != 0
 	r.typed &^= bit
 	return r.raw && typed
@@ -167,9 +167,9 @@ func (r *Relay) Typed(control int) bool {
 // of the master, from which later output can be read, or -1 after a hang-up. lost tells of input that was dropped.
 func (r *Relay) Close() (master int, lost error) {
 	r.stop()
-	r.show()
-	_ = r.shown.Close() // a screen takes everything
-	r.shown = screen(r.out)
+	r.drainOutput()
+	_ = r.outputWriter.Close() // a screen takes everything
+	r.outputWriter = screen(r.out)
 	r.Suspend()
 	lost = r.returnUnread()
 	defer close(r.closed)
@@ -184,36 +184,36 @@ func (r *Relay) Close() (master int, lost error) {
 }
 
 func (r *Relay) stop() {
-	ring(r.wake)
+	signalEventfd(r.stopFD)
 	r.running.Wait()
 }
 
-func ring(eventfd int) {
+func signalEventfd(eventfd int) {
 	_, _ = unix.Write(eventfd, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // it always takes this
 }
 
-// follow brings the outer terminal's modes in line. The lock must be held.
-func (r *Relay) follow() {
+// syncModes brings the outer terminal's modes in line. The lock must be held.
+func (r *Relay) syncModes() {
 	if r.suspended || !r.foreground() {
-		r.holding = false
+		r.acquired = false
 		return
 	}
-	if !r.holding {
+	if !r.acquired {
 		// A job that started in the background copied the modes of the shell's prompt.
-		if !r.everHeld && modes(r.master) == r.initial {
+		if !r.everAcquired && modes(r.master) == r.initialModes {
 			r.copyModes()
 		}
-		r.found = modes(r.in)
-		r.set, r.holding, r.everHeld = r.found, true, true
+		r.userModes = modes(r.in)
+		r.appliedModes, r.acquired, r.everAcquired = r.userModes, true, true
 		r.Resize()
 	}
 	inner := modes(r.master)
-	if !r.raw && r.set == r.found && inner == r.initial {
+	if !r.raw && r.appliedModes == r.userModes && inner == r.initialModes {
 		// The modes are not ours, and a neighbour may have changed them.
-		r.found = modes(r.in)
-		r.set = r.found
+		r.userModes = modes(r.in)
+		r.appliedModes = r.userModes
 	}
-	want := r.found
+	want := r.userModes
 	// With EXTPROC cleared (stty sane), the inner terminal has gone back to work.
 	r.raw = r.raw || inner.Lflag&unix.EXTPROC == 0
 	if r.raw {
@@ -221,12 +221,12 @@ func (r *Relay) follow() {
 		want.Oflag &^= unix.OPOST
 		want.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
 		want.Cc[unix.VMIN], want.Cc[unix.VTIME] = 1, 0
-	} else if inner != r.initial {
+	} else if inner != r.initialModes {
 		want.Iflag, want.Oflag, want.Lflag, want.Cc = inner.Iflag, inner.Oflag, inner.Lflag&^unix.EXTPROC, inner.Cc
 	}
-	if want != r.set {
+	if want != r.appliedModes {
 		setModes(r.in, want)
-		r.set = modes(r.in)
+		r.appliedModes = modes(r.in)
 	}
 }
 

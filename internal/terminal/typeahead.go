@@ -22,8 +22,8 @@ import (
 const (
 	// queueSize is what a terminal's input queue holds. TIOCSTI drops the rest without an error.
 	queueSize = 4095
-	// readerPatience bounds the wait for a read of the outer terminal that a neighbour got to first.
-	readerPatience = 250 * time.Millisecond
+	// readerTimeout bounds the wait for a read of the outer terminal that a neighbour got to first.
+	readerTimeout = 250 * time.Millisecond
 )
 
 // typedText is the end of what the user has typed, as their own terminal would have edited it.
@@ -86,7 +86,7 @@ func (t *typedText) lines(unread []byte) ([]byte, bool) {
 func (r *Relay) returnUnread() error {
 	select {
 	case <-r.inputEnded:
-	case <-time.After(readerPatience):
+	case <-time.After(readerTimeout):
 		return nil
 	}
 	if len(r.typedText.text) == 0 || r.hungUp {

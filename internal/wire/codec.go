@@ -1,4 +1,4 @@
-// Package wire carries messages and descriptors between cordon's processes.
+// Package wire carries messages and descriptors between cordon's processes, on the host and in init.
 // Strings cross byte for byte, which JSON cannot promise, and nothing is set
 // up by reflection, which a launch would pay for twice. Both ends are cordon,
 // yet sizes are checked: one end shares its namespaces with the command.

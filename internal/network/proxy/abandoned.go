@@ -18,7 +18,7 @@ const (
 	stallTimeout = 5 * time.Minute
 )
 
-// probe shortens the pause between keep-alive probes. It leaves the patience with unanswered ones as it is.
+// probe shortens the pause between keep-alive probes. It leaves the limit on unanswered ones as it is.
 func (p *peer) probe() {
 	// This fails only on a closed socket.
 	_ = p.conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probeInterval})
@@ -33,8 +33,8 @@ func (p *peer) isGone() (gone bool) {
 	return gone
 }
 
-// endIfAbandoned makes relay return when one peer is gone, even if the other never closes. It ends with the session.
-func (s *session) endIfAbandoned() {
+// endIfAbandoned makes relay return when one peer is gone, even if the other never closes. It ends with the connection.
+func (s *connection) endIfAbandoned() {
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	var remaining *peer

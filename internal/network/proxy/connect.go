@@ -56,20 +56,20 @@ func (s *Server) record(to target, err error) error {
 }
 
 // connect is the one way from a sandbox's request to a socket on the host. It
-// gives the session its server. If that is a company proxy that would not open a
+// gives the connection its server. If that is an upstream proxy that would not open a
 // tunnel, which only a plain HTTP client can do without, via is that proxy.
-func (s *Server) connect(session *session, to target, isHTTP bool) (via *companyProxy, err error) {
-	ctx, cancel := context.WithTimeout(session.ctx, connectTimeout)
+func (s *Server) connect(accepted *connection, to target, isHTTP bool) (via *upstreamProxy, err error) {
+	ctx, cancel := context.WithTimeout(accepted.ctx, connectTimeout)
 	defer cancel()
 	server, via, err := s.open(ctx, to, isHTTP)
 	if err != nil {
 		return nil, s.record(to, err)
 	}
-	session.connectTo(server)
+	accepted.connectTo(server)
 	return via, nil
 }
 
-func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *companyProxy, error) {
+func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *upstreamProxy, error) {
 	if to.host.IsLoopback() {
 		server, err := s.openHostPort(ctx, to)
 		return server, nil, err
@@ -109,21 +109,21 @@ func (s *Server) openHostPort(ctx context.Context, to target) (*peer, error) {
 	})
 }
 
-// carry relays an allowed connection whose protocol is not known.
-func (s *Server) carry(session *session, to target, via *companyProxy) {
+// relayOpaque relays an allowed connection whose protocol is not known.
+func (s *Server) relayOpaque(accepted *connection, to target, via *upstreamProxy) {
 	switch {
 	case via != nil:
-		s.forwardNext(session, to, via)
+		s.forwardNext(accepted, to, via)
 	case to.host.IsLoopback(), s.policy.Load().Mode == policy.Open && len(s.policy.Load().Deny) == 0:
-		session.relay(session.client, pump, pump) // no name could be refused
+		accepted.relay(accepted.client, pump, pump) // no name could be refused
 	default:
-		s.relayInspected(session, to)
+		s.relayInspected(accepted, to)
 	}
 }
 
-func (s *Server) relayInspected(session *session, to target) {
-	inspector := newInspector(func(claim string) error { return s.checkClaim(to, claim) })
-	session.relay(session.client, func(server, client *peer) error {
+func (s *Server) relayInspected(accepted *connection, to target) {
+	inspector := newInspector(func(claim string) error { return s.checkNamedHost(to, claim) })
+	accepted.relay(accepted.client, func(server, client *peer) error {
 		err := inspector.client(tapBetween(server, client))
 		if err == errUnreadable || err == errAmbiguous {
 			err = require(to, policy.Verdict{Reason: err.Error()})
@@ -131,7 +131,7 @@ func (s *Server) relayInspected(session *session, to target) {
 		if _, refused := errors.AsType[*refusal](err); refused {
 			_ = s.record(to, err)
 			// Nothing is owed to either peer, and the server may keep talking.
-			session.close()
+			accepted.close()
 		}
 		if err != nil {
 			return err
@@ -145,7 +145,7 @@ func (s *Server) relayInspected(session *session, to target) {
 	})
 }
 
-func (s *Server) checkClaim(to target, claim string) error {
+func (s *Server) checkNamedHost(to target, claim string) error {
 	host, err := policy.ParseHost(claim)
 	if err != nil {
 		return require(to, policy.Verdict{Reason: errUnreadable.Error()})

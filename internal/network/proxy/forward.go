@@ -11,26 +11,26 @@ import (
 )
 
 // forwardNext serves a client that believes it has reached the target, when it
-// has reached a company proxy that takes only plain requests.
-func (s *Server) forwardNext(session *session, to target, via *companyProxy) {
-	_ = session.client.conn.SetReadDeadline(time.Now().Add(connectTimeout))
-	r, err := readRequest(session.client.in)
+// has reached an upstream proxy that takes only plain requests.
+func (s *Server) forwardNext(accepted *connection, to target, via *upstreamProxy) {
+	_ = accepted.client.conn.SetReadDeadline(time.Now().Add(connectTimeout))
+	r, err := readRequest(accepted.client.in)
 	if err != nil {
 		_ = s.record(to, fmt.Errorf("the company proxy opens no tunnel to this port, and no HTTP request came: %w", err))
 		return
 	}
-	_ = session.client.conn.SetReadDeadline(time.Time{})
-	s.forward(session, to, via, r)
+	_ = accepted.client.conn.SetReadDeadline(time.Time{})
+	s.forward(accepted, to, via, r)
 }
 
 // forward passes on one plain HTTP request, to the target and nowhere else, and
-// makes it the connection's last. via is nil if the session's server is the target.
-func (s *Server) forward(session *session, to target, via *companyProxy, r request) {
-	if err := s.record(to, s.address(&r, to, via)); err != nil {
-		session.answer(errorResponse(err))
+// makes it the connection's last. via is nil if the connection's server is the target.
+func (s *Server) forward(accepted *connection, to target, via *upstreamProxy, r request) {
+	if err := s.record(to, s.rewriteForNextHop(&r, to, via)); err != nil {
+		accepted.answer(errorResponse(err))
 		return
 	}
-	session.relay(session.client, func(server, client *peer) error {
+	accepted.relay(accepted.client, func(server, client *peer) error {
 		if err := r.writeTo(server.conn); err != nil {
 			return err
 		}
@@ -44,14 +44,14 @@ func (s *Server) forward(session *session, to target, via *companyProxy, r reque
 	})
 }
 
-// address rewrites a request for the next hop.
-func (s *Server) address(r *request, to target, via *companyProxy) error {
+// rewriteForNextHop rewrites a request for the next hop.
+func (s *Server) rewriteForNextHop(r *request, to target, via *upstreamProxy) error {
 	claims, path := r.header["Host"], r.uri
 	if authority, rest, ok := cutAuthority(r.uri); ok {
 		claims, path = append(claims, authority), rest
 	}
 	for _, claim := range claims {
-		if err := s.checkClaim(to, hostOf(claim)); err != nil {
+		if err := s.checkNamedHost(to, hostOf(claim)); err != nil {
 			return err
 		}
 	}
@@ -77,7 +77,7 @@ func (s *Server) address(r *request, to target, via *companyProxy) error {
 	return nil
 }
 
-func (s *Server) forwardResponse(client, server *peer, to target, via *companyProxy) error {
+func (s *Server) forwardResponse(client, server *peer, to target, via *upstreamProxy) error {
 	for {
 		h, status, err := readResponse(server.in)
 		if err != nil {

@@ -65,7 +65,7 @@ func (i *inspector) request(t *tap, r request) error {
 	if r.readFraming() != nil {
 		return errAmbiguous
 	}
-	if changed := r.disarm(); changed || !isPlain(raw) {
+	if changed := r.sanitize(); changed || !isPlain(raw) {
 		t.replace(len(raw), r.appendFields(nil))
 	}
 	switched := i.expectResponse(r)
@@ -129,8 +129,8 @@ func isPlain(fields []byte) bool {
 	return true
 }
 
-// disarm edits a header that would let unchecked requests follow, and reports whether it did.
-func (r request) disarm() (changed bool) {
+// sanitize edits a header that would let unchecked requests follow, and reports whether it did.
+func (r request) sanitize() (changed bool) {
 	// HTTP/2 compresses its host names. A server may ignore the offer, so every client copes without it.
 	offersHTTP2 := slices.ContainsFunc(r.header["Upgrade"], func(offer string) bool {
 		offer = strings.ToLower(offer)

@@ -8,15 +8,15 @@ import (
 
 // serveProxyClient handles a client of the loopback route: SOCKS5, HTTP CONNECT
 // or a plain HTTP request with an absolute URI.
-func (s *Server) serveProxyClient(session *session) {
-	client := session.client
+func (s *Server) serveProxyClient(accepted *connection) {
+	client := accepted.client
 	_ = client.conn.SetReadDeadline(time.Now().Add(connectTimeout))
 	first, err := client.in.Peek(1)
 	if err != nil {
 		return
 	}
 	if first[0] == socksVersion {
-		s.serveSOCKS(session)
+		s.serveSOCKS(accepted)
 		return
 	}
 	r, err := readRequest(client.in)
@@ -25,19 +25,19 @@ func (s *Server) serveProxyClient(session *session) {
 		to, err = r.target()
 	}
 	if err != nil {
-		session.answer(errorResponse(errMalformed))
+		accepted.answer(errorResponse(errMalformed))
 		return
 	}
 	_ = client.conn.SetReadDeadline(time.Time{})
 
 	tunnel := r.method == "CONNECT"
-	via, err := s.connect(session, to, !tunnel || to.port == httpPort)
+	via, err := s.connect(accepted, to, !tunnel || to.port == httpPort)
 	if err != nil {
-		session.answer(errorResponse(err))
+		accepted.answer(errorResponse(err))
 	} else if !tunnel {
-		s.forward(session, to, via, r)
+		s.forward(accepted, to, via, r)
 	} else if _, err := io.WriteString(client.conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-		s.carry(session, to, via)
+		s.relayOpaque(accepted, to, via)
 	}
 }
 

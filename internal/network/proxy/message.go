@@ -104,7 +104,7 @@ type request struct {
 }
 
 // readRequest accepts only a request whose end every next hop will agree on.
-// Bytes that a company proxy took for a second request would escape the policy.
+// Bytes that an upstream proxy took for a second request would escape the policy.
 func readRequest(in *bufio.Reader) (request, error) {
 	h, err := readHead(in)
 	if err != nil {

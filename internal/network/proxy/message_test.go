@@ -30,7 +30,7 @@ func TestAmbiguousRequestsAreRefused(t *testing.T) {
 	}
 }
 
-// Whatever the client writes, a company proxy gets one request, for the target.
+// Whatever the client writes, an upstream proxy gets one request, for the target.
 func FuzzForward(f *testing.F) {
 	const second = "GET http://bad.test/ HTTP/1.1\r\n\r\n"
 	f.Add("GET /a?b HTTP/1.1\r\nHost: ok.test\r\n\r\n" + second)
@@ -39,11 +39,11 @@ func FuzzForward(f *testing.F) {
 	f.Add("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\n\r\n" + second)
 	s := new(Server)
 	s.policy.Store(new(allowing("ok.test")))
-	to, via := target{policy.Host{Name: "ok.test"}, httpPort}, &companyProxy{user: url.UserPassword("u", "p")}
+	to, via := target{policy.Host{Name: "ok.test"}, httpPort}, &upstreamProxy{user: url.UserPassword("u", "p")}
 	f.Fuzz(func(t *testing.T, data string) {
 		in := bufio.NewReader(strings.NewReader(data))
 		r, err := readRequest(in)
-		if err != nil || s.address(&r, to, via) != nil {
+		if err != nil || s.rewriteForNextHop(&r, to, via) != nil {
 			return
 		}
 		var sent bytes.Buffer

@@ -16,10 +16,10 @@ import (
 
 // serveHostPort handles a connection to the sandbox's loopback that is meant for
 // the same port of the host's.
-func (s *Server) serveHostPort(session *session) {
-	to := localTarget(session)
-	if _, err := s.connect(session, to, false); err == nil {
-		s.carry(session, to, nil)
+func (s *Server) serveHostPort(accepted *connection) {
+	to := localTarget(accepted)
+	if _, err := s.connect(accepted, to, false); err == nil {
+		s.relayOpaque(accepted, to, nil)
 	}
 }
 
@@ -44,22 +44,22 @@ func (s *Server) publish(ports []uint16) error {
 }
 
 // servePublished handles a connection from the host to a server in the sandbox.
-func (s *Server) servePublished(session *session) {
-	to := localTarget(session)
+func (s *Server) servePublished(accepted *connection) {
+	to := localTarget(accepted)
 	var addrs []netip.AddrPort
 	for _, addr := range netns.Loopbacks() {
 		addrs = append(addrs, netip.AddrPortFrom(addr, to.port))
 	}
-	ctx, cancel := context.WithTimeout(session.ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(accepted.ctx, connectTimeout)
 	defer cancel()
 	// A failure is not recorded: it is usual to poll a port until its server is up.
 	if server, err := dialFirst(ctx, addrs, s.inside.Dial); err == nil {
-		session.connectTo(server)
-		session.relay(server, pump, pump)
+		accepted.connectTo(server)
+		accepted.relay(server, pump, pump)
 	}
 }
 
-func localTarget(session *session) target {
-	local, _ := session.client.conn.LocalAddr().(*net.TCPAddr)
+func localTarget(accepted *connection) target {
+	local, _ := accepted.client.conn.LocalAddr().(*net.TCPAddr)
 	return target{policy.AddrHost(local.AddrPort().Addr()), local.AddrPort().Port()}
 }

@@ -13,24 +13,24 @@ import (
 )
 
 // serveRedirected handles a connection that the command made unaware.
-func (s *Server) serveRedirected(session *session) {
-	original, err := originalDestination(session.client.conn)
+func (s *Server) serveRedirected(accepted *connection) {
+	original, err := originalDestination(accepted.client.conn)
 	if err != nil {
 		s.failures.add(Connect, "*", policy.Verdict{Reason: "cannot read a connection's destination: " + err.Error()})
 		return
 	}
 	if original.Port() == netns.DNSPort {
-		session.delivered()
-		s.names.ServeTCP(session.client.conn)
-		session.client.finish()
+		accepted.delivered()
+		s.names.ServeTCP(accepted.client.conn)
+		accepted.client.finish()
 		return
 	}
 	to := target{policy.AddrHost(original.Addr()), original.Port()}
 	if name, ok := s.names.Name(to.host.Addr); ok {
 		to.host = policy.Host{Name: name}
 	}
-	if via, err := s.connect(session, to, to.port == httpPort); err == nil {
-		s.carry(session, to, via)
+	if via, err := s.connect(accepted, to, to.port == httpPort); err == nil {
+		s.relayOpaque(accepted, to, via)
 	}
 }
 

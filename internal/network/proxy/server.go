@@ -3,7 +3,7 @@
 // sockets from init, and no byte that arrives on them.
 //
 // It resolves each allowed name itself, with no search list, and dials only
-// addresses that it has checked. Behind a company proxy it passes the name on
+// addresses that it has checked. Behind an upstream proxy (the one in HTTPS_PROXY and the like) it passes the name on
 // unresolved: address literals are still checked, but what a name resolves to
 // is then that proxy's business.
 //
@@ -62,7 +62,7 @@ type Config struct {
 	Policy policy.Policy
 	// Publish is as in netns.Config.
 	Publish []uint16
-	// Env is the caller's environment, which may name a company proxy.
+	// Env is the caller's environment, which may name an upstream proxy.
 	Env []string
 }
 
@@ -73,7 +73,7 @@ type Server struct {
 	names    *dns.Responder
 	lookup   func(ctx context.Context, name string) ([]netip.Addr, error)
 
-	denials, failures journal
+	denials, failures denialLog
 
 	published []*net.TCPListener
 	listeners []*net.TCPListener
@@ -91,7 +91,7 @@ type Server struct {
 }
 
 // Start does what can fail for the user's reasons, so call it before the
-// command starts: it reads the company proxy and takes the published ports.
+// command starts: it reads the upstream proxy and takes the published ports.
 func Start(config Config) (*Server, error) {
 	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit())}
 	if config.Policy.Mode == policy.Allow || config.Policy.Mode == policy.Open {
@@ -178,7 +178,7 @@ func (s *Server) attach(kind netns.Kind, fd int) (err error) {
 	if err != nil {
 		return err
 	}
-	handle := map[netns.Kind]func(*session){
+	handle := map[netns.Kind]func(*connection){
 		netns.Redirected: s.serveRedirected,
 		netns.Proxy:      s.serveProxyClient,
 		netns.HostPort:   s.serveHostPort,
@@ -212,7 +212,7 @@ func (s *Server) Close() {
 	s.workers.Wait()
 }
 
-func (s *Server) serve(listener *net.TCPListener, handle func(*session)) {
+func (s *Server) serve(listener *net.TCPListener, handle func(*connection)) {
 	interrupt := func() { _ = listener.SetDeadline(time.Now()) }
 	s.undelivered.Go(func() {
 		context.AfterFunc(s.draining, interrupt)
@@ -227,7 +227,7 @@ func (s *Server) serve(listener *net.TCPListener, handle func(*session)) {
 }
 
 // accept reports whether the listener's deadline is still ahead.
-func (s *Server) accept(listener *net.TCPListener, handle func(*session)) bool {
+func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) bool {
 	conn, err := listener.AcceptTCP()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return false
@@ -247,9 +247,9 @@ func (s *Server) accept(listener *net.TCPListener, handle func(*session)) bool {
 	}
 	s.undelivered.Add(1)
 	s.workers.Go(func() {
-		session := newSession(s.running, conn, s.undelivered.Done)
-		handle(session)
-		session.close()
+		accepted := newConnection(s.running, conn, s.undelivered.Done)
+		handle(accepted)
+		accepted.close()
 		<-s.slots
 	})
 	return true

@@ -186,7 +186,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 }
 
 func TestDenialsAreBounded(t *testing.T) {
-	var j journal
+	var j denialLog
 	for i := range MaxDenials + 10 {
 		j.add(Resolve, fmt.Sprint(i), policy.Verdict{})
 	}

@@ -33,11 +33,11 @@ const (
 
 var errSOCKS = errors.New("not a SOCKS5 CONNECT request")
 
-func (s *Server) serveSOCKS(session *session) {
-	client := session.client
+func (s *Server) serveSOCKS(accepted *connection) {
+	client := accepted.client
 	_, _ = client.in.Discard(1) // the version
 	if methods, err := readCounted(client.in); err != nil || !slices.Contains(methods, socksNoAuthentication) {
-		session.answer([]byte{socksVersion, socksNoMethod})
+		accepted.answer([]byte{socksVersion, socksNoMethod})
 		return
 	}
 	if _, err := client.conn.Write([]byte{socksVersion, socksNoAuthentication}); err != nil {
@@ -45,18 +45,18 @@ func (s *Server) serveSOCKS(session *session) {
 	}
 	to, err := readSOCKSRequest(client.in)
 	if err != nil {
-		session.answer(socksReply(socksUnsupported))
+		accepted.answer(socksReply(socksUnsupported))
 		return
 	}
 	_ = client.conn.SetReadDeadline(time.Time{})
 
-	via, err := s.connect(session, to, to.port == httpPort)
+	via, err := s.connect(accepted, to, to.port == httpPort)
 	if _, refused := errors.AsType[*refusal](err); refused {
-		session.answer(socksReply(socksNotAllowed))
+		accepted.answer(socksReply(socksNotAllowed))
 	} else if err != nil {
-		session.answer(socksReply(socksUnreachable))
+		accepted.answer(socksReply(socksUnreachable))
 	} else if _, err := client.conn.Write(socksReply(socksSucceeded)); err == nil {
-		s.carry(session, to, via)
+		s.relayOpaque(accepted, to, via)
 	}
 }
 

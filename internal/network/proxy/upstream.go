@@ -21,12 +21,12 @@ const statusProxyAuthRequired = 407
 // upstream is the caller's proxy settings. The zero value is none.
 type upstream struct {
 	// plain is for port 80, and secure for every other.
-	plain, secure *companyProxy
+	plain, secure *upstreamProxy
 	// applies returns nil for what NO_PROXY exempts.
 	applies func(*url.URL) (*url.URL, error)
 }
 
-type companyProxy struct {
+type upstreamProxy struct {
 	variable string
 	address  string
 	isSOCKS  bool
@@ -40,10 +40,10 @@ func parseUpstream(env []string) (u upstream, err error) {
 			values[name] = strings.TrimSpace(value)
 		}
 	}
-	first := func(names ...string) (*companyProxy, error) {
+	first := func(names ...string) (*upstreamProxy, error) {
 		for _, name := range names {
 			if values[name] != "" {
-				return parseCompanyProxy(name, values[name])
+				return parseUpstreamProxy(name, values[name])
 			}
 		}
 		return nil, nil
@@ -58,8 +58,8 @@ func parseUpstream(env []string) (u upstream, err error) {
 	return u, err
 }
 
-// parseCompanyProxy never quotes the value, which may hold a password.
-func parseCompanyProxy(variable, value string) (*companyProxy, error) {
+// parseUpstreamProxy never quotes the value, which may hold a password.
+func parseUpstreamProxy(variable, value string) (*upstreamProxy, error) {
 	if !strings.Contains(value, "://") {
 		value = "http://" + value
 	}
@@ -68,7 +68,7 @@ func parseCompanyProxy(variable, value string) (*companyProxy, error) {
 	if err != nil || u.Hostname() == "" || u.User == nil && strings.Contains(value, "@") {
 		return nil, fault.New(variable+" is not a proxy's URL", "write http://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
 	}
-	p := &companyProxy{variable: variable, user: u.User, isSOCKS: u.Scheme == "socks5" || u.Scheme == "socks5h" || u.Scheme == "socks"}
+	p := &upstreamProxy{variable: variable, user: u.User, isSOCKS: u.Scheme == "socks5" || u.Scheme == "socks5h" || u.Scheme == "socks"}
 	switch {
 	case p.isSOCKS:
 		p.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "1080"))
@@ -82,7 +82,7 @@ func parseCompanyProxy(variable, value string) (*companyProxy, error) {
 	return p, nil
 }
 
-func (u upstream) proxyFor(to target) *companyProxy {
+func (u upstream) proxyFor(to target) *upstreamProxy {
 	p := u.secure
 	if to.port == httpPort {
 		p = u.plain
@@ -98,7 +98,7 @@ func (u upstream) proxyFor(to target) *companyProxy {
 
 // open returns a tunnel to the target. Many proxies open one only to port 443;
 // for an HTTP client it then returns a connection to the proxy, and p.
-func (p *companyProxy) open(ctx context.Context, to target, isHTTP bool) (*peer, *companyProxy, error) {
+func (p *upstreamProxy) open(ctx context.Context, to target, isHTTP bool) (*peer, *upstreamProxy, error) {
 	server, err := p.dial(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -120,7 +120,7 @@ func (p *companyProxy) open(ctx context.Context, to target, isHTTP bool) (*peer,
 }
 
 // dial is exempt from the guard: the user named this address.
-func (p *companyProxy) dial(ctx context.Context) (*peer, error) {
+func (p *upstreamProxy) dial(ctx context.Context) (*peer, error) {
 	conn, err := dialTCP(ctx, p.address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the proxy in %s: %w", p.variable, err)
@@ -128,7 +128,7 @@ func (p *companyProxy) dial(ctx context.Context) (*peer, error) {
 	return newPeer(conn), nil
 }
 
-func (p *companyProxy) tunnel(server *peer, to target) error {
+func (p *upstreamProxy) tunnel(server *peer, to target) error {
 	if p.isSOCKS {
 		return p.tunnelSOCKS(server, to)
 	}
@@ -150,7 +150,7 @@ func (p *companyProxy) tunnel(server *peer, to target) error {
 	return nil
 }
 
-func (p *companyProxy) tunnelSOCKS(server *peer, to target) error {
+func (p *upstreamProxy) tunnelSOCKS(server *peer, to target) error {
 	var auth *socks.Auth
 	if p.hasPassword() {
 		auth = &socks.Auth{User: p.user.Username()}
@@ -172,16 +172,16 @@ type dialed struct{ conn net.Conn }
 func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
 
 // refused gives only the number, as the proxy's own words may quote the request.
-func (p *companyProxy) refused(status int) error {
+func (p *upstreamProxy) refused(status int) error {
 	if status == statusProxyAuthRequired {
 		return fmt.Errorf("the proxy in %s wants a valid user name and password (407)", p.variable)
 	}
 	return fmt.Errorf("the proxy in %s answered %d", p.variable, status)
 }
 
-func (p *companyProxy) hasPassword() bool { return p != nil && p.user != nil }
+func (p *upstreamProxy) hasPassword() bool { return p != nil && p.user != nil }
 
-func (p *companyProxy) authorize(header textproto.MIMEHeader) {
+func (p *upstreamProxy) authorize(header textproto.MIMEHeader) {
 	password, _ := p.user.Password()
 	header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(p.user.Username()+":"+password)))
 }

@@ -16,16 +16,16 @@ import (
 // may be left out, and what a killed run wrote must not come back late.
 type Layers struct {
 	// Options are the overlay's, up to the bottom layer.
-	Options string
-	stack   *stack
-	keep    bool
-	tidied  chan struct{}
+	Options   string
+	stack     *stack
+	keep      bool
+	compacted chan struct{}
 }
 
 // OpenLayers takes an empty upper layer in the stack name. Unless keep is set,
 // what is written there is thrown away. Close must follow.
 func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
-	if err := settle(store, name, keep); err != nil {
+	if err := recoverSlots(store, name, keep); err != nil {
 		return nil, err
 	}
 	s, options, err := openStack(store, name)
@@ -42,16 +42,16 @@ func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
 		s.closeAll()
 		return nil, err
 	}
-	l := &Layers{Options: options, stack: s, keep: keep, tidied: make(chan struct{})}
+	l := &Layers{Options: options, stack: s, keep: keep, compacted: make(chan struct{})}
 	go func() {
-		_ = s.slot.RemoveAll(s.spent) // take does it where it matters
-		close(l.tidied)
+		_ = s.slot.RemoveAll(s.stale) // take does it where it matters
+		close(l.compacted)
 	}()
 	return l, nil
 }
 
-// settle deals with the upper layers that killed runs left.
-func settle(store fsat.Dir, name string, keep bool) error {
+// recoverSlots deals with the upper layers that killed runs left.
+func recoverSlots(store fsat.Dir, name string, keep bool) error {
 	s, err := lockStack(store, name)
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func written(slot fsat.Dir) bool {
 
 // Close keeps what the run wrote, or throws it away. The sandbox must have ended.
 func (l *Layers) Close() error {
-	<-l.tidied
+	<-l.compacted
 	if !l.keep {
 		defer l.stack.closeAll()
 		if written(l.stack.slot) {
@@ -112,7 +112,7 @@ func (l *Layers) Close() error {
 // Finished returns the names of the layers that runs have left in the stack
 // name, oldest first.
 func Finished(store fsat.Dir, name string) ([]string, error) {
-	if err := settle(store, name, true); err != nil {
+	if err := recoverSlots(store, name, true); err != nil {
 		return nil, err
 	}
 	dir, err := store.Sub(name)

@@ -20,7 +20,7 @@ import (
 const (
 	// formerInfix is in the name of a backing that only earlier sandboxes may still write.
 	formerInfix = ".former-"
-	draftName   = "draft"
+	tempName    = "draft"
 )
 
 // backing is where a cache's private files are: a plain folder of the store, or a part of each layer of a stack.
@@ -103,14 +103,14 @@ func move(store fsat.Dir, from, to backing, idle bool) error {
 	if again && !idle {
 		return nil
 	}
-	err := store.RemoveAll(draftName)
+	err := store.RemoveAll(tempName)
 	if err == nil {
-		err = flatten(store, from, draftName+to.part)
+		err = flatten(store, from, tempName+to.part)
 	}
 	if err == nil {
 		err = install(store, to, again)
 	}
-	err = errors.Join(err, store.RemoveAll(draftName))
+	err = errors.Join(err, store.RemoveAll(tempName))
 	// What cannot be copied is let go too, or every launch would try again.
 	switch {
 	case from.part != "":
@@ -157,17 +157,17 @@ func flatten(store fsat.Dir, from backing, target string) error {
 // install puts the draft on top of what to has. A backing that is read
 // again goes under it, so as not to take back what runs have done since.
 func install(store fsat.Dir, to backing, under bool) error {
-	if info, _ := store.Stat(draftName + to.part); !info.IsDir() {
+	if info, _ := store.Stat(tempName + to.part); !info.IsDir() {
 		return nil
 	}
 	if !to.layered {
-		if err := removeWhiteouts(store, draftName, 0); err != nil {
+		if err := removeWhiteouts(store, tempName, 0); err != nil {
 			return err
 		}
 		if under {
-			return linkUnder(store, to.name, store, draftName, 0)
+			return linkUnder(store, to.name, store, tempName, 0)
 		}
-		return merge(store, draftName, store, to.name, 0)
+		return merge(store, tempName, store, to.name, 0)
 	}
 	s, err := lockStack(store, to.name)
 	if err != nil {
@@ -175,13 +175,13 @@ func install(store fsat.Dir, to backing, under bool) error {
 	}
 	defer s.dir.Close()
 	if !under {
-		return s.push(store, draftName)
+		return s.push(store, tempName)
 	}
 	current, replaced, err := s.list()
 	if err != nil {
 		return err
 	}
-	return store.Rename(draftName, s.dir, strconv.Itoa(slices.Min(slices.Concat(current, replaced, []int{1}))-1))
+	return store.Rename(tempName, s.dir, strconv.Itoa(slices.Min(slices.Concat(current, replaced, []int{1}))-1))
 }
 
 // lockStack opens a stack without taking a slot. Closing its folder unlocks it.

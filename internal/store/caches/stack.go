@@ -28,8 +28,8 @@ type stack struct {
 	dir      fsat.Dir
 	slot     fsat.Dir
 	slotName string
-	// spent is what an earlier mount left in the slot.
-	spent string
+	// stale is what an earlier mount left in the slot.
+	stale string
 	held  []fsat.Dir
 }
 
@@ -40,7 +40,7 @@ func openStack(store fsat.Dir, name string) (*stack, string, error) {
 		return nil, "", err
 	}
 	s := &stack{dir: dir, slot: -1}
-	options, err := s.take()
+	options, err := s.acquireSlot()
 	if err != nil {
 		s.closeAll()
 		return nil, "", err
@@ -48,7 +48,7 @@ func openStack(store fsat.Dir, name string) (*stack, string, error) {
 	return s, options, nil
 }
 
-func (s *stack) take() (options string, err error) {
+func (s *stack) acquireSlot() (options string, err error) {
 	if err := state.Lock(s.dir, unix.LOCK_EX); err != nil {
 		return "", err
 	}
@@ -70,7 +70,7 @@ func (s *stack) take() (options string, err error) {
 	if _, statErr := s.slot.Stat(work + "/work"); statErr == nil {
 		work, other = other, work
 	}
-	s.spent = other + "/work"
+	s.stale = other + "/work"
 	if err := errors.Join(err, s.slot.Mkdir("upper"), s.slot.Mkdir(work), s.slot.RemoveAll(work+"/work")); err != nil {
 		return "", err
 	}

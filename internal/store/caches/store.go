@@ -164,7 +164,7 @@ func (s stackLayout) mount(target, bottom, options string) mounts.Op {
 // Tidy does what can wait for an idle moment.
 func (l *Lease) Tidy() {
 	for _, s := range l.stacks {
-		_ = s.slot.RemoveAll(s.spent) // Acquire does it where it matters
+		_ = s.slot.RemoveAll(s.stale) // Acquire does it where it matters
 	}
 }
 

@@ -218,11 +218,11 @@ func discard(store state.Dir, name, part string) error {
 	if err != nil && !fsat.Absent(err) {
 		return err
 	}
-	return sweep(all)
+	return emptyTrash(all)
 }
 
-// sweep removes what was discarded, also by commands that were interrupted.
-func sweep(all fsat.Dir) error {
+// emptyTrash removes what was discarded, also by commands that were interrupted.
+func emptyTrash(all fsat.Dir) error {
 	if err := state.Lock(all, unix.LOCK_EX); err != nil {
 		return err
 	}

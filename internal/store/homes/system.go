@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// passingDir holds the upper layers of the runs that have an image and no home.
-	passingDir = "systems-v1"
+	// ephemeralDir holds the upper layers of the runs that have an image and no home.
+	ephemeralDir = "systems-v1"
 	// topDir is the mount point of a run's top layer.
 	topDir = "top"
 )
@@ -27,7 +27,7 @@ const (
 // the changes of the home name. With no name, nothing is kept.
 func SystemPath(statePath, name string, image images.Image) string {
 	if name == "" {
-		return statePath + "/" + passingDir
+		return statePath + "/" + ephemeralDir
 	}
 	return statePath + "/" + homesDir + "/" + name + "/" + systemsDir + "/" + systemName(image)
 }

@@ -71,8 +71,8 @@ func (f folder) write(file string, from document) error {
 	return fmt.Errorf("cannot write %s/%s: %w", f.path, file, err)
 }
 
-// startAgain gives the fix for a store that cannot be used. It deletes nothing.
-func (f folder) startAgain(err error) error {
+// resetFix gives the fix for a store that cannot be used. It deletes nothing.
+func (f folder) resetFix(err error) error {
 	return fault.WithFix(err, "restore it, or move the store aside and set the secrets again: mv -T "+
 		fault.ShellWord(f.path)+" "+fault.ShellWord(f.path+".old"))
 }

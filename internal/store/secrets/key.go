@@ -42,11 +42,11 @@ type Reply struct {
 func (f folder) key() (*Key, error) {
 	path := f.path + "/" + keyFile
 	if !f.has(keyFile) {
-		return nil, f.startAgain(errors.New("the key to the secrets is missing: " + path))
+		return nil, f.resetFix(errors.New("the key to the secrets is missing: " + path))
 	}
 	var key Key
 	if err := f.read(keyFile, &key); errors.Is(err, errDamaged) {
-		return nil, f.startAgain(err)
+		return nil, f.resetFix(err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -65,8 +65,8 @@ func (f folder) keyToSeal() (*Key, error) {
 	return f.key()
 }
 
-// ask runs cordon-secret. Values pass through pipes alone.
-func (f folder) ask(request Request) (Reply, error) {
+// runHelper runs cordon-secret. Values pass through pipes alone.
+func (f folder) runHelper(request Request) (Reply, error) {
 	var reply Reply
 	program, err := companion.Find("cordon-secret", "a secret")
 	if err != nil {
@@ -90,7 +90,7 @@ func (f folder) ask(request Request) (Reply, error) {
 	case reply.Fix != "":
 		return reply, fault.New(reply.Error, reply.Fix)
 	case reply.Error != "":
-		return reply, f.startAgain(errors.New(reply.Error))
+		return reply, f.resetFix(errors.New(reply.Error))
 	}
 	return reply, nil
 }

@@ -52,7 +52,7 @@ func (s Store) Set(id ID, value string) error {
 	if err != nil {
 		return err
 	}
-	reply, err := f.ask(Request{Key: key, Seal: []byte(value)})
+	reply, err := f.runHelper(Request{Key: key, Seal: []byte(value)})
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 	if request.Key, err = f.key(); err != nil {
 		return nil, err
 	}
-	reply, err := f.ask(request)
+	reply, err := f.runHelper(request)
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +210,7 @@ func (s Store) All() ([]scrub.Secret, error) {
 	if request.Key, err = f.key(); err != nil {
 		return nil, err
 	}
-	reply, err := f.ask(request)
+	reply, err := f.runHelper(request)
 	var secrets []scrub.Secret
 	for i, value := range reply.Opened {
 		if checkValue(string(value)) == nil {
@@ -264,7 +264,7 @@ func (s Store) open() (folder, error) {
 	defer parent.Close()
 	f := folder{path: parent.Path + "/secrets"}
 	if f.Dir, err = parent.Make("secrets"); err != nil {
-		return f, f.startAgain(fmt.Errorf("cannot use the store of secrets: %w", err))
+		return f, f.resetFix(fmt.Errorf("cannot use the store of secrets: %w", err))
 	}
 	return f, nil
 }

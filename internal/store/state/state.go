@@ -1,5 +1,5 @@
 // Package state finds the folders in which cordon keeps things between runs.
-// It runs on the host. No sandbox can see these folders.
+// It runs on the host, and trusts the caller's environment and what the folders hold: no sandbox can see them.
 package state
 
 import (
@@ -61,7 +61,7 @@ func Open(path string) (Dir, error) {
 		if _, err := os.Stat(path); err != nil {
 			defer func() { syncParents(path) }()
 		}
-		// Anybody can put a link in /tmp, so the spare folder is taken only as it is.
+		// Anybody can put a link in /tmp, so the fallback folder is taken only as it is.
 		if err = os.MkdirAll(path, 0o700); err == nil && path != Fallback() {
 			path, err = filepath.EvalSymlinks(path)
 		}

@@ -25,14 +25,16 @@ func awaitWitness(journal fsat.Dir) {
 	}
 }
 
-func (j *journal) isWitnessed() bool { return len(j.seen) > 0 && j.seen[0] == witnessed }
+func (j *journal) isWitnessed() bool {
+	return len(j.witnessRecord) > 0 && j.witnessRecord[0] == witnessed
+}
 
 // dropFree forgets the names that were free when the sandbox died.
 func (j *journal) dropFree() {
 	if !j.isWitnessed() {
 		return
 	}
-	errnos := j.seen[1:]
+	errnos := j.witnessRecord[1:]
 	for i := range j.Roots {
 		var taken []Entry
 		for _, e := range j.Roots[i].Entries {

@@ -35,38 +35,38 @@ func (e advisedError) Unwrap() error { return e.error }
 
 func advise(err error, advice string) error { return advisedError{err, advice} }
 
-func say(text string) (*mcp.CallToolResult, error) {
+func textResult(text string) (*mcp.CallToolResult, error) {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 }
 
-// conclude makes a result of an error, and adds the notes that have gathered.
-func (c *connection) conclude(result *mcp.CallToolResult, err error) *mcp.CallToolResult {
+// finishResult makes a result of an error, and adds the notes that have gathered.
+func (c *connection) finishResult(result *mcp.CallToolResult, err error) *mcp.CallToolResult {
 	if err != nil {
-		result, _ = say(strings.Join(c.words(err), "\n"))
+		result, _ = textResult(strings.Join(c.errorText(err), "\n"))
 		result.IsError = true
 	}
-	if notes := c.words(c.notes.take()); len(notes) > 0 {
+	if notes := c.errorText(c.notes.take()); len(notes) > 0 {
 		result.Content = append(result.Content, &mcp.TextContent{Text: "--- cordon\n" + strings.Join(notes, "\n")})
 	}
 	return result
 }
 
-// words gives each cause in err, and what to do about it. An error may name a file, or where a link leads, and so a secret.
-func (c *connection) words(err error) []string {
+// errorText gives each cause in err, and what to do about it. An error may name a file, or where a link leads, and so a secret.
+func (c *connection) errorText(err error) []string {
 	if err == nil {
 		return nil
 	}
 	scrub, failure := c.scrubber()
 	if failure != nil {
-		return scrubbedWords(failure, strings.Clone)
+		return scrubbedErrorText(failure, strings.Clone)
 	}
-	return scrubbedWords(err, scrub)
+	return scrubbedErrorText(err, scrub)
 }
 
-func scrubbedWords(err error, scrub func(string) string) (lines []string) {
+func scrubbedErrorText(err error, scrub func(string) string) (lines []string) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
-			lines = append(lines, scrubbedWords(one, scrub)...)
+			lines = append(lines, scrubbedErrorText(one, scrub)...)
 		}
 		return lines
 	}
@@ -115,10 +115,10 @@ func (c *connection) explain(result nsjail.Result) (lines []string) {
 	return lines
 }
 
-// notes are warnings that the model has yet to hear. The person gets them on stderr, which clients log.
+// notes are warnings that the model has yet to get. The person gets them on stderr, which clients log.
 type notes struct {
-	mu      sync.Mutex
-	unheard []error
+	mu          sync.Mutex
+	undelivered []error
 }
 
 func (n *notes) add(note error) {
@@ -128,15 +128,15 @@ func (n *notes) add(note error) {
 	cli.Report(note)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.unheard) < maxNotes {
-		n.unheard = append(n.unheard, note)
+	if len(n.undelivered) < maxNotes {
+		n.undelivered = append(n.undelivered, note)
 	}
 }
 
 func (n *notes) take() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	all := errors.Join(n.unheard...)
-	n.unheard = nil
+	all := errors.Join(n.undelivered...)
+	n.undelivered = nil
 	return all
 }

@@ -38,7 +38,7 @@ type Denial struct {
 func (s *Server) Denials() []Denial { return s.denials.list() }
 
 // Failures returns the connections that were allowed but could not be made, with
-// the cause in Rule: no such name, no route, the company proxy said no. The
+// the cause in Rule: no such name, no route, the upstream proxy said no. The
 // command sees only a reset, so this is the user's one way to learn why.
 func (s *Server) Failures() []Denial { return s.failures.list() }
 
@@ -49,28 +49,28 @@ func (s *Server) Record() (end func() (denials, failures []Denial)) {
 	return func() ([]Denial, []Denial) { return endDenials(), endFailures() }
 }
 
-func (j *journal) branch() (end func() []Denial) {
-	own := new(journal)
+func (j *denialLog) branch() (end func() []Denial) {
+	own := new(denialLog)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.branches = append(j.branches, own)
 	return func() []Denial {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.branches = slices.DeleteFunc(j.branches, func(other *journal) bool { return other == own })
+		j.branches = slices.DeleteFunc(j.branches, func(other *denialLog) bool { return other == own })
 		return own.list()
 	}
 }
 
-type journal struct {
-	branches []*journal
+type denialLog struct {
+	branches []*denialLog
 	mu       sync.Mutex
 	entries  []Denial
 	// indexes is keyed by an entry with no Count.
 	indexes map[Denial]int
 }
 
-func (j *journal) add(kind Kind, target string, verdict policy.Verdict) {
+func (j *denialLog) add(kind Kind, target string, verdict policy.Verdict) {
 	entry := Denial{Kind: kind, Target: target, Rule: fault.Printable(verdict.String()), Fix: verdict.Fix}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -91,7 +91,7 @@ func (j *journal) add(kind Kind, target string, verdict policy.Verdict) {
 	j.entries[index].Count++
 }
 
-func (j *journal) list() []Denial {
+func (j *denialLog) list() []Denial {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.entries)

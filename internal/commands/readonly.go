@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// readers change nothing, whatever their arguments.
-var readers = []string{
+// readOnlyPrograms change nothing, whatever their arguments.
+var readOnlyPrograms = []string{
 	":", "basename", "cat", "cd", "cmp", "comm", "cut", "df", "diff", "dirname", "du", "echo", "exit", "expr", "false", "grep", "head",
 	"id", "ls", "md5sum", "nl", "nproc", "od", "paste", "pwd", "readlink", "realpath", "rev", "seq", "sha256sum", "sleep", "stat",
 	"tac", "tail", "tr", "true", "type", "uname", "wc", "which", "whoami",
 }
 
-// standard reports whether a program is the one that its name suggests, and not ./ls.
-func standard(program word) bool {
+// isSystemProgram reports whether a program is the one that its name suggests, and not ./ls.
+func isSystemProgram(program word) bool {
 	dir, _ := path.Split(program.text)
 	return program.exact() && (dir == "" || dir == "/bin/" || dir == "/usr/bin/")
 }
@@ -22,7 +22,7 @@ func standard(program word) bool {
 // onlyReads reports whether a command is known to change nothing.
 func onlyReads(words []word) bool {
 	name, args := words[0].program(), words[1:]
-	if slices.Contains(readers, name) {
+	if slices.Contains(readOnlyPrograms, name) {
 		return true
 	}
 	// For the rest the options decide, and a variable or a file's name may be one.

@@ -20,8 +20,8 @@ var systemFolders = []string{"/bin", "/boot", "/dev", "/etc", "/home", "/lib", "
 // diskPrefixes follow /dev/. A loop device is left out: it is usually an image that is being made.
 var diskPrefixes = []string{"sd", "hd", "vd", "xvd", "nvme", "mmcblk", "md", "dm-", "mapper/", "disk/", "block/", "root"}
 
-// harm says what a plainly destructive command does, or returns "".
-func (j *judge) harm(words []word) string {
+// destructiveEffect says what a plainly destructive command does, or returns "".
+func (j *evaluator) destructiveEffect(words []word) string {
 	name, args := words[0].program(), words[1:]
 	switch name {
 	case "rm":
@@ -31,7 +31,7 @@ func (j *judge) harm(words []word) string {
 	case "find":
 		return j.removal(findRemoves(args))
 	case "chmod", "chown", "chgrp":
-		if hasOption(args, "R", "--recursive") && slices.ContainsFunc(operands(args), func(w word) bool { return j.whole(w) == "/" }) {
+		if hasOption(args, "R", "--recursive") && slices.ContainsFunc(operands(args), func(w word) bool { return j.wholeFolder(w) == "/" }) {
 			return "changes every file of the system"
 		}
 	default:
@@ -42,8 +42,8 @@ func (j *judge) harm(words []word) string {
 	return ""
 }
 
-// whole returns the folder that w names all of: itself, or the one before a final /*.
-func (j *judge) whole(w word) string {
+// wholeFolder returns the folder that w names all of: itself, or the one before a final /*.
+func (j *evaluator) wholeFolder(w word) string {
 	target := j.absolute(w)
 	if w.glob && strings.Trim(path.Base(target), "*") == "" {
 		return path.Dir(target)
@@ -63,7 +63,7 @@ func takesHome(home, folder string, starred bool) bool {
 	return !fsat.Within(folder, "/tmp") && !fsat.Within(folder, "/var/tmp") && (!starred || !strings.HasPrefix(home, folder+"/."))
 }
 
-func (j *judge) removal(targets []word) string {
+func (j *evaluator) removal(targets []word) string {
 	if len(targets) == 0 {
 		return ""
 	}
@@ -75,7 +75,7 @@ func (j *judge) removal(targets []word) string {
 	homes = slices.DeleteFunc(homes, func(home string) bool { return home == "/tmp" })
 	inHome := map[string]bool{}
 	for _, w := range targets {
-		switch target := j.whole(w); {
+		switch target := j.wholeFolder(w); {
 		case target == "":
 		case target == "/":
 			return "removes every file"
@@ -92,7 +92,7 @@ func (j *judge) removal(targets []word) string {
 	}
 	// The caller's shell may have expanded ~/* already.
 	const several = 3
-	if len(inHome) >= several && j.spend(maxWork/100) {
+	if len(inHome) >= several && j.withinBudget(maxWork/100) {
 		entries, _ := os.ReadDir(j.Home) // a home that cannot be listed was not expanded
 		entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Name()[0] == '.' })
 		if len(entries) >= several && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !inHome[e.Name()] }) {
@@ -210,7 +210,7 @@ func overwritten(name string, args []word) []word {
 	return operands(args)
 }
 
-func (j *judge) isDisk(w word) bool {
+func (j *evaluator) isDisk(w word) bool {
 	// /dev/sd$x is a disk whatever x is.
 	w.text, _, _ = strings.Cut(w.text, unknown)
 	target := j.absolute(w)

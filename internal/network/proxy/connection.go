@@ -18,8 +18,8 @@ const (
 	flushPause   = 2 * time.Millisecond
 )
 
-// session is one accepted connection. Its peers are closed when ctx ends.
-type session struct {
+// connection is one accepted connection. Its peers are closed when ctx ends.
+type connection struct {
 	ctx            context.Context
 	cancel         context.CancelFunc
 	client, server *peer
@@ -27,7 +27,7 @@ type session struct {
 	delivered func()
 }
 
-// peer is one end of a session.
+// peer is one end of a connection.
 type peer struct {
 	conn *net.TCPConn
 	// in may hold bytes that were read ahead; pump sends those first.
@@ -52,19 +52,19 @@ func (p *peer) close() {
 	_ = p.conn.Close()
 }
 
-func newSession(ctx context.Context, client *net.TCPConn, delivered func()) *session {
-	s := &session{client: newPeer(client), delivered: sync.OnceFunc(delivered)}
+func newConnection(ctx context.Context, client *net.TCPConn, delivered func()) *connection {
+	s := &connection{client: newPeer(client), delivered: sync.OnceFunc(delivered)}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, s.client.close)
 	return s
 }
 
-func (s *session) connectTo(server *peer) {
+func (s *connection) connectTo(server *peer) {
 	s.server = server
 	context.AfterFunc(s.ctx, server.close)
 }
 
-func (s *session) close() {
+func (s *connection) close() {
 	s.client.close()
 	if s.server != nil {
 		s.server.close()
@@ -73,8 +73,8 @@ func (s *session) close() {
 	s.delivered()
 }
 
-// answer ends the session with a message of the proxy's own.
-func (s *session) answer(message []byte) {
+// answer ends the connection with a message of the proxy's own.
+func (s *connection) answer(message []byte) {
 	_ = s.client.conn.SetDeadline(time.Now().Add(flushTimeout))
 	_, _ = s.client.conn.Write(message)
 	s.client.finish()
@@ -88,7 +88,7 @@ type direction func(to, from *peer) error
 
 // relay runs both directions to their ends, passing on a half-close as a
 // half-close and a failure as a reset. inside is the end in the sandbox.
-func (s *session) relay(inside *peer, request, response direction) {
+func (s *connection) relay(inside *peer, request, response direction) {
 	var failed atomic.Bool
 	run := func(move direction, to, from *peer) {
 		if err := move(to, from); err != nil {

@@ -8,18 +8,18 @@ import (
 )
 
 const (
-	// depth is how many units of a form the sieve follows.
+	// depth is how many units of a form the prefilter follows.
 	depth = 16
-	// longestSpelling is that of a character of four bytes, in a URL or in JSON.
-	longestSpelling = 12
-	// mostStates bounds the sieve's memory, at two kilobytes each.
-	mostStates = 2048
+	// maxSpellingLength is that of a character of four bytes, in a URL or in JSON.
+	maxSpellingLength = 12
+	// maxStates bounds the prefilter's memory, at two kilobytes each.
+	maxStates = 2048
 )
 
-// A sieve finds the few places where the search is needed, at one lookup a byte.
+// A prefilter finds the few places where the search is needed, at one lookup a byte.
 // It is the search over the first units of each form, made deterministic: a
 // state is a set of attempts, and each move is worked out when it is first made.
-type sieve struct {
+type prefilter struct {
 	at     *state
 	states map[string]*state
 	// trial works out the moves.
@@ -32,11 +32,11 @@ type state struct {
 	attempts []attempt
 }
 
-// isDeep reports whether a has gone beyond what the sieve follows.
+// isDeep reports whether a has gone beyond what the prefilter follows.
 func (a attempt) isDeep() bool { return a.done >= min(depth, a.form.needed) }
 
 // read returns how many bytes it read: all, or up to one that makes an attempt deep.
-func (s *sieve) read(data []byte) int {
+func (s *prefilter) read(data []byte) int {
 	if s.at == nil {
 		s.at = s.state(nil)
 	}
@@ -52,7 +52,7 @@ func (s *sieve) read(data []byte) int {
 }
 
 // follow makes known moves, and returns how many.
-func (s *sieve) follow(data []byte) int {
+func (s *prefilter) follow(data []byte) int {
 	at := s.at
 	for i, b := range data {
 		next := at.next[b]
@@ -66,7 +66,7 @@ func (s *sieve) follow(data []byte) int {
 	return len(data)
 }
 
-func (s *sieve) move(b byte) (deep bool) {
+func (s *prefilter) move(b byte) (deep bool) {
 	from := s.at
 	s.trial.attempts, s.trial.matches = append(s.trial.attempts[:0], from.attempts...), nil
 	s.trial.step(b)
@@ -80,7 +80,7 @@ func (s *sieve) move(b byte) (deep bool) {
 
 // state returns the state for some attempts, which it changes. It forgets where
 // they began and how long their line breaks are, which can only let more through.
-func (s *sieve) state(attempts []attempt) *state {
+func (s *prefilter) state(attempts []attempt) *state {
 	for i := range attempts {
 		attempts[i].start, attempts[i].skipped = 0, min(attempts[i].skipped, 1)
 	}
@@ -89,11 +89,11 @@ func (s *sieve) state(attempts []attempt) *state {
 	attempts = slices.Compact(attempts)
 	key := make([]byte, 0, 64)
 	for _, a := range attempts {
-		key = append(binary.AppendUvarint(key, uint64(place(a)*longestSpelling+len(a.rest))), a.rest...)
+		key = append(binary.AppendUvarint(key, uint64(place(a)*maxSpellingLength+len(a.rest))), a.rest...)
 	}
 	found := s.states[string(key)]
 	if found == nil {
-		if s.states == nil || len(s.states) == mostStates {
+		if s.states == nil || len(s.states) == maxStates {
 			s.states = map[string]*state{}
 		}
 		found = &state{attempts: slices.Clone(attempts)}
@@ -106,7 +106,7 @@ func (s *sieve) state(attempts []attempt) *state {
 // belong to an attempt that is not deep there, or has only just become so.
 func outOfReach(data []byte) int {
 	n := len(data)
-	for left := depth * longestSpelling; n > 0 && left > 0; n-- {
+	for left := depth * maxSpellingLength; n > 0 && left > 0; n-- {
 		if data[n-1] > ' ' || !strings.ContainsRune(" \t\r\n", rune(data[n-1])) {
 			left--
 		}
