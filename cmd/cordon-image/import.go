@@ -34,18 +34,20 @@ func (inv *invocation) importCommand(args []string) error {
 		defer func() { _ = file.Close() }()
 		source, _ = filepath.Abs(args[0]) // it is only shown
 	}
-	err = inv.add(images.Image{Name: name, Source: source}, func(draft *images.Draft, u *unpacker, image *images.Image) error {
-		a, err := openArchive(file, draft, u)
-		if err != nil {
+	err = inv.add(images.Image{Name: name, Source: source},
+		func(draft *images.Draft, u *unpacker, image *images.Image) error {
+			a, err := openArchive(file, draft, u)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = a.file.Close() }()
+			image.Digest, err = a.unpack(inv.tag, image)
 			return err
-		}
-		defer func() { _ = a.file.Close() }()
-		image.Digest, err = a.unpack(inv.tag, image)
-		return err
-	})
+		})
 	if err != nil {
 		return fault.WithFix(fmt.Errorf("cannot import %s: %w", source, err),
-			cmp.Or(fault.Fix(err), "give a whole tar file: an OCI archive, the output of docker save, or a root; it may be compressed"))
+			cmp.Or(fault.Fix(err),
+				"give a whole tar file: an OCI archive, the output of docker save, or a root; it may be compressed"))
 	}
 	return nil
 }
@@ -148,7 +150,8 @@ func (a *archive) unpack(tag string, image *images.Image) (string, error) {
 	if entries, _ := a.root.List(1); err == nil && len(entries) == 1 && entries[0].Name != "usr" {
 		for _, usual := range []string{"etc", "usr"} {
 			if _, err := a.root.Stat(entries[0].Name + "/" + usual); err == nil {
-				return "", fault.New("the root is inside the folder "+entries[0].Name, "pack it from within: tar -C FOLDER -cf FILE .")
+				return "", fault.New("the root is inside the folder "+entries[0].Name,
+					"pack it from within: tar -C FOLDER -cf FILE .")
 			}
 		}
 	}
@@ -224,5 +227,6 @@ func choose[T any](all []T, tag string, tagsOf func(T) []string) (none T, err er
 	case tag == "" && (len(all) == 1 || len(tags) == 0):
 		return all[0], nil
 	}
-	return none, fault.New(fmt.Sprintf("it holds the tags %.400s", cmp.Or(strings.Join(tags, ", "), "of no image")), "choose one with --tag")
+	return none, fault.New(fmt.Sprintf("it holds the tags %.400s", cmp.Or(strings.Join(tags, ", "), "of no image")),
+		"choose one with --tag")
 }

@@ -27,7 +27,7 @@ type invocation struct {
 	// ctx ends with the first signal.
 	ctx             context.Context
 	store           state.Dir
-	bounds          unpackLimits
+	bounds          bounds
 	json, plainHTTP bool
 	tag             string
 	base, listFile  string
@@ -38,7 +38,7 @@ type invocation struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal does not wait for the clean-up
-	inv := invocation{ctx: ctx, bounds: unpackLimits{bytes: 32 * units.GiB, files: 2_000_000}}
+	inv := invocation{ctx: ctx, bounds: bounds{bytes: 32 * units.GiB, files: 2_000_000}}
 	if err := inv.command().Execute("cordon image", os.Args[1:]); err != nil {
 		if ctx.Err() != nil {
 			err = fault.New("interrupted, and nothing was added", "run the command again")

@@ -73,9 +73,11 @@ func (l layered) unpack(u *unpacker, image *images.Image) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("the image's configuration: %w", err)
 	case config.OS != "" && config.OS != "linux" || config.Architecture != "" && config.Architecture != runtime.GOARCH:
-		return "", fault.New(fmt.Sprintf("the image is for %s/%s", config.OS, config.Architecture), "use one for linux/"+runtime.GOARCH)
+		return "", fault.New(fmt.Sprintf("the image is for %s/%s", config.OS, config.Architecture),
+			"use one for linux/"+runtime.GOARCH)
 	case len(l.layers) == 0 || len(l.layers) != len(config.RootFS.DiffIDs):
-		return "", fmt.Errorf("it is not a container image: it has %d layers, and its configuration names %d", len(l.layers), len(config.RootFS.DiffIDs))
+		return "", fmt.Errorf("it is not a container image: it has %d layers, and its configuration names %d",
+			len(l.layers), len(config.RootFS.DiffIDs))
 	case len(l.layers) > maxLayers:
 		return "", fmt.Errorf("the image has more than %d layers", maxLayers)
 	case len(config.Config.Env) > maxVariables:

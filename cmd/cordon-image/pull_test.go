@@ -16,7 +16,8 @@ func (nowhere) RoundTrip(*http.Request) (*http.Response, error) { return nil, er
 
 func TestOnlyLoopbackIsReachedWithoutTLS(t *testing.T) {
 	for url, allowed := range map[string]bool{
-		"https://registry.test/v2/": true, "http://localhost:5000/v2/": true, "http://127.0.0.1:5000/v2/": true, "http://[::1]:5000/v2/": true,
+		"https://registry.test/v2/": true, "http://localhost:5000/v2/": true,
+		"http://127.0.0.1:5000/v2/": true, "http://[::1]:5000/v2/": true,
 		"http://registry.test/v2/": false, "http://10.0.0.5:5000/v2/": false, "http://localhost.registry.test/v2/": false,
 	} {
 		for _, waived := range []bool{false, true} {

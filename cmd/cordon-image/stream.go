@@ -21,12 +21,12 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// unpackLimits are the most that one image may unpack to, all its layers counted.
-type unpackLimits struct{ bytes, files int64 }
+// bounds are the most that one image may unpack to, all its layers counted.
+type bounds struct{ bytes, files int64 }
 
 var errTooLarge = errors.New("the image is too large")
 
-func (b *unpackLimits) flags(flags *flag.FlagSet) {
+func (b *bounds) flags(flags *flag.FlagSet) {
 	flags.Func("max-size", "refuse an image that unpacks to more than `SIZE`; 32GiB if left out", func(text string) (err error) {
 		b.bytes, err = units.RAMInBytes(text)
 		return err
@@ -34,7 +34,7 @@ func (b *unpackLimits) flags(flags *flag.FlagSet) {
 	flags.Int64Var(&b.files, "max-files", b.files, "refuse an image of more than `N` files; 2000000 if left out")
 }
 
-func (b unpackLimits) check(bytes, files int64) error {
+func (b bounds) check(bytes, files int64) error {
 	switch {
 	case bytes > b.bytes || bytes < 0:
 		return fault.WithFix(fmt.Errorf("%w: it unpacks to more than %s", errTooLarge, units.BytesSize(float64(b.bytes))), "if you trust it, raise --max-size")
@@ -48,7 +48,7 @@ func (b unpackLimits) check(bytes, files int64) error {
 type limitedReader struct {
 	ctx    context.Context
 	from   io.Reader
-	bounds unpackLimits
+	bounds bounds
 	total  *int64
 	hash   hash.Hash
 }

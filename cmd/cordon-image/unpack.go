@@ -28,7 +28,7 @@ const (
 type unpacker struct {
 	ctx    context.Context
 	root   fsat.Dir
-	bounds unpackLimits
+	bounds bounds
 	// streamed counts the bytes of the tar streams. A sparse file has more, which written counts.
 	streamed, written, files int64
 	// fresh holds the paths that the current layer has made, and the folders above them.
@@ -73,7 +73,8 @@ func clean(unsafeName string) (string, error) {
 func (u *unpacker) open(dir string) (fsat.Dir, error) {
 	for {
 		fd, err := unix.Openat2(int(u.root), dir, &unix.OpenHow{
-			Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+			Flags:   unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
 		})
 		// The kernel gives up on a link's ".." if anything on the host is renamed meanwhile.
 		if err != unix.EAGAIN && err != unix.EINTR {
@@ -199,7 +200,9 @@ func (u *unpacker) removeOld(parent fsat.Dir, dir, name string, depth int) error
 	if info, _ := parent.Stat(name); !info.IsDir() {
 		return nil
 	}
-	return parent.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return u.removeOld(sub, full, e.Name, depth+1) })
+	return parent.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error {
+		return u.removeOld(sub, full, e.Name, depth+1)
+	})
 }
 
 // Root in an image has no capability, so it gets as their owner the rights that
@@ -247,7 +250,8 @@ func (u *unpacker) finish() (size int64, err error) {
 	}
 	if dir, err := u.open("/etc/apt/apt.conf.d"); err == nil {
 		defer dir.Close()
-		if err := cmp.Or(dir.RemoveAll("00cordon"), writeFile(dir, "00cordon", 0o644, strings.NewReader(aptSettings))); err != nil {
+		if err := cmp.Or(dir.RemoveAll("00cordon"),
+			writeFile(dir, "00cordon", 0o644, strings.NewReader(aptSettings))); err != nil {
 			return 0, err
 		}
 	}

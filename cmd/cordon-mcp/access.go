@@ -87,7 +87,8 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	} else if asked == nil {
-		return textResult("Commands may do that already, so there is nothing to ask for. If a file tool refused it, use run.")
+		return textResult(
+			"Commands may do that already, so there is nothing to ask for. If a file tool refused it, use run.")
 	}
 	answer, err := k.ask(question{action: asked.Action, why: asked.Reason, reason: in.Reason})
 	if err != nil {
@@ -106,7 +107,9 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	}
 	lent, users := onceGrant{flags: asked.Grant}, "your next run"
 	if in.Access != "connect" {
-		lent.paths, users = []string{k.absolute(in.Target), asked.Grant[0].Value}, users+", or the next file tool that names it"
+		lent.paths, users = []string{
+			k.absolute(in.Target), asked.Grant[0].Value,
+		}, users+", or the next file tool that names it"
 	}
 	k.grants.mu.Lock()
 	defer k.grants.mu.Unlock()
@@ -136,7 +139,8 @@ func (c *connection) allow(ctx context.Context, flags []profiles.Flag) error {
 	})
 }
 
-// withSlot calls work with those grants for once in force that wanted, if set, picks. They are spent if work says that it began.
+// withSlot calls work with those grants for once in force that wanted, if set, picks. They are spent if work says that
+// it began.
 func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, work func(lent bool) (began bool, err error)) error {
 	g := &c.grants
 	var taken []onceGrant
@@ -169,7 +173,8 @@ func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, 
 		if err := c.session.Allow(flags...); err != nil {
 			// Kept, it would fail every later command for as long as a job runs.
 			began = true
-			return errors.Join(fmt.Errorf("the access for one call (%s) could not be given, and nothing was done; ask for it again once this is mended", formatFlags(flags)), err)
+			return errors.Join(fmt.Errorf(
+				"the access for one call (%s) could not be given, and nothing was done; ask for it again once this is mended", formatFlags(flags)), err)
 		}
 		defer c.revoke(flags)
 	}
@@ -195,7 +200,8 @@ func (c *connection) beyondSessionGrants(granted []onceGrant) (flags []profiles.
 // revoke ends the session if it cannot take back a grant for once.
 func (c *connection) revoke(flags []profiles.Flag) {
 	if err := c.session.Revoke(flags...); err != nil {
-		c.notes.add(errors.New("the access for one call could not be taken back, so the session was stopped; the person must start the server again"))
+		c.notes.add(errors.New(
+			"the access for one call could not be taken back, so the session was stopped; the person must start the server again"))
 		c.notes.add(err)
 		c.notes.add(c.session.Stop())
 	}

@@ -51,7 +51,8 @@ func (c *connection) finishResult(result *mcp.CallToolResult, err error) *mcp.Ca
 	return result
 }
 
-// errorText gives each cause in err, and what to do about it. An error may name a file, or where a link leads, and so a secret.
+// errorText gives each cause in err, and what to do about it. An error may name a file, or where a link leads, and so a
+// secret.
 func (c *connection) errorText(err error) []string {
 	if err == nil {
 		return nil
@@ -86,7 +87,8 @@ func scrubbedErrorText(err error, scrub func(string) string) (lines []string) {
 // howToAsk is the advice on something that the sandbox refused. fix holds the flags that would allow it.
 func (c *connection) howToAsk(access, target, fix string) string {
 	if c.profile.Approval == profiles.ApprovalNever {
-		return "Approval is never, so you cannot ask for it. Tell the person, who can start cordon mcp with: " + fault.Printable(fix)
+		return "Approval is never, so you cannot ask for it. Tell the person, who can start cordon mcp with: " +
+			fault.Printable(fix)
 	}
 	arguments, _ := json.Marshal(accessInput{Access: access, Target: target}) // strings always can be
 	return "If the task needs it, call request_access with " + string(arguments) + " and try again."

@@ -43,9 +43,11 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 	action := excerpt.Of(scrub(q.action), maxLine)
 	switch can := k.elicitationModes(); {
 	case k.profile.Approval == profiles.ApprovalNever:
-		return nsjail.AnswerNo, fmt.Errorf("to %s needs approval, and approval is never, so the person is not asked", action)
+		return nsjail.AnswerNo,
+			fmt.Errorf("to %s needs approval, and approval is never, so the person is not asked", action)
 	case can == nil || can.Form == nil && can.URL != nil: // one that names neither takes forms
-		return nsjail.AnswerNo, fmt.Errorf("to %s needs approval, and this client cannot ask the person: it has no MCP elicitation", action)
+		return nsjail.AnswerNo,
+			fmt.Errorf("to %s needs approval, and this client cannot ask the person: it has no MCP elicitation", action)
 	}
 	// There is no default, so a client that accepts a form unread gives no answer.
 	field := &jsonschema.Schema{Type: "string", Title: "Allow?", Enum: []any{"no", "once"}}
@@ -54,7 +56,9 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 	}
 	reply := k.elicit(&mcp.ElicitParams{
 		Mode: "form", Message: q.String(),
-		RequestedSchema: &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{"answer": field}, Required: []string{"answer"}},
+		RequestedSchema: &jsonschema.Schema{
+			Type: "object", Properties: map[string]*jsonschema.Schema{"answer": field}, Required: []string{"answer"},
+		},
 	})
 	if reply != nil {
 		switch answer, _ := reply.Content["answer"].(string); {
@@ -64,7 +68,8 @@ func (k *call) ask(q question) (nsjail.Answer, error) {
 			return nsjail.AnswerSession, nil
 		}
 	}
-	return nsjail.AnswerNo, advise(fmt.Errorf("the person did not allow you to %s", action), "Do not try another way to do it. Go on without it, or ask them what they want.")
+	return nsjail.AnswerNo, advise(fmt.Errorf("the person did not allow you to %s", action),
+		"Do not try another way to do it. Go on without it, or ask them what they want.")
 }
 
 // withFallbackAdvice adds, to a refusal in which the person had no say, what they can do outside the conversation.

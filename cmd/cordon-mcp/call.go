@@ -45,36 +45,43 @@ type call struct {
 }
 
 // addTool adds a tool. The SDK derives its schema from In, and checks the arguments.
-func addTool[In any](c *connection, s *mcp.Server, name string, readOnly bool, tool func(*call, In) (*mcp.CallToolResult, error), description string) {
+func addTool[In any](c *connection, s *mcp.Server, name string, readOnly bool,
+	tool func(*call, In) (*mcp.CallToolResult, error), description string,
+) {
 	described := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly}}
 	// The SDK's word for "no output schema" is any.
-	mcp.AddTool(s, described, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
-		if request.Params.RequestState != "" {
-			k := c.waiting.take(request.Params.RequestState)
-			if k == nil || k.digest != digest(name, in) {
-				if k != nil {
-					k.cancel()
+	mcp.AddTool(s, described,
+		func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
+			if request.Params.RequestState != "" {
+				k := c.waiting.take(request.Params.RequestState)
+				if k == nil || k.digest != digest(name, in) {
+					if k != nil {
+						k.cancel()
+					}
+					return nil, nil, &jsonrpc.Error{
+						Code:    jsonrpc.CodeInvalidParams,
+						Message: "requestState is unknown, used, expired, or for another call; make the call afresh",
+					}
 				}
-				return nil, nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "requestState is unknown, used, expired, or for another call; make the call afresh"}
+				answer, _ := request.Params.InputResponses[inputKey].(*mcp.ElicitResult)
+				k.answers <- answer
+				return k.awaitResponse(ctx, k.digest), nil, nil
 			}
-			answer, _ := request.Params.InputResponses[inputKey].(*mcp.ElicitResult)
-			k.answers <- answer
-			return k.awaitResponse(ctx, k.digest), nil, nil
-		}
-		k := &call{connection: c, request: request}
-		work := func() *mcp.CallToolResult {
-			c.followTurn(request.Params.Meta)
-			return c.finishResult(tool(k, in))
-		}
-		if !k.retries() || k.elicitationModes() == nil {
-			k.ctx = ctx
-			return work(), nil, nil
-		}
-		k.ctx, k.cancel = context.WithCancel(c.ctx)
-		k.questions, k.answers, k.result = make(chan *mcp.ElicitParams), make(chan *mcp.ElicitResult, 1), make(chan *mcp.CallToolResult, 1)
-		go func() { k.result <- work() }()
-		return k.awaitResponse(ctx, digest(name, in)), nil, nil
-	})
+			k := &call{connection: c, request: request}
+			work := func() *mcp.CallToolResult {
+				c.followTurn(request.Params.Meta)
+				return c.finishResult(tool(k, in))
+			}
+			if !k.retries() || k.elicitationModes() == nil {
+				k.ctx = ctx
+				return work(), nil, nil
+			}
+			k.ctx, k.cancel = context.WithCancel(c.ctx)
+			k.questions, k.answers, k.result = make(chan *mcp.ElicitParams), make(chan *mcp.ElicitResult,
+				1), make(chan *mcp.CallToolResult, 1)
+			go func() { k.result <- work() }()
+			return k.awaitResponse(ctx, digest(name, in)), nil, nil
+		})
 }
 
 // digest is taken of the decoded arguments, as a client may spell them otherwise the second time.

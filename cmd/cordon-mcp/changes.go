@@ -97,12 +97,15 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	case nsjail.Direct:
 		return nil, errNotRecorded
 	case nsjail.Stage:
-		return nil, advise(errors.New("there is no turn to undo: your changes are staged, and have not reached the person's files"),
+		return nil, advise(errors.New(
+			"there is no turn to undo: your changes are staged, and have not reached the person's files"),
 			"Edit the files back, or tell the person, who can drop all that is staged with: cordon discard")
 	}
 	// Even in a sealed home: the turn may have had a grant that is gone.
 	if k.profile.Approval == profiles.ApprovalUntrusted {
-		if err := k.approveChange(question{action: "undo its latest turn", why: "approval is untrusted, and this changes files"}); err != nil {
+		if err := k.approveChange(question{
+			action: "undo its latest turn", why: "approval is untrusted, and this changes files",
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -117,9 +120,11 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 	case err != nil:
 		return nil, err
 	case !slices.ContainsFunc(history, k.madeTurn):
-		return nil, advise(errors.New("this connection has no turn to undo"), "Changes made while a job runs count once it has ended: see list_jobs.")
+		return nil, advise(errors.New("this connection has no turn to undo"),
+			"Changes made while a job runs count once it has ended: see list_jobs.")
 	case !k.madeTurn(history[0]):
-		return nil, advise(errors.New("the latest turn in this workspace is not this connection's"), "Tell the person, who can use cordon history and cordon undo.")
+		return nil, advise(errors.New("the latest turn in this workspace is not this connection's"),
+			"Tell the person, who can use cordon history and cordon undo.")
 	}
 	changes, err := k.review().Undo(1)
 	if err != nil {

@@ -75,20 +75,26 @@ func (c *connection) server() (*mcp.Server, error) {
 	addTool(c, s, "run", acts, (*call).run,
 		"Run a command line with POSIX sh in the sandbox, and wait for it. It has no stdin. Files, /tmp and servers on localhost last between calls; "+
 			"the folder and variables do not. Of each stream, the first and last 16 KiB come back.")
-	addTool(c, s, "start_job", acts, (*call).startJob, "Start a command line in the background, such as a server or a long build, and return its job ID.")
-	addTool(c, s, "read_job", looks, (*call).readJob, "Read a job's output and state. It can wait for the job's end, or for some text.")
+	addTool(c, s, "start_job", acts, (*call).startJob,
+		"Start a command line in the background, such as a server or a long build, and return its job ID.")
+	addTool(c, s, "read_job", looks, (*call).readJob,
+		"Read a job's output and state. It can wait for the job's end, or for some text.")
 	addTool(c, s, "stop_job", acts, (*call).stopJob, "End a job and all of its processes.")
 	addTool(c, s, "list_jobs", looks, (*call).listJobs, "List the jobs, running and ended.")
 	addTool(c, s, "read_file", looks, (*call).readFile, "Read a text file of up to 8 MiB, at most 64 KiB at a time.")
-	addTool(c, s, "write_file", acts, (*call).writeFile, "Create or replace a file of up to 8 MiB. Missing folders are made.")
+	addTool(c, s, "write_file", acts, (*call).writeFile,
+		"Create or replace a file of up to 8 MiB. Missing folders are made.")
 	addTool(c, s, "edit_file", acts, (*call).editFile, "Replace an exact piece of text in a file.")
-	addTool(c, s, "list_files", looks, (*call).listFiles, "List a folder, or find files by name. Folders end in / and links in @. At most 1,000 names.")
+	addTool(c, s, "list_files", looks, (*call).listFiles,
+		"List a folder, or find files by name. Folders end in / and links in @. At most 1,000 names.")
 	addTool(c, s, "search_files", looks, (*call).searchFiles,
 		"Find the lines that match a regular expression, at most 200. It does not follow links, nor enter .git or node_modules below path.")
-	addTool(c, s, "request_access", acts, (*call).requestAccess, "Ask the person for access to one path or one host, after the sandbox has refused it.")
+	addTool(c, s, "request_access", acts, (*call).requestAccess,
+		"Ask the person for access to one path or one host, after the sandbox has refused it.")
 	addTool(c, s, "request_secret", acts, (*call).requestSecret,
 		"Ask the person for a secret, such as an API key. You never see its value: commands get it as a variable. Never ask for one in the conversation.")
-	addTool(c, s, "show_changes", looks, (*call).showChanges, "Show the staged changes as a patch, or the files that each turn has changed.")
+	addTool(c, s, "show_changes", looks, (*call).showChanges,
+		"Show the staged changes as a patch, or the files that each turn has changed.")
 	addTool(c, s, "undo_turn", acts, (*call).undoTurn, "Take back the file changes of the latest turn that made any.")
 	return s, mcp.AddReceivingCustomMethod(s, endTurnMethod, c.endTurnForClient)
 }

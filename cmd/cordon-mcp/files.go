@@ -61,7 +61,8 @@ func checkPath(name string) error {
 	case len(name) > maxPath:
 		return errLongPath
 	case name == "~" || strings.HasPrefix(name, "~/"):
-		return advise(errors.New("path cannot begin with ~, which only a shell expands"), "Give an absolute path, or one relative to the workspace.")
+		return advise(errors.New("path cannot begin with ~, which only a shell expands"),
+			"Give an absolute path, or one relative to the workspace.")
 	}
 	return nil
 }
@@ -85,7 +86,9 @@ func (c *connection) fileRefusal(access, name string, err error) error {
 	case refusal != nil:
 		return advise(err, strings.Join(c.errorText(refusal), "\n"))
 	}
-	return advise(err, "File tools reach only the granted folders; a command (run) may reach more. Only the person can change that, by filesystem.fileTools in the profile.")
+	return advise(err,
+		"File tools reach only the granted folders; a command (run) may reach more. "+
+			"Only the person can change that, by filesystem.fileTools in the profile.")
 }
 
 // text reads an open file, which must be text.
@@ -162,7 +165,8 @@ func page(contents string, first, count int) (string, error) {
 	case first > total:
 		return "", fmt.Errorf("there is no line %d: the file has %d", first, total)
 	case next > 0:
-		fmt.Fprintf(&out, "[cordon: lines %d to %d of %d; for more, call read_file with line %d]", first, next-1, total, next)
+		fmt.Fprintf(&out, "[cordon: lines %d to %d of %d; for more, call read_file with line %d]",
+			first, next-1, total, next)
 	}
 	return out.String(), nil
 }
@@ -181,7 +185,9 @@ func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
 		// A model that writes back what it read would put the marker in the secret's place.
 		if strings.Contains(in.Content, "[secret:") {
 			if old, err := k.readText(in.Path); err == nil && scrub(old) != old {
-				return "", "", advise(fmt.Errorf("%s holds a secret, and content only its marker, so the secret would be lost", in.Path), "Call edit_file to change the rest.")
+				return "", "", advise(fmt.Errorf(
+					"%s holds a secret, and content only its marker, so the secret would be lost", in.Path),
+					"Call edit_file to change the rest.")
 			}
 		}
 		return in.Content, fmt.Sprintf("Wrote %d bytes.", len(in.Content)), nil
@@ -190,7 +196,9 @@ func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
 
 // change writes the contents that prepare returns, once the person has allowed it if they must. It is checked with the
 // call's grants in force. Nothing is held while the person thinks, so all is done again then: a link may have moved.
-func (k *call) change(name, detail string, prepare func(scrub func(string) string) (contents, report string, err error)) (*mcp.CallToolResult, error) {
+func (k *call) change(
+	name, detail string, prepare func(scrub func(string) string) (contents, report string, err error),
+) (*mcp.CallToolResult, error) {
 	for allowed := ""; ; {
 		var open *nsjail.Question
 		result, err := k.withFiles("write", name, func(scrub func(string) string) (string, error) {
@@ -251,15 +259,18 @@ func (in editInput) apply(contents string, scrub func(string) string) (edited st
 	count = strings.Count(seen, in.Old)
 	switch {
 	case count == 0:
-		return "", 0, advise(errors.New("old does not occur in the file"), "Call read_file, and copy the text exactly, with its spaces.")
+		return "", 0, advise(errors.New("old does not occur in the file"),
+			"Call read_file, and copy the text exactly, with its spaces.")
 	case count > 1 && !in.All:
-		return "", 0, advise(fmt.Errorf("old occurs %d times in the file", count), "Give more of the text around it, or set all.")
+		return "", 0, advise(fmt.Errorf("old occurs %d times in the file", count),
+			"Give more of the text around it, or set all.")
 	case len(contents)+max(count, strings.Count(contents, in.Old))*(len(in.New)-len(in.Old)) > maxFile:
 		return "", 0, fmt.Errorf("cannot write the edited file: %w", errLarge)
 	}
 	edited = strings.ReplaceAll(contents, in.Old, in.New)
 	if seen != contents && scrub(edited) != strings.ReplaceAll(seen, in.Old, in.New) {
-		return "", 0, advise(errors.New("the edit would touch a secret in the file"), "Give a longer piece of text that leaves the secret's marker out.")
+		return "", 0, advise(errors.New("the edit would touch a secret in the file"),
+			"Give a longer piece of text that leaves the secret's marker out.")
 	}
 	return edited, count, nil
 }

@@ -83,8 +83,9 @@ func (b *boundedInput) refuseLine(more bool) error {
 		ID      json.RawMessage `json:"id"`
 		Error   jsonrpc.Error   `json:"error"`
 	}{"2.0", message.ID, jsonrpc.Error{
-		Code:    jsonrpc.CodeInvalidRequest,
-		Message: fmt.Sprintf("the message is larger than %d MiB, so nothing was done; send less in one call", maxMessage>>20),
+		Code: jsonrpc.CodeInvalidRequest,
+		Message: fmt.Sprintf("the message is larger than %d MiB, so nothing was done; send less in one call",
+			maxMessage>>20),
 	}})
 	if err != nil {
 		return err

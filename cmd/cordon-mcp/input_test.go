@@ -24,7 +24,9 @@ func TestOversizedMessageIsAnsweredAndSkipped(t *testing.T) {
 		"at the limit": {longest, "", longest + "\n"},
 	} {
 		var toClient strings.Builder
-		toSDK, err := io.ReadAll(&boundedInput{in: bufio.NewReader(strings.NewReader(c.line + "\n" + next)), out: &toClient})
+		toSDK, err := io.ReadAll(&boundedInput{
+			in: bufio.NewReader(strings.NewReader(c.line + "\n" + next)), out: &toClient,
+		})
 		if err != nil || toClient.String() != c.toClient || string(toSDK) != c.toSDK+next {
 			t.Errorf("%s: the client got %.200q, and the SDK %.200q; %v", name, &toClient, toSDK, err)
 		}

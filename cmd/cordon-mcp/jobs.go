@@ -19,7 +19,8 @@ const maxWaitSeconds = 600
 
 func (k *call) startJob(in commandInput) (*mcp.CallToolResult, error) {
 	if !k.profile.Commands.Background {
-		return nil, advise(errors.New("the profile lets no command run in the background: commands.background is false"), "Call run instead.")
+		return nil, advise(errors.New("the profile lets no command run in the background: commands.background is false"),
+			"Call run instead.")
 	}
 	result, err := k.execute(in, func(cmd *nsjail.Cmd) { cmd.Detach = true })
 	switch {

@@ -43,7 +43,8 @@ type runInput struct {
 
 func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 	if in.TimeoutSeconds < 0 || in.TimeoutSeconds > maxSeconds {
-		return nil, advise(fmt.Errorf("timeoutSeconds must be from 1 to %d", maxSeconds), "Call start_job for what takes longer.")
+		return nil, advise(fmt.Errorf("timeoutSeconds must be from 1 to %d", maxSeconds),
+			"Call start_job for what takes longer.")
 	}
 	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, defaultSeconds)) * time.Second
 	if k.profile.Timeout > 0 { // a flag would replace it
@@ -61,14 +62,17 @@ func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 	var advice []string
 	switch {
 	case result.TimedOut && timeout == k.profile.Timeout:
-		err, advice = nil, append(advice, fmt.Sprintf("It was killed after %s, which is all that the profile allows.", timeout))
+		err, advice = nil, append(advice,
+			fmt.Sprintf("It was killed after %s, which is all that the profile allows.", timeout))
 	case result.TimedOut:
-		err, advice = nil, append(advice, fmt.Sprintf("It was killed after %s. Call run with a larger timeoutSeconds, or call start_job.", timeout))
+		err, advice = nil, append(advice,
+			fmt.Sprintf("It was killed after %s. Call run with a larger timeoutSeconds, or call start_job.", timeout))
 	case result.Job != "":
 		advice = append(advice, "It left processes running, as job "+result.Job+": see read_job and stop_job.")
 	}
 	if result.Truncated {
-		advice = append(advice, "For the part left out, send the output to a file in /tmp and look at it with grep, head or tail.")
+		advice = append(advice,
+			"For the part left out, send the output to a file in /tmp and look at it with grep, head or tail.")
 	}
 	return k.report(*result, err, advice...), nil
 }
@@ -80,7 +84,8 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 	case strings.TrimSpace(in.Command) == "":
 		return nil, errors.New("command is empty")
 	case len(in.Command) > maxCommand:
-		return nil, advise(errors.New("command is longer than 100 KiB"), "Put it in a script with write_file, and run that.")
+		return nil, advise(errors.New("command is longer than 100 KiB"),
+			"Put it in a script with write_file, and run that.")
 	case len(in.Directory) > maxPath:
 		return nil, errLongPath
 	case strings.Contains(in.Command+in.Directory, "\x00"):
@@ -137,7 +142,9 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 		r, err := cmd.Run()
 		for _, warning := range warnings {
 			// One that repeats a denial would send the model to the person, and the denial to request_access.
-			if fix := fault.Fix(warning); fix == "" || !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool { return d.Fix == fix }) {
+			if fix := fault.Fix(warning); fix == "" || !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool {
+				return d.Fix == fix
+			}) {
 				k.notes.add(warning)
 			}
 		}
@@ -151,10 +158,12 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 	return result, err
 }
 
-// report gives a Result as text and as cordon's JSON object. Some clients show the model only one of the two, so both hold the advice.
+// report gives a Result as text and as cordon's JSON object. Some clients show the model only one of the two, so both
+// hold the advice.
 func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.CallToolResult {
 	if more := len(result.Changes) - maxListed; more > 0 {
-		result.Changes, advice = result.Changes[:maxListed], append(advice, fmt.Sprintf("%d more changes are not listed.", more))
+		result.Changes = result.Changes[:maxListed]
+		advice = append(advice, fmt.Sprintf("%d more changes are not listed.", more))
 	}
 	advice = slices.Concat(k.errorText(err), advice, k.explain(result), k.errorText(k.notes.take()))
 	// A command chooses the number and the length of these.
@@ -169,7 +178,9 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 	if result.KilledBy != "" {
 		text += " (killed by the " + result.KilledBy + " limit)"
 	}
-	for _, stream := range [][2]string{{"stdout", result.Stdout}, {"stderr", result.Stderr}, {"cordon", strings.Join(advice, "\n")}} {
+	for _, stream := range [][2]string{
+		{"stdout", result.Stdout}, {"stderr", result.Stderr}, {"cordon", strings.Join(advice, "\n")},
+	} {
 		if stream[1] != "" {
 			text += "\n--- " + stream[0] + "\n" + strings.TrimSuffix(stream[1], "\n")
 		}
@@ -179,5 +190,7 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 		list, _ := json.Marshal(advice) // strings always can be
 		object = fmt.Appendf(bytes.TrimSuffix(object, []byte("}")), `,"advice":%s}`, list)
 	}
-	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, StructuredContent: json.RawMessage(object), IsError: result.ExitCode != 0}
+	return &mcp.CallToolResult{Content: []mcp.Content{
+		&mcp.TextContent{Text: text},
+	}, StructuredContent: json.RawMessage(object), IsError: result.ExitCode != 0}
 }

@@ -50,8 +50,10 @@ type walk struct {
 
 // walkFiles shows visit each entry below root that matches glob; or root itself, with no entry, if that is a file.
 func (k *call) walkFiles(w *walk, visit func(w *walk, name string, entry fs.DirEntry) error) (*mcp.CallToolResult, error) {
-	if len(w.glob) > maxPattern || strings.Count(w.glob, "{") > maxChoices || strings.Count(w.glob, "**") > maxChoices || !doublestar.ValidatePattern(w.glob) {
-		return nil, advise(errors.New("glob is not valid, is longer than 1,000 bytes, or has more than three {} or **"), "Give one such as *.go or src/**/*.{ts,tsx}.")
+	if len(w.glob) > maxPattern || strings.Count(w.glob, "{") > maxChoices ||
+		strings.Count(w.glob, "**") > maxChoices || !doublestar.ValidatePattern(w.glob) {
+		return nil, advise(errors.New("glob is not valid, is longer than 1,000 bytes, or has more than three {} or **"),
+			"Give one such as *.go or src/**/*.{ts,tsx}.")
 	}
 	w.call, w.root, w.glob = k, cmp.Or(w.root, "."), strings.TrimPrefix(w.glob, "./")
 	return k.withFiles("read", w.root, func(scrub func(string) string) (string, error) {
@@ -63,7 +65,8 @@ func (k *call) walkFiles(w *walk, visit func(w *walk, name string, entry fs.DirE
 			w.out.WriteString("[cordon: nothing found]\n")
 		}
 		if w.skipped > 0 {
-			fmt.Fprintf(&w.out, "[cordon: %d files or folders were skipped: they cannot be read, or are larger than 8 MiB]\n", w.skipped)
+			fmt.Fprintf(&w.out,
+				"[cordon: %d files or folders were skipped: they cannot be read, or are larger than 8 MiB]\n", w.skipped)
 		}
 		if w.tooDeep {
 			fmt.Fprintf(&w.out, "[cordon: folders more than %d deep were skipped]\n", maxDepth)
@@ -175,16 +178,17 @@ func (k *call) listFiles(in listInput) (*mcp.CallToolResult, error) {
 	} else if in.Depth == 0 && in.Glob != "" {
 		in.Depth = maxDepth
 	}
-	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: max(in.Depth, 1), linesLeft: maxNames}, func(w *walk, name string, entry fs.DirEntry) error {
-		mark := ""
-		if entry != nil && entry.IsDir() {
-			mark = "/"
-		} else if entry != nil && entry.Type() == fs.ModeSymlink {
-			mark = "@"
-		}
-		w.add(name, mark, "1,000 names")
-		return nil
-	})
+	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: max(in.Depth, 1), linesLeft: maxNames},
+		func(w *walk, name string, entry fs.DirEntry) error {
+			mark := ""
+			if entry != nil && entry.IsDir() {
+				mark = "/"
+			} else if entry != nil && entry.Type() == fs.ModeSymlink {
+				mark = "@"
+			}
+			w.add(name, mark, "1,000 names")
+			return nil
+		})
 }
 
 type searchInput struct {
@@ -199,29 +203,31 @@ func (k *call) searchFiles(in searchInput) (*mcp.CallToolResult, error) {
 	}
 	pattern, err := regexp.Compile(in.Pattern)
 	if err != nil {
-		return nil, advise(err, `The syntax is RE2, with no lookaround or backreference. Put \ before punctuation that is meant as it is.`)
+		return nil, advise(err,
+			`The syntax is RE2, with no lookaround or backreference. Put \ before punctuation that is meant as it is.`)
 	}
-	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: maxDepth, linesLeft: maxMatches}, func(w *walk, name string, entry fs.DirEntry) error {
-		if entry != nil && !entry.Type().IsRegular() {
-			return nil
-		}
-		contents, err := w.readText(name)
-		if errors.Is(err, errBinary) && entry != nil {
-			return nil
-		}
-		number := 0
-		for line := range strings.Lines(strings.TrimPrefix(w.scrub(contents), "\ufeff")) {
-			number++
-			if w.over() {
-				break
+	return k.walkFiles(&walk{root: in.Path, glob: in.Glob, depth: maxDepth, linesLeft: maxMatches},
+		func(w *walk, name string, entry fs.DirEntry) error {
+			if entry != nil && !entry.Type().IsRegular() {
+				return nil
 			}
-			line = strings.TrimRight(line, "\r\n")
-			if w.finds(pattern, line) {
-				w.add(name, fmt.Sprintf(":%d:%s", number, excerpt.Of(line, maxMatchLine)), "200 matches")
+			contents, err := w.readText(name)
+			if errors.Is(err, errBinary) && entry != nil {
+				return nil
 			}
-		}
-		return err
-	})
+			number := 0
+			for line := range strings.Lines(strings.TrimPrefix(w.scrub(contents), "\ufeff")) {
+				number++
+				if w.over() {
+					break
+				}
+				line = strings.TrimRight(line, "\r\n")
+				if w.finds(pattern, line) {
+					w.add(name, fmt.Sprintf(":%d:%s", number, excerpt.Of(line, maxMatchLine)), "200 matches")
+				}
+			}
+			return err
+		})
 }
 
 // finds keeps to the deadline within a long line too: a match takes the line's length times the pattern's size.

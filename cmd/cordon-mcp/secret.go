@@ -68,7 +68,8 @@ func (k *call) secretFlags(in commandInput) (flags []profiles.Flag, err error) {
 		if stored, err := k.options.HasSecret(name); err != nil {
 			return nil, err
 		} else if !stored {
-			return nil, advise(fmt.Errorf("there is no secret %s", name), fmt.Sprintf(`Call request_secret with {"name":%q}, and try again.`, name))
+			return nil, advise(fmt.Errorf("there is no secret %s", name),
+				fmt.Sprintf(`Call request_secret with {"name":%q}, and try again.`, name))
 		}
 		flags = append(flags, profiles.Flag{Name: "secret", Value: name})
 	}
@@ -77,7 +78,8 @@ func (k *call) secretFlags(in commandInput) (flags []profiles.Flag, err error) {
 		return flags, nil
 	}
 	answer, err := k.ask(question{
-		action: "give the stored secret " + strings.Join(names, " and ") + " to the command " + fault.Printable(fault.ShellWord(in.Command)), why: secretWarning,
+		action: "give the stored secret " + strings.Join(names, " and ") + " to the command " +
+			fault.Printable(fault.ShellWord(in.Command)), why: secretWarning,
 	})
 	if err != nil {
 		return nil, withFallbackAdvice(err, "start cordon mcp with --secret "+strings.Join(names, " --secret "))
@@ -104,7 +106,9 @@ func (k *call) requestSecret(in secretInput) (*mcp.CallToolResult, error) {
 	case !stored:
 		err = k.askForValue(in)
 	case !k.holds(in.Name, false):
-		answer, refusal := k.ask(question{action: "use the stored secret " + in.Name, why: secretWarning, reason: in.Reason})
+		answer, refusal := k.ask(question{
+			action: "use the stored secret " + in.Name, why: secretWarning, reason: in.Reason,
+		})
 		if refusal != nil {
 			return nil, withFallbackAdvice(refusal, "start cordon mcp with --secret "+in.Name)
 		}
@@ -113,14 +117,16 @@ func (k *call) requestSecret(in secretInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	return textResult(fmt.Sprintf(`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. In output it reads [secret:%[1]s].`, in.Name))
+	return textResult(fmt.Sprintf(
+		`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. In output it reads [secret:%[1]s].`, in.Name))
 }
 
 // askForValue sends the person to a page of ours, as what a form holds passes through the client.
 func (k *call) askForValue(in secretInput) error {
 	byHand := "Tell the person to run this in a terminal: cordon secret set " + in.Name
 	if k.profile.Approval == profiles.ApprovalNever {
-		return advise(fmt.Errorf("there is no secret %s, and approval is never, so the person is not asked", in.Name), byHand+" ; and to start cordon mcp with --secret "+in.Name)
+		return advise(fmt.Errorf("there is no secret %s, and approval is never, so the person is not asked", in.Name),
+			byHand+" ; and to start cordon mcp with --secret "+in.Name)
 	}
 	byHand += " ; then call request_secret again. They must not put the value in the conversation."
 	if can := k.elicitationModes(); can == nil || can.URL == nil {
@@ -131,14 +137,19 @@ func (k *call) askForValue(in secretInput) error {
 		return advise(err, byHand)
 	}
 	if fresh {
-		q := question{action: "use a secret " + in.Name + " for this session", why: "none is stored. Type it into cordon's page on this machine; the agent is not shown it", reason: in.Reason}
+		q := question{
+			action: "use a secret " + in.Name + " for this session",
+			why:    "none is stored. Type it into cordon's page on this machine; the agent is not shown it",
+			reason: in.Reason,
+		}
 		invitation := &mcp.ElicitParams{Mode: "url", Message: q.String(), URL: p.url}
 		if !k.retries() { // only the older form has these IDs
 			invitation.ElicitationID = p.id
 		}
 		if k.elicit(invitation) == nil {
 			p.close()
-			return advise(fmt.Errorf("the person did not open the page for %s", in.Name), "Go on without it, or ask them what they want. "+byHand)
+			return advise(fmt.Errorf("the person did not open the page for %s", in.Name),
+				"Go on without it, or ask them what they want. "+byHand)
 		}
 	}
 	select {
@@ -147,7 +158,8 @@ func (k *call) askForValue(in secretInput) error {
 	case <-time.After(typingTimeout):
 	}
 	if !p.filled.Load() {
-		return advise(errors.New("the person has not entered the secret yet"), "Call request_secret again to go on waiting. If they cannot open the page: "+byHand)
+		return advise(errors.New("the person has not entered the secret yet"),
+			"Call request_secret again to go on waiting. If they cannot open the page: "+byHand)
 	}
 	if !k.retries() {
 		_ = k.request.Session.NotifyElicitationComplete(k.ctx, &mcp.ElicitationCompleteParams{ElicitationID: p.id}) // the result says it too

@@ -40,7 +40,9 @@ func (c *connection) followTurn(meta mcp.Meta) {
 	}
 	if c.staging != nsjail.Direct {
 		// The refusal takes half a second, and would come with every call.
-		if info, err := c.session.Info(); err == nil && slices.ContainsFunc(info.Jobs, func(j nsjail.Job) bool { return j.Running }) {
+		if info, err := c.session.Info(); err == nil && slices.ContainsFunc(info.Jobs, func(j nsjail.Job) bool {
+			return j.Running
+		}) {
 			c.notes.add(errors.New("the last turn goes on until its jobs have ended"))
 			return
 		}
@@ -64,9 +66,12 @@ func turnIsFull(result nsjail.Result) bool {
 
 // askForTurn lets the person end a turn that has run all its commands.
 func (k *call) askForTurn() error {
-	full := fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows", k.profile.Commands.PerTurn)
+	full := fmt.Sprintf("this turn has run %d commands, which is all that commands.perTurn allows",
+		k.profile.Commands.PerTurn)
 	if _, err := k.ask(question{action: "begin a new turn", why: full, onlyOnce: true}); err != nil {
-		return advise(errors.New(full), "Stop here, and tell the person how far you are. They can begin a new turn with: cordon session end-turn "+k.session.Name())
+		return advise(errors.New(full),
+			"Stop here, and tell the person how far you are. They can begin a new turn with: cordon session end-turn "+
+				k.session.Name())
 	}
 	return k.session.EndTurn()
 }

@@ -27,7 +27,8 @@ func generate(dir string) error {
 			if err != nil {
 				return err
 			}
-			if err := os.WriteFile(filepath.Join(dir, "programs", source.Name+"_"+goarch+".bpf"), program, 0o644); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, "programs", source.Name+"_"+goarch+".bpf"),
+				program, 0o644); err != nil {
 				return err
 			}
 		}

@@ -50,7 +50,8 @@ func TestCommittedProgramsAreFresh(t *testing.T) {
 					}
 					for _, args := range arguments {
 						if got, want := committed.Run(abi.Audit, nr, args), fresh.Run(abi.Audit, nr, args); got != want {
-							t.Fatalf("%s gives %s call %#x%#x verdict %#x, want %#x; run go generate ./seccomp", name, abi.Name, nr, args, got, want)
+							t.Fatalf("%s gives %s call %#x%#x verdict %#x, want %#x; run go generate ./seccomp",
+								name, abi.Name, nr, args, got, want)
 						}
 					}
 				}

@@ -30,7 +30,9 @@ func TestWatchingRefusesAListenerInEveryABI(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for flags, want := range map[uint64]seccomptest.Verdict{0: seccomptest.Allow, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER: seccomptest.Errno(unix.EBUSY)} {
+		for flags, want := range map[uint64]seccomptest.Verdict{
+			0: seccomptest.Allow, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER: seccomptest.Errno(unix.EBUSY),
+		} {
 			if got := vm.Run(abi.Audit, uint32(call), seccomptest.Args{unix.SECCOMP_SET_MODE_FILTER, flags}); got != want {
 				t.Errorf("%s, flags %#x: got %#x, want %#x", abi.Name, flags, got, want)
 			}

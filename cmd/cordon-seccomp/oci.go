@@ -113,7 +113,8 @@ func toRules(entries []specs.LinuxSyscall, fallback libseccomp.ScmpAction) ([]ru
 		for _, name := range entry.Names {
 			if _, err := libseccomp.GetSyscallFromName(name); err != nil {
 				if strictness(action) > unruled {
-					return nil, fmt.Errorf("cannot enforce %s on %q: libseccomp knows no such system call", entry.Action, name)
+					return nil, fmt.Errorf("cannot enforce %s on %q: libseccomp knows no such system call",
+						entry.Action, name)
 				}
 				continue
 			}

@@ -75,7 +75,8 @@ func resolveSetnsConflict(entries []*docker.Syscall) {
 		switch {
 		case entry.Action == specs.ActAllow && selectsAll(entry.Includes) && selectsAll(entry.Excludes):
 			allowed = true
-		case allowed && entry.Action == specs.ActErrno && entry.Excludes != nil && slices.Contains(entry.Excludes.Caps, "CAP_SYS_ADMIN"):
+		case allowed && entry.Action == specs.ActErrno && entry.Excludes != nil &&
+			slices.Contains(entry.Excludes.Caps, "CAP_SYS_ADMIN"):
 			entry.Names = slices.DeleteFunc(entry.Names, func(name string) bool { return name == "setns" })
 		}
 	}

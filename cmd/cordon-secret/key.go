@@ -91,7 +91,8 @@ func findKeyring() error {
 	}
 	for _, method := range []string{"ListNames", "ListActivatableNames"} {
 		var names []string
-		if err := bus.BusObject().Call("org.freedesktop.DBus."+method, 0).Store(&names); err != nil || slices.Contains(names, "org.freedesktop.secrets") {
+		if err := bus.BusObject().Call("org.freedesktop.DBus."+method, 0).
+			Store(&names); err != nil || slices.Contains(names, "org.freedesktop.secrets") {
 			return err
 		}
 	}

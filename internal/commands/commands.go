@@ -74,7 +74,9 @@ func (p Policy) Evaluate(args []string) (verdict Verdict) {
 			verdict = Verdict{Deny, fmt.Sprint(cannotEvaluate, failure), putInFile}
 		}
 	}()
-	j := evaluator{Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"}}
+	j := evaluator{
+		Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"},
+	}
 	if p.Untrusted {
 		j.verdict.Rule = "it only reads"
 	}
@@ -110,7 +112,8 @@ func (j *evaluator) ask(rule, fix string) {
 // mayChange notes something that is not known to only read.
 func (j *evaluator) mayChange(what string) {
 	if j.Untrusted && !j.covered {
-		j.ask("approval is untrusted, and "+truncate(what)+" may change state", "allow it in commands.allow, or pass --approval on-request")
+		j.ask("approval is untrusted, and "+truncate(what)+" may change state",
+			"allow it in commands.allow, or pass --approval on-request")
 	}
 }
 
@@ -118,7 +121,8 @@ func (j *evaluator) mayChange(what string) {
 func (j *evaluator) withinBudget(bytes int) bool {
 	j.work += bytes
 	if j.work > maxWork || j.depth > maxDepth || j.nesting > maxNesting {
-		j.deny(fmt.Sprintf("too much to judge: more than %d wrappers or %d levels deep, or %d MiB expanded", maxDepth, maxNesting, maxWork>>20), putInFile)
+		j.deny(fmt.Sprintf("too much to judge: more than %d wrappers or %d levels deep, or %d MiB expanded",
+			maxDepth, maxNesting, maxWork>>20), putInFile)
 	}
 	return !j.denied()
 }
@@ -158,7 +162,8 @@ func (j *evaluator) call(words []word, input *word) {
 }
 
 func (j *evaluator) refuse(what, harm string) {
-	j.deny("built-in rule: "+truncate(what)+" "+harm, "name only what you mean to change; if you do mean this, run it yourself, without cordon")
+	j.deny("built-in rule: "+truncate(what)+" "+harm,
+		"name only what you mean to change; if you do mean this, run it yourself, without cordon")
 }
 
 func describe(list string, rule *profiles.CommandRule) string {

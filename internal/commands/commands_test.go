@@ -25,7 +25,8 @@ func expect(t *testing.T, p Policy, want Decision, rule, lines string) {
 	t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		line = strings.ReplaceAll(strings.TrimSpace(line), "⏎", "\n")
-		if got := p.Evaluate([]string{"bash", "-c", line}); got.Decision != want || !strings.Contains(got.Rule, rule) || (got.Fix == "") != (want == Allow) {
+		if got := p.Evaluate([]string{"bash", "-c", line}); got.Decision != want ||
+			!strings.Contains(got.Rule, rule) || (got.Fix == "") != (want == Allow) {
 			t.Errorf("%.200s: got %+v, want decision %d by %q", line, got, want, rule)
 		}
 	}
@@ -231,7 +232,8 @@ func TestWhatBuildScriptsDo(t *testing.T) {
 		find /usr -type d -name __pycache__ -print0 | xargs -0 rm -rf
 		find ~ | grep '[.]tmp$' | xargs rm -rf`)
 	for home, line := range map[string]string{
-		"/tmp/ci-home": "rm -rf /tmp/*", "/var/tmp/job/home": "rm -rf /var/tmp/* /var/tmp/job", "/builds/app/.home": "rm -rf *",
+		"/tmp/ci-home": "rm -rf /tmp/*", "/var/tmp/job/home": "rm -rf /var/tmp/* /var/tmp/job",
+		"/builds/app/.home": "rm -rf *",
 	} {
 		p := Policy{Dir: "/builds/app", Home: home}
 		expect(t, p, Allow, "no rule", line)
@@ -256,7 +258,8 @@ func TestTheHomeByOtherNames(t *testing.T) {
 
 func TestRules(t *testing.T) {
 	p := usual
-	p.Allow, p.Ask, p.Deny = rules("git", "npm publish"), rules("git push"), rules("git push --force", "npm publish", "rm -rf", "cargo publish", "sudo")
+	p.Allow, p.Ask, p.Deny = rules("git", "npm publish"), rules("git push"), rules("git push --force",
+		"npm publish", "rm -rf", "cargo publish", "sudo")
 	expect(t, p, Deny, "commands.deny", `
 		git push origin main --force
 		git push; npm publish
@@ -360,7 +363,8 @@ func FuzzEvaluate(f *testing.F) {
 	strict.Untrusted, strict.Deny = true, rules("git push -f")
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, args := range [][]string{{"sh", "-c", line}, {"zsh", "-c", line}, strings.Split(line, " ")} {
-			if got := strict.Evaluate(args); got.Decision < usual.Evaluate(args).Decision || strings.HasPrefix(got.Rule, cannotEvaluate) {
+			if got := strict.Evaluate(args); got.Decision < usual.Evaluate(args).Decision ||
+				strings.HasPrefix(got.Rule, cannotEvaluate) {
 				t.Errorf("%q: %+v", args, got)
 			}
 		}

@@ -15,7 +15,9 @@ import (
 const overwritesDisk = "overwrites a disk"
 
 // systemFolders are those without which a system does not start.
-var systemFolders = []string{"/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/root", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var"}
+var systemFolders = []string{
+	"/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/root", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var",
+}
 
 // diskPrefixes follow /dev/. A loop device is left out: it is usually an image that is being made.
 var diskPrefixes = []string{"sd", "hd", "vd", "xvd", "nvme", "mmcblk", "md", "dm-", "mapper/", "disk/", "block/", "root"}
@@ -31,7 +33,9 @@ func (j *evaluator) destructiveEffect(words []word) string {
 	case "find":
 		return j.removal(findRemoves(args))
 	case "chmod", "chown", "chgrp":
-		if hasOption(args, "R", "--recursive") && slices.ContainsFunc(operands(args), func(w word) bool { return j.wholeFolder(w) == "/" }) {
+		if hasOption(args, "R", "--recursive") && slices.ContainsFunc(operands(args), func(w word) bool {
+			return j.wholeFolder(w) == "/"
+		}) {
 			return "changes every file of the system"
 		}
 	default:
@@ -60,7 +64,8 @@ func takesHome(home, folder string, starred bool) bool {
 		return home == folder
 	}
 	// CI jobs keep a home among temporary files, or in a hidden folder of the checkout, which * leaves.
-	return !fsat.Within(folder, "/tmp") && !fsat.Within(folder, "/var/tmp") && (!starred || !strings.HasPrefix(home, folder+"/."))
+	return !fsat.Within(folder, "/tmp") && !fsat.Within(folder, "/var/tmp") &&
+		(!starred || !strings.HasPrefix(home, folder+"/."))
 }
 
 func (j *evaluator) removal(targets []word) string {

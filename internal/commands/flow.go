@@ -142,7 +142,8 @@ func (j *evaluator) afterTest(node syntax.Node) {
 
 // afterDefault follows ${name:=word} and ${name:?}, after which name is not empty.
 func (j *evaluator) afterDefault(p *syntax.ParamExp) {
-	if p.Param != nil && p.Exp != nil && j.lookup(p.Param.Value) == "" && (p.Exp.Op == syntax.AssignUnsetOrNull || p.Exp.Op == syntax.ErrorUnsetOrNull) {
+	if p.Param != nil && p.Exp != nil && j.lookup(p.Param.Value) == "" &&
+		(p.Exp.Op == syntax.AssignUnsetOrNull || p.Exp.Op == syntax.ErrorUnsetOrNull) {
 		j.set(p.Param.Value, unknown)
 	}
 }

@@ -8,8 +8,10 @@ import (
 
 // readOnlyPrograms change nothing, whatever their arguments.
 var readOnlyPrograms = []string{
-	":", "basename", "cat", "cd", "cmp", "comm", "cut", "df", "diff", "dirname", "du", "echo", "exit", "expr", "false", "grep", "head",
-	"id", "ls", "md5sum", "nl", "nproc", "od", "paste", "pwd", "readlink", "realpath", "rev", "seq", "sha256sum", "sleep", "stat",
+	":", "basename", "cat", "cd", "cmp", "comm", "cut", "df", "diff",
+	"dirname", "du", "echo", "exit", "expr", "false", "grep", "head",
+	"id", "ls", "md5sum", "nl", "nproc", "od", "paste", "pwd",
+	"readlink", "realpath", "rev", "seq", "sha256sum", "sleep", "stat",
 	"tac", "tail", "tr", "true", "type", "uname", "wc", "which", "whoami",
 }
 
@@ -34,7 +36,8 @@ func onlyReads(words []word) bool {
 	switch name {
 	case "printf":
 		// -v and %n set a variable.
-		return len(args) > 0 && !args[0].option() && !strings.Contains(strings.NewReplacer("%s", "", "%d", "").Replace(args[0].text), "%")
+		return len(args) > 0 && !args[0].option() &&
+			!strings.Contains(strings.NewReplacer("%s", "", "%d", "").Replace(args[0].text), "%")
 	case "test", "[":
 		return !hasWord(args, "-v", "-R")
 	case "date":
@@ -50,7 +53,8 @@ func onlyReads(words []word) bool {
 	case "find":
 		return !hasWord(args, "-delete", "-exec", "-execdir", "-ok", "-okdir", "-fls", "-fprint", "-fprint0", "-fprintf")
 	case "sed":
-		return len(args) > 1 && args[0].text == "-n" && strings.TrimLeft(args[1].text, "0123456789,$") == "p" && !slices.ContainsFunc(args[2:], word.option)
+		return len(args) > 1 && args[0].text == "-n" && strings.TrimLeft(args[1].text, "0123456789,$") == "p" &&
+			!slices.ContainsFunc(args[2:], word.option)
 	case "git":
 		return gitReads(options)
 	}
@@ -68,7 +72,9 @@ func gitReads(args []word) bool {
 	case "status", "log", "show", "diff", "blame", "rev-parse", "ls-files":
 		return !hasOption(rest, "", "--output", "--ext-diff", "--textconv")
 	case "branch", "remote":
-		return !slices.ContainsFunc(rest, func(w word) bool { return !hasWord([]word{w}, "-a", "-r", "-v", "-vv", "--show-current") })
+		return !slices.ContainsFunc(rest, func(w word) bool {
+			return !hasWord([]word{w}, "-a", "-r", "-v", "-vv", "--show-current")
+		})
 	}
 	return false
 }

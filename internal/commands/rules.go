@@ -11,7 +11,8 @@ import (
 func firstMatch(rules []profiles.CommandRule, words []word, matches func(rule []string, words []word) bool) *profiles.CommandRule {
 	name := words[0].program()
 	for i := range rules {
-		if program, _, _ := strings.Cut(rules[i].Prefix, " "); path.Base(program) == name && matches(strings.Fields(rules[i].Prefix), words) {
+		if program, _, _ := strings.Cut(rules[i].Prefix, " "); path.Base(program) == name &&
+			matches(strings.Fields(rules[i].Prefix), words) {
 			return &rules[i]
 		}
 	}
@@ -57,7 +58,9 @@ func hasRuleOption(args []word, want string) bool {
 	if slices.ContainsFunc(args, func(w word) bool { return w.text == want || strings.HasPrefix(w.text, want+"=") }) {
 		return true
 	}
-	return want[1] != '-' && !strings.ContainsFunc(want[1:], func(letter rune) bool { return !hasOption(args, string(letter)) })
+	return want[1] != '-' && !strings.ContainsFunc(want[1:], func(letter rune) bool {
+		return !hasOption(args, string(letter))
+	})
 }
 
 func isOption(text string) bool { return len(text) > 1 && text[0] == '-' }

@@ -42,7 +42,8 @@ func (j *evaluator) script(source word, dialect syntax.LangVariant) {
 	// Most likely the shell will stop there too, and say why. But it may know syntax that the parser does not.
 	j.mayChange("a line that cannot be parsed")
 	if len(j.Deny)+len(j.Ask) > 0 {
-		j.ask("the rules cannot be checked, as the shell line does not parse: "+truncate(err.Error()), "correct it, or "+putInFile)
+		j.ask("the rules cannot be checked, as the shell line does not parse: "+truncate(err.Error()),
+			"correct it, or "+putInFile)
 	}
 }
 

@@ -20,7 +20,10 @@ type wrapper struct {
 
 var wrappers = []wrapper{
 	{name: "env", letters: "uCSa", long: "--unset --chdir --split-string --argv0", harmless: true},
-	{name: "sudo", letters: "ugCDhprtTUR", long: "--user --group --close-from --chdir --host --prompt --role --type --command-timeout --other-user --chroot"},
+	{
+		name: "sudo", letters: "ugCDhprtTUR",
+		long: "--user --group --close-from --chdir --host --prompt --role --type --command-timeout --other-user --chroot",
+	},
 	{name: "doas", letters: "uC"},
 	{name: "pkexec", long: "--user"},
 	{name: "run0", letters: "ugD", long: "--user --group --chdir --setenv"},
@@ -204,7 +207,9 @@ func findCommands(args []word) (commands [][]word) {
 
 // su takes its options after the user's name too.
 func (j *evaluator) su(args []word, input *word) {
-	su := wrapper{letters: "cugGsw", long: "--command --session-command --user --group --supp-group --shell --whitelist-environment"}
+	su := wrapper{
+		letters: "cugGsw", long: "--command --session-command --user --group --supp-group --shell --whitelist-environment",
+	}
 	for len(args) > 0 {
 		options, rest := su.options(args)
 		for _, o := range options {
@@ -240,7 +245,8 @@ func (j *evaluator) shell(name string, args []word, input *word) (harmless bool)
 		default:
 			// Others change how the line is read: with -k, any argument may set a variable.
 			letters += arg[1:]
-			harmless = harmless && strings.Trim(arg[1:], "celuxo") == "" && (values == 0 || hasWord(args[:min(1, len(args))], "pipefail") && values == 1)
+			harmless = harmless && strings.Trim(arg[1:], "celuxo") == "" &&
+				(values == 0 || hasWord(args[:min(1, len(args))], "pipefail") && values == 1)
 		}
 		args = args[min(values, len(args)):]
 	}

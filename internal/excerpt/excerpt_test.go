@@ -25,7 +25,8 @@ func TestWriterKeepsBothEnds(t *testing.T) {
 			}
 			head, rest, _ := strings.Cut(text, "\n")
 			note, tail, _ := strings.Cut(rest, "\n")
-			if !utf8.ValidString(text) || !strings.HasPrefix(whole, head) || !strings.HasSuffix(whole, tail) || min(len(head), len(tail)) < each-3 ||
+			if !utf8.ValidString(text) || !strings.HasPrefix(whole, head) ||
+				!strings.HasSuffix(whole, tail) || min(len(head), len(tail)) < each-3 ||
 				note != fmt.Sprintf("[cordon: %d bytes left out]", len(whole)-len(head)-len(tail)) {
 				t.Errorf("%d bytes in pieces of %d: %d, then %q, then %d", len(whole), piece, len(head), note, len(tail))
 			}

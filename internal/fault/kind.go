@@ -22,7 +22,8 @@ const (
 
 func (k Kind) Error() string {
 	names := [...]string{
-		Refused: "command refused", TimedOut: "timed out", NotFound: "command not found", NotExecutable: "command not executable",
+		Refused: "command refused", TimedOut: "timed out",
+		NotFound: "command not found", NotExecutable: "command not executable",
 		BadProfile: "bad profile or flag", Unavailable: "sandbox unavailable", Conflict: "conflict with the host's files",
 		Busy: "workspace busy", NoSession: "no such session", NoJob: "no such job",
 	}

@@ -8,7 +8,8 @@ import (
 
 func TestPrintable(t *testing.T) {
 	for text, want := range map[string]string{
-		"naïve 'name'": "naïve 'name'", "a\nb\r\t": `a\nb\r\t`, "\x1b[2J\x7f": `\x1b[2J\x7f`, "\u009b\u202e": `\u009b\u202e`, "\xff\x9b": `\xff\x9b`,
+		"naïve 'name'": "naïve 'name'", "a\nb\r\t": `a\nb\r\t`, "\x1b[2J\x7f": `\x1b[2J\x7f`,
+		"\u009b\u202e": `\u009b\u202e`, "\xff\x9b": `\xff\x9b`,
 	} {
 		if got := Printable(text); got != want {
 			t.Errorf("Printable(%q) = %s, want %s", text, got, want)
@@ -27,7 +28,8 @@ func TestShellWordSurvivesAShell(t *testing.T) {
 
 func TestOutermostFixWins(t *testing.T) {
 	wrapped := fmt.Errorf("context: %w", New("cause", "inner"))
-	if inner, outer := Fix(wrapped), Fix(WithFix(wrapped, "outer")); inner != "inner" || outer != "outer" || Fix(nil) != "" {
+	if inner, outer := Fix(wrapped), Fix(WithFix(wrapped, "outer")); inner != "inner" ||
+		outer != "outer" || Fix(nil) != "" {
 		t.Errorf("fixes %q and %q", inner, outer)
 	}
 }

@@ -71,7 +71,9 @@ func (d Dir) removeAll(name string, depth int, hoist func(Dir, string) error) er
 	if errors.Is(err, unix.EISDIR) && depth == maxDepth {
 		err = hoist(d, name)
 	} else if errors.Is(err, unix.EISDIR) {
-		if err = d.Each(name, depth, func(sub Dir, e Entry) error { return sub.removeAll(e.Name, depth+1, hoist) }); err == nil {
+		if err = d.Each(name, depth, func(sub Dir, e Entry) error {
+			return sub.removeAll(e.Name, depth+1, hoist)
+		}); err == nil {
 			err = unix.Unlinkat(int(d), name, unix.AT_REMOVEDIR)
 		}
 	}
@@ -144,7 +146,9 @@ func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int
 			return err
 		}
 		defer into.Close()
-		return d.Each(name, depth, func(sub Dir, e Entry) error { return sub.copyAll(e.Name, into, e.Name, depth+1, budget) })
+		return d.Each(name, depth, func(sub Dir, e Entry) error {
+			return sub.copyAll(e.Name, into, e.Name, depth+1, budget)
+		})
 	case !info.IsRegular():
 		return unix.Mknodat(int(to), newName, info.Type()|info.Perm()&0o777, 0)
 	case info.Perm()&0o400 == 0:

@@ -41,7 +41,8 @@ func TestHooksPathAgreesWithGit(t *testing.T) {
 	}
 	mustShell(t, dir, "git init -q; mkdir h")
 	for _, value := range []string{
-		"h", "./h/", "a b", dir + "/h", "~", "~/h", "~" + me.Username, "~" + me.Username + "/h", "%(prefix)/h", "%(prefix)/" + dir,
+		"h", "./h/", "a b", dir + "/h", "~", "~/h", "~" + me.Username,
+		"~" + me.Username + "/h", "%(prefix)/h", "%(prefix)/" + dir,
 		":(optional)h", ":(optional)~/h", ":(optional)%(prefix)/" + dir,
 	} {
 		hooks := mustShell(t, dir, "git config core.hooksPath '"+value+"'; git rev-parse --git-path hooks")
@@ -63,7 +64,8 @@ func TestControlsOfTheEnvironment(t *testing.T) {
 	}))
 	// The machine's own /etc/gitconfig may add others.
 	for name, want := range map[string]bool{
-		"global": true, "system": true, "g": true, "e": true, "tools/lint": true, "src": false, ".git/own": false, ".git/hooks": false,
+		"global": true, "system": true, "g": true, "e": true, "tools/lint": true,
+		"src": false, ".git/own": false, ".git/hooks": false,
 	} {
 		if slices.Contains(got, dir+"/"+name) != want {
 			t.Errorf("%s: want %v in %q", name, want, got)

@@ -137,7 +137,8 @@ func (d disarmer) gitdir(parent fsat.Dir, name, path string, depth int, found *[
 		case lower == "config", lower == "config.worktree":
 			return d.config(dir, e.Name, child)
 		case lower == "commondir":
-			if data, _ := dir.ReadFile(e.Name, 16); string(data) == "../..\n" && filepath.Base(filepath.Dir(path)) == "worktrees" && depth > 0 {
+			if data, _ := dir.ReadFile(e.Name, 16); string(data) == "../..\n" &&
+				filepath.Base(filepath.Dir(path)) == "worktrees" && depth > 0 {
 				return replace(dir, e.Name, data)
 			}
 			return d.take(dir, e.Name, child, whyProgram)

@@ -56,7 +56,9 @@ func (m *Mirror) Flush() bool {
 	linked := errors.New("a link")
 	refuse := disarmer{func(fsat.Dir, string, string, string) error { return linked }, m.vetter.untracked}
 	return len(held) == 0 && err == nil && m.repairData(refuse) == nil &&
-		!slices.ContainsFunc(entries, func(e fsat.Entry) bool { return !m.Carries(e.Name) && !Omits(e.Name) && !m.isOwnFile(e) })
+		!slices.ContainsFunc(entries, func(e fsat.Entry) bool {
+			return !m.Carries(e.Name) && !Omits(e.Name) && !m.isOwnFile(e)
+		})
 }
 
 // drain is Sync that waits two seconds for a git on the host, or another run.

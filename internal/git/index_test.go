@@ -37,7 +37,8 @@ func TestIndexAgreesWithGit(t *testing.T) {
 			dir := canonical(t.TempDir())
 			mustShell(t, dir, script)
 			var want, got []string
-			for entry := range strings.SplitSeq(strings.TrimSuffix(mustShell(t, dir, "git ls-files --sparse -sz"), "\x00"), "\x00") {
+			for entry := range strings.SplitSeq(strings.TrimSuffix(mustShell(t, dir, "git ls-files --sparse -sz"),
+				"\x00"), "\x00") {
 				_, path, _ := strings.Cut(entry, "\t")
 				want = append(want, entry[:6]+path)
 			}
@@ -110,7 +111,8 @@ func TestUnknownExtensionHidesNoSubmodule(t *testing.T) {
 
 func TestSharedIndexStaysWhatItWas(t *testing.T) {
 	dir := canonical(t.TempDir())
-	name := strings.TrimSpace(mustShell(t, dir, "git init -q; touch a; git add a; git update-index --split-index; cd .git; ls sharedindex.*"))
+	name := strings.TrimSpace(mustShell(t, dir,
+		"git init -q; touch a; git add a; git update-index --split-index; cd .git; ls sharedindex.*"))
 	files := filesOf(fsat.Host, dir+"/.git/")
 	v := vetter{hashSize: 20, real: files, coming: files}
 	data, _ := files(name)
@@ -129,7 +131,8 @@ func TestSharedIndexStaysWhatItWas(t *testing.T) {
 func FuzzIndex(f *testing.F) {
 	f.Add(threadedIndex(f))
 	for _, change := range []string{"--index-version 4", "--split-index"} {
-		f.Add([]byte(mustShell(f, f.TempDir(), "git init -q; touch a ab; git add .; git update-index "+change+"; cat .git/index")))
+		f.Add([]byte(mustShell(f, f.TempDir(),
+			"git init -q; touch a ab; git add .; git update-index "+change+"; cat .git/index")))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		link, _ := parseIndex(data, 20, func(e entry) {

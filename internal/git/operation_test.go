@@ -20,7 +20,10 @@ func TestStateIsCheckedByValue(t *testing.T) {
 		{"sequencer/todo", "revert 1 a\n", "exec make\n"},
 		{"sequencer/opts", "[options]\nstrategy = ours\n", "[options] Strategy = a\\\nb\n"},
 		{"sequencer/opts", "[options]\nstrategy-option = ours\n", "[options]\nstrategy-option = index-output=x\n"},
-		{"sequencer/opts", "[options]\nstrategy-option = subtree=a\n", "[options]\nstrategy-option = subtree=a --index-output=x\n"},
+		{
+			"sequencer/opts", "[options]\nstrategy-option = subtree=a\n",
+			"[options]\nstrategy-option = subtree=a --index-output=x\n",
+		},
 		{"sequencer/opts", "[options]\nsignoff = true\n", "[options]\nnew = true\n"},
 		{"rebase-apply/apply-opt", " '-p1' '--whitespace=fix' '--exclude=a b'\n", " '--build-fake-ancestor=x'\n"},
 		{"rebase-apply/apply-opt", "\n", " '-p1' '--unsafe-paths'\n"},
@@ -37,7 +40,9 @@ func TestStateIsCheckedByValue(t *testing.T) {
 			t.Errorf("%s %q was admitted", c.name, c.refused)
 		}
 	}
-	for _, name := range []string{"rebase-merge/new", "rebase-merge/1", "rebase-apply/a/next", "sequencer", "MERGE_NEW", "BISECT_NEW"} {
+	for _, name := range []string{
+		"rebase-merge/new", "rebase-merge/1", "rebase-apply/a/next", "sequencer", "MERGE_NEW", "BISECT_NEW",
+	} {
 		if !isState(name) || vetState(name, nil) == nil {
 			t.Errorf("the unknown file %s was admitted", name)
 		}

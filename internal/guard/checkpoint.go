@@ -26,7 +26,8 @@ func (g *Guard) Checkpoint() (notes []error, clean bool) {
 			clean = false
 			if g.checkEntry(r, e) == nil && e.Action == Repository {
 				if err := g.finishEntry(r, e); err != nil && !fsat.Absent(err) {
-					notes = append(notes, errors.Join(errors.New("a new repository may still run programs on the host"), err))
+					notes = append(notes,
+						errors.Join(errors.New("a new repository may still run programs on the host"), err))
 				}
 			}
 		}
@@ -69,7 +70,9 @@ func (g *Guard) Resume() bool {
 	}
 	for _, r := range g.roots {
 		// The root itself may have been moved away, and another put in its place.
-		if now, _ := fsat.Host.Stat(r.Path); now.Inode != r.Inode || slices.ContainsFunc(r.Entries, func(e Entry) bool { return !r.unchanged(e) }) {
+		if now, _ := fsat.Host.Stat(r.Path); now.Inode != r.Inode || slices.ContainsFunc(r.Entries, func(e Entry) bool {
+			return !r.unchanged(e)
+		}) {
 			return false
 		}
 	}

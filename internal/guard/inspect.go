@@ -81,7 +81,8 @@ func (g *Guard) checkEntry(r root, e Entry) error {
 		switch {
 		case e.Action == Stop || e.Action == StopAndQuarantine:
 			return fault.WithFix(
-				fmt.Errorf("ended the run: %s was replaced or removed, which lifts its protection", filepath.Join(r.Path, e.Path)),
+				fmt.Errorf("ended the run: %s was replaced or removed, which lifts its protection",
+					filepath.Join(r.Path, e.Path)),
 				"check that file, which the command could reach for an instant, and run again")
 		case e.Action == Repository && s.info.IsDir():
 			return nil

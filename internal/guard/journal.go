@@ -70,7 +70,9 @@ func bootID() string {
 }
 
 func (g *Guard) writeJournal(list WatchList) (err error) {
-	stored := journal{version: journalVersion, WatchList: WatchList{Git: list.Git, Untracked: list.Untracked}, boot: bootID()}
+	stored := journal{
+		version: journalVersion, WatchList: WatchList{Git: list.Git, Untracked: list.Untracked}, boot: bootID(),
+	}
 	g.witnessSize = 1
 	for _, r := range list.Roots {
 		r.Entries = slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return !e.journaled() })

@@ -16,9 +16,14 @@ import (
 
 // A killed run's journal may be read by a later version of cordon.
 func TestJournalVersion1(t *testing.T) {
-	const sample = "\x01" + "\x01\x02/w\xac\x02" + "\x03\x06.envrc\x02\x04.env\x03\x04.git\x04" + "\x01\x02/d\x02/w\x02/c" + "\x01\x07/w/.env"
+	const sample = "\x01" + "\x01\x02/w\xac\x02" + "\x03\x06.envrc\x02\x04.env\x03\x04.git\x04" +
+		"\x01\x02/d\x02/w\x02/c" + "\x01\x07/w/.env"
 	want := journal{version: 1, WatchList: WatchList{
-		Roots:     []Root{{"/w", 300, []Entry{{Path: ".envrc", Action: Protected}, {Path: ".env", Action: Hidden}, {Path: ".git", Action: Repository}}}},
+		Roots: []Root{
+			{"/w", 300, []Entry{
+				{Path: ".envrc", Action: Protected}, {Path: ".env", Action: Hidden}, {Path: ".git", Action: Repository},
+			}},
+		},
 		Git:       []git.Private{{Dir: "/d", Worktree: "/w", Common: "/c"}},
 		Untracked: git.Untracked{"/w/.env"},
 	}}
@@ -102,13 +107,16 @@ func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 	}
 	defer store.Close()
 	live, err := Begin(store, "live", WatchList{}, []string{"x"})
-	if err := errors.Join(err, store.Mkdir("runs/orphan.d"), store.WriteFile("runs/future", []byte{3, 0, 0, 0, 0, 0}, 0o600),
+	if err := errors.Join(err, store.Mkdir("runs/orphan.d"),
+		store.WriteFile("runs/future", []byte{3, 0, 0, 0, 0, 0}, 0o600),
 		store.WriteFile("runs/starting", nil, 0o600), store.WriteFile("runs/stale", nil, 0o600),
 		os.Chtimes(store.Path+"/runs/stale", time.Time{}, time.Unix(1, 0))); err != nil {
 		t.Fatal(err)
 	}
 	notes := Recover(store)
-	for name, stays := range map[string]bool{"live": true, "live.d": true, "future": true, "starting": true, "orphan.d": false, "stale": false} {
+	for name, stays := range map[string]bool{
+		"live": true, "live.d": true, "future": true, "starting": true, "orphan.d": false, "stale": false,
+	} {
 		if _, err := store.Stat("runs/" + name); fsat.Absent(err) == stays {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -56,7 +56,8 @@ func (j *journal) deadBy(file fsat.Dir, info fsat.Info) int64 {
 		return info.Modified
 	}
 	var uptime unix.Timespec
-	if now := bootID(); j.boot == "" || now == "" || now == j.boot || unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+	if now := bootID(); j.boot == "" || now == "" || now == j.boot ||
+		unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
 		return 0
 	}
 	// A clock that has gone back to before the run says nothing.

@@ -55,7 +55,8 @@ type deferredMove struct {
 func (q *quarantine) reserve(path, why string) (record, error) {
 	now := time.Now()
 	r := record{
-		version: recordVersion, folder: cmp.Or(q.name, folderPrefix+now.Format(folderTime)+"-"+q.id), slot: filepath.Base(path),
+		version: recordVersion, folder: cmp.Or(q.name, folderPrefix+now.Format(folderTime)+"-"+q.id),
+		slot: filepath.Base(path),
 		path: path, reason: why + q.reasonSuffix, moved: now.UnixNano(),
 	}
 	base := r.slot[:min(len(r.slot), 200)]
@@ -82,7 +83,8 @@ func (q *quarantine) isTaken(r record) bool {
 // takeLive is take while the command still runs.
 func (q *quarantine) takeLive(s foundFile, action Action) error {
 	if q.count >= maxLive {
-		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s", maxLive, s.path),
+		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s",
+			maxLive, s.path),
 			cmp.Or(allowFlag(s.path, action), "use a workspace that does not hold that path"))
 	}
 	r, err := q.reserve(s.path, reason(action))
@@ -92,7 +94,8 @@ func (q *quarantine) takeLive(s foundFile, action Action) error {
 	err = s.dir.Rename(s.name, q.dir, r.slot)
 	if errors.Is(err, unix.EXDEV) && action == Hidden {
 		// Under another name it would still be readable.
-		err = fault.New("ended the run: the hidden path "+s.path+" appeared", "use a workspace that does not hold that path")
+		err = fault.New("ended the run: the hidden path "+s.path+" appeared",
+			"use a workspace that does not hold that path")
 	} else if errors.Is(err, unix.EXDEV) {
 		err = q.deferMove(s, r)
 	}
@@ -200,7 +203,8 @@ func (q *quarantine) close() []error {
 		_ = unix.Unlinkat(int(q.store.Dir), q.name, unix.AT_REMOVEDIR) // succeeds only if it stayed empty
 	}
 	if q.unnamed > 0 {
-		q.notes = append(q.notes, fault.New(fmt.Sprintf("moved %d more to quarantine", q.unnamed), "see cordon quarantine list"))
+		q.notes = append(q.notes,
+			fault.New(fmt.Sprintf("moved %d more to quarantine", q.unnamed), "see cordon quarantine list"))
 	}
 	return q.notes
 }

@@ -86,7 +86,9 @@ func (r *record) item(stored string, info fsat.Info) Item {
 	case unix.S_IFLNK:
 		kind = "link"
 	}
-	return Item{ID: r.id(), Type: kind, Path: r.path, Reason: r.reason, Time: time.Unix(0, r.moved), Stored: stored, record: *r}
+	return Item{
+		ID: r.id(), Type: kind, Path: r.path, Reason: r.reason, Time: time.Unix(0, r.moved), Stored: stored, record: *r,
+	}
 }
 
 // List returns what is in quarantine, newest first. After an error it returns what it could read.
@@ -123,7 +125,9 @@ func List(store state.Dir) (items []Item, err error) {
 			}
 		}
 	}
-	slices.SortFunc(items, func(a, b Item) int { return cmp.Or(b.Time.Compare(a.Time), strings.Compare(a.Stored, b.Stored)) })
+	slices.SortFunc(items, func(a, b Item) int {
+		return cmp.Or(b.Time.Compare(a.Time), strings.Compare(a.Stored, b.Stored))
+	})
 	return items, err
 }
 

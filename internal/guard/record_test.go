@@ -21,7 +21,8 @@ func TestRecordVersion1(t *testing.T) {
 	id := func(slot string) string { return state.Key(folder + "/" + slot)[:12] }
 	if err := errors.Join(store.Mkdir(folder), store.Mkdir("quarantined"),
 		store.WriteFile(folder+"/a", nil, 0o600), store.WriteFile("quarantined/"+id("a"), []byte(sample), 0o600),
-		store.WriteFile(folder+"/b", nil, 0o600), store.WriteFile("quarantined/"+id("b"), []byte(sample[:9]), 0o600)); err != nil {
+		store.WriteFile(folder+"/b", nil, 0o600),
+		store.WriteFile("quarantined/"+id("b"), []byte(sample[:9]), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	items, err := List(store)

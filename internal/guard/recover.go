@@ -95,7 +95,8 @@ func recoverRun(store state.Dir, id string) []error {
 	notes, err := g.end(err)
 	if err != nil {
 		notes = append(notes, fault.WithFix(fmt.Errorf("cannot clean up after a killed run: %w", err),
-			"mend that path, and the next run tries again; or give up with rm "+fault.ShellWord(store.Path+"/"+runsDir+"/"+id)))
+			"mend that path, and the next run tries again; or give up with rm "+
+				fault.ShellWord(store.Path+"/"+runsDir+"/"+id)))
 	}
 	return notes
 }

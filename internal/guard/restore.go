@@ -30,7 +30,8 @@ func Restore(store state.Dir, item Item, to string) (Restored, error) {
 	elsewhere := "cordon quarantine restore " + item.ID + " --to PATH"
 	path := cmp.Or(to, item.Path)
 	if path == "" {
-		return Restored{}, fault.New("there is no record of where "+item.Stored+" came from", "say where it goes: "+elsewhere)
+		return Restored{}, fault.New("there is no record of where "+item.Stored+" came from",
+			"say where it goes: "+elsewhere)
 	}
 	if to != "" && statNoFollow(to).IsDir() {
 		path = filepath.Join(to, filepath.Base(cmp.Or(item.Path, item.Stored)))
@@ -48,14 +49,18 @@ func Restore(store state.Dir, item Item, to string) (Restored, error) {
 	}
 	switch {
 	case errors.Is(err, unix.EEXIST):
-		return Restored{}, fault.New("cannot restore "+path+": it exists", "move that away, or choose another place: "+elsewhere)
+		return Restored{}, fault.New("cannot restore "+path+": it exists",
+			"move that away, or choose another place: "+elsewhere)
 	case errors.Is(err, unix.ELOOP):
-		return Restored{}, fault.New("cannot restore "+path+": a folder on the way is a link, which a command may have planted",
-			"name a path with no link in it: "+elsewhere)
+		return Restored{},
+			fault.New("cannot restore "+path+": a folder on the way is a link, which a command may have planted",
+				"name a path with no link in it: "+elsewhere)
 	case fsat.Absent(err) && !statNoFollow(filepath.Dir(path)).IsDir():
-		return Restored{}, fault.New("cannot restore "+path+": its folder does not exist", "make that folder, or choose another place: "+elsewhere)
+		return Restored{}, fault.New("cannot restore "+path+": its folder does not exist",
+			"make that folder, or choose another place: "+elsewhere)
 	}
-	return Restored{}, fault.WithFix(fmt.Errorf("cannot restore %s: %w", path, err), "mend that, or choose another place: "+elsewhere)
+	return Restored{}, fault.WithFix(fmt.Errorf("cannot restore %s: %w", path, err),
+		"mend that, or choose another place: "+elsewhere)
 }
 
 func (item Item) moveTo(path string) (merged bool, err error) {
@@ -95,7 +100,9 @@ const maxCopiedBytes = 1 << 30
 func breakHardLinks(dir fsat.Dir, name string, depth int, budget *int64) error {
 	info, err := dir.Stat(name)
 	if info.IsDir() {
-		err := dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error { return breakHardLinks(sub, e.Name, depth+1, budget) })
+		err := dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error {
+			return breakHardLinks(sub, e.Name, depth+1, budget)
+		})
 		if errors.Is(err, fsat.ErrTooDeep) {
 			return nil // no tool looks for its settings that far down
 		}
@@ -106,7 +113,8 @@ func breakHardLinks(dir fsat.Dir, name string, depth int, budget *int64) error {
 	}
 	*budget -= info.Size
 	if *budget < 0 {
-		return fmt.Errorf("it has more than %d bytes in files with other names, which would have to be copied", maxCopiedBytes)
+		return fmt.Errorf("it has more than %d bytes in files with other names, which would have to be copied",
+			maxCopiedBytes)
 	}
 	source, _, err := dir.OpenRegular(name)
 	if err != nil {

@@ -185,7 +185,8 @@ func (w *watcher) watchGit() {
 	for i, mirror := range w.mirrors {
 		w.notify(mirror.Real, namesChanged|dataChanged)
 		w.notify(mirror.StandIn, namesChanged|dataChanged)
-		_, _ = unix.InotifyAddWatch(w.configWatch, ScratchPath(w.quarantine.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
+		_, _ = unix.InotifyAddWatch(w.configWatch,
+			ScratchPath(w.quarantine.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
 	}
 }
 
@@ -224,7 +225,8 @@ func (w *watcher) notes() (notes []error) {
 		w.triedConfig = false
 		notes = append(notes, fault.New(
 			"git could not change the repository's config, which --git commit protects; branch tracking is kept there too",
-			"if git switch stopped half way, git switch BRANCH finishes it; use git's --no-track, make the change outside (git branch -u, git config), or run with --git write"))
+			"if git switch stopped half way, git switch BRANCH finishes it; use git's --no-track, "+
+				"make the change outside (git branch -u, git config), or run with --git write"))
 	}
 	return notes
 }

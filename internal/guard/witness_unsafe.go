@@ -91,7 +91,8 @@ func (g *Guard) StartWitness(first int) {
 			}
 		}
 	}
-	w.add(nil, unix.SYS_PWRITE64, uintptr(journal), pinnedAddress(w, &seen[0]), uintptr(len(seen)), uintptr(g.witnessOffset))
+	w.add(nil, unix.SYS_PWRITE64, uintptr(journal), pinnedAddress(w, &seen[0]),
+		uintptr(len(seen)), uintptr(g.witnessOffset))
 	w.add(nil, unix.SYS_EXIT, 0)
 	if w.start() {
 		g.witness = w

@@ -100,7 +100,8 @@ func makeCgroup(p membership, want profiles.Limits, init int) (*cgroup, error) {
 	case errors.Is(err, unix.EROFS):
 		return nil, readOnly(p)
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fault.New("this host has cgroup v1, which only root may use", "run cordon as root, or boot with systemd.unified_cgroup_hierarchy=1")
+		return nil, fault.New("this host has cgroup v1, which only root may use",
+			"run cordon as root, or boot with systemd.unified_cgroup_hierarchy=1")
 	case err == nil:
 		c.controllers = p.v1
 	}
@@ -181,7 +182,8 @@ func (c *cgroup) close() error {
 		c.restoreParent()
 	}
 	if err != nil {
-		return fault.WithFix(fmt.Errorf("cannot remove the cgroup %s: %w", c.dir, err), "the next run with limits removes it once it is empty")
+		return fault.WithFix(fmt.Errorf("cannot remove the cgroup %s: %w", c.dir, err),
+			"the next run with limits removes it once it is empty")
 	}
 	return nil
 }

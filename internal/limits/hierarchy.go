@@ -50,7 +50,8 @@ func parseMemberships(list string, mounts []*mountinfo.Info) (places []membershi
 				same = slices.Contains(strings.Split(m.VFSOptions, ","), p.v1[0])
 			}
 			// A cgroup outside the cgroup namespace has ".." in its path.
-			if rest := strings.TrimPrefix(fields[2], m.Root); same && fsat.Within(fields[2], m.Root) && !slices.Contains(strings.Split(rest, "/"), "..") {
+			if rest := strings.TrimPrefix(fields[2], m.Root); same &&
+				fsat.Within(fields[2], m.Root) && !slices.Contains(strings.Split(rest, "/"), "..") {
 				p.dir, p.top = path.Join(m.Mountpoint, rest), m.Mountpoint
 			}
 		}

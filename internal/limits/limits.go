@@ -77,7 +77,8 @@ func Open(want profiles.Limits, waived bool, sandbox Sandbox) (*Group, error) {
 	var failed map[string]error
 	g.cgroups, failed = makeCgroups(want, sandbox.Init)
 	if sandbox.OwnKernel {
-		failed[Processes] = fault.New("this engine has a kernel of its own, whose processes the host does not count", "limit memory in its place")
+		failed[Processes] = fault.New("this engine has a kernel of its own, whose processes the host does not count",
+			"limit memory in its place")
 	} else if failed[Processes] != nil && sandbox.Namespaces && !realRoot() {
 		g.usesRlimit, failed[Processes] = true, nil
 	}

@@ -35,7 +35,8 @@ func TestNoLimitsIsNoGroup(t *testing.T) {
 	}
 	g.Ready()
 	m, err := g.Command()
-	if err != nil || m.Procs != nil || m.Processes != 0 || m.Read().Hits != nil || g.Enforced() != nil || g.Waived() || g.Close() != nil {
+	if err != nil || m.Procs != nil || m.Processes != 0 || m.Read().Hits != nil ||
+		g.Enforced() != nil || g.Waived() || g.Close() != nil {
 		t.Fatal(m, err)
 	}
 	m.Close()
@@ -65,10 +66,12 @@ func TestEachControllerIsFoundInItsHierarchy(t *testing.T) {
 
 func TestInheritTakesTheTighterLimit(t *testing.T) {
 	want := profiles.Limits{Memory: 100, Processes: 10}
-	if got := inherit(want, fakeFiles(t, map[string]string{"memory.max": "max\n", "cpu.max": "max 100000\n"})); got != want {
+	if got := inherit(want,
+		fakeFiles(t, map[string]string{"memory.max": "max\n", "cpu.max": "max 100000\n"})); got != want {
 		t.Errorf("under no limit: %+v", got)
 	}
-	got := inherit(want, fakeFiles(t, map[string]string{"memory.max": "50\n", "cpu.max": "25000 50000\n", "pids.max": "20\n"}))
+	got := inherit(want,
+		fakeFiles(t, map[string]string{"memory.max": "50\n", "cpu.max": "25000 50000\n", "pids.max": "20\n"}))
 	if got != (profiles.Limits{Memory: 50, CPUs: 0.5, Processes: 10}) {
 		t.Errorf("under limits: %+v", got)
 	}
@@ -82,16 +85,27 @@ func TestReadingBlamesOnlyTheLimit(t *testing.T) {
 		files map[string]string
 		hits  []Hit
 	}{
-		"a kill at the limit":           {map[string]string{"memory.events": "max 9\noom 1\n", "1/memory.events": "oom 0\noom_kill 1\n"}, []Hit{memory}},
-		"forks counted at the limit":    {map[string]string{"pids.events": "max 5\n", "1/pids.events": "max 0\n"}, []Hit{processes}},
-		"forks refused before it":       {map[string]string{"pids.events": "max 3\n"}, nil},
-		"another command killed":        {map[string]string{"memory.events": "oom 1\noom_kill 1\n", "1/memory.events": "oom_kill 0\n"}, nil},
-		"a kill for the machine's sake": {map[string]string{"memory.events": "oom 0\n", "1/memory.events": "oom_kill 1\n"}, nil},
+		"a kill at the limit": {
+			map[string]string{"memory.events": "max 9\noom 1\n", "1/memory.events": "oom 0\noom_kill 1\n"}, []Hit{memory},
+		},
+		"forks counted at the limit": {
+			map[string]string{"pids.events": "max 5\n", "1/pids.events": "max 0\n"}, []Hit{processes},
+		},
+		"forks refused before it": {map[string]string{"pids.events": "max 3\n"}, nil},
+		"another command killed": {
+			map[string]string{"memory.events": "oom 1\noom_kill 1\n", "1/memory.events": "oom_kill 0\n"}, nil,
+		},
+		"a kill for the machine's sake": {
+			map[string]string{"memory.events": "oom 0\n", "1/memory.events": "oom_kill 1\n"}, nil,
+		},
 	} {
 		g := &Group{want: profiles.Limits{Memory: 1536 << 10, Processes: 5}, enforced: []string{Memory, Processes}}
-		m := Meter{group: g, name: "/1", refusedBefore: 3, cgroups: []*cgroup{{dir: fakeFiles(t, c.files), v2: true, controllers: []string{"pids"}}}}
+		m := Meter{group: g, name: "/1", refusedBefore: 3, cgroups: []*cgroup{
+			{dir: fakeFiles(t, c.files), v2: true, controllers: []string{"pids"}},
+		}}
 		r := m.Read()
-		if !reflect.DeepEqual(r.Hits, c.hits) || (r.KilledBy(137) == Memory) != (name == "a kill at the limit") || r.KilledBy(1) != "" {
+		if !reflect.DeepEqual(r.Hits, c.hits) ||
+			(r.KilledBy(137) == Memory) != (name == "a kill at the limit") || r.KilledBy(1) != "" {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}

@@ -45,7 +45,8 @@ func (c *cgroup) setMemory(size string) error {
 		return write(c.dir+swapFile, swap)
 	}
 	if list, _ := os.ReadFile("/proc/swaps"); strings.Count(string(list), "\n") > 1 {
-		return fault.New("this host has swap, and its kernel does not count that", "boot with swapaccount=1, or turn the swap off")
+		return fault.New("this host has swap, and its kernel does not count that",
+			"boot with swapaccount=1, or turn the swap off")
 	}
 	return nil
 }

@@ -27,7 +27,8 @@ var systemDirs = []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"}
 // figures have been read, and no longer than this process lives.
 func makeInScope(want profiles.Limits, init int) (*cgroup, error) {
 	if !exists("/run/systemd/system") {
-		return nil, fault.New("no cgroup is delegated to this user, and systemd is not running", "start cordon in a cgroup v2 subtree that you own")
+		return nil, fault.New("no cgroup is delegated to this user, and systemd is not running",
+			"start cordon in a cgroup v2 subtree that you own")
 	}
 	keeper := systemCommand("cat")
 	pipe, err := keeper.StdinPipe()
@@ -61,9 +62,11 @@ func startScope(pids []int) (string, error) {
 	unit := fsat.TempName("cordon-") + ".scope"
 	manager, fix := "--system", "start the system's D-Bus"
 	if os.Geteuid() != 0 {
-		manager, fix = "--user", "log in with a systemd session, or have one kept by sudo loginctl enable-linger "+strconv.Itoa(os.Geteuid())
+		manager, fix = "--user", "log in with a systemd session, or have one kept by sudo loginctl enable-linger "+
+			strconv.Itoa(os.Geteuid())
 	}
-	call := systemCommand("busctl", manager, "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+	call := systemCommand("busctl", manager, "call", "org.freedesktop.systemd1",
+		"/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
 		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4",
 		"Description", "s", "cordon sandbox",
 		"Delegate", "b", "true",

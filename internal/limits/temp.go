@@ -26,12 +26,14 @@ func (g *Group) Ready() {
 	defer g.mu.Unlock()
 	// The user may have given the command the host's own in place of some.
 	for _, dir := range []string{"dev/shm", "tmp", "var/tmp"} {
-		fd, err := unix.Openat2(root, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS})
+		fd, err := unix.Openat2(root, dir,
+			&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS})
 		if err != nil {
 			continue
 		}
 		var st unix.Statfs_t
-		if unix.Fstatfs(fd, &st) == nil && st.Type == unix.TMPFS_MAGIC && int64(st.Blocks) == (g.want.TmpSize-1)/int64(os.Getpagesize())+1 {
+		if unix.Fstatfs(fd, &st) == nil && st.Type == unix.TMPFS_MAGIC &&
+			int64(st.Blocks) == (g.want.TmpSize-1)/int64(os.Getpagesize())+1 {
 			g.temp.close()
 			g.temp = &tempSpace{fd}
 			return

@@ -66,7 +66,8 @@ func makeBelow(parent string, want profiles.Limits) (c *cgroup, err error) {
 	var usable []string
 	for _, controller := range controllers {
 		// The CPU controller changes how a cgroup's siblings share the processors, so it is not switched on for nothing.
-		wanted := controller.limit != CPUs || want.CPUs > 0 || slices.Contains(readFields(parent+"/cgroup.subtree_control"), controller.name)
+		wanted := controller.limit != CPUs || want.CPUs > 0 ||
+			slices.Contains(readFields(parent+"/cgroup.subtree_control"), controller.name)
 		if wanted && slices.Contains(readFields(parent+"/cgroup.controllers"), controller.name) {
 			usable = append(usable, controller.name)
 		}
@@ -90,7 +91,8 @@ func makeBelow(parent string, want profiles.Limits) (c *cgroup, err error) {
 		}
 	}
 	moveFromLeaf(parent)
-	return nil, fault.WithFix(fmt.Errorf("cannot use the cgroup %s: %w", parent, err), "start cordon in a cgroup that is delegated to it")
+	return nil, fault.WithFix(fmt.Errorf("cannot use the cgroup %s: %w", parent, err),
+		"start cordon in a cgroup that is delegated to it")
 }
 
 // setSubtreeControl gives controllers to the cgroups below dir, with "+", or takes them away, with "-".
@@ -115,7 +117,8 @@ func moveToLeaf(dir string) error {
 
 // moveFromLeaf undoes moveToLeaf, if no other run needs the parent empty.
 func moveFromLeaf(dir string) {
-	if !slices.Equal(children(dir), []string{dir + leafName}) || setSubtreeControl(dir, "-", readFields(dir+"/cgroup.subtree_control")) != nil {
+	if !slices.Equal(children(dir), []string{dir + leafName}) ||
+		setSubtreeControl(dir, "-", readFields(dir+"/cgroup.subtree_control")) != nil {
 		return
 	}
 	for range attempts {

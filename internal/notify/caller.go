@@ -17,7 +17,8 @@ func (c *Call) Read(address uint64, buf []byte) ([]byte, error) {
 	}
 	local := unix.Iovec{Base: &buf[0]}
 	local.SetLen(len(buf))
-	n, err := unix.ProcessVMReadv(int(c.thread), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
+	n, err := unix.ProcessVMReadv(int(c.thread), []unix.Iovec{local},
+		[]unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
 	return buf[:max(n, 0)], err
 }
 

@@ -47,7 +47,8 @@ func formsOf(secret Secret) []*form {
 	known := map[string]unit{}
 	add(textUnits(text, known))
 	// One that is mistaken for a host comes back in lower case, in the refusal.
-	if lower := strings.ToLower(text); lower != text && strings.Trim(lower, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" {
+	if lower := strings.ToLower(text); lower != text &&
+		strings.Trim(lower, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" {
 		add(textUnits(lower, known))
 	}
 	add(hexUnits(secret.Value))

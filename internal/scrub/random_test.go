@@ -121,6 +121,7 @@ func TestPrefilterStartsAgainWhenItIsFull(t *testing.T) {
 	whole := New(secrets).stream()
 	whole.add([]byte(text.String()))
 	if got := whole.take(whole.search.offset); string(got) != want.String() || len(whole.prefilter.states) > maxStates {
-		t.Errorf("%d markers for %d secrets, and %d states", strings.Count(string(got), marker), len(secrets), len(whole.prefilter.states))
+		t.Errorf("%d markers for %d secrets, and %d states",
+			strings.Count(string(got), marker), len(secrets), len(whole.prefilter.states))
 	}
 }

@@ -110,9 +110,11 @@ func TestBase64IsScrubbedAtEveryAlignment(t *testing.T) {
 		for _, before := range []string{"user::", "user:::", "user::::"} {
 			for _, after := range []string{"", "\n", "@host"} {
 				text := base64.StdEncoding.EncodeToString([]byte(before + secret + after))
-				for _, text := range []string{text, url.QueryEscape(text), strings.NewReplacer("+", "-", "/", "_").Replace(text)} {
+				for _, text := range []string{text, url.QueryEscape(text), strings.NewReplacer("+", "-", "/", "_").
+					Replace(text)} {
 					head, tail, found := strings.Cut(only(secret).String(text), marker)
-					if !found || len(head) > (8*len(before)+5)/6+2 || len(strings.NewReplacer("%3D", "", "=", "").Replace(tail)) > len(after)*4/3+2 ||
+					if !found || len(head) > (8*len(before)+5)/6+2 ||
+						len(strings.NewReplacer("%3D", "", "=", "").Replace(tail)) > len(after)*4/3+2 ||
 						!strings.HasPrefix(text, head) || !strings.HasSuffix(text, tail) {
 						t.Errorf("%q became %q, %q", text, head, tail)
 					}
@@ -133,7 +135,8 @@ func TestOverlappingSecrets(t *testing.T) {
 		"xxyxyxyxyxyx":       "x[secret:R]x",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			if whole, cut := set.String(text), written(t, set, 0, strings.Split(text, "")...); whole != want || cut != want {
+			if whole, cut := set.String(text), written(t, set, 0,
+				strings.Split(text, "")...); whole != want || cut != want {
 				t.Errorf("%q became %q, and byte by byte %q", text, whole, cut)
 			}
 		})
@@ -183,7 +186,9 @@ func TestPromptsAreNotHeldBack(t *testing.T) {
 }
 
 func TestPausesShowOnlyAShortBeginning(t *testing.T) {
-	for secret, shown := range map[string]int{"abcdefgh": 2, "fake-0123456789abcde": 5, "fake-" + strings.Repeat("0123456789", 9): maxShown} {
+	for secret, shown := range map[string]int{
+		"abcdefgh": 2, "fake-0123456789abcde": 5, "fake-" + strings.Repeat("0123456789", 9): maxShown,
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			set := only(secret)
 			if got := written(t, set, time.Hour, strings.Split(secret+".", "")...); got != secret[:shown]+marker+"." {
@@ -193,7 +198,8 @@ func TestPausesShowOnlyAShortBeginning(t *testing.T) {
 				if got := written(t, set, time.Hour, secret[:cut], secret[cut:]); got != marker {
 					t.Errorf("with a pause at %d, it became %q", cut, got)
 				}
-				if got := written(t, set, time.Hour, secret[:cut], "!", secret[:cut]); got != secret[:cut]+"!"+secret[:cut] {
+				if got := written(t, set, time.Hour, secret[:cut], "!",
+					secret[:cut]); got != secret[:cut]+"!"+secret[:cut] {
 					t.Errorf("a beginning with no end became %q", got)
 				}
 			}
@@ -218,8 +224,11 @@ func TestWhatIsHeldIsBounded(t *testing.T) {
 }
 
 func TestLongestSecret(t *testing.T) {
-	for _, secret := range []string{base64.StdEncoding.EncodeToString(noise(MaxLength))[:MaxLength], strings.Repeat("abcdefg", 500) + "!"} {
-		text := wrap(hex.EncodeToString([]byte(secret)), 6000, "\n") + " " + base64.StdEncoding.EncodeToString([]byte(secret)) + " "
+	for _, secret := range []string{
+		base64.StdEncoding.EncodeToString(noise(MaxLength))[:MaxLength], strings.Repeat("abcdefg", 500) + "!",
+	} {
+		text := wrap(hex.EncodeToString([]byte(secret)), 6000, "\n") + " " +
+			base64.StdEncoding.EncodeToString([]byte(secret)) + " "
 		synctest.Test(t, func(t *testing.T) {
 			parts := append([]string{text + secret[:20]}, strings.Split(wrap(secret[20:], 7, "|"), "|")...)
 			if got := written(t, only(secret), time.Hour, parts...); got != marker+" "+marker+" "+marker {

@@ -126,7 +126,8 @@ func (s *search) found(m match) {
 // If the output has paused, the first few characters of one do not count.
 func (s *search) undecided(paused bool) int64 {
 	for _, a := range s.attempts {
-		if needs := a.done < a.form.needed; paused && needs && a.done > a.form.shown() || !paused && (needs || a.rest != "") {
+		if needs := a.done < a.form.needed; paused && needs && a.done > a.form.shown() ||
+			!paused && (needs || a.rest != "") {
 			return a.start
 		}
 	}

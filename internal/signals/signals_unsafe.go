@@ -17,7 +17,8 @@ const ignored = 1 // SIG_IGN
 
 // swap cannot fail for a signal that can be caught.
 func swap(signal syscall.Signal, next *action) (old action) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+		uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
 	return old
 }
 

@@ -45,7 +45,8 @@ type Relay struct {
 
 	mu  sync.Mutex
 	raw bool
-	// userModes is the outer terminal as the user had it; appliedModes, as we left it; initialModes, the inner one at first.
+	// userModes is the outer terminal as the user had it; appliedModes, as we left it; initialModes, the inner one at
+	// first.
 	userModes, appliedModes, initialModes unix.Termios
 	// acquired is true while this is the foreground job, and userModes is valid.
 	acquired, suspended, everAcquired bool
@@ -76,7 +77,8 @@ func Find(streams [3]int, secrets *scrub.Set) *Relay {
 func (r *Relay) Attach(master int) (err error) {
 	r.master, r.buf, r.closed = master, make([]byte, 16<<10), make(chan struct{})
 	r.inputEnded = make(chan struct{})
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master),
+		unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
 	if errno != 0 {
 		return errno
 	}

@@ -102,7 +102,8 @@ func (r *Responder) ServeUDP(conn *net.UDPConn) {
 func (r *Responder) ServeTCP(conn net.Conn) {
 	for {
 		var size uint16
-		if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil || binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuery {
+		if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil ||
+			binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuery {
 			return
 		}
 		query := make([]byte, size)
@@ -150,7 +151,8 @@ func (r *Responder) answer(query []byte) []byte {
 
 func (r *Responder) resolve(question dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	host, err := policy.ParseHost(question.Name.String())
-	if err != nil || host.Name == "" || question.Class != dnsmessage.ClassINET || strings.HasSuffix(host.Name, ".in-addr.arpa") {
+	if err != nil || host.Name == "" || question.Class != dnsmessage.ClassINET ||
+		strings.HasSuffix(host.Name, ".in-addr.arpa") {
 		return nil, dnsmessage.RCodeNameError
 	}
 	if !host.IsLoopback() {

@@ -20,14 +20,17 @@ func newResponder(t testing.TB) (*Responder, *[]string) {
 		t.Fatal(err)
 	}
 	var refused []string
-	return NewResponder(policy.Policy{Mode: policy.Allow, Allow: []policy.Rule{rule}}, func(name string, verdict policy.Verdict) {
-		refused = append(refused, name+" "+verdict.Fix)
-	}), &refused
+	return NewResponder(policy.Policy{Mode: policy.Allow, Allow: []policy.Rule{rule}},
+		func(name string, verdict policy.Verdict) {
+			refused = append(refused, name+" "+verdict.Fix)
+		}), &refused
 }
 
 func query(t testing.TB, name string, kind dnsmessage.Type) []byte {
 	t.Helper()
-	message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}}}
+	message := dnsmessage.Message{
+		Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}},
+	}
 	packed, err := message.Pack()
 	if err != nil {
 		t.Fatal(err)

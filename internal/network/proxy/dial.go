@@ -49,9 +49,10 @@ func dialAllowed(ctx context.Context, to target, addrs []netip.Addr, check func(
 		return nil, cmp.Or(refused, errors.New("the name has no address"))
 	}
 	allowed = alternateFamilies(allowed)
-	return dialFirst(ctx, allowed[:min(len(allowed), maxAttempts)], func(ctx context.Context, addr netip.AddrPort) (*net.TCPConn, error) {
-		return dialTCP(ctx, addr.String())
-	})
+	return dialFirst(ctx, allowed[:min(len(allowed), maxAttempts)],
+		func(ctx context.Context, addr netip.AddrPort) (*net.TCPConn, error) {
+			return dialTCP(ctx, addr.String())
+		})
 }
 
 // dialTCP avoids Dialer.DialTCP, which binds first even with no local address.

@@ -117,5 +117,6 @@ func errorResponse(err error) []byte {
 	} else if errors.Is(err, errMalformed) {
 		status, body = "400 Bad Request", "cordon: not a valid request to a proxy\n"
 	}
-	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, len(body), body)
+	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		status, len(body), body)
 }

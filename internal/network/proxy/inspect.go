@@ -7,7 +7,8 @@ import (
 
 var (
 	errUnreadable = errors.New("the host that its TLS hello or HTTP request names cannot be read")
-	errAmbiguous  = errors.New("servers could disagree on where its HTTP request ends, and so on which host the next one names")
+	errAmbiguous  = errors.New(
+		"servers could disagree on where its HTTP request ends, and so on which host the next one names")
 )
 
 // inspector checks the hosts that a client names on one connection. Its

@@ -50,15 +50,16 @@ func inRecords(hello string, size int) string {
 func openings(host string) map[string]string {
 	hello, long := clientHello(host), strings.Repeat("a", 100_000)
 	return map[string]string{
-		"hello":            hello,
-		"tiny records":     inRecords(hello, 1),
-		"two records":      inRecords(hello, 1000),
-		"alert first":      "\x15\x03\x01\x00\x02\x01\x5a" + hello,
-		"empty record":     "\x16\x03\x01\x00\x00" + hello,
-		"odd version":      "\x16\x00\x00" + hello[3:],
-		"request":          "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n",
-		"lenient request":  "\r\n\nget  /  http/1.1\nhOsT:\t" + host + ":80 \r\n\r\n",
-		"padded request":   " \r\nGET /" + strings.Repeat(" ", 9000) + "HTTP/1.1" + strings.Repeat(" ", 9000) + "\r\nHost: " + host + "\r\n\r\n",
+		"hello":           hello,
+		"tiny records":    inRecords(hello, 1),
+		"two records":     inRecords(hello, 1000),
+		"alert first":     "\x15\x03\x01\x00\x02\x01\x5a" + hello,
+		"empty record":    "\x16\x03\x01\x00\x00" + hello,
+		"odd version":     "\x16\x00\x00" + hello[3:],
+		"request":         "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n",
+		"lenient request": "\r\n\nget  /  http/1.1\nhOsT:\t" + host + ":80 \r\n\r\n",
+		"padded request": " \r\nGET /" + strings.Repeat(" ", 9000) + "HTTP/1.1" +
+			strings.Repeat(" ", 9000) + "\r\nHost: " + host + "\r\n\r\n",
 		"CONNECT":          "CONNECT " + host + ":443 HTTP/1.1\r\n\r\n",
 		"second Host":      "GET / HTTP/1.1\r\nHost: ok.test\r\nHost: " + host + "\r\n\r\n",
 		"absolute URI":     "GET http://ok.test@" + host + "/ HTTP/1.1\r\nHost: ok.test\r\n\r\n",
@@ -72,13 +73,15 @@ func TestInspectFindsTheHost(t *testing.T) {
 	for _, segments := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader} {
 		for name, opening := range openings("ok.test") {
 			var passed bytes.Buffer
-			if err := inspect(&passed, segments(strings.NewReader(opening)), refuseBad); err != nil || passed.String() != opening {
+			if err := inspect(&passed, segments(strings.NewReader(opening)), refuseBad); err != nil ||
+				passed.String() != opening {
 				t.Errorf("%s, allowed: %v after %d of %d bytes", name, err, passed.Len(), len(opening))
 			}
 		}
 		for name, opening := range openings("bad.test") {
 			var passed bytes.Buffer
-			if err := inspect(&passed, segments(strings.NewReader(opening)), refuseBad); err != errBadHost || passed.Len() == len(opening) {
+			if err := inspect(&passed, segments(strings.NewReader(opening)), refuseBad); err != errBadHost ||
+				passed.Len() == len(opening) {
 				t.Errorf("%s, denied: %v after %d of %d bytes", name, err, passed.Len(), len(opening))
 			}
 		}
@@ -129,13 +132,16 @@ func (c *impatient) Read(p []byte) (int, error) {
 
 var greetings = []string{
 	"G", "GET ", "GET key\r\n", "PING\r\n", "SSH-2.0-x\r\n", "\x16", "\x16\x03", "\x00\x00\x00\x08\x04\xd2\x16\x2f",
-	"\x16\x01\x00\x00\x09\x01\x00\x00\x00\x00\x00\x00\xdd\x07", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "set " + strings.Repeat("k\r", 5000),
+	"\x16\x01\x00\x00\x09\x01\x00\x00\x00\x00\x00\x00\xdd\x07",
+	"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "set " + strings.Repeat("k\r", 5000),
 }
 
 func TestInspectDelaysNoOtherProtocol(t *testing.T) {
 	for _, greeting := range greetings {
 		client := &impatient{t: t, data: []byte(greeting), step: len(greeting)}
-		if err := inspect(&client.passed, client, func(string) error { return errBadHost }); err != nil || client.passed.Len() != client.given {
+		if err := inspect(&client.passed, client, func(string) error {
+			return errBadHost
+		}); err != nil || client.passed.Len() != client.given {
 			t.Errorf("%.40q: %v", greeting, err)
 		}
 	}
@@ -176,9 +182,10 @@ func (r replay) Read(p []byte) (int, error)  { return r.in.Read(p) }
 func (r replay) Write(p []byte) (int, error) { return len(p), nil }
 
 func nameSeenByTLSServer(data []byte) (name string) {
-	_ = tls.Server(replay{in: bytes.NewReader(data)}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		name = hello.ServerName
-		return nil, io.EOF
-	}}).Handshake()
+	_ = tls.Server(replay{in: bytes.NewReader(data)},
+		&tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			name = hello.ServerName
+			return nil, io.EOF
+		}}).Handshake()
 	return name
 }

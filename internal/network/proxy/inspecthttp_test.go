@@ -62,10 +62,13 @@ func hostsSeenByHTTPServer(sent io.Reader) (hosts []string) {
 func TestEveryRequestIsChecked(t *testing.T) {
 	for name, first := range firstRequests {
 		for _, second := range []string{getFrom("%s"), "GET http://%s/ HTTP/1.1\r\nHost: ok.test\r\n\r\n"} {
-			for _, segments := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
+			for _, segments := range []func(io.Reader) io.Reader{
+				iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader,
+			} {
 				var passed bytes.Buffer
 				sent := first + fmt.Sprintf(second, "ok.test")
-				if err := inspect(&passed, segments(strings.NewReader(sent)), refuseBad); err != nil || passed.String() != sent {
+				if err := inspect(&passed, segments(strings.NewReader(sent)), refuseBad); err != nil ||
+					passed.String() != sent {
 					t.Errorf("%s, allowed: %v after %d of %d bytes", name, err, passed.Len(), len(sent))
 				}
 				passed.Reset()
@@ -110,8 +113,10 @@ func TestRiskyHeaderIsRewritten(t *testing.T) {
 		get + "A: b\nHost: ok.test\n\n":         get + "A: b\r\nHost: ok.test\r\n\r\n",
 		get + "A: b\r\n Host: bad.test\r\n\r\n": get + "A: b Host: bad.test\r\n\r\n",
 		get + "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\nA: b\r\n\r\n": get + "A: b\r\n\r\n",
-		withLength(get+"Connection: keep-alive\r\n", "a"):                                                 withLength(get+"Connection: close\r\n", "a"),
-		withLength(post+"Expect: 100-continue\r\n", "a"):                                                  "POST / HTTP/1.1\r\nConnection: close\r\nContent-Length: 1\r\nExpect: 100-continue\r\nHost: ok.test\r\n\r\na",
+		withLength(get+"Connection: keep-alive\r\n",
+			"a"): withLength(get+"Connection: close\r\n", "a"),
+		withLength(post+"Expect: 100-continue\r\n",
+			"a"): "POST / HTTP/1.1\r\nConnection: close\r\nContent-Length: 1\r\nExpect: 100-continue\r\nHost: ok.test\r\n\r\na",
 	} {
 		for _, segments := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader} {
 			var passed bytes.Buffer
@@ -128,18 +133,25 @@ func TestOnlyTheServerEndsHTTP(t *testing.T) {
 	const ok, head = "HTTP/1.1 200 OK\r\n", "HEAD / HTTP/1.1\r\n\r\n"
 	const connect = "CONNECT ok.test:80 HTTP/1.1\r\n\r\n"
 	get, declined := getFrom("ok.test"), withLength(ok, "")
-	manyChunks := strings.Repeat("8000\r\n"+strings.Repeat("a", 0x8000)+"\r\n", 100) + inOneChunk(strings.Repeat("a", 1<<20))
+	manyChunks := strings.Repeat("8000\r\n"+strings.Repeat("a", 0x8000)+"\r\n", 100) +
+		inOneChunk(strings.Repeat("a", 1<<20))
 	for name, c := range map[string]struct {
 		requests, responses, next string
 		passes                    bool
 	}{
-		"agreed":             {upgrade, switched, frame, true},
-		"after an interim":   {upgrade, "HTTP/1.1 103 Early Hints\r\n\r\n" + switched, frame, true},
-		"after a long body":  {get + upgrade, withLength(ok, strings.Repeat("a", 20<<20)) + switched, frame, true},
-		"after chunks":       {get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + inOneChunk("a") + switched, frame, true},
-		"after many chunks":  {get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + manyChunks + switched, frame, true},
-		"after HEAD":         {head + upgrade, ok + "Content-Length: 9\r\n\r\n" + switched, frame, true},
-		"after 304":          {get + upgrade, "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n" + switched, frame, true},
+		"agreed":            {upgrade, switched, frame, true},
+		"after an interim":  {upgrade, "HTTP/1.1 103 Early Hints\r\n\r\n" + switched, frame, true},
+		"after a long body": {get + upgrade, withLength(ok, strings.Repeat("a", 20<<20)) + switched, frame, true},
+		"after chunks": {
+			get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + inOneChunk("a") + switched, frame, true,
+		},
+		"after many chunks": {
+			get + upgrade, ok + "Transfer-Encoding: chunked\r\n\r\n" + manyChunks + switched, frame, true,
+		},
+		"after HEAD": {head + upgrade, ok + "Content-Length: 9\r\n\r\n" + switched, frame, true},
+		"after 304": {
+			get + upgrade, "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n" + switched, frame, true,
+		},
 		"at the second try":  {upgrade + upgrade, withLength("HTTP/1.1 401 Unauthorized\r\n", "a") + switched, frame, true},
 		"a tunnel":           {connect, ok + "\r\n", frame, true},
 		"declined":           {upgrade, declined, frame, false},

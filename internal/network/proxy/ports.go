@@ -32,7 +32,8 @@ func (s *Server) publish(ports []uint16) error {
 				s.published = append(s.published, listener)
 			case addr.Is6() && netns.LacksIPv6(err):
 			case errors.Is(err, syscall.EADDRINUSE):
-				return fault.New(fmt.Sprintf("cannot publish port %d: it is in use on the host", port), "stop what listens there, or use another port")
+				return fault.New(fmt.Sprintf("cannot publish port %d: it is in use on the host", port),
+					"stop what listens there, or use another port")
 			case errors.Is(err, syscall.EACCES):
 				return fault.New(fmt.Sprintf("cannot publish port %d: it needs privilege", port), "use a port from 1024 up")
 			default:

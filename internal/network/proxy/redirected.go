@@ -46,7 +46,8 @@ func originalDestination(conn *net.TCPConn) (original netip.AddrPort, err error)
 		if client.IP.To4() != nil {
 			var raw *unix.IPv6Mreq
 			if raw, err = unix.GetsockoptIPv6Mreq(fd, unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
-				original = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw.Multiaddr[4:])), binary.BigEndian.Uint16(raw.Multiaddr[2:]))
+				original = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw.Multiaddr[4:])),
+					binary.BigEndian.Uint16(raw.Multiaddr[2:]))
 			}
 			return
 		}

@@ -35,7 +35,9 @@ func TestDeniedNameIsRecordedAndNeverResolved(t *testing.T) {
 		t.Errorf("resolved %s", first)
 	}
 	target := fmt.Sprintf("bad.test:%d", port)
-	if got, want := f.Denials(), (Denial{Connect, target, 2, "not on the allow list", "--allow-host " + target}); !slices.Equal(got, []Denial{want}) {
+	if got, want := f.Denials(), (Denial{
+		Connect, target, 2, "not on the allow list", "--allow-host " + target,
+	}); !slices.Equal(got, []Denial{want}) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -60,7 +62,8 @@ func TestSOCKS(t *testing.T) {
 	}
 	check(conn.Close())
 	for _, host := range []string{"bad.test", "0x7f.1", "[::ffff:127.0.0.1]"} {
-		if _, err := dialer.Dial("tcp", fmt.Sprint(host, ":", port)); err == nil || !strings.Contains(err.Error(), "not allowed") {
+		if _, err := dialer.Dial("tcp", fmt.Sprint(host, ":", port)); err == nil ||
+			!strings.Contains(err.Error(), "not allowed") {
 			t.Errorf("%s: %v", host, err)
 		}
 	}
@@ -68,7 +71,8 @@ func TestSOCKS(t *testing.T) {
 
 func describeRequest(conn *net.TCPConn) {
 	if r, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
-		_, _ = fmt.Fprintf(conn, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\n%s %s %s%s", r.Method, r.RequestURI, receive(r.Body, 99), r.Header.Get("Proxy-Connection"))
+		_, _ = fmt.Fprintf(conn, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\n%s %s %s%s",
+			r.Method, r.RequestURI, receive(r.Body, 99), r.Header.Get("Proxy-Connection"))
 	}
 }
 
@@ -83,7 +87,8 @@ func TestPlainHTTP(t *testing.T) {
 	} {
 		client := f.dial()
 		send(client.conn, fmt.Sprintf(request, port))
-		if got := receive(client.in, maxHead); !strings.Contains(got, want) || !strings.Contains(got, "Connection: close") || strings.HasSuffix(got, "x") {
+		if got := receive(client.in, maxHead); !strings.Contains(got, want) ||
+			!strings.Contains(got, "Connection: close") || strings.HasSuffix(got, "x") {
 			t.Errorf("%q: %q", request, got)
 		}
 	}

@@ -36,7 +36,8 @@ type upstreamProxy struct {
 func parseUpstream(env []string) (u upstream, err error) {
 	values := map[string]string{}
 	for _, entry := range env {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasSuffix(name, "_proxy") || strings.HasSuffix(name, "_PROXY") {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasSuffix(name, "_proxy") ||
+			strings.HasSuffix(name, "_PROXY") {
 			values[name] = strings.TrimSpace(value)
 		}
 	}
@@ -66,9 +67,11 @@ func parseUpstreamProxy(variable, value string) (*upstreamProxy, error) {
 	u, err := url.Parse(value)
 	// With a / in the password, the user name would pass for the host.
 	if err != nil || u.Hostname() == "" || u.User == nil && strings.Contains(value, "@") {
-		return nil, fault.New(variable+" is not a proxy's URL", "write http://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
+		return nil, fault.New(variable+" is not a proxy's URL",
+			"write http://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
 	}
-	p := &upstreamProxy{variable: variable, user: u.User, isSOCKS: u.Scheme == "socks5" || u.Scheme == "socks5h" || u.Scheme == "socks"}
+	p := &upstreamProxy{variable: variable, user: u.User, isSOCKS: u.Scheme == "socks5" ||
+		u.Scheme == "socks5h" || u.Scheme == "socks"}
 	switch {
 	case p.isSOCKS:
 		p.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "1080"))
@@ -76,7 +79,8 @@ func parseUpstreamProxy(variable, value string) (*upstreamProxy, error) {
 		p.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
 	default:
 		// Linking crypto/tls would slow every launch, with or without a network.
-		return nil, fault.New(variable+" names a kind of proxy that cordon cannot use; it speaks http:// and socks5://, not https://",
+		return nil, fault.New(variable+
+			" names a kind of proxy that cordon cannot use; it speaks http:// and socks5://, not https://",
 			"set "+variable+" to the proxy's http:// URL, or use --net host")
 	}
 	return p, nil

@@ -61,7 +61,8 @@ func TestPlainHTTPThroughAProxyThatTunnelsOnlyTLS(t *testing.T) {
 	env, seen := company(t, "hunter%2F2")
 	f := newFixture(t, Config{Policy: allowing("ok.test"), Env: env})
 	client := f.mustTunnel("ok.test", 80)
-	if status, body := fetch(client.conn, "GET /a HTTP/1.1\r\nHost: ok.test\r\n\r\nGET http://bad.test/ HTTP/1.1\r\n\r\n"); body != "ok" {
+	if status, body := fetch(client.conn,
+		"GET /a HTTP/1.1\r\nHost: ok.test\r\n\r\nGET http://bad.test/ HTTP/1.1\r\n\r\n"); body != "ok" {
 		t.Errorf("got %d %q", status, body)
 	}
 	check(client.conn.Close())
@@ -70,8 +71,11 @@ func TestPlainHTTPThroughAProxyThatTunnelsOnlyTLS(t *testing.T) {
 			t.Errorf("the proxy saw %q, want %q", got, want)
 		}
 	}
-	for request, want := range map[string]int{"GET /broken": http.StatusServiceUnavailable, "TRACE /": http.StatusForbidden} {
-		if status, body := fetch(f.mustTunnel("ok.test", 80).conn, request+" HTTP/1.1\r\n\r\n"); status != want || strings.Contains(body, token) {
+	for request, want := range map[string]int{
+		"GET /broken": http.StatusServiceUnavailable, "TRACE /": http.StatusForbidden,
+	} {
+		if status, body := fetch(f.mustTunnel("ok.test", 80).conn, request+" HTTP/1.1\r\n\r\n"); status != want ||
+			strings.Contains(body, token) {
 			t.Errorf("%s: %d %q", request, status, body)
 		}
 	}
@@ -81,7 +85,8 @@ func TestWrongPasswordIsExplainedNotShown(t *testing.T) {
 	env, _ := company(t, "hunter3")
 	f := newFixture(t, Config{Policy: allowing("ok.test"), Env: env})
 	_, status := f.tunnel("ok.test", 443)
-	if got := fmt.Sprint(f.Failures()); status != http.StatusBadGateway || !strings.Contains(got, "HTTPS_PROXY wants a valid") || strings.Contains(got, "hunter") {
+	if got := fmt.Sprint(f.Failures()); status != http.StatusBadGateway ||
+		!strings.Contains(got, "HTTPS_PROXY wants a valid") || strings.Contains(got, "hunter") {
 		t.Errorf("status %d, failures %s", status, got)
 	}
 }
@@ -97,7 +102,9 @@ func TestSOCKSCompanyProxy(t *testing.T) {
 }
 
 func TestUnusableProxyStopsOnlyARunThatNeedsIt(t *testing.T) {
-	for _, value := range []string{"https://me:hunter2@p.test", "http://me:hunter2%@p.test", "http://me:2/hunter2@p.test", "http://"} {
+	for _, value := range []string{
+		"https://me:hunter2@p.test", "http://me:hunter2%@p.test", "http://me:2/hunter2@p.test", "http://",
+	} {
 		config := Config{Policy: allowing("ok.test"), Env: []string{"https_proxy=" + value}}
 		if _, err := Start(config); err == nil || fault.Fix(err) == "" || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", value, err)

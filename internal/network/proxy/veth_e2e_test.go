@@ -22,7 +22,8 @@ import (
 func TestVethAllowList(t *testing.T) {
 	serveAt(t, ":443", whoAmI)
 	serveAt(t, ":22", whoAmI)
-	s := launchVeth(t, Config{Policy: allowing("ok.test v6.test listed short gone.test 198.51.100.0/24:22 [2001:db8::2]:22")})
+	s := launchVeth(t,
+		Config{Policy: allowing("ok.test v6.test listed short gone.test 198.51.100.0/24:22 [2001:db8::2]:22")})
 	for _, c := range []struct {
 		host string
 		port uint16
@@ -82,7 +83,8 @@ func TestVethAnswersDNSAtEveryAddress(t *testing.T) {
 			if network == "tcp" && server != "" && netip.MustParseAddr(server).IsLoopback() {
 				continue // no answer is long enough to send a client there
 			}
-			if addrs, err := s.resolver(network, server).LookupHost(t.Context(), "ok.test."); !slices.Equal(addrs, []string{"198.18.0.1"}) {
+			if addrs, err := s.resolver(network, server).
+				LookupHost(t.Context(), "ok.test."); !slices.Equal(addrs, []string{"198.18.0.1"}) {
 				t.Errorf("%s %s: %v, %v", network, server, addrs, err)
 			}
 		}
@@ -94,7 +96,9 @@ func TestVethFailsOtherPacketsAsTheyAreSent(t *testing.T) {
 		Config: netns.Config{Route: netns.RouteVeth}, Sysctls: map[string]string{"net/ipv4/ping_group_range": "0 0"},
 	}))
 	udp := must(inside(s, func() (*net.UDPConn, error) { return net.ListenUDP("udp", nil) }))
-	for to, want := range map[string]error{"192.0.2.1:443": unix.EPERM, "[2001:db8::1]:443": unix.EPERM, "127.0.0.1:443": nil, "[::1]:443": nil} {
+	for to, want := range map[string]error{
+		"192.0.2.1:443": unix.EPERM, "[2001:db8::1]:443": unix.EPERM, "127.0.0.1:443": nil, "[::1]:443": nil,
+	} {
 		for range 100 { // well past any ICMP rate limit
 			if _, err := udp.WriteToUDPAddrPort([]byte("x"), netip.MustParseAddrPort(to)); !errors.Is(err, want) {
 				t.Fatalf("%s: %v", to, err)
@@ -128,7 +132,8 @@ func TestVethThroughCompanyProxy(t *testing.T) {
 	if got := s.reached("unlisted.test", 443); got != "banner" {
 		t.Errorf("got %q", got)
 	}
-	if status, body := fetch(must(s.dial("unlisted.test", 80)), "GET / HTTP/1.1\r\nHost: unlisted.test\r\n\r\n"); body != "ok" {
+	if status, body := fetch(must(s.dial("unlisted.test", 80)),
+		"GET / HTTP/1.1\r\nHost: unlisted.test\r\n\r\n"); body != "ok" {
 		t.Errorf("got %d %q", status, body)
 	}
 }
@@ -137,7 +142,8 @@ func TestFirstPacketIsNeverLost(t *testing.T) {
 	serveAt(t, ":443", echo)
 	for i := range 50 {
 		t.Run("", func(t *testing.T) {
-			conn := must(launchVeth(t, Config{Policy: policy.Policy{Mode: policy.Open}}).dial([]string{"192.0.2.1", "2001:db8::1"}[i%2], 443))
+			conn := must(launchVeth(t, Config{Policy: policy.Policy{Mode: policy.Open}}).
+				dial([]string{"192.0.2.1", "2001:db8::1"}[i%2], 443))
 			withFD(conn, func(fd int) {
 				if info := must(unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)); info.Total_retrans > 0 {
 					t.Error("the SYN was sent again")
@@ -215,7 +221,8 @@ func TestHostPortAndPublish(t *testing.T) {
 func TestAutoFallsBackToLoopback(t *testing.T) {
 	serveAt(t, ":443", whoAmI)
 	config, auto := Config{Policy: allowing("ok.test")}, netns.Config{Route: netns.RouteAuto}
-	if got := must(launch(t, config, initOrders{Config: auto})).sockets; got.Route != netns.RouteVeth || got.Fallback != "" {
+	if got := must(launch(t, config, initOrders{Config: auto})).sockets; got.Route != netns.RouteVeth ||
+		got.Fallback != "" {
 		t.Errorf("unhindered: %+v", got)
 	}
 	for name, orders := range map[string]initOrders{
@@ -236,7 +243,8 @@ func TestAutoFallsBackToLoopback(t *testing.T) {
 		}
 		_, address, _ := strings.Cut(auto.ProxyEnv()[0], "://")
 		conn := must(s.dial("127.0.0.1", netip.MustParseAddrPort(address).Port()))
-		if status, body := fetch(conn, "CONNECT ok.test:443 HTTP/1.1\r\n\r\n"); status != http.StatusOK || body != "192.0.2.1" {
+		if status, body := fetch(conn, "CONNECT ok.test:443 HTTP/1.1\r\n\r\n"); status != http.StatusOK ||
+			body != "192.0.2.1" {
 			t.Errorf("%s, by proxy: %d %q", name, status, body)
 		}
 	}

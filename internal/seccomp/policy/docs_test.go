@@ -20,7 +20,9 @@ func TestManualListsTheRules(t *testing.T) {
 			for _, constant := range rule.When.Values {
 				names = append(names, constant.Name)
 			}
-			calls += map[Match]string{OneOf: " with ", AnyBit: " with ", NoneOf: " except with "}[rule.When.Match] + code(names)
+			calls += map[Match]string{
+				OneOf: " with ", AnyBit: " with ", NoneOf: " except with ",
+			}[rule.When.Match] + code(names)
 		}
 		nested := map[bool]string{true: "allowed", false: "refused"}[rule.Nesting]
 		fmt.Fprintf(&table, "| %s | %s | %s | %s |\n", calls, unix.ErrnoName(rule.Errno), nested, rule.Why)

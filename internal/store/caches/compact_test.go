@@ -85,7 +85,9 @@ func TestLinkUnderKeepsWhatOpaqueFoldersHide(t *testing.T) {
 		makeOpaque(dir, name)
 	}
 	must(t, linkUnder(dir, "2", dir, "1", 0))
-	for name, stays := range map[string]bool{"remade/old": false, "file/old": false, "over-remade/old": true, "only/old": true} {
+	for name, stays := range map[string]bool{
+		"remade/old": false, "file/old": false, "over-remade/old": true, "only/old": true,
+	} {
 		if _, err := os.Stat(path + "/2/" + name); (err == nil) != stays {
 			t.Errorf("%s: %v", name, err)
 		}

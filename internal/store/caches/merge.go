@@ -76,7 +76,8 @@ func linkUnder(upper fsat.Dir, name string, lower fsat.Dir, lowerName string, de
 		makeOpaque(upper, name)
 	}
 	modified := unix.NsecToTimespec(top.Modified)
-	return errors.Join(err, unix.UtimesNanoAt(int(into), ".", []unix.Timespec{modified, modified}, 0), unix.Fchmod(int(into), top.Perm()))
+	return errors.Join(err, unix.UtimesNanoAt(int(into), ".", []unix.Timespec{modified, modified}, 0),
+		unix.Fchmod(int(into), top.Perm()))
 }
 
 // unlessAbsent excuses a file that a running sandbox has just removed.

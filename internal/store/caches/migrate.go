@@ -52,7 +52,8 @@ func (c cache) sources(names []string) (found []backing) {
 	}
 	// The home's stack serves other caches too, so it stays, and is read only to start a new backing.
 	inHome := stackBacking(c.path, c.home)
-	if len(found) == 0 && fsat.Within(c.path, c.home) && !slices.Contains(names, c.name) && slices.Contains(names, inHome.name) {
+	if len(found) == 0 && fsat.Within(c.path, c.home) &&
+		!slices.Contains(names, c.name) && slices.Contains(names, inHome.name) {
 		return []backing{inHome}
 	}
 	return found

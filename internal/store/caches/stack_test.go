@@ -81,7 +81,9 @@ func readTree(t *testing.T, root string) tree {
 
 func TestMerge(t *testing.T) {
 	for name, c := range map[string]struct{ upper, lower, want tree }{
-		"the upper file wins": {tree{"a": "new", "b": "b"}, tree{"a": "old", "c": "c"}, tree{"a": "new", "b": "b", "c": "c"}},
+		"the upper file wins": {
+			tree{"a": "new", "b": "b"}, tree{"a": "old", "c": "c"}, tree{"a": "new", "b": "b", "c": "c"},
+		},
 		"folders join, with the upper mode": {
 			tree{"d/": "750", "d/a": "a"}, tree{"d/": "700", "d/b": "b"}, tree{"d/": "750", "d/a": "a", "d/b": "b"},
 		},
@@ -90,13 +92,17 @@ func TestMerge(t *testing.T) {
 			tree{"d/": "555", "d/b": "b"},
 			tree{"d/": "555", "d/a": "a", "d/b": "b", "e/": "555", "e/c": "c"},
 		},
-		"a closed folder below":    {tree{"d/": "700", "d/a": "a"}, tree{"d/": "0", "d/b": "b"}, tree{"d/": "700", "d/a": "a", "d/b": "b"}},
+		"a closed folder below": {
+			tree{"d/": "700", "d/a": "a"}, tree{"d/": "0", "d/b": "b"}, tree{"d/": "700", "d/a": "a", "d/b": "b"},
+		},
 		"a file replaces a folder": {tree{"d": "file"}, tree{"d/": "555", "d/b": "b"}, tree{"d": "file"}},
 		"a folder replaces a file": {tree{"d/": "755", "d/a": "a"}, tree{"d": "file"}, tree{"d/": "755", "d/a": "a"}},
 		"a lower link is not followed": {
 			tree{"d/": "755", "d/keep": "poison"}, tree{"d": "-> ../outside"}, tree{"d/": "755", "d/keep": "poison"},
 		},
-		"an upper link is not followed": {tree{"d": "-> ../outside"}, tree{"d/": "755", "d/b": "b"}, tree{"d": "-> ../outside"}},
+		"an upper link is not followed": {
+			tree{"d": "-> ../outside"}, tree{"d/": "755", "d/b": "b"}, tree{"d": "-> ../outside"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path, dir := scratch(t)

@@ -125,7 +125,8 @@ func (s stackLayout) view(target string) []mounts.Op {
 		// An overlay with no upper layer needs two lower ones.
 		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Create, Target: target, Mode: 0o700},
 		{
-			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower, Target: target, Data: "userxattr,xino=off,lowerdir=.:",
+			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower,
+			Target: target, Data: "userxattr,xino=off,lowerdir=.:",
 			// Then the stack fails too, and takes its own way out.
 			Else: []mounts.Op{{Kind: mounts.Bind, Flags: mounts.OnHost, Source: s.lower, Target: target}},
 		},

@@ -91,7 +91,8 @@ func create(store state.Dir, name string) error {
 		return err
 	}
 	draft := fsat.TempName(trashPrefix)
-	err = errors.Join(all.Mkdir(draft), all.Mkdir(draft+"/"+filesDir), all.WriteFile(draft+"/"+versionFile, []byte(strconv.Itoa(version)+"\n"), 0o600))
+	err = errors.Join(all.Mkdir(draft), all.Mkdir(draft+"/"+filesDir),
+		all.WriteFile(draft+"/"+versionFile, []byte(strconv.Itoa(version)+"\n"), 0o600))
 	if err == nil {
 		if err = all.Rename(draft, all, name); err == nil {
 			return nil
@@ -142,9 +143,11 @@ func (h *Home) checkVersion(path string) error {
 	// The file is empty only if the machine crashed as the home was made.
 	switch {
 	case err != nil || parseErr != nil && len(text) > 0:
-		return fault.New("the home "+h.name+" has no readable version", "move "+fault.ShellWord(path)+" away; its files are in the folder files")
+		return fault.New("the home "+h.name+" has no readable version",
+			"move "+fault.ShellWord(path)+" away; its files are in the folder files")
 	case found > version:
-		return fault.New(fmt.Sprintf("the home %s has version %d, and this cordon reads version %d", h.name, found, version), "upgrade cordon")
+		return fault.New(fmt.Sprintf("the home %s has version %d, and this cordon reads version %d",
+			h.name, found, version), "upgrade cordon")
 	}
 	return nil
 }

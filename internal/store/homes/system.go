@@ -60,7 +60,8 @@ func OpenSystem(store state.Dir, home *Home, image images.Image, top []mounts.Op
 		defer parent.Close()
 		target = SystemPath(store.Path, home.name, image)
 		if home.outdated(image) {
-			return nil, fault.New(fmt.Sprintf("the image %s was replaced after the home %s installed packages in it", image.Name, home.name),
+			return nil, fault.New(fmt.Sprintf("the image %s was replaced after the home %s installed packages in it",
+				image.Name, home.name),
 				"cordon home reset "+home.name+", which drops those packages and keeps the home's files")
 		}
 	}
@@ -73,7 +74,12 @@ func OpenSystem(store state.Dir, home *Home, image images.Image, top []mounts.Op
 		held.Close()
 		return nil, fmt.Errorf("open the layer over the image %s: %w", image.Name, err)
 	}
-	s.Mounts = []mounts.Op{{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Create | mounts.Writable, Target: target + "/" + topDir, Mode: 0o755}}
+	s.Mounts = []mounts.Op{
+		{
+			Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Create | mounts.Writable,
+			Target: target + "/" + topDir, Mode: 0o755,
+		},
+	}
 	for _, op := range top {
 		op.Flags, op.Target = mounts.OnHost, s.Mounts[0].Target+op.Target
 		s.Mounts = append(s.Mounts, op)
@@ -81,7 +87,8 @@ func OpenSystem(store state.Dir, home *Home, image images.Image, top []mounts.Op
 	s.Mounts = append(s.Mounts, mounts.Op{
 		Kind: mounts.Overlay, Flags: mounts.OnHost, Source: image.Root(store.Path), Target: target,
 		// Without volatile, unmounting syncs the whole file system of the upper layer.
-		Data: "userxattr,volatile,index=off,xino=off," + strings.Replace(s.layers.Options, "lowerdir=", "lowerdir="+topDir+":", 1),
+		Data: "userxattr,volatile,index=off,xino=off," +
+			strings.Replace(s.layers.Options, "lowerdir=", "lowerdir="+topDir+":", 1),
 	})
 	return s, nil
 }

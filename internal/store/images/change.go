@@ -36,7 +36,8 @@ func List(store state.Dir) (list []Image, err error) {
 // change runs act while no other command changes the store. It then removes
 // the roots that have lost their last name, and what interrupted commands left.
 func change(store state.Dir, act func() error) error {
-	if err := errors.Join(store.Mkdir(storeDir), store.Mkdir(namesDir), store.Mkdir(rootsDir), store.Mkdir(draftsDir)); err != nil {
+	if err := errors.Join(store.Mkdir(storeDir), store.Mkdir(namesDir),
+		store.Mkdir(rootsDir), store.Mkdir(draftsDir)); err != nil {
 		return err
 	}
 	all, err := lock(store, storeDir, unix.LOCK_EX)

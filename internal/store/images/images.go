@@ -64,8 +64,10 @@ var ErrNoImage = errors.New("there is no image named")
 // CheckName refuses what --image would.
 func CheckName(name string) error {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	if name == "" || len(name) > 128 || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+"._-:") != "" {
-		return fault.New(strconv.Quote(name)+" is not an image's name", `use up to 128 letters, digits and any of "._-:", starting with a letter or digit`)
+	if name == "" || len(name) > 128 || !strings.Contains(alphanumeric, name[:1]) ||
+		strings.Trim(name, alphanumeric+"._-:") != "" {
+		return fault.New(strconv.Quote(name)+" is not an image's name",
+			`use up to 128 letters, digits and any of "._-:", starting with a letter or digit`)
 	}
 	return nil
 }
@@ -78,18 +80,21 @@ func Find(statePath, name string) (image Image, err error) {
 	path := statePath + "/" + namesDir + "/" + name
 	text, err := fsat.Host.ReadFile(path, maxRecord)
 	if fsat.Absent(err) {
-		return image, fault.WithFix(fmt.Errorf("%w %s", ErrNoImage, name), "see cordon image list; add it with cordon image pull, import or build")
+		return image, fault.WithFix(fmt.Errorf("%w %s", ErrNoImage, name),
+			"see cordon image list; add it with cordon image pull, import or build")
 	} else if err == nil {
 		err = json.Unmarshal(text, &image)
 	}
 	switch {
 	case image.Version > version:
-		return image, fault.WithFix(fmt.Errorf("the image %s has version %d, and %w %d", name, image.Version, errNewer, version), "upgrade cordon")
+		return image, fault.WithFix(fmt.Errorf("the image %s has version %d, and %w %d",
+			name, image.Version, errNewer, version), "upgrade cordon")
 	case err == nil && (image.Name != name || len(image.ID()) != 64 || strings.Trim(image.ID(), "0123456789abcdef") != ""):
 		err = errors.New("its name or digest is wrong")
 	}
 	if err != nil {
-		return image, fault.WithFix(fmt.Errorf("cannot read the record of the image %s: %w", name, err), "cordon image remove "+name+", and add it again")
+		return image, fault.WithFix(fmt.Errorf("cannot read the record of the image %s: %w", name, err),
+			"cordon image remove "+name+", and add it again")
 	}
 	return image, nil
 }
@@ -101,7 +106,8 @@ func (i Image) Hold(store state.Dir) (fsat.Dir, error) {
 	root, err := lock(store, rootsDir+"/"+i.ID(), unix.LOCK_SH)
 	if fsat.Absent(err) {
 		// A launch then reads the record again.
-		return -1, fault.WithFix(fmt.Errorf("the files of the image %s are gone: %w", i.Name, mounts.ErrChanged), "add it again with cordon image pull, import or build")
+		return -1, fault.WithFix(fmt.Errorf("the files of the image %s are gone: %w", i.Name, mounts.ErrChanged),
+			"add it again with cordon image pull, import or build")
 	}
 	return root, err
 }

@@ -39,7 +39,8 @@ func (v *versioned) header() *versioned { return v }
 func (f folder) read(file string, into document) error {
 	data, err := f.ReadFile(file, 1<<20)
 	if fsat.Absent(err) || errors.Is(err, fs.ErrPermission) {
-		return fault.WithFix(fmt.Errorf("cannot read %s/%s: %w", f.path, file, errors.Unwrap(err)), "check that it is a file of your own")
+		return fault.WithFix(fmt.Errorf("cannot read %s/%s: %w", f.path, file, errors.Unwrap(err)),
+			"check that it is a file of your own")
 	}
 	// The decoder's complaint is left out, because it quotes what it read.
 	switch whole := err == nil && json.Unmarshal(data, into) == nil; {

@@ -31,11 +31,14 @@ const (
 func (id ID) Check() error {
 	switch {
 	case id.Name == "" || len(id.Name) > 128 || strings.Trim(id.Name, alphanumeric+"_") != "" || id.Name[0] <= '9':
-		return fault.New("a secret's name is its variable's: at most 128 letters, digits and _, with no digit first", "use a name such as API_KEY")
+		return fault.New("a secret's name is its variable's: at most 128 letters, digits and _, with no digit first",
+			"use a name such as API_KEY")
 	case id.Home != "" && id.Workspace != "":
 		return fault.New("a secret belongs to a home or to a workspace, not to both", "leave one out")
-	case id.Home != "" && (len(id.Home) > 64 || strings.Trim(id.Home, alphanumeric+"._-") != "" || !strings.Contains(alphanumeric, id.Home[:1])):
-		return fault.New(fmt.Sprintf("%q is not a home's name", id.Home), "use letters, digits, '.', '_' and '-', with a letter or a digit first")
+	case id.Home != "" && (len(id.Home) > 64 || strings.Trim(id.Home, alphanumeric+"._-") != "" ||
+		!strings.Contains(alphanumeric, id.Home[:1])):
+		return fault.New(fmt.Sprintf("%q is not a home's name", id.Home),
+			"use letters, digits, '.', '_' and '-', with a letter or a digit first")
 	}
 	return nil
 }

@@ -86,7 +86,8 @@ func (f folder) runHelper(request Request) (Reply, error) {
 	}
 	switch {
 	case err != nil:
-		return reply, fault.WithFix(fmt.Errorf("%s failed: %w %s", program, err, strings.TrimSpace(complaint.String())), "install it from the same release as cordon")
+		return reply, fault.WithFix(fmt.Errorf("%s failed: %w %s", program, err, strings.TrimSpace(complaint.String())),
+			"install it from the same release as cordon")
 	case reply.Fix != "":
 		return reply, fault.New(reply.Error, reply.Fix)
 	case reply.Error != "":

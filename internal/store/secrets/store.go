@@ -67,13 +67,15 @@ func (s Store) Set(id ID, value string) error {
 func checkValue(value string) error {
 	switch {
 	case len(value) > scrub.MaxLength:
-		return fault.New(fmt.Sprintf("the secret is longer than %d bytes", scrub.MaxLength), "keep it in a file, and pass --read FILE")
+		return fault.New(fmt.Sprintf("the secret is longer than %d bytes", scrub.MaxLength),
+			"keep it in a file, and pass --read FILE")
 	case strings.Contains(value, "\x00"):
 		return fault.New("the secret holds a NUL byte, which no variable can", "save it as UTF-8, or encode it with base64")
 	case value == "":
 		return fault.New("the secret is empty", "type it at the prompt, or pipe it in")
 	case len(strings.TrimSpace(value)) < scrub.MinLength:
-		return fault.New(fmt.Sprintf("the secret is shorter than %d bytes, so ordinary output would be scrubbed with it", scrub.MinLength),
+		return fault.New(fmt.Sprintf("the secret is shorter than %d bytes, so ordinary output would be scrubbed with it",
+			scrub.MinLength),
 			"use a longer one, or pass it unscrubbed with --env NAME")
 	}
 	return nil
@@ -90,7 +92,8 @@ func (s Store) Remove(id ID) error {
 	}
 	defer f.Close()
 	if !f.has(id.file()) {
-		return fault.New(fmt.Sprintf("there is no secret %s for %s", id.Name, id.Scope), "cordon secret list shows each secret's scope")
+		return fault.New(fmt.Sprintf("there is no secret %s for %s", id.Name, id.Scope),
+			"cordon secret list shows each secret's scope")
 	}
 	return errors.Join(f.RemoveAll(id.file()), f.Sync("."))
 }
@@ -159,7 +162,8 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 	for _, name := range names {
 		id, found := f.find(name, within)
 		if !found {
-			return nil, fault.New(fmt.Sprintf("there is no secret %s for %s, or for the user", name, within), id.command("set"))
+			return nil, fault.New(fmt.Sprintf("there is no secret %s for %s, or for the user", name, within),
+				id.command("set"))
 		}
 		r, err := f.record(id.file())
 		if errors.Is(err, errDamaged) {

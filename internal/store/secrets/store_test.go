@@ -24,7 +24,9 @@ func TestDropHomeTakesThatHomeAlone(t *testing.T) {
 		}
 	}
 	entries, _, _ := store.List() // there is no key
-	if len(entries) != len(kept) || slices.ContainsFunc(entries, func(e Entry) bool { return !slices.Contains(kept, e.ID) }) {
+	if len(entries) != len(kept) || slices.ContainsFunc(entries, func(e Entry) bool {
+		return !slices.Contains(kept, e.ID)
+	}) {
 		t.Errorf("what remains is %v", entries)
 	}
 	for name, want := range map[string]bool{"A": true, "B": false} {

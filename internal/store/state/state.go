@@ -76,7 +76,8 @@ func Open(path string) (Dir, error) {
 		dir.Close()
 		err = fmt.Errorf("%s is open to another user", path)
 	}
-	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err), "set XDG_STATE_HOME to a folder of your own")
+	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err),
+		"set XDG_STATE_HOME to a folder of your own")
 }
 
 // syncParents puts a new state folder's name on disk, or a power cut could take all that is later synced in it.
