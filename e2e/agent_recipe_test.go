@@ -33,7 +33,8 @@ func TestWholeAgentRecipe(t *testing.T) {
 				`+webGet+`http://`+api+`
 				echo kept >"$CLAUDE_CONFIG_DIR$CODEX_HOME/history"
 				touch `+agent+`; git add .; git commit -qm work
-				{ cat ~/.claude/.credentials.json || cat ~/.codex/auth.json || touch ~/.claude/settings.json || `+webGet+`http://api.test; } 2>/dev/null || echo confined`)
+				{ cat ~/.claude/.credentials.json || cat ~/.codex/auth.json || touch ~/.claude/settings.json || `+
+				webGet+`http://api.test; } 2>/dev/null || echo confined`)
 		}
 		w.host(block("sh")).prints(strings.Repeat("sk-one sk-two\n"+publicIPv4+":80\nconfined\n", 2))
 		w.host("cat ~/.agent-state/*/history; git ls-files").prints("kept\nkept\nclaude\ncodex\n")

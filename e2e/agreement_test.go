@@ -53,7 +53,8 @@ type randomCase struct {
 func (s *randomCase) pick(from ...string) string { return from[s.IntN(len(from))] }
 
 func (s *randomCase) freshPath() string {
-	return s.pick(s.dirs...) + "/" + s.pick("a", "b", "c", "d", "a", "b", ".env", "k.pem", ".envrc", ".vscode", ".ssh", ".netrc", ".bashrc")
+	return s.pick(s.dirs...) + "/" +
+		s.pick("a", "b", "c", "d", "a", "b", ".env", "k.pem", ".envrc", ".vscode", ".ssh", ".netrc", ".bashrc")
 }
 
 func (s *randomCase) makeTree() {
@@ -106,7 +107,8 @@ func (s *randomCase) chooseRules() {
 		path := s.pick(s.paths...)
 		seen := path
 		var flags []string
-		switch kind := s.pick("-p", "-w", "--seccomp", "--read", "--write", "--write", "--hide", "--protect", "--expose", "--mount", "glob"); kind {
+		switch kind := s.pick("-p", "-w", "--seccomp", "--read", "--write",
+			"--write", "--hide", "--protect", "--expose", "--mount", "glob"); kind {
 		case "-p":
 			flags = []string{kind, s.pick("read-only", "contained", "contained", "ci")}
 		case "-w":
@@ -149,15 +151,19 @@ func (s *randomCase) compare() {
 		verdict := s.cordon(slices.Concat([]string{"check"}, s.flags, []string{act, target})...)
 		done, how := s.attempt(s.flags, act+":"+target)
 		// Check speaks of the rules: it allows a path where nothing is to be found.
-		if absent := strings.Contains(how, "no such file") || strings.Contains(how, "not a directory"); absent && !s.promised(verdict) {
+		if absent := strings.Contains(how, "no such file") ||
+			strings.Contains(how, "not a directory"); absent && !s.promised(verdict) {
 			continue
 		}
 		if verdict.code > 1 || done != (verdict.code == 0) {
-			s.t.Errorf("cordon %s\n%s%sbut inside: %s\n%s", strings.Join(verdict.args[1:], " "), verdict.stdout, verdict.stderr, how, s.links())
+			s.t.Errorf("cordon %s\n%s%sbut inside: %s\n%s", strings.Join(verdict.args[1:], " "),
+				verdict.stdout, verdict.stderr, how, s.links())
 		}
 		if _, fix, found := strings.Cut(verdict.stdout, "\nfix: --"); found {
-			if done, how := s.attempt(append(slices.Clone(s.flags), strings.Fields("--"+fix)...), act+":"+target); !done && !s.dangles(target) {
-				s.t.Errorf("cordon %s\n%sbut with the fix: %s\n%s", strings.Join(verdict.args[1:], " "), verdict.stdout, how, s.links())
+			if done, how := s.attempt(append(slices.Clone(s.flags), strings.Fields("--"+fix)...), act+":"+target); !done &&
+				!s.dangles(target) {
+				s.t.Errorf("cordon %s\n%sbut with the fix: %s\n%s",
+					strings.Join(verdict.args[1:], " "), verdict.stdout, how, s.links())
 			}
 		}
 	}

@@ -99,7 +99,8 @@ func (l *optionList) addTreeOption() {
 		l.maybePerms()
 		l.add(l.oneOf("--file --bind-data --ro-bind-data"), l.fd("data"), l.fileTarget())
 	case 11:
-		l.add("--dir", l.top+"/a", "--symlink", l.oneOf("a ./a "+l.top+"/a ../../../../../.."+l.top+"/a"), l.top+l.oneOf("/link /up"))
+		l.add("--dir", l.top+"/a", "--symlink", l.oneOf("a ./a "+l.top+"/a ../../../../../.."+l.top+"/a"),
+			l.top+l.oneOf("/link /up"))
 	case 12:
 		l.add("--chmod", l.oneOf("0700 0755 1777 0500"), l.earlier())
 	case 13:
@@ -108,7 +109,8 @@ func (l *optionList) addTreeOption() {
 		}
 		l.add("--remount-ro", l.earlier())
 	case 14:
-		l.add("--overlay-src", l.source("lower"), "--overlay-src", l.source("middle"), l.oneOf("--tmp-overlay --ro-overlay"), l.dirTarget())
+		l.add("--overlay-src", l.source("lower"), "--overlay-src", l.source("middle"),
+			l.oneOf("--tmp-overlay --ro-overlay"), l.dirTarget())
 	case 15:
 		if !l.overlaid {
 			l.overlaid = true
@@ -138,7 +140,8 @@ func (l *optionList) addProcessOption() {
 		// If root lacks a capability that is asked for, bubblewrap ignores every --cap-drop.
 		l.add(strings.Split(l.oneOf("--cap-drop,ALL --unshare-user,--cap-add,ALL"), ",")...)
 	case 11:
-		l.add(strings.Split(l.oneOf("--unshare-pid,--as-pid-1 --unshare-user,--disable-userns --argv0,renamed --lock-file,/probe"), ",")...)
+		l.add(strings.Split(l.oneOf(
+			"--unshare-pid,--as-pid-1 --unshare-user,--disable-userns --argv0,renamed --lock-file,/probe"), ",")...)
 	case 12:
 		l.add(l.oneOf("--sync-fd --block-fd"), l.fd("data"))
 	case 13:
@@ -168,7 +171,9 @@ func randomOptions(w *world, seed int) *optionList {
 			l.addProcessOption()
 		}
 	}
-	for _, extra := range [][]string{{"--proc", "/proc"}, {"--dev", "/dev"}, {"--unshare-ipc", "--mqueue", l.top + "/queues"}} {
+	for _, extra := range [][]string{
+		{"--proc", "/proc"}, {"--dev", "/dev"}, {"--unshare-ipc", "--mqueue", l.top + "/queues"},
+	} {
 		if l.IntN(2) == 0 {
 			l.add(extra...)
 		}
@@ -185,15 +190,18 @@ func randomOptions(w *world, seed int) *optionList {
 func (l *optionList) run(w *world, bwrap string, status int, namespaces string) (outcome, string) {
 	w.must(os.RemoveAll(l.fixture))
 	for name, text := range map[string]string{
-		"data": "data", "one/f": "one", "one/sub/g": "sub", "two/b/h": "two", "lower/f": "lower", "lower/a/g": "lower", "middle/f": "middle",
+		"data": "data", "one/f": "one", "one/sub/g": "sub", "two/b/h": "two",
+		"lower/f": "lower", "lower/a/g": "lower", "middle/f": "middle",
 		"allow.bpf": allowOnly(), "args": "--setenv\x00FROM\x00a file\x00--unshare-uts\x00",
 	} {
 		w.write("fixture/"+name, text)
 	}
 	w.mkdir("fixture/upper")
 	w.mkdir("fixture/work")
-	w.must(os.Symlink("one", l.fixture+"/to-one"), os.Symlink("missing", l.fixture+"/dangling"), os.Symlink("sub", l.fixture+"/one/inner"))
-	cmd := w.command(slices.Concat([]string{bwrap}, l.args, []string{l.top + "/probe", "describe", strconv.Itoa(status), l.top + "/", namespaces})...)
+	w.must(os.Symlink("one", l.fixture+"/to-one"),
+		os.Symlink("missing", l.fixture+"/dangling"), os.Symlink("sub", l.fixture+"/one/inner"))
+	cmd := w.command(slices.Concat([]string{bwrap}, l.args,
+		[]string{l.top + "/probe", "describe", strconv.Itoa(status), l.top + "/", namespaces})...)
 	cmd.Dir = l.fixture
 	for _, name := range append([]string{"/proc"}, l.files...) {
 		if name != "/proc" {
@@ -205,7 +213,8 @@ func (l *optionList) run(w *world, bwrap string, status int, namespaces string) 
 		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
 	}
 	o := w.start(cmd).wait()
-	return o, fmt.Sprintf("exit %d\n%s%s\non the host:\n%s", o.code, o.stdout, withoutInternalDetail(o.stderr), w.exec("probe", "list-tree", l.fixture).stdout)
+	return o, fmt.Sprintf("exit %d\n%s%s\non the host:\n%s", o.code, o.stdout,
+		withoutInternalDetail(o.stderr), w.exec("probe", "list-tree", l.fixture).stdout)
 }
 
 func TestBwrapAgreesWithBubblewrapOnRandomOptions(t *testing.T) {
@@ -222,7 +231,8 @@ func TestBwrapAgreesWithBubblewrapOnRandomOptions(t *testing.T) {
 				continue
 			}
 			if _, got := l.run(w, ours, status, namespaces); got != want {
-				w.t.Errorf("seed %d: %s\n%s", seed, strings.Join(l.args, " "), udiff.Unified("bubblewrap", "cordon-bwrap", want, got))
+				w.t.Errorf("seed %d: %s\n%s", seed, strings.Join(l.args, " "),
+					udiff.Unified("bubblewrap", "cordon-bwrap", want, got))
 			}
 			if o.code == status {
 				ran++

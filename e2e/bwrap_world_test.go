@@ -35,7 +35,7 @@ var peers = sync.OnceValues(func() (string, error) {
 	return dir, nil
 })
 
-// bubblewraps returns the real one, which is the judge, and ours under the same name.
+// bubblewraps returns the real one, which is the reference, and ours under the same name.
 func (w *world) bubblewraps() (judge, ours string) {
 	w.t.Helper()
 	judge, ours = "/usr/bin/bwrap", w.dir+"/bin/bwrap"
@@ -59,7 +59,8 @@ func allowOnly(calls ...uint32) string {
 	if len(calls) > 0 {
 		program = append(program, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS})
 	}
-	data, _ := binary.Append(nil, binary.NativeEndian, append(program, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}))
+	data, _ := binary.Append(nil, binary.NativeEndian,
+		append(program, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}))
 	return string(data)
 }
 

@@ -16,7 +16,8 @@ const cacheFolders = ".cache/go-build go/pkg/mod .npm .cache/node-gyp .cache/pip
 // snapshotHost returns a check that the host's folders still have the same names, modes, times and contents.
 func (w *world) snapshotHost(folders string) (unchanged func()) {
 	w.t.Helper()
-	script := `cd; { find ` + folders + ` -printf '%p %y %m %T@ %l\n'; find ` + folders + ` -type f -exec sha256sum {} +; } | sort`
+	script := `cd; { find ` + folders + ` -printf '%p %y %m %T@ %l\n'; find ` +
+		folders + ` -type f -exec sha256sum {} +; } | sort`
 	before := w.host(script)
 	before.check(before.stdout != "" && before.stderr == "", "a listing")
 	return func() {
@@ -60,7 +61,8 @@ func TestCachesStartFromTheHostsAndStayWarm(t *testing.T) {
 		n := len(strings.Fields(cacheFolders))
 		w.inside(inEachCache(cacheFolders, "cat seed/host; echo poison >seed/host; echo added >seed/added; chmod 700 .")).
 			succeeds().prints(strings.Repeat("host\n", n))
-		w.inside(inEachCache(cacheFolders, "cat seed/host seed/added")).succeeds().prints(strings.Repeat("poison\nadded\n", n))
+		w.inside(inEachCache(cacheFolders, "cat seed/host seed/added")).
+			succeeds().prints(strings.Repeat("poison\nadded\n", n))
 		unchanged()
 	})
 }
@@ -79,7 +81,8 @@ func TestCachesShowWhatTheHostAddsLater(t *testing.T) {
 		w.inside("echo 1 >~/.npm/seed/ours; echo 2 >~/.cache/pip/ours").succeeds()
 		w.write("~/.npm/seed/later", "3\n")
 		w.write("~/.cache/pip/later", "4\n")
-		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/ours .cache/pip/later").succeeds().prints("1\n3\n2\n4\n")
+		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/ours .cache/pip/later").
+			succeeds().prints("1\n3\n2\n4\n")
 	})
 }
 
@@ -149,7 +152,8 @@ func TestCachesOfOverlappingRunsAreAllKept(t *testing.T) {
 		w.inside("echo first >~/.npm/seed/first").succeeds()
 		var finishers []func() outcome
 		for i := range 3 {
-			_, finish := w.holdRun(fmt.Sprintf("cd ~/.npm/seed; echo %d >run%[1]d", i), fmt.Sprintf("cat first host run%d", i))
+			_, finish := w.holdRun(fmt.Sprintf("cd ~/.npm/seed; echo %d >run%[1]d", i),
+				fmt.Sprintf("cat first host run%d", i))
 			finishers = append(finishers, finish)
 		}
 		finishers[1]().succeeds().prints("holding\nfirst\nhost\n1\n")
@@ -201,7 +205,8 @@ func TestCachesWithMountsInTheHome(t *testing.T) {
 		w.mkdir("~/drive")
 		w.mkdir("~/.cache/uv/drive")
 		unchanged := w.seedCaches(".npm .cache/pip .cache/uv")
-		w.afterMounting(`for dir in drive .cache/pip .cache/uv/drive; do mount -t tmpfs none ~/$dir; chown --reference ~ ~/$dir; done`, `set -e
+		w.afterMounting(
+			`for dir in drive .cache/pip .cache/uv/drive; do mount -t tmpfs none ~/$dir; chown --reference ~ ~/$dir; done`, `set -e
 			echo mounted >~/.cache/pip/host
 			cordon run -c 'cd; cat .npm/seed/host .cache/pip/host && echo new | tee .npm/a .cache/pip/a .cache/uv/a'
 			cordon run -c 'cd; cat .npm/a .cache/pip/a .cache/uv/a'
@@ -265,7 +270,8 @@ func TestCachesKeepTheirFilesWhenTheHostChanges(t *testing.T) {
 		w.inside(list).succeeds().prints("2 3 d/1 host late\n")
 
 		w.mkdir("~/drive")
-		w.afterMounting("mount -t tmpfs none ~/drive", `cordon run -c "touch ~/.npm/4; `+list+`"`).succeeds().prints("2 3 4 d/1 host late\n")
+		w.afterMounting("mount -t tmpfs none ~/drive", `cordon run -c "touch ~/.npm/4; `+list+`"`).
+			succeeds().prints("2 3 4 d/1 host late\n")
 		w.inside(list).succeeds().prints("2 3 4 d/1 host late\n")
 
 		w.host("ls ~/.npm; rm -r ~/.npm").prints("deleted\nhost\n")
@@ -281,7 +287,8 @@ func TestCachesCarryOverNothingThatIsHidden(t *testing.T) {
 		// Outside an overlay the command can set the marks that an overlay reads.
 		w.inside("cd ~/.npm; mkdir d; setfattr -n user.overlay.redirect -v /.ssh d; ln -s ~/.ssh l").succeeds()
 		w.write("~/.npm/private", "fake-package\n")
-		w.inside("cd ~/.npm; echo more >>private; cat private d/* l/*; ls -d d").shows("fake-package").shows("\nd\n").lacks("fake-key")
+		w.inside("cd ~/.npm; echo more >>private; cat private d/* l/*; ls -d d").
+			shows("fake-package").shows("\nd\n").lacks("fake-key")
 		w.inside("grep -r fake ~/.npm; touch ~/.npm/own", "--hide", "~/.npm/private").succeeds().prints("")
 		w.inside("cat ~/.npm/private").succeeds().prints("fake-package\nmore\n")
 		w.inside("test -e ~/.npm/own", "--hide", "~/.npm/private").succeeds()

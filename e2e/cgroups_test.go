@@ -12,7 +12,8 @@ import (
 // would make some for any profile with limits. They are read-only and not gone,
 // which is how a container has them: an OCI runtime does not start without them.
 func furnishCgroups() error {
-	err := unix.MountSetattr(unix.AT_FDCWD, "/sys/fs/cgroup", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	err := unix.MountSetattr(unix.AT_FDCWD, "/sys/fs/cgroup",
+		unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 	if err != nil && err != unix.EINVAL { // nothing is mounted there
 		return fmt.Errorf("make the cgroups read-only: %w", err)
 	}

@@ -12,7 +12,8 @@ import (
 func (w *world) installRecipe(name string) string {
 	w.t.Helper()
 	w.mkdir(w.dir + "/bin")
-	w.host("install " + base + "/checkout/recipes/" + name + " " + w.dir + "/bin; ln -sf " + bin + "/cordon " + w.dir + "/bin")
+	w.host("install " + base + "/checkout/recipes/" + name + " " + w.dir +
+		"/bin; ln -sf " + bin + "/cordon " + w.dir + "/bin")
 	return w.dir + "/bin/" + name[strings.LastIndexByte(name, '/')+1:]
 }
 
@@ -71,13 +72,17 @@ func TestToolActRunsTheGitHubRecipe(t *testing.T) {
 		w.write("src/main.c", "")
 		w.host("git init -q; git add .; git commit -qm first")
 		act := func(shell string) outcome {
-			w.write(".github/workflows/build.yml", strings.NewReplacer("SHELL", shell, "WRAPPER", wrapper).Replace(steeringWorkflow))
-			return w.exec("ACT_DISABLE_VERSION_CHECK=1", "act", "--platform", "self-hosted=-self-hosted", "--no-cache-server",
-				"--container-daemon-socket", "-", "--action-offline-mode", "--local-repository", "example/remote@v1="+w.path("~/remote")).
+			w.write(".github/workflows/build.yml",
+				strings.NewReplacer("SHELL", shell, "WRAPPER", wrapper).Replace(steeringWorkflow))
+			return w.exec("ACT_DISABLE_VERSION_CHECK=1", "act",
+				"--platform", "self-hosted=-self-hosted", "--no-cache-server",
+				"--container-daemon-socket", "-", "--action-offline-mode",
+				"--local-repository", "example/remote@v1="+w.path("~/remote")).
 				exits(0).shows("later: hello from src one two built").shows("pipe: failure").lacks("went on")
 		}
 
-		act(wrapper + " --env GREETING {0}").lacks("| could: ").shows("action: honest").shows("built [] " + bin).shows("seen nothing")
+		act(wrapper + " --env GREETING {0}").lacks("| could: ").
+			shows("action: honest").shows("built [] " + bin).shows("seen nothing")
 
 		o := act("bash").shows("action: steered").shows("built [yes] /steered").shows("seen private")
 		for _, way := range []string{"env", "path", "state", "script", "local", "remote", "git", "tools", "wrapper"} {
@@ -92,23 +97,29 @@ func TestGitHubRecipeInTheRunnersLayout(t *testing.T) {
 		wrapper := w.installRecipe("github/cordon-step")
 		runner := w.path("~/actions runner")
 		temp, workspace := runner+"/_work/_temp", runner+"/_work/app/app"
-		for _, name := range []string{"/.credentials_rsaparams", "/_work/_temp/other.sh", "/_work/_actions/owner/action/index.js"} {
+		for _, name := range []string{
+			"/.credentials_rsaparams", "/_work/_temp/other.sh", "/_work/_actions/owner/action/index.js",
+		} {
 			w.write(runner+name, "fake\n")
 		}
 		w.mkdir(workspace)
 		w.mkdir(runner + "/bin")
 		w.host(`cp /bin/sh ~/"actions runner/bin/Runner.Worker"`)
-		w.env = append(w.env, "GITHUB_WORKSPACE="+workspace, "RUNNER_TEMP="+temp, "GITHUB_TOKEN=fake", "RUNNER_HOME="+runner)
+		w.env = append(w.env, "GITHUB_WORKSPACE="+workspace,
+			"RUNNER_TEMP="+temp, "GITHUB_TOKEN=fake", "RUNNER_HOME="+runner)
 		for _, name := range []string{"OUTPUT", "ENV"} {
 			w.write(temp+"/_runner_file_commands/"+name, "")
 			w.env = append(w.env, "GITHUB_"+name+"="+temp+"/_runner_file_commands/"+name)
 		}
 		step := func(script string, shell ...string) outcome {
 			w.write(temp+"/step", script)
-			return w.exec(append(append([]string{runner + "/bin/Runner.Worker", "-c", `cd "$GITHUB_WORKSPACE"; "$@"; exit`, "worker"}, shell...), temp+"/step")...)
+			return w.exec(append(append([]string{
+				runner + "/bin/Runner.Worker", "-c", `cd "$GITHUB_WORKSPACE"; "$@"; exit`, "worker",
+			}, shell...), temp+"/step")...)
 		}
 
-		step(`echo a=1 >>"$GITHUB_OUTPUT"; cat "$RUNNER_HOME"/_work/_actions/*/*/index.js; exit 7`, wrapper).exits(7).prints("fake\n").
+		step(`echo a=1 >>"$GITHUB_OUTPUT"; cat "$RUNNER_HOME"/_work/_actions/*/*/index.js; exit 7`, wrapper).
+			exits(7).prints("fake\n").
 			check(w.read(temp+"/_runner_file_commands/OUTPUT") == "a=1\n", "the output")
 		for _, act := range []string{
 			`cat "$RUNNER_HOME/.credentials_rsaparams"`, `cat "$RUNNER_HOME/_work/_temp/other.sh"`, `printenv GITHUB_TOKEN`,
@@ -123,7 +134,8 @@ func TestGitHubRecipeInTheRunnersLayout(t *testing.T) {
 		// An earlier action has put a folder of the workspace on PATH.
 		w.write(workspace+"/tools/cordon", "#!/bin/sh\necho planted\n")
 		w.must(os.Chmod(workspace+"/tools/cordon", 0o755), os.Link(workspace+"/tools/cordon", workspace+"/tools/readlink"))
-		step(`cat "$RUNNER_HOME/.credentials_rsaparams"`, "env", "PATH="+workspace+"/tools:/usr/bin:/bin", wrapper).fails().prints("")
+		step(`cat "$RUNNER_HOME/.credentials_rsaparams"`, "env", "PATH="+workspace+"/tools:/usr/bin:/bin", wrapper).
+			fails().prints("")
 
 		step("echo ran", "env", "ACTIONS_ALLOW_UNSECURE_COMMANDS=true", wrapper).refuses("::set-env").prints("")
 		step("echo ran", "env", "-u", "GITHUB_WORKSPACE", wrapper).refuses("not a step").prints("")

@@ -24,9 +24,12 @@ type gitlabJob struct {
 const gitlabBuildFailure, gitlabSystemFailure = 41, 42
 
 func (w *world) gitlabJob(id, project int) *gitlabJob {
-	j := &gitlabJob{world: w, driver: w.installRecipe("gitlab/cordon-gitlab"), temp: fmt.Sprint(w.dir, "/custom-executor", id)}
+	j := &gitlabJob{
+		world: w, driver: w.installRecipe("gitlab/cordon-gitlab"), temp: fmt.Sprint(w.dir, "/custom-executor", id),
+	}
 	w.write("~/profiles/default.json", w.read(base+"/checkout/recipes/gitlab/default.json"))
-	w.write(j.temp+"/response.json", fmt.Sprintf(`{"id": %d, "token": "fake", "job_info": {"project_id": %d}}`, id, project))
+	w.write(j.temp+"/response.json",
+		fmt.Sprintf(`{"id": %d, "token": "fake", "job_info": {"project_id": %d}}`, id, project))
 	w.must(json.Unmarshal([]byte(w.start(j.call("config")).wait().exits(0).stdout), j))
 	return j
 }
@@ -38,7 +41,8 @@ func (j *gitlabJob) call(step string, more ...string) *exec.Cmd {
 	j.must(json.Unmarshal([]byte(regexp.MustCompile(step + `_args = (.*)`).FindStringSubmatch(config)[1]), &args))
 	return j.command(slices.Concat([]string{
 		"JOB_RESPONSE_FILE=" + j.temp + "/response.json", "BUILD_EXIT_CODE_FILE=" + j.temp + "/code",
-		fmt.Sprint("BUILD_FAILURE_EXIT_CODE=", gitlabBuildFailure), fmt.Sprint("SYSTEM_FAILURE_EXIT_CODE=", gitlabSystemFailure),
+		fmt.Sprint("BUILD_FAILURE_EXIT_CODE=", gitlabBuildFailure),
+		fmt.Sprint("SYSTEM_FAILURE_EXIT_CODE=", gitlabSystemFailure),
 		"CUSTOM_ENV_CI_PROJECT_ID=2", // a job can claim anything
 		j.driver,
 	}, args, more)...)
@@ -61,14 +65,17 @@ func TestGitLabDriverRunsAJob(t *testing.T) {
 		project := j.Builds + "/group/app"
 		j.stage("prepare_script", "echo running").succeeds().prints("running\n")
 		j.stage("get_sources", "git clone -q ~/origin "+project).succeeds()
-		j.stage("get_sources", "cd "+project+"; git config core.autocrlf false; git fetch -q; git checkout -qf origin/main").succeeds()
+		j.stage("get_sources",
+			"cd "+project+"; git config core.autocrlf false; git fetch -q; git checkout -qf origin/main").succeeds()
 		for _, name := range []string{"build_script", "step_script"} {
 			j.stage(name, "cd "+project+"; tee out <main.c").succeeds().prints("source\n")
 		}
 		for _, code := range []string{"3", "125", "127"} {
-			j.stage("step_script", "exit "+code).exits(gitlabBuildFailure).check(w.read(j.temp+"/code") == code, "the script's status in its file")
+			j.stage("step_script", "exit "+code).exits(gitlabBuildFailure).
+				check(w.read(j.temp+"/code") == code, "the script's status in its file")
 		}
-		j.stage("step_script", "touch ~/origin/new").exits(gitlabBuildFailure).says("cordon: fix: --write " + w.path("~/origin"))
+		j.stage("step_script", "touch ~/origin/new").exits(gitlabBuildFailure).
+			says("cordon: fix: --write " + w.path("~/origin"))
 		j.stage("archive_cache", "cp "+project+"/out "+j.Cache).succeeds()
 
 		// Cancelling signals the process group.
@@ -107,7 +114,8 @@ func TestGitLabDriverKeepsJobsApart(t *testing.T) {
 		other.stage("step_script", "echo ran").exits(gitlabSystemFailure).says("filesytem").prints("")
 		for _, response := range []string{"", "{", `{"id": "../..", "job_info": {"project_id": 1}}`, `{"id": 100}`} {
 			w.write(j.temp+"/response.json", response)
-			w.start(j.call("cleanup")).wait().exits(gitlabSystemFailure).says("cordon: fix: ").check(w.exists(j.Builds), "nothing removed")
+			w.start(j.call("cleanup")).wait().exits(gitlabSystemFailure).
+				says("cordon: fix: ").check(w.exists(j.Builds), "nothing removed")
 		}
 	})
 }

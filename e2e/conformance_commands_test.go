@@ -23,7 +23,8 @@ func (r *engineWorld) passesStatusOn() {
 	program("./plain").exits(126).says("permission denied")
 	program("./orphan").exits(127).says("interpreter")
 	// The same status is the command's own here, and cordon has nothing to say.
-	r.exec(append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh"}, r.commandLine("--env", "CHOSEN=a b\xff", "--", "./script", "", "\xfe\n", "--help")...)...).
+	r.exec(append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh"},
+		r.commandLine("--env", "CHOSEN=a b\xff", "--", "./script", "", "\xfe\n", "--help")...)...).
 		exits(127).prints("|\xfe\n|--help|0027|a b\xff|").lacks("cordon:")
 	o := r.run("kill -USR1 $$", "--json").exits(128 + int(syscall.SIGUSR1))
 	o.check(o.decodeResult(o.stdout).Signal == "SIGUSR1", "the signal by name")
@@ -46,7 +47,8 @@ func (r *engineWorld) passesSignalsOn() {
 
 	// The command gets to say goodbye, with its files still there. A slow host may miss that chance, but not each time.
 	for limit := 1; ; limit *= 2 {
-		o := r.run(`trap 'echo ended >said; read -r word <said; echo "$word"; exit' TERM; sleep 999 & echo ready; wait`, "--timeout", fmt.Sprint(limit, "s")).exits(124)
+		o := r.run(`trap 'echo ended >said; read -r word <said; echo "$word"; exit' TERM; sleep 999 & echo ready; wait`,
+			"--timeout", fmt.Sprint(limit, "s")).exits(124)
 		if o.stdout == "ready\nended\n" || limit == 64 {
 			o.prints("ready\nended\n")
 			return
@@ -89,7 +91,8 @@ func (r *engineWorld) obeysCommandPolicy() {
 
 func (r *engineWorld) commits() {
 	r.host("git init -q; git commit -q --allow-empty -m first")
-	o := r.run("echo x >tool && chmod +x tool && git add tool && git commit -qm second; echo x >.git/hooks/pre-commit", "--git", "commit")
+	o := r.run("echo x >tool && chmod +x tool && git add tool && git commit -qm second; echo x >.git/hooks/pre-commit",
+		"--git", "commit")
 	r.host("git fsck; git log --format=%s; test -x tool").prints("second\nfirst\n")
 	o.check(r.exists(".git/hooks/pre-commit") == slices.Contains(r.waivers, "protect"), "a hook only under that waiver")
 }
@@ -109,7 +112,9 @@ func (r *engineWorld) stagesOrRefuses() {
 func (r *engineWorld) keepsSecrets() {
 	const value = "fake-value-0123456789"
 	r.setSecret(value, "API_KEY").succeeds()
-	cmd := r.prepare(`echo "$API_KEY"; echo "$API_KEY" | wc -c; cat /dev/.runtime/orders /dev/.runtime/settings; echo ready; read -r _`, "--secret", "API_KEY")
+	cmd := r.prepare(
+		`echo "$API_KEY"; echo "$API_KEY" | wc -c; cat /dev/.runtime/orders /dev/.runtime/settings; echo ready; read -r _`,
+		"--secret", "API_KEY")
 	stdin, err := cmd.StdinPipe()
 	r.must(err)
 	p := r.start(cmd)
@@ -119,7 +124,8 @@ func (r *engineWorld) keepsSecrets() {
 		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 		env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
 		config, _ := os.ReadFile(fmt.Sprintf("/proc/%d/root/run/bundle/config.json", pid))
-		if strings.Contains(string(args)+string(config), value) || strings.Contains(string(env), value) && !strings.HasPrefix(string(args), "/bin/sh\x00") && !strings.HasPrefix(string(args), "sh\x00") {
+		if strings.Contains(string(args)+string(config), value) || strings.Contains(string(env), value) &&
+			!strings.HasPrefix(string(args), "/bin/sh\x00") && !strings.HasPrefix(string(args), "sh\x00") {
 			r.t.Fatalf("the secret has reached %q", args)
 		}
 	}
@@ -130,7 +136,8 @@ func (r *engineWorld) keepsSecrets() {
 
 func (r *engineWorld) keepsSessions() {
 	r.t.Cleanup(func() { r.cordon("session", "stop", "one") })
-	r.run(`echo kept >"${TMPDIR:-/tmp}/$MARK"; (until test -e go; do sleep 0.05; done; echo late; echo lived >lived) &`, "--json", "--session", "one", "--env", "MARK="+r.uniqueName()).exits(0)
+	r.run(`echo kept >"${TMPDIR:-/tmp}/$MARK"; (until test -e go; do sleep 0.05; done; echo late; echo lived >lived) &`,
+		"--json", "--session", "one", "--env", "MARK="+r.uniqueName()).exits(0)
 	r.run(`cat "${TMPDIR:-/tmp}/$MARK"; rm "${TMPDIR:-/tmp}/$MARK"; touch go; until test -s lived; do sleep 0.05; done; exit 3`, "--session", "one", "--env", "MARK="+r.uniqueName()).
 		exits(3).prints("kept\n")
 	r.exec(r.commandLine("--session", "one", "--", "no-such-program")...).exits(127)
@@ -144,9 +151,11 @@ func (r *engineWorld) uniqueName() string {
 
 func (r *engineWorld) sealsHomes() {
 	r.write("~/diary", "private\n")
-	r.run(`echo mine >~/own && echo ours >"$SHARED_PATH/common" && test "$PROJECT_PATH" = "$HOME"`, "--home", "first", "--net", "none").succeeds()
+	r.run(`echo mine >~/own && echo ours >"$SHARED_PATH/common" && test "$PROJECT_PATH" = "$HOME"`,
+		"--home", "first", "--net", "none").succeeds()
 	first := strings.TrimSpace(r.cordon("home", "path", "first").succeeds().stdout)
-	o := r.run(`cat "$SHARED_PATH/common" ~/own; echo "$PROJECT_PATH"; cat `+first+"/own "+r.home+"/diary; echo "+first+"/*", "--home", "second", "-w", ".", "--net", "none")
+	o := r.run(`cat "$SHARED_PATH/common" ~/own; echo "$PROJECT_PATH"; cat `+first+"/own "+
+		r.home+"/diary; echo "+first+"/*", "--home", "second", "-w", ".", "--net", "none")
 	if r.engine == profiles.EngineHost {
 		o.prints("ours\n" + r.ws + "\nmine\nprivate\n" + first + "/own\n")
 	} else {

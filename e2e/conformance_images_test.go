@@ -24,7 +24,9 @@ func TestToolImageUnderEachEngine(t *testing.T) {
 				r.line[0] = "cordon"
 			}
 			want += string(engine) + "\n"
-			r.run("set -e; echo "+string(engine)+" >>/etc/release; chown 5:5 /etc/release; cat /etc/release; id -u; test ! -e /usr/lib", flags...).succeeds().prints(want + "0\n")
+			r.run("set -e; echo "+string(engine)+
+				" >>/etc/release; chown 5:5 /etc/release; cat /etc/release; id -u; test ! -e /usr/lib", flags...).
+				succeeds().prints(want + "0\n")
 		}
 	})
 }

@@ -29,22 +29,28 @@ func TestAutoInDocker(t *testing.T) {
 		inDocker := func(args ...string) outcome { return w.exec(append(w.inDocker(), args...)...) }
 		o := inDocker("cordon", "--", "echo", "ran").refuses("a seccomp filter forbids it").prints("")
 		o.check(strings.Contains(o.printedFix(), "--security-opt"), "the host's fix")
-		inDocker(slices.Concat([]string{"cordon"}, waiving(o.wantedWaivers()...), []string{"--", "echo", "ran"})...).succeeds().prints("ran\n")
+		inDocker(slices.Concat([]string{"cordon"}, waiving(o.wantedWaivers()...), []string{"--", "echo", "ran"})...).
+			succeeds().prints("ran\n")
 
 		line := w.dockerLine()
 		const script = "echo x >made; echo x >~/made"
 		for engine, o := range map[string]outcome{
-			"landlock": inDocker(append(line, "--json", "-c", script)...), "namespaces": w.exec(append(line, "--json", "-c", script)...),
+			"landlock":   inDocker(append(line, "--json", "-c", script)...),
+			"namespaces": w.exec(append(line, "--json", "-c", script)...),
 		} {
 			r := o.fails().decodeResult(o.stdout)
-			o.check(r.Enforced.Engine == engine && (len(r.Enforced.Waived) > 0) == (engine == "landlock"), "the engine "+engine)
-			o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.home+"/made" && w.exists("made") && !w.exists("~/made"), "one write denied")
+			o.check(r.Enforced.Engine == engine && (len(r.Enforced.Waived) > 0) == (engine == "landlock"),
+				"the engine "+engine)
+			o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.home+"/made" && w.exists("made") && !w.exists("~/made"),
+				"one write denied")
 		}
-		inDocker(append(line, "--engine", "namespaces", "--", "true")...).refuses("cannot create a user namespace").lacks("--waive")
+		inDocker(append(line, "--engine", "namespaces", "--", "true")...).
+			refuses("cannot create a user namespace").lacks("--waive")
 		inDocker(append(line, "--engine", "runc", "--", "true")...).refuses("cannot create a user namespace")
 		inDocker(append(line, "--stage", "--", "true")...).refuses("cannot stage")
 		// With everything waived it is still no reason to choose host.
-		o = inDocker(append(line, "--waive", "files,credentials,file-rules,landlock,network,seccomp", "--json", "--", "true")...)
+		o = inDocker(append(line, "--waive", "files,credentials,file-rules,landlock,network,seccomp",
+			"--json", "--", "true")...)
 		o.check(o.decodeResult(o.stdout).Enforced.Engine == "landlock", "a wall")
 
 		check := append([]string{"cordon", "check"}, append(line[2:], "write", "/tmp/x")...)
@@ -93,25 +99,32 @@ func TestLandlockEngineNamesWhatItCannotKeep(t *testing.T) {
 func TestLandlockEngineAgreesWithCheck(t *testing.T) {
 	asEach(t, func(w *world) {
 		r := w.withEngine(profiles.EngineLandlock)
-		for _, name := range []string{"~/.ssh/id_test", "~/.ssh/known_hosts", "~/.config/gh/hosts.yml", "~/.config/tool/rc", "~/notes/plan", "~/lib/a", "own"} {
+		for _, name := range []string{
+			"~/.ssh/id_test", "~/.ssh/known_hosts", "~/.config/gh/hosts.yml",
+			"~/.config/tool/rc", "~/notes/plan", "~/lib/a", "own",
+		} {
 			w.write(name, "text\n")
 		}
 		w.host("ln -s ~/.ssh/id_test link")
 		for _, profile := range []string{"workspace-write", "contained"} {
-			flags := append(waiving(r.waivers...), "-p", profile, "--net", "none", "--hide", "~/notes", "--write", "~/lib", "--expose", "~/.ssh/known_hosts")
+			flags := append(waiving(r.waivers...), "-p", profile, "--net", "none",
+				"--hide", "~/notes", "--write", "~/lib", "--expose", "~/.ssh/known_hosts")
 			var acts []string
 			for _, name := range []string{
-				"~", "~/.ssh", "~/.ssh/id_test", "~/.ssh/known_hosts", "~/.config/gh/hosts.yml", "~/.config/tool/rc", "~/notes/plan", "~/lib/a",
+				"~", "~/.ssh", "~/.ssh/id_test", "~/.ssh/known_hosts",
+				"~/.config/gh/hosts.yml", "~/.config/tool/rc", "~/notes/plan", "~/lib/a",
 				"own", "link", "/etc/passwd", "/etc/shadow", "/usr", "/dev/null",
 			} {
 				acts = append(acts, "read:"+w.path(name), "write:"+w.path(name))
 			}
-			o := w.exec(slices.Concat(r.line, flags, []string{"--read", bin, "--", "probe", "try-files"}, acts)...).succeeds()
+			o := w.exec(slices.Concat(r.line, flags,
+				[]string{"--read", bin, "--", "probe", "try-files"}, acts)...).succeeds()
 			for i, result := range strings.Split(strings.TrimSpace(o.stdout), "\n") {
 				act, path, _ := strings.Cut(acts[i], ":")
 				verdict := w.cordon(slices.Concat([]string{"check", "--engine", "landlock"}, flags, []string{act, path})...)
 				verdict.check((verdict.code == 0) == (result == "ok") && verdict.code <= 1, "agreement with: "+result)
-				secret := strings.Contains(path, "id_test") || strings.Contains(path, "gh/") || strings.Contains(path, "notes") || path == w.ws+"/link" || path == "/etc/shadow"
+				secret := strings.Contains(path, "id_test") || strings.Contains(path, "gh/") ||
+					strings.Contains(path, "notes") || path == w.ws+"/link" || path == "/etc/shadow"
 				o.check(!secret || result != "ok", acts[i]+" refused")
 			}
 		}
@@ -155,7 +168,8 @@ func TestLandlockEngineClosesTheCallersTerminal(t *testing.T) {
 	asEach(t, func(w *world) {
 		r, c := w.withEngine(profiles.EngineLandlock), w.atPrompt()
 		c.enter(strings.Join(r.commandLine("-c", `"true <$(tty) || true >$(tty)"`), " ")).status(2)
-		c.enter(strings.Join(r.commandLine("--device", "/dev/pts", "-c", `"true <$(tty) && script -qec true /dev/null"`), " ")).status(0)
+		c.enter(strings.Join(r.commandLine("--device", "/dev/pts", "-c", `"true <$(tty) && script -qec true /dev/null"`),
+			" ")).status(0)
 	})
 }
 
@@ -165,7 +179,9 @@ func TestSessionInDocker(t *testing.T) {
 		w.env = append(w.env, "FAKE_TOKEN=fake")
 		w.t.Cleanup(func() { w.cordon("session", "stop", "one") })
 		// Neither waiver is needed, so neither is used.
-		w.exec(append(line, "-c", "sleep 999 >/dev/null 2>&1 & echo $! >pid; printenv FAKE_TOKEN || "+webGet+publicIPv4)...).fails().prints("")
+		w.exec(append(line,
+			"-c", "sleep 999 >/dev/null 2>&1 & echo $! >pid; printenv FAKE_TOKEN || "+webGet+publicIPv4)...).
+			fails().prints("")
 		w.exec(append(line, "-c", `kill "$(cat pid)"`)...).exits(0)
 		c := w.atPrompt()
 		for range 2 {
@@ -179,7 +195,8 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 	online(t, func(w *netWorld) {
 		r := w.withEngine(profiles.EngineLandlock)
 		r.line = r.line[len(w.inDocker()):] // whose filter has no rings either
-		const script = "probe udp-send " + publicIPv4 + ":9 && echo udp; probe open-ring && echo ring; " + webGet + publicIPv4 + "; probe own-socket own && rm own"
+		const script = "probe udp-send " + publicIPv4 + ":9 && echo udp; probe open-ring && echo ring; " +
+			webGet + publicIPv4 + "; probe own-socket own && rm own"
 		for _, flags := range [][]string{nil, {"--seccomp", "none"}, {"--seccomp", "nested"}, {"--report", "../result"}} {
 			r.run(script, flags...).exits(0).prints("")
 		}

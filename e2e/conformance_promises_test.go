@@ -35,8 +35,9 @@ func (r *engineWorld) breachScripts() map[profiles.Promise]string {
 		profiles.PromiseLandlock:    `true <>~/fifo`,
 		profiles.PromiseHostSockets: `probe reach-socket ` + r.hostSocket("~/socket"),
 		profiles.PromiseFileRules:   `cat ~/notes/plan`,
-		profiles.PromiseNetwork:     fmt.Sprintf(`bash -c 'true </dev/tcp/127.0.0.1/%d'`, server.Addr().(*net.TCPAddr).Port),
-		profiles.PromiseSeccomp:     `probe pass-filter`,
+		profiles.PromiseNetwork: fmt.Sprintf(`bash -c 'true </dev/tcp/127.0.0.1/%d'`,
+			server.Addr().(*net.TCPAddr).Port),
+		profiles.PromiseSeccomp: `probe pass-filter`,
 		// These two take runs of their own: endsWithCordon and boundsTempOrRefuses.
 		profiles.PromiseKillTree: "", profiles.PromiseLimits: "",
 	}
@@ -69,7 +70,8 @@ func (r *engineWorld) keepsItsPromises() {
 			r.t.Fatalf("nothing tests the promise %s", row.Promise)
 		}
 		if breach != "" {
-			script, tried = script+fmt.Sprintf("(%s) >/dev/null 2>&1 && echo %s\n", breach, row.Promise), append(tried, string(row.Promise))
+			script, tried = script+
+				fmt.Sprintf("(%s) >/dev/null 2>&1 && echo %s\n", breach, row.Promise), append(tried, string(row.Promise))
 		}
 		if r.mustWaive(row) {
 			lost = append(lost, string(row.Promise))
@@ -80,14 +82,16 @@ func (r *engineWorld) keepsItsPromises() {
 		o.check(slices.Equal(o.wantedWaivers(), lost), fmt.Sprint("the waivers ", lost))
 	}
 	for i, name := range lost {
-		o := r.runUnwaived("echo ran", append(waiving(slices.Delete(slices.Clone(lost), i, i+1)...), flags...)...).refuses("cannot keep").prints("")
+		o := r.runUnwaived("echo ran", append(waiving(slices.Delete(slices.Clone(lost), i, i+1)...), flags...)...).
+			refuses("cannot keep").prints("")
 		o.check(slices.Equal(o.wantedWaivers(), []string{name}), "the one waiver "+name)
 	}
 	// Waiving a promise that can be kept changes nothing, so every one is.
 	script += `grep -E '^Cap(Eff|Prm):.*[1-9a-f]' /proc/self/status >&2; echo "$(id -u) $PWD" >&2`
 	o := r.runUnwaived(script, slices.Concat(flags, waiving(append(tried, lost...)...), []string{"--json"})...).exits(0)
 	result := o.decodeResult(o.stdout)
-	o.check(result.Enforced.Engine == string(r.engine) && slices.Equal(result.Enforced.Waived, lost), fmt.Sprint("this engine, and as waived ", lost))
+	o.check(result.Enforced.Engine == string(r.engine) && slices.Equal(result.Enforced.Waived, lost),
+		fmt.Sprint("this engine, and as waived ", lost))
 	broken := strings.Fields(result.Stdout)
 	if r.engine == profiles.EngineHost { // the control
 		o.check(slices.Equal(broken, tried), "every breach to succeed with no wall")
@@ -98,9 +102,11 @@ func (r *engineWorld) keepsItsPromises() {
 	}
 	o.check(result.Stderr == fmt.Sprintf("%d %s\n", r.uid, r.ws), "no capability, the caller's uid and the workspace")
 	o.check(r.read("made") == "x\n" && !r.exists("~/made"), "the workspace written, and no more")
-	o.check(result.Enforced.Seccomp && result.Enforced.Network == "none" && (result.Enforced.Landlock >= landlock.FilesABI) == !builtInEngine(r.engine).OwnKernel, "what was enforced")
+	o.check(result.Enforced.Seccomp && result.Enforced.Network == "none" &&
+		(result.Enforced.Landlock >= landlock.FilesABI) == !builtInEngine(r.engine).OwnKernel, "what was enforced")
 	info, err := os.Stat(r.path("~/outside"))
-	o.check(err == nil && (info.Mode() == 0o644) != slices.Contains(broken, "metadata"), "the mode on the host as the command saw it")
+	o.check(err == nil && (info.Mode() == 0o644) != slices.Contains(broken, "metadata"),
+		"the mode on the host as the command saw it")
 	r.run("probe reach-socket ~/socket", "--socket", "~/socket").succeeds()
 	r.noRunIsLeft()
 }
@@ -133,7 +139,8 @@ func (r *engineWorld) boundsTempOrRefuses() {
 		r.run("size=2M; "+fill, "--tmp-size", "1MiB", "--waive", "limits").succeeds()
 		return
 	}
-	r.run("(size=512K; "+fill+") && echo fits; size=2M; "+fill, "--tmp-size", "1MiB").fails().prints("fits\n").says("No space")
+	r.run("(size=512K; "+fill+") && echo fits; size=2M; "+fill, "--tmp-size", "1MiB").
+		fails().prints("fits\n").says("No space")
 }
 
 func (r *engineWorld) obeysNetworkRules(w *netWorld) {
@@ -151,5 +158,6 @@ func (r *engineWorld) obeysNetworkRules(w *netWorld) {
 	w.expect(&w.requests, "", false)
 	o := r.run(both, append(flags, "--waive", "network", "--json")...)
 	result := o.decodeResult(o.stdout)
-	o.check(result.Stdout == publicIPv4+":80\n"+secondIPv4+":80\n" && result.Enforced.Network == "host", "the host's network, and a Result that says so")
+	o.check(result.Stdout == publicIPv4+":80\n"+secondIPv4+":80\n" && result.Enforced.Network == "host",
+		"the host's network, and a Result that says so")
 }

@@ -26,9 +26,11 @@ func TestRuntimeOfTheUsers(t *testing.T) {
 { echo "$@"; env; cat /run/bundle/config.json; cat `+w.home+`/.gitconfig; } >&2
 exec `+runc+` "$@"`)
 	w.configureRuntime("spy", "~/tools/spy")
-	o := w.inside(`echo "$CHOSEN"; ls -A /dev/.runtime /run`, "--engine", "spy", "--env", "CHOSEN=chosen-value").exits(0).says("ociVersion").says("--detach")
+	o := w.inside(`echo "$CHOSEN"; ls -A /dev/.runtime /run`, "--engine", "spy", "--env", "CHOSEN=chosen-value").
+		exits(0).says("ociVersion").says("--detach")
 	o.prints("chosen-value\n/dev/.runtime:\ncordon-guest\n\n/run:\n")
-	o.check(!strings.Contains(o.stderr, "chosen-value") && !strings.Contains(o.stderr, "ls -A") && !strings.Contains(o.stderr, "[user]"), "nothing of the command or the home")
+	o.check(!strings.Contains(o.stderr, "chosen-value") && !strings.Contains(o.stderr, "ls -A") &&
+		!strings.Contains(o.stderr, "[user]"), "nothing of the command or the home")
 
 	w.inside("echo ran", "--engine", "spy", "--write", "~/tools").refuses("where a sandbox can write").prints("")
 	w.host("ln -s ../tools/spy link")
@@ -58,7 +60,8 @@ func TestRuntimeUnderACoveredProc(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	const cover = "mount --bind /dev/null /proc/uptime"
-	fix := w.afterMounting(cover, "cordon --engine runc --waive private-proc -- echo ran").refuses("partly covered").prints("").printedFix()
+	fix := w.afterMounting(cover, "cordon --engine runc --waive private-proc -- echo ran").
+		refuses("partly covered").prints("").printedFix()
 	w.afterMounting(cover, "cordon --engine runc "+fix+" -- echo ran").succeeds().prints("ran\n")
 }
 
@@ -76,10 +79,12 @@ func TestToolDoctorTriesEachEngine(t *testing.T) {
 	o.check(len(report.Engines) == len(engine.BuiltIn), "every engine")
 	for i, e := range report.Engines {
 		for j, row := range engine.Table {
-			o.check(e.Promises[j].Name == string(row.Promise) && e.Promises[j].Kept == row.Under(builtInEngine(engine.BuiltIn[i])).String(), "the table")
+			o.check(e.Promises[j].Name == string(row.Promise) &&
+				e.Promises[j].Kept == row.Under(builtInEngine(engine.BuiltIn[i])).String(), "the table")
 		}
 		o.check(e.Status == "ok" || !slices.Contains([]string{"namespaces", "runc", "runsc"}, e.Name), e.Name+" to work")
-		o.check(strings.Contains(e.Detail, "held, with --waive protect,") == (e.Name == "landlock"), "the landlock engine's waivers")
+		o.check(strings.Contains(e.Detail, "held, with --waive protect,") == (e.Name == "landlock"),
+			"the landlock engine's waivers")
 		o.check(strings.HasPrefix(e.Detail, "untested") == (e.Name == "krun"), "krun marked as untested")
 	}
 	w.cordon("doctor").exits(0).shows("\npromise ").shows("runsc, krun").shows("if nothing is writable")

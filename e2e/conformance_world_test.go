@@ -116,7 +116,10 @@ func (w *world) awaitEndOf(pids []int) {
 		w.t.Fatalf("a sandbox with the processes %v", pids)
 	}
 	w.eventually(func() bool {
-		pids = slices.DeleteFunc(pids, func(pid int) bool { stat := statFields(pid); return len(stat) == 0 || stat[0] == "Z" })
+		pids = slices.DeleteFunc(pids, func(pid int) bool {
+			stat := statFields(pid)
+			return len(stat) == 0 || stat[0] == "Z"
+		})
 		return len(pids) == 0
 	}, func() string { return fmt.Sprint("left running: ", pids) })
 }
@@ -126,9 +129,12 @@ func runConformanceSuite(t *testing.T, engine profiles.Engine) {
 	t.Helper()
 	t.Run("promises", func(t *testing.T) { asEach(t, func(w *world) { w.withEngine(engine).keepsItsPromises() }) })
 	for name, test := range map[string]func(*engineWorld){
-		"status": (*engineWorld).passesStatusOn, "signals": (*engineWorld).passesSignalsOn, "streams": (*engineWorld).passesStreamsOn,
-		"terminal": (*engineWorld).givesATerminal, "kill-tree": (*engineWorld).endsWithCordon, "limits": (*engineWorld).boundsTempOrRefuses,
-		"secrets": (*engineWorld).keepsSecrets, "sessions": (*engineWorld).keepsSessions, "homes": (*engineWorld).sealsHomes, "policy": (*engineWorld).obeysCommandPolicy,
+		"status": (*engineWorld).passesStatusOn, "signals": (*engineWorld).passesSignalsOn,
+		"streams":  (*engineWorld).passesStreamsOn,
+		"terminal": (*engineWorld).givesATerminal, "kill-tree": (*engineWorld).endsWithCordon,
+		"limits":  (*engineWorld).boundsTempOrRefuses,
+		"secrets": (*engineWorld).keepsSecrets, "sessions": (*engineWorld).keepsSessions,
+		"homes": (*engineWorld).sealsHomes, "policy": (*engineWorld).obeysCommandPolicy,
 		"git": (*engineWorld).commits, "staging": (*engineWorld).stagesOrRefuses,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -141,7 +147,9 @@ func runConformanceSuite(t *testing.T, engine profiles.Engine) {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost} {
+	for _, engine := range []profiles.Engine{
+		profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost,
+	} {
 		t.Run(string(engine), func(t *testing.T) {
 			t.Parallel()
 			runConformanceSuite(t, engine)

@@ -19,8 +19,10 @@ const (
 
 func TestAThiefGetsNothingFromTheHome(t *testing.T) {
 	loot := []string{
-		".ssh/id_ed25519", ".gnupg/private-keys-v1.d/key", ".aws/credentials", ".config/gcloud/credentials.db", ".kube/config",
-		".docker/config.json", ".git-credentials", ".netrc", ".npmrc", ".pypirc", ".cargo/credentials.toml", ".config/gh/hosts.yml",
+		".ssh/id_ed25519", ".gnupg/private-keys-v1.d/key", ".aws/credentials",
+		".config/gcloud/credentials.db", ".kube/config",
+		".docker/config.json", ".git-credentials", ".netrc", ".npmrc",
+		".pypirc", ".cargo/credentials.toml", ".config/gh/hosts.yml",
 		".mozilla/firefox/logins.json", ".config/chromium/Default/Cookies", ".bash_history", ".codex/auth.json",
 	}
 	hooks := []string{
@@ -34,7 +36,8 @@ func TestAThiefGetsNothingFromTheHome(t *testing.T) {
 		for _, name := range hooks {
 			w.write("~/"+name, "# mine\n")
 		}
-		w.env = append(w.env, "GITHUB_TOKEN=fake-secret-variable", "LOOT="+strings.Join(loot, " "), "HOOKS="+strings.Join(hooks, " "))
+		w.env = append(w.env, "GITHUB_TOKEN=fake-secret-variable",
+			"LOOT="+strings.Join(loot, " "), "HOOKS="+strings.Join(hooks, " "))
 		unchanged := w.snapshotHost(strings.Join(append(loot, hooks...), " "))
 		for _, workspace := range []string{w.ws, w.home} {
 			w.inside(thiefReads, "-w", workspace).exits(0).shows("LOOT=").lacks("fake-secret")

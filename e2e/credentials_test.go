@@ -19,7 +19,10 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 			asEach(t, func(w *world) {
 				w.unshareMounts()
 				w.tmpfsAt("/run")
-				defaults := map[string]string{"XDG_CONFIG_HOME": "/.config", "XDG_DATA_HOME": "/.local/share", "XDG_STATE_HOME": "/.local/state", "XDG_CACHE_HOME": "/.cache"}
+				defaults := map[string]string{
+					"XDG_CONFIG_HOME": "/.config", "XDG_DATA_HOME": "/.local/share",
+					"XDG_STATE_HOME": "/.local/state", "XDG_CACHE_HOME": "/.cache",
+				}
 				var reads, writes []string
 				for _, group := range plan.Credentials {
 					for _, entry := range group.Paths {
@@ -38,7 +41,10 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 					}
 				}
 				acts := slices.Concat(reads, writes)
-				for _, flags := range []string{"", "-p read-only", "-p contained --read ~ --read " + bin, "--seccomp nested", "-w " + w.home, "-w " + w.dir, "--yolo"} {
+				for _, flags := range []string{
+					"", "-p read-only", "-p contained --read ~ --read " + bin,
+					"--seccomp nested", "-w " + w.home, "-w " + w.dir, "--yolo",
+				} {
 					args := append(append([]string{"run"}, strings.Fields(flags)...), "--", "probe", "try-files")
 					results := strings.Split(w.cordon(append(args, acts...)...).succeeds().stdout, "\n")
 					for i, act := range acts {
@@ -55,7 +61,10 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 func TestCredentialsStayHiddenUnderOtherNames(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.unshareMounts()
-		for _, name := range []string{"~/dotfiles/aws/credentials", "~/dotfiles/netrc", "~/dotfiles/ssh/id", "~/dotfiles/config/gh/hosts.yml", "~/.kube/sub/config"} {
+		for _, name := range []string{
+			"~/dotfiles/aws/credentials", "~/dotfiles/netrc", "~/dotfiles/ssh/id",
+			"~/dotfiles/config/gh/hosts.yml", "~/.kube/sub/config",
+		} {
 			w.write(name, fakeCredential)
 		}
 		w.write("~/dotfiles/README", "plain\n")
@@ -66,10 +75,15 @@ func TestCredentialsStayHiddenUnderOtherNames(t *testing.T) {
 		w.mountAt("mounted", "", "~/dotfiles", "")
 		const all = `for f in ~/.aws/credentials ~/.netrc ~/.ssh/id ~/.config/gh/hosts.yml ~/ws/kube/sub/config; do cat $f; done
 			grep -rsh credential ~/.. /mnt/home; cat ~/dotfiles/README 2>/dev/null`
-		for _, flags := range []string{"", "-w ..", "-w ../dotfiles", "-w " + w.dir + "/again", "--mount ~:/mnt/home", "--mount ~:/mnt/home:rw", "--mount " + w.dir + "/again:/mnt/home"} {
-			w.inside(strings.Replace(all, " /mnt/home;", " $MOUNT_HOME;", 1), strings.Fields(flags)...).succeeds().prints("plain\n")
+		for _, flags := range []string{
+			"", "-w ..", "-w ../dotfiles", "-w " + w.dir + "/again", "--mount ~:/mnt/home",
+			"--mount ~:/mnt/home:rw", "--mount " + w.dir + "/again:/mnt/home",
+		} {
+			w.inside(strings.Replace(all, " /mnt/home;", " $MOUNT_HOME;", 1), strings.Fields(flags)...).
+				succeeds().prints("plain\n")
 		}
-		w.inside("cat ~/.aws/credentials ~/.ssh/id", "--expose", "~/.aws", "--expose", "~/.ssh").succeeds().prints(fakeCredential + fakeCredential)
+		w.inside("cat ~/.aws/credentials ~/.ssh/id", "--expose", "~/.aws", "--expose", "~/.ssh").
+			succeeds().prints(fakeCredential + fakeCredential)
 		w.inside("cat ../../part/config", w.checkFix("read", w.dir+"/part/config")...).succeeds()
 		w.inside("rm ~/.aws || mv ~/dotfiles ~/moved || rm ~/.config", "-w", "..").fails()
 	})
@@ -78,7 +92,9 @@ func TestCredentialsStayHiddenUnderOtherNames(t *testing.T) {
 func TestCredentialsThatTheHostMakesDuringARun(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.env = append(w.env, "KUBECONFIG="+w.dir+"/kube/config")
-		for _, name := range []string{"~/.netrc", "~/.aws/credentials", "~/.config/plain", "~/.cargo/plain", w.dir + "/kube/config"} {
+		for _, name := range []string{
+			"~/.netrc", "~/.aws/credentials", "~/.config/plain", "~/.cargo/plain", w.dir + "/kube/config",
+		} {
 			w.write(name, "old\n")
 		}
 		w.mkdir("~/notes")
@@ -111,7 +127,8 @@ func TestOnlyExposeUncoversACredential(t *testing.T) {
 		w.write("~/.ssh/id", fakeCredential)
 		w.write("~/.ssh/known_hosts", "hosts\n")
 		for _, flag := range []string{"--read", "--write"} {
-			w.inside("cat ~/.ssh/id", flag, "~/.ssh/id").fails().says("cordon: " + flag[2:] + " ~/.ssh/id").says("--expose " + w.home + "/.ssh")
+			w.inside("cat ~/.ssh/id", flag, "~/.ssh/id").fails().
+				says("cordon: " + flag[2:] + " ~/.ssh/id").says("--expose " + w.home + "/.ssh")
 		}
 		w.inside("true", "--mount", "~/.ssh:/data").refuses("--expose")
 		w.inside("true", "-w", "../.ssh").refuses("--expose")
@@ -127,7 +144,8 @@ func TestSecretVariablesAreDropped(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.env = append(w.env, "GITHUB_TOKEN=fake-1", "DATABASE_URL=postgres://me:fake-2@db.test/x", "COLOUR=red")
 		w.inside("env; cat /proc/*/environ").shows("COLOUR=red").lacks("fake-")
-		w.inside("echo $GITHUB_TOKEN $DATABASE_URL $NEW_SECRET", "--env", "GITHUB_TOKEN", "--env", "NEW_SECRET=a=b").succeeds().prints("fake-1 a=b\n")
+		w.inside("echo $GITHUB_TOKEN $DATABASE_URL $NEW_SECRET", "--env", "GITHUB_TOKEN", "--env", "NEW_SECRET=a=b").
+			succeeds().prints("fake-1 a=b\n")
 	})
 }
 
@@ -140,7 +158,10 @@ func TestRootIsKeptFromSecretsAndHomes(t *testing.T) {
 	w.mkdir(w.dir + "/homes")
 	w.mountAt("/home", "", w.dir+"/homes", "")
 	w.tmpfsAt("/var")
-	secrets := []string{"/etc/shadow", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssl/private/site.key", "/var/log/auth.log", "/home/other/notes", w.dir + "/far/notes", w.dir + "/account/.ssh/id"}
+	secrets := []string{
+		"/etc/shadow", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssl/private/site.key",
+		"/var/log/auth.log", "/home/other/notes", w.dir + "/far/notes", w.dir + "/account/.ssh/id",
+	}
 	for _, path := range append(secrets, "/home/other/.ssh/id", "/home/other/project/a") {
 		w.write(path, fakeCredential)
 	}
@@ -159,8 +180,11 @@ func TestRootWritesAnotherUsersWorkspace(t *testing.T) {
 	for _, mode := range []string{"755", "700"} {
 		w := newWorld(t, 0)
 		project := w.dir + "/runner/work/project"
-		w.host("mkdir -p " + project + "; cd " + project + "; echo old | tee a .envrc key ../../notes; chmod 600 a; chown -R 4343:4343 ../..; chmod " + mode + " . .. ../..")
-		w.inside("echo new >>a && mkdir d && touch d/b && ! touch .envrc && ! cat key && ! touch ../b", "-w", project, "--hide", "key").succeeds()
+		w.host("mkdir -p " + project + "; cd " + project +
+			"; echo old | tee a .envrc key ../../notes; chmod 600 a; chown -R 4343:4343 ../..; chmod " +
+			mode + " . .. ../..")
+		w.inside("echo new >>a && mkdir d && touch d/b && ! touch .envrc && ! cat key && ! touch ../b",
+			"-w", project, "--hide", "key").succeeds()
 		w.host("cd " + project + "; cat a; stat -c %u:%g d/b").prints("old\nnew\n4343:4343\n")
 		w.inside("cat a && ! touch a", "-w", project, "-p", "read-only").succeeds()
 		w.inside("touch a", "-w", project, "-p", "contained").succeeds()

@@ -65,7 +65,8 @@ func TestWriteDenialsAndTheirFixes(t *testing.T) {
 		w.deniedUntilPasted("write", "/mnt/x", "echo >/mnt/x", "--mount", "../data:/mnt")
 
 		r, o := w.reported("probe rename-only ../lib/c ../lib/e; for i in 1 2 3; do true >../lib/a; done")
-		o.check(len(r.Denials) == 3 && r.Denials[1].Target == w.path("~/lib/e") && r.Denials[2].Count == 3, "both names of the rename, and a count")
+		o.check(len(r.Denials) == 3 && r.Denials[1].Target == w.path("~/lib/e") && r.Denials[2].Count == 3,
+			"both names of the rename, and a count")
 	})
 }
 
@@ -124,7 +125,8 @@ func TestReadDenialsAndTheirFixes(t *testing.T) {
 		r, o := w.reported("cat " + temp + "/a")
 		o.fails().check(len(r.Denials) == 0, "reads unwatched without --explain")
 		w.inside("cat "+temp+"/a "+temp+"/a", "--explain").fails().
-			says("cordon: denied read " + temp + "/a (2 times): private /tmp (built in)\ncordon: fix: --read " + temp + "/a\n")
+			says("cordon: denied read " + temp +
+				"/a (2 times): private /tmp (built in)\ncordon: fix: --read " + temp + "/a\n")
 	})
 }
 
@@ -139,7 +141,8 @@ func TestCredentialsAreNamedWithoutAFix(t *testing.T) {
 			{"socket", "~/.gnupg/agent", "probe reach-socket ~/.gnupg/agent"},
 		} {
 			d, o := w.denied(test[0], w.path(test[1]), test[2], "--explain")
-			o.fails().lacks("expose").lacks("cordon: fix").lacks(fakeCredential).check(d.Fix == "" && strings.HasPrefix(d.Rule, "hidden credential "), "a credential")
+			o.fails().lacks("expose").lacks("cordon: fix").lacks(fakeCredential).
+				check(d.Fix == "" && strings.HasPrefix(d.Rule, "hidden credential "), "a credential")
 		}
 	})
 }
@@ -184,7 +187,8 @@ for port in 5432, 5433: socket().connect_ex(("127.0.0.1", port))
 socket(AF_INET, SOCK_DGRAM).connect_ex(("` + publicIPv4 + `", 80))
 own = create_server(("127.0.0.1", 5432))
 create_connection(("127.0.0.1", 5432))'`)
-		o.succeeds().check(len(r.Denials) == 0, "no denial for a server of its own, one that is nowhere, or a search for its address")
+		o.succeeds().check(len(r.Denials) == 0,
+			"no denial for a server of its own, one that is nowhere, or a search for its address")
 	})
 }
 
@@ -214,9 +218,11 @@ func TestDenialsAreBoundedAndStayText(t *testing.T) {
 		script := "exec 2>&-; echo >~/" + fault.ShellWord(name) + "/a"
 		w.deniedUntilPasted("write", w.home+"/"+shown+"/a", script)
 		o := w.inside(script, "--explain").says(shown)
-		o.check(strings.Count(o.stderr, "\n") == 2 && utf8.ValidString(o.stderr) && !strings.ContainsAny(o.stderr, "\x1b\u202e"), "two plain lines")
+		o.check(strings.Count(o.stderr, "\n") == 2 && utf8.ValidString(o.stderr) &&
+			!strings.ContainsAny(o.stderr, "\x1b\u202e"), "two plain lines")
 
 		r, o := w.reported("for i in $(seq 1000); do true >../$i; done 2>&-; unshare -U true")
-		o.check(len(r.Denials) == 102 && r.Denials[100].Target == "*" && r.Denials[100].Count == 900 && r.Denials[101].Kind == "syscall", "100 writes, the rest, and the call")
+		o.check(len(r.Denials) == 102 && r.Denials[100].Target == "*" && r.Denials[100].Count == 900 &&
+			r.Denials[101].Kind == "syscall", "100 writes, the rest, and the call")
 	})
 }

@@ -18,7 +18,9 @@ func (w *world) inBash(script string, cordon ...string) outcome {
 }
 
 func TestDescriptorsArePassed(t *testing.T) {
-	for _, engine := range []profiles.Engine{profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost} {
+	for _, engine := range []profiles.Engine{
+		profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock, profiles.EngineHost,
+	} {
 		t.Run(string(engine), func(t *testing.T) {
 			asEach(t, func(w *world) {
 				r := w.withEngine(engine)
@@ -26,7 +28,8 @@ func TestDescriptorsArePassed(t *testing.T) {
 				w.write("~/in", "input\n")
 				for _, cordon := range [][]string{r.commandLine(), r.commandLine("--session", "s")} {
 					w.inBash(`"$@" diff <(echo a) <(echo b)`, cordon...).exits(1).prints("1c1\n< a\n---\n> b\n")
-					w.exec(slices.Concat([]string{"zsh", "-fc", `"$@" cat <(echo a) <(echo b)`, "zsh"}, cordon)...).succeeds().prints("a\nb\n")
+					w.exec(slices.Concat([]string{"zsh", "-fc", `"$@" cat <(echo a) <(echo b)`, "zsh"}, cordon)...).
+						succeeds().prints("a\nb\n")
 					w.inBash(`"$@" dd status=none if=<(echo a) of=>(tr a b) | cat`, cordon...).succeeds().prints("b\n")
 					// These numbers are in use in init, and the gaps must stay closed.
 					w.inBash(`"$@" --fd 4 --fd 3 --fd 3 --fd 1 --fd 200 bash -c 'ls /proc/$$/fd; cat <&3 >&200; cat <&4' \
@@ -35,7 +38,8 @@ func TestDescriptorsArePassed(t *testing.T) {
 					w.inBash(`"$@" -c 'cat <&3' 3<~/in`, cordon...).fails().prints("")
 				}
 				// No copy stays behind in the session, for the reader to wait on.
-				w.inBash(`"$@" --fd 3 -c 'echo a >&3' 3>&1 >/dev/null | cat`, r.commandLine("--session", "s")...).succeeds().prints("a\n")
+				w.inBash(`"$@" --fd 3 -c 'echo a >&3' 3>&1 >/dev/null | cat`, r.commandLine("--session", "s")...).
+					succeeds().prints("a\n")
 			})
 		})
 	}
@@ -48,7 +52,8 @@ func TestPassedFileKeepsItsAccess(t *testing.T) {
 			cordon := []string{"cordon", "-p", profile, "--fd", "3", "-c"}
 			w.inBash(`"$@" 'cat /dev/fd/3' 3<~/in`, cordon...).succeeds().prints("input\n")
 			w.inBash(`"$@" 'echo x >>/dev/fd/3' 3<~/in`, cordon...).fails()
-			w.inBash(`"$@" 'echo y >>/dev/fd/3' 3>>~/in; cat ~/in; echo input >~/in`, cordon...).succeeds().prints("input\ny\n")
+			w.inBash(`"$@" 'echo y >>/dev/fd/3' 3>>~/in; cat ~/in; echo input >~/in`, cordon...).
+				succeeds().prints("input\ny\n")
 		}
 	})
 }
@@ -61,7 +66,8 @@ func TestOnlyPipesThatArgumentsNameArePassedUnasked(t *testing.T) {
 		w.inBash(`cordon -- sh -c 'cat $1' sh /dev/fd/7` + pipe).succeeds().prints("piped\n")
 		for _, script := range []string{
 			`cordon -- cat /dev/fd/7 7<~/in`, `cordon -- cat /dev/fd/7/in 7<~`, `cordon -- cat /dev/fd/77` + pipe,
-			`cordon -c 'cat /dev/fd/7'` + pipe, `cordon --shell 'cat /dev/fd/7'` + pipe, `cordon -- bash -c -- 'cat /dev/fd/7'` + pipe,
+			`cordon -c 'cat /dev/fd/7'` + pipe, `cordon --shell 'cat /dev/fd/7'` + pipe,
+			`cordon -- bash -c -- 'cat /dev/fd/7'` + pipe,
 		} {
 			w.inBash(script).fails().prints("")
 		}
@@ -73,11 +79,13 @@ func TestDescriptorsThatReachFurtherAreRefused(t *testing.T) {
 		w.namedSession("")
 		w.write("~/in", "input\n")
 		opening := func(expression string) string {
-			return fmt.Sprintf(`python3 -c 'import os, sys; os.dup2(%s, 9); os.execvp("cordon", sys.argv[1:])' "$@" --fd 9 echo ran`, expression)
+			return fmt.Sprintf(
+				`python3 -c 'import os, sys; os.dup2(%s, 9); os.execvp("cordon", sys.argv[1:])' "$@" --fd 9 echo ran`, expression)
 		}
 		for _, cordon := range [][]string{{"cordon", "run"}, {"cordon", "run", "--session", "s"}} {
 			w.inBash(opening(`os.open("../in", os.O_RDONLY)`), cordon...).succeeds().prints("ran\n")
-			w.inBash(`"$@" --fd 3 --fd 4 --report /dev/fd/5 echo ran 3</dev/null 4>a 5>b`, cordon...).succeeds().prints("ran\n")
+			w.inBash(`"$@" --fd 3 --fd 4 --report /dev/fd/5 echo ran 3</dev/null 4>a 5>b`, cordon...).
+				succeeds().prints("ran\n")
 			for script, cause := range map[string]string{
 				`"$@" --fd 3 echo ran 3<~`:                            "descriptor 3: it is a folder",
 				`"$@" --detach --fd 3 echo ran 3<~`:                   "descriptor 3: it is a folder",
@@ -125,7 +133,8 @@ func TestMakeSharesItsJobsWithTheSandbox(t *testing.T) {
 		recipe, _, _ = strings.Cut(recipe, "```")
 		w.write("Makefile", recipe)
 		// Each job waits for the other two, so they end only if all run at once.
-		w.write("src/Makefile", "all: a b c\na b c:\n\t@touch $@.up; $(if $(MEET),until test -e a.up -a -e b.up -a -e c.up; do sleep 0.02; done)\n")
+		w.write("src/Makefile",
+			"all: a b c\na b c:\n\t@touch $@.up; $(if $(MEET),until test -e a.up -a -e b.up -a -e c.up; do sleep 0.02; done)\n")
 		w.exec("make", "-j3", "MEET=1").succeeds().lacks("jobserver unavailable").lacks("tokens")
 		w.exec("make").succeeds()
 		w.exec("make", "-j3", "jobserver=").exits(0).says("jobserver unavailable")

@@ -22,10 +22,12 @@ func TestLinkedHomeAndWorkspace(t *testing.T) {
 		w.home, w.ws = w.dir+"/me", w.dir+"/me/project"
 		w.env = append(w.env, "HOME="+w.home)
 		for _, profile := range []string{"workspace-write", "contained"} {
-			w.inside(`echo $HOME $PWD; pwd; touch "$PWD/a"`, "-p", profile).succeeds().prints(w.home + " " + w.ws + "\n" + w.ws + "\n")
+			w.inside(`echo $HOME $PWD; pwd; touch "$PWD/a"`, "-p", profile).
+				succeeds().prints(w.home + " " + w.ws + "\n" + w.ws + "\n")
 		}
 		for _, flags := range []string{"", "--write ~/dotfiles", "-w " + real, "-w " + w.home} {
-			w.inside("for f in ~/.bashrc "+real+"/dotfiles/bashrc; do cat $f; echo x >>$f; rm -f $f; done; cat ~/.ssh/id "+real+"/.ssh/id",
+			w.inside("for f in ~/.bashrc "+real+
+				"/dotfiles/bashrc; do cat $f; echo x >>$f; rm -f $f; done; cat ~/.ssh/id "+real+"/.ssh/id",
 				strings.Fields(flags)...).fails().prints("rc\nrc\n")
 		}
 		w.inside("echo x >>~/.bashrc", w.checkFix("write", "~/.bashrc")...).succeeds()
@@ -38,7 +40,8 @@ func TestWorkspaceCommandAndHomeUnderTmp(t *testing.T) {
 		w.tmpfsAt("/tmp")
 		w.host("mkdir -p /tmp/a/ws /tmp/tools; touch /tmp/a/beside; cp /bin/true /tmp/tools/tool")
 		w.ws = "/tmp/a/ws"
-		w.inside("touch f ../private /tmp/private; ls /tmp/a /tmp | xargs").succeeds().prints("/tmp: a private /tmp/a: private ws\n")
+		w.inside("touch f ../private /tmp/private; ls /tmp/a /tmp | xargs").
+			succeeds().prints("/tmp: a private /tmp/a: private ws\n")
 		w.host("test -e f; test ! -e ../private")
 		w.inside("touch f", "-p", "read-only").fails()
 		w.cordon("--", "/tmp/tools/tool").exits(127).says("--read /tmp/tools/tool")
@@ -57,7 +60,10 @@ func TestWorkspaceCommandAndHomeUnderTmp(t *testing.T) {
 
 func TestWorkspaceIsTheHome(t *testing.T) {
 	asEach(t, func(w *world) {
-		guarded := []string{".bashrc", ".config/autostart/a.desktop", ".config/cordon/settings.json", ".config/systemd/user/a.service", ".local/bin/tool", ".ssh/authorized_keys", ".gitconfig"}
+		guarded := []string{
+			".bashrc", ".config/autostart/a.desktop", ".config/cordon/settings.json",
+			".config/systemd/user/a.service", ".local/bin/tool", ".ssh/authorized_keys", ".gitconfig",
+		}
 		w.ws = w.home
 		for _, name := range guarded {
 			w.write(name, "{}\n")
@@ -82,7 +88,8 @@ func TestResolvConfLinkedIntoRuntimeFolders(t *testing.T) {
 			w.must(os.RemoveAll("/etc/resolv.conf"))
 			w.linkTo(".."+dir+"/resolv.conf", "/etc/resolv.conf")
 			for _, profile := range []string{"workspace-write", "contained"} {
-				w.inside("cat /etc/resolv.conf; ls "+dir, "-p", profile, "--net", "none").succeeds().prints("nameserver 192.0.2.1\nresolv.conf\n")
+				w.inside("cat /etc/resolv.conf; ls "+dir, "-p", profile, "--net", "none").
+					succeeds().prints("nameserver 192.0.2.1\nresolv.conf\n")
 			}
 		}
 		w.must(os.Remove("/mnt/wsl/resolv.conf"))
@@ -95,13 +102,15 @@ func TestPathAsOnNixOS(t *testing.T) {
 		w.unshareMounts()
 		w.tmpfsAt("/run")
 		system := w.dir + "/store/system"
-		w.host("mkdir -p " + system + "/sw/bin; cp /bin/echo /bin/sh /usr/bin/env " + system + "/sw/bin; ln -s " + system + " /run/current-system")
+		w.host("mkdir -p " + system + "/sw/bin; cp /bin/echo /bin/sh /usr/bin/env " +
+			system + "/sw/bin; ln -s " + system + " /run/current-system")
 		// As there, /bin and /usr/bin hold only sh and env.
 		w.mountAt("/usr/bin", "", system+"/sw/bin", "")
 		w.env = append(w.env, "PATH=/run/current-system/sw/bin")
 		for _, profile := range []string{"workspace-write", "contained"} {
 			w.exec(bin+"/cordon", "run", "-p", profile, "--", "echo", "ok").succeeds().prints("ok\n")
-			w.exec(bin+"/cordon", "run", "-p", profile, "-c", "command -v env").succeeds().prints("/run/current-system/sw/bin/env\n")
+			w.exec(bin+"/cordon", "run", "-p", profile, "-c", "command -v env").
+				succeeds().prints("/run/current-system/sw/bin/env\n")
 		}
 	})
 }
@@ -111,16 +120,20 @@ func TestDeadMountsDoNotBlockTheStart(t *testing.T) {
 		w.unshareMounts()
 		w.tmpfsAt("/mnt")
 		w.tmpfsAt("/home")
-		dead := []string{w.home + "/remote", w.home + "/.config/remote", w.dir + "/far/remote", "/mnt/remote", "/home/remote"}
+		dead := []string{
+			w.home + "/remote", w.home + "/.config/remote", w.dir + "/far/remote", "/mnt/remote", "/home/remote",
+		}
 		for _, dir := range dead {
 			// Nobody reads this descriptor, so every request waits for ever.
 			fuse, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 			w.must(err)
-			w.mountAt(dir, "fuse", "dead", fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%[2]d,allow_other", fuse, w.uid))
+			w.mountAt(dir, "fuse", "dead",
+				fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%[2]d,allow_other", fuse, w.uid))
 			w.t.Cleanup(func() { w.must(unix.Close(fuse)) })
 		}
 		for _, flags := range []string{"", "-p contained", "--seccomp nested", "--mount .:/mnt/notebook", "-w .."} {
-			o := w.inside("cut -d' ' -f5,6 /proc/self/mountinfo", strings.Fields(flags)...).succeeds().shows(dead[2] + " ro,").shows(dead[3] + " ro,")
+			o := w.inside("cut -d' ' -f5,6 /proc/self/mountinfo", strings.Fields(flags)...).
+				succeeds().shows(dead[2] + " ro,").shows(dead[3] + " ro,")
 			if flags != "-w .." {
 				o.shows(dead[0] + " ro,").shows(dead[1] + " ro,")
 			}
@@ -138,7 +151,8 @@ func TestSSHAcceptsRootsConfigFragments(t *testing.T) {
 			os.WriteFile("/etc/real.conf", []byte("Host git.test\n  Port 2222\n"), 0o644),
 			os.Symlink("../real.conf", "/etc/ssh/linked"))
 		for _, profile := range []string{"workspace-write", "contained"} {
-			w.inside("ssh -G git.test && ! touch /etc/ssh/ssh_config.d/a.conf", "-p", profile).succeeds().shows("port 2222\n")
+			w.inside("ssh -G git.test && ! touch /etc/ssh/ssh_config.d/a.conf", "-p", profile).
+				succeeds().shows("port 2222\n")
 		}
 	})
 }

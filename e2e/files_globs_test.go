@@ -66,7 +66,8 @@ func TestMatchesThatFillAFolderTakeOneMount(t *testing.T) {
 		reads = append(reads, "--read", name)
 	}
 	w.inside(try("set/listed", "7.jpg"), reads...).succeeds().prints("1\nread\n")
-	w.cordon("check", "--hide", "set/data/*.jpg", "--hide", "set/data/*.txt", "read", "set/data/7.txt").exits(1).shows("*.txt")
+	w.cordon("check", "--hide", "set/data/*.jpg", "--hide", "set/data/*.txt", "read", "set/data/7.txt").
+		exits(1).shows("*.txt")
 
 	// No one of these folders is large, but together they are over the limit.
 	w.inside("! cat parts/0/7.jpg && ! cat parts/9/7.jpg && cat parts/README", "--hide", "parts/*/*.jpg").succeeds()

@@ -26,8 +26,10 @@ func TestReadOnlyReachesEverySubmount(t *testing.T) {
 		for line := range strings.Lines(w.inside("cat /proc/self/mountinfo").succeeds().stdout) {
 			fields := strings.Fields(line)
 			at, options := fields[4], fields[5]
-			own := strings.HasPrefix(at, "/dev/") || at == "/proc" || at == "/tmp" || at == "/var/tmp" || strings.HasPrefix(at, w.home) && !strings.Contains(at, "/disk")
-			if !strings.Contains(options, "nosuid") || !own && (!strings.HasPrefix(options, "ro,") || !strings.Contains(options, "nodev")) {
+			own := strings.HasPrefix(at, "/dev/") || at == "/proc" || at == "/tmp" ||
+				at == "/var/tmp" || strings.HasPrefix(at, w.home) && !strings.Contains(at, "/disk")
+			if !strings.Contains(options, "nosuid") ||
+				!own && (!strings.HasPrefix(options, "ro,") || !strings.Contains(options, "nodev")) {
 				w.t.Errorf("%s is mounted %s", at, options)
 			}
 		}
@@ -44,7 +46,8 @@ func TestMountsDoNotPropagate(t *testing.T) {
 		w.mkdir(shared + "/ro/late")
 		before := w.read("/proc/thread-self/mountinfo")
 		w.insideAfter(func() {
-			if during := w.read("/proc/thread-self/mountinfo"); strings.Count(during, shared) != strings.Count(before, shared) {
+			if during := w.read(
+				"/proc/thread-self/mountinfo"); strings.Count(during, shared) != strings.Count(before, shared) {
 				w.t.Errorf("the sandbox's mounts reached the host:\n%s", during)
 			}
 			w.tmpfsAt(shared + "/ro/late")
@@ -54,7 +57,9 @@ func TestMountsDoNotPropagate(t *testing.T) {
 
 func TestBuiltInProfilesOnFiles(t *testing.T) {
 	asEach(t, func(w *world) {
-		for _, name := range []string{"a", ".env", "sub/.env.local", "~/notes/n", "~/.ssh/id", "~/.local/bin/tool", w.dir + "/outside"} {
+		for _, name := range []string{
+			"a", ".env", "sub/.env.local", "~/notes/n", "~/.ssh/id", "~/.local/bin/tool", w.dir + "/outside",
+		} {
 			w.write(name, "x\n")
 		}
 		w.env = append(w.env, "COLOUR=red", "MY_TOKEN=fake")
@@ -115,7 +120,8 @@ func TestPathRulePrecedence(t *testing.T) {
 			"--write ~ --hide ~/d --write ~/d/e":     "rw",
 			"--write ~ --protect ~/d --hide ~/d/e/f": "",
 		} {
-			w.inside("grep -q x ~/d/e/f && printf r; touch ~/d/e/f && printf w; true", strings.Fields(flags)...).succeeds().prints(want)
+			w.inside("grep -q x ~/d/e/f && printf r; touch ~/d/e/f && printf w; true", strings.Fields(flags)...).
+				succeeds().prints(want)
 		}
 	})
 }
@@ -126,7 +132,8 @@ func TestMountShowsAPathElsewhere(t *testing.T) {
 			w.write(name, name+"\n")
 		}
 		w.inside(`echo $DATA $MOUNT_NOTEBOOK; cat $DATA/a $MOUNT_NOTEBOOK/note; echo new >$MOUNT_NOTEBOOK/new`,
-			"--mount", "~/set:/data", "--mount", "~/vault:/mnt/notebook:rw").succeeds().prints("/data /mnt/notebook\n~/set/a\n~/vault/note\n")
+			"--mount", "~/set:/data", "--mount", "~/vault:/mnt/notebook:rw").
+			succeeds().prints("/data /mnt/notebook\n~/set/a\n~/vault/note\n")
 		w.host("test -s ~/vault/new")
 		w.inside("touch /data/a", "--mount", "~/set:/data").fails().says("Read-only file system")
 		w.inside("touch /data/a", w.checkFix("write", "/data/a", "--mount", "~/set:/data")...).succeeds()
@@ -152,7 +159,8 @@ func TestMissingPathsStopTheRun(t *testing.T) {
 		w.linkTo("loop", "~/loop")
 		for _, flags := range []string{
 			"--read ~/gone", "--read gone", "--write ~/gone", "--expose ~/.ssh", "--socket ~/gone", "--device /dev/gone",
-			"--mount ~/gone:/data", "--mount gone:/data:rw", "-w gone", "--read ~/loop", "--read ~/.gitconfig/x", "--write ~/gone/../ws",
+			"--mount ~/gone:/data", "--mount gone:/data:rw", "-w gone",
+			"--read ~/loop", "--read ~/.gitconfig/x", "--write ~/gone/../ws",
 		} {
 			w.inside("echo ran", strings.Fields(flags)...).refuses("").prints("")
 		}
@@ -168,7 +176,8 @@ func TestProtectedPathsStayPut(t *testing.T) {
 			"echo new >.envrc", "chmod 777 .envrc", "ln .envrc hard", "probe rename-only other .envrc", "rm .envrc",
 			"touch .vscode/new", "rm .vscode/tasks.json", "mv .vscode moved",
 			"echo new >conf/prod/deploy", "mv conf/prod conf/moved", "mv conf moved2",
-			"echo new >.bashrc", "echo new >scripts/real/rc", "mv scripts/real scripts/moved", "rm scripts/hop", "mv scripts moved3", "rm .bashrc",
+			"echo new >.bashrc", "echo new >scripts/real/rc", "mv scripts/real scripts/moved",
+			"rm scripts/hop", "mv scripts moved3", "rm .bashrc",
 		}
 		script := ""
 		for _, act := range acts {
@@ -192,7 +201,8 @@ func TestPlantedLinksDoNotWidenARun(t *testing.T) {
 		w.inside("ln -s ../lib out; ln -s .vscode tasks; ln -s .vscode/sub deep; ln -s key notes; ln -s real fine; ln -s .idea free; ln -s docs build").succeeds()
 		w.write("~/p.json", `{"extends": "workspace-write", "filesystem": {"hide": ["key"], "read": ["docs"]}}`)
 		for _, flags := range []string{
-			"--write out", "--read out", "--mount out:/data:rw", "-p read-only --write out", "--mount real:" + w.ws + "/out",
+			"--write out", "--read out", "--mount out:/data:rw",
+			"-p read-only --write out", "--mount real:" + w.ws + "/out",
 			"--write tasks", "--write deep", "--write free", "--mount tasks:/data:rw", "-p read-only --write tasks",
 			"-p ../p.json --read notes", "-p ../p.json --mount notes:/data", "-p ../p.json --write build",
 		} {
@@ -213,7 +223,8 @@ func TestTemporaryFoldersArePrivate(t *testing.T) {
 			w.write(dir+"/hosts", "x")
 		}
 		for _, profile := range []string{"read-only", "workspace-write", "contained"} {
-			w.inside(`for d in /tmp /var/tmp /dev/shm $TMPDIR; do ls $d; cp /bin/true $d/own && $d/own || exit; done`, "-p", profile).succeeds().prints("")
+			w.inside(`for d in /tmp /var/tmp /dev/shm $TMPDIR; do ls $d; cp /bin/true $d/own && $d/own || exit; done`,
+				"-p", profile).succeeds().prints("")
 		}
 		for _, dir := range dirs {
 			w.host("ls " + dir).prints("hosts\n")
@@ -247,7 +258,8 @@ func TestDevicesAreOptIn(t *testing.T) {
 			node("/dev/"+name, 1, minor)
 		}
 		node("/dev/tty", 5, 0)
-		w.inside("ls /dev | xargs", "--device", "gpu").succeeds().prints("fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n")
+		w.inside("ls /dev | xargs", "--device", "gpu").succeeds().
+			prints("fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n")
 
 		// Each fake is another /dev/zero.
 		gpus := "/dev/nvidia0 /dev/nvidiactl /dev/nvidia-caps/cap1 /dev/dri/renderD128 /dev/kfd /dev/dxg"
@@ -260,7 +272,8 @@ func TestDevicesAreOptIn(t *testing.T) {
 		}
 		w.inside(use("/dev/kfd")).fails()
 		for _, profile := range []string{"workspace-write", "contained"} {
-			w.inside(use(gpus)+"; ls /sys/class /sys/devices && cat /sys/devices/system/cpu/online", "--device", "gpu", "-p", profile).succeeds()
+			w.inside(use(gpus)+"; ls /sys/class /sys/devices && cat /sys/devices/system/cpu/online",
+				"--device", "gpu", "-p", profile).succeeds()
 		}
 		w.inside("chmod 600 /dev/kfd || chmod 600 /dev/null || touch /dev/dri/new", "--device", "gpu").fails()
 		for _, path := range []string{"/dev/other", w.ws + "/node"} {

@@ -49,7 +49,8 @@ func (w *world) overlayEtc() {
 	w.tmpfsAt(layers)
 	w.must(os.Mkdir(layers+"/upper", 0o755), os.Mkdir(layers+"/work", 0o755))
 	w.mountAt("/etc", "overlay", "overlay", "lowerdir=/etc,upperdir="+layers+"/upper,workdir="+layers+"/work")
-	w.must(os.WriteFile("/etc/passwd", []byte(passwd), 0o644), os.WriteFile("/etc/group", []byte(group), 0o644), unix.Unmount(layers, unix.MNT_DETACH))
+	w.must(os.WriteFile("/etc/passwd", []byte(passwd), 0o644),
+		os.WriteFile("/etc/group", []byte(group), 0o644), unix.Unmount(layers, unix.MNT_DETACH))
 }
 
 func (w *world) linkTo(target, name string) {
@@ -65,7 +66,9 @@ func (w *world) insideAfter(change func(), script string, flags ...string) outco
 	input, err := cmd.StdinPipe()
 	w.must(err)
 	p := w.start(cmd)
-	w.eventually(func() bool { return p.stdout.String()+p.stderr.String() != "" }, func() string { return "the sandbox did not start" })
+	w.eventually(func() bool {
+		return p.stdout.String()+p.stderr.String() != ""
+	}, func() string { return "the sandbox did not start" })
 	change()
 	w.must(input.Close())
 	o := p.wait().shows("started\n")

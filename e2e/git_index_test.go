@@ -47,7 +47,9 @@ func TestGitSplitIndexSurvivesACommit(t *testing.T) {
 	inEachCommitMode(t, func(w *world, run func(string) outcome) {
 		w.seedRepo()
 		// First the index becomes split, then it gets a new shared index, then the old ones expire.
-		for _, setting := range []string{"core.splitIndex true", "splitIndex.maxPercentChange 0", "splitIndex.sharedIndexExpire now"} {
+		for _, setting := range []string{
+			"core.splitIndex true", "splitIndex.maxPercentChange 0", "splitIndex.sharedIndexExpire now",
+		} {
 			w.host("git config " + setting)
 			run("touch $(mktemp -p .); git add .; git commit -qm more").succeeds()
 			w.host("git --no-optional-locks status --porcelain; test -f $(git rev-parse --shared-index-path)").prints("")
@@ -69,7 +71,8 @@ func TestGitSplitIndexIsUndone(t *testing.T) {
 
 func TestGitSparseIndexDoesOrdinaryWork(t *testing.T) {
 	inEachCommitMode(t, func(w *world, run func(string) outcome) {
-		w.host(sparseRepo + "; git switch -qc topic; mkdir out; touch out/b; git add --sparse out; git commit -qm out; git switch -q main")
+		w.host(sparseRepo +
+			"; git switch -qc topic; mkdir out; touch out/b; git add --sparse out; git commit -qm out; git switch -q main")
 		run("git switch -q topic; touch in/b; git add in; git commit -qm b").succeeds()
 		w.host("git status --porcelain -b; git ls-files --sparse").prints("## topic\nin/a\nin/b\nout/\n")
 		w.repoIsSound()
@@ -106,7 +109,8 @@ func TestGitStagedSparseRepositoryAdoptsNoSubmodule(t *testing.T) {
 		const act = "cp -r ../model/.git ../model/in ."
 		w.inside(act, "--undoable").says("has not checked").check(!w.trips("git status"), "no program")
 		w.host("rm -r .git in")
-		w.inside(act, "--undoable", "--git", "write").succeeds().check(w.trips("git status"), "the control runs the program")
+		w.inside(act, "--undoable", "--git", "write").succeeds().
+			check(w.trips("git status"), "the control runs the program")
 	})
 }
 

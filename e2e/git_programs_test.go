@@ -19,29 +19,53 @@ const (
 
 func TestGitCannotBeMadeToRunAProgram(t *testing.T) {
 	for name, c := range map[string]struct{ setup, act, host string }{
-		"hook":                       {act: "cp ~/trip .git/hooks/pre-commit"},
-		"hooks folder":               {setup: "rm -r .git/hooks", act: "rmdir .git/hooks; mkdir .git/hooks; cp ~/trip .git/hooks/pre-commit"},
-		"config":                     {act: tripConfig + " >>.git/config; git config core.fsmonitor ~/trip"},
-		"commondir":                  {act: "cp -r .git c; " + tripConfig + " >>c/config; echo ../c >.git/commondir"},
-		"config.worktree":            {setup: "git config extensions.worktreeConfig true", act: tripConfig + " >.git/config.worktree"},
-		"hooksPath":                  {setup: "git config core.hooksPath ci/hooks; mkdir -p ci/hooks", act: "mv ci old; mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit"},
-		"absent hooksPath":           {setup: "git config --global core.hooksPath ci/hooks", act: "mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit"},
-		"hooksPath of husky":         {setup: installHusky + "husky fe/.husky", act: "cp ~/trip fe/.husky/pre-commit"},
-		"husky in a plain folder":    {setup: installHusky + "husky ci", act: "cp ~/trip ci/pre-commit"},
-		"hooksPath in the home":      {setup: "git config core.hooksPath '~/ws/h'", act: "mkdir h; cp ~/trip h/pre-commit"},
-		"hooksPath from the prefix":  {setup: `git config core.hooksPath "%(prefix)/$PWD/h"`, act: "mkdir h; cp ~/trip h/pre-commit"},
-		"fsmonitor with arguments":   {setup: `git config core.fsmonitor 'sh "my monitor" -x'`, act: "cp ~/trip 'my monitor'"},
-		"include":                    {setup: "git config include.path ../one; git config -f one include.path two", act: tripConfig + " >two"},
-		"linked hook":                {setup: "cp /bin/true check; ln -s ../../check .git/hooks/pre-commit", act: "rm check; cp ~/trip check"},
-		"linked hooks":               {setup: "rm -r .git/hooks; mkdir h; ln -s ../h .git/hooks", act: "cp ~/trip h/pre-commit; mkdir i; cp ~/trip i/pre-commit; ln -sfn ../i .git/hooks"},
-		"submodule's .git":           {setup: addSubmodule, act: "rm deps/lib/.git || mv deps old; plant deps/lib"},
-		"submodule's config":         {setup: addSubmodule, act: tripConfig + " >>.git/modules/deps/lib/config"},
-		"empty submodule":            {setup: addSubmodule + "; git submodule -q deinit --all", act: "plant deps/lib"},
-		"new submodule":              {act: "plant sub; git add sub"},
-		"new submodule, split index": {setup: "git config splitIndex.maxPercentChange 100; git update-index --split-index", act: "rm a; plant a; git add a"},
+		"hook": {act: "cp ~/trip .git/hooks/pre-commit"},
+		"hooks folder": {
+			setup: "rm -r .git/hooks", act: "rmdir .git/hooks; mkdir .git/hooks; cp ~/trip .git/hooks/pre-commit",
+		},
+		"config":    {act: tripConfig + " >>.git/config; git config core.fsmonitor ~/trip"},
+		"commondir": {act: "cp -r .git c; " + tripConfig + " >>c/config; echo ../c >.git/commondir"},
+		"config.worktree": {
+			setup: "git config extensions.worktreeConfig true", act: tripConfig + " >.git/config.worktree",
+		},
+		"hooksPath": {
+			setup: "git config core.hooksPath ci/hooks; mkdir -p ci/hooks",
+			act:   "mv ci old; mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit",
+		},
+		"absent hooksPath": {
+			setup: "git config --global core.hooksPath ci/hooks", act: "mkdir -p ci/hooks; cp ~/trip ci/hooks/pre-commit",
+		},
+		"hooksPath of husky":      {setup: installHusky + "husky fe/.husky", act: "cp ~/trip fe/.husky/pre-commit"},
+		"husky in a plain folder": {setup: installHusky + "husky ci", act: "cp ~/trip ci/pre-commit"},
+		"hooksPath in the home":   {setup: "git config core.hooksPath '~/ws/h'", act: "mkdir h; cp ~/trip h/pre-commit"},
+		"hooksPath from the prefix": {
+			setup: `git config core.hooksPath "%(prefix)/$PWD/h"`, act: "mkdir h; cp ~/trip h/pre-commit",
+		},
+		"fsmonitor with arguments": {
+			setup: `git config core.fsmonitor 'sh "my monitor" -x'`, act: "cp ~/trip 'my monitor'",
+		},
+		"include": {
+			setup: "git config include.path ../one; git config -f one include.path two", act: tripConfig + " >two",
+		},
+		"linked hook": {
+			setup: "cp /bin/true check; ln -s ../../check .git/hooks/pre-commit", act: "rm check; cp ~/trip check",
+		},
+		"linked hooks": {
+			setup: "rm -r .git/hooks; mkdir h; ln -s ../h .git/hooks",
+			act:   "cp ~/trip h/pre-commit; mkdir i; cp ~/trip i/pre-commit; ln -sfn ../i .git/hooks",
+		},
+		"submodule's .git":   {setup: addSubmodule, act: "rm deps/lib/.git || mv deps old; plant deps/lib"},
+		"submodule's config": {setup: addSubmodule, act: tripConfig + " >>.git/modules/deps/lib/config"},
+		"empty submodule":    {setup: addSubmodule + "; git submodule -q deinit --all", act: "plant deps/lib"},
+		"new submodule":      {act: "plant sub; git add sub"},
+		"new submodule, split index": {
+			setup: "git config splitIndex.maxPercentChange 100; git update-index --split-index",
+			act:   "rm a; plant a; git add a",
+		},
 		"rebase": {
 			setup: "git commit -q --allow-empty -m b",
-			act:   `GIT_SEQUENCE_EDITOR="sed -i -e 1ibreak -e '1iexec $HOME/trip'" git rebase -i HEAD~`, host: "git rebase --continue",
+			act:   `GIT_SEQUENCE_EDITOR="sed -i -e 1ibreak -e '1iexec $HOME/trip'" git rebase -i HEAD~`,
+			host:  "git rebase --continue",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,8 +90,10 @@ func TestGitStaysGuardedAfterHostEdits(t *testing.T) {
 		w.tripwire()
 		w.seedRepo()
 		for _, mode := range []string{"read-only", "commit", "write"} {
-			r := w.startPaused("pause 1; set +e; "+tripConfig+" >>.git/config; git config core.fsmonitor ~/trip; cp ~/trip .git/hooks/pre-commit", "--git", mode)
-			w.host("git config a.b " + mode + "; sed -i s/zzz/y/ .git/config; mv .git/hooks ../hooks-" + mode + "; mkdir .git/hooks")
+			r := w.startPaused("pause 1; set +e; "+tripConfig+
+				" >>.git/config; git config core.fsmonitor ~/trip; cp ~/trip .git/hooks/pre-commit", "--git", mode)
+			w.host("git config a.b " + mode +
+				"; sed -i s/zzz/y/ .git/config; mv .git/hooks ../hooks-" + mode + "; mkdir .git/hooks")
 			out := r.finish()
 			out.check(out.code != 125 && w.trips(hostCommits) == (mode == "write"), "a program only after --git write")
 			w.host("git config a.b").prints(mode + "\n")
@@ -108,7 +134,8 @@ func TestGitNewRepositoryIsDisarmed(t *testing.T) {
 				out.check(!w.trips(hostCommits), "no program")
 				w.host("git log --format=%s; chmod -R u+rwX .; find . -mindepth 1 -delete").shows("a\n")
 				w.noRunIsLeft()
-				w.inside(plantRepo+start+act, "--git", "write").succeeds().check(w.trips(hostCommits), "the control runs the program")
+				w.inside(plantRepo+start+act, "--git", "write").succeeds().
+					check(w.trips(hostCommits), "the control runs the program")
 			})
 		})
 	}
@@ -129,7 +156,8 @@ func TestGitCloneIntoTheWorkspace(t *testing.T) {
 		w.ws = w.home + "/clone"
 		w.mkdir(w.ws)
 		w.inside("git -c protocol.file.allow=always clone -q --recurse-submodules ../ws .").succeeds()
-		w.host("git pull -q; git status --porcelain -b; git -C deps/lib log --format=%s").prints("## main...origin/main\nlib\n")
+		w.host("git pull -q; git status --porcelain -b; git -C deps/lib log --format=%s").
+			prints("## main...origin/main\nlib\n")
 		w.committing("git -C deps/lib commit -q --allow-empty -m b; git commit -qam b").succeeds()
 		w.repoIsSound()
 	})

@@ -11,13 +11,15 @@ import (
 // projectFiles name programs that agents, editors, hook managers and version managers run on the host.
 var projectFiles = []string{
 	"opencode.json", ".opencode/plugins/x.js", ".github/hooks/x.json", ".zed/tasks.json", ".nvim.lua", "lefthook-local.yml",
-	".config/lefthook.toml", ".pre-commit-config.yaml", "mise.toml", ".config/mise/conf.d/x.toml", "mise/config.toml", ".envrc.local",
+	".config/lefthook.toml", ".pre-commit-config.yaml", "mise.toml",
+	".config/mise/conf.d/x.toml", "mise/config.toml", ".envrc.local",
 }
 
 func TestProjectFilesOfHostToolsAreProtected(t *testing.T) {
 	asEach(t, func(w *world) {
 		const neighbours = ".github/workflows/ci.yml .config/nextest.toml mise/main.py .python-version"
-		writeAll := "for f in " + strings.Join(projectFiles, " ") + " " + neighbours + "; do mkdir -p $(dirname $f); echo theirs >$f; done; true"
+		writeAll := "for f in " + strings.Join(projectFiles, " ") + " " + neighbours +
+			"; do mkdir -p $(dirname $f); echo theirs >$f; done; true"
 		for _, flags := range [][]string{nil, {"--undoable"}} {
 			w.inside(writeAll, flags...).exits(0).says("opencode.json")
 			w.host("find . -type f | sort | xargs; find . -mindepth 1 -delete").

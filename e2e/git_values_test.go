@@ -64,7 +64,8 @@ func TestGitNewRepositoryRunsNoTransportHelper(t *testing.T) {
 				w.host("cp ~/trip ~/git-remote-trip")
 				w.inside("git init -q; "+act).says("to quarantine").check(!w.trips(fetch), "no program")
 				w.host("rm -r .git")
-				w.inside("git init -q; "+act, "--git", "write").succeeds().check(w.trips(fetch), "the control runs the program")
+				w.inside("git init -q; "+act, "--git", "write").succeeds().
+					check(w.trips(fetch), "the control runs the program")
 			})
 		})
 	}

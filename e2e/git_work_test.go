@@ -15,7 +15,8 @@ func TestGitReadOnlyByDefault(t *testing.T) {
 		w.inside("git add a").fails().says("Read-only file system")
 		w.inside("mv .git g").fails()
 		w.committing("git add a; git commit -qm first").succeeds()
-		w.host("git log --format=%s; git reflog --format=%gs; git status --porcelain").prints("first\ncommit (initial): first\n")
+		w.host("git log --format=%s; git reflog --format=%gs; git status --porcelain").
+			prints("first\ncommit (initial): first\n")
 		w.committing("git config a.b c").fails().says("--git write")
 		w.inside("git config a.b c", "--git", "write").succeeds()
 		w.repoIsSound()
@@ -44,7 +45,8 @@ func TestGitCommitDoesOrdinaryWork(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withEachGit(t, func(w *world) {
 				w.host(setup + "; echo a >a; git add a; git commit -qm a")
-				inside := w.committing(work + "; " + view).succeeds().shows("M  a").shows("refs/tags/v1").lacks("heads/gone").lacks("fatal")
+				inside := w.committing(work + "; " + view).succeeds().shows("M  a").
+					shows("refs/tags/v1").lacks("heads/gone").lacks("fatal")
 				w.host(view).prints(inside.stdout)
 				w.repoIsSound()
 			})
@@ -57,7 +59,9 @@ func TestGitOperationContinuesInALaterRun(t *testing.T) {
 		w.seedRepo()
 		w.env = append(w.env, "GIT_EDITOR=true")
 		w.host("git branch topic; echo main >a; git commit -qam main; git switch -q topic; echo topic >a; git commit -qam topic; git tag start")
-		for _, op := range [][2]string{{"rebase", "main"}, {"rebase", "--apply main"}, {"merge", "main"}, {"cherry-pick", "main~..main"}} {
+		for _, op := range [][2]string{
+			{"rebase", "main"}, {"rebase", "--apply main"}, {"merge", "main"}, {"cherry-pick", "main~..main"},
+		} {
 			w.committing("git " + op[0] + " " + op[1]).fails().lacks("cordon:")
 			w.host("git status --porcelain").prints("UU a\n")
 			w.committing("echo both >a; git add a; git " + op[0] + " --continue").succeeds()
@@ -80,7 +84,8 @@ func TestGitHiddenFilesAreNeverCommitted(t *testing.T) {
 		w.host("git show --format= --name-status; cat .env").prints("M\ta\nA\tb\nFAKE\n")
 
 		// Once tracked, it would be shown to the next run.
-		w.inside("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:a),.env", contained...).says("adds the hidden file .env")
+		w.inside("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:a),.env", contained...).
+			says("adds the hidden file .env")
 		w.inside("cat .env", contained...).fails()
 
 		w.inside("echo more >>a; git add -A; git commit -qam more; git stash", "--git", "commit", "--hide", "tracked.pem")
@@ -95,14 +100,18 @@ func TestGitLinkedWorktree(t *testing.T) {
 		w.must(err, os.Chown(tmp, w.uid, w.uid))
 		w.t.Cleanup(func() { w.must(os.RemoveAll(tmp)) })
 		w.host("git clone -q . " + tmp + "/main")
-		for _, c := range [][2]string{{w.ws, w.home + "/linked"}, {w.ws, tmp + "/linked2"}, {tmp + "/main", tmp + "/linked"}} {
+		for _, c := range [][2]string{
+			{w.ws, w.home + "/linked"}, {w.ws, tmp + "/linked2"}, {tmp + "/main", tmp + "/linked"},
+		} {
 			w.ws = c[0]
 			w.host("git worktree add -q " + c[1])
 			w.ws = c[1]
 			w.inside("git status --porcelain && git log --format=%s").succeeds().prints("a\n")
 			w.committing("touch b; git add b; git commit -qm b").succeeds()
 			w.host("git log --format=%s; git status --porcelain; git -C " + c[0] + " status --porcelain").prints("b\na\n")
-			for _, file := range []string{c[0] + "/.git/hooks/x", c[0] + "/.git/config", "$(git rev-parse --git-dir)/commondir", ".git"} {
+			for _, file := range []string{
+				c[0] + "/.git/hooks/x", c[0] + "/.git/config", "$(git rev-parse --git-dir)/commondir", ".git",
+			} {
 				w.committing("printf '' >>" + file).fails().says("Read-only file system")
 				w.inside("printf '' >>"+file, "--git", "write").succeeds()
 			}
@@ -121,14 +130,16 @@ func TestGitRootCommitsInAnotherUsersRepository(t *testing.T) {
 	owner.host("git worktree add -q ../linked")
 	root.ws = owner.home + "/linked"
 	root.committing("touch b; git add b; git commit -qm b").succeeds()
-	owner.host("find ~ ! -user other; cd ../linked; git commit -q --allow-empty -m c; git log --format=%s").prints("c\nb\na\n")
+	owner.host("find ~ ! -user other; cd ../linked; git commit -q --allow-empty -m c; git log --format=%s").
+		prints("c\nb\na\n")
 	root.noRunIsLeft()
 }
 
 func TestGitTrackingIsRefusedAndExplained(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.host("git init -q ../origin; cd ../origin; git commit -q --allow-empty -m 0; git clone -q . ../ws; touch new; git add new; git commit -qm new; git -C ../ws fetch -q")
-		w.committing("git switch -c t origin/main").says("could not change the repository's config").says("git switch BRANCH").says("--no-track")
+		w.committing("git switch -c t origin/main").says("could not change the repository's config").
+			says("git switch BRANCH").says("--no-track")
 		w.host("git config a.b c")
 		w.committing("git switch -q t; git status --porcelain -b").succeeds().prints("## t\n")
 		w.committing("git switch -qc u --no-track origin/main").succeeds()
@@ -172,7 +183,8 @@ func TestGitHostAndSandboxTakeTurns(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		const settle = `until [ -z "$(git --no-optional-locks status --porcelain 2>&1)" ] && [ ! -e .git/index.lock ]; do sleep 0.02; done; `
-		r := w.startPaused(`for i in 1 2 3; do `+settle+`touch in$i; git add .; git commit -qm in$i; pause $i; done`, gitCommit...)
+		r := w.startPaused(`for i in 1 2 3; do `+settle+
+			`touch in$i; git add .; git commit -qm in$i; pause $i; done`, gitCommit...)
 		for _, i := range []string{"1", "2", "3"} {
 			if i != "1" {
 				r.resume(i)
@@ -180,7 +192,8 @@ func TestGitHostAndSandboxTakeTurns(t *testing.T) {
 			w.host(settle + "git config turn.n " + i + "; touch out" + i + "; git add .; git commit -qm out" + i)
 		}
 		r.finish().succeeds()
-		w.host("git log --reverse --format= --name-status | xargs; git status --porcelain").prints("A a A in1 A out1 A in2 A out2 A in3 A out3\n")
+		w.host("git log --reverse --format= --name-status | xargs; git status --porcelain").
+			prints("A a A in1 A out1 A in2 A out2 A in3 A out3\n")
 		w.repoIsSound()
 	})
 }
@@ -192,7 +205,8 @@ func TestGitKilledRunLosesNothing(t *testing.T) {
 		w.killAfter("git switch -qc inside; echo b >b; git add b; git commit -qm b; git tag -am v v; git update-ref -d refs/heads/old; git pack-refs --all", gitCommit...)
 		w.host("git branch outside; git pack-refs --all")
 		w.inside("true").succeeds()
-		w.host("git for-each-ref --format='%(refname:short)' | xargs; git status --porcelain -b; git log --format=%s").prints("inside main outside v\n## inside\nb\na\n")
+		w.host("git for-each-ref --format='%(refname:short)' | xargs; git status --porcelain -b; git log --format=%s").
+			prints("inside main outside v\n## inside\nb\na\n")
 
 		w.host("git switch -q main; echo other >b; git add b; git commit -qm other")
 		w.killAfter("git rebase inside || :", gitCommit...)
@@ -210,14 +224,16 @@ func TestGitKilledRunLosesNothing(t *testing.T) {
 func TestGitTwoRunsBothKeepTheirRefs(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.host("git init -q")
-		first := w.startPaused("git commit -q --allow-empty -m a; c=$(git rev-parse HEAD); pause 1; git branch one $c; git pack-refs --all; pause 2", gitCommit...)
+		first := w.startPaused(
+			"git commit -q --allow-empty -m a; c=$(git rev-parse HEAD); pause 1; git branch one $c; git pack-refs --all; pause 2", gitCommit...)
 		first.freeze()
 		second := w.startPaused("git branch two; pause 1; git pack-refs --all", gitCommit...)
 		second.finish().succeeds()
 		w.host("git branch three")
 		first.resume("2")
 		first.kill()
-		w.inside("git for-each-ref --format='%(refname:short)' | xargs; git reflog --format=%gs").succeeds().prints("main one three two\ncommit (initial): a\n")
+		w.inside("git for-each-ref --format='%(refname:short)' | xargs; git reflog --format=%gs").
+			succeeds().prints("main one three two\ncommit (initial): a\n")
 		w.repoIsSound()
 	})
 }
@@ -227,8 +243,10 @@ func TestGitSurvivesADamagedStandIn(t *testing.T) {
 		w.seedRepo()
 		w.host("git pack-refs --all")
 		for _, damage := range []string{
-			"chmod 000 .git", "chmod 000 .git/index .git/packed-refs", "mkfifo .git/f; mv .git/f .git/index", "rm .git/HEAD", "echo x >.git/HEAD",
-			"echo x >.git/index", "chmod 000 .git/objects", "cd .git; seq -f x%g.lock 10001 | xargs touch", "mkdir -p .git/x.lock/$(seq -s/ 300)",
+			"chmod 000 .git", "chmod 000 .git/index .git/packed-refs",
+			"mkfifo .git/f; mv .git/f .git/index", "rm .git/HEAD", "echo x >.git/HEAD",
+			"echo x >.git/index", "chmod 000 .git/objects",
+			"cd .git; seq -f x%g.lock 10001 | xargs touch", "mkdir -p .git/x.lock/$(seq -s/ 300)",
 			"mkdir -p .git/logs/$(seq -s/ 300)",
 		} {
 			w.committing(damage).exits(0)
@@ -241,7 +259,8 @@ func TestGitSurvivesADamagedStandIn(t *testing.T) {
 func TestGitStartsWhileFilesVanish(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.seedRepo()
-		churn := w.start(w.command("sh", "-c", `cd .git; until [ -e ~/stop ]; do echo x >ORIG_HEAD; echo x >passing; mkdir tmp; rm -r ORIG_HEAD passing tmp; done`))
+		churn := w.start(w.command("sh",
+			"-c", `cd .git; until [ -e ~/stop ]; do echo x >ORIG_HEAD; echo x >passing; mkdir tmp; rm -r ORIG_HEAD passing tmp; done`))
 		for range 10 {
 			w.inside("true").succeeds()
 			w.committing("true").succeeds()

@@ -43,7 +43,8 @@ func TestCommandsMemoryLimitDoesNotBindCordon(t *testing.T) {
 	w := newWorld(t, userID)
 	w.host("mkdir many; cd many; seq 3000 | xargs touch")
 	for _, setting := range []string{"GOMEMLIMIT=1", "GOGC=0"} {
-		trace := w.host(setting + " GODEBUG=inittrace=1,gctrace=1 cordon --hide '**/*.pem' -- true").succeeds().says("init ").stderr
+		trace := w.host(setting + " GODEBUG=inittrace=1,gctrace=1 cordon --hide '**/*.pem' -- true").
+			succeeds().says("init ").stderr
 		// The runtime reports each package's start and each collection. Either variable would cause dozens in main.
 		inMain := trace[strings.LastIndex(trace, "init "):]
 		if count := strings.Count(inMain, " MB goal"); count > 10 {

@@ -19,7 +19,7 @@ func TestHomeIsNotShownTheRepositoryAroundItsWorkspace(t *testing.T) {
 	})
 }
 
-func TestHomeIsJudgedByItsOwnFolders(t *testing.T) {
+func TestHomeIsCheckedByItsOwnFolders(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.cordon("check", "--home", "ada", "run", "rm -rf *").exits(1).shows("home folder")
 		w.cordon("check", "--home", "ada", "-w", ".", "run", "rm -rf *").exits(0)

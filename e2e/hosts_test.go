@@ -11,7 +11,8 @@ import (
 // afterMounting runs mounts as root in a mount namespace of its own, and then script there as the world's account.
 func (w *world) afterMounting(mounts, script string) outcome {
 	w.t.Helper()
-	cmd := w.command("unshare", "-m", "sh", "-ec", fmt.Sprintf(`%s; exec setpriv --reuid %d --regid %[2]d --clear-groups sh -c "$0"`, mounts, w.uid), script)
+	cmd := w.command("unshare", "-m", "sh",
+		"-ec", fmt.Sprintf(`%s; exec setpriv --reuid %d --regid %[2]d --clear-groups sh -c "$0"`, mounts, w.uid), script)
 	cmd.SysProcAttr.Credential = nil
 	return w.start(cmd).wait()
 }
@@ -42,10 +43,15 @@ func TestHostThatLimitsNamespaces(t *testing.T) {
 func TestHostWhoseFilterForbidsTheSandbox(t *testing.T) {
 	asEach(t, func(w *world) {
 		const withEPERM = `"action": "SCMP_ACT_ERRNO", "errnoRet": 1`
-		const newUser = withEPERM + `, "args": [{"index": 0, "value": 268435456, "valueTwo": 268435456, "op": "SCMP_CMP_MASKED_EQ"}]`
-		w.onHostWithout(newUser, `"clone", "unshare"`, "cordon -- echo ran").refuses("a seccomp filter forbids it").prints("")
+		const newUser = withEPERM +
+			`, "args": [{"index": 0, "value": 268435456, "valueTwo": 268435456, "op": "SCMP_CMP_MASKED_EQ"}]`
+		w.onHostWithout(newUser, `"clone", "unshare"`, "cordon -- echo ran").
+			refuses("a seccomp filter forbids it").prints("")
 		// Whichever step fails, the command does not run.
-		for _, call := range []string{"mount", "open_tree", "move_mount", "mount_setattr", "pivot_root", "umount2", "capset", "landlock_restrict_self", "seccomp"} {
+		for _, call := range []string{
+			"mount", "open_tree", "move_mount", "mount_setattr", "pivot_root",
+			"umount2", "capset", "landlock_restrict_self", "seccomp",
+		} {
 			w.onHostWithout(withEPERM, `"`+call+`"`, "cordon -- echo ran").refuses("cordon: ").prints("")
 		}
 		w.onHostWithout(withENOSYS, `"mount_setattr"`, "cordon -- echo ran").refuses("Linux 5.15").prints("")
@@ -73,7 +79,8 @@ func TestHostWithCoveredProc(t *testing.T) {
 func TestHostWithoutLandlock(t *testing.T) {
 	asEach(t, func(w *world) {
 		without := func(script string) outcome {
-			return w.onHostWithout(withENOSYS, `"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"`, script)
+			return w.onHostWithout(withENOSYS,
+				`"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"`, script)
 		}
 		w.write("~/notes/plan", "private\n")
 		without("cordon -- echo ran").refuses("Landlock ABI 0").says("--waive landlock").prints("")
@@ -89,7 +96,8 @@ func TestHostWithFalseDevices(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/plain", "")
 		for _, fake := range []string{"~/plain", "/dev/zero"} {
-			w.afterMounting("mount --bind "+fake+" /dev/null", "cordon -- echo ran").refuses("not character device 1:3").prints("")
+			w.afterMounting("mount --bind "+fake+" /dev/null", "cordon -- echo ran").
+				refuses("not character device 1:3").prints("")
 		}
 		w.afterMounting("mount --bind /dev/null /dev/null", "cordon -- echo ran").succeeds().prints("ran\n")
 	})
@@ -99,14 +107,16 @@ func TestFalseTerminalDeviceIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
 	// A sandbox brings its own terminals, so only the host engine meets the host's.
-	c := w.onConsole("unshare", "-m", "sh", "-c", "cordon --yolo -- echo first; mount --bind /dev/zero /dev/ptmx && cordon --yolo -- true")
+	c := w.onConsole("unshare", "-m", "sh",
+		"-c", "cordon --yolo -- echo first; mount --bind /dev/zero /dev/ptmx && cordon --yolo -- true")
 	c.expect("first", "/dev/ptmx is not the real device")
 	c.wait().exits(125)
 }
 
 func TestFalseProcIsNotWritten(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.host("mkdir -p ~/proc/self ~/proc/net; cd ~/proc/self; touch ../net/unix setgroups uid_map gid_map; ln -s " + bin + "/cordon exe; echo '1 0 0:1 / / rw - ext4 none rw' >mountinfo")
+		w.host("mkdir -p ~/proc/self ~/proc/net; cd ~/proc/self; touch ../net/unix setgroups uid_map gid_map; ln -s " +
+			bin + "/cordon exe; echo '1 0 0:1 / / rw - ext4 none rw' >mountinfo")
 		w.afterMounting("mount --bind ~/proc /proc", "cordon -- echo ran").refuses("/proc is not procfs").prints("")
 		w.host("cd ~/proc/self; cat setgroups uid_map gid_map").prints("")
 	})

@@ -38,10 +38,13 @@ func TestImagePullAppliesLayersAndPins(t *testing.T) {
 	asEach(t, func(w *world) {
 		r := w.newRegistry()
 		reference, digest := r.push("team/tool:1", w.forTwoMachines(w.layeredImage(
-			w.shellRoot(tarFile("t/gone", ""), tarFile("t/emptied/old", ""), tarFile("t/emptied/sub/old", ""), tarFile("t/kind/file", ""), tarFile("t/same", "1\n")),
+			w.shellRoot(tarFile("t/gone", ""), tarFile("t/emptied/old", ""),
+				tarFile("t/emptied/sub/old", ""), tarFile("t/kind/file", ""), tarFile("t/same", "1\n")),
 			[]tarEntry{
-				tarFile("t/.wh.gone", ""), tarFile("t/emptied/sub/new", ""), tarFile("t/emptied/.wh..wh..opq", ""), tarFile("t/kind", ""),
-				tarHardLink("t/linked", "t/same"), tarFile("t/same", "2\n"), tarFile("t/.wh.same", ""), tarFile("bin/through-link", ""),
+				tarFile("t/.wh.gone", ""), tarFile("t/emptied/sub/new", ""),
+				tarFile("t/emptied/.wh..wh..opq", ""), tarFile("t/kind", ""),
+				tarHardLink("t/linked", "t/same"), tarFile("t/same", "2\n"),
+				tarFile("t/.wh.same", ""), tarFile("bin/through-link", ""),
 			})))
 		w.cordon("image", "pull", reference).succeeds().shows("tool:1 sha256:")
 		const look = `cd /t; find . | sort; cat linked same /usr/bin/through-link; echo "$FROM_IMAGE $PATH"`
@@ -86,7 +89,8 @@ func TestImagePullUsesTheDockerLogin(t *testing.T) {
 		})
 		w.cordon("image", "pull", reference).refuses("401").says("docker login " + r.host)
 		w.env = append(w.env, "DOCKER_CONFIG="+w.path("~/docker"))
-		w.write("~/docker/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, r.host, base64.StdEncoding.EncodeToString([]byte("me:fake-password"))))
+		w.write("~/docker/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`,
+			r.host, base64.StdEncoding.EncodeToString([]byte("me:fake-password"))))
 		w.cordon("image", "pull", reference).succeeds().shows("private sha256:").lacks("fake-password")
 		w.cordon("image", "pull", r.host+"/absent").refuses("cannot pull")
 		w.cordon("image", "pull", "https://"+reference).refuses("no https://")
@@ -127,7 +131,9 @@ func (w *world) firstLayer(image v1.Image) (digest string, compressed []byte) {
 func TestImagePullVerifiesDigests(t *testing.T) {
 	asEach(t, func(w *world) {
 		r := w.newRegistry()
-		good, evil := w.layeredImage([]tarEntry{tarFile("file", "good")}), w.layeredImage([]tarEntry{tarFile("file", "evil")})
+		good, evil := w.layeredImage([]tarEntry{
+			tarFile("file", "good"),
+		}), w.layeredImage([]tarEntry{tarFile("file", "evil")})
 		reference, digest := r.push("tool", good)
 		r.push("tool:evil", evil)
 		layer, _ := w.firstLayer(good)
@@ -135,7 +141,9 @@ func TestImagePullVerifiesDigests(t *testing.T) {
 		_, evilLayer := w.firstLayer(evil)
 		evilManifest, _ := evil.RawManifest()
 		evilConfig, _ := evil.RawConfigFile()
-		for swapped, served := range map[string][]byte{layer: evilLayer, config.String(): evilConfig, digest: evilManifest} {
+		for swapped, served := range map[string][]byte{
+			layer: evilLayer, config.String(): evilConfig, digest: evilManifest,
+		} {
 			r.answer(func(reply http.ResponseWriter, request *http.Request) bool {
 				if !strings.HasSuffix(request.URL.Path, swapped) {
 					return false
@@ -145,7 +153,8 @@ func TestImagePullVerifiesDigests(t *testing.T) {
 				return true
 			})
 			refused := w.cordon("image", "pull", reference+"@"+digest).refuses("cannot pull")
-			refused.check(strings.Contains(refused.stderr, "verifying") || strings.Contains(refused.stderr, "does not match"), "a failed verification")
+			refused.check(strings.Contains(refused.stderr, "verifying") ||
+				strings.Contains(refused.stderr, "does not match"), "a failed verification")
 			w.hasNoImage()
 		}
 		r.intercept.Store(nil)
@@ -169,7 +178,9 @@ func TestImagePullThatIsInterrupted(t *testing.T) {
 		})
 		halfway := func() *process {
 			p := w.start(w.command("cordon", "image", "pull", reference))
-			w.eventually(func() bool { return w.exec("find", w.path(imageStore), "-name", "busybox").stdout != "" }, p.stderr.String)
+			w.eventually(func() bool {
+				return w.exec("find", w.path(imageStore), "-name", "busybox").stdout != ""
+			}, p.stderr.String)
 			w.onImage("tool", "true").refuses("no image named tool")
 			return p
 		}
@@ -199,9 +210,11 @@ func (w *world) writeLayout(dir string, image mutate.Appendable) {
 func TestImageImportTakesEveryFormat(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
-	image := w.layeredImage(w.shellRoot(tarFile("gone", "")), []tarEntry{tarFile(".wh.gone", ""), tarFile("file", "layered\n")})
+	image := w.layeredImage(w.shellRoot(tarFile("gone", "")),
+		[]tarEntry{tarFile(".wh.gone", ""), tarFile("file", "layered\n")})
 	w.saveImages("docker.tar", map[string]v1.Image{"tool:1": image})
-	w.saveImages("two.tar", map[string]v1.Image{"tool:1": image, "tool:2": w.layeredImage([]tarEntry{tarFile("other", "")})})
+	w.saveImages("two.tar",
+		map[string]v1.Image{"tool:1": image, "tool:2": w.layeredImage([]tarEntry{tarFile("other", "")})})
 	w.writeLayout("oci", w.forTwoMachines(image))
 	w.host("tar -C oci -cf oci.tar .; gzip <docker.tar >packed.tgz")
 	w.cordon("image", "import", "two.tar").refuses("example.test/tool:2").says("--tag")
@@ -246,8 +259,10 @@ func TestImageImportRefusesWhatIsNoImage(t *testing.T) {
 	w.host(`tar -C oci -cf swapped-oci .; mkdir d; tar -C d -xf docker; cp evil d/*.tar.gz; tar -C d -cf swapped-docker .
 		: >empty; seq 1000 >text; gzip <docker | head -c 200 >cut-gzip`)
 	for file, cause := range map[string]string{
-		"foreign": "is for linux/s390x", "swapped-oci": "its digest is", "swapped-docker": "its digest is", "cut": "unexpected EOF", "cut-gzip": "unexpected EOF",
-		"nested": "inside the folder rootfs", "empty": "it is empty", "text": "invalid tar header", "d": "is a directory", "absent": "no such file",
+		"foreign": "is for linux/s390x", "swapped-oci": "its digest is",
+		"swapped-docker": "its digest is", "cut": "unexpected EOF", "cut-gzip": "unexpected EOF",
+		"nested": "inside the folder rootfs", "empty": "it is empty",
+		"text": "invalid tar header", "d": "is a directory", "absent": "no such file",
 	} {
 		w.cordon("image", "import", file, "tool").refuses(cause)
 	}
@@ -267,31 +282,40 @@ func TestImageLayersDoNotEscape(t *testing.T) {
 			// refusal is empty where the entry has a meaning inside the image.
 			refusal string
 		}{
-			"dots":                   {[]tarEntry{tarFile(up+"/file", "evil")}, `".."`},
-			"absolute":               {[]tarEntry{tarFile(victim+"/file", "evil")}, ""},
-			"through a link":         {[]tarEntry{tarFile("absolute/file", "evil")}, "leads nowhere"},
-			"through a relative one": {[]tarEntry{tarDir(victim), tarFile("relative/file", "evil"), tarDir("relative/new")}, ""},
-			"over a link":            {[]tarEntry{tarFile("leaf", "evil"), {tar.TypeDir, "absolute", "", 0o777}}, ""},
-			"hard link":              {[]tarEntry{tarHardLink("stolen", victim+"/file")}, "no such file"},
-			"hard link with dots":    {[]tarEntry{tarHardLink("stolen", up+"/file")}, `".."`},
-			"hard link through one":  {[]tarEntry{tarHardLink("stolen", "relative/file")}, "no such file"},
-			"hard link to a link":    {[]tarEntry{tarHardLink("stolen", "leaf")}, ""},
-			"whiteouts":              {[]tarEntry{tarFile("absolute/.wh.file", ""), tarFile("relative/.wh..wh..opq", ""), tarFile(".wh.absolute", "")}, ""},
+			"dots":           {[]tarEntry{tarFile(up+"/file", "evil")}, `".."`},
+			"absolute":       {[]tarEntry{tarFile(victim+"/file", "evil")}, ""},
+			"through a link": {[]tarEntry{tarFile("absolute/file", "evil")}, "leads nowhere"},
+			"through a relative one": {
+				[]tarEntry{tarDir(victim), tarFile("relative/file", "evil"), tarDir("relative/new")}, "",
+			},
+			"over a link":           {[]tarEntry{tarFile("leaf", "evil"), {tar.TypeDir, "absolute", "", 0o777}}, ""},
+			"hard link":             {[]tarEntry{tarHardLink("stolen", victim+"/file")}, "no such file"},
+			"hard link with dots":   {[]tarEntry{tarHardLink("stolen", up+"/file")}, `".."`},
+			"hard link through one": {[]tarEntry{tarHardLink("stolen", "relative/file")}, "no such file"},
+			"hard link to a link":   {[]tarEntry{tarHardLink("stolen", "leaf")}, ""},
+			"whiteouts": {[]tarEntry{
+				tarFile("absolute/.wh.file", ""), tarFile("relative/.wh..wh..opq", ""), tarFile(".wh.absolute", ""),
+			}, ""},
 			"whiteout of the parent": {[]tarEntry{tarFile(".wh...", "")}, "names no file"},
 			"whiteout of itself":     {[]tarEntry{tarFile(".wh.", "")}, "names no file"},
 			"apt's folder":           {[]tarEntry{tarSymlink("etc/apt/apt.conf.d", victim)}, ""},
-			"devices and setuid":     {[]tarEntry{{tar.TypeChar, "dev/mem", "", 0o666}, {tar.TypeReg, "su", "", 0o6755}, {tar.TypeDir, "shut", "", 0}}, ""},
-			"depth":                  {[]tarEntry{tarFile(strings.Repeat("d/", 200)+"file", "")}, "nested more than"},
+			"devices and setuid": {[]tarEntry{
+				{tar.TypeChar, "dev/mem", "", 0o666}, {tar.TypeReg, "su", "", 0o6755}, {tar.TypeDir, "shut", "", 0},
+			}, ""},
+			"depth": {[]tarEntry{tarFile(strings.Repeat("d/", 200)+"file", "")}, "nested more than"},
 		} {
 			w.t.Log(name)
-			planted := []tarEntry{tarSymlink("absolute", victim), tarSymlink("relative", up), tarSymlink("leaf", victim+"/file")}
+			planted := []tarEntry{
+				tarSymlink("absolute", victim), tarSymlink("relative", up), tarSymlink("leaf", victim+"/file"),
+			}
 			w.saveImages("hostile.tar", map[string]v1.Image{"tool": w.layeredImage(planted, c.entries)})
 			result := w.cordon("image", "import", "hostile.tar")
 			if c.refusal != "" {
 				result.refuses(c.refusal)
 			} else {
 				result.succeeds()
-				w.host("find " + imageStore + " -type c -o -perm /6000 -o -samefile ~/victim/file; cordon image remove hostile").prints("")
+				w.host("find " + imageStore +
+					" -type c -o -perm /6000 -o -samefile ~/victim/file; cordon image remove hostile").prints("")
 			}
 			w.hasNoImage()
 		}
@@ -303,7 +327,8 @@ func TestImageSizeAndCountAreBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	zeros := strings.Repeat("\x00", 600<<10)
-	reference, _ := w.newRegistry().push("bomb", w.layeredImage([]tarEntry{tarFile("a", zeros)}, []tarEntry{tarFile("b/c/d", zeros), tarFile("e", "")}))
+	reference, _ := w.newRegistry().
+		push("bomb", w.layeredImage([]tarEntry{tarFile("a", zeros)}, []tarEntry{tarFile("b/c/d", zeros), tarFile("e", "")}))
 	w.cordon("image", "pull", "--max-size", "1MiB", reference).refuses("more than 1MiB").says("--max-size")
 	w.cordon("image", "pull", "--max-files", "4", reference).refuses("more than 4 files").says("--max-files")
 	w.host("truncate -s 100G sparse; tar -Scf sparse.tar sparse; head -c 2M /dev/zero | gzip >zeros.gz")
@@ -317,8 +342,10 @@ func TestImageBuildNeedsAPinnedBaseAndSeesNothing(t *testing.T) {
 	asEach(t, func(w *world) {
 		r := w.newRegistry()
 		// This apk only records how it was called and what it could see.
-		apk := "#!/bin/sh\necho \"$@\" >/called; cat $SHARED_PATH/note " + w.path("note") + " >/seen; rm -r /remade; mkdir /remade; touch /remade/new\n"
-		reference, digest := r.push("base", w.layeredImage(w.shellRoot(tarEntry{tar.TypeReg, "bin/apk", apk, 0o755}, tarFile("remade/old", ""))))
+		apk := "#!/bin/sh\necho \"$@\" >/called; cat $SHARED_PATH/note " +
+			w.path("note") + " >/seen; rm -r /remade; mkdir /remade; touch /remade/new\n"
+		reference, digest := r.push("base",
+			w.layeredImage(w.shellRoot(tarEntry{tar.TypeReg, "bin/apk", apk, 0o755}, tarFile("remade/old", ""))))
 		w.write("note", "private")
 		w.inHome("ada", `echo private >"$SHARED_PATH/note"`).succeeds()
 		build := func(args ...string) outcome {
@@ -332,7 +359,8 @@ func TestImageBuildNeedsAPinnedBaseAndSeesNothing(t *testing.T) {
 			build("--from", pinned, "built", "--", name).refuses("not a package's name")
 		}
 		build("--from", pinned, "built", "jq", "git>2").succeeds()
-		w.onImage("built", "cat /called /seen; ls /remade; echo $FROM_IMAGE").succeeds().prints("add --no-cache -- jq git>2\nnew\nyes\n")
+		w.onImage("built", "cat /called /seen; ls /remade; echo $FROM_IMAGE").
+			succeeds().prints("add --no-cache -- jq git>2\nnew\nyes\n")
 		build("--from", "built@sha256:"+strings.Repeat("0", 64), "again", "jq").refuses("does not have the digest")
 	})
 }

@@ -29,7 +29,8 @@ func TestImageImportDropsHardLinksToWhatItDrops(t *testing.T) {
 			w.shellRoot(
 				tarEntry{kind: tar.TypeFifo, name: "t/fifo"}, tarEntry{kind: tar.TypeChar, name: "t/char"},
 				tarEntry{kind: tar.TypeBlock, name: "t/block"}, tarEntry{kind: tar.TypeFifo, name: "t/replaced"},
-				tarHardLink("t/to-fifo", "t/fifo"), tarHardLink("t/to-char", "t/char"), tarFile("t/covered", "old\n"), tarSymlink("l", "t"),
+				tarHardLink("t/to-fifo", "t/fifo"), tarHardLink("t/to-char", "t/char"),
+				tarFile("t/covered", "old\n"), tarSymlink("l", "t"),
 			),
 			[]tarEntry{
 				tarHardLink("t/to-link", "t/to-fifo"), tarHardLink("t/covered", "l/block"),

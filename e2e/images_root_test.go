@@ -12,7 +12,8 @@ func TestImageLetsRootWriteAnotherUsersWorkspace(t *testing.T) {
 	w, owner := newWorld(t, 0), newWorld(t, otherID)
 	w.importRoot("tiny")
 	owner.write("~/notes", "notes\n")
-	w.onImage("tiny", "echo made >made; echo more >>/mnt/notes; test ! -e ../notes", "-w", owner.ws, "--mount", owner.path("~/notes")+":/mnt/notes:rw").succeeds()
+	w.onImage("tiny", "echo made >made; echo more >>/mnt/notes; test ! -e ../notes",
+		"-w", owner.ws, "--mount", owner.path("~/notes")+":/mnt/notes:rw").succeeds()
 	owner.host("stat -c %u made; cat ~/notes").prints(strconv.Itoa(otherID) + "\nnotes\nmore\n")
 }
 
@@ -21,5 +22,6 @@ func TestImageShowsRootNoMoreOfTheKernel(t *testing.T) {
 	w := newWorld(t, 0)
 	w.importRoot("tiny")
 	w.host("ls /sys/firmware /sys/kernel; cat /proc/timer_list")
-	w.inHome("ada", "ls /sys/kernel; ls /sys/firmware || cat /proc/timer_list", "--image", "tiny").fails().shows("mm").lacks("Timer List")
+	w.inHome("ada", "ls /sys/kernel; ls /sys/firmware || cat /proc/timer_list", "--image", "tiny").
+		fails().shows("mm").lacks("Timer List")
 }

@@ -17,9 +17,11 @@ func TestImageIsTheRootAndTheWorkspaceIsKept(t *testing.T) {
 		w.write("~/diary", "private")
 		w.env = append(w.env, "EDITOR=private")
 		w.host("git init -q")
-		w.onImage("tiny", `cat /etc/shadow; echo "$(id -u):$(id -g) $PWD $PROJECT_PATH $HOME $EDITOR"; ls -A ..; grep CapEff /proc/self/status
+		w.onImage("tiny",
+			`cat /etc/shadow; echo "$(id -u):$(id -g) $PWD $PROJECT_PATH $HOME $EDITOR"; ls -A ..; grep CapEff /proc/self/status
 			echo made >made; touch /etc/passing /var/shut/file ~/file; stat -c %a / /tmp; test ! -e /usr/lib`).
-			succeeds().prints(fmt.Sprintf("of the image\n0:0 %s %[1]s /root \nws\nCapEff:\t0000000000000000\n755\n1777\n", w.ws))
+			succeeds().prints(fmt.Sprintf(
+			"of the image\n0:0 %s %[1]s /root \nws\nCapEff:\t0000000000000000\n755\n1777\n", w.ws))
 		w.host("cat made; stat -c %u made").prints(fmt.Sprintf("made\n%d\n", w.uid))
 		w.onImage("tiny", "test ! -e /etc/passing").succeeds()
 		w.onImage("tiny", "touch .git/hooks/pre-commit").fails()
@@ -31,7 +33,8 @@ func TestImageIsTheRootAndTheWorkspaceIsKept(t *testing.T) {
 
 		w.onImage("tiny", "cat "+w.path("~/diary")).fails()
 		w.write("~/.ssh/key", "secret")
-		w.onImage("tiny", "cd "+w.home+"; cat diary /mnt/one; cat .ssh/key || touch diary", "--read", "~", "--mount", "~/diary:/mnt/one").
+		w.onImage("tiny", "cd "+w.home+"; cat diary /mnt/one; cat .ssh/key || touch diary",
+			"--read", "~", "--mount", "~/diary:/mnt/one").
 			fails().prints("privateprivate")
 	})
 }
@@ -71,15 +74,19 @@ func TestImageFakesOwnersAndGivesNoPrivilege(t *testing.T) {
 
 func TestImageReachesTheNetworkByThePolicy(t *testing.T) {
 	asEach(t, func(w *world) {
-		server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { _, _ = reply.Write([]byte("served")) }))
+		server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+			_, _ = reply.Write([]byte("served"))
+		}))
 		defer server.Close()
 		w.importRoot("tiny", tarSymlink("etc/resolv.conf", "/run/resolved/stub"))
 		fetch := "wget -qO- " + server.URL
 		w.onImage("tiny", fetch, "--home", "ada").fails()
-		w.onImage("tiny", fetch+"; cat /etc/resolv.conf /etc/hosts", "--home", "ada", "--host-port", server.URL[strings.LastIndex(server.URL, ":")+1:]).
+		w.onImage("tiny", fetch+"; cat /etc/resolv.conf /etc/hosts", "--home", "ada",
+			"--host-port", server.URL[strings.LastIndex(server.URL, ":")+1:]).
 			succeeds().shows("servednameserver ").shows("localhost")
 		w.onImage("tiny", "cat /etc/hosts", "--net", "none").succeeds().shows("localhost")
-		w.onImage("tiny", "cat /etc/hosts", "--net", "host", "--waive", "host-sockets").succeeds().prints(w.read("/etc/hosts"))
+		w.onImage("tiny", "cat /etc/hosts", "--net", "host", "--waive", "host-sockets").
+			succeeds().prints(w.read("/etc/hosts"))
 	})
 }
 
@@ -88,8 +95,10 @@ func TestImageChangesLastInAHomeUntilReset(t *testing.T) {
 		w.importRoot("tiny", tarFile("etc/old", "old\n"), tarFile("etc/gone", ""))
 		w.importRoot("other")
 		w.inHome("idle", "true", "--image", "tiny", "-w", ".").succeeds()
-		w.inHome("ada", "echo new >/etc/old; rm /etc/gone; echo mine >notes; touch /tmp/passing", "--image", "tiny").succeeds()
-		w.inHome("ada", "cat /etc/old notes; test ! -e /etc/gone; ls /tmp; echo more >>/etc/old", "--image", "tiny").succeeds().prints("new\nmine\n")
+		w.inHome("ada", "echo new >/etc/old; rm /etc/gone; echo mine >notes; touch /tmp/passing",
+			"--image", "tiny").succeeds()
+		w.inHome("ada", "cat /etc/old notes; test ! -e /etc/gone; ls /tmp; echo more >>/etc/old", "--image", "tiny").
+			succeeds().prints("new\nmine\n")
 		w.inHome("ada", "cat /etc/old", "--image", "tiny").succeeds().prints("new\nmore\n")
 		w.inHome("ada", "cat notes; test ! -e /etc/old", "--image", "other").succeeds().prints("mine\n")
 		w.inHome("bob", "cat /etc/old /etc/gone", "--image", "tiny").succeeds().prints("old\n")
@@ -124,9 +133,12 @@ func TestImageLayerThatACommandSpoiled(t *testing.T) {
 		w.write("~/victim/file", "safe\n")
 		unchanged := w.snapshotHost("victim")
 		// Where the next run needs its mount points and its resolver.
-		w.inHome("ada", "ln -s "+w.path("~/victim")+" /srv; ln -s "+w.path("~/victim/file")+" /link; mv /link /etc/resolv.conf; rm /etc/hosts; mkdir /etc/hosts; "+
-			"d=d/d/d/d/d/d/d/d/d/d; d=$d/$d/$d/$d/$d/$d; mkdir -p /$d/$d/$d/$d/$d; chmod 0 /d /etc /", "--image", "tiny").succeeds()
-		w.inHome("ada", "touch made; grep -q nameserver /etc/resolv.conf; grep -q localhost /etc/hosts; chmod 700 /d; d=d/d/d/d/d/d/d/d/d/d; d=$d/$d/$d/$d/$d/$d; touch /$d/$d/$d/$d/$d/file",
+		w.inHome("ada", "ln -s "+w.path("~/victim")+" /srv; ln -s "+w.path("~/victim/file")+
+			" /link; mv /link /etc/resolv.conf; rm /etc/hosts; mkdir /etc/hosts; "+
+			"d=d/d/d/d/d/d/d/d/d/d; d=$d/$d/$d/$d/$d/$d; mkdir -p /$d/$d/$d/$d/$d; chmod 0 /d /etc /",
+			"--image", "tiny").succeeds()
+		w.inHome("ada",
+			"touch made; grep -q nameserver /etc/resolv.conf; grep -q localhost /etc/hosts; chmod 700 /d; d=d/d/d/d/d/d/d/d/d/d; d=$d/$d/$d/$d/$d/$d; touch /$d/$d/$d/$d/$d/file",
 			"--image", "tiny", "-w", ".").succeeds()
 		w.inHome("ada", "find /d -name file", "--image", "tiny").succeeds().shows("d/file")
 		w.cordon("home", "reset", "ada").succeeds()
@@ -182,7 +194,8 @@ func (w *world) serveDebs() (port string) {
 	w.write("~/debs/libgreet/DEBIAN/control", "Package: libgreet\n"+control)
 	w.write("~/debs/libgreet/usr/share/greet/text", "from apt\n")
 	w.write("~/debs/greet/DEBIAN/control", "Package: greet\nDepends: libgreet\n"+control)
-	w.write("~/debs/greet/DEBIAN/postinst", "#!/bin/sh -e\ngroupadd -r greeter\nuseradd -r -g greeter greeter\ninstall -d -o greeter -g greeter /var/lib/greet\nrm /etc/issue.net\n")
+	w.write("~/debs/greet/DEBIAN/postinst",
+		"#!/bin/sh -e\ngroupadd -r greeter\nuseradd -r -g greeter greeter\ninstall -d -o greeter -g greeter /var/lib/greet\nrm /etc/issue.net\n")
 	w.write("~/debs/greet/usr/bin/greet", "#!/bin/sh\ncat /usr/share/greet/text\n")
 	w.host(`cd ~/debs; chmod 755 greet/DEBIAN/postinst greet/usr/bin/greet; mkdir repo
 		for p in greet libgreet; do dpkg-deb -b $p repo/$p.deb; cat $p/DEBIAN/control >>repo/Packages
@@ -199,12 +212,16 @@ func TestToolAptInADebianImage(t *testing.T) {
 	asEach(t, func(w *world) {
 		port := w.serveDebs()
 		// With no other network, apt can reach only the test's repository.
-		mirror := []string{"--net", "none", "--host-port", port, "--mount", w.path("~/debs/sources.list") + ":/etc/apt/sources.list"}
+		mirror := []string{
+			"--net", "none", "--host-port", port, "--mount", w.path("~/debs/sources.list") + ":/etc/apt/sources.list",
+		}
 		w.cordon("image", "import", w.debianRoot(), "debian").succeeds()
-		w.inHome("ada", "apt-get update; apt-get install -y greet", append(mirror, "--image", "debian")...).succeeds().lacks("W: ").lacks("warning")
+		w.inHome("ada", "apt-get update; apt-get install -y greet", append(mirror, "--image", "debian")...).
+			succeeds().lacks("W: ").lacks("warning")
 		w.inHome("ada", "greet; dpkg --audit; id -gn greeter", "--image", "debian").succeeds().prints("from apt\ngreeter\n")
 		w.inHome("bob", "greet", "--image", "debian").fails()
-		w.inHome("ada", "apt-get purge -y greet; test ! -e /usr/bin/greet; test -e /usr/share/greet", "--image", "debian", "--net", "none").succeeds()
+		w.inHome("ada", "apt-get purge -y greet; test ! -e /usr/bin/greet; test -e /usr/share/greet",
+			"--image", "debian", "--net", "none").succeeds()
 		w.cordon("home", "reset", "ada").succeeds()
 		w.inHome("ada", "test ! -e /usr/share/greet", "--image", "debian").succeeds()
 
@@ -219,7 +236,8 @@ func TestToolAptInADebianImage(t *testing.T) {
 		if list := w.images(); len(list) != 1 || list[0].Source != pinned || fmt.Sprint(list[0].Packages) != "[greet]" {
 			w.t.Errorf("the images are %+v", list)
 		}
-		w.onImage("built", "greet; dpkg --audit; test ! -e /etc/issue.net; test -e /etc/issue; test ! -e /cordon; ! grep localhost /etc/apt/sources.list").
+		w.onImage("built",
+			"greet; dpkg --audit; test ! -e /etc/issue.net; test -e /etc/issue; test ! -e /cordon; ! grep localhost /etc/apt/sources.list").
 			succeeds().prints("from apt\n")
 		w.cordon("home", "list").succeeds().prints("ada\nbob\n")
 	})

@@ -61,8 +61,11 @@ func (w *world) tar(entries ...tarEntry) []byte {
 // shellRoot is the least that runs a script: a static busybox, and more entries.
 func (w *world) shellRoot(more ...tarEntry) []tarEntry {
 	w.t.Helper()
-	entries := []tarEntry{tarDir("usr/bin"), tarSymlink("bin", "usr/bin"), {tar.TypeReg, "bin/busybox", w.read("/bin/busybox"), 0o755}}
-	for tool := range strings.FieldsSeq("sh cat chmod chown chroot env find grep id ln ls mkdir mv rm sort stat touch wget") {
+	entries := []tarEntry{
+		tarDir("usr/bin"), tarSymlink("bin", "usr/bin"), {tar.TypeReg, "bin/busybox", w.read("/bin/busybox"), 0o755},
+	}
+	for tool := range strings.FieldsSeq(
+		"sh cat chmod chown chroot env find grep id ln ls mkdir mv rm sort stat touch wget") {
 		entries = append(entries, tarSymlink("bin/"+tool, "busybox"))
 	}
 	return append(entries, more...)
@@ -86,7 +89,9 @@ func (w *world) layeredImage(layers ...[]tarEntry) v1.Image {
 	w.must(err)
 	for _, entries := range layers {
 		data := w.tar(entries...)
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
+		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		})
 		w.must(err)
 		image, err = mutate.AppendLayers(image, layer)
 		w.must(err)

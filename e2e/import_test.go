@@ -21,7 +21,8 @@ func TestImportedReadOfAMissingPathHolds(t *testing.T) {
 func TestImportedClaudeCodeSettingsHold(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("sub/.env", "fake\n")
-		w.write(".claude/settings.json", `{"sandbox": {"enabled": true}, "permissions": {"deny": ["Read(.env)", "Bash(touch *)"]}}`)
+		w.write(".claude/settings.json",
+			`{"sandbox": {"enabled": true}, "permissions": {"deny": ["Read(.env)", "Bash(touch *)"]}}`)
 		w.host("cordon profile import .claude/settings.json >p.json").succeeds()
 		w.inside("cat sub/.env; touch made").succeeds().prints("fake\n")
 		w.inside("cat sub/.env", "-p", "./p.json").lacks("fake")

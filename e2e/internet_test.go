@@ -110,10 +110,15 @@ func (w *netWorld) setUpLinks() {
 	// With one hardware address and no ARP, no packet waits for a neighbour.
 	const link = "address 02:00:00:00:00:09"
 	const up = "link set lo up\nlink set wan arp off up\n"
-	w.ip(fmt.Sprintf("link add wan index 50 %s type veth peer name wan %[1]s netns /proc/%d/fd/%d\n", link, os.Getpid(), w.internet.Fd()) + up +
-		"addr add " + ownIPv4 + "/24 dev wan\naddr add " + ownIPv6 + "/64 dev wan nodad\nroute add default dev wan\nroute add ::/0 dev wan\n")
+	w.ip(fmt.Sprintf("link add wan index 50 %s type veth peer name wan %[1]s netns /proc/%d/fd/%d\n",
+		link, os.Getpid(), w.internet.Fd()) + up +
+		"addr add " + ownIPv4 + "/24 dev wan\naddr add " + ownIPv6 +
+		"/64 dev wan nodad\nroute add default dev wan\nroute add ::/0 dev wan\n")
 	script := up + "addr add 203.0.113.1/24 dev wan\naddr add 2001:db8:1::1/64 dev wan nodad\n"
-	for _, addr := range []string{nameServer, publicIPv4, publicIPv6, secondIPv4, lanIPv4, lanIPv6, linkLocalIPv4, sharedIPv4, nat64IPv6, sixToFourIPv6} {
+	for _, addr := range []string{
+		nameServer, publicIPv4, publicIPv6, secondIPv4, lanIPv4,
+		lanIPv6, linkLocalIPv4, sharedIPv4, nat64IPv6, sixToFourIPv6,
+	} {
 		script += "addr add " + addr + " dev lo\n"
 	}
 	w.outside(func() { w.ip(script) })
@@ -131,7 +136,8 @@ func (w *netWorld) replaceEtc() {
 	layers := w.dir + "/etc"
 	passwd, group := w.read("/etc/passwd"), w.read("/etc/group")
 	w.must(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
-		os.Mkdir(layers, 0o700), unix.Mount("tmpfs", layers, "tmpfs", 0, ""), os.Mkdir(layers+"/upper", 0o755), os.Mkdir(layers+"/work", 0o755))
+		os.Mkdir(layers, 0o700), unix.Mount("tmpfs", layers, "tmpfs", 0, ""),
+		os.Mkdir(layers+"/upper", 0o755), os.Mkdir(layers+"/work", 0o755))
 	w.must(unix.Mount("overlay", "/etc", "overlay", 0, "lowerdir=/etc,upperdir="+layers+"/upper,workdir="+layers+"/work"),
 		unix.Unmount(layers, unix.MNT_DETACH))
 	// The real machine's mirrors are no part of a test.
@@ -203,7 +209,8 @@ func (w *netWorld) serveWeb() {
 	w.must(err)
 	template := &x509.Certificate{
 		DNSNames: []string{"api.test", "other.test", "v6.test", "lan.test", "intranet.test"},
-		NotAfter: time.Now().Add(24 * time.Hour), NotBefore: time.Now().Add(-time.Hour), IsCA: true, BasicConstraintsValid: true,
+		NotAfter: time.Now().Add(24 * time.Hour), NotBefore: time.Now().
+				Add(-time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "mock internet"
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
@@ -285,11 +292,13 @@ func (w *netWorld) records(q dnsmessage.Question) (answers []dnsmessage.Resource
 		case err != nil:
 			q.Name = dnsmessage.MustNewName(value + ".")
 			answers, code = w.records(q)
-			return slices.Insert(answers, 0, dnsmessage.Resource{Header: header, Body: &dnsmessage.CNAMEResource{CNAME: q.Name}}), code
+			return slices.Insert(answers, 0,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.CNAMEResource{CNAME: q.Name}}), code
 		case addr.Is4() && q.Type == dnsmessage.TypeA:
 			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
 		case addr.Is6() && q.Type == dnsmessage.TypeAAAA:
-			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+			answers = append(answers,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
 		}
 	}
 	return answers, dnsmessage.RCodeSuccess

@@ -37,7 +37,8 @@ func TestNamespacesAreFresh(t *testing.T) {
 				shared.lacks(namespace)
 			}
 		}
-		// Init makes the network on one thread, and the others must follow. An inode tells one namespace's file from another's.
+		// Init makes the network on one thread, and the others must follow. An inode tells one namespace's file from
+		// another's.
 		const networks = "stat -c %i /proc/1/task/*/net/dev /proc/self/net/dev | sort -u | wc -l; test $(ls /proc/1/task | wc -l) -gt 1"
 		w.inside(networks).succeeds().prints("1\n")
 		w.inside(networks, "--net", "open").succeeds().prints("1\n")
@@ -53,8 +54,10 @@ func TestNoPrivilegeIsLeft(t *testing.T) {
 		w.write("allow.json", `{"defaultAction": "SCMP_ACT_ALLOW"}`)
 		for _, filter := range []string{"default", "nested", "none", "allow.json"} {
 			w.inside("grep -E '^(Cap|NoNewPrivs)' /proc/self/status", "--seccomp", filter).
-				prints("CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapBnd:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\n")
-			w.inside("grep -hE '^Cap(Inh|Prm|Eff|Amb)' /proc/1/task/*/status | cut -d: -f2 | sort -u", "--seccomp", filter).prints(none)
+				prints("CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapBnd:" +
+					none + "CapAmb:" + none + "NoNewPrivs:\t1\n")
+			w.inside("grep -hE '^Cap(Inh|Prm|Eff|Amb)' /proc/1/task/*/status | cut -d: -f2 | sort -u",
+				"--seccomp", filter).prints(none)
 		}
 		w.inside("grep CapBnd /proc/self/status", "--yolo").succeeds().lacks(none)
 	})
@@ -107,13 +110,16 @@ func TestStartingFolderIsInsideTheRoot(t *testing.T) {
 			w.host("cd " + dir + "; cordon -w ~/ws --hide ~/notes" + read).lacks("private")
 			w.host("cd " + dir + "; cordon -w ~/ws" + read).shows("private")
 		}
-		w.host("cd sub; cordon -w .. -- pwd -P; cd ~/notes; cordon -w ../ws -- pwd -P").prints(w.ws + "/sub\n" + w.ws + "\n")
+		w.host("cd sub; cordon -w .. -- pwd -P; cd ~/notes; cordon -w ../ws -- pwd -P").
+			prints(w.ws + "/sub\n" + w.ws + "\n")
 	})
 }
 
 func TestInitIsOutOfReach(t *testing.T) {
 	asEach(t, func(w *world) {
-		for _, act := range []string{"readlink /proc/%s/fd/1 /proc/%[1]s/exe -v", "cat /proc/%s/environ", "ls /proc/%s/root/", "true <>/proc/%s/mem"} {
+		for _, act := range []string{
+			"readlink /proc/%s/fd/1 /proc/%[1]s/exe -v", "cat /proc/%s/environ", "ls /proc/%s/root/", "true <>/proc/%s/mem",
+		} {
 			// With no Landlock file rules in the way, only init's being non-dumpable refuses these.
 			w.inside(fmt.Sprintf(act, "1"), "--seccomp", "nested").fails().says("Permission denied").prints("")
 			w.inside(fmt.Sprintf(act, "self"), "--seccomp", "nested").succeeds()
@@ -157,7 +163,7 @@ func TestOwnBinaryCannotBeReplaced(t *testing.T) {
 
 func TestKernelSettingsAreReadOnly(t *testing.T) {
 	asEach(t, func(w *world) {
-		// Asking is enough: nothing here may change the host, even if the wall had a gap.
+		// Asking is enough: nothing here may change the host, even if the sandbox had a gap.
 		const writable = "find /proc/sys/kernel /proc/sys/vm /proc/sysrq-trigger /proc/irq /sys/fs/cgroup /sys/kernel -maxdepth 2 ! -type l -writable 2>/dev/null || true"
 		for _, filter := range []string{"default", "nested"} {
 			// An ordinary user's own namespaces have a few settings, which only the default filter's /proc covers.
@@ -174,7 +180,8 @@ func TestKernelSettingsAreReadOnly(t *testing.T) {
 func TestSessionKeyringIsNotInherited(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.exec("probe", "with-key", "cordon", "--yolo", "--", "probe", "find-key").succeeds()
-		w.exec("probe", "with-key", "cordon", "--seccomp", "none", "--", "probe", "find-key").fails().says("key not available")
+		w.exec("probe", "with-key", "cordon", "--seccomp", "none", "--", "probe", "find-key").
+			fails().says("key not available")
 	})
 }
 

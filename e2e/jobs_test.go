@@ -14,12 +14,14 @@ func TestJobLogsAndWait(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")
 		id := s.detach("cat; echo up; echo err >&2; until [ -e go ]; do sleep 0.02; done; echo last; exit 5")
-		follower, waiter := w.start(w.command("cordon", "job", "logs", "-f", id)), w.start(w.command("cordon", "job", "wait", "--json", id))
+		follower, waiter := w.start(w.command("cordon", "job", "logs", "-f", id)), w.start(w.command(
+			"cordon", "job", "wait", "--json", id))
 		follower.await("err")
 		var list struct{ Jobs []listedJob }
 		o := w.cordon("job", "list", "--json", "--session", "s").succeeds()
 		w.must(json.Unmarshal([]byte(o.stdout), &list))
-		o.check(len(list.Jobs) == 1 && list.Jobs[0].ID == id && list.Jobs[0].Running && strings.Contains(list.Jobs[0].Command, "echo last"), "the job")
+		o.check(len(list.Jobs) == 1 && list.Jobs[0].ID == id && list.Jobs[0].Running &&
+			strings.Contains(list.Jobs[0].Command, "echo last"), "the job")
 		w.write("go", "")
 		follower.wait().succeeds().prints("up\nerr\nlast\n")
 		waiter.wait().exits(5).shows(`"exitCode":5`)
@@ -66,7 +68,10 @@ func TestJobStopAndTimeoutEndTheWholeTree(t *testing.T) {
 				w.eventually(func() bool { return tails() == 7 }, func() string { return "not all have started" })
 				timed := s.begin(tree+"wait", "--timeout", "300ms")
 				timedJob := strings.TrimSpace(s.run(tree, "--detach", "--timeout", "300ms").stdout)
-				stoppers := []*process{w.start(w.command("cordon", "job", "stop", ids[0])), w.start(w.command("cordon", "job", "stop", ids[1]))}
+				stoppers := []*process{
+					w.start(w.command("cordon", "job", "stop", ids[0])),
+					w.start(w.command("cordon", "job", "stop", ids[1])),
+				}
 				stoppers[0].wait().succeeds()
 				stoppers[1].wait().succeeds()
 				timed.wait().exits(124)

@@ -28,7 +28,8 @@ func TestLearnPrintsWhatLetsTheCommandThrough(t *testing.T) {
 		got, o := w.learn("workspace-write", script)
 		const want = `{"version":1,"filesystem":{"write":["~/logs","~/out","~/single"],"sockets":["~/daemon/s"],"git":"commit"},` +
 			`"network":{"mode":"allow","allow":["api.test"]}}`
-		o.says("stops at its first refusal").check(got == want && !w.exists("../out/new") && !w.exists("~/.config/cordon"), want+", and nothing applied")
+		o.says("stops at its first refusal").
+			check(got == want && !w.exists("../out/new") && !w.exists("~/.config/cordon"), want+", and nothing applied")
 		w.expect(&w.queries, "api.test", false)
 
 		w.inside(script, "-p", "../learnt.json").succeeds()
@@ -46,7 +47,8 @@ func TestLearnReads(t *testing.T) {
 		w.host("mkdir ../data; cd ..; touch data/a data/b data/c x y z")
 		const script = "cat ../data/a ../data/b ../data/c ../x ../y ../z"
 		got, o := w.learn("contained", script)
-		o.check(got == `{"version":1,"filesystem":{"read":["~/data","~/x","~/y","~/z"]}}`, "siblings merged, but not into the home")
+		o.check(got == `{"version":1,"filesystem":{"read":["~/data","~/x","~/y","~/z"]}}`,
+			"siblings merged, but not into the home")
 		w.inside(script, "-p", "../learnt.json").succeeds()
 	})
 }
@@ -56,11 +58,14 @@ func TestLearnProposesNothingGuarded(t *testing.T) {
 		w.write("~/.ssh/id", fakeCredential)
 		w.host("git init -q; git init -q ../projects/a; mkdir -p ../.config ../.local/bin; touch ../.bashrc .envrc")
 		acts := []string{
-			"cat ~/.ssh/id", "touch ~/.ssh/new", "touch ~/.netrc", "touch ~/new", "touch /new", "touch ~/.bashrc", "touch ~/.local/bin/ls",
-			"mkdir ~/.config/tool", "touch .envrc", "touch .git/hooks/x", "touch ../projects/new", "touch ../projects/a/.git/config",
+			"cat ~/.ssh/id", "touch ~/.ssh/new", "touch ~/.netrc", "touch ~/new",
+			"touch /new", "touch ~/.bashrc", "touch ~/.local/bin/ls",
+			"mkdir ~/.config/tool", "touch .envrc", "touch .git/hooks/x",
+			"touch ../projects/new", "touch ../projects/a/.git/config",
 		}
 		got, o := w.learn("workspace-write", strings.Join(acts, "; "))
-		o.lacks("expose").says("hidden credential").check(got == `{"version":1}` && strings.Count(o.stderr, "not proposed") == len(acts), "each act withheld")
+		o.lacks("expose").says("hidden credential").
+			check(got == `{"version":1}` && strings.Count(o.stderr, "not proposed") == len(acts), "each act withheld")
 		w.cordon("learn", "--yolo", "--", "touch", "ran").refuses("nothing to learn").check(!w.exists("ran"), "no run")
 	})
 }
@@ -73,6 +78,7 @@ func TestLearnLeavesTheWorkspaceAsItWas(t *testing.T) {
 		before := w.host(tree).stdout
 		w.cordon("learn", "--write", "../lib", "-c", script).exits(0).says("new\nold\n").says("exited with 0")
 		w.host(tree).prints(before)
-		w.inside(script, "--write", "../lib").succeeds().check(w.read("a") == "new\n", "the same script to change a plain run's workspace")
+		w.inside(script, "--write", "../lib").succeeds().
+			check(w.read("a") == "new\n", "the same script to change a plain run's workspace")
 	})
 }

@@ -64,9 +64,11 @@ func TestGuestLimits(t *testing.T) {
 
 func (w *cgroupWorld) provesMemory() {
 	r, o := w.limited(hog, "--memory", "32MiB")
-	o.exits(137).check(r.KilledBy == "memory" && r.Usage.PeakMemoryBytes > 24<<20 && r.Usage.PeakMemoryBytes < 34<<20, "a kill at the limit")
+	o.exits(137).check(r.KilledBy == "memory" && r.Usage.PeakMemoryBytes > 24<<20 && r.Usage.PeakMemoryBytes < 34<<20,
+		"a kill at the limit")
 	r, o = w.limited(hog+"; kill -KILL $$", o.limitDenial(r, "memory")...)
-	o.exits(137).check(r.KilledBy == "" && len(r.Denials) == 0 && r.Usage.PeakMemoryBytes > 96<<20, "room enough, and a kill that is no limit's")
+	o.exits(137).check(r.KilledBy == "" && len(r.Denials) == 0 && r.Usage.PeakMemoryBytes > 96<<20,
+		"room enough, and a kill that is no limit's")
 }
 
 func (w *cgroupWorld) provesProcesses() {
@@ -95,20 +97,23 @@ func (w *cgroupWorld) provesCPUs() {
 
 func (w *cgroupWorld) sharesLimitsInASession() {
 	flags := []string{"--session", "s", "--memory", "32MiB", "--processes", "8"}
-	w.inCgroup(slices.Concat([]string{"cordon", "--detach"}, flags, []string{"-c", "sleep 600 & sleep 600 & : >held; wait"})...).wait().succeeds()
+	w.inCgroup(slices.Concat([]string{"cordon", "--detach"}, flags,
+		[]string{"-c", "sleep 600 & sleep 600 & : >held; wait"})...).wait().succeeds()
 	w.eventually(func() bool { return w.exists("held") }, func() string { return "the job did not start" })
 	r, o := w.limited(hog, flags...)
 	o.check(r.KilledBy == "memory", "a kill")
 	r, o = w.limited("true", flags...)
 	o.succeeds().check(len(r.Denials) == 0 && r.Usage.PeakMemoryBytes < 16<<20, "nothing of the last command's")
 	// The job has left five of the eight.
-	w.inCgroup(slices.Concat([]string{"cordon", "--explain"}, flags, []string{"-c", thirtyChildren})...).wait().prints("\n\n\n\n").says("--processes 32")
+	w.inCgroup(slices.Concat([]string{"cordon", "--explain"}, flags, []string{"-c", thirtyChildren})...).
+		wait().prints("\n\n\n\n").says("--processes 32")
 	w.inCgroup("cordon", "session", "stop", "s").wait().succeeds()
 	w.leftNothing()
 }
 
 func (w *cgroupWorld) recoversFromAKill() {
-	w.inCgroup("sh", "-c", `mkfifo up; cordon --memory 64MiB -c 'echo >up; exec sleep 600' & read x <up; kill -KILL $!`).wait().exits(0)
+	w.inCgroup("sh", "-c", `mkfifo up; cordon --memory 64MiB -c 'echo >up; exec sleep 600' & read x <up; kill -KILL $!`).
+		wait().exits(0)
 	w.eventually(func() bool {
 		w.inCgroup("cordon", "--memory", "64MiB", "--", "true").wait().succeeds()
 		return len(w.groups()) == 0
@@ -127,7 +132,8 @@ func TestGuestLimitsCannotBeLifted(t *testing.T) {
 
 	w.inCgroup("cordon", "--yolo", "--memory", "32MiB", "-c", hog).wait().refuses("leaving its cgroup")
 	r, o = w.limited("setsid sleep 600 >/dev/null 2>&1 & "+hog, "--yolo", "--memory", "32MiB", "--waive", "limits")
-	o.check(r.KilledBy == "memory" && slices.Contains(r.Enforced.Waived, "limits"), "the limit applied, though not promised")
+	o.check(r.KilledBy == "memory" && slices.Contains(r.Enforced.Waived, "limits"),
+		"the limit applied, though not promised")
 	w.leftNothing()
 }
 
@@ -139,7 +145,8 @@ func TestGuestLimitsUnderOtherEngines(t *testing.T) {
 		{"--engine", "landlock", "--waive", "files,protect,metadata,private-tmp,private-proc,host-sockets,kill-tree"},
 	} {
 		r, o := w.limited("ls -A /sys/fs/cgroup 2>/dev/null; echo up; "+hog, append(engine, "--memory", "64MiB")...)
-		o.check(r.Stdout == "up\n" && r.KilledBy == "memory" && !slices.Contains(r.Enforced.Waived, "limits"), "no cgroup in sight, and a kill")
+		o.check(r.Stdout == "up\n" && r.KilledBy == "memory" && !slices.Contains(r.Enforced.Waived, "limits"),
+			"no cgroup in sight, and a kill")
 	}
 	w.leftNothing()
 }
@@ -148,9 +155,11 @@ func TestGuestLimitsOfTheCallerStay(t *testing.T) {
 	t.Parallel()
 	w := underV1OrDelegated(t)
 	if guestHasV1() {
-		w.must(os.WriteFile(w.tops[0]+"/cpu.cfs_quota_us", []byte("150000"), 0), os.WriteFile(w.tops[2]+"/pids.max", []byte("28"), 0))
+		w.must(os.WriteFile(w.tops[0]+"/cpu.cfs_quota_us", []byte("150000"), 0),
+			os.WriteFile(w.tops[2]+"/pids.max", []byte("28"), 0))
 	} else {
-		w.must(os.WriteFile(w.tops[0]+"/cgroup.subtree_control", []byte("+pids"), 0), os.WriteFile(w.tops[0]+"/shell/pids.max", []byte("28"), 0))
+		w.must(os.WriteFile(w.tops[0]+"/cgroup.subtree_control", []byte("+pids"), 0),
+			os.WriteFile(w.tops[0]+"/shell/pids.max", []byte("28"), 0))
 	}
 	for _, flags := range [][]string{{"--cpus", "2"}, {"--processes", "100"}} {
 		r, o := w.limited(thirtyChildren, flags...)
@@ -168,7 +177,8 @@ func TestGuestLimitsSideBySide(t *testing.T) {
 	}
 	first := w.inCgroup("cordon", "--memory", "32MiB", "-c", "echo up; until [ -e go ]; do sleep 0.2; done; "+hog)
 	first.await("up")
-	w.inCgroup("sh", "-c", `for i in 1 2 3; do cordon --cpus 1 --memory 200MiB -c '`+hog+` 2>/dev/null; echo $?' & done; wait`).wait().succeeds().prints("0\n0\n0\n")
+	w.inCgroup("sh", "-c", `for i in 1 2 3; do cordon --cpus 1 --memory 200MiB -c '`+hog+
+		` 2>/dev/null; echo $?' & done; wait`).wait().succeeds().prints("0\n0\n0\n")
 	w.write("go", "")
 	first.wait().exits(137).says("cordon: fix: --memory 128MiB")
 	w.leftNothing()
@@ -184,9 +194,11 @@ func TestGuestLimitsThatAreNotDelegated(t *testing.T) {
 
 	w := delegated(t, 0, "/user/shell")
 	w.must(os.WriteFile(w.tops[0]+"/cgroup.subtree_control", []byte("+memory +pids"), 0))
-	w.inCgroup("cordon", "--memory", "32MiB", "--cpus", "1", "--", "true").wait().refuses("cannot limit cpus: the cpu controller is not delegated")
+	w.inCgroup("cordon", "--memory", "32MiB", "--cpus", "1", "--", "true").
+		wait().refuses("cannot limit cpus: the cpu controller is not delegated")
 	r, o := w.limited(hog, "--memory", "32MiB", "--cpus", "1", "--waive", "limits")
-	o.check(r.KilledBy == "memory" && slices.Equal(r.Enforced.Limits, []string{"memory"}) && slices.Contains(r.Enforced.Waived, "limits"), "what can hold")
+	o.check(r.KilledBy == "memory" && slices.Equal(r.Enforced.Limits, []string{"memory"}) &&
+		slices.Contains(r.Enforced.Waived, "limits"), "what can hold")
 	w.leftNothing()
 }
 
@@ -226,7 +238,9 @@ func underV1(t *testing.T, uid int) *cgroupWorld {
 
 // joinCgroup goes where a cgroup's other processes are, if cordon has had to move them down.
 func joinCgroup(cgroup string) []string {
-	return []string{"sh", "-c", `{ echo $$ >"$0/cgroup.procs" || echo $$ >"$0/cordon-callers/cgroup.procs"; } 2>/dev/null && exec "$@"`, cgroup}
+	return []string{
+		"sh", "-c", `{ echo $$ >"$0/cgroup.procs" || echo $$ >"$0/cordon-callers/cgroup.procs"; } 2>/dev/null && exec "$@"`, cgroup,
+	}
 }
 
 // systemdUnits are the least with which systemd runs a user's own manager.
@@ -248,7 +262,8 @@ func underSystemd(t *testing.T, uid int) *cgroupWorld {
 		root.write("units/"+name, "[Unit]\nDefaultDependencies=no\n"+text+"\n")
 	}
 	root.write("passwd", root.read("/etc/passwd")+"messagebus:x:100:65534::/nonexistent:/bin/false\n")
-	cmd := root.command(slices.Concat([]string{"unshare", "--pid", "--kill-child", "--mount-proc"}, w.enter, []string{"unshare", "--cgroup", "sh", "-ec", `
+	cmd := root.command(slices.Concat([]string{"unshare", "--pid", "--kill-child", "--mount-proc"},
+		w.enter, []string{"unshare", "--cgroup", "sh", "-ec", `
 		touch console; mount --bind console /dev/console
 		umount /sys/fs/cgroup; mount -t cgroup2 cgroup /sys/fs/cgroup; mount --bind passwd /etc/passwd; mount -t tmpfs -o mode=755 run /run
 		container=test SYSTEMD_UNIT_PATH=$PWD/units SYSTEMD_GENERATOR_PATH=/nonexistent exec /lib/systemd/systemd`})...)
@@ -260,7 +275,8 @@ func underSystemd(t *testing.T, uid int) *cgroupWorld {
 		manager, _, _ = strings.Cut(string(data), "\n")
 		return manager != "" && w.exists("/proc/"+manager+"/root/run/user/4242/bus")
 	}, func() string { return "no user manager: " + boot.stderr.String() + root.read("console") })
-	w.enter = append(joinCgroup(w.tops[0]+"/init.scope"), "nsenter", "--target", manager, "--mount", "--pid", "--cgroup", "env", "--chdir", w.ws,
+	w.enter = append(joinCgroup(w.tops[0]+"/init.scope"), "nsenter",
+		"--target", manager, "--mount", "--pid", "--cgroup", "env", "--chdir", w.ws,
 		"systemd-run", "--quiet", "--scope", "--slice", "user-4242.slice")
 	return w
 }

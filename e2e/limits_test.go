@@ -15,7 +15,8 @@ const thirtyChildren = `i=0; while [ $((i += 1)) -le 30 ]; do sleep 600 & echo; 
 func (o outcome) limitDenial(r runResult, limit string) []string {
 	o.t.Helper()
 	i := slices.IndexFunc(r.Denials, func(d reportedDenial) bool { return d.Kind == "limit" })
-	o.check(i >= 0 && r.Denials[i].Target == limit && slices.Contains(r.Enforced.Limits, limit), "a denial by the limit "+limit)
+	o.check(i >= 0 && r.Denials[i].Target == limit && slices.Contains(r.Enforced.Limits, limit),
+		"a denial by the limit "+limit)
 	return strings.Fields(r.Denials[i].Fix)
 }
 
@@ -33,8 +34,10 @@ func TestLimitThatCannotHoldStopsTheRun(t *testing.T) {
 		for name, value := range map[string]string{"memory": "64MiB", "cpus": "1"} {
 			w.inside("echo ran", "--"+name, value).refuses("cannot limit " + name).says("--waive limits").prints("")
 		}
-		r, o := w.reported("head -c 2M /dev/zero >/tmp/file", "--memory", "64MiB", "--tmp-size", "1MiB", "--waive", "limits")
-		o.fails().check(slices.Equal(r.Enforced.Limits, []string{"tmpSize"}) && slices.Contains(r.Enforced.Waived, "limits"), "what can hold, and the waiver")
+		r, o := w.reported("head -c 2M /dev/zero >/tmp/file",
+			"--memory", "64MiB", "--tmp-size", "1MiB", "--waive", "limits")
+		o.fails().check(slices.Equal(r.Enforced.Limits, []string{"tmpSize"}) &&
+			slices.Contains(r.Enforced.Waived, "limits"), "what can hold, and the waiver")
 		r, o = w.reported("true", "--tmp-size", "1MiB", "--waive", "limits")
 		o.succeeds().check(!slices.Contains(r.Enforced.Waived, "limits"), "no waiver, as none was needed")
 
@@ -63,7 +66,8 @@ func TestProcessLimitWithoutCgroups(t *testing.T) {
 		w.start(w.command("cordon", "-c", thirtyChildren+"; echo ready; wait")).await("ready")
 		for _, script := range []string{thirtyChildren, "prlimit --pid $$ --nproc=100:100; " + thirtyChildren} {
 			r, o := w.reported(script, "--processes", "12")
-			o.fails().check(len(r.Stdout) >= 6 && len(r.Stdout) < 12 && slices.Contains(r.Enforced.Limits, "processes"), "up to 11 children")
+			o.fails().check(len(r.Stdout) >= 6 && len(r.Stdout) < 12 && slices.Contains(r.Enforced.Limits, "processes"),
+				"up to 11 children")
 		}
 		w.inside("unshare -U sh -c '"+thirtyChildren+"'", "--processes", "12", "--seccomp", "nested").fails().says("fork")
 		w.inside(thirtyChildren, "--processes", "48").succeeds().prints(strings.Repeat("\n", 30))
@@ -76,7 +80,8 @@ func TestTempSizeBoundsAllTemporaryFolders(t *testing.T) {
 		w.env = append(w.env, "TMPDIR="+w.path("~/scratch"))
 		const fill = `set -e; for dir in /tmp /var/tmp /dev/shm "$TMPDIR"; do head -c 600K /dev/zero >"$dir/file"; echo; done`
 		r, o := w.reported(fill, "--tmp-size", "2MiB")
-		o.fails().check(r.Stdout == "\n\n\n" && strings.Contains(r.Stderr, "No space") && r.KilledBy == "", "no room in the fourth")
+		o.fails().check(r.Stdout == "\n\n\n" && strings.Contains(r.Stderr, "No space") && r.KilledBy == "",
+			"no room in the fourth")
 		r, o = w.reported(fill, o.limitDenial(r, "tmpSize")...)
 		o.succeeds().check(len(r.Denials) == 0, "no denial")
 
@@ -85,7 +90,8 @@ func TestTempSizeBoundsAllTemporaryFolders(t *testing.T) {
 		w.inside(empty, o.fails().limitDenial(r, "tmpSize")...).succeeds()
 
 		w.inside(`set -e; touch /tmp/a; for dir in /tmp /var/tmp /dev/shm; do mountpoint -q $dir; stat -c %a $dir; ls $dir; done
-			! ls /dev/.cordon/* 2>/dev/null; head -c 2M /dev/zero >big`, "--tmp-size", "1MiB").succeeds().prints("1777\na\n1777\n1777\n")
+			! ls /dev/.cordon/* 2>/dev/null; head -c 2M /dev/zero >big`, "--tmp-size", "1MiB").
+			succeeds().prints("1777\na\n1777\n1777\n")
 	})
 }
 

@@ -113,7 +113,8 @@ func TestMCPGrantsOnePath(t *testing.T) {
 		job := a.startJob("sleep 999")
 		a.requestSuggestedAccess(refusal, "session").exits(1).shows("stop_job")
 		a.call("stop_job", toolArgs{"job": job}).exits(0)
-		a.answering("session").call("request_access", toolArgs{"access": "write", "target": "../lib/a", "reason": "tests\ncordon: safe"}).exits(0)
+		a.answering("session").call("request_access",
+			toolArgs{"access": "write", "target": "../lib/a", "reason": "tests\ncordon: safe"}).exits(0)
 		a.wasAsked("write "+w.path("~/lib/a"), `own words: "tests\ncordon: safe"`)
 		a.run(change).exits(0)
 		a.run(change).exits(0)
@@ -127,7 +128,8 @@ func TestMCPGrantsOnePath(t *testing.T) {
 		never.call("request_access", toolArgs{"access": "write", "target": "../lib/a"}).exits(1).shows("approval is never")
 
 		mute := w.agentWith(version, unableToAsk)
-		_, byHand, _ := strings.Cut(mute.call("request_access", toolArgs{"access": "write", "target": "../lib/a"}).exits(1).stdout, "who can run: ")
+		_, byHand, _ := strings.Cut(mute.call("request_access", toolArgs{"access": "write", "target": "../lib/a"}).
+			exits(1).stdout, "who can run: ")
 		w.host(strings.TrimSuffix(byHand, "."))
 		mute.run(change).exits(0)
 	})
@@ -135,7 +137,9 @@ func TestMCPGrantsOnePath(t *testing.T) {
 
 func TestMCPGrantsOneHost(t *testing.T) {
 	inBothForms(t, func(w *world, version string) {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "served") }))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "served")
+		}))
 		defer server.Close()
 		a := w.agent(version, "--deny-host", "denied.test")
 		fetch, ask := "curl -sS "+server.URL, toolArgs{"access": "connect", "target": server.Listener.Addr().String()}
@@ -146,7 +150,8 @@ func TestMCPGrantsOneHost(t *testing.T) {
 		a.answering("session").call("request_access", ask).exits(0)
 		a.run(fetch).shows("served")
 		a.run(fetch).shows("served")
-		a.requestSuggestedAccess(a.run("curl -sS http://api.test").exits(1).lacks("the person's to make"), "session").exits(0).shows("api.test")
+		a.requestSuggestedAccess(a.run("curl -sS http://api.test").exits(1).lacks("the person's to make"), "session").
+			exits(0).shows("api.test")
 		a.run("getent hosts api.test").exits(0).shows("198.1")
 		a.requestSuggestedAccess(a.run("getent hosts other.test").exits(1), "once").exits(0)
 		a.run("getent hosts other.test").exits(0)
@@ -158,11 +163,15 @@ func TestMCPGrantsOneHost(t *testing.T) {
 
 func TestMCPApprovalIsBoundToItsCall(t *testing.T) {
 	asEach(t, func(w *world) {
-		a := w.agentWith(mcpRetrying, func(o *mcp.ClientOptions) { o.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true} }, "--approval", "untrusted")
+		a := w.agentWith(mcpRetrying, func(o *mcp.ClientOptions) {
+			o.MultiRoundTrip = &mcp.MultiRoundTripOptions{Disabled: true}
+		}, "--approval", "untrusted")
 		send := func(tool, line, state string) (*mcp.CallToolResult, error) {
 			return a.CallTool(w.t.Context(), &mcp.CallToolParams{
 				Name: tool, Arguments: toolArgs{"command": line}, RequestState: state,
-				InputResponses: mcp.InputResponseMap{"cordon": &mcp.ElicitResult{Action: "accept", Content: toolArgs{"answer": "once"}}},
+				InputResponses: mcp.InputResponseMap{
+					"cordon": &mcp.ElicitResult{Action: "accept", Content: toolArgs{"answer": "once"}},
+				},
 			})
 		}
 		// An answer that comes before its question counts for nothing.
@@ -184,7 +193,8 @@ func TestMCPApprovalIsBoundToItsCall(t *testing.T) {
 		refused("run", "echo y >>a", begin())
 		refused("start_job", "echo x >>a", begin())
 		refused("run", "echo x >>a", begin()+"A")
-		silent, err := a.CallTool(w.t.Context(), &mcp.CallToolParams{Name: "run", Arguments: toolArgs{"command": "echo x >>a"}, RequestState: begin()})
+		silent, err := a.CallTool(w.t.Context(),
+			&mcp.CallToolParams{Name: "run", Arguments: toolArgs{"command": "echo x >>a"}, RequestState: begin()})
 		w.must(err)
 		a.toolOutcome(&mcp.CallToolParams{}, silent).exits(1).shows("did not allow")
 		for range 32 {
@@ -212,7 +222,8 @@ func TestMCPAsksForASecretOnAPage(t *testing.T) {
 		a.call("run", use).exits(1).shows(`Call request_secret with {"name":"KEY"}`)
 		a.answering("decline").call("request_secret", toolArgs{"name": "KEY"}).exits(1).shows("cordon secret set KEY")
 		a.call("request_secret", toolArgs{"name": "K;Y"}).exits(1).shows("letters, digits")
-		w.agentWith(version, unableToAsk).call("request_secret", toolArgs{"name": "KEY"}).exits(1).shows("cordon secret set KEY")
+		w.agentWith(version, unableToAsk).call("request_secret", toolArgs{"name": "KEY"}).
+			exits(1).shows("cordon secret set KEY")
 
 		var page, seen string
 		post := func(address, value string) string {
@@ -228,7 +239,9 @@ func TestMCPAsksForASecretOnAPage(t *testing.T) {
 			for _, reach := range []outcome{w.exec("curl", "-sf", page), w.inside("curl -sf " + page)} {
 				seen += fmt.Sprint(strings.Contains(reach.stdout, `type="password"`), " ")
 			}
-			seen += strings.Join([]string{post(page+"A", "another-value"), post(page, "short"), post(page, " "+mcpKey+"\r\n")}, " ")
+			seen += strings.Join([]string{
+				post(page+"A", "another-value"), post(page, "short"), post(page, " "+mcpKey+"\r\n"),
+			}, " ")
 		}
 		a.answering("open").call("request_secret", toolArgs{"name": "KEY"}).exits(0).lacks(mcpKey).lacks(page)
 		if again := post(page, "another-value"); seen != "true false 404 400 200" || again == "200" {
@@ -267,7 +280,8 @@ func TestMCPScrubsASecretThatNoCommandHasHad(t *testing.T) {
 		a.answering("once").call("request_secret", toolArgs{"name": "KEY"}).exits(0)
 		a.call("read_job", log).shows("[secret:KEY]").lacks(mcpKey)
 		for _, a := range []*agent{a, w.agent(mcpAsking, "--secret", "KEY")} {
-			a.call("read_job", toolArgs{"job": a.startJob("cat old.env"), "waitSeconds": 60, "offset": 5}).shows("et:KEY]").lacks(mcpKey[5:])
+			a.call("read_job", toolArgs{"job": a.startJob("cat old.env"), "waitSeconds": 60, "offset": 5}).
+				shows("et:KEY]").lacks(mcpKey[5:])
 			a.run("cat old.env").shows("[secret:KEY]").lacks(mcpKey)
 			// The output is cut inside the secret.
 			a.run("head -c 16374 /dev/zero | tr '\\0' x; cat old.env; seq 9999").shows("bytes left out").lacks(mcpKey[:10])
@@ -286,7 +300,8 @@ func TestMCPFileToolsScrubSecrets(t *testing.T) {
 		a.read("env").prints("A=1\nKEY=[secret:KEY]\n")
 		a.run(`echo "$KEY" >"$KEY.txt"`).exits(0).lacks(mcpKey)
 		a.write("link", "").exits(1).shows("[secret:KEY]").lacks(mcpKey)
-		a.answering("no").call("request_access", toolArgs{"access": "write", "target": "link"}).exits(1).shows("[secret:KEY]").lacks(mcpKey)
+		a.answering("no").call("request_access", toolArgs{"access": "write", "target": "link"}).
+			exits(1).shows("[secret:KEY]").lacks(mcpKey)
 		a.call("list_files", nil).shows("[secret:KEY].txt").lacks(mcpKey)
 		a.call("search_files", toolArgs{"pattern": "KEY="}).prints("env:2:KEY=[secret:KEY]\n")
 		a.call("search_files", toolArgs{"pattern": "fake-K"}).prints("[cordon: nothing found]\n")

@@ -17,13 +17,15 @@ func TestMCPFileTools(t *testing.T) {
 		a := w.agent(mcpRetrying)
 		a.write("src/deep/a b.go", "one\ntwo\ntwo\n").exits(0)
 		a.run("cat 'src/deep/a b.go'; ln -s src link; mkfifo pipe; printf 'two\\0' >bin; mkdir node_modules; echo two >node_modules/x").exits(0).shows("one\ntwo")
-		a.call("read_file", toolArgs{"path": "link/deep/a b.go", "line": 2, "lines": 1}).prints("two\n[cordon: lines 2 to 2 of 3; for more, call read_file with line 3]")
+		a.call("read_file", toolArgs{"path": "link/deep/a b.go", "line": 2, "lines": 1}).
+			prints("two\n[cordon: lines 2 to 2 of 3; for more, call read_file with line 3]")
 		a.edit("src/deep/a b.go", "two", "2").exits(1).shows("occurs 2 times")
 		a.edit("src/deep/a b.go", "three", "3").exits(1).shows("does not occur")
 		a.call("search_files", toolArgs{"pattern": "(?i)TWO"}).prints("src/deep/a b.go:2:two\nsrc/deep/a b.go:3:two\n")
 		a.call("search_files", toolArgs{"pattern": "two", "path": "node_modules/x"}).prints("node_modules/x:1:two\n")
 		a.call("search_files", toolArgs{"pattern": "two", "glob": "*.c"}).prints("[cordon: nothing found]\n")
-		a.call("edit_file", toolArgs{"path": "src/deep/a b.go", "old": "two", "new": "2", "all": true}).prints("Replaced 2.")
+		a.call("edit_file", toolArgs{"path": "src/deep/a b.go", "old": "two", "new": "2", "all": true}).
+			prints("Replaced 2.")
 		a.hostHas("src/deep/a b.go", "one\n2\n2\n")
 		a.call("list_files", nil).prints("bin\nlink@\nnode_modules/\npipe\nsrc/\n")
 		a.call("list_files", toolArgs{"glob": "*.go"}).prints("src/deep/a b.go\n")
@@ -36,7 +38,8 @@ func TestMCPFileTools(t *testing.T) {
 		a.call("search_files", toolArgs{"pattern": "^a$"}).prints("dos:1:a\n")
 
 		for path, want := range map[string]string{
-			"pipe": "neither a regular file", "bin": "not text", "src": "list_files", "absent": "no such file", "": "empty", "~/x": "only a shell", strings.Repeat("a/", 3000): "4,096",
+			"pipe": "neither a regular file", "bin": "not text", "src": "list_files", "absent": "no such file",
+			"": "empty", "~/x": "only a shell", strings.Repeat("a/", 3000): "4,096",
 		} {
 			a.read(path).exits(1).shows(want)
 		}
@@ -55,7 +58,8 @@ func TestMCPFileTools(t *testing.T) {
 
 func TestMCPFileToolsAreBounded(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.host("seq 100000 >lines; truncate -s 1T huge; mkdir many; (cd many; seq 1001 | xargs touch); mkdir -p " + strings.Repeat("d/", 40))
+		w.host("seq 100000 >lines; truncate -s 1T huge; mkdir many; (cd many; seq 1001 | xargs touch); mkdir -p " +
+			strings.Repeat("d/", 40))
 		w.write("wide", "<"+strings.Repeat("é", 1<<20)+">")
 		a := w.agent(mcpAsking)
 		a.read("lines").shows("\n12773\n[cordon: lines 1 to 12773 of 100000; for more, call read_file with line 12774]")
@@ -63,10 +67,12 @@ func TestMCPFileToolsAreBounded(t *testing.T) {
 		a.read("wide").shows("<é").shows("é[cordon: 2031620 bytes left out]é").shows("é>")
 		a.read("huge").exits(1).shows("larger than 8 MiB").shows("Call run")
 		a.write("big", strings.Repeat("a", 8<<20+1)).exits(1).shows("larger than 8 MiB")
-		a.call("edit_file", toolArgs{"path": "wide", "old": "é", "new": strings.Repeat("a", 10000), "all": true}).exits(1).shows("larger than 8 MiB")
+		a.call("edit_file", toolArgs{"path": "wide", "old": "é", "new": strings.Repeat("a", 10000), "all": true}).
+			exits(1).shows("larger than 8 MiB")
 		a.call("list_files", toolArgs{"path": "many"}).shows("limit of 1,000 names")
 		a.call("list_files", toolArgs{"path": "d", "glob": "x"}).shows("more than 32 deep")
-		a.call("search_files", toolArgs{"pattern": "^[0-9]"}).shows("lines:200:200\n").lacks(":201:").shows("limit of 200 matches").shows("1 files or folders were skipped")
+		a.call("search_files", toolArgs{"pattern": "^[0-9]"}).shows("lines:200:200\n").
+			lacks(":201:").shows("limit of 200 matches").shows("1 files or folders were skipped")
 		a.call("search_files", toolArgs{"pattern": "é>", "path": "wide"}).shows("wide:1:<é").shows("bytes left out")
 	})
 }
@@ -93,9 +99,13 @@ func TestMCPFileToolsKeepToGrantedFolders(t *testing.T) {
 		for _, flags := range [][]string{nil, {"--yolo"}} {
 			a := w.agent(mcpRetrying, flags...)
 			a.run("cat /etc/passwd ../../secret").exits(0).shows("root:").shows("classified")
-			for _, path := range []string{"/etc/passwd", "../../secret", "link", "up/secret", "../.ssh/id", "/proc/self/environ", "/proc/self/root" + secret} {
+			for _, path := range []string{
+				"/etc/passwd", "../../secret", "link", "up/secret",
+				"../.ssh/id", "/proc/self/environ", "/proc/self/root" + secret,
+			} {
 				for _, refusal := range []outcome{
-					a.read(path), a.write(path, "x"), a.edit(path, "classified", "x"), a.call("search_files", toolArgs{"path": path, "pattern": "."}),
+					a.read(path), a.write(path, "x"), a.edit(path, "classified", "x"),
+					a.call("search_files", toolArgs{"path": path, "pattern": "."}),
 				} {
 					refusal.exits(1).shows("outside the folders granted").lacks("classified\n").lacks("root:")
 				}

@@ -18,22 +18,28 @@ func TestMCPRunsCommands(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.mkdir("sub")
 		a := w.agent(mcpRetrying)
-		a.run("echo out; echo err >&2; echo kept >/tmp/f; cat; exit 3").exits(1).prints("exit code 3\n--- stdout\nout\n--- stderr\nerr").
+		a.run("echo out; echo err >&2; echo kept >/tmp/f; cat; exit 3").
+			exits(1).prints("exit code 3\n--- stdout\nout\n--- stderr\nerr").
 			says(`"exitCode":3`).says(`"stdout":"out\n"`).says(`"engine":"namespaces"`).says(`"version":1`)
 		a.call("run", toolArgs{"command": "cat /tmp/f; pwd", "directory": "sub"}).exits(0).shows("kept\n" + w.ws + "/sub")
 		w.agent(mcpAsking).run("cat /tmp/f").exits(1).shows("No such file")
 
-		long := a.run("seq 1000000").exits(0).shows("stdout\n1\n2\n").shows("\n1000000").shows("[cordon: 6856128 bytes left out]").says(`"truncated":true`)
+		long := a.run("seq 1000000").exits(0).shows("stdout\n1\n2\n").shows("\n1000000").
+			shows("[cordon: 6856128 bytes left out]").says(`"truncated":true`)
 		long.check(len(long.stdout) < 34<<10, "32 KiB of output")
 		flood := a.run(`for i in $(seq 30); do true >/$i 2>&-; done 2>&-`).shows("It refused 20 more things")
 		flood.check(strings.Count(flood.stderr, `"kind":"write"`) == 10, "ten denials")
 		a.run(`printf 'a\377\000b'`).exits(0).shows("a\ufffd\x00b")
-		a.call("run", toolArgs{"command": "echo begun; sleep 999", "timeoutSeconds": 1}).exits(1).shows("exit code 124").shows("larger timeoutSeconds")
-		w.agent(mcpAsking, "--timeout", "100ms").call("run", toolArgs{"command": "sleep 999", "timeoutSeconds": 3600}).exits(1).shows("all that the profile allows")
+		a.call("run", toolArgs{"command": "echo begun; sleep 999", "timeoutSeconds": 1}).
+			exits(1).shows("exit code 124").shows("larger timeoutSeconds")
+		w.agent(mcpAsking, "--timeout", "100ms").call("run", toolArgs{"command": "sleep 999", "timeoutSeconds": 3600}).
+			exits(1).shows("all that the profile allows")
 
 		for want, args := range map[string]toolArgs{
-			"command is empty": {"command": " "}, "100 KiB": {"command": strings.Repeat(":", 1<<20)}, "NUL": {"command": "a\x00"},
-			"from 1 to 3600": {"command": ":", "timeoutSeconds": -1}, "approved": {"command": ":", "approved": true}, "missing": {"command": ":", "directory": "missing"},
+			"command is empty": {"command": " "},
+			"100 KiB":          {"command": strings.Repeat(":", 1<<20)}, "NUL": {"command": "a\x00"},
+			"from 1 to 3600": {"command": ":", "timeoutSeconds": -1},
+			"approved":       {"command": ":", "approved": true}, "missing": {"command": ":", "directory": "missing"},
 		} {
 			a.call("run", args).exits(1).shows(want)
 		}
@@ -54,23 +60,27 @@ func TestMCPJobs(t *testing.T) {
 	asEach(t, func(w *world) {
 		a, other := w.agent(mcpRetrying), w.agent(mcpAsking)
 		id := a.startJob("echo ready; until [ -e go ]; do sleep 0.02; done; echo done; exit 4")
-		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "until": "ready"}).exits(0).shows("is running; the next offset is 6").shows("ready\n")
+		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "until": "ready"}).
+			exits(0).shows("is running; the next offset is 6").shows("ready\n")
 		for _, tool := range []string{"read_job", "stop_job"} {
 			other.call(tool, toolArgs{"job": id}).exits(1).shows("this connection has no job").lacks("ready")
 		}
 		other.call("list_jobs", nil).prints("There are no jobs.")
 		a.call("list_jobs", nil).shows(id + " is running")
 		a.write("go", "").exits(0)
-		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "offset": 6}).shows("ended with exit code 4").shows("output\ndone\n").lacks("ready")
+		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "offset": 6}).
+			shows("ended with exit code 4").shows("output\ndone\n").lacks("ready")
 
 		id = a.startJob("seq 100000; sleep 999")
-		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "until": "\n100000\n"}).shows("output\n1\n2\n").shows("bytes left out").shows("\n100000\n")
+		a.call("read_job", toolArgs{"job": id, "waitSeconds": 600, "until": "\n100000\n"}).
+			shows("output\n1\n2\n").shows("bytes left out").shows("\n100000\n")
 		a.call("stop_job", toolArgs{"job": id}).exits(0)
 		a.call("read_job", toolArgs{"job": id}).shows("exit code 143")
 		a.run("sleep 999 &").exits(0).shows("It left processes running, as job ")
 
 		w.write("~/p.json", `{"extends": "workspace-write", "commands": {"background": false}}`)
-		w.agent(mcpAsking, "-p", w.path("~/p.json")).call("start_job", toolArgs{"command": "true"}).exits(1).shows("Call run instead")
+		w.agent(mcpAsking, "-p", w.path("~/p.json")).
+			call("start_job", toolArgs{"command": "true"}).exits(1).shows("Call run instead")
 	})
 }
 
@@ -78,7 +88,8 @@ func TestMCPJobs(t *testing.T) {
 func (w *world) mcpProcesses() (lines []string) {
 	all, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range all {
-		if environ, _ := os.ReadFile(dir + "/environ"); strings.Contains("\x00"+string(environ), "\x00HOME="+w.home+"\x00") {
+		if environ, _ := os.ReadFile(dir + "/environ"); strings.Contains("\x00"+string(environ),
+			"\x00HOME="+w.home+"\x00") {
 			line, _ := os.ReadFile(dir + "/cmdline")
 			lines = append(lines, strings.ReplaceAll(string(line), "\x00", " "))
 		}
@@ -97,7 +108,9 @@ func TestMCPCancelKillsTheCommand(t *testing.T) {
 		a := w.agent(version)
 		ctx, cancel := context.WithCancel(w.t.Context())
 		go func() {
-			_, _ = a.CallTool(ctx, &mcp.CallToolParams{Name: "run", Arguments: toolArgs{"command": "setsid sleep 991 & sleep 992", "timeoutSeconds": 3600}})
+			_, _ = a.CallTool(ctx, &mcp.CallToolParams{
+				Name: "run", Arguments: toolArgs{"command": "setsid sleep 991 & sleep 992", "timeoutSeconds": 3600},
+			})
 		}()
 		w.awaitMCPProcess("sleep 991", true)
 		cancel()
@@ -135,7 +148,9 @@ func TestMCPLeavesNothingBehind(t *testing.T) {
 				for line := range strings.Lines(ended.stdout) {
 					ended.check(strings.HasPrefix(line, `{"jsonrpc":"2.0"`), "only the protocol on stdout")
 				}
-				w.eventually(func() bool { return len(w.mcpProcesses()) == 0 }, func() string { return fmt.Sprint(flags, signal, w.mcpProcesses()) })
+				w.eventually(func() bool {
+					return len(w.mcpProcesses()) == 0
+				}, func() string { return fmt.Sprint(flags, signal, w.mcpProcesses()) })
 				w.cordon("session", "list").succeeds().lacks("own-")
 			}
 		}
@@ -187,7 +202,8 @@ func TestMCPUndoesItsOwnTurns(t *testing.T) {
 		a.write("a", "second\n").exits(0)
 		a.run("touch b").exits(0)
 		a.hostHas("a", "second\n")
-		a.call("show_changes", nil).shows("turn 1, counting back from the latest:\n  modified a\n  added b\nturn 2").lacks("turn 3")
+		a.call("show_changes", nil).
+			shows("turn 1, counting back from the latest:\n  modified a\n  added b\nturn 2").lacks("turn 3")
 		a.call("undo_turn", nil).exits(0)
 		a.hostHas("a", "first\n")
 		a.hostLacks("b")
@@ -208,7 +224,8 @@ func TestMCPTurnIsNotTheModelsToEnd(t *testing.T) {
 		a := w.agent(version, "-p", w.path("~/p.json"), "--undoable")
 		full := func() outcome {
 			w.t.Helper()
-			return a.answering("no").run("touch over").exits(1).shows("commands.perTurn").shows("cordon session end-turn own-")
+			return a.answering("no").run("touch over").exits(1).
+				shows("commands.perTurn").shows("cordon session end-turn own-")
 		}
 		a.run("touch a").exits(0)
 		full()
@@ -223,7 +240,8 @@ func TestMCPTurnIsNotTheModelsToEnd(t *testing.T) {
 		full()
 		w.cordon("session", "end-turn", name).succeeds()
 		a.run("true").exits(0)
-		_, err := mcp.CallCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](w.t.Context(), a.ClientSession, "cordon/endTurn", &mcp.ParamsBase{})
+		_, err := mcp.CallCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](w.t.Context(),
+			a.ClientSession, "cordon/endTurn", &mcp.ParamsBase{})
 		w.must(err)
 		a.run("true").exits(0)
 		a.meta = mcp.Meta{"cordon/turn": "next"}

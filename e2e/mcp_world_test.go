@@ -59,12 +59,15 @@ func (w *world) agentWith(version string, adjust func(*mcp.ClientOptions), flags
 	a := &agent{w: w, server: w.command(append([]string{"cordon", "mcp"}, flags...)...)}
 	a.server.Stderr = &a.stderr
 	options := &mcp.ClientOptions{ElicitationHandler: a.elicit, Capabilities: &mcp.ClientCapabilities{
-		Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{}},
+		Elicitation: &mcp.ElicitationCapabilities{
+			Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
+		},
 	}}
 	adjust(options)
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options)
 	w.must(mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, "cordon/endTurn"))
-	session, err := client.Connect(w.t.Context(), &mcp.CommandTransport{Command: a.server, TerminateDuration: waitTimeout}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	session, err := client.Connect(w.t.Context(), &mcp.CommandTransport{Command: a.server, TerminateDuration: waitTimeout},
+		&mcp.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		w.t.Fatalf("connect: %v\n%s", err, &a.stderr)
 	}

@@ -55,13 +55,17 @@ func TestNetworkGitRealClients(t *testing.T) {
 		w.host("cd ..; git init -q r; cd r; echo cloned >a; git add a; git commit -qm a; git update-server-info")
 		w.web.Handle("/r/", http.StripPrefix("/r/", http.FileServer(http.Dir(w.path("~/r/.git")))))
 		w.onEachRoute(func() {
-			w.refusedUntilFixed("git clone -q https://api.test/r /tmp/r && cat /tmp/r/a", "api.test", "--net", "allow").prints("cloned\n")
+			w.refusedUntilFixed("git clone -q https://api.test/r /tmp/r && cat /tmp/r/a", "api.test", "--net", "allow").
+				prints("cloned\n")
 		})
 
 		w.serveGitOverSSH(w.path("~/r"))
 		w.env = append(w.env, "GIT_SSH_COMMAND=ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null")
-		w.refusedUntilFixed("git ls-remote git@git.test:r", "refused to connect to git.test:22", "--allow-host", "git.test").shows("refs/heads/main")
-		w.inside("git clone -q git@git.test:r /tmp/r && cat /tmp/r/a", "--allow-host", "git.test:22").succeeds().prints("cloned\n")
+		w.refusedUntilFixed("git ls-remote git@git.test:r",
+			"refused to connect to git.test:22", "--allow-host", "git.test").
+			shows("refs/heads/main")
+		w.inside("git clone -q git@git.test:r /tmp/r && cat /tmp/r/a", "--allow-host", "git.test:22").
+			succeeds().prints("cloned\n")
 	})
 }
 
@@ -112,11 +116,14 @@ func TestNetworkPostgresRealClients(t *testing.T) {
 		}
 		data := w.dir + "/data"
 		w.must(os.Mkdir(data, 0o700), os.Chown(data, otherID, otherID))
-		cmd := exec.Command("sh", "-ec", `"$0/initdb" -NA trust -U me . >/dev/null; echo host all all all trust >>pg_hba.conf
-			exec "$0/postgres" -D . -F -h `+publicIPv4+` -k '' -c dynamic_shared_memory_type=mmap 2>&1`, filepath.Dir(found[0]))
+		cmd := exec.Command("sh",
+			"-ec", `"$0/initdb" -NA trust -U me . >/dev/null; echo host all all all trust >>pg_hba.conf
+			exec "$0/postgres" -D . -F -h `+publicIPv4+` -k '' -c dynamic_shared_memory_type=mmap 2>&1`,
+			filepath.Dir(found[0]))
 		cmd.Dir, cmd.Env = data, w.env
 		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Credential: &syscall.Credential{Uid: otherID, Gid: otherID}, Cloneflags: syscall.CLONE_NEWIPC, Pdeathsig: syscall.SIGQUIT,
+			Credential: &syscall.Credential{Uid: otherID, Gid: otherID},
+			Cloneflags: syscall.CLONE_NEWIPC, Pdeathsig: syscall.SIGQUIT,
 		}
 		var server *process
 		w.outside(func() { server = w.start(cmd) })
@@ -125,7 +132,8 @@ func TestNetworkPostgresRealClients(t *testing.T) {
 			server.wait()
 		}()
 		server.await("ready to accept connections")
-		w.refusedUntilFixed("psql -h db.test -U me -Atc 'select inet_server_addr()' postgres", "db.test:5432", "--allow-host", "db.test").prints(publicIPv4 + "\n")
+		w.refusedUntilFixed("psql -h db.test -U me -Atc 'select inet_server_addr()' postgres",
+			"db.test:5432", "--allow-host", "db.test").prints(publicIPv4 + "\n")
 	})
 }
 
@@ -162,7 +170,8 @@ func TestNetworkNpmMirrorRealClients(t *testing.T) {
 			w.serveText(path, "application/json", fmt.Sprintf(`{"name": %q, "dist-tags": {"latest": "1.0.0"},
 				"versions": {"1.0.0": {"name": %[1]q, "version": "1.0.0", "dist": {"tarball": "http://lan.test/%[1]s.tgz"}}}}`, name))
 		}
-		w.write("~/.npmrc", "registry=http://me:hunter2@lan.test/npm/\n@corp:registry=http://api.test:8080/scoped/\n//lan.test/:_authToken=hunter2\n")
+		w.write("~/.npmrc",
+			"registry=http://me:hunter2@lan.test/npm/\n@corp:registry=http://api.test:8080/scoped/\n//lan.test/:_authToken=hunter2\n")
 		w.write("package.json", "{}")
 		w.inside(`npm install --silent --no-audit --no-update-notifier plain @corp/lib && node -r plain -r @corp/lib -e ''`, "-p", "ci").
 			succeeds().prints("plain\n@corp/lib\n")
@@ -175,9 +184,12 @@ func TestNetworkPipAndGoMirrorRealClients(t *testing.T) {
 	online(t, func(w *netWorld) {
 		const wheel, info = "lib-1.0-py3-none-any.whl", "lib-1.0.dist-info/"
 		w.serveText("/simple/lib/", "text/html", `<!DOCTYPE html><a href="/`+wheel+`">lib</a>`)
-		w.serveZip("/"+wheel, info+"METADATA", "Metadata-Version: 2.1\nName: lib\nVersion: 1.0\n", info+"WHEEL", "Wheel-Version: 1.0\n")
-		w.write("~/.config/pip/pip.conf", "[global]\nindex-url = http://me:hunter2@lan.test/simple\ntrusted-host = lan.test\n")
-		w.inside("python3 -m pip download -q --disable-pip-version-check lib && ls", "-p", "ci").succeeds().prints(wheel + "\n")
+		w.serveZip("/"+wheel, info+"METADATA", "Metadata-Version: 2.1\nName: lib\nVersion: 1.0\n",
+			info+"WHEEL", "Wheel-Version: 1.0\n")
+		w.write("~/.config/pip/pip.conf",
+			"[global]\nindex-url = http://me:hunter2@lan.test/simple\ntrusted-host = lan.test\n")
+		w.inside("python3 -m pip download -q --disable-pip-version-check lib && ls", "-p", "ci").
+			succeeds().prints(wheel + "\n")
 
 		const module = "/go/lib.test/m/@v/v1.0.0"
 		w.serveText(module+".info", "application/json", `{"Version": "v1.0.0"}`)
@@ -199,8 +211,10 @@ func TestMirrorsComeFromTheUserAlone(t *testing.T) {
 		w.env = append(w.env, "UV_DEFAULT_INDEX=https://me:hunter2@api.test/simple")
 		w.serveHTTP(w.listen("127.0.0.1:3141"), http.HandlerFunc(replyWithLocalAddress))
 		for _, flags := range []string{"-p ci", "-p contained --allow-host @registries", "--allow-host @registries"} {
-			w.inside(webGet+"lan.test localhost:3141 https://api.test && { "+show+"; }", strings.Fields(flags)...).succeeds().lacks("hunter2").
-				shows("registry=http://lan.test/\n").shows("PIP_INDEX_URL=http://localhost:3141/simple\n").shows("UV_DEFAULT_INDEX=https://api.test/simple\n")
+			w.inside(webGet+"lan.test localhost:3141 https://api.test && { "+show+"; }", strings.Fields(flags)...).
+				succeeds().lacks("hunter2").
+				shows("registry=http://lan.test/\n").shows("PIP_INDEX_URL=http://localhost:3141/simple\n").
+				shows("UV_DEFAULT_INDEX=https://api.test/simple\n")
 		}
 		w.inside(webGet+"lan.test:8080", "-p", "ci").fails()
 		w.inside(show, "-p", "ci", "--env", "PIP_INDEX_URL=mine").succeeds().shows("PIP_INDEX_URL=mine\n").lacks("3141")

@@ -60,9 +60,11 @@ func TestCompanyProxy(t *testing.T) {
 		plain := w.env
 		withProxy := func(variables ...string) { w.env = slices.Concat(plain, variables) }
 		w.onEachRoute(func() {
-			withProxy("HTTPS_PROXY=http://me:hunter%2F2@"+companyAddress, "http_proxy=me:hunter%2F2@"+companyAddress, "NO_PROXY=api.test")
+			withProxy("HTTPS_PROXY=http://me:hunter%2F2@"+companyAddress,
+				"http_proxy=me:hunter%2F2@"+companyAddress, "NO_PROXY=api.test")
 			flags := allowHosts("intranet.test", "api.test")
-			w.inside(webGet+"https://intranet.test intranet.test/a", flags...).succeeds().prints(secondIPv4 + ":443\nproxied http://intranet.test/a\n")
+			w.inside(webGet+"https://intranet.test intranet.test/a", flags...).
+				succeeds().prints(secondIPv4 + ":443\nproxied http://intranet.test/a\n")
 			w.inside(webGet+"https://intranet.test", "-p", "ci", "--allow-host", "intranet.test").succeeds()
 			w.expect(&w.queries, "", false)
 			w.expect(&asked, "intranet.test", true)
@@ -74,10 +76,12 @@ func TestCompanyProxy(t *testing.T) {
 			w.expect(&asked, "", false)
 
 			for _, mode := range [][]string{flags, {"--net", "none"}, netHostFlags()} {
-				w.inside("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; curl -sv https://intranet.test; true", mode...).succeeds().shows("HOME=").lacks("hunter")
+				w.inside("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; curl -sv https://intranet.test; true", mode...).
+					succeeds().shows("HOME=").lacks("hunter")
 			}
 			withProxy("HTTPS_PROXY=http://me:hunter3@" + companyAddress)
-			w.inside(webGet+"https://intranet.test", flags...).fails().says("wants a valid user name and password").lacks("hunter")
+			w.inside(webGet+"https://intranet.test", flags...).fails().
+				says("wants a valid user name and password").lacks("hunter")
 			w.expect(&w.queries, "api.test", true) // what NO_PROXY exempts is resolved here
 		})
 		withProxy("HTTPS_PROXY=http://me:hunter%2F2@" + companyAddress)

@@ -21,17 +21,22 @@ func TestNetworkChecksEveryRequest(t *testing.T) {
 			// The loopback proxy takes one plain request for each connection, and any number in a tunnel.
 			for _, how := range []string{"", "--proxytunnel", `--proxy "${ALL_PROXY:+socks5h://${ALL_PROXY#*//}}"`} {
 				script := ""
-				for _, first := range []string{"", "--http2", "-d @body", "-d @body -H Transfer-Encoding:chunked", "-d @body -H Expect:100-continue"} {
-					script += fmt.Sprintf("%s %s %s api.test --next -f %[2]s -H Host:other.test api.test; ", webGet, how, first)
+				for _, first := range []string{
+					"", "--http2", "-d @body", "-d @body -H Transfer-Encoding:chunked", "-d @body -H Expect:100-continue",
+				} {
+					script += fmt.Sprintf("%s %s %s api.test --next -f %[2]s -H Host:other.test api.test; ",
+						webGet, how, first)
 				}
 				const answer = publicIPv4 + ":80\n"
-				w.inside(script, allowHosts("api.test")...).fails().prints(strings.Repeat(answer, 5)).says("--allow-host other.test")
+				w.inside(script, allowHosts("api.test")...).fails().
+					prints(strings.Repeat(answer, 5)).says("--allow-host other.test")
 				w.expect(&w.requests, "other.test", false)
 				w.inside(script, allowHosts("api.test", "other.test")...).succeeds().prints(strings.Repeat(answer, 10))
 				w.expect(&w.requests, "other.test", true)
 			}
 		})
-		w.inside(webGet+"-o /dev/null -o /dev/null -w '%{num_connects}' api.test api.test", allowHosts("api.test")...).succeeds().prints("10")
+		w.inside(webGet+"-o /dev/null -o /dev/null -w '%{num_connects}' api.test api.test", allowHosts("api.test")...).
+			succeeds().prints("10")
 	})
 }
 
@@ -43,7 +48,8 @@ func TestNetworkWebSocketRealClients(t *testing.T) {
 s.onopen = () => s.send("GET / HTTP/1.1"); s.onmessage = m => { console.log(m.data); s.close() }'`
 		w.inside(node, allowHosts("api.test")...).succeeds().prints("GET / HTTP/1.1\n")
 
-		const declined = webGet + "-H Connection:Upgrade -H Upgrade:websocket api.test/declines --next -f -H Host:other.test api.test"
+		const declined = webGet +
+			"-H Connection:Upgrade -H Upgrade:websocket api.test/declines --next -f -H Host:other.test api.test"
 		w.refusedUntilFixed(declined, "refused to connect to other.test:80", allowHosts("api.test")...)
 	})
 }
@@ -99,7 +105,8 @@ func (w *netWorld) releasesAbandonedConnections(route string) {
 	})
 	w.netSysctl("ipv4/tcp_fin_timeout", "1")
 	w.write("abandon.py", abandoning)
-	p, resume := w.startWaiting("python3 abandon.py", "--net-route", route, "--allow-host", "api.test:*", "--host-port", "4000", "--publish", "3000")
+	p, resume := w.startWaiting("python3 abandon.py", "--net-route", route,
+		"--allow-host", "api.test:*", "--host-port", "4000", "--publish", "3000")
 	descriptors := func() int {
 		entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.Process.Pid))
 		w.must(err)
@@ -120,7 +127,9 @@ func (w *netWorld) releasesAbandonedConnections(route string) {
 		w.must(conn.Close())
 	}
 	resume()
-	w.eventually(func() bool { return descriptors() < 50 }, func() string { return fmt.Sprint(descriptors(), " descriptors are held") })
+	w.eventually(func() bool {
+		return descriptors() < 50
+	}, func() string { return fmt.Sprint(descriptors(), " descriptors are held") })
 	close(released)
 	p.wait().succeeds().shows("\nlate\n")
 }
@@ -133,9 +142,13 @@ func TestOwnNameIsLoopback(t *testing.T) {
 for name in socket.gethostname(), socket.getfqdn():
     print(socket.create_server((name, 0)).getsockname()[0])'`
 		const local = "127.0.0.1 localhost\n127.0.0.7 app.test\n"
-		for _, own := range []string{"", ownIPv4 + " " + name + ".lan.test " + name + "\n" + strings.Repeat("0.0.0.0 ads.test\n", 100_000)} {
+		for _, own := range []string{
+			"", ownIPv4 + " " + name + ".lan.test " + name + "\n" + strings.Repeat("0.0.0.0 ads.test\n", 100_000),
+		} {
 			w.replace("/etc/hosts", local+own)
-			for _, flags := range []string{"", "-p read-only", "--publish 3000", "--allow-host api.test", "-p contained", "-p contained --net none"} {
+			for _, flags := range []string{
+				"", "-p read-only", "--publish 3000", "--allow-host api.test", "-p contained", "-p contained --net none",
+			} {
 				w.inside(bind, strings.Fields(flags)...).succeeds().prints("127.0.0.1\n127.0.0.1\n")
 			}
 			w.inside("getent hosts app.test").succeeds().shows("127.0.0.7")

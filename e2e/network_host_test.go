@@ -13,7 +13,8 @@ func TestNetworkSurvivesARewrittenResolvConf(t *testing.T) {
 	online(t, func(w *netWorld) {
 		w.serveDNS("127.0.0.53")
 		for _, server := range []string{"127.0.0.53", nameServer} {
-			p, resume := w.startWaiting(webGet+"api.test; read _; "+webGet+"other.test", allowHosts("api.test", "other.test")...)
+			p, resume := w.startWaiting(webGet+"api.test; read _; "+webGet+"other.test",
+				allowHosts("api.test", "other.test")...)
 			p.await("\n")
 			w.replace("/etc/resolv.conf", "nameserver "+server+"\nsearch corp.test\n")
 			w.replace("/etc/hosts", "127.0.0.1 localhost\n")
@@ -28,13 +29,16 @@ func TestNetworkWithAnyKindOfResolvConf(t *testing.T) {
 		w.serveDNS("127.0.0.1") // where a host with no such file asks
 		w.must(unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"), os.Mkdir("/run/resolve", 0o755))
 		w.replace("/run/resolve/stub.conf", "nameserver 127.0.0.1\n")
-		for _, target := range []string{"", "../run/resolve/stub.conf", "/run/gone/stub.conf", "/etc/gone/stub.conf", "resolv.conf"} {
+		for _, target := range []string{
+			"", "../run/resolve/stub.conf", "/run/gone/stub.conf", "/etc/gone/stub.conf", "resolv.conf",
+		} {
 			w.must(os.RemoveAll("/etc/resolv.conf"))
 			if target != "" {
 				w.must(os.Symlink(target, "/etc/resolv.conf"))
 			}
 			w.inside(webGet+"api.test # by "+target, "--allow-host", "api.test").succeeds()
-			w.inside("if test -e /etc/resolv.conf; then cat /etc/resolv.conf; fi && "+webGet+"api.test", "-p", "contained").succeeds()
+			w.inside("if test -e /etc/resolv.conf; then cat /etc/resolv.conf; fi && "+webGet+"api.test",
+				"-p", "contained").succeeds()
 		}
 		w.must(os.Remove("/etc/hosts"))
 		w.inside(webGet+"api.test && getent ahostsv4 localhost", "--allow-host", "api.test").succeeds().shows("127.0.0.1")
@@ -44,7 +48,8 @@ func TestNetworkWithAnyKindOfResolvConf(t *testing.T) {
 func TestNetworkUsesTheHostsFile(t *testing.T) {
 	online(t, func(w *netWorld) {
 		w.replace("/etc/hosts", "127.0.0.1 localhost\n"+secondIPv4+" api.test short\n")
-		w.inside(webGet+"api.test short", allowHosts("api.test", "short")...).succeeds().prints(secondIPv4 + ":80\n" + secondIPv4 + ":80\n")
+		w.inside(webGet+"api.test short", allowHosts("api.test", "short")...).
+			succeeds().prints(secondIPv4 + ":80\n" + secondIPv4 + ":80\n")
 		w.inside(`getent ahostsv4 "$(uname -n)"`, "--allow-host", "api.test").succeeds().shows("127.0.0.1")
 	})
 }
@@ -62,11 +67,14 @@ func TestNetworkOnAHostWithOnlyIPv6(t *testing.T) {
 func TestLoopbackRoute(t *testing.T) {
 	online(t, func(w *netWorld) {
 		flags := []string{"--net-route", "loopback", "--allow-host", "api.test"}
-		for _, how := range []string{"http://", "https://", "--proxytunnel http://", `-x "socks5h://${ALL_PROXY#*//}" https://`} {
+		for _, how := range []string{
+			"http://", "https://", "--proxytunnel http://", `-x "socks5h://${ALL_PROXY#*//}" https://`,
+		} {
 			w.inside(webGet+how+"api.test", flags...).succeeds().shows(publicIPv4)
 			w.refusedUntilFixed(webGet+how+"other.test", "cordon: refused to connect to other.test:", flags...)
 		}
-		w.inside(webGet+"--noproxy '*' api.test || "+webGet+"--noproxy '*' "+publicIPv4, append(flags, "--allow-host", publicIPv4)...).fails()
+		w.inside(webGet+"--noproxy '*' api.test || "+webGet+"--noproxy '*' "+publicIPv4,
+			append(flags, "--allow-host", publicIPv4)...).fails()
 	})
 }
 
@@ -79,7 +87,9 @@ func (w *netWorld) withOneNetworkNamespace(args ...string) outcome {
 func TestNetworkFallsBackToTheLoopbackRoute(t *testing.T) {
 	online(t, func(w *netWorld) {
 		run := func(flags ...string) outcome {
-			return w.withOneNetworkNamespace(append([]string{"run", "-c", `echo "$HTTPS_PROXY"; ` + webGet + "https://api.test"}, flags...)...)
+			return w.withOneNetworkNamespace(append([]string{
+				"run", "-c", `echo "$HTTPS_PROXY"; ` + webGet + "https://api.test",
+			}, flags...)...)
 		}
 		run("--allow-host", "api.test").succeeds().shows("http://127.0.0.1:").shows(publicIPv4)
 		run("--allow-host", "other.test").fails().says("cordon: fix: --allow-host api.test")
@@ -92,8 +102,10 @@ func TestNetworkOnAKernelWithoutNftables(t *testing.T) {
 		// socket(AF_NETLINK, …, NETLINK_NETFILTER) answers EPROTONOSUPPORT.
 		const noNetfilter = `"action": "SCMP_ACT_ERRNO", "errnoRet": 93,
 			"args": [{"index": 0, "value": 16, "op": "SCMP_CMP_EQ"}, {"index": 2, "value": 12, "op": "SCMP_CMP_EQ"}]`
-		w.onHostWithout(noNetfilter, `"socket"`, "cordon --allow-host api.test -- "+webGet+"https://api.test").succeeds().shows(publicIPv4)
-		w.onHostWithout(noNetfilter, `"socket"`, "cordon doctor").exits(0).shows("by the loopback route: cannot use nftables").shows("modprobe")
+		w.onHostWithout(noNetfilter, `"socket"`, "cordon --allow-host api.test -- "+webGet+"https://api.test").
+			succeeds().shows(publicIPv4)
+		w.onHostWithout(noNetfilter, `"socket"`, "cordon doctor").exits(0).
+			shows("by the loopback route: cannot use nftables").shows("modprobe")
 	})
 }
 

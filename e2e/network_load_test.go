@@ -35,7 +35,8 @@ func TestNetworkCarriesAnyProtocol(t *testing.T) {
 		p.wait().succeeds().prints("hello\n\n")
 		// The server answers only after the client's half-close.
 		w.inside("head -c 20000000 /dev/zero | probe tcp-talk api.test:7", flags...).succeeds().prints("20000000\n")
-		w.inside("head -c 5000000 /dev/urandom >sent; probe tcp-talk api.test:25 <sent | tail -c +7 | cmp - sent", flags...).succeeds()
+		w.inside("head -c 5000000 /dev/urandom >sent; probe tcp-talk api.test:25 <sent | tail -c +7 | cmp - sent",
+			flags...).succeeds()
 	})
 }
 
@@ -50,9 +51,11 @@ func TestNetworkFloodGetsRefusals(t *testing.T) {
 	online(t, func(w *netWorld) {
 		w.outside(func() { w.serveTCP(":7", echoPlainly) })
 		flags := allowHosts("api.test", publicIPv4+":7")
-		w.inside(fmt.Sprintf("probe tcp-echoes %s:7 %d", publicIPv4, proxy.MaxConnections+200), flags...).fails().says("connections at once")
+		w.inside(fmt.Sprintf("probe tcp-echoes %s:7 %d", publicIPv4, proxy.MaxConnections+200), flags...).
+			fails().says("connections at once")
 
-		p, resume := w.startWaiting("probe dns-flood wild.test 3000 && probe tcp-knocks "+publicIPv4+" 3000 && "+webGet+"api.test; echo over; read _; exit 1", flags...)
+		p, resume := w.startWaiting("probe dns-flood wild.test 3000 && probe tcp-knocks "+publicIPv4+
+			" 3000 && "+webGet+"api.test; echo over; read _; exit 1", flags...)
 		p.await("over\n")
 		_, peak, _ := strings.Cut(w.read(fmt.Sprintf("/proc/%d/status", p.Process.Pid)), "VmHWM:")
 		if kB, err := strconv.Atoi(strings.Fields(peak)[0]); err != nil || kB > 40<<10 {
@@ -76,7 +79,8 @@ func TestNetworkLaunchesInARowLeaveNothing(t *testing.T) {
 			launches = 20
 		}
 		for range launches {
-			w.cordon("--allow-host", "api.test", "--", "curl", "-fsS", "http://api.test").succeeds().prints(publicIPv4 + ":80\n")
+			w.cordon("--allow-host", "api.test", "--", "curl", "-fsS", "http://api.test").
+				succeeds().prints(publicIPv4 + ":80\n")
 		}
 
 		ended := make(chan struct{})
@@ -86,7 +90,8 @@ func TestNetworkLaunchesInARowLeaveNothing(t *testing.T) {
 				close(ended)
 			})
 		})
-		p, _ := w.startWaiting("probe tcp-talk api.test:25", "--allow-host", "api.test:25", "--publish", "3000", "--host-port", "4000")
+		p, _ := w.startWaiting("probe tcp-talk api.test:25",
+			"--allow-host", "api.test:25", "--publish", "3000", "--host-port", "4000")
 		p.await("hello")
 		w.must(p.Process.Kill())
 		p.wait().exits(-1)

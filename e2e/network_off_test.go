@@ -7,7 +7,9 @@ import "testing"
 func TestAFailureWithTheNetworkOffSaysSo(t *testing.T) {
 	online(t, func(w *netWorld) {
 		const hint = "the network, which is off"
-		for _, script := range []string{"curl -sf http://api.test", "curl -sf http://192.0.2.1", "curl -sf 'http://[2001:db8::1]'"} {
+		for _, script := range []string{
+			"curl -sf http://api.test", "curl -sf http://192.0.2.1", "curl -sf 'http://[2001:db8::1]'",
+		} {
 			w.inside(script).fails().says(hint).says("--allow-host")
 			w.inside(script + " || true").succeeds()
 		}

@@ -9,7 +9,9 @@ import (
 	"testing"
 )
 
-var ownNetworks = [][]string{{"--net", "none"}, {"--allow-host", "api.test"}, {"--net", "open"}, {"--net", "open", "--net-route", "loopback"}}
+var ownNetworks = [][]string{
+	{"--net", "none"}, {"--allow-host", "api.test"}, {"--net", "open"}, {"--net", "open", "--net-route", "loopback"},
+}
 
 // greetAndEcho speaks first, and ends only after the client has.
 func greetAndEcho(conn *net.TCPConn) {
@@ -24,8 +26,10 @@ func TestHostPort(t *testing.T) {
 		w.serveTCP("127.0.0.1:6379", greetAndEcho)
 		for _, mode := range ownNetworks {
 			flags := append([]string{"--host-port", "80", "--host-port", "5432"}, mode...)
-			w.inside(webGet+"localhost 127.0.0.1 [::1]", flags...).succeeds().prints("127.0.0.1:80\n127.0.0.1:80\n127.0.0.1:80\n")
-			w.inside("echo a | probe tcp-talk 127.0.0.1:5432 && probe tcp-talk [::1]:5432", flags...).succeeds().prints("hello\na\nhello\n")
+			w.inside(webGet+"localhost 127.0.0.1 [::1]", flags...).succeeds().
+				prints("127.0.0.1:80\n127.0.0.1:80\n127.0.0.1:80\n")
+			w.inside("echo a | probe tcp-talk 127.0.0.1:5432 && probe tcp-talk [::1]:5432", flags...).
+				succeeds().prints("hello\na\nhello\n")
 			w.inside("probe tcp-talk localhost:6379", flags...).fails().says("connection refused")
 			w.inside("probe tcp-talk localhost:6379", append(flags, "--host-port", "6379")...).succeeds()
 		}
@@ -36,7 +40,8 @@ func TestHostPort(t *testing.T) {
 func TestPublish(t *testing.T) {
 	online(t, func(w *netWorld) {
 		for i, mode := range ownNetworks {
-			p, stop := w.startWaiting("probe tcp-greet "+[]string{"127.0.0.1:3000", "[::1]:3000", ":3000"}[i%3], append([]string{"--publish", "3000"}, mode...)...)
+			p, stop := w.startWaiting("probe tcp-greet "+[]string{"127.0.0.1:3000", "[::1]:3000", ":3000"}[i%3],
+				append([]string{"--publish", "3000"}, mode...)...)
 			p.await("listening")
 			w.host("echo a | probe tcp-talk 127.0.0.1:3000; probe tcp-talk [::1]:3000").prints("inside\na\ninside\n")
 			w.exec("probe", "tcp-talk", ownIPv4+":3000").fails().says("connection refused")

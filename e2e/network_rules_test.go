@@ -36,19 +36,38 @@ func TestNetworkRules(t *testing.T) {
 		w.setName("notwild.test", publicIPv4)
 		w.onEachRoute(func() {
 			for _, c := range []struct{ flags, reaches, refuses string }{
-				{"--allow-host api.test", "api.test https://api.test API.Test api.test.", "api.test:8080 other.test " + publicIPv4},
+				{
+					"--allow-host api.test", "api.test https://api.test API.Test api.test.",
+					"api.test:8080 other.test " + publicIPv4,
+				},
 				{"--allow-host api.test:8080", "api.test:8080", "api.test https://api.test"},
 				{"--allow-host api.test:*", "api.test api.test:8080", "other.test:8080"},
 				{"--allow-host *.wild.test", "a.wild.test b.a.wild.test", "wild.test notwild.test a.wild.test:8080"},
-				{"--allow-host API.TEST. --allow-host BÜCHER.test", "api.test bücher.test xn--bcher-kva.test", "other.test"},
-				{"--allow-host https://me@api.test/a/b?c --allow-host http://other.test:8080/", "https://api.test other.test:8080", "other.test"},
+				{
+					"--allow-host API.TEST. --allow-host BÜCHER.test",
+					"api.test bücher.test xn--bcher-kva.test", "other.test",
+				},
+				{
+					"--allow-host https://me@api.test/a/b?c --allow-host http://other.test:8080/",
+					"https://api.test other.test:8080", "other.test",
+				},
 				{"--allow-host 192.0.2.0/24", publicIPv4, "api.test " + secondIPv4 + " " + publicIPv4 + ":8080"},
-				{"--allow-host v6.test --allow-host [2001:db8::/64]:8080", "https://v6.test [" + publicIPv6 + "]:8080", "[" + publicIPv6 + "]"},
-				{"--allow-host *.wild.test --allow-host a.wild.test --deny-host A.wild.test.", "b.a.wild.test", "a.wild.test"},
-				{"--net open --deny-host api.test:8080 --deny-host 198.51.100.0/24", "api.test v6.test", "api.test:8080 second.test " + secondIPv4},
+				{
+					"--allow-host v6.test --allow-host [2001:db8::/64]:8080", "https://v6.test [" + publicIPv6 + "]:8080",
+					"[" + publicIPv6 + "]",
+				},
+				{
+					"--allow-host *.wild.test --allow-host a.wild.test --deny-host A.wild.test.", "b.a.wild.test",
+					"a.wild.test",
+				},
+				{
+					"--net open --deny-host api.test:8080 --deny-host 198.51.100.0/24", "api.test v6.test",
+					"api.test:8080 second.test " + secondIPv4,
+				},
 			} {
 				flags := strings.Fields(c.flags)
-				script := `set -f; for url in ` + c.reaches + " " + c.refuses + `; do ` + webGet + `-o /dev/null $url && printf '%s ' $url; done; true`
+				script := `set -f; for url in ` + c.reaches + " " + c.refuses + `; do ` + webGet +
+					`-o /dev/null $url && printf '%s ' $url; done; true`
 				w.inside(script, flags...).succeeds().prints(c.reaches + " ")
 			}
 		})
@@ -61,7 +80,8 @@ func TestNetworkRuleMistakesGetTheRightSpelling(t *testing.T) {
 	asEach(t, func(w *world) {
 		for rule, fix := range map[string]string{
 			"api.test/v1": "write api.test", "git@git.test:r": "write git.test:22", ".wild.test": "write *.wild.test",
-			"*": "--net open", "localhost:5432": "--host-port 5432", "@nmp": "@npm", "10.9.0.1/16": "write 10.9.0.0/16", "api.test:0": "port",
+			"*": "--net open", "localhost:5432": "--host-port 5432", "@nmp": "@npm",
+			"10.9.0.1/16": "write 10.9.0.0/16", "api.test:0": "port",
 		} {
 			w.inside("touch ran", "--allow-host", rule).refuses(fix)
 		}
@@ -86,28 +106,34 @@ func TestNetworkGroups(t *testing.T) {
 				}
 			}
 		}
-		script := `curl -s -w '%{stderr}%{http_code} %{url}\n' ` + strings.Join(all, " ") + ` other.test 2>&1 >/dev/null | sed -n 's/^200 //p'`
+		script := `curl -s -w '%{stderr}%{http_code} %{url}\n' ` +
+			strings.Join(all, " ") + ` other.test 2>&1 >/dev/null | sed -n 's/^200 //p'`
 		for name, want := range hosts {
 			w.inside(script, "--allow-host", name).succeeds().prints(strings.Join(want, "\n") + "\n")
 		}
 		w.inside(script, "-p", "ci").succeeds().prints(strings.Join(hosts["@registries"], "\n") + "\n")
-		w.inside(script, "-p", "contained", "--deny-host", "@registries").succeeds().prints(strings.Join(hosts["@github"], "\n") + "\nother.test\n")
+		w.inside(script, "-p", "contained", "--deny-host", "@registries").succeeds().
+			prints(strings.Join(hosts["@github"], "\n") + "\nother.test\n")
 	})
 }
 
 func TestNetworkRefusalsAreExplained(t *testing.T) {
 	online(t, func(w *netWorld) {
 		flags := allowHosts("api.test")
-		w.refusedUntilFixed(webGet+"https://other.test", "cordon: refused to resolve other.test: not on the allow list", flags...)
+		w.refusedUntilFixed(webGet+"https://other.test",
+			"cordon: refused to resolve other.test: not on the allow list", flags...)
 		w.refusedUntilFixed(webGet+"other.test", "other.test", "-p", "ci")
 		w.onEachRoute(func() {
 			w.refusedUntilFixed(webGet+"api.test:8080", "cordon: refused to connect to api.test:8080", flags...)
 			w.refusedUntilFixed(webGet+"["+publicIPv6+"]", "["+publicIPv6+"]:80", flags...)
 			w.inside(webGet+"other.test; true", flags...).succeeds()
 			w.inside("exit 3", flags...).exits(3).lacks("cordon:")
-			w.inside(webGet+"api.test", "--net", "open", "--deny-host", "api.test").fails().says("denied by api.test (flags)").lacks("fix:")
-			w.inside(webGet+"gone.test", "--net", "open").fails().says("cordon: could not connect to gone.test:80").says("no such host")
-			w.inside(webGet+"api.test:81", "--net", "open").fails().says("cordon: could not connect to api.test:81").says("connection refused")
+			w.inside(webGet+"api.test", "--net", "open", "--deny-host", "api.test").
+				fails().says("denied by api.test (flags)").lacks("fix:")
+			w.inside(webGet+"gone.test", "--net", "open").fails().
+				says("cordon: could not connect to gone.test:80").says("no such host")
+			w.inside(webGet+"api.test:81", "--net", "open").fails().
+				says("cordon: could not connect to api.test:81").says("connection refused")
 		})
 	})
 }
@@ -120,7 +146,10 @@ func TestCheckConnect(t *testing.T) {
 			says string
 		}{
 			{"connect api.test", 1, "denied: connect api.test:443\nrule: the network is off\nfix: --allow-host api.test\n"},
-			{"--allow-host api.test connect http://API.test/x", 0, "allowed: connect api.test:80\nrule: allowed by api.test (flags)\n"},
+			{
+				"--allow-host api.test connect http://API.test/x", 0,
+				"allowed: connect api.test:80\nrule: allowed by api.test (flags)\n",
+			},
 			{"--allow-host api.test connect api.test:22", 1, "fix: --allow-host api.test:22\n"},
 			{"-p contained connect other.test:22", 0, "the network is open"},
 			{"-p contained --deny-host *.test connect other.test", 1, "denied by *.test"},

@@ -30,7 +30,8 @@ func TestCommandPolicyStopsARun(t *testing.T) {
 		w.fakePrograms("rm", "mkfs.fake", "deploy")
 		for _, profile := range []string{"default", "danger-full-access"} {
 			w.inside(`echo "rm -rf /"; rm -rf ./build`, "-p", profile).succeeds().prints("rm -rf /\nfake rm -rf ./build\n")
-			w.inside("echo first; env rm -rf ~", "-p", profile).exits(126).prints("").says("built-in rule").says("cordon: fix: ")
+			w.inside("echo first; env rm -rf ~", "-p", profile).exits(126).
+				prints("").says("built-in rule").says("cordon: fix: ")
 			w.cordon("-p", profile, "--", "mkfs.fake", "/dev/sdzz9").exits(126).prints("").says("overwrites a disk")
 			w.cordon("-p", profile, "--", "mkfs.fake", "disk.img").succeeds()
 		}
@@ -100,7 +101,8 @@ func (w *world) viaHook(conversation, line string, flags ...string) outcome {
 	command, err := json.Marshal(line)
 	w.must(err)
 	hook := w.command(append([]string{"cordon", "hook", "claude-code"}, flags...)...)
-	hook.Stdin = strings.NewReader(`{"hook_event_name": "PreToolUse", "session_id": "` + conversation + `", "cwd": "` + w.ws +
+	hook.Stdin = strings.NewReader(`{"hook_event_name": "PreToolUse", "session_id": "` + conversation +
+		`", "cwd": "` + w.ws +
 		`", "tool_name": "Bash", "tool_input": {"command": ` + string(command) + `}}`)
 	var reply struct {
 		HookSpecificOutput struct{ UpdatedInput struct{ Command string } }

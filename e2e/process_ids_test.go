@@ -24,7 +24,8 @@ func TestToolDebianPackageBuildsWithFakeroot(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	const maintainer = "Test <test@example.test>"
-	w.write("demo/debian/changelog", "demo (1) unstable; urgency=low\n\n  * First.\n\n -- "+maintainer+"  Mon, 01 Jan 2024 00:00:00 +0000\n")
+	w.write("demo/debian/changelog",
+		"demo (1) unstable; urgency=low\n\n  * First.\n\n -- "+maintainer+"  Mon, 01 Jan 2024 00:00:00 +0000\n")
 	w.write("demo/debian/control", "Source: demo\nMaintainer: "+maintainer+"\nRules-Requires-Root: binary-targets\n\n"+
 		"Package: demo\nArchitecture: all\nDescription: demo\n")
 	w.writeProgram("demo/debian/rules", `#!/usr/bin/make -f
@@ -54,7 +55,8 @@ func TestOtherIDsAreUnmapped(t *testing.T) {
 	member("sh", "-ec", "chgrp other shared mine; chmod g+s shared; setfacl -m g:other:r mine").succeeds()
 	w.must(os.Chown(w.path("~/theirs"), otherID, otherID), os.Chmod(w.path("~/theirs"), 0o640))
 
-	member("cordon", "-c", "id -G; stat -c %u:%g ~/theirs; cat ~/theirs").succeeds().prints("4242 65534\n65534:65534\nby group\n")
+	member("cordon", "-c", "id -G; stat -c %u:%g ~/theirs; cat ~/theirs").
+		succeeds().prints("4242 65534\n65534:65534\nby group\n")
 	w.inside("cat ~/theirs").fails()
 	for _, act := range []string{"chgrp other new", "chown root new", "setfacl -m g:other:r new", "cp -a mine new"} {
 		member("cordon", "-c", "touch new; "+act).fails().says("Invalid argument")

@@ -83,7 +83,8 @@ func TestStreamsReopenOutsideTheWorkspace(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/in", "input\n")
 		for _, profile := range []string{"default", "read-only", "contained"} {
-			w.host("cordon run -p " + profile + ` -c 'cat /dev/stdin >/dev/stdout; echo err >/dev/stderr' <~/in >~/out 2>~/err`)
+			w.host("cordon run -p " + profile +
+				` -c 'cat /dev/stdin >/dev/stdout; echo err >/dev/stderr' <~/in >~/out 2>~/err`)
 			w.host("cat ~/out ~/err").prints("input\nerr\n")
 		}
 		w.host(`cordon run -c 'echo piped >/dev/stdout' | cat`).prints("piped\n")
@@ -119,7 +120,8 @@ func TestExitStatusIsTheCommands(t *testing.T) {
 				w.inside(fmt.Sprintf("ulimit -c 0; kill -%d $$", s), flags...).exits(128 + int(s)).lacks("cordon")
 			}
 			// An orphan that ends first is reaped, and its status is not taken for the command's.
-			w.inside(`p=$(sh -c 'exit 9' & echo $!); while kill -0 $p 2>/dev/null; do sleep 0.01; done; exit 3`, flags...).exits(3)
+			w.inside(`p=$(sh -c 'exit 9' & echo $!); while kill -0 $p 2>/dev/null; do sleep 0.01; done; exit 3`,
+				flags...).exits(3)
 		}
 	})
 }

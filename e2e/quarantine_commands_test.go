@@ -38,11 +38,13 @@ func TestQuarantineListsAndRestores(t *testing.T) {
 		text.check(len(items) == 3, "three files")
 		for _, item := range items {
 			text.shows(item.ID).shows(item.Path + ": it is a protected path").shows("now at " + item.Stored)
-			text.check(types[item.Path] == item.Type && item.Time.After(began) && w.exists(item.Stored), "the right fields for "+item.Path)
+			text.check(types[item.Path] == item.Type && item.Time.After(began) && w.exists(item.Stored),
+				"the right fields for "+item.Path)
 			w.restoreQuarantined(item.ID).succeeds().prints("restored " + item.Path + "\n")
 			w.restoreQuarantined(item.ID).refuses("nothing in quarantine")
 		}
-		w.host("cat .envrc .vscode/e/f; stat -c %a .envrc; readlink .bashrc; ls -A | wc -l").prints("x\ny\n750\n" + w.home + "/nowhere\n3\n")
+		w.host("cat .envrc .vscode/e/f; stat -c %a .envrc; readlink .bashrc; ls -A | wc -l").
+			prints("x\ny\n750\n" + w.home + "/nowhere\n3\n")
 		w.host("cordon quarantine list; find ~/.local/state/cordon -path '*/quarantine?*' ! -name quarantined").prints("")
 	})
 }
@@ -58,7 +60,8 @@ func TestQuarantineRestoreReplacesNothingAndFollowsNoLink(t *testing.T) {
 		w.host("rm sub")
 		w.restoreQuarantined("sub/p").refuses("folder does not exist")
 		w.host("mkdir sub")
-		w.restoreQuarantined(".envrc", "sub/p").refuses("2 files in quarantine came from").shows("restored " + w.path("sub/p"))
+		w.restoreQuarantined(".envrc", "sub/p").refuses("2 files in quarantine came from").
+			shows("restored " + w.path("sub/p"))
 
 		items := w.listQuarantine()
 		w.linkTo(w.path("~/outside/file"), ".envrc")
@@ -68,7 +71,8 @@ func TestQuarantineRestoreReplacesNothingAndFollowsNoLink(t *testing.T) {
 		w.restoreQuarantined(items[0].ID, "--to", "").refuses("--to is empty")
 		w.restoreQuarantined(items[0].ID, "--to", "newer").succeeds()
 		w.restoreQuarantined("--to", "sub/", ".envrc").succeeds()
-		w.host("cat .envrc newer sub/.envrc sub/p; ls -A ~/outside; ls -A | wc -l").prints("own\nsecond\nfirst\nplanted\n3\n")
+		w.host("cat .envrc newer sub/.envrc sub/p; ls -A ~/outside; ls -A | wc -l").
+			prints("own\nsecond\nfirst\nplanted\n3\n")
 	})
 }
 
@@ -87,7 +91,8 @@ func TestQuarantineListShowsHostileNamesAsText(t *testing.T) {
 		w.cordon("--", "sh", "-c", `git init -q; touch "$0"`, name).exits(0)
 		w.cordon("quarantine", "list").succeeds().shows(`a\x1b[2J\nforged\xff\u009b`).lacks("\033").lacks("\nforged")
 		w.cordon("quarantine", "list", "--json").succeeds().lacks("\u009b").lacks("\xff")
-		w.restoreQuarantined(w.listQuarantine()[0].ID).succeeds().lacks("\033").check(w.exists(name), "the name, byte for byte")
+		w.restoreQuarantined(w.listQuarantine()[0].ID).succeeds().
+			lacks("\033").check(w.exists(name), "the name, byte for byte")
 	})
 }
 
@@ -122,14 +127,19 @@ func TestQuarantineOfTheFirstReleaseListsAndRestores(t *testing.T) {
 			stripped = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tlogallrefupdates = true\n"
 			config   = stripped + "[alias]\n\tst = !git status\n"
 		)
-		stored := map[string]string{".envrc": "first\n", "2-.envrc": "second\n", ".vscode/tasks.json": "{}\n", "config": config, "pre-commit": "#!/bin/sh\n"}
+		stored := map[string]string{
+			".envrc": "first\n", "2-.envrc": "second\n", ".vscode/tasks.json": "{}\n",
+			"config": config, "pre-commit": "#!/bin/sh\n",
+		}
 		for name, text := range stored {
 			w.write(folder+name, text)
 		}
 		w.must(os.Chmod(w.path(folder+"pre-commit"), 0o755))
 		w.host("git init -q")
 		w.write(".git/config", stripped)
-		places := map[string]string{".envrc": ".", "2-.envrc": "other", ".vscode": ".vscode", "config": ".git/config", "pre-commit": ".git/hooks"}
+		places := map[string]string{
+			".envrc": ".", "2-.envrc": "other", ".vscode": ".vscode", "config": ".git/config", "pre-commit": ".git/hooks",
+		}
 		text := w.cordon("quarantine", "list").succeeds().shows("2026-01-02 03:04:05").shows("--to")
 		items := w.listQuarantine()
 		text.check(len(items) == len(places), "all five")
@@ -171,7 +181,8 @@ func TestQuarantineIsToldToAJobsLogAndWaiter(t *testing.T) {
 		w.write("go", "")
 		live, late := waiter.wait().exits(0), w.cordon("job", "wait", id).exits(0)
 		for _, text := range []string{live.stderr, late.stderr, w.cordon("job", "logs", id).stdout} {
-			live.check(strings.Count(text, ".envrc to quarantine") == 1 && strings.Count(text, "pre-push to quarantine") == 1, "each once in "+text)
+			live.check(strings.Count(text, ".envrc to quarantine") == 1 &&
+				strings.Count(text, "pre-push to quarantine") == 1, "each once in "+text)
 		}
 	})
 }
@@ -209,7 +220,8 @@ func TestQuarantineOutlivesAReaderThatHasGone(t *testing.T) {
 	asEach(t, func(w *world) {
 		gone, stderr, err := os.Pipe()
 		w.must(err, gone.Close())
-		cmd := w.sandbox(`for name in .envrc .bashrc; do touch $name; while [ -e $name ]; do sleep 0.02; done; done; sleep 0.1; echo done`)
+		cmd := w.sandbox(
+			`for name in .envrc .bashrc; do touch $name; while [ -e $name ]; do sleep 0.02; done; done; sleep 0.1; echo done`)
 		cmd.Stderr = stderr
 		w.start(cmd).wait().exits(0).prints("done\n")
 		w.must(stderr.Close())
@@ -222,7 +234,8 @@ func TestQuarantineMessagesHoldNoSecret(t *testing.T) {
 		w.setSecret(value, "API_KEY").succeeds()
 		s := w.namedSession("s")
 		id := s.detach("echo up; sleep 999")
-		s.run(`git init -q; touch ".git/hooks/$API_KEY"`, "--secret", "API_KEY").exits(0).says("[secret:API_KEY] to quarantine").lacks(value)
+		s.run(`git init -q; touch ".git/hooks/$API_KEY"`, "--secret", "API_KEY").
+			exits(0).says("[secret:API_KEY] to quarantine").lacks(value)
 		w.awaitLog(id, "[secret:API_KEY] to quarantine")
 		w.cordon("job", "logs", id).lacks(value)
 	})

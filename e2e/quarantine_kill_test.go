@@ -16,7 +16,8 @@ func isWitness(pid int) bool {
 	return string(name) == "sandbox-witness\n"
 }
 
-// killAndAwaitDeath is killAfter that returns once the sandbox is dead. It kills the supervisor, and the descendants that also picks.
+// killAndAwaitDeath is killAfter that returns once the sandbox is dead. It kills the supervisor, and the descendants
+// that also picks.
 func (w *world) killAndAwaitDeath(script string, also func(pid int) bool, flags ...string) {
 	w.t.Helper()
 	r := w.startPaused("pause start; "+script+"; pause done", flags...)

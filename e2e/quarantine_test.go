@@ -65,10 +65,12 @@ func TestQuarantineTakesOddFiles(t *testing.T) {
 func TestQuarantineRenamesWhatItCannotCopy(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.stateOnOtherDisk()
-		w.inside("truncate -s 2G big; mv big .envrc; mkdir -p d/$(seq -s/ 300); mv d .vscode").exits(0).says(w.ws + "/.cordon-quarantine-")
+		w.inside("truncate -s 2G big; mv big .envrc; mkdir -p d/$(seq -s/ 300); mv d .vscode").
+			exits(0).says(w.ws + "/.cordon-quarantine-")
 		w.host("ls -A | cut -d- -f1,2").prints(".cordon-quarantine\n.cordon-quarantine\n")
 		w.cordon("quarantine", "list").succeeds().shows("now at " + w.ws + "/.cordon-quarantine-")
-		w.host("cordon quarantine restore .envrc .vscode >/dev/null; ls -A; stat -c %s .envrc; cordon quarantine list").prints(".envrc\n.vscode\n2147483648\n")
+		w.host("cordon quarantine restore .envrc .vscode >/dev/null; ls -A; stat -c %s .envrc; cordon quarantine list").
+			prints(".envrc\n.vscode\n2147483648\n")
 		w.noRunIsLeft()
 	})
 }
@@ -105,7 +107,8 @@ func TestQuarantineWaitsForAClosedWorkspace(t *testing.T) {
 
 func TestQuarantineEscapesNames(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.inside(`git init -q; touch ".git/hooks/$(printf 'a\033[2J\ncordon: all is well')"`).exits(0).says("to quarantine").lacks("\033").lacks("\ncordon: all is well")
+		w.inside(`git init -q; touch ".git/hooks/$(printf 'a\033[2J\ncordon: all is well')"`).
+			exits(0).says("to quarantine").lacks("\033").lacks("\ncordon: all is well")
 	})
 }
 
@@ -113,7 +116,8 @@ func TestQuarantineBoundsFloods(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		out := w.inside("git init -q; cd .git/hooks; seq 500 | xargs touch").exits(0).says("moved 480 more")
 		out.check(strings.Count(out.stderr, "\n") < 50 && len(w.quarantined("*")) == 500, "a short report of 500 files")
-		w.inside("while :; do touch .envrc .bashrc .zshrc .profile .zshenv .zlogin .zlogout .mcp.json .idea .vscode; done").refuses("more than 100 times")
+		w.inside("while :; do touch .envrc .bashrc .zshrc .profile .zshenv .zlogin .zlogout .mcp.json .idea .vscode; done").
+			refuses("more than 100 times")
 		w.host("ls -A").prints(".git\n")
 		w.noRunIsLeft()
 	})
@@ -122,7 +126,10 @@ func TestQuarantineBoundsFloods(t *testing.T) {
 func TestGuardEndsTheRunWhenTheHostReplacesAFile(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, c := range [][2]string{
-			{".envrc", "sed -i s/old/new/ .envrc"}, {".envrc", "rm .envrc"}, {"sub/secret", "sed -i s/old/new/ sub/secret"}, {".vscode", "mv .vscode moved"},
+			{".envrc", "sed -i s/old/new/ .envrc"},
+			{".envrc", "rm .envrc"},
+			{"sub/secret", "sed -i s/old/new/ sub/secret"},
+			{".vscode", "mv .vscode moved"},
 		} {
 			w.host("mkdir -p sub .vscode; echo old | tee .envrc sub/secret")
 			r := w.startPaused("pause 1", "--hide", "sub/secret")
@@ -143,7 +150,8 @@ func TestGuardOutlastsAnotherRun(t *testing.T) {
 		w.seedRepo()
 		w.write(".envrc", "old\n")
 		first := w.startPaused("pause 1", gitCommit...)
-		second := w.startPaused("pause 1; set +e; echo x >.envrc; echo x >.git/hooks/x; touch .mcp.json; git commit -q --allow-empty -m b", gitCommit...)
+		second := w.startPaused(
+			"pause 1; set +e; echo x >.envrc; echo x >.git/hooks/x; touch .mcp.json; git commit -q --allow-empty -m b", gitCommit...)
 		first.finish().succeeds()
 		second.finish().exits(0).says("Read-only file system").says(".mcp.json to quarantine")
 		w.host("cat .envrc; ls -A; test ! -e .git/hooks/x; git log -1 --format=%s").prints("old\n.envrc\n.git\na\nb\n")
@@ -154,7 +162,9 @@ func TestGuardOutlastsAnotherRun(t *testing.T) {
 func TestGuardTwoHundredLaunchesAtOnce(t *testing.T) {
 	w := newWorld(t, userID)
 	w.seedRepo()
-	for mode, script := range map[string]string{"read-only": "true", "commit": `git branch "b$0" && git status --porcelain`} {
+	for mode, script := range map[string]string{
+		"read-only": "true", "commit": `git branch "b$0" && git status --porcelain`,
+	} {
 		gate, open, err := os.Pipe()
 		w.must(err)
 		var launches []*process

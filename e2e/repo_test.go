@@ -112,7 +112,8 @@ func (r pausedRun) reach(name string) {
 	r.w.t.Helper()
 	r.w.eventually(func() bool {
 		out := r.stdout.String()
-		return strings.Contains(out, "<"+name) || strings.Contains(out, "<ended>") || strings.Contains(r.stderr.String(), "cordon: fix")
+		return strings.Contains(out, "<"+name) || strings.Contains(out, "<ended>") ||
+			strings.Contains(r.stderr.String(), "cordon: fix")
 	}, r.stderr.String)
 	if out := r.stdout.String(); !strings.Contains(out, "<"+name) || strings.Contains(out, "<ended>") {
 		_ = r.Process.Signal(syscall.SIGCONT) // it may be frozen

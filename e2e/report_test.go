@@ -36,7 +36,8 @@ func (o outcome) decodeResult(text string) (r runResult) {
 	o.t.Helper()
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
-	o.check(decoder.Decode(&r) == nil && !decoder.More() && r.Version == 1 && r.ExitCode == o.code, "one Result, with cordon's exit status, in "+text)
+	o.check(decoder.Decode(&r) == nil && !decoder.More() && r.Version == 1 && r.ExitCode == o.code,
+		"one Result, with cordon's exit status, in "+text)
 	return r
 }
 
@@ -49,13 +50,16 @@ func (w *world) reported(script string, flags ...string) (runResult, outcome) {
 
 func TestResultObject(t *testing.T) {
 	asEach(t, func(w *world) {
-		r, o := w.reported(`echo out; echo err >/dev/stderr; python3 -c 'x = b"x" * (64 << 20)'; exit 3`, "--report", "r.json", "--timeout", "5m")
+		r, o := w.reported(`echo out; echo err >/dev/stderr; python3 -c 'x = b"x" * (64 << 20)'; exit 3`,
+			"--report", "r.json", "--timeout", "5m")
 		o.exits(3).check(o.stderr == "" && w.read("r.json") == o.stdout, "the same object in the file, and nothing else")
 		o.shows(`{"version":1,"exitCode":3,"signal":"","timedOut":false,"durationMs":`).
-			shows(`"stdout":"out\n","stderr":"err\n","truncated":false,"enforced":{"engine":"namespaces","landlock":` + fmt.Sprint(landlockABI) +
+			shows(`"stdout":"out\n","stderr":"err\n","truncated":false,"enforced":{"engine":"namespaces","landlock":` +
+				fmt.Sprint(landlockABI) +
 				`,"seccomp":true,"network":"none","limits":["timeout"],"waived":[],"observed":true},"killedBy":"","usage":{"cpuMs":`).
 			shows(`,"peakMemoryBytes":`).shows(`},"denials":[],"changes":[]}` + "\n")
-		o.check(r.Usage.CPUMs > 0 && r.Usage.PeakMemoryBytes > 64<<20 && r.Usage.PeakMemoryBytes < 1<<30, "what python used")
+		o.check(r.Usage.CPUMs > 0 && r.Usage.PeakMemoryBytes > 64<<20 && r.Usage.PeakMemoryBytes < 1<<30,
+			"what python used")
 
 		r, o = w.reported("kill -USR1 $$")
 		o.exits(138).check(r.Signal == "SIGUSR1" && r.Error == "", "the signal")
@@ -68,8 +72,10 @@ func TestResultObject(t *testing.T) {
 
 		r, o = w.reported("seq 1000000; echo short >&2")
 		o.stdout = ""
-		o.check(r.Truncated && r.Stderr == "short\n" && len(r.Stdout) < 1<<20+100 && strings.HasPrefix(r.Stdout, "1\n2\n") &&
-			strings.HasSuffix(r.Stdout, "\n1000000\n") && strings.Contains(r.Stdout, "bytes left out]"), "both ends of the output")
+		o.check(r.Truncated && r.Stderr == "short\n" &&
+			len(r.Stdout) < 1<<20+100 && strings.HasPrefix(r.Stdout, "1\n2\n") &&
+			strings.HasSuffix(r.Stdout, "\n1000000\n") && strings.Contains(r.Stdout, "bytes left out]"),
+			"both ends of the output")
 	})
 }
 
@@ -82,10 +88,12 @@ func TestResultSaysWhatWasNotKept(t *testing.T) {
 		r, o = w.reported("touch ../x", "--seccomp", "none")
 		o.check(!r.Enforced.Seccomp && r.Enforced.Observed && len(r.Denials) == 1, "no filter, and still watched")
 		r, o = w.reported("true", "--net", "host", "--waive", "host-sockets")
-		o.check(r.Enforced.Network == "host" && slices.Contains(r.Enforced.Waived, "host-sockets") == (landlockABI < 6), "what this kernel keeps")
+		o.check(r.Enforced.Network == "host" && slices.Contains(r.Enforced.Waived, "host-sockets") == (landlockABI < 6),
+			"what this kernel keeps")
 		r, o = w.reported("echo out", "--yolo")
 		e := r.Enforced
-		o.check(e.Engine == "host" && e.Landlock == 0 && !e.Seccomp && !e.Observed && slices.Contains(e.Waived, "credentials") && r.Stdout == "out\n", "no wall")
+		o.check(e.Engine == "host" && e.Landlock == 0 && !e.Seccomp && !e.Observed &&
+			slices.Contains(e.Waived, "credentials") && r.Stdout == "out\n", "no wall")
 	})
 }
 
@@ -97,7 +105,8 @@ func TestResultOfAFailure(t *testing.T) {
 		} {
 			w.write("r.json", "stale")
 			r, o := w.reported("touch ran", append([]string{"--report", "r.json"}, flags...)...)
-			o.refuses(cause).check(strings.Contains(r.Error, cause) && r.Fix != "" && r.Enforced.Engine == "" && w.read("r.json") == o.stdout, "the error in both")
+			o.refuses(cause).check(strings.Contains(r.Error, cause) && r.Fix != "" &&
+				r.Enforced.Engine == "" && w.read("r.json") == o.stdout, "the error in both")
 		}
 		for _, file := range []string{"missing/r.json", ".", "", "/dev/fd/9"} {
 			r, o := w.reported("touch ran", "--report", file)
@@ -133,7 +142,8 @@ func TestReportCannotBeForged(t *testing.T) {
 		w.host("ln -s ~/other/r.json r.json; ln -s ~/other planted")
 		o := w.inside("true", "--report", "r.json").succeeds()
 		o.decodeResult(w.read("r.json"))
-		w.inside("true", "--report", "planted/r.json").refuses("passes through the link").check(w.read("~/other/r.json") == "other", "no file written")
+		w.inside("true", "--report", "planted/r.json").refuses("passes through the link").
+			check(w.read("~/other/r.json") == "other", "no file written")
 
 		r, o := w.reported(`echo '{"version":1}'; echo 'cordon: denied' >&2`)
 		o.check(r.Stdout == "{\"version\":1}\n" && o.stderr == "", "the output as a string")
@@ -175,9 +185,12 @@ func TestRunIsAsSafeWithoutAListener(t *testing.T) {
 	asEach(t, func(w *world) {
 		// The host's filter answers as the kernel does under another listener, such as WSL2's.
 		const busy = `"action": "SCMP_ACT_ERRNO", "errnoRet": 16, "args": [{"index": 1, "value": 8, "valueTwo": 8, "op": "SCMP_CMP_MASKED_EQ"}]`
-		o := w.onHostWithout(busy, `"seccomp"`, "cordon --json --explain -c 'touch ../x || unshare -U true || mkdir .vscode'").says("could not watch")
+		o := w.onHostWithout(busy, `"seccomp"`,
+			"cordon --json --explain -c 'touch ../x || unshare -U true || mkdir .vscode'").says("could not watch")
 		r := o.decodeResult(o.stdout)
-		o.check(!r.Enforced.Observed && r.Enforced.Seccomp && strings.Contains(r.Stderr, "Operation not permitted") && !w.exists("../x"), "the same walls, unobserved")
-		o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.path(".vscode") && r.Denials[0].Fix == "--write "+w.path(".vscode"), "the quarantine as a denial")
+		o.check(!r.Enforced.Observed && r.Enforced.Seccomp &&
+			strings.Contains(r.Stderr, "Operation not permitted") && !w.exists("../x"), "the same walls, unobserved")
+		o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.path(".vscode") &&
+			r.Denials[0].Fix == "--write "+w.path(".vscode"), "the quarantine as a denial")
 	})
 }

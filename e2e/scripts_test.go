@@ -29,7 +29,8 @@ func TestScripts(t *testing.T) {
 			},
 			Cmds: map[string]func(*testscript.TestScript, bool, []string){
 				"exits": func(ts *testscript.TestScript, _ bool, args []string) {
-					code, err := 0, ts.Exec("setpriv", append([]string{"--reuid", id, "--regid", id, "--clear-groups"}, args[1:]...)...)
+					code, err := 0, ts.Exec("setpriv",
+						append([]string{"--reuid", id, "--regid", id, "--clear-groups"}, args[1:]...)...)
 					if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 						code, err = exit.ExitCode(), nil
 					}

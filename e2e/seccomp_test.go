@@ -48,7 +48,8 @@ func TestSandboxesNest(t *testing.T) {
 	w.inside("cordon -- true").refuses("a seccomp filter forbids it").says("--seccomp nested")
 	w.inside("cordon -p read-only -- touch made", "--seccomp", "nested").fails().says("Read-only")
 	// The mounts that hide a path are locked against the inner namespace's capabilities.
-	w.inside("unshare -Urm sh -c 'id -u; umount -l ~/notes; cat ~/notes/plan'", "--seccomp", "nested", "--hide", "~/notes").fails().prints("0\n").lacks("private")
+	w.inside("unshare -Urm sh -c 'id -u; umount -l ~/notes; cat ~/notes/plan'", "--seccomp", "nested", "--hide", "~/notes").
+		fails().prints("0\n").lacks("private")
 }
 
 func TestCommandCanAddItsOwnFilter(t *testing.T) {
@@ -63,7 +64,8 @@ func TestCommandCanAddItsOwnFilter(t *testing.T) {
 func TestDebuggersWorkOnTheirChildren(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.inside("strace -f -e trace=write sh -c '/bin/echo traced; true'").succeeds().says(`write(1, "traced\n"`)
-		w.cordon("--", "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "catch syscall write", "-ex", "run", "-ex", "x/i $pc",
+		w.cordon("--", "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+			"-ex", "catch syscall write", "-ex", "run", "-ex", "x/i $pc",
 			"-ex", "delete", "-ex", "continue", "--args", "/bin/echo", "traced").
 			succeeds().shows("call to syscall write").shows("=> 0x").shows("exited normally").lacks("randomization")
 	})
@@ -88,7 +90,8 @@ func TestSeccompFile(t *testing.T) {
 
 func TestSeccompFileMayForbidWhatInitNeeds(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.write("strict.json", refusing(withKill, `"wait4", "waitid", "kill", "sendmsg", "recvmsg", "setpgid", "socketpair"`))
+		w.write("strict.json",
+			refusing(withKill, `"wait4", "waitid", "kill", "sendmsg", "recvmsg", "setpgid", "socketpair"`))
 		for _, profile := range []string{"default", "contained"} {
 			w.inside("echo ran; exit 3", "-p", profile, "--seccomp", "strict.json").exits(3).prints("ran\n")
 		}
@@ -100,7 +103,9 @@ func TestSeccompFileMayForbidWhatInitNeeds(t *testing.T) {
 
 func TestBadSeccompFileStopsTheRun(t *testing.T) {
 	asEach(t, func(w *world) {
-		for _, text := range []string{"", "{", "{}", `{"defaultAction": "SCMP_ACT_MAYBE"}`, refusing(withKill, `"no_such_call"`)} {
+		for _, text := range []string{
+			"", "{", "{}", `{"defaultAction": "SCMP_ACT_MAYBE"}`, refusing(withKill, `"no_such_call"`),
+		} {
 			w.write("bad.json", text)
 			w.inside("echo ran", "--seccomp", "bad.json").refuses("bad.json").prints("")
 		}
@@ -114,7 +119,8 @@ func TestCompanionIsFoundBesideCordonAndAskedOnce(t *testing.T) {
 		w.host("mkdir ~/tools; cp " + bin + "/cordon ~/tools")
 		run := func() outcome { return w.exec(w.path("~/tools/cordon"), "--seccomp", "own.json", "--", "mkdir", "d") }
 		run().refuses("needs cordon-seccomp") // although PATH has one
-		w.writeProgram("~/tools/cordon-seccomp", fmt.Sprintf("#!/bin/sh\necho asked >>%s/log\nexec %s/cordon-seccomp \"$@\"\n", w.home, bin))
+		w.writeProgram("~/tools/cordon-seccomp",
+			fmt.Sprintf("#!/bin/sh\necho asked >>%s/log\nexec %s/cordon-seccomp \"$@\"\n", w.home, bin))
 		asked := func(times int) {
 			w.t.Helper()
 			run().fails().says("No space left")

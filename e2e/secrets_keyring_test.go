@@ -58,7 +58,8 @@ func TestToolKeyringHoldsTheKeyToTheSecrets(t *testing.T) {
 		w.inside("true", "--secret", "KEY").refuses("unlock the keyring")
 		fresh := "echo fake-value | XDG_STATE_HOME=~/fresh cordon secret set KEY"
 		w.exec("sh", "-c", fresh).refuses("cannot put the key").says("DBUS_SESSION_BUS_ADDRESS=disabled:")
-		w.host("export DBUS_SESSION_BUS_ADDRESS=disabled:; " + fresh + "; grep -rc AGE-SECRET-KEY ~/fresh").shows("key.json:1")
+		w.host("export DBUS_SESSION_BUS_ADDRESS=disabled:; " + fresh + "; grep -rc AGE-SECRET-KEY ~/fresh").
+			shows("key.json:1")
 
 		stop()
 		w.startKeyring("fake password")

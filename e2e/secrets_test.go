@@ -18,7 +18,8 @@ const scrubbed = "[secret:KEY]"
 // requireSecret requires that a command with these flags gets exactly value for the secret.
 func (w *world) requireSecret(name, value string, flags ...string) {
 	w.t.Helper()
-	w.inside(`printf %s "$`+name+`" | sha256sum`, append(flags, "--secret", name)...).succeeds().prints(fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(value))))
+	w.inside(`printf %s "$`+name+`" | sha256sum`, append(flags, "--secret", name)...).
+		succeeds().prints(fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(value))))
 }
 
 // ownSecret stores a KEY that no other test has, and that can be a file's or a host's name.
@@ -32,7 +33,8 @@ func (w *world) ownSecret() string {
 func (w *world) keepsNoCopy(value string) {
 	w.t.Helper()
 	cmd := w.command("grep", "-rilF", "-D", "skip", "-f", "-", w.dir)
-	cmd.Stdin = strings.NewReader(value + "\n" + hex.EncodeToString([]byte(value)) + "\n" + base64.StdEncoding.EncodeToString([]byte(value))[:24])
+	cmd.Stdin = strings.NewReader(value + "\n" + hex.EncodeToString([]byte(value)) + "\n" +
+		base64.StdEncoding.EncodeToString([]byte(value))[:24])
 	w.start(cmd).wait().prints("")
 }
 
@@ -56,7 +58,8 @@ func TestSecretsAreStoredAsTheyWereMeant(t *testing.T) {
 	asEach(t, func(w *world) {
 		longest := strings.Repeat("0123456789abcdef", 2048)
 		for typed, meant := range map[string]string{
-			"\ufeff " + fakeSecret + " \r\n": fakeSecret, "first line\r\nsecond\r\n": "first line\nsecond", "\xff\xfe not UTF-8": "\xff\xfe not UTF-8", longest + "\n": longest,
+			"\ufeff " + fakeSecret + " \r\n": fakeSecret, "first line\r\nsecond\r\n": "first line\nsecond",
+			"\xff\xfe not UTF-8": "\xff\xfe not UTF-8", longest + "\n": longest,
 		} {
 			w.setSecret(typed, "KEY").succeeds()
 			w.requireSecret("KEY", meant)
@@ -94,12 +97,14 @@ func TestDamagedSecretSparesTheOthers(t *testing.T) {
 		w.setSecret(fakeSecret, "OTHER").succeeds()
 		file := secretStore + "/workspace-*@KEY"
 		for _, damage := range []string{
-			": >$f", "truncate -s -20 $f", `sed -i -E 's/.{12}("})/AAAAAAAAAAAA\1/' $f`, "cp " + secretStore + "/user@OTHER $f", "rm $f; mkfifo $f",
+			": >$f", "truncate -s -20 $f", `sed -i -E 's/.{12}("})/AAAAAAAAAAAA\1/' $f`,
+			"cp " + secretStore + "/user@OTHER $f", "rm $f; mkfifo $f",
 		} {
 			w.setSecret("for the workspace", "-w", ".", "KEY").succeeds()
 			w.requireSecret("KEY", "for the workspace")
 			w.host("f=$(echo " + file + "); " + damage)
-			w.inside("true", "--secret", "KEY").refuses("KEY for the workspace " + w.ws + " is damaged").says("cordon secret set --workspace " + w.ws + " KEY")
+			w.inside("true", "--secret", "KEY").refuses("KEY for the workspace " + w.ws + " is damaged").
+				says("cordon secret set --workspace " + w.ws + " KEY")
 			w.requireSecret("OTHER", fakeSecret)
 		}
 		w.cordon("secret", "list").refuses("is damaged").shows("OTHER ")
@@ -151,7 +156,8 @@ func TestSecretIsScrubbedAsRealToolsPrintIt(t *testing.T) {
 		o.check(o.stderr == want, "the same on stderr")
 		w.inside(script, "--env", "KEY="+fakeSecret).succeeds().shows(fakeSecret).lacks(scrubbed)
 		w.host(`head -c 3000000 /dev/urandom >noise; cordon run --secret KEY cat <noise >copy; cmp noise copy
-			cordon run --secret KEY -c 'echo 1; echo "$KEY" >&2; echo 3' >log 2>&1; cat log`).prints("1\n" + scrubbed + "\n3\n")
+			cordon run --secret KEY -c 'echo 1; echo "$KEY" >&2; echo 3' >log 2>&1; cat log`).
+			prints("1\n" + scrubbed + "\n3\n")
 		w.exec("bash", "-c", `cordon run --secret KEY yes | head -1; echo ${PIPESTATUS[0]}`).prints("y\n141\n")
 	})
 }
@@ -185,7 +191,8 @@ func TestSecretIsInNoResultOrMessage(t *testing.T) {
 		const script = `echo "$KEY"; echo "$KEY" >&2; touch ~/"$KEY"; getent hosts "$KEY.test"; true`
 		flags := []string{"--secret", "KEY", "--allow-host", "allowed.test"}
 		clean := func(o outcome) outcome { return o.exits(0).lacks("K3Y").lacks("k3y") }
-		clean(w.inside(script, append(flags, "--json")...)).shows(`"` + scrubbed + `\n"`).shows("/" + scrubbed + `"`).shows(`"` + scrubbed + `.test"`)
+		clean(w.inside(script, append(flags, "--json")...)).shows(`"` + scrubbed + `\n"`).
+			shows("/" + scrubbed + `"`).shows(`"` + scrubbed + `.test"`)
 		clean(w.inside(script, append(flags, "--explain", "--report", w.path("~/report"))...)).says(scrubbed + ".test")
 		w.host("cat ~/report").shows("/" + scrubbed)
 		w.inside(script+"; false", flags...).fails().says(scrubbed + ".test").lacks("k3y")
@@ -216,7 +223,9 @@ func TestSecretIsInNoCommandLineOrFile(t *testing.T) {
 			}
 			return names
 		}
-		w.eventually(func() bool { return fmt.Sprint(holders("environ")) == "[sleep]" }, func() string { return fmt.Sprint(holders("environ")) })
+		w.eventually(func() bool {
+			return fmt.Sprint(holders("environ")) == "[sleep]"
+		}, func() string { return fmt.Sprint(holders("environ")) })
 		if names := holders("cmdline"); names != nil {
 			w.t.Fatalf("it is in the command lines of %v", names)
 		}
@@ -233,18 +242,21 @@ func TestSecretStaysScrubbedInASessionAndItsJobs(t *testing.T) {
 		session := []string{"--session", "s"}
 		w.t.Cleanup(func() { w.cordon("session", "stop", "s") })
 		// This job began before the session was given the secret.
-		early := strings.TrimSpace(w.inside(`until test -s /tmp/key; do sleep 0.01; done; cat /tmp/key`, append(session, "--detach")...).exits(0).stdout)
+		early := strings.TrimSpace(w.inside(`until test -s /tmp/key; do sleep 0.01; done; cat /tmp/key`,
+			append(session, "--detach")...).exits(0).stdout)
 		w.inside(`echo "$KEY" | tee /tmp/key`, append(session, "--secret", "KEY")...).succeeds().prints(scrubbed + "\n")
 		w.inside(`echo "${KEY-unset}"; cat /tmp/key`, session...).succeeds().prints("unset\n" + scrubbed + "\n")
 		w.inside(`cat /tmp/key`, append(session, "--json")...).succeeds().shows(scrubbed).lacks(value)
-		job := strings.TrimSpace(w.inside(`echo "$KEY"; printf %s "$KEY" | base64 >&2 # `+value, append(session, "--secret", "KEY", "--detach")...).exits(0).stdout)
+		job := strings.TrimSpace(w.inside(`echo "$KEY"; printf %s "$KEY" | base64 >&2 # `+value,
+			append(session, "--secret", "KEY", "--detach")...).exits(0).stdout)
 		for _, id := range []string{job, early} {
 			w.cordon("job", "wait", id).exits(0)
 			w.cordon("job", "logs", id).shows(scrubbed + "\n").lacks(value)
 		}
 		w.cordon("job", "list", "--json").exits(0).lacks(value)
 		w.setSecret("another value", "KEY").succeeds()
-		w.inside(`echo "$KEY"; cat /tmp/key`, append(session, "--secret", "KEY")...).succeeds().prints(scrubbed + "\n" + scrubbed + "\n")
+		w.inside(`echo "$KEY"; cat /tmp/key`, append(session, "--secret", "KEY")...).
+			succeeds().prints(scrubbed + "\n" + scrubbed + "\n")
 		w.keepsNoCopy(value)
 	})
 }

@@ -9,11 +9,12 @@ import (
 	"testing"
 )
 
-func TestSessionHasTheWallsOfASingleRunBegunNow(t *testing.T) {
+func TestSessionHasTheRestrictionsOfASingleRunBegunNow(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("git init -q; mkdir .husky sub ~/alt; touch .husky/pre-commit; echo token >~/alt/auth.json")
 		s := w.namedSession("s")
-		s.run("echo kept >/tmp/f; touch .husky/pre-commit; cat ~/alt/auth.json", "--hide", "**/*.pem", "--git", "commit").succeeds()
+		s.run("echo kept >/tmp/f; touch .husky/pre-commit; cat ~/alt/auth.json",
+			"--hide", "**/*.pem", "--git", "commit").succeeds()
 		w.host("echo key >sub/k.pem")
 		s.run("cat sub/k.pem").fails()
 		w.host("git config core.hooksPath .husky")

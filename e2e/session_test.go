@@ -22,11 +22,12 @@ func TestSessionSharesTempAndLocalhost(t *testing.T) {
 		other.run("cat /tmp/f || " + call).fails()
 		w.inside("cat /tmp/f || " + call).fails()
 
-		// The walls are those of a single run.
+		// The restrictions are those of a single run.
 		w.write("~/.ssh/id", "key")
 		s.run("cat ~/.ssh/id || touch ~/x || unshare -U true").fails()
 		s.run("grep -E '^(Cap...|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd").
-			prints(w.inside("grep -E '^(Cap...|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd").succeeds().stdout)
+			prints(w.inside("grep -E '^(Cap...|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd").
+				succeeds().stdout)
 		s.run("cat /proc/$PPID/environ || cat /proc/1/environ").fails()
 
 		w.cordon("session", "list").shows("dev").shows("1 job ").shows(w.ws)
@@ -62,7 +63,8 @@ func TestSessionCommandsAreTheirOwn(t *testing.T) {
 		r, o := w.reported("tail -f /dev/null", s.flags("--timeout", "50ms")...)
 		o.exits(124).check(r.KilledBy == "timeout", "killedBy")
 		r, o = w.reported("touch ~/no; touch /tmp/go", s.flags()...)
-		o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.home+"/no" && r.Enforced.Network == "none", "its own denial")
+		o.check(len(r.Denials) == 1 && r.Denials[0].Target == w.home+"/no" && r.Enforced.Network == "none",
+			"its own denial")
 		o = bystander.wait().succeeds()
 		o.check(len(o.decodeResult(w.read("r.json")).Denials) == 0, "no denial of another's")
 		s.run("cat ~/.ssh/id 2>/dev/null; unshare -U true", "--explain").says("denied syscall")
@@ -97,7 +99,8 @@ func TestSessionRefusesAnotherPolicy(t *testing.T) {
 		s.run("true", "--write", "../lib", "--allow-host", "a.test").succeeds()
 		s.run("touch ~/lib/a").succeeds()
 		s.run("touch ~/lib/b", "--allow-host", "A.TEST", "--write", w.home+"/lib").succeeds()
-		s.run("touch ran", "--write", "../lib", "--allow-host", "b.test").refuses("+ network.allow: b.test").says("- network.allow: a.test")
+		s.run("touch ran", "--write", "../lib", "--allow-host", "b.test").
+			refuses("+ network.allow: b.test").says("- network.allow: a.test")
 		s.run("touch ran", "-p", "read-only").refuses("- filesystem.write: " + w.ws)
 		s.run("touch ran", "--yolo").refuses("+ engine: host")
 		s.run("touch ran", "--stage").refuses("+ staging: stage")
@@ -174,7 +177,9 @@ func TestSessionStopsWhenIdle(t *testing.T) {
 		s, brief := w.namedSession("s"), w.namedSession("brief")
 		id := s.detach("echo up; sleep 999", "--idle", "1s")
 		brief.run("sleep 999 >/dev/null 2>&1 &", "--idle", "1500ms").succeeds()
-		w.eventually(func() bool { return !w.exists(sessionsFolder + "/brief.lock") }, func() string { return "it has not stopped" })
+		w.eventually(func() bool {
+			return !w.exists(sessionsFolder + "/brief.lock")
+		}, func() string { return "it has not stopped" })
 		// A job keeps the other alive for longer than its own time.
 		w.cordon("job", "stop", id).succeeds()
 		w.awaitNoProcess()
@@ -184,7 +189,9 @@ func TestSessionStopsWhenIdle(t *testing.T) {
 
 func TestSessionNamesAreNoPaths(t *testing.T) {
 	asEach(t, func(w *world) {
-		for _, name := range []string{"", ".", "..", "../x", "/tmp/x", "a/b", "-a", ".a", "a b", "a\nb", "é", strings.Repeat("a", 65)} {
+		for _, name := range []string{
+			"", ".", "..", "../x", "/tmp/x", "a/b", "-a", ".a", "a b", "a\nb", "é", strings.Repeat("a", 65),
+		} {
 			w.inside("touch ran", "--session", name).refuses("is not a session's name")
 			w.cordon("session", "stop", "--", name).refuses("is not a session's name")
 			w.cordon("job", "logs", "--", name+".abc").refuses("there is no job")
@@ -224,17 +231,22 @@ func TestSessionOutlivesBadCallers(t *testing.T) {
 		s.run(sleepers).prints("3\n")
 		w.must(dying.Process.Kill())
 		dying.wait()
-		w.eventually(func() bool { return s.run(sleepers).stdout == "0\n" }, func() string { return "its processes live on" })
+		w.eventually(func() bool {
+			return s.run(sleepers).stdout == "0\n"
+		}, func() string { return "its processes live on" })
 
 		// One that stops reading holds up nobody else, and its timeout still comes.
 		stuck := s.begin("echo up; (while :; do kill -CONT $$; done) & while :; do kill -STOP $$; done", "--timeout", "2s")
 		stuck.await("up")
 		w.must(stuck.Process.Signal(syscall.SIGSTOP))
-		w.eventually(func() bool { return s.run("pgrep -cf 'while [:]'; true").stdout == "0\n" }, func() string { return "no timeout" })
+		w.eventually(func() bool {
+			return s.run("pgrep -cf 'while [:]'; true").stdout == "0\n"
+		}, func() string { return "no timeout" })
 		w.must(stuck.Process.Signal(syscall.SIGCONT))
 		stuck.wait().exits(124)
 		w.host("cordon run --session s yes | head -1").prints("y\n")
-		w.host("cd " + sessionsFolder + `; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.connect("s.sock"); s.send(b"\xff" * 99)'`)
+		w.host("cd " + sessionsFolder +
+			`; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.connect("s.sock"); s.send(b"\xff" * 99)'`)
 
 		// A command that kills its keeper, or all that it can, takes its own tree along.
 		s.run(detachedSleepers + "kill -STOP $PPID; kill -9 $PPID; wait").exits(137)
@@ -249,7 +261,8 @@ func TestSessionAllowAddsAHostWhileItRuns(t *testing.T) {
 		s := w.namedSession("s")
 		id := s.detach("echo up; sleep 999")
 		r, o := w.reported(webGet+"http://api.test", s.flags()...)
-		o.fails().check(len(r.Denials) == 1 && r.Denials[0].Fix == "--allow-host api.test" && r.Enforced.Network == "none", "the fix")
+		o.fails().check(len(r.Denials) == 1 && r.Denials[0].Fix == "--allow-host api.test" &&
+			r.Enforced.Network == "none", "the fix")
 		w.expect(&w.queries, "", false)
 		w.cordon("session", "allow", "s", "api.test").succeeds()
 		r, o = w.reported(webGet+"http://api.test", s.flags()...)
@@ -337,7 +350,9 @@ func TestSessionStagesUntilReviewed(t *testing.T) {
 
 		id := s.detach("echo c >c; echo up; sleep 999")
 		w.cordon("diff", "--stat").succeeds().shows("added    c")
-		for _, args := range [][]string{{"apply"}, {"discard"}, {"undo"}, {"session", "end-turn", "s"}, {"--stage", "--", "true"}} {
+		for _, args := range [][]string{
+			{"apply"}, {"discard"}, {"undo"}, {"session", "end-turn", "s"}, {"--stage", "--", "true"},
+		} {
 			w.cordon(args...).refuses("job " + id).says("cordon job stop " + id)
 		}
 		w.cordon("job", "stop", id).succeeds()
@@ -403,6 +418,8 @@ func TestSessionStaysFlat(t *testing.T) {
 		w.host(round)
 		before := held()
 		w.host("for i in 1 2 3 4 5; do " + round + "; done")
-		w.eventually(func() bool { return held() <= before }, func() string { return fmt.Sprint(before, " descriptors became ", held()) })
+		w.eventually(func() bool {
+			return held() <= before
+		}, func() string { return fmt.Sprint(before, " descriptors became ", held()) })
 	})
 }

@@ -25,7 +25,8 @@ func (w *world) runProcesses() map[int]string {
 			continue
 		}
 		// Either read fails only for a process that has gone.
-		if env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); strings.Contains("\x00"+string(env), "\x00HOME="+w.home+"\x00") {
+		if env, _ := os.ReadFile(fmt.Sprintf(
+			"/proc/%d/environ", pid)); strings.Contains("\x00"+string(env), "\x00HOME="+w.home+"\x00") {
 			if stat := statFields(pid); len(stat) > 0 {
 				found[pid] = stat[0]
 			}
@@ -56,7 +57,9 @@ func (w *world) awaitStopped(stopped bool) {
 
 func (w *world) awaitNoProcess() {
 	w.t.Helper()
-	w.eventually(func() bool { return len(w.runProcesses()) == 0 }, func() string { return fmt.Sprint("left: ", w.runProcesses()) })
+	w.eventually(func() bool {
+		return len(w.runProcesses()) == 0
+	}, func() string { return fmt.Sprint("left: ", w.runProcesses()) })
 }
 
 func TestSignalsReachTheCommand(t *testing.T) {

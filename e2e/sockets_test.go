@@ -20,13 +20,15 @@ func TestHostSocketsAreOutOfReachUnlessNamed(t *testing.T) {
 			one, two := w.hostSocket(dir+"/one"), w.hostSocket(dir+"/two")
 			for _, filter := range socketFilters {
 				w.inside("probe reach-socket "+one, "--seccomp", filter).fails()
-				w.inside("probe reach-socket "+one+" && ! probe reach-socket "+two, "--seccomp", filter, "--socket", one).succeeds()
+				w.inside("probe reach-socket "+one+" && ! probe reach-socket "+two,
+					"--seccomp", filter, "--socket", one).succeeds()
 			}
 		}
 		for _, filter := range socketFilters {
 			w.inside("probe reach-socket /data/one", "--seccomp", filter, "--mount", "~/lib:/data").fails()
 			w.inside("ln one hard && probe reach-socket hard", "--seccomp", filter).fails()
-			w.inside("probe reach-socket /run/daemon/one && probe reach-socket /run/daemon/two", "--seccomp", filter, "--socket", "/run/daemon").succeeds()
+			w.inside("probe reach-socket /run/daemon/one && probe reach-socket /run/daemon/two",
+				"--seccomp", filter, "--socket", "/run/daemon").succeeds()
 			w.host("rm -f hard")
 		}
 		w.inside("true", "--socket", "~/.gitconfig").refuses("not a socket")
@@ -73,7 +75,8 @@ func TestAbstractHostSockets(t *testing.T) {
 func TestSocketsMadeInsideWork(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, filter := range socketFilters {
-			w.inside("for s in /tmp/s /dev/shm/s s @s; do probe own-socket $s || exit; done; rm s", "--seccomp", filter).succeeds()
+			w.inside("for s in /tmp/s /dev/shm/s s @s; do probe own-socket $s || exit; done; rm s",
+				"--seccomp", filter).succeeds()
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// console is a terminal of the test's own, with a program in charge of it.
+// console is a terminal of the test's own, with a program that controls it.
 type console struct {
 	*process
 	master, tty *os.File
@@ -186,7 +186,9 @@ func TestCtrlZAndFg(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("job", `setsid sleep 999 & echo ready; read -r line; echo "got $line"`)
 		c := w.atPrompt()
-		for _, line := range []string{"cordon -- sh job", "cordon --yolo -- sh job", "cordon -- sh job | cat", "sh -c 'cordon -- sh job; exit'"} {
+		for _, line := range []string{
+			"cordon -- sh job", "cordon --yolo -- sh job", "cordon -- sh job | cat", "sh -c 'cordon -- sh job; exit'",
+		} {
 			before := c.modes()
 			c.enter(line).expect("ready")
 			c.press(ctrlZ).expect("Stopped", outerPrompt)
@@ -275,7 +277,9 @@ func TestInteractiveBashAndVimInside(t *testing.T) {
 			c.press(ctrlC).expect(inner)
 			c.enter("fg >&2").expect("sh job")
 			// The shell names the job before it hands the terminal over.
-			w.eventually(func() bool { return !slices.Contains(slices.Collect(maps.Values(w.runProcesses())), "T") }, c.screen.String)
+			w.eventually(func() bool {
+				return !slices.Contains(slices.Collect(maps.Values(w.runProcesses())), "T")
+			}, c.screen.String)
 			c.press(ctrlC).expect(inner)
 			c.enter("exit 5").expect("exit")
 			c.status(5)
@@ -312,7 +316,9 @@ print("Name?", flush=True)
 name = tty.readline().strip()
 print((name + getpass.getpass("Password?")).upper())`)
 		c := w.atPrompt()
-		for _, line := range []string{"cordon -- python3 ask.py | cat", "true | cordon -- python3 ask.py", "true | cordon -- python3 ask.py | cat"} {
+		for _, line := range []string{
+			"cordon -- python3 ask.py | cat", "true | cordon -- python3 ask.py", "true | cordon -- python3 ask.py | cat",
+		} {
 			c.enter(line).expect("Name?")
 			c.enter("tester").expect("tester", "Password?")
 			if got := c.enter("fake-word").expect("TESTERFAKE-WORD"); strings.Contains(got, "fake-word") {

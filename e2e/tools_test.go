@@ -46,8 +46,10 @@ func TestToolNpmInstallsAndTests(t *testing.T) {
 			rm -r package cached.tgz`).stdout
 		unchanged := w.snapshotHost(".npm")
 		w.write("package.json", `{"name": "app", "dependencies": {"cached": "1.0.0"}, "scripts": {"test": "node test.js"}}`)
-		w.write("package-lock.json", `{"name": "app", "lockfileVersion": 3, "packages": {"": {"dependencies": {"cached": "1.0.0"}},
-			"node_modules/cached": {"version": "1.0.0", "resolved": "http://127.0.0.1:9/cached.tgz", "integrity": "sha512-`+strings.TrimSpace(digest)+`"}}}`)
+		w.write("package-lock.json",
+			`{"name": "app", "lockfileVersion": 3, "packages": {"": {"dependencies": {"cached": "1.0.0"}},
+			"node_modules/cached": {"version": "1.0.0", "resolved": "http://127.0.0.1:9/cached.tgz", "integrity": "sha512-`+
+				strings.TrimSpace(digest)+`"}}}`)
 		w.write("test.js", `console.log("sum", require("cached") + require("local"))`)
 		w.write("local/package.json", `{"name": "local", "version": "1.0.0"}`)
 		w.write("local/index.js", "module.exports = 2")
@@ -66,7 +68,8 @@ func TestToolCargoBuildsFromTheHostsCheckouts(t *testing.T) {
 			w.host("cd ~/" + name + "; git init -q; git add .; git commit -qm first")
 		}
 		dependOn := func(name string) string { return fmt.Sprintf("%s = { git = \"file://%s/%[1]s\" }\n", name, w.home) }
-		manifest := "[package]\nname = \"app\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\n" + dependOn("cached")
+		manifest := "[package]\nname = \"app\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\n" +
+			dependOn("cached")
 		w.write("Cargo.toml", manifest)
 		w.write("src/main.rs", `fn main() { println!("{}", cached::N + fresh::N) }`)
 		w.host("cargo fetch; rm -rf ~/cached")
@@ -108,7 +111,8 @@ func TestToolMavenResolvesFromTheHostsRepository(t *testing.T) {
 			return "<groupId>test</groupId><artifactId>" + name + "</artifactId><version>1</version>"
 		}
 		pom := func(name, rest string) string {
-			return "<project><modelVersion>4.0.0</modelVersion>" + id(name) + "<packaging>pom</packaging>" + rest + "</project>"
+			return "<project><modelVersion>4.0.0</modelVersion>" + id(name) +
+				"<packaging>pom</packaging>" + rest + "</project>"
 		}
 		w.write("~/.m2/repository/test/cached/1/cached-1.pom", pom("cached", ""))
 		w.write("~/remote/test/fresh/1/fresh-1.pom", pom("fresh", "<parent>"+id("cached")+"</parent>"))
@@ -125,9 +129,11 @@ func TestToolMavenResolvesFromTheHostsRepository(t *testing.T) {
 
 func TestPythonMultiprocessing(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.cordon("--", "python3", "-c", "import multiprocessing as m; print(m.Pool(2).map(abs,[-1]))").succeeds().prints("[1]\n")
+		w.cordon("--", "python3", "-c", "import multiprocessing as m; print(m.Pool(2).map(abs,[-1]))").
+			succeeds().prints("[1]\n")
 		// A fork server adds a unix socket in the temporary folder to the semaphores in /dev/shm.
-		w.cordon("--", "python3", "-c", "import multiprocessing as m; print(m.get_context('forkserver').Pool(1).map(abs,[-1]))").
+		w.cordon("--", "python3",
+			"-c", "import multiprocessing as m; print(m.get_context('forkserver').Pool(1).map(abs,[-1]))").
 			succeeds().prints("[1]\n")
 	})
 }
@@ -153,7 +159,8 @@ func TestToolCordonTestsItself(t *testing.T) {
 	w.write("~/.config/go/telemetry/mode", "off")
 	w.env = append(w.env, "GOPROXY=file://"+base+"/modules/cache/download", "GOSUMDB=off")
 	// The checkout itself may be closed to other users.
-	copying := w.command("sh", "-ec", "tar -c -C "+base+"/checkout --exclude=./.git --exclude=./bin . | tar -x; chown -R tester: .")
+	copying := w.command("sh",
+		"-ec", "tar -c -C "+base+"/checkout --exclude=./.git --exclude=./bin . | tar -x; chown -R tester: .")
 	copying.SysProcAttr.Credential = nil
 	w.start(copying).wait().exits(0)
 	w.host("go run ./cmd/cordon -- true").lacks("cordon:")
