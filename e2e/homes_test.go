@@ -181,7 +181,7 @@ func TestHomeBadNamesAndNewerVersions(t *testing.T) {
 			w.inHome(name, "true").refuses("name")
 		}
 		w.cordon("home", "remove", "bob").refuses("no home named bob")
-		w.cordon("home", "remove", "ada", "--json").refuses("flags before")
+		w.cordon("home", "remove", "ada", "--json").refuses("unknown flag --json")
 		w.write("~/.local/state/cordon/homes/ada/version", "2\n")
 		w.inHome("ada", "true").refuses("version 2")
 		w.cordon("home", "remove", "ada").refuses("version 2")

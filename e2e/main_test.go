@@ -69,7 +69,7 @@ func runInNamespaces() (code int, err error) {
 			args []string
 		}{
 			// Static, as the packages have it.
-			{"0", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/..."}},
+			{"0", []string{"build", "-buildvcs=false", "-tags", "e2e,urfave_cli_no_docs", "-o", programs + "/", "../cmd/..."}},
 			{"1", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/cordon-seccomp", "./probe"}},
 			// As a plain go install gives it where there is a C compiler.
 			{"1", []string{"build", "-buildvcs=false", "-o", programs + "/cgo/", "../cmd/cordon"}},

@@ -86,6 +86,10 @@ func (s site) confines(prefix, version string) {
 		cordon run -c "$act" 2>/dev/null || echo $?
 		cat made
 		cordon run --yolo -c "$act" || rm made ~/outside`), "cordon "+version+"\nhidden\nrefused\n7\nmade\nfake\n")
+	// The sandbox's init takes over while its package initialises, and must not pay for the command line.
+	trace := s.asUser(prefix, "GODEBUG=inittrace=1 cordon --version")
+	_, afterTakeover, _ := strings.Cut(trace, "init "+module+"/internal/sandbox @")
+	s.expect(afterTakeover, "init github.com/urfave/cli/v2 @", "init text/template @")
 }
 
 func TestPackages(t *testing.T) {
@@ -104,6 +108,7 @@ func TestPackages(t *testing.T) {
 	prefix := s.dir + "/root/usr"
 	s.confines(prefix, "v1.2.3-rc.1")
 	s.confines(s.dir+"/unpacked", "v1.2.3-rc.1")
+	s.expect(s.asUser(prefix, "cordon __man || echo $?"), "without -tags urfave_cli_no_docs\n125\n")
 	s.hasEveryProgram(prefix)
 	s.hasManual(prefix)
 	s.completes(prefix)
@@ -151,6 +156,7 @@ func (s site) completes(prefix string) {
 	for start, whole := range map[string]string{
 		"sec":                           "secret",
 		"--vers":                        "--version",
+		"hook ":                         "hook claude-code",
 		"secret rem":                    "secret remove",
 		"image pul":                     "image pull",
 		"secret set --exa":              "secret set --exact",
@@ -159,6 +165,9 @@ func (s site) completes(prefix string) {
 		"run --write secret --stag":     "run --write secret --stage",
 		"run --read not":                "run --read notes.txt",
 		"--stage -- whoam":              "--stage -- whoami",
+		"run --read=not":                "run --read=notes.txt",
+		"diff notes.txt --unscr":        "diff notes.txt --unscrubbed",
+		"image build a --net op":        "image build a --net open",
 		"run cat not":                   "run cat notes.txt",
 	} {
 		keys, typed = keys+"cordon "+start+"\t\n", append(typed, "<"+whole+">")

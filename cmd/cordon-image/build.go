@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -43,18 +42,6 @@ else
 	echo "the base has neither apt-get nor apk" >&2
 	exit 1
 fi`
-
-func (inv *invocation) buildFlags(flags *flag.FlagSet) {
-	inv.pullFlags(flags)
-	flags.StringVar(&inv.base, "from", "", "the `BASE`: an image's name, or a reference with @sha256:DIGEST")
-	flags.StringVar(&inv.listFile, "packages", "", "a `FILE` of more packages, with # for comments")
-	for _, name := range []string{"net", "allow-host", "host-port", "mount", "env", "memory", "cpus", "timeout"} {
-		flags.Func(name, "a `VALUE` for the sandbox, as in cordon run", func(value string) error {
-			inv.runFlags = append(inv.runFlags, "--"+name+"="+value)
-			return nil
-		})
-	}
-}
 
 func (inv *invocation) buildCommand(args []string) error {
 	if err := images.CheckName(args[0]); err != nil {
@@ -175,9 +162,12 @@ func (inv *invocation) install(home string, base images.Image, packages []string
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(inv.ctx, cordon, slices.Concat(
-		[]string{"run", "--profile=sealed", "--home=" + home, "--image=" + base.Name, "--hide=" + plan.SharedInside}, inv.runFlags,
-		[]string{"--", "/bin/sh", "-c", install, "install"}, packages)...)
+	run := []string{"run", "--profile=sealed", "--home=" + home, "--image=" + base.Name, "--hide=" + plan.SharedInside}
+	for _, flag := range inv.runFlags {
+		run = append(run, "--"+flag.Name+"="+flag.Value)
+	}
+	run = slices.Concat(run, []string{"--", "/bin/sh", "-c", install, "install"}, packages)
+	cmd := exec.CommandContext(inv.ctx, cordon, run...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stderr, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second

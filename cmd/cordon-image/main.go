@@ -6,20 +6,21 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/docker/go-units"
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/store/images"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/nsjail"
+	"github.com/cordon/cordon/profiles"
 )
 
 // invocation is one use of the program.
@@ -32,14 +33,15 @@ type invocation struct {
 	tag             string
 	base, listFile  string
 	// runFlags go to the sandbox of a build.
-	runFlags []string
+	runFlags []profiles.Flag
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal does not wait for the clean-up
 	inv := invocation{ctx: ctx, bounds: bounds{bytes: 32 * units.GiB, files: 2_000_000}}
-	if err := inv.command().Execute("cordon image", os.Args[1:]); err != nil {
+	program := cli.Program{Root: inv.command()}
+	if err := program.Run(os.Args[1:]); err != nil {
 		if ctx.Err() != nil {
 			err = fault.New("interrupted, and nothing was added", "run the command again")
 		}
@@ -48,33 +50,62 @@ func main() {
 	}
 }
 
-func (inv *invocation) command() cli.Command {
-	return cli.Command{Summary: "pull, import, build, list and remove images", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{
-		{
-			Name: "pull", FlagsAnywhere: true, Summary: "fetch an image from a registry, with your Docker login", Arguments: "REFERENCE [NAME]", Least: 1, Most: 2,
-			Flags: inv.pullFlags, Action: inv.withStore(inv.pullCommand),
-		},
-		{
-			Name: "import", FlagsAnywhere: true, Summary: "add an OCI or Docker archive, or a tarball of a root", Arguments: "FILE|- [NAME]", Least: 1, Most: 2,
-			Action: inv.withStore(inv.importCommand),
-			Flags: func(flags *flag.FlagSet) {
-				inv.bounds.flags(flags)
-				flags.StringVar(&inv.tag, "tag", "", "the `TAG` of the image to take from an archive that holds several")
-			},
-		},
-		{
-			Name: "build", FlagsAnywhere: true, Summary: "install packages in a base, and keep the result", Arguments: "NAME [PACKAGE…]", Least: 1, Most: math.MaxInt,
-			Flags: inv.buildFlags, Action: inv.withStore(inv.buildCommand),
-		},
-		{
-			Name: "list", Summary: "list the images", Action: inv.withStore(inv.list),
-			Flags: func(flags *flag.FlagSet) { flags.BoolVar(&inv.json, "json", false, "print JSON") },
-		},
-		{
-			Name: "remove", Summary: "remove images; homes are kept", Arguments: "NAME…", Least: 1, Most: math.MaxInt,
-			Action: inv.withStore(inv.remove),
-		},
-	}}
+func (inv *invocation) command() *urfave.Command {
+	maxSize := cli.Value("max-size", "refuse an image that unpacks to more than `SIZE`; 32GiB if left out",
+		func(text string) (err error) {
+			inv.bounds.bytes, err = units.RAMInBytes(text)
+			return err
+		})
+	maxFiles := cli.Value("max-files", "refuse an image of more than `N` files; 2000000 if left out",
+		func(text string) (err error) {
+			inv.bounds.files, err = strconv.ParseInt(text, 0, 64)
+			return errors.Unwrap(err) // without the name of the function
+		})
+	plainHTTP := cli.Switch("plain-http", "let a registry other than on loopback be reached without TLS", &inv.plainHTTP)
+	tag := cli.Value("tag", "the `TAG` of the image to take from an archive that holds several", cli.Store(&inv.tag))
+	base := cli.Value("from", "the `BASE`: an image's name, or a reference with @sha256:DIGEST", cli.Store(&inv.base))
+	packages := cli.Value("packages", "a `FILE` of more packages, with # for comments", cli.Store(&inv.listFile))
+	sandbox := cli.ProfileFlags(&inv.runFlags, "net", "allow-host", "host-port", "mount", "env", "memory", "cpus", "timeout")
+	return &urfave.Command{
+		Name:        "cordon image",
+		Usage:       "pull, import, build, list and remove images",
+		Description: "cordon image pull debian:12 debian\ncordon image build tools --from debian git make",
+		Subcommands: []*urfave.Command{{
+			Name:        "pull",
+			Usage:       "fetch an image from a registry, with your Docker login",
+			Description: "cordon image pull debian:12 debian",
+			ArgsUsage:   "REFERENCE [NAME]",
+			Flags:       cli.Flags(maxSize, maxFiles, plainHTTP),
+			Action:      cli.Args(1, 2, inv.withStore(inv.pullCommand)),
+		}, {
+			Name:        "import",
+			Usage:       "add an OCI or Docker archive, or a tarball of a root",
+			Description: "docker save app | cordon image import - app",
+			ArgsUsage:   "FILE|- [NAME]",
+			Flags:       cli.Flags(maxSize, maxFiles, tag),
+			Action:      cli.Args(1, 2, inv.withStore(inv.importCommand)),
+		}, {
+			Name:        "build",
+			Usage:       "install packages in a base, and keep the result",
+			Description: "cordon image build tools --from debian git make",
+			ArgsUsage:   "NAME [PACKAGE…]",
+			Flags: append(cli.Flags(maxSize, maxFiles, plainHTTP, base, packages),
+				cli.Group("sandbox of the build", sandbox...)...),
+			Action: cli.Args(1, cli.Many, inv.withStore(inv.buildCommand)),
+		}, {
+			Name:        "list",
+			Usage:       "list the images",
+			Description: "cordon image list --json",
+			Flags:       cli.Flags(cli.JSON(&inv.json)),
+			Action:      cli.Args(0, 0, inv.withStore(inv.list)),
+		}, {
+			Name:        "remove",
+			Usage:       "remove images; homes are kept",
+			Description: "cordon image remove tools",
+			ArgsUsage:   "NAME…",
+			Action:      cli.Args(1, cli.Many, inv.withStore(inv.remove)),
+		}},
+	}
 }
 
 func (inv *invocation) withStore(act func([]string) error) func([]string) error {

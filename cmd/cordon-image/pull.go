@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,11 +25,6 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/store/images"
 )
-
-func (inv *invocation) pullFlags(flags *flag.FlagSet) {
-	inv.bounds.flags(flags)
-	flags.BoolVar(&inv.plainHTTP, "plain-http", false, "let a registry other than on loopback be reached without TLS")
-}
 
 func (inv *invocation) pullCommand(args []string) error {
 	reference, err := inv.parse(args[0])

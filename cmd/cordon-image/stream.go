@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"flag"
 	"fmt"
 	"hash"
 	"io"
@@ -25,14 +24,6 @@ import (
 type bounds struct{ bytes, files int64 }
 
 var errTooLarge = errors.New("the image is too large")
-
-func (b *bounds) flags(flags *flag.FlagSet) {
-	flags.Func("max-size", "refuse an image that unpacks to more than `SIZE`; 32GiB if left out", func(text string) (err error) {
-		b.bytes, err = units.RAMInBytes(text)
-		return err
-	})
-	flags.Int64Var(&b.files, "max-files", b.files, "refuse an image of more than `N` files; 2000000 if left out")
-}
 
 func (b bounds) check(bytes, files int64) error {
 	switch {

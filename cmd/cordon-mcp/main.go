@@ -15,11 +15,12 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
@@ -32,22 +33,21 @@ const softMemoryLimit = 64 << 20
 func main() {
 	var sandbox cli.Sandbox
 	var staging cli.Staging
-	err := cli.Command{
-		Summary: "serve an agent's tools over MCP, on stdin and stdout",
-		Flags: func(flags *flag.FlagSet) {
-			sandbox.Flags(flags)
-			staging.Flags(flags)
-		},
-		Action: func([]string) error {
+	program := cli.Program{Root: &urfave.Command{
+		Name:        "cordon mcp",
+		Usage:       "serve an agent's tools over MCP, on stdin and stdout",
+		Description: "cordon mcp -w ~/app --undoable  # as the server's command, in the agent's settings",
+		Flags:       append(sandbox.Flags(), staging.Flags()...),
+		Action: cli.Args(0, 0, func([]string) error {
 			options, err := sandbox.Options()
 			mode, modeErr := staging.Mode()
 			if err = errors.Join(err, modeErr); err != nil {
 				return err
 			}
 			return serve(options, mode)
-		},
-	}.Execute("cordon mcp", os.Args[1:])
-	if err != nil {
+		}),
+	}}
+	if err := program.Run(os.Args[1:]); err != nil {
 		cli.Report(err)
 		os.Exit(nsjail.ExitFailed)
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-// patience is how long the person has to answer.
-const patience = 2 * time.Minute
+// answerTimeout is how long the person has to answer.
+const answerTimeout = 2 * time.Minute
 
-// plainText ends any escape sequence that a command left open, and undoes what would hide or
+// resetTerminal ends any escape sequence that a command left open, and undoes what would hide or
 // garble a question: attributes, another character set, and lines that do not wrap.
-const plainText = "\x18\x1b\\\x1b[0m\x0f\x1b(B\x1b[?7h"
+const resetTerminal = "\x18\x1b\\\x1b[0m\x0f\x1b(B\x1b[?7h"
 
 // openTerminal returns the controlling terminal and its descriptor, or nil unless this is its foreground job.
 func openTerminal() (*os.File, int) {
@@ -60,21 +60,21 @@ func terminalApprover(inSession bool) nsjail.Approver {
 			return nsjail.AnswerNo
 		}
 		defer func() { _ = unix.IoctlSetTermios(fd, unix.TCSETSF, found) }() // fails only after a hang-up
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
 		defer context.AfterFunc(ctx, func() { _ = tty.SetReadDeadline(time.Now()) })()
-		return converse(tty, q, inSession)
+		return askOnTerminal(tty, q, inSession)
 	}
 }
 
-func converse(tty *os.File, q nsjail.Question, inSession bool) nsjail.Answer {
+func askOnTerminal(tty *os.File, q nsjail.Question, inSession bool) nsjail.Answer {
 	code := strconv.Itoa(1000 + rand.IntN(9000)) // the kernel seeds this generator, and it is ChaCha8
 	choices := code + " to allow it once"
 	if inSession {
 		choices += ", " + code + "s for the session"
 	}
 	if _, err := fmt.Fprintf(tty, "%s\ncordon: allow this? %s\ncordon: why you are asked: %s\ncordon: type %s, or Enter to refuse: ",
-		plainText, q.Action, q.Reason, choices); err != nil {
+		resetTerminal, q.Action, q.Reason, choices); err != nil {
 		return nsjail.AnswerNo
 	}
 	line := make([]byte, 4096)

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"flag"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/nsjail"
@@ -19,43 +19,57 @@ type review struct {
 	stat bool
 }
 
-func (inv *invocation) changeCommands() []cli.Command {
+func (inv *invocation) changeCommands() []*urfave.Command {
 	r := &review{invocation: inv}
-	with := func(more ...func(*flag.FlagSet)) func(*flag.FlagSet) {
-		return func(flags *flag.FlagSet) {
-			inv.sandbox.WorkspaceFlag(flags)
-			for _, define := range more {
-				define(flags)
-			}
-		}
-	}
-	diffFlags := func(flags *flag.FlagSet) {
-		flags.BoolVar(&r.stat, "stat", false, "list the paths, and count their lines")
-		flags.BoolVar(&r.Unscrubbed, "unscrubbed", false, "leave in the values of stored secrets")
-	}
-	force := func(flags *flag.FlagSet) {
-		flags.BoolVar(&r.Force, "force", false, "overwrite what the host has changed since, or has open; that can be taken back")
-	}
-	withPaths := func(c cli.Command) cli.Command {
-		c.Arguments, c.Most, c.FlagsAnywhere = c.Arguments+"[PATH…]", math.MaxInt, true
-		return c
-	}
-	return []cli.Command{
-		withPaths(cli.Command{Name: "diff", Summary: "show the staged changes", Flags: with(inv.jsonFlag, diffFlags), Action: r.open(r.diff)}),
-		withPaths(cli.Command{
-			Name: "apply", Summary: "make the staged changes on the host", Flags: with(force, inv.turnFlag), Action: r.open(r.apply),
-		}),
-		withPaths(cli.Command{Name: "discard", Summary: "drop the staged changes", Flags: with(), Action: r.open(r.discard)}),
-		{Name: "history", Summary: "list the turns that can be undone, newest first", Flags: with(inv.jsonFlag), Action: r.open(r.history)},
-		withPaths(cli.Command{
-			Name: "undo", Summary: "take back the last turn, or the last N", Arguments: "[N] ", Flags: with(force), Action: r.open(r.undo),
-		}),
-		{Name: "redo", Summary: "take back the last undo", Flags: with(force), Action: r.open(r.redo)},
-	}
+	workspace, json := inv.sandbox.WorkspaceFlag(), cli.JSON(&inv.json)
+	force := cli.Switch("force", "overwrite what the host has changed since, or has open; that can be taken back", &r.Force)
+	return []*urfave.Command{{
+		Name:        "diff",
+		Usage:       "show the staged changes",
+		Description: "cordon diff --stat\ncordon diff src >changes.patch",
+		ArgsUsage:   "[PATH…]",
+		Flags: cli.Flags(workspace, json,
+			cli.Switch("stat", "list the paths, and count their lines", &r.stat),
+			cli.Switch("unscrubbed", "leave in the values of stored secrets", &r.Unscrubbed)),
+		Action: cli.Args(0, cli.Many, r.open(r.diff)),
+	}, {
+		Name:        "apply",
+		Usage:       "make the staged changes on the host",
+		Description: "cordon apply\ncordon apply src/main.c --force",
+		ArgsUsage:   "[PATH…]",
+		Flags:       cli.Flags(workspace, force, inv.turnFlag()),
+		Action:      cli.Args(0, cli.Many, r.open(r.apply)),
+	}, {
+		Name:        "discard",
+		Usage:       "drop the staged changes",
+		Description: "cordon discard\ncordon discard build",
+		ArgsUsage:   "[PATH…]",
+		Flags:       cli.Flags(workspace),
+		Action:      cli.Args(0, cli.Many, r.open(r.discard)),
+	}, {
+		Name:        "history",
+		Usage:       "list the turns that can be undone, newest first",
+		Description: "cordon history -w ~/app",
+		Flags:       cli.Flags(workspace, json),
+		Action:      cli.Args(0, 0, r.open(r.history)),
+	}, {
+		Name:        "undo",
+		Usage:       "take back the last turn, or the last N",
+		Description: "cordon undo\ncordon undo 2 src",
+		ArgsUsage:   "[N] [PATH…]",
+		Flags:       cli.Flags(workspace, force),
+		Action:      cli.Args(0, cli.Many, r.open(r.undo)),
+	}, {
+		Name:        "redo",
+		Usage:       "take back the last undo",
+		Description: "cordon redo",
+		Flags:       cli.Flags(workspace, force),
+		Action:      cli.Args(0, 0, r.open(r.redo)),
+	}}
 }
 
-func (inv *invocation) turnFlag(flags *flag.FlagSet) {
-	flags.StringVar(&inv.turn, "turn", "", "make one turn, for undo, of consecutive changes with this `ID`")
+func (inv *invocation) turnFlag() *cli.Flag {
+	return cli.Value("turn", "make one turn, for undo, of consecutive changes with this `ID`", cli.Store(&inv.turn))
 }
 
 // open returns an action on the workspace that the flags name.

@@ -2,20 +2,30 @@ package main
 
 import (
 	"fmt"
-	"math"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) checkCommand() cli.Command {
-	return cli.Command{
-		Name: "check", Summary: "say whether a command would be allowed something, and by which rule",
-		Arguments: "read|write|connect TARGET\n       cordon check [flags] run 'SHELL LINE'|COMMAND ARG…", Least: 2, Most: math.MaxInt,
-		Flags: inv.sandbox.Flags, Action: inv.check,
+func (inv *invocation) checkCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:  "check",
+		Usage: "say whether a command would be allowed something, and by which rule",
+		Description: `cordon check read ~/.ssh/config
+cordon check connect pypi.org --allow-host '*.org'
+cordon check run git push`,
+		ArgsUsage: "read|write|connect TARGET\nrun 'SHELL LINE'|COMMAND ARG…",
+		Flags:     inv.sandbox.Flags(),
+		Action:    cli.Args(2, cli.Many, inv.check),
 	}
 }
+
+// isCheckTarget reports whether the word after args is part of what is checked, and so no flag.
+// Otherwise a path named --help would give status 0, which means allowed.
+func isCheckTarget(args []string) bool { return len(args) == 1 || len(args) > 1 && args[0] == "run" }
 
 func (inv *invocation) check(args []string) error {
 	err := inv.readOptions()

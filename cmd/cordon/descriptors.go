@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
@@ -19,8 +19,8 @@ import (
 // descriptors are the numbers given to --fd.
 type descriptors []int
 
-func (d *descriptors) flag(flags *flag.FlagSet) {
-	flags.Func("fd", "pass the open descriptor `N` to the command", func(value string) error {
+func (d *descriptors) flag() *cli.Flag {
+	return cli.Value("fd", "pass the open descriptor `N` to the command", func(value string) error {
 		fd, err := strconv.ParseUint(value, 10, 31)
 		if err != nil {
 			return errors.New("it takes one descriptor's number, and can be repeated")

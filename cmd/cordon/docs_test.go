@@ -1,13 +1,14 @@
 package main
 
 import (
-	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 )
@@ -27,26 +28,24 @@ func TestManualNamesEveryCommandAndFlag(t *testing.T) {
 	for _, page := range pages {
 		manual += readText(t, page)
 	}
-	var visit func(path string, commands ...cli.Command)
-	visit = func(path string, commands ...cli.Command) {
-		for _, c := range commands {
-			if !strings.Contains(manual, "`"+path+" "+c.Name) {
-				t.Errorf("the manual lacks %s %s", path, c.Name)
-			}
-			flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
-			if c.Flags != nil {
-				c.Flags(flags)
-			}
-			flags.VisitAll(func(f *flag.Flag) {
-				if !regexp.MustCompile("`--?" + f.Name + "[ `]").MatchString(manual) {
-					t.Errorf("the manual lacks %s of %s", f.Name, c.Name)
+	var walk func(path string, c *urfave.Command)
+	walk = func(path string, c *urfave.Command) {
+		if !strings.Contains(manual, "`"+path) {
+			t.Errorf("the manual lacks %s", path)
+		}
+		for _, f := range c.Flags {
+			for _, spelling := range f.(*cli.Flag).Spellings() {
+				if !regexp.MustCompile("`(cordon )?" + spelling + "[ `]").MatchString(manual) {
+					t.Errorf("the manual lacks %s of %s", spelling, path)
 				}
-			})
-			visit(path+" "+c.Name, c.Subcommands...)
+			}
+		}
+		for _, sub := range c.Subcommands {
+			walk(path+" "+sub.Name, sub)
 		}
 	}
 	var inv invocation
-	visit("cordon", inv.commands()...)
+	walk("cordon", inv.program(nil).Root)
 }
 
 func TestHardeningPageNamesRealTests(t *testing.T) {

@@ -5,13 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	urfave "github.com/urfave/cli/v2"
+
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) doctorCommand() cli.Command {
-	return cli.Command{
-		Name: "doctor", Summary: "launch a real sandbox, and say what works on this host", Action: inv.doctor, Flags: inv.jsonFlag,
+func (inv *invocation) doctorCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:        "doctor",
+		Usage:       "launch a real sandbox, and say what works on this host",
+		Description: "cordon doctor\ncordon doctor --json | jq .ok",
+		Flags:       cli.Flags(cli.JSON(&inv.json)),
+		Action:      cli.Args(0, 0, inv.doctor),
 	}
 }
 

@@ -3,38 +3,51 @@ package main
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strings"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) homeCommand() cli.Command {
+func (inv *invocation) homeCommand() *urfave.Command {
 	var shared bool
-	return cli.Command{Name: "home", Summary: "list, find, reset and remove sealed homes", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{
-		{Name: "list", Summary: "list the homes", Action: inv.listHomes, Flags: inv.jsonFlag},
-		{
-			Name: "path", FlagsAnywhere: true, Summary: "print the folder that holds a home's files", Arguments: "[NAME]", Most: 1,
-			Flags: func(flags *flag.FlagSet) {
-				flags.BoolVar(&shared, "shared", false, "print the folder that all homes share")
-			},
-			Action: func(args []string) error { return printHomePath(strings.Join(args, ""), shared) },
-		},
-		{
-			Name: "reset", Summary: "drop a home's system packages, and keep its files",
-			Arguments: "NAME…", Least: 1, Most: math.MaxInt, Action: eachHome(nsjail.ResetHome),
-		},
-		{
-			Name: "remove", Summary: "remove a home with all that it holds",
-			Arguments: "NAME…", Least: 1, Most: math.MaxInt, Action: eachHome(nsjail.RemoveHome),
-		},
-	}}
+	return &urfave.Command{
+		Name:        "home",
+		Usage:       "list, find, reset and remove sealed homes",
+		Description: "cordon --home work -- bash  # the first run makes the home\ncd \"$(cordon home path work)\"",
+		Subcommands: []*urfave.Command{{
+			Name:        "list",
+			Usage:       "list the homes",
+			Description: "cordon home list --json",
+			Flags:       cli.Flags(cli.JSON(&inv.json)),
+			Action:      cli.Args(0, 0, inv.listHomes),
+		}, {
+			Name:        "path",
+			Usage:       "print the folder that holds a home's files",
+			Description: "cordon home path work\ncordon home path --shared",
+			ArgsUsage:   "[NAME]",
+			Flags:       cli.Flags(cli.Switch("shared", "print the folder that all homes share", &shared)),
+			Action:      cli.Args(0, 1, func(args []string) error { return printHomePath(strings.Join(args, ""), shared) }),
+		}, {
+			Name:        "reset",
+			Usage:       "drop a home's system packages, and keep its files",
+			Description: "cordon home reset work",
+			ArgsUsage:   "NAME…",
+			Action:      cli.Args(1, cli.Many, eachHome(nsjail.ResetHome)),
+		}, {
+			Name:        "remove",
+			Usage:       "remove a home with all that it holds",
+			Description: "cordon home remove work scratch",
+			ArgsUsage:   "NAME…",
+			Action:      cli.Args(1, cli.Many, eachHome(nsjail.RemoveHome)),
+		}},
+	}
 }
 
 func eachHome(act func(name string) error) func([]string) error {
@@ -43,7 +56,7 @@ func eachHome(act func(name string) error) func([]string) error {
 		for _, name := range names {
 			// It would otherwise be refused only after the homes before it are gone.
 			if strings.HasPrefix(name, "-") {
-				return fault.New(name+" is not a home's name", "put flags before the names")
+				return fault.New(name+" is not a home's name", "see cordon home list")
 			}
 		}
 		for _, name := range names {

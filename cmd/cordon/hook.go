@@ -5,13 +5,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
@@ -26,31 +27,24 @@ const (
 	hookEvent    = "PreToolUse"
 )
 
-func (inv *invocation) hookCommand() cli.Command {
-	var words []string
-	hook := cli.Command{
-		Name: "hook", Summary: "put an agent's commands in a sandbox", Arguments: "SUBCOMMAND",
-		Subcommands: []cli.Command{{
-			Name: "claude-code", Summary: "as a PreToolUse hook, rewrite each shell command to run in a sandbox",
-			Flags: func(flags *flag.FlagSet) {
-				inv.sandbox.Flags(flags)
-				inv.staging.Flags(flags)
-				flags.Func("session", "give each conversation a lasting sandbox, whose name starts with `PREFIX`", cli.Keep(&inv.session))
-			},
-			Action: func([]string) error { return inv.claudeHook(words[slices.Index(words, "claude-code")+1:]) },
+// hookCommand needs cordon's own words, to pass the flags on as they were written.
+func (inv *invocation) hookCommand(words []string) *urfave.Command {
+	session := cli.Value("session", "give each conversation a persistent sandbox, whose name starts with `PREFIX`",
+		cli.StoreOptional(&inv.session))
+	return &urfave.Command{
+		Name:        "hook",
+		Usage:       "put an agent's commands in a sandbox",
+		Description: "cordon hook claude-code --allow-host @npm  # in Claude Code's settings, under hooks." + hookEvent,
+		Subcommands: []*urfave.Command{{
+			Name:        "claude-code",
+			Usage:       "as a PreToolUse hook, rewrite each shell command to run in a sandbox",
+			Description: "cordon hook claude-code --undoable --allow-host @npm",
+			Flags:       slices.Concat(inv.sandbox.Flags(), inv.staging.Flags(), cli.Group("command", session)),
+			Action: cli.Args(0, 0, func([]string) error {
+				return inv.claudeHook(words[slices.Index(words, "claude-code")+1:])
+			}),
 		}},
 	}
-	// A misspelt flag or subcommand must block too.
-	blocking := hook
-	blocking.Verbatim, blocking.Action = true, func(args []string) error {
-		words = args
-		err := hook.Execute("cordon hook", args)
-		if err != nil {
-			inv.exitCode = exitBlocks
-		}
-		return err
-	}
-	return blocking
 }
 
 // hookCall is what Claude Code sends.

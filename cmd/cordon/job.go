@@ -3,42 +3,53 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"os"
 	"time"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) jobCommand() cli.Command {
+func (inv *invocation) jobCommand() *urfave.Command {
 	var follow bool
-	return cli.Command{
-		Name: "job", Summary: "list, read, wait for and stop background jobs", Arguments: "SUBCOMMAND",
-		Subcommands: []cli.Command{
-			{
-				Name: "list", Summary: "list the jobs", Action: inv.listJobs,
-				Flags: func(flags *flag.FlagSet) {
-					inv.jsonFlag(flags)
-					flags.Func("session", "only those of the session `NAME`", cli.Keep(&inv.session))
-				},
-			},
-			{
-				Name: "logs", FlagsAnywhere: true, Summary: "print a job's output", Arguments: "ID", Least: 1, Most: 1,
-				Flags: func(flags *flag.FlagSet) {
-					flags.BoolVar(&follow, "follow", false, "go on until the job ends")
-					flags.BoolVar(&follow, "f", false, "the same as --follow")
-				},
-				Action: func(args []string) error {
-					_, err := nsjail.Job{ID: args[0]}.Logs(context.Background(), os.Stdout, 0, follow)
-					return err
-				},
-			},
-			{Name: "wait", FlagsAnywhere: true, Summary: "wait for a job, and exit as it did", Arguments: "ID", Least: 1, Most: 1, Flags: inv.jsonFlag, Action: inv.waitForJob},
-			{Name: "stop", Summary: "end jobs, with all that they have started", Arguments: "ID…", Least: 1, Most: math.MaxInt, Action: stopJobs},
-		},
+	return &urfave.Command{
+		Name:        "job",
+		Usage:       "list, read, wait for and stop background jobs",
+		Description: "id=$(cordon --session dev --detach -- npm start)\ncordon job logs \"$id\" --follow",
+		Subcommands: []*urfave.Command{{
+			Name:        "list",
+			Usage:       "list the jobs",
+			Description: "cordon job list --session dev",
+			Flags: cli.Flags(cli.JSON(&inv.json),
+				cli.Value("session", "only those of the session `NAME`", cli.StoreOptional(&inv.session))),
+			Action: cli.Args(0, 0, inv.listJobs),
+		}, {
+			Name:        "logs",
+			Usage:       "print a job's output",
+			Description: "cordon job logs \"$id\" -f",
+			ArgsUsage:   "ID",
+			Flags:       cli.Flags(cli.Switch("follow", "go on until the job ends", &follow).Alias("f")),
+			Action: cli.Args(1, 1, func(args []string) error {
+				_, err := nsjail.Job{ID: args[0]}.Logs(context.Background(), os.Stdout, 0, follow)
+				return err
+			}),
+		}, {
+			Name:        "wait",
+			Usage:       "wait for a job, and exit as it did",
+			Description: "cordon job wait \"$id\" --json",
+			ArgsUsage:   "ID",
+			Flags:       cli.Flags(cli.JSON(&inv.json)),
+			Action:      cli.Args(1, 1, inv.waitForJob),
+		}, {
+			Name:        "stop",
+			Usage:       "end jobs, with all that they have started",
+			Description: "cordon job stop \"$id\"",
+			ArgsUsage:   "ID…",
+			Action:      cli.Args(1, cli.Many, stopJobs),
+		}},
 	}
 }
 
@@ -67,8 +78,8 @@ func (inv *invocation) listJobs([]string) (err error) {
 }
 
 func (inv *invocation) waitForJob(args []string) error {
-	t := telling{json: inv.json}
-	result, err := t.tell(nsjail.Job{ID: args[0]}.Wait(context.Background(), cli.Report))
+	output := resultOutput{json: inv.json}
+	result, err := output.print(nsjail.Job{ID: args[0]}.Wait(context.Background(), cli.Report))
 	inv.exitCode = result.ExitCode
 	return err
 }

@@ -2,23 +2,22 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"os"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 )
 
-func (inv *invocation) learnCommand() cli.Command {
-	return cli.Command{
-		Name: "learn", Summary: "run a command, keep none of its changes, and print what the profile lacks", Most: math.MaxInt, Action: inv.learn,
-		Arguments: "[--] COMMAND [ARG…]\n       cordon learn [flags] -c 'SHELL LINE'",
-		Flags: func(flags *flag.FlagSet) {
-			inv.sandbox.Flags(flags)
-			inv.descriptors.flag(flags)
-			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
-		},
+func (inv *invocation) learnCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:        "learn",
+		Usage:       "run a command, keep none of its changes, and print what the profile lacks",
+		Description: "cordon learn -- npm test >profile.json",
+		ArgsUsage:   "[--] COMMAND [ARG…]\n-c 'SHELL LINE'",
+		Flags:       append(inv.sandbox.Flags(), cli.Group("command", inv.lineFlag(), inv.descriptors.flag())...),
+		Action:      cli.Args(0, cli.Many, inv.learn),
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 	"crypto/fips140"
 	"os"
 	"slices"
-	"strings"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/goruntime"
@@ -29,7 +30,7 @@ type invocation struct {
 	json          bool
 	staging       cli.Staging
 	turn          string
-	telling       telling
+	output        resultOutput
 	descriptors   descriptors
 	exitCode      int
 }
@@ -42,37 +43,59 @@ func main() {
 
 func runAndExit() {
 	var inv invocation
-	if err := inv.main(os.Args[1:]); err != nil {
-		cli.Report(inv.telling.failed(inv.options, err))
-		if inv.exitCode == 0 {
+	words := os.Args[1:]
+	if err := inv.program(words).Run(words); err != nil {
+		cli.Report(inv.output.reportEarlyFailure(inv.options, err))
+		switch {
+		case len(words) > 0 && words[0] == "hook":
+			inv.exitCode = exitBlocks // a misspelt flag or subcommand must block too
+		case inv.exitCode == 0:
 			inv.exitCode = nsjail.ExitFailed
 		}
 	}
 	os.Exit(inv.exitCode)
 }
 
-func (inv *invocation) main(args []string) error {
-	if len(args) == 1 && (args[0] == "--version" || args[0] == "-version") {
-		return printVersion()
+func (inv *invocation) program(words []string) cli.Program {
+	run, learn, check := inv.runCommand(), inv.learnCommand(), inv.checkCommand()
+	var showVersion bool
+	root := &urfave.Command{
+		Name:  "cordon",
+		Usage: "run a command in a sandbox",
+		Description: `cordon -- make test                     # it can change only this folder
+cordon --allow-host @npm -- npm ci      # and reach one registry
+cordon --stage -- ./refactor.sh         # then cordon diff, and cordon apply
+cordon run --help                       # all the flags`,
+		UsageText: "cordon [flags] -- COMMAND [ARG…]\ncordon SUBCOMMAND [--help]\ncordon --version",
+		Flags:     cli.Flags(cli.Switch("version", "print the version", &showVersion)),
+		Action: func(ctx *urfave.Context) error {
+			if showVersion {
+				return printVersion()
+			}
+			return cli.UnknownSubcommand(ctx)
+		},
+		Subcommands: slices.Concat(
+			inCategory("run commands", run, learn, check, inv.sessionCommand(), inv.jobCommand()),
+			inCategory("see and undo changes", append(inv.changeCommands(), inv.quarantineCommand())...),
+			inCategory("set up", inv.doctorCommand(), inv.profileCommand(), inv.secretCommand(), inv.homeCommand(),
+				companionCommand("image", "pull, import, build, list and remove images")),
+			inCategory("work with agents",
+				companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(words))),
 	}
-	if len(args) > 0 && strings.HasPrefix(args[0], "-") && !slices.Contains([]string{"-h", "-help", "--help"}, args[0]) {
-		args = append([]string{"run"}, args...)
+	return cli.Program{
+		Root:      root,
+		Default:   run.Name,
+		Launchers: []*urfave.Command{run, learn},
+		Literal:   map[*urfave.Command]func([]string) bool{check: isCheckTarget},
 	}
-	return cli.Command{
-		Summary: "run a command in a sandbox", Arguments: "[flags] -- COMMAND [ARG…]\n       cordon SUBCOMMAND [--help]\n       cordon --version",
-		Subcommands: inv.commands(),
-	}.Execute("cordon", args)
 }
 
-func (inv *invocation) commands() []cli.Command {
-	return slices.Concat(
-		[]cli.Command{inv.runCommand(), inv.learnCommand(), inv.checkCommand(), inv.profileCommand(), inv.doctorCommand()},
-		inv.changeCommands(),
-		[]cli.Command{
-			inv.quarantineCommand(),
-			inv.sessionCommand(), inv.jobCommand(), inv.secretCommand(), inv.homeCommand(), companionCommand("image", "pull, import, build, list and remove images"),
-			companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(),
-		})
+// inCategory lists the commands under a heading in the help.
+func inCategory(heading string, commands ...*urfave.Command) []*urfave.Command {
+	for _, c := range commands {
+		c.Category = heading
+	}
+	return commands
 }
 
 // readOptions completes the options once the flags are parsed.

@@ -5,13 +5,15 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	urfave "github.com/urfave/cli/v2"
 )
 
 // parseCase is a command line, with | between its words, and what it gives.
 type parseCase struct {
 	line   string
 	status int
-	// want is part of stdout and stderr, with each run of white space that holds a newline as one space.
+	// want is part of stdout and stderr, with their lines trimmed and joined by spaces.
 	want string
 }
 
@@ -119,5 +121,65 @@ func TestParsing(t *testing.T) {
 		{"-version", 0, "cordon "},
 	} {
 		c.check(t)
+	}
+}
+
+func TestFlagsFollowArguments(t *testing.T) {
+	for _, c := range []parseCase{
+		{"profile|show|--write|b|read-only|--write|a, c|--git|read-only", 0, `"b", "a, c"`},
+		{"profile|show|read-only|--write", 125, "flag needs an argument: --write"},
+		{"profile|show|--|read-only|--write|a", 125, "wrong number of arguments"},
+		{"check|write|file", 0, "allowed: write"},
+		{"check|write|file|-p|read-only", 1, "denied: write"},
+		{"check|write|-p|-p|read-only", 1, "/ws/-p"},
+		{"check|run|ls|-p|absent", 0, "allowed: run ls -p absent"},
+		{"session|allow|--write|.|s|a.test|--read=.", 125, "no such session"},
+		{"session|stop|s|--help", 0, "usage: cordon session stop NAME…"},
+		{"home|remove|a|--json", 125, "unknown flag --json"},
+		{"secret|set|KEY|--home|", 125, "it is empty"},
+		{"secret|set|KEY|--exat", 125, "did you mean --exact?"},
+		{"secret|set|KEY|-fake-value", 125, "cordon: unknown flag, which is not shown"},
+		{"secret|set|KEY|-----BEGIN fake", 125, "cordon: unknown flag, which is not shown"},
+		{"help|run|--yolo|false", 0, "usage: cordon run [flags]"},
+	} {
+		c.check(t)
+	}
+}
+
+func TestHelpHasExamplesFirstAndFlagsInGroups(t *testing.T) {
+	var inv invocation
+	var walk func(path string, c *urfave.Command)
+	walk = func(path string, c *urfave.Command) {
+		if !c.SkipFlagParsing {
+			parseCase{path + "--help", 0, c.Name + ": " + c.Usage + "  examples: "}.check(t)
+		}
+		for _, sub := range c.Subcommands {
+			walk(path+sub.Name+"|", sub)
+		}
+	}
+	walk("", inv.program(nil).Root)
+	for _, want := range []string{" network: --allow-host HOST[:PORT]  ", " --write PATH, --add-dir  ", " --profile NAME, -p, --sandbox  "} {
+		parseCase{"run|--help", 0, want}.check(t)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	for line, want := range map[string]string{
+		"":                      "words run\t",
+		"secret|rem":            "words remove\tforget a secret",
+		"--vers":                "words --version\t",
+		"--add":                 "words --add-dir\t",
+		"--git|":                "words read-only commit write",
+		"--net=op":              "words --net=open",
+		"--read|":               "files",
+		"--read=a":              "files",
+		"--unknown=a":           "files",
+		"diff|a|--sta":          "words --stat\t",
+		"diff|--|--sta":         "files",
+		"--write|secret|":       "command 1",
+		"--yolo|--|false|--sta": "command 2",
+		"nothing|":              "files",
+	} {
+		parseCase{"__complete|" + line, 0, want}.check(t)
 	}
 }

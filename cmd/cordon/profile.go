@@ -2,36 +2,55 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/importer"
 	"github.com/cordon/cordon/profiles"
 )
 
-func (inv *invocation) profileCommand() cli.Command {
-	const one = "[NAME|FILE]"
-	return cli.Command{
-		Name: "profile", Summary: "list, show, validate, trust and import profiles", Arguments: "SUBCOMMAND",
-		Subcommands: []cli.Command{
-			{Name: "list", Summary: "list the built-in profiles and your own", Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(listProfiles)},
-			{
-				Name: "show", Summary: "print a profile with all its layers merged", Arguments: one, Most: 1,
-				Flags: inv.sandbox.Flags, Action: inv.withRequest(showProfile),
-			},
-			{
-				Name: "validate", Summary: "check a profile and all that it extends", Arguments: one, Most: 1,
-				Flags: inv.sandbox.Flags, Action: inv.withRequest(validateProfile),
-			},
-			{Name: "schema", Summary: "print the JSON Schema of profiles", Action: printSchema},
-			{
-				Name: "trust", Summary: "let the workspace's .cordon.json, as it is now, widen access",
-				Flags: inv.sandbox.WorkspaceFlag, Action: inv.withRequest(trustProject),
-			},
-			inv.importCommand(),
-		},
+func (inv *invocation) profileCommand() *urfave.Command {
+	sandboxFlags, workspaceFlag := inv.sandbox.Flags(), cli.Flags(inv.sandbox.WorkspaceFlag())
+	return &urfave.Command{
+		Name:  "profile",
+		Usage: "list, show, validate, trust and import profiles",
+		Description: `cordon profile show read-only --allow-host @npm
+cordon profile import ~/.codex/config.toml >codex.json`,
+		Subcommands: []*urfave.Command{{
+			Name:        "list",
+			Usage:       "list the built-in profiles and your own",
+			Description: "cordon profile list",
+			Flags:       workspaceFlag,
+			Action:      cli.Args(0, 0, inv.withRequest(listProfiles)),
+		}, {
+			Name:        "show",
+			Usage:       "print a profile with all its layers merged",
+			Description: "cordon profile show\ncordon profile show read-only --write build",
+			ArgsUsage:   "[NAME|FILE]",
+			Flags:       sandboxFlags,
+			Action:      cli.Args(0, 1, inv.withRequest(showProfile)),
+		}, {
+			Name:        "validate",
+			Usage:       "check a profile and all that it extends",
+			Description: "cordon profile validate ./ci.json",
+			ArgsUsage:   "[NAME|FILE]",
+			Flags:       sandboxFlags,
+			Action:      cli.Args(0, 1, inv.withRequest(validateProfile)),
+		}, {
+			Name:        "schema",
+			Usage:       "print the JSON Schema of profiles",
+			Description: "cordon profile schema >profile.schema.json",
+			Action:      cli.Args(0, 0, printSchema),
+		}, {
+			Name:        "trust",
+			Usage:       "let the workspace's .cordon.json, as it is now, widen access",
+			Description: "cordon profile trust -w ~/app",
+			Flags:       workspaceFlag,
+			Action:      cli.Args(0, 0, inv.withRequest(trustProject)),
+		}, inv.importCommand()},
 	}
 }
 
@@ -39,7 +58,7 @@ func (inv *invocation) profileCommand() cli.Command {
 func (inv *invocation) withRequest(act func(profiles.Request) error) func([]string) error {
 	return func(args []string) error {
 		if len(args) == 1 {
-			inv.sandbox.Choose(args[0])
+			inv.sandbox.SetProfile(args[0])
 		}
 		if err := inv.readOptions(); err != nil {
 			return err
@@ -96,28 +115,31 @@ func trustProject(request profiles.Request) error {
 	return cli.PrintLines(lines...)
 }
 
-func (inv *invocation) importCommand() cli.Command {
+func (inv *invocation) importCommand() *urfave.Command {
 	var format string
-	return cli.Command{
-		Name: "import", FlagsAnywhere: true, Summary: "print a profile made from the settings of Claude Code, Codex, sandbox-runtime or fence",
-		Arguments: "FILE", Least: 1, Most: 1,
-		Flags: func(flags *flag.FlagSet) {
-			flags.StringVar(&format, "from", "", "the `FORMAT`: claude, codex, srt or fence; by default, as the file's name and keys suggest")
-		},
-		Action: func(args []string) error {
-			request, err := inv.options.Request()
-			if err != nil {
-				return err
-			}
-			profile, notes, err := importer.Import(args[0], format, request.Home, request.Workspace)
-			if err != nil {
-				return err
-			}
-			for _, note := range notes {
-				cli.Report(errors.New("not carried over: " + note))
-			}
-			_, err = os.Stdout.Write(profile)
-			return err
-		},
+	const usage = "the `FORMAT`: claude, codex, srt or fence; by default, as the file's name and keys suggest"
+	return &urfave.Command{
+		Name:        "import",
+		Usage:       "print a profile made from the settings of Claude Code, Codex, sandbox-runtime or fence",
+		Description: "cordon profile import settings.json --from claude >profile.json",
+		ArgsUsage:   "FILE",
+		Flags:       cli.Flags(cli.Value("from", usage, cli.Store(&format)).Choices("claude", "codex", "srt", "fence")),
+		Action:      cli.Args(1, 1, func(args []string) error { return inv.importProfile(args[0], format) }),
 	}
+}
+
+func (inv *invocation) importProfile(path, format string) error {
+	request, err := inv.options.Request()
+	if err != nil {
+		return err
+	}
+	profile, notes, err := importer.Import(path, format, request.Home, request.Workspace)
+	if err != nil {
+		return err
+	}
+	for _, note := range notes {
+		cli.Report(errors.New("not carried over: " + note))
+	}
+	_, err = os.Stdout.Write(profile)
+	return err
 }

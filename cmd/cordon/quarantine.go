@@ -2,31 +2,37 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"time"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) quarantineCommand() cli.Command {
+func (inv *invocation) quarantineCommand() *urfave.Command {
 	var to *string
-	return cli.Command{
-		Name: "quarantine", Summary: "list and restore the files that were moved out of workspaces", Arguments: "SUBCOMMAND",
-		Subcommands: []cli.Command{
-			{Name: "list", Summary: "list the files in quarantine, newest first", Flags: inv.jsonFlag, Action: inv.listQuarantine},
-			{
-				Name: "restore", Summary: "put files back, and git settings that were stripped; it replaces no file",
-				FlagsAnywhere: true, Arguments: "ID|PATH…", Least: 1, Most: math.MaxInt,
-				Flags: func(flags *flag.FlagSet) {
-					flags.Func("to", "put it at `PATH`, or into that folder, and not where it was", cli.Keep(&to))
-				},
-				Action: func(names []string) error { return restoreFromQuarantine(names, to) },
-			},
-		},
+	return &urfave.Command{
+		Name:        "quarantine",
+		Usage:       "list and restore the files that were moved out of workspaces",
+		Description: "cordon quarantine list\ncordon quarantine restore .envrc --to envrc.txt",
+		Subcommands: []*urfave.Command{{
+			Name:        "list",
+			Usage:       "list the files in quarantine, newest first",
+			Description: "cordon quarantine list --json",
+			Flags:       cli.Flags(cli.JSON(&inv.json)),
+			Action:      cli.Args(0, 0, inv.listQuarantine),
+		}, {
+			Name:        "restore",
+			Usage:       "put files back, and git settings that were stripped; it replaces no file",
+			Description: "cordon quarantine restore .envrc",
+			ArgsUsage:   "ID|PATH…",
+			Flags: cli.Flags(
+				cli.Value("to", "put it at `PATH`, or into that folder, and not where it was", cli.StoreOptional(&to))),
+			Action: cli.Args(1, cli.Many, func(names []string) error { return restoreFromQuarantine(names, to) }),
+		}},
 	}
 }
 

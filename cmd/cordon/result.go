@@ -2,53 +2,55 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"os"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
 )
 
-// telling is how the user wants to hear of a run.
-type telling struct {
+// resultOutput holds the flags that ask for a run's Result.
+type resultOutput struct {
 	explain, json bool
 	// file is nil unless --report was given.
 	file *string
-	// told is set once the Result has been given, or could not be.
-	told bool
+	// started is set once run has taken on the output.
+	started bool
 }
 
-func (t *telling) flags(flags *flag.FlagSet) {
-	flags.BoolVar(&t.explain, "explain", false, "say what the sandbox refused, reads too, and how to allow it")
-	flags.Func("report", "write the result, with its denials, to `FILE` as JSON", cli.Keep(&t.file))
-	flags.BoolVar(&t.json, "json", false, "print the result as JSON, with the command's output in it")
+func (o *resultOutput) flags() []urfave.Flag {
+	return cli.Group("result",
+		cli.Switch("explain", "say what the sandbox refused, reads too, and how to allow it", &o.explain),
+		cli.Value("report", "write the result, with its denials, to `FILE` as JSON", cli.StoreOptional(&o.file)),
+		cli.Switch("json", "print the result as JSON, with the command's output in it", &o.json))
 }
 
-// run runs cmd, and tells of it.
-func (t *telling) run(cmd *nsjail.Cmd) (nsjail.Result, error) {
-	t.told, cmd.Capture = true, t.json
+// run runs cmd, and writes its Result as the flags ask.
+func (o *resultOutput) run(cmd *nsjail.Cmd) (nsjail.Result, error) {
+	o.started, cmd.Capture = true, o.json
 	switch {
-	case t.explain:
+	case o.explain:
 		cmd.Observe = nsjail.ObserveEverything
-	case t.json || t.file != nil:
+	case o.json || o.file != nil:
 		cmd.Observe = max(cmd.Observe, nsjail.ObserveWrites)
 	}
-	if t.file != nil {
-		cmd.Report = *t.file
+	if o.file != nil {
+		cmd.Report = *o.file
 		if cmd.Report == "" {
 			cmd.Err = fault.New("--report is empty", "give it a file, or leave it out")
 		}
 	}
 	result, err := cmd.Run()
-	return t.tell(result, err)
+	return o.print(result, err)
 }
 
-func (t *telling) tell(result nsjail.Result, err error) (nsjail.Result, error) {
-	if t.explain {
+func (o *resultOutput) print(result nsjail.Result, err error) (nsjail.Result, error) {
+	if o.explain {
 		explainDenials(result)
 	}
-	if t.json {
+	if o.json {
 		if _, printErr := os.Stdout.Write(result.JSON()); printErr != nil {
 			result.ExitCode, err = nsjail.ExitFailed, errors.Join(err, printErr)
 		}
@@ -56,11 +58,11 @@ func (t *telling) tell(result nsjail.Result, err error) (nsjail.Result, error) {
 	return result, err
 }
 
-// failed gives the Result of a run that err kept from starting, so that a caller
+// reportEarlyFailure writes the Result of a run that err kept from starting, so that a caller
 // who waits for one gets it, and does not find an earlier run's.
-func (t *telling) failed(options nsjail.Options, err error) error {
-	if !t.told && (t.json || t.file != nil) {
-		_, err = t.run(&nsjail.Cmd{Options: options, Warn: cli.Report, Err: err})
+func (o *resultOutput) reportEarlyFailure(options nsjail.Options, err error) error {
+	if !o.started && (o.json || o.file != nil) {
+		_, err = o.run(&nsjail.Cmd{Options: options, Warn: cli.Report, Err: err})
 	}
 	return err
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
-	"math"
 	"os"
+	"slices"
 
+	urfave "github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/cli"
@@ -16,12 +16,26 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-func (inv *invocation) runCommand() cli.Command {
+func (inv *invocation) runCommand() *urfave.Command {
 	var agentLine *string
 	var approved bool
-	return cli.Command{
-		Name: "run", Summary: "run a command in a sandbox", Most: math.MaxInt,
-		Action: func(args []string) error {
+	return &urfave.Command{
+		Name:  "run",
+		Usage: "run a command in a sandbox",
+		Description: `cordon run make test
+cordon run --allow-host @npm --write ~/.cache/app -- npm ci
+cordon run --explain -c 'make && make install'`,
+		ArgsUsage: "[--] COMMAND [ARG…]\n-c 'SHELL LINE'",
+		Flags: slices.Concat(inv.sandbox.Flags(), inv.output.flags(), inv.staging.Flags(),
+			cli.Group("changes", inv.turnFlag()),
+			cli.Group("command", inv.lineFlag(), inv.descriptors.flag(),
+				cli.Value("session", "run in the persistent sandbox `NAME`, which the first command starts",
+					cli.StoreOptional(&inv.session)),
+				cli.Switch("detach", "run in the background, and print the job's ID", &inv.detach),
+				cli.Value("shell", "run `LINE` with bash or zsh and never ask at the terminal, as an agent's shell prefix",
+					cli.StoreOptional(&agentLine)),
+				cli.Switch("approved", "the person has approved this command already", &approved))),
+		Action: cli.Args(0, cli.Many, func(args []string) error {
 			if agentLine != nil && (len(args) > 0 || inv.line != nil) {
 				return fault.New("--shell takes the whole command as one word", "quote it: cordon --shell 'make && make test'")
 			} else if agentLine != nil {
@@ -36,24 +50,15 @@ func (inv *invocation) runCommand() cli.Command {
 			case agentLine != nil:
 				cmd.Approve = nil // the terminal is the agent's
 			default:
-				cmd.Offer = !inv.telling.json
+				cmd.Offer = !inv.output.json
 			}
 			return inv.run(cmd)
-		},
-		Arguments: "[--] COMMAND [ARG…]\n       cordon run [flags] -c 'SHELL LINE'",
-		Flags: func(flags *flag.FlagSet) {
-			inv.sandbox.Flags(flags)
-			inv.telling.flags(flags)
-			inv.staging.Flags(flags)
-			inv.turnFlag(flags)
-			inv.descriptors.flag(flags)
-			flags.Func("session", "run in the lasting sandbox `NAME`, which the first command starts", cli.Keep(&inv.session))
-			flags.BoolVar(&inv.detach, "detach", false, "run in the background, and print the job's ID")
-			flags.Func("c", "run `LINE` with /bin/sh", cli.Keep(&inv.line))
-			flags.Func("shell", "run `LINE` with bash or zsh and never ask at the terminal, as an agent's shell prefix", cli.Keep(&agentLine))
-			flags.BoolVar(&approved, "approved", false, "the person has approved this command already")
-		},
+		}),
 	}
+}
+
+func (inv *invocation) lineFlag() *cli.Flag {
+	return cli.Value("c", "run `LINE` with /bin/sh", cli.StoreOptional(&inv.line))
 }
 
 // command returns what the flags and arguments ask to run.
@@ -83,9 +88,9 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 }
 
 func (inv *invocation) run(cmd *nsjail.Cmd) error {
-	result, err := inv.telling.run(cmd)
+	result, err := inv.output.run(cmd)
 	inv.exitCode = result.ExitCode
-	if inv.detach && !inv.telling.json && result.Job != "" {
+	if inv.detach && !inv.output.json && result.Job != "" {
 		return errors.Join(err, cli.PrintLines(result.Job))
 	}
 	// A session's leader has no shell above it to tell.

@@ -3,11 +3,11 @@ package main
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"strings"
 	"time"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
@@ -20,25 +20,49 @@ type secretFlags struct {
 	exact, json bool
 }
 
-func (inv *invocation) secretCommand() cli.Command {
+func (inv *invocation) secretCommand() *urfave.Command {
 	var s secretFlags
-	return cli.Command{Name: "secret", Summary: "store, list and remove secrets", Arguments: "SUBCOMMAND", Subcommands: []cli.Command{
-		{
-			Name: "set", Summary: "store a secret, from a prompt or stdin", Arguments: "NAME", Least: 1, Most: math.MaxInt, Action: s.set,
-			Flags: func(flags *flag.FlagSet) {
-				s.scope(flags)
-				flags.BoolVar(&s.exact, "exact", false, "keep the spaces around the value, and its line ends as they are")
-			},
-		},
-		{
-			Name: "list", Summary: "list the secrets, without their values", Action: s.list,
-			Flags: func(flags *flag.FlagSet) { flags.BoolVar(&s.json, "json", false, "print JSON") },
-		},
-		{Name: "remove", FlagsAnywhere: true, Summary: "forget a secret", Arguments: "NAME", Least: 1, Most: 1, Flags: s.scope, Action: s.remove},
-	}}
+	exact := cli.Switch("exact", "keep the spaces around the value, and its line ends as they are", &s.exact)
+	return &urfave.Command{
+		Name:        "secret",
+		Usage:       "store, list and remove secrets",
+		Description: "cordon secret set API_KEY <key.txt\ncordon --secret API_KEY -- ./deploy.sh",
+		Subcommands: []*urfave.Command{{
+			Name:         "set",
+			Usage:        "store a secret, from a prompt or stdin",
+			Description:  "cordon secret set API_KEY\ncordon secret set API_KEY -w . <key.txt",
+			ArgsUsage:    "NAME",
+			Flags:        append(s.scopeFlags(), cli.Flags(exact)...),
+			Action:       cli.Args(1, cli.Many, s.set),
+			OnUsageError: secretUsageError,
+		}, {
+			Name:        "list",
+			Usage:       "list the secrets, without their values",
+			Description: "cordon secret list --json",
+			Flags:       cli.Flags(cli.JSON(&s.json)),
+			Action:      cli.Args(0, 0, s.list),
+		}, {
+			Name:        "remove",
+			Usage:       "forget a secret",
+			Description: "cordon secret remove API_KEY --home work",
+			ArgsUsage:   "NAME",
+			Flags:       s.scopeFlags(),
+			Action:      cli.Args(1, 1, s.remove),
+		}},
+	}
 }
 
-func (s *secretFlags) scope(flags *flag.FlagSet) {
+// secretUsageError does not print a word that is like no flag: it may be a secret that starts with a dash.
+func secretUsageError(ctx *urfave.Context, err error, isSubcommand bool) error {
+	unknown := cli.UnknownFlag(err)
+	if unknown != "" && cli.NearestFlag(ctx.Command, unknown) == "" || strings.HasPrefix(err.Error(), "bad flag syntax") {
+		return fault.New("unknown flag, which is not shown since it may be the secret",
+			"see cordon secret set --help; type the value at the prompt or pipe it in")
+	}
+	return cli.UsageError(ctx, err, isSubcommand)
+}
+
+func (s *secretFlags) scopeFlags() []urfave.Flag {
 	// An empty value is usually an unset variable, and must not quietly widen the scope.
 	set := func(into *string) func(string) error {
 		return func(value string) error {
@@ -49,16 +73,13 @@ func (s *secretFlags) scope(flags *flag.FlagSet) {
 			return nil
 		}
 	}
-	flags.Func("home", "the secret is for the sealed home `NAME` alone", set(&s.secret.Home))
-	flags.Func("workspace", "the secret is for the workspace `DIR` alone", set(&s.secret.Workspace))
-	flags.Func("w", "the same as --workspace``", set(&s.secret.Workspace))
+	return cli.Flags(
+		cli.Value("home", "the secret is for the sealed home `NAME` alone", set(&s.secret.Home)),
+		cli.Value("workspace", "the secret is for the workspace `DIR` alone", set(&s.secret.Workspace)).Alias("w"))
 }
 
 func (s *secretFlags) set(args []string) error {
-	switch {
-	case len(args) > 1 && strings.HasPrefix(args[1], "-"):
-		return fault.New("nothing may follow the secret's name", "put the flags before it: cordon secret set [flags] NAME")
-	case len(args) > 1 || strings.Contains(args[0], "="):
+	if len(args) > 1 || strings.Contains(args[0], "=") {
 		return fault.New("a secret is never taken from an argument, which other users and the shell's history can see",
 			"give the name alone, and type the value at the prompt or pipe it in")
 	}
@@ -78,7 +99,7 @@ func (s *secretFlags) remove(args []string) error {
 }
 
 func (s *secretFlags) list([]string) error {
-	secrets, damage := nsjail.Secrets()
+	secrets, listErr := nsjail.Secrets()
 	type entry struct {
 		Name      string    `json:"name"`
 		Scope     string    `json:"scope"`
@@ -104,7 +125,7 @@ func (s *secretFlags) list([]string) error {
 			e.Name, e.Updated.Local().Format(time.DateTime), e.Key, e.Scope, cmp.Or(e.Home, e.Workspace))))
 	}
 	if !s.json {
-		return errors.Join(cli.PrintLines(lines...), damage)
+		return errors.Join(cli.PrintLines(lines...), listErr)
 	}
-	return errors.Join(cli.PrintList("secrets", entries), damage)
+	return errors.Join(cli.PrintList("secrets", entries), listErr)
 }

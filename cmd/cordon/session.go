@@ -2,12 +2,12 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
@@ -15,22 +15,32 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-func (inv *invocation) jsonFlag(flags *flag.FlagSet) {
-	flags.BoolVar(&inv.json, "json", false, "print JSON")
-}
-
-func (inv *invocation) sessionCommand() cli.Command {
-	return cli.Command{
-		Name: "session", Summary: "list, stop and widen lasting sandboxes", Arguments: "SUBCOMMAND",
-		Subcommands: []cli.Command{
-			{Name: "list", Summary: "list the sessions", Flags: inv.jsonFlag, Action: inv.listSessions},
-			{Name: "stop", Summary: "stop sessions, and all that runs in them", Arguments: "NAME…", Least: 1, Most: math.MaxInt, Action: eachSession((*nsjail.Session).Stop)},
-			{
-				Name: "allow", Summary: "let a running session reach hosts, or give it what a denial's fix names", Least: 2, Most: math.MaxInt,
-				Arguments: "NAME HOST[:PORT]…\n       cordon session allow NAME --FLAG VALUE…", Action: allowInSession,
-			},
-			{Name: "end-turn", Summary: "begin a new turn, for undo and commands.perTurn", Arguments: "NAME", Least: 1, Most: 1, Action: eachSession((*nsjail.Session).EndTurn)},
-		},
+func (inv *invocation) sessionCommand() *urfave.Command {
+	return &urfave.Command{
+		Name:  "session",
+		Usage: "list, stop and widen persistent sandboxes",
+		Description: `cordon --session dev -- make  # the first command starts it
+cordon session allow dev pypi.org
+cordon session stop dev`,
+		Subcommands: []*urfave.Command{{
+			Name:        "list",
+			Usage:       "list the sessions",
+			Description: "cordon session list --json",
+			Flags:       cli.Flags(cli.JSON(&inv.json)),
+			Action:      cli.Args(0, 0, inv.listSessions),
+		}, {
+			Name:        "stop",
+			Usage:       "stop sessions, and all that runs in them",
+			Description: "cordon session stop dev",
+			ArgsUsage:   "NAME…",
+			Action:      cli.Args(1, cli.Many, eachSession((*nsjail.Session).Stop)),
+		}, sessionAllowCommand(), {
+			Name:        "end-turn",
+			Usage:       "begin a new turn, for undo and commands.perTurn",
+			Description: "cordon session end-turn dev",
+			ArgsUsage:   "NAME",
+			Action:      cli.Args(1, 1, eachSession((*nsjail.Session).EndTurn)),
+		}},
 	}
 }
 
@@ -50,26 +60,34 @@ func eachSession(act func(*nsjail.Session) error) func([]string) error {
 }
 
 // grantFlags are those that only widen.
-var grantFlags = []string{"allow-host", "host-port", "publish", "read", "write", "expose", "socket", "device", "mount", "git", "net"}
+var grantFlags = []string{
+	"allow-host", "host-port", "publish", "read", "write", "expose", "socket", "device", "mount", "git", "net",
+}
 
-func allowInSession(args []string) error {
+func sessionAllowCommand() *urfave.Command {
 	var grants []profiles.Flag
-	for words := args[1:]; len(words) > 0; words = words[1:] {
-		grant := profiles.Flag{Name: "allow-host", Value: words[0]}
-		if spelled, isFlag := strings.CutPrefix(words[0], "--"); isFlag {
-			var joined bool
-			grant.Name, grant.Value, joined = strings.Cut(spelled, "=")
-			if !slices.Contains(grantFlags, grant.Name) {
-				return fault.New(fmt.Sprintf("a session cannot be given --%s", grant.Name), "use one of --"+strings.Join(grantFlags, ", --"))
-			} else if !joined && len(words) < 2 {
-				return fault.New("flag needs an argument: --"+grant.Name, "see cordon session allow --help")
-			} else if !joined {
-				grant.Value, words = words[1], words[1:]
+	return &urfave.Command{
+		Name:        "allow",
+		Usage:       "let a running session reach hosts, or give it what a denial's fix names",
+		Description: "cordon session allow dev pypi.org\ncordon session allow dev --write ../lib",
+		ArgsUsage:   "NAME [HOST[:PORT]…]",
+		Flags:       cli.Flags(cli.ProfileFlags(&grants, grantFlags...)...),
+		Action: func(ctx *urfave.Context) error {
+			for _, host := range ctx.Args().Tail() {
+				grants = append(grants, nsjail.AllowHost(host))
 			}
-		}
-		grants = append(grants, grant)
+			if ctx.NArg() == 0 || len(grants) == 0 {
+				return cli.WrongArguments(ctx)
+			}
+			return namedSession(ctx.Args().First()).Allow(grants...)
+		},
+		OnUsageError: func(ctx *urfave.Context, err error, isSubcommand bool) error {
+			if name := cli.UnknownFlag(err); name != "" {
+				return fault.New("a session cannot be given "+name, "use one of --"+strings.Join(grantFlags, ", --"))
+			}
+			return cli.UsageError(ctx, err, isSubcommand)
+		},
 	}
-	return namedSession(args[0]).Allow(grants...)
 }
 
 func (inv *invocation) listSessions([]string) error {

@@ -1,7 +1,9 @@
 package cli
 
 import (
-	"flag"
+	"slices"
+
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
@@ -16,46 +18,61 @@ type Sandbox struct {
 	yolo               bool
 }
 
-// Flags defines them all.
-func (s *Sandbox) Flags(flags *flag.FlagSet) {
-	s.WorkspaceFlag(flags)
-	flags.Func("profile", "a profile's `NAME`, or its file", Keep(&s.profile))
-	alias(flags, "profile", "p", "sandbox")
-	flags.BoolVar(&s.yolo, "yolo", false, "no sandbox at all: the profile danger-full-access")
-	alias(flags, "yolo", "dangerously-bypass-approvals-and-sandbox")
-	flags.BoolVar(&s.options.NoProject, "no-project", false, "ignore the workspace's .cordon.json")
-	for _, layer := range profiles.FlagSpecs() {
-		flags.Func(layer.Name, layer.Usage, func(value string) error {
-			s.options.Flags = append(s.options.Flags, profiles.Flag{Name: layer.Name, Value: value})
-			return nil
-		})
-		if layer.Alias != "" {
-			alias(flags, layer.Name, layer.Alias)
+// Flags returns them all.
+func (s *Sandbox) Flags() []urfave.Flag {
+	flags := Group("profile",
+		Value("profile", "a profile's `NAME`, or its file", StoreOptional(&s.profile)).Alias("p", "sandbox"),
+		Switch("no-project", "ignore the workspace's .cordon.json", &s.options.NoProject),
+		s.WorkspaceFlag())
+	flags = append(flags, Group("without a sandbox",
+		Switch("yolo", "use the profile danger-full-access", &s.yolo).Alias("dangerously-bypass-approvals-and-sandbox"))...)
+	for _, spec := range profiles.FlagSpecs() {
+		f := profileFlag(spec, &s.options.Flags)
+		f.group = sectionHeading(spec.Section)
+		flags = append(flags, f)
+	}
+	return flags
+}
+
+// ProfileFlags returns the named flags of a profile's keys. They append their values to into.
+func ProfileFlags(into *[]profiles.Flag, names ...string) (flags []*Flag) {
+	for _, spec := range profiles.FlagSpecs() {
+		if slices.Contains(names, spec.Name) {
+			flags = append(flags, profileFlag(spec, into))
 		}
 	}
+	return flags
 }
 
-// Choose names the profile, as --profile does.
-func (s *Sandbox) Choose(profile string) { s.profile = &profile }
-
-// WorkspaceFlag defines --workspace alone.
-func (s *Sandbox) WorkspaceFlag(flags *flag.FlagSet) {
-	flags.Func("workspace", "the workspace `DIR`; the current folder if left out", Keep(&s.workspace))
-	alias(flags, "workspace", "w")
-}
-
-func alias(flags *flag.FlagSet, name string, others ...string) {
-	for _, other := range others {
-		flags.Var(flags.Lookup(name).Value, other, "the same as --"+name+"``")
-	}
-}
-
-// Keep stores a flag's value so that an empty one can be told from none.
-func Keep(into **string) func(string) error {
-	return func(value string) error {
-		*into = &value
+func profileFlag(spec profiles.FlagSpec, into *[]profiles.Flag) *Flag {
+	name := spec.Name
+	f := Value(name, spec.Usage, func(value string) error {
+		*into = append(*into, profiles.Flag{Name: name, Value: value})
 		return nil
+	})
+	if spec.Alias != "" {
+		f.Alias(spec.Alias)
 	}
+	return f.Choices(spec.Choices...)
+}
+
+// sectionHeading returns the group, in the help, of the flags for a section of the profile.
+func sectionHeading(section string) string {
+	switch section {
+	case "filesystem":
+		return "files"
+	case "", "env":
+		return "sandbox"
+	}
+	return section
+}
+
+// SetProfile names the profile, as --profile does.
+func (s *Sandbox) SetProfile(profile string) { s.profile = &profile }
+
+// WorkspaceFlag returns --workspace alone.
+func (s *Sandbox) WorkspaceFlag() *Flag {
+	return Value("workspace", "the workspace `DIR`; the current folder if left out", StoreOptional(&s.workspace)).Alias("w")
 }
 
 // Options returns what the parsed flags ask for.
@@ -79,7 +96,8 @@ func (s *Sandbox) Options() (nsjail.Options, error) {
 			return o, fault.New("--yolo and --profile both choose the profile", "leave one out")
 		}
 		// The user's settings may ask for more under that profile, but not under this flag.
-		o.Profile, o.Flags = "danger-full-access", append([]profiles.Flag{{Name: "approval", Value: string(profiles.ApprovalNever)}}, o.Flags...)
+		o.Profile = "danger-full-access"
+		o.Flags = append([]profiles.Flag{nsjail.Approval(profiles.ApprovalNever)}, o.Flags...)
 	}
 	return o, nil
 }

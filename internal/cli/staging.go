@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"flag"
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
@@ -10,10 +10,11 @@ import (
 // Staging collects --stage and --undoable.
 type Staging struct{ stage, undoable bool }
 
-// Flags defines both.
-func (s *Staging) Flags(flags *flag.FlagSet) {
-	flags.BoolVar(&s.stage, "stage", false, "hold the changes back, for cordon diff and cordon apply")
-	flags.BoolVar(&s.undoable, "undoable", false, "apply the changes so that cordon undo can take them back")
+// Flags returns both.
+func (s *Staging) Flags() []urfave.Flag {
+	return Group("changes",
+		Switch("stage", "hold the changes back, for cordon diff and cordon apply", &s.stage),
+		Switch("undoable", "apply the changes so that cordon undo can take them back", &s.undoable))
 }
 
 // Mode returns what the parsed flags ask for.

@@ -48,7 +48,7 @@ func Find(name, feature string) (string, error) {
 		return paths[i], nil
 	}
 	fix := "install cordon's package, or build it into the same folder: GOBIN=" + fault.ShellWord(filepath.Dir(self)) +
-		" go install " + module + "/cmd/" + name + "@" + release()
+		" go install -tags urfave_cli_no_docs " + module + "/cmd/" + name + "@" + release()
 	if name == "cordon-seccomp" {
 		fix += " (it needs libseccomp-dev, pkg-config and a C compiler)"
 	}

@@ -26,7 +26,7 @@ func TestOnlyOtherProgramsUseThePackagedCompanions(t *testing.T) {
 	t.Setenv("PATH", dir)
 	t.Cleanup(func() { packaged = before })
 	packaged = nil
-	if _, err := Find("cordon-secret", "a secret"); !strings.Contains(fault.Fix(err), "go install "+module+"/cmd/cordon-secret@latest") {
+	if _, err := Find("cordon-secret", "a secret"); !strings.Contains(fault.Fix(err), "go install -tags urfave_cli_no_docs "+module+"/cmd/cordon-secret@latest") {
 		t.Errorf("on PATH alone: %v", err)
 	}
 	packaged = []string{dir}
