@@ -162,3 +162,13 @@ func loadOnThisThread(p Program) error {
 	}
 	return nil
 }
+
+// loadOnAllThreads is for the 32-bit victim, whose machine package spawn does not support.
+func loadOnAllThreads(p Program) error {
+	prog := unix.SockFprog{Len: uint16(len(p) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&p[0]))}
+	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&prog))); errno != 0 {
+		return errno
+	}
+	return nil
+}

@@ -163,12 +163,3 @@ func TestBuiltinNames(t *testing.T) {
 		}
 	}
 }
-
-func TestLoadRefusesBadSizes(t *testing.T) {
-	// Zeroed instructions never return, so the kernel would load none of these.
-	for size, want := range map[int]string{0: "empty", 12: "inside an instruction", 8 * 4097: "at most 4096", 8 * 65537: "at most 4096"} {
-		if err := make(Program, size).Load(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%d bytes: error %v, want one with %q", size, err, want)
-		}
-	}
-}

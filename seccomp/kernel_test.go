@@ -94,7 +94,7 @@ func TestLoadFailsIfAThreadIsLeftOut(t *testing.T) {
 	}
 }
 
-// BenchmarkLoad reports the median time of Load in a fresh process.
+// BenchmarkLoad reports the median time that a filter takes to load in a fresh process.
 func BenchmarkLoad(b *testing.B) {
 	for _, filter := range []string{"default", "nested"} {
 		b.Run(filter, func(b *testing.B) {

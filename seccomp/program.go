@@ -1,9 +1,8 @@
-// Package seccomp holds cordon's compiled system call filters and loads them.
+// Package seccomp holds cordon's compiled system call filters.
 //
-// Builtin runs on the host and Load runs in init. A Program is trusted to say
-// what the user wants: only its size is checked here, and its form by the
-// kernel. Every launch imports this package twice, so it needs no cgo and does
-// no work at start-up. The programs' source is package policy.
+// It runs on the host and in init, where package spawn loads them. A Program is trusted to say what the user wants:
+// only its size is checked here, and its form by the kernel. Every launch imports this package twice, so it needs no
+// cgo and does no work at start-up. The programs' source is package policy.
 package seccomp
 
 import (

@@ -40,6 +40,10 @@ func victim(name string) error {
 			return err
 		}
 	}
+	load := LoadAsInitDoes
+	if runtime.GOARCH == "386" {
+		load = loadOnAllThreads
+	}
 	var took time.Duration
 	if len(program) > 0 {
 		loaded := make(chan error)
@@ -48,7 +52,7 @@ func victim(name string) error {
 			err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 			if err == nil {
 				start := time.Now()
-				err = Program(program).Load()
+				err = load(program)
 				took = time.Since(start)
 			}
 			loaded <- err

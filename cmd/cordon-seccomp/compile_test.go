@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/seccomp/policy"
 	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 )
@@ -37,7 +38,7 @@ func TestMain(m *testing.M) {
 			err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 		}
 		if err == nil {
-			err = program.Load()
+			err = spawn.FilterProcess(program)
 		}
 		if err == nil {
 			err = unix.Exec("/bin/sh", []string{"sh", "-c", os.Args[1]}, os.Environ())

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/seccomp"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
 )
 
 func init() {
@@ -43,7 +43,7 @@ func underFilter(args []string) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
-	if err := seccomp.Program(program).Load(); err != nil {
+	if err := spawn.FilterProcess(program); err != nil {
 		return err
 	}
 	return unix.Exec("/usr/bin/env", append([]string{"env"}, args[1:]...), os.Environ())

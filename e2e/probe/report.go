@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -17,7 +18,7 @@ func init() {
 		runtime.LockOSThread()
 		program, err := seccomp.Program(nil).Watching(nil, false)
 		if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err == nil {
-			_, err = program.Listen()
+			_, err = seccomptest.Listen(program)
 		}
 		return err
 	}

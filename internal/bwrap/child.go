@@ -119,7 +119,8 @@ func (l *launch) finalUserns(calls []spawn.Call) []spawn.Call {
 	return calls
 }
 
-// dropCapabilities appends the drop. Root keeps what it has unless it asks otherwise.
+// dropCapabilities appends the drop. It has spawn.Drop's two calls and not its list, which leaves nothing: here the
+// caller chooses what stays, root keeps what it has unless it asks otherwise, and the process remains dumpable.
 func (l *launch) dropCapabilities(calls []spawn.Call) []spawn.Call {
 	// Where the bounding set stays, no_new_privs keeps even root from gaining at exec what it lacks now.
 	switch {
@@ -136,9 +137,7 @@ func (l *launch) dropCapabilities(calls []spawn.Call) []spawn.Call {
 }
 
 func capset(capabilities uint64) spawn.Call {
-	low, high := uint32(capabilities), uint32(capabilities>>32)
-	return spawn.Must("capset failed", unix.SYS_CAPSET, spawn.Ref(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}),
-		spawn.Ref(&[2]unix.CapUserData{{Effective: low, Permitted: low, Inheritable: low}, {Effective: high, Permitted: high, Inheritable: high}}))
+	return spawn.SetCapabilities("capset failed", capabilities)
 }
 
 // dirs are where the command may start, best first.

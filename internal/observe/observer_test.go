@@ -17,6 +17,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/seccomp/policy"
+	"github.com/cordon/cordon/internal/seccomp/seccomptest"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -47,7 +48,7 @@ func renamer() error {
 	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
 		return err
 	}
-	listener, err := message.Listen()
+	listener, err := seccomptest.Listen(message.Program)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 //	protocol  the messages between the supervisor and init
 //	pid1      init, and under the landlock engine its watchdog
 //	spawn     all between fork and exec, and giving up privilege
+//	threads   making a call in every thread of a Go process
 //	landlock  the second wall
 //	oci       the shim and the guest, which run a command in an OCI runtime
 //	copyup    renaming a folder in an overlay

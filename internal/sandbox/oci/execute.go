@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/sandbox/pid1"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/internal/sandbox/threads"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -48,7 +49,7 @@ func Execute() error {
 
 // confine does to the calling thread what init does to itself under the namespaces engine.
 func (o *orders) confine() error {
-	if err := pid1.DropPrivileges(); err != nil {
+	if err := threads.Run(spawn.Drop{MayLackSetpcap: true}.Calls()...); err != nil {
 		return err
 	}
 	// Init has been there without following a link, and gVisor has no openat2.
@@ -64,25 +65,18 @@ func (o *orders) confine() error {
 	if err := o.Landlock.Restrict(append([]int{1, 2}, o.Descriptors...)); err != nil {
 		return fmt.Errorf("load Landlock: %w", err)
 	}
-	return loadFilters(append([]seccomp.Program{o.Filter}, o.Filters...)...)
+	for _, filter := range append([]seccomp.Program{o.Filter}, o.Filters...) {
+		if err := spawn.FilterProcess(filter); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // dropPrivileges is for the shim and the guest, once each has started its child.
 func (o *orders) dropPrivileges() error {
-	if err := pid1.DropPrivileges(); err != nil {
+	if err := threads.Run(spawn.Drop{MayLackSetpcap: true}.Calls()...); err != nil {
 		return err
 	}
-	return loadFilters(o.Filter)
-}
-
-func loadFilters(filters ...seccomp.Program) error {
-	for _, filter := range filters {
-		if len(filter) == 0 {
-			continue
-		}
-		if err := loadFilter(filter); err != nil {
-			return fmt.Errorf("load the seccomp filter: %w", err)
-		}
-	}
-	return nil
+	return spawn.FilterProcess(o.Filter)
 }

@@ -88,8 +88,7 @@ func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	// Only now: the id maps of a child that is not dumpable cannot be written.
-	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), ordersOut.Close(), outcomeIn.Close()); err != nil {
+	if err := errors.Join(ordersOut.Close(), outcomeIn.Close()); err != nil {
 		return 0, nil, err
 	}
 	// The child waits for its orders, so the command never runs beside a privileged guest.

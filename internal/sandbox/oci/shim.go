@@ -211,8 +211,7 @@ func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
 	}
 	c.pipes.finish(now.phase == outlived)
 	if result.Signaled() {
-		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // a core of the shim would hold the command's secrets
-		signals.Raise(result.Signal())
+		signals.Raise(result.Signal()) // the shim is not dumpable, so no core holds the command's secrets
 	}
 	syscall.Exit(result.ExitStatus())
 }

@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/internal/sandbox/threads"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/netns"
 )
@@ -48,8 +50,9 @@ func enter(spec *protocol.Spec, trees []int) (w world, err error) {
 	}
 	// No thread may stay behind, or /proc/1/task would show the host's sockets.
 	if spec.OwnNetwork {
-		if err := errors.Join(onAllThreads(unix.SYS_SETNS, uintptr(namespace), unix.CLONE_NEWNET), unix.Close(namespace)); err != nil {
-			return w, fmt.Errorf("enter the sandbox's network: %w", err)
+		join := spawn.Must("enter the sandbox's network", unix.SYS_SETNS, spawn.Int(namespace), spawn.Int(unix.CLONE_NEWNET))
+		if err := threads.Run(join.OnAllThreads(), spawn.Close(namespace)); err != nil {
+			return w, err
 		}
 	}
 	for _, failure := range replaced {
@@ -79,28 +82,30 @@ func makeNetwork(config netns.Config) (network *netns.Namespace, namespace int, 
 	return network, namespace, nil
 }
 
-// confine gives up everything. The order is the security argument.
+// mapIDs maps the caller's ids to themselves or to root's, and nothing else.
+func mapIDs(spec *protocol.Spec) error {
+	proc, err := spawn.OpenProc()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(proc) }()
+	uid, gid := spec.UID, spec.GID
+	if spec.AsRoot {
+		uid, gid = 0, 0
+	}
+	return spawn.Run(spawn.MapIDs(proc, uid, spec.UID, gid, spec.GID)...)
+}
+
+// confine gives up all that enter needed.
 func confine(spec *protocol.Spec, streams []int) error {
-	// No command may trace init, or open what it has open.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("become non-dumpable: %w", err)
+	filtered := len(spec.Filter) > 0
+	drop := spawn.Drop{
+		NewKeyring: true, Filtered: filtered, FilterFollows: filtered && (spec.FilterFirst || !spec.Session),
+		// An init that is not pid 1 has no namespace to be privileged in, and must outlive the supervisor to end the others.
+		MayLackSetpcap: !spec.Isolated, DieWithParent: spec.Isolated,
 	}
-	if err := leaveKeyring(len(spec.Filter) > 0); err != nil {
-		return fmt.Errorf("leave the session keyring: %w", err)
-	}
-	if err := dropCapabilities(!spec.Isolated); err != nil {
-		return fmt.Errorf("drop capabilities: %w", err)
-	}
-	// A change of credentials can clear the parent-death signal. An init that
-	// is not pid 1 must outlive the supervisor, to end the others.
-	if spec.Isolated {
-		if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
-			return fmt.Errorf("arm the parent-death signal: %w", err)
-		}
-	}
-	// Landlock and seccomp both need this of a process with no capability.
-	if err := forbidNewPrivileges(len(spec.Filter) > 0 && (spec.FilterFirst || !spec.Session)); err != nil {
-		return fmt.Errorf("set no_new_privs: %w", err)
+	if err := threads.Run(drop.Calls()...); err != nil {
+		return err
 	}
 	// Landlock forbids further mounts, so it comes after them.
 	if err := spec.Landlock.Restrict(streams); err != nil {

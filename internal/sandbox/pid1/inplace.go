@@ -9,13 +9,16 @@ import (
 
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/internal/sandbox/threads"
 )
 
 // Watchdog is the main function of init's parent under the landlock engine. There init is not pid 1 and shares the
 // commands' Landlock domain, so they can kill or stop it. The watchdog is outside that domain, and then ends them all.
 func Watchdog() error {
 	var outside sandbox
-	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals(), DropPrivileges())
+	drop := spawn.Drop{StayDumpable: true, MayLackSetpcap: true}
+	err := errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), outside.withstandSignals(), threads.Run(drop.Calls()...))
 	pid := 0
 	if err == nil {
 		pid, err = syscall.ForkExec("/proc/self/exe", []string{protocol.InitName}, &syscall.ProcAttr{

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/internal/sandbox/threads"
 	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/netns"
@@ -45,7 +47,7 @@ func Init() error {
 		return fmt.Errorf("read the plan: %w", err)
 	}
 	streams, trees := fds[:s.Streams], fds[s.Streams:]
-	unpinProc := pinProc()
+	unpinProc := threads.PinProc()
 	if s.Isolated {
 		if s.world, err = enter(&s.Spec, trees); err != nil {
 			return err
@@ -84,11 +86,10 @@ func Init() error {
 }
 
 // loadFilter puts init under the filter, and whatever it forks from then on.
-func (s *sandbox) loadFilter() (err error) {
-	if len(s.Filter) > 0 {
-		err, s.Filter = s.Filter.Load(), nil
-	}
-	return err
+func (s *sandbox) loadFilter() error {
+	filter := s.Filter
+	s.Filter = nil
+	return spawn.FilterProcess(filter)
 }
 
 // withstandSignals keeps init alive to end the others.

@@ -1,6 +1,9 @@
 package spawn
 
 import (
+	"errors"
+	"fmt"
+	"runtime"
 	"slices"
 	"syscall"
 	"unsafe"
@@ -14,8 +17,8 @@ type Call struct {
 	args   [5]Arg
 	// what names the call if it fails. With none, a failure does not matter.
 	what string
-	// excused is an error that does not matter either; mustFail turns the test round.
-	excused  syscall.Errno
+	// excused are errors that do not matter either; mustFail turns the test round.
+	excused  [3]syscall.Errno
 	mustFail bool
 	// With checked, any result but want is a failure.
 	checked bool
@@ -28,6 +31,7 @@ type Call struct {
 	set   uint64
 	// alternatives counts the following calls that are made only if this one fails.
 	alternatives int
+	allThreads   bool
 
 	// The rest follows a success, in a Script alone.
 	tells       Kind
@@ -112,9 +116,16 @@ func (c Call) ContinueInChild() Call {
 	return c.Keep()
 }
 
-// Excusing goes on after this error.
-func (c Call) Excusing(errno syscall.Errno) Call {
-	c.excused = errno
+// OnAllThreads marks a call that changes only its own thread, and has two arguments at most. A child has no other
+// thread. A Go process must make it through package threads.
+func (c Call) OnAllThreads() Call {
+	c.allThreads = true
+	return c
+}
+
+// Excusing goes on after these errors, of which there may be three.
+func (c Call) Excusing(errnos ...syscall.Errno) Call {
+	copy(c.excused[:], errnos)
 	return c
 }
 
@@ -201,9 +212,21 @@ func (f *Failure) Unwrap() error { return f.Errno }
 
 // Run makes the calls in the calling thread.
 func Run(calls ...Call) error {
+	return RunWith(func(_, _, _ uintptr) error { return errors.ErrUnsupported }, calls)
+}
+
+// RunWith is Run, and gives onAllThreads the calls that are so marked.
+func RunWith(onAllThreads func(number, a, b uintptr) error, calls []Call) error {
+	defer runtime.KeepAlive(calls)
 	var r registers
 	for i := 0; i < len(calls); i++ {
 		c := &calls[i]
+		if c.allThreads {
+			if err := onAllThreads(c.number, c.args[0].word(&r), c.args[1].word(&r)); err != nil {
+				return fmt.Errorf("%s: %w", c.what, err)
+			}
+			continue
+		}
 		if errno, ok := c.run(&r); ok {
 			i += c.alternatives
 		} else if c.alternatives == 0 {
@@ -250,5 +273,5 @@ func (c *Call) once(r *registers) (errno syscall.Errno, ok bool) {
 	if c.mustFail {
 		return errno, errno != 0
 	}
-	return errno, errno == 0 || len(c.what) == 0 || errno == c.excused
+	return errno, errno == 0 || len(c.what) == 0 || errno == c.excused[0] || errno == c.excused[1] || errno == c.excused[2]
 }

@@ -167,7 +167,7 @@ func (c *Command) resetState(s *Script) (calls []Call) {
 
 // filters returns the calls that load the built-in filter, in either form, and those for the others.
 func (c *Command) filters() (builtIn, others []Call, err error) {
-	if builtIn, err = LoadFilters(0, c.Unwatched); err != nil {
+	if builtIn, err = loadFilters(0, c.Unwatched); err != nil {
 		return nil, nil, err
 	}
 	if len(c.Watching) > 0 {
@@ -175,7 +175,7 @@ func (c *Command) filters() (builtIn, others []Call, err error) {
 			return nil, nil, err
 		}
 	}
-	others, err = LoadFilters(0, c.Filters...)
+	others, err = loadFilters(0, c.Filters...)
 	return builtIn, others, err
 }
 

@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -15,9 +16,22 @@ const loadingFilter = "load the seccomp filter"
 // Without SPEC_ALLOW, kernels before 5.16 turn on speculation mitigations that slow every filtered process.
 const specAllow = unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 
-// LoadFilters returns the calls that load each program that is not empty. They need no_new_privs.
-// flags is 0, or SECCOMP_FILTER_FLAG_TSYNC in a process with threads.
-func LoadFilters(flags int, programs ...seccomp.Program) (calls []Call, err error) {
+// FilterProcess puts every thread of the process, and all that it starts, under a program, unless that is empty.
+// The calling thread must have set no_new_privs; the kernel passes that on to the other threads with the filter.
+func FilterProcess(program seccomp.Program) error {
+	calls, err := loadFilters(unix.SECCOMP_FILTER_FLAG_TSYNC, program)
+	if err != nil {
+		return err
+	}
+	err = Run(calls...)
+	if errors.Is(err, unix.ESRCH) {
+		return errors.New(loadingFilter + ": a thread has a filter of its own")
+	}
+	return err
+}
+
+// loadFilters returns the calls that load each program that is not empty.
+func loadFilters(flags int, programs ...seccomp.Program) (calls []Call, err error) {
 	for _, program := range programs {
 		if len(program) == 0 {
 			continue

@@ -34,11 +34,6 @@ func WriteProc(what string, proc int, name, text string) []Call {
 	}
 }
 
-// DropBounds takes these capabilities out of the bounding set, which is what keeps uid 0 from getting them back at exec.
-func DropBounds(capabilities uint64) Call {
-	return Must("drop a capability from the bounding set", unix.SYS_PRCTL, Int(unix.PR_CAPBSET_DROP), Kept).ForEach(capabilities)
-}
-
 // MapIDs maps one uid and one gid, and nothing else, in the user namespace that the process has just made.
 func MapIDs(proc, uid, outerUID, gid, outerGID int) []Call {
 	line := func(inner, outer int) string { return strconv.Itoa(inner) + " " + strconv.Itoa(outer) + " 1\n" }

@@ -1,4 +1,4 @@
-package pid1
+package threads
 
 /*
 #define _GNU_SOURCE
@@ -63,8 +63,8 @@ import (
 // pinnedProc is this process's folder in the /proc that it started with.
 var pinnedProc *os.Root
 
-// pinProc lets onAllThreads work in a view that hides that folder. unpin must be called before a command starts.
-func pinProc() (unpin func()) {
+// PinProc lets Run work in a view that hides that folder. unpin must be called before a command starts.
+func PinProc() (unpin func()) {
 	pinnedProc, _ = os.OpenRoot("/proc/self") // onAllThreads reports it if there is no other
 	return func() {
 		if pinnedProc != nil {
@@ -77,8 +77,6 @@ func pinProc() (unpin func()) {
 // onAllThreads is for a build with cgo, which Go makes by
 // default where there is a C compiler, because package net is linked. The
 // runtime's own way to reach every thread refuses to work then.
-//
-//go:uintptrescapes
 func onAllThreads(number, a, b uintptr) error {
 	proc := os.DirFS("/proc/self")
 	self, _ := os.Readlink("/proc/self")

@@ -1,12 +1,10 @@
 //go:build !cgo
 
-package pid1
+package threads
 
 import "syscall"
 
 // onAllThreads makes a call that changes only its own thread on each of the Go runtime's.
-//
-//go:uintptrescapes
 func onAllThreads(number, a, b uintptr) error {
 	if _, _, errno := syscall.AllThreadsSyscall(number, a, b, 0); errno != 0 {
 		return errno
@@ -14,5 +12,5 @@ func onAllThreads(number, a, b uintptr) error {
 	return nil
 }
 
-// pinProc has nothing to do: the runtime knows its threads.
-func pinProc() (unpin func()) { return func() {} }
+// PinProc has nothing to do: the runtime knows its threads.
+func PinProc() (unpin func()) { return func() {} }
