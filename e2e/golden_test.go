@@ -176,8 +176,9 @@ func checkGoldenHistory(w *world) {
 func checkGoldenInterruptedApply(w *world) {
 	w.host("ls").prints("a\n")
 	w.inside("cat a b c").exits(0).prints("a\nb\nc\n").says("finished what was interrupted")
-	w.cordon("undo").succeeds()
-	w.host("ls").prints("")
+	// The turn has the date of its manifest, so it may be too old to undo.
+	w.cordon("diff").succeeds().prints("")
+	w.host("cat a b c; ls -A " + goldenState + "/unfinished").prints("a\nb\nc\n")
 }
 
 func checkGoldenQuarantine(w *world) {
