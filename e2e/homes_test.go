@@ -25,7 +25,8 @@ func TestHomeLastsAndStartsEmpty(t *testing.T) {
 		w.cordon("home", "list").succeeds().prints("")
 		w.cordon("check", "--home", "ada", "write", "notes").succeeds().shows("/cordon/home/notes")
 		w.cordon("home", "path", "ada").refuses("no home named ada")
-		w.inHome("ada", `ls -A; echo "$PWD $HOME $PROJECT_PATH $SHARED_PATH"; getent passwd "$(id -u)" | cut -d: -f6; echo kept >notes`).
+		w.inHome("ada",
+			`ls -A; echo "$PWD $HOME $PROJECT_PATH $SHARED_PATH"; getent passwd "$(id -u)" | cut -d: -f6; echo kept >notes`).
 			succeeds().prints("/cordon/home /cordon/home /cordon/home /cordon/shared\n/cordon/home\n")
 		w.inHome("ada", "cat ~/notes").succeeds().prints("kept\n")
 		w.host("cd '" + w.homePath("ada") + "'; ls -A; cat notes").prints("notes\nkept\n")
@@ -45,17 +46,24 @@ func TestHomeSeesNothingOfTheUsers(t *testing.T) {
 		w.write("plans", "private-plans")
 		w.write(w.dir+"/elsewhere", "private-elsewhere")
 		w.host("git init -q")
-		w.env = append(w.env, "EDITOR=private-editor", "GOPATH="+w.home+"/private-go", "XDG_RUNTIME_DIR="+w.home+"/private-run")
-		look := "cat " + strings.Join([]string{w.path("~/diary"), w.path("~/.local/bin/tool"), w.path("~/.npm/cached"), w.path("plans"), w.dir + "/elsewhere"}, " ") + " 2>/dev/null; env"
-		w.inside(look).succeeds().shows("private-diaryprivate-toolprivate-cacheprivate-plansprivate-elsewhere").shows("private-editor")
+		w.env = append(w.env, "EDITOR=private-editor",
+			"GOPATH="+w.home+"/private-go", "XDG_RUNTIME_DIR="+w.home+"/private-run")
+		look := "cat " + strings.Join([]string{
+			w.path("~/diary"), w.path("~/.local/bin/tool"), w.path("~/.npm/cached"), w.path("plans"), w.dir + "/elsewhere",
+		}, " ") + " 2>/dev/null; env"
+		w.inside(look).succeeds().shows("private-diaryprivate-toolprivate-cacheprivate-plansprivate-elsewhere").
+			shows("private-editor")
 		for _, profile := range []string{"default", "sealed", "workspace-write", "read-only", "contained", "ci"} {
-			w.inside(look+"; test ! -e "+base, "-p", profile, "--home", "ada").succeeds().lacks("private-").lacks(w.dir).shows("TERM=xterm")
+			w.inside(look+"; test ! -e "+base, "-p", profile, "--home", "ada").
+				succeeds().lacks("private-").lacks(w.dir).shows("TERM=xterm")
 		}
 		w.inHome("ada", "cat /etc/passwd").succeeds().lacks("other").lacks("tester")
 
-		denied := w.cordon("check", "--home", "ada", "read", w.path("~/diary")).exits(1).shows("fix: --read " + w.path("~/diary"))
+		denied := w.cordon("check", "--home", "ada", "read", w.path("~/diary")).
+			exits(1).shows("fix: --read " + w.path("~/diary"))
 		denied.shows("ada is sealed")
-		w.inHome("ada", "cat "+w.path("~/diary")+`; echo " $EDITOR"; ls -A `+w.home, "--read", "~/diary", "--env", "EDITOR").
+		w.inHome("ada", "cat "+w.path("~/diary")+`; echo " $EDITOR"; ls -A `+w.home,
+			"--read", "~/diary", "--env", "EDITOR").
 			succeeds().prints("private-diary private-editor\ndiary\n")
 	})
 }
@@ -65,9 +73,12 @@ func TestHomesShareOneFolderAndNothingElse(t *testing.T) {
 		w.inHome("ada", `echo own-of-ada >own; echo hello >"$SHARED_PATH/note"`).succeeds()
 		own := w.homePath("ada") + "/own"
 		w.host("cat " + own + " " + w.homePath("--shared") + "/note").prints("own-of-ada\nhello\n")
-		w.inHome("bob", `cat "$SHARED_PATH/note"; ls -A ~ /cordon`).succeeds().prints("hello\n/cordon:\nhome\nshared\n\n/cordon/home:\n")
+		w.inHome("bob", `cat "$SHARED_PATH/note"; ls -A ~ /cordon`).succeeds().
+			prints("hello\n/cordon:\nhome\nshared\n\n/cordon/home:\n")
 		// Not even where the folder that holds all homes is granted or attached.
-		for _, flags := range [][]string{{"--home", "bob"}, {"--home", "bob", "--read", "~"}, {"--home", "bob", "-w", w.home}, {}} {
+		for _, flags := range [][]string{
+			{"--home", "bob"}, {"--home", "bob", "--read", "~"}, {"--home", "bob", "-w", w.home}, {},
+		} {
 			w.inside("cat "+own, flags...).fails().lacks("own-of-ada")
 		}
 		w.cordon("home", "remove", "ada").succeeds()
@@ -114,7 +125,8 @@ func TestHomeKeepsOutAProjectInASystemFolder(t *testing.T) {
 		w.write(w.dir+"/opt/app/.git/config", "")
 		w.write(w.dir+"/opt/tool/file", "tool\n")
 		run := func(dir string) outcome {
-			cmd := w.command("unshare", "-m", "sh", "-ec", `mount --bind "$0/opt" /opt; cd "$1"; exec setpriv --reuid "$2" --regid "$2" --clear-groups cordon --home ada -- ls -A /opt/app /opt/tool`,
+			cmd := w.command("unshare", "-m", "sh",
+				"-ec", `mount --bind "$0/opt" /opt; cd "$1"; exec setpriv --reuid "$2" --regid "$2" --clear-groups cordon --home ada -- ls -A /opt/app /opt/tool`,
 				w.dir, dir, strconv.Itoa(w.uid))
 			cmd.SysProcAttr.Credential = nil
 			return w.start(cmd).wait().succeeds().shows("file")
@@ -128,7 +140,8 @@ func TestHomeThatACommandSpoiled(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/victim/file", "safe\n")
 		const deep = `d=$(printf 'd/%.0s' $(seq 100)); (for i in 1 2 3 4 5 6; do mkdir -p $d; cd -P $d; done)`
-		w.inHome("ada", "ln -s "+w.path("~/victim")+" link; ln -s ../../../../../../victim relative; mkfifo fifo; mkdir -p shut/in; "+deep+
+		w.inHome("ada", "ln -s "+w.path("~/victim")+
+			" link; ln -s ../../../../../../victim relative; mkfifo fifo; mkdir -p shut/in; "+deep+
 			`; chmod 0 shut/in shut "$SHARED_PATH" .`).succeeds()
 		w.inHome("ada", `touch again "$SHARED_PATH/again"; chmod 0 .`).succeeds()
 		w.cordon("home", "reset", "ada").succeeds()
@@ -151,7 +164,8 @@ func TestHomeInUseIsKept(t *testing.T) {
 		var all struct{ Homes json.RawMessage }
 		w.must(json.Unmarshal([]byte(listed.stdout), &all))
 		w.must(json.Unmarshal(all.Homes, &list))
-		listed.check(len(list) == 1 && list[0].Name == "ada" && list[0].InUse && w.exists(list[0].Path+"/first"), "ada, in use")
+		listed.check(len(list) == 1 && list[0].Name == "ada" && list[0].InUse && w.exists(list[0].Path+"/first"),
+			"ada, in use")
 		w.cordon("home", "reset", "ada").refuses("in use")
 		w.cordon("home", "remove", "ada").refuses("in use")
 		finish().succeeds().prints("holding\n2\n")
@@ -209,7 +223,8 @@ func TestToolNpmInAHome(t *testing.T) {
 		w.write("package/package.json", `{"name": "greet", "version": "1.0.0", "bin": {"greet": "greet.js"}}`)
 		w.write("package/greet.js", "#!/usr/bin/env node\nconsole.log('from npm')\n")
 		w.host("tar czf greet.tgz package")
-		w.inHome("ada", "npm install -g ./greet.tgz", "-w", ".", "--net", "none", "--env", "npm_config_update_notifier=false").succeeds()
+		w.inHome("ada", "npm install -g ./greet.tgz", "-w", ".", "--net", "none",
+			"--env", "npm_config_update_notifier=false").succeeds()
 		w.inHome("ada", "greet").succeeds().prints("from npm\n")
 	})
 }
@@ -223,7 +238,7 @@ func TestToolGoInstallInAHome(t *testing.T) {
 	w.inHome("ada", "greet").succeeds().says("from go")
 }
 
-func TestHomeWithNoWallHasTheSameVariables(t *testing.T) {
+func TestUnconfinedHomeHasTheSameVariables(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.inHome("ada", `echo own >own; echo shared >"$SHARED_PATH/note"`).succeeds()
 		const look = `cat ~/own "$SHARED_PATH/note"; echo "$PROJECT_PATH"`

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	base = os.Getenv(baseVariable)
 	if base == "" {
 		code, err = runInNamespaces()
-	} else if err = furnish(); err == nil {
+	} else if err = setUpNamespaces(); err == nil {
 		code = m.Run()
 	}
 	if err != nil {
@@ -69,12 +69,21 @@ func runInNamespaces() (code int, err error) {
 			args []string
 		}{
 			// Static, as the packages have it.
-			{"0", []string{"build", "-buildvcs=false", "-tags", "e2e,urfave_cli_no_docs", "-o", programs + "/", "../cmd/..."}},
-			{"1", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/cordon-seccomp", "./probe"}},
+			{"0", []string{
+				"build", "-buildvcs=false", "-tags", "e2e,urfave_cli_no_docs", "-o", programs + "/", "../cmd/...",
+			}},
+			{"1", []string{
+				"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/cordon-seccomp", "./probe",
+			}},
 			// As a plain go install gives it where there is a C compiler.
 			{"1", []string{"build", "-buildvcs=false", "-o", programs + "/cgo/", "../cmd/cordon"}},
 			// As a debugger builds it, which changes the frames that a fork shares.
-			{"1", []string{"test", "-C", "client", "-c", "-vet=off", "-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/"}},
+			{
+				"1", []string{
+					"test", "-C", "client", "-c", "-vet=off",
+					"-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/",
+				},
+			},
 		} {
 			cmd := exec.Command("go", build.args...)
 			cmd.Env = append(os.Environ(), "CGO_ENABLED="+build.cgo)
@@ -99,8 +108,8 @@ func runInNamespaces() (code int, err error) {
 	return max(suite.ProcessState.ExitCode(), -suite.ProcessState.ExitCode()), nil
 }
 
-// furnish gives the suite's namespaces a loopback, accounts, and a /run of their own.
-func furnish() error {
+// setUpNamespaces gives the suite's namespaces a loopback, accounts, and a /run of their own.
+func setUpNamespaces() error {
 	bin = base + "/bin"
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno == 0 {
@@ -113,24 +122,26 @@ func furnish() error {
 		return err
 	}
 	for name, text := range map[string]string{
-		"passwd": fmt.Sprintf("root:x:0:0::/nonexistent:/bin/sh\ntester:x:%d:%[1]d::/nonexistent:/bin/sh\nother:x:%d:%[2]d::/nonexistent:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n", userID, otherID),
-		"group":  fmt.Sprintf("root:x:0:\ntester:x:%d:\nother:x:%d:\nnogroup:x:65534:\n", userID, otherID),
+		"passwd": fmt.Sprintf(
+			"root:x:0:0::/nonexistent:/bin/sh\ntester:x:%d:%[1]d::/nonexistent:/bin/sh\nother:x:%d:%[2]d::/nonexistent:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n", userID, otherID),
+		"group": fmt.Sprintf("root:x:0:\ntester:x:%d:\nother:x:%d:\nnogroup:x:65534:\n", userID, otherID),
 	} {
 		fake := filepath.Join("/run", name)
-		if err := errors.Join(os.WriteFile(fake, []byte(text), 0o644), unix.Mount(fake, "/etc/"+name, "", unix.MS_BIND, "")); err != nil {
+		if err := errors.Join(os.WriteFile(fake, []byte(text), 0o644),
+			unix.Mount(fake, "/etc/"+name, "", unix.MS_BIND, "")); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(furnishCgroups(), lendGo()); err != nil {
+	if err := errors.Join(setUpCgroups(), bindGoToolchain()); err != nil {
 		return err
 	}
 	// The real root's home is no longer its account's, so keep it out of every test's sight.
 	return unix.Mount("tmpfs", "/root", "tmpfs", 0, "mode=700")
 }
 
-// lendGo shows every account the toolchain, its modules and the checkout,
+// bindGoToolchain shows every account the toolchain, its modules and the checkout,
 // which are usually in a private home: read-only, in base/go, base/modules and base/checkout.
-func lendGo() error {
+func bindGoToolchain() error {
 	out, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE").Output()
 	if err != nil {
 		return fmt.Errorf("go env: %w", err)
@@ -141,7 +152,8 @@ func lendGo() error {
 		if err := errors.Join(os.Mkdir(target, 0o755), unix.Mount(source, target, "", unix.MS_BIND, "")); err != nil {
 			return fmt.Errorf("bind %s: %w", source, err)
 		}
-		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		if err := unix.MountSetattr(unix.AT_FDCWD, target, 0,
+			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return fmt.Errorf("make %s read-only: %w", target, err)
 		}
 	}

@@ -38,7 +38,9 @@ func TestSecretsAreListedAndRemovedByScope(t *testing.T) {
 			Secrets []struct{ Name, Scope, Home, Workspace, Key string }
 		}
 		w.must(json.Unmarshal([]byte(w.cordon("secret", "list", "--json").succeeds().stdout), &list))
-		if got, want := fmt.Sprint(list.Secrets), fmt.Sprintf("[{KEY user   file} {KEY workspace  %s/gone file} {KEY workspace  %s file} {KEY home bot  file}]", w.home, w.ws); got != want {
+		if got, want := fmt.Sprint(list.Secrets), fmt.Sprintf(
+			"[{KEY user   file} {KEY workspace  %s/gone file} {KEY workspace  %s file} {KEY home bot  file}]",
+			w.home, w.ws); got != want {
 			w.t.Fatalf("got %s, want %s", got, want)
 		}
 		w.host("stat -c %a " + secretStore + " " + secretStore + "/* | uniq").prints("700\n600\n")
@@ -50,7 +52,9 @@ func TestSecretsAreListedAndRemovedByScope(t *testing.T) {
 
 func TestBadSecretsAreRefused(t *testing.T) {
 	asEach(t, func(w *world) {
-		for _, name := range []string{"../KEY", "/tmp/KEY", "a/b", ".", "", "1KEY", "A B", "key.json", strings.Repeat("K", 129)} {
+		for _, name := range []string{
+			"../KEY", "/tmp/KEY", "a/b", ".", "", "1KEY", "A B", "key.json", strings.Repeat("K", 129),
+		} {
 			w.setSecret(fakeSecret, name).refuses("a secret's name is its variable's")
 			w.cordon("secret", "remove", name).refuses("a secret's name is its variable's")
 		}
@@ -64,7 +68,8 @@ func TestBadSecretsAreRefused(t *testing.T) {
 		w.cordon("secret", "set", "KEY="+fakeSecret).refuses("never taken from an argument").lacks("k3y")
 		w.cordon("secret", "set", fakeSecret).refuses("a secret's name").lacks("k3y")
 		for value, cause := range map[string]string{
-			"\n": "is empty", "1234567\n": "shorter than 8", "\xff\xfef\x00a\x00k\x00e\x00": "NUL", strings.Repeat("x", 32769): "longer than 32768",
+			"\n": "is empty", "1234567\n": "shorter than 8", "\xff\xfef\x00a\x00k\x00e\x00": "NUL",
+			strings.Repeat("x", 32769): "longer than 32768",
 		} {
 			w.setSecret(value, "KEY").refuses(cause)
 		}

@@ -113,7 +113,9 @@ func (w *world) command(args ...string) *exec.Cmd {
 	w.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = w.ws, append([]string{"PWD=" + w.ws}, w.env...), 10*time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: uint32(w.uid), Gid: uint32(w.uid)}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Setsid: true, Credential: &syscall.Credential{Uid: uint32(w.uid), Gid: uint32(w.uid)},
+	}
 	return cmd
 }
 

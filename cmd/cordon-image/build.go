@@ -62,7 +62,9 @@ func (inv *invocation) buildCommand(args []string) error {
 	defer root.Close()
 	// One list can give other files tomorrow, and no home's layer must be taken to fit both.
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(base.Digest+rand.Text())))
-	image := images.Image{Name: args[0], Digest: digest, Source: base.Name + "@" + base.Digest, Packages: packages, Env: base.Env}
+	image := images.Image{
+		Name: args[0], Digest: digest, Source: base.Name + "@" + base.Digest, Packages: packages, Env: base.Env,
+	}
 	return inv.add(image, func(_ *images.Draft, u *unpacker, _ *images.Image) error {
 		inv.removeBuildHomes()
 		defer inv.removeBuildHomes()
@@ -115,7 +117,8 @@ func (inv *invocation) packages(packages []string) ([]string, error) {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	for _, name := range packages {
 		if strings.IndexAny(name, alphanumeric) != 0 || strings.Trim(name, alphanumeric+"+-._:~=<>@/*") != "" {
-			return nil, fault.New(fmt.Sprintf("%q is not a package's name", name), "write NAME or NAME=VERSION, with spaces between them")
+			return nil, fault.New(fmt.Sprintf("%q is not a package's name", name),
+				"write NAME or NAME=VERSION, with spaces between them")
 		}
 	}
 	if len(packages) == 0 {
@@ -142,8 +145,11 @@ func (inv *invocation) findBase() (images.Image, error) {
 		return list[i], nil
 	}
 	// The name of a local image must not turn into a question to the default registry.
-	if slices.ContainsFunc(list, func(i images.Image) bool { return i.Name == spelled && !strings.Contains(i.Source, "/"+spelled+"@") }) {
-		return images.Image{}, fault.New("the image "+spelled+" does not have the digest "+digest, "see cordon image list --json; for a registry's image, write its full reference")
+	if slices.ContainsFunc(list, func(i images.Image) bool {
+		return i.Name == spelled && !strings.Contains(i.Source, "/"+spelled+"@")
+	}) {
+		return images.Image{}, fault.New("the image "+spelled+" does not have the digest "+digest,
+			"see cordon image list --json; for a registry's image, write its full reference")
 	}
 	reference, err := inv.parse(inv.base)
 	if err != nil {
@@ -172,7 +178,8 @@ func (inv *invocation) install(home string, base images.Image, packages []string
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Run(); err != nil {
-		return fault.WithFix(fmt.Errorf("the packages were not installed: %w", err), "see the output above; reach a private mirror with --allow-host or --host-port")
+		return fault.WithFix(fmt.Errorf("the packages were not installed: %w", err),
+			"see the output above; reach a private mirror with --allow-host or --host-port")
 	}
 	if now, _ := images.Find(inv.store.Path, base.Name); now.Digest != base.Digest {
 		return fault.New("the base "+base.Name+" was replaced during the build", "build again")

@@ -46,7 +46,8 @@ func (inv *invocation) parse(text string) (name.Reference, error) {
 	}
 	reference, err := name.ParseReference(text, options...)
 	if err != nil {
-		return nil, fault.WithFix(err, "write [REGISTRY/]REPOSITORY[:TAG][@sha256:DIGEST], in lower case and with no https://")
+		return nil, fault.WithFix(err,
+			"write [REGISTRY/]REPOSITORY[:TAG][@sha256:DIGEST], in lower case and with no https://")
 	}
 	return reference, nil
 }
@@ -59,15 +60,18 @@ func (inv *invocation) pull(reference name.Reference, name string) error {
 		return nil
 	}
 	fix := cmp.Or(fault.Fix(err), "check the reference and the network, and run the command again")
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok &&
+		(refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
 		fix = "check the reference, or log in: docker login " + reference.Context().RegistryStr()
 	}
 	return fault.WithFix(fmt.Errorf("cannot pull %s: %w", reference, err), fix)
 }
 
 func (inv *invocation) fetch(reference name.Reference, u *unpacker, image *images.Image) error {
-	found, err := remote.Get(reference, remote.WithContext(inv.ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("cordon"),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}), remote.WithTransport(tlsOnly{remote.DefaultTransport, inv.plainHTTP}))
+	found, err := remote.Get(reference, remote.WithContext(inv.ctx),
+		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("cordon"),
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}),
+		remote.WithTransport(tlsOnly{remote.DefaultTransport, inv.plainHTTP}))
 	if err != nil {
 		return err
 	}
@@ -97,9 +101,11 @@ func (inv *invocation) fetch(reference name.Reference, u *unpacker, image *image
 			return err
 		}
 	}
-	bar := progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+	bar := progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
 		progressbar.OptionSetDescription(image.Name), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-		progressbar.OptionSetWidth(24), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionSetWidth(24), progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionOnCompletion(func() { fmt.Fprintln(os.Stderr) }))
 	_, err = fromManifest(manifest, func(d v1.Descriptor) blob {
 		return blob{d.Digest.String(), func() (io.ReadCloser, error) {
@@ -143,7 +149,8 @@ type tlsOnly struct {
 
 func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	host := request.URL.Hostname()
-	if address, _ := netip.ParseAddr(host); request.URL.Scheme != "https" && !t.waived && host != "localhost" && !address.IsLoopback() {
+	if address, _ := netip.ParseAddr(host); request.URL.Scheme != "https" &&
+		!t.waived && host != "localhost" && !address.IsLoopback() {
 		return nil, fault.New("not without TLS", "if you trust the network, --plain-http")
 	}
 	return t.next.RoundTrip(request)

@@ -28,9 +28,11 @@ var errTooLarge = errors.New("the image is too large")
 func (b bounds) check(bytes, files int64) error {
 	switch {
 	case bytes > b.bytes || bytes < 0:
-		return fault.WithFix(fmt.Errorf("%w: it unpacks to more than %s", errTooLarge, units.BytesSize(float64(b.bytes))), "if you trust it, raise --max-size")
+		return fault.WithFix(fmt.Errorf("%w: it unpacks to more than %s", errTooLarge, units.BytesSize(float64(b.bytes))),
+			"if you trust it, raise --max-size")
 	case files > b.files:
-		return fault.WithFix(fmt.Errorf("%w: it has more than %d files", errTooLarge, b.files), "if you trust it, raise --max-files")
+		return fault.WithFix(fmt.Errorf("%w: it has more than %d files", errTooLarge, b.files),
+			"if you trust it, raise --max-files")
 	}
 	return nil
 }
@@ -72,7 +74,8 @@ func (m *limitedReader) verify(want string) error {
 }
 
 func mismatch(got, want string) error {
-	return fault.New(fmt.Sprintf("its digest is %s, not %s", got, want), "fetch or save the image again: it was damaged or tampered with")
+	return fault.New(fmt.Sprintf("its digest is %s, not %s", got, want),
+		"fetch or save the image again: it was damaged or tampered with")
 }
 
 // decompress goes by the contents, since names and media types are often wrong.
