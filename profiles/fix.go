@@ -34,3 +34,16 @@ func printableWord(word string) string {
 	}
 	return "$'" + out.String() + "'"
 }
+
+// Flag returns the flag that makes the rule.
+func (r PathRule) Flag() Flag {
+	value := r.Path
+	if r.Kind == Mount {
+		value += ":" + r.Target
+		if r.Writable {
+			value += ":rw"
+		}
+	}
+	// The keys of sockets, devices and mounts are plural, and their flags are not.
+	return Flag{Name: strings.TrimSuffix(string(r.Kind), "s"), Value: value}
+}

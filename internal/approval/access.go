@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/network/proxy"
@@ -32,7 +30,7 @@ func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) 
 	case target == "" || strings.Contains(target, "\x00"):
 		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
 	case act == "read" || act == "write":
-		question, err = pathQuestion(p, profile, host, act, fromHome(target, host.Home))
+		question, err = pathQuestion(p, act, fromHome(target, host.Home))
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
 	default:
@@ -55,53 +53,28 @@ func fromHome(path, home string) string {
 	return path
 }
 
-// protects reports whether one of the profile's protect rules covers a path that holds no link.
-// A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
-func protects(profile *profiles.Profile, host plan.Host, path string) bool {
-	return slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
-		if r.Kind != profiles.Protect {
-			return false
-		}
-		base, pattern := doublestar.SplitPattern(r.Path + "/**")
-		base = fromHome(base, host.Home)
-		if !filepath.IsAbs(base) {
-			base = host.Workspace + "/" + base
-		}
-		if resolved, err := filepath.EvalSymlinks(base); err == nil {
-			base = resolved
-		}
-		rest, err := filepath.Rel(base, path)
-		return err == nil && filepath.IsLocal(rest) && doublestar.MatchUnvalidated(pattern, rest)
-	})
-}
-
 func notOffered(action, why, fix string) error {
 	return fault.New("cannot ask to "+action+": "+why, cmp.Or(fix, "only a change to the profile or the flags can allow it"))
 }
 
-func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+// pathQuestion offers the verdict's own fix, if that is one --read or --write of a path that gives no cause for caution.
+func pathQuestion(p *plan.Plan, act, target string) (*Question, error) {
 	write := act == "write"
-	verdict := p.Check(target, write)
+	verdict := p.Decide(target, actOn(write))
 	if verdict.Allowed {
 		return nil, nil
 	}
 	refused := func(why string) error {
-		if verdict.Fix == "" {
+		if verdict.Advice() == "" {
 			return notOffered(act+" "+verdict.Path, why, "")
 		}
-		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Fix)
+		return notOffered(act+" "+verdict.Path, why, "only the user can allow it, as cordon starts: "+verdict.Advice())
 	}
 	live := p.Live()
-	caution := func(path string) string {
-		if write && protects(profile, host, path) {
-			return "is protected"
-		}
-		return live.Caution(path, write)
-	}
 	// A file that is not there yet takes the nearest folder that is.
 	path := cmp.Or(p.HostPath(verdict.Path), verdict.Path)
 	for _, err := os.Lstat(path); write && os.IsNotExist(err); _, err = os.Lstat(path) {
-		if why := caution(path); why != "" {
+		if why := live.Caution(path, write); why != "" {
 			return nil, refused("it " + why)
 		}
 		path = filepath.Dir(path)
@@ -111,31 +84,28 @@ func pathQuestion(p *plan.Plan, profile *profiles.Profile, host plan.Host, act, 
 	if err != nil {
 		return nil, refused(verdict.Rule)
 	}
-	if why := caution(path); why != "" {
+	if why := live.Caution(path, write); why != "" {
 		return nil, refused(path + " " + why)
 	}
-	grant := profiles.Flag{Name: act, Value: path}
-	if widened, err := plan.Make(WithGrant(profile, grant), host); err != nil || !widened.Check(target, write).Allowed {
+	if !slices.Equal(verdict.Fix, profiles.Fix{{Name: act, Value: path}}) {
 		return nil, refused(verdict.Rule)
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path += " and all that it holds"
 	}
-	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: []profiles.Flag{grant}}, nil
+	return &Question{Action: act + " " + path, Reason: verdict.Rule, Grant: verdict.Fix}, nil
+}
+
+func actOn(write bool) plan.Act {
+	if write {
+		return plan.WriteWithParents
+	}
+	return plan.Read
 }
 
 // WithGrant returns the profile as it would be with one more --read or --write.
 func WithGrant(profile *profiles.Profile, grant profiles.Flag) *profiles.Profile {
-	origin := profiles.Origin{Layer: 1, Source: "flags"}
-	if n := len(profile.Paths); n > 0 {
-		origin.Layer = profile.Paths[n-1].Origin.Layer
-		if profile.Paths[n-1].Origin.Source != origin.Source {
-			origin.Layer++
-		}
-	}
-	widened := *profile
-	widened.Paths = append(slices.Clip(profile.Paths), profiles.PathRule{Kind: profiles.PathKind(grant.Name), Path: grant.Value, Origin: origin})
-	return &widened
+	return profile.WithPathFlags(profiles.PathRule{Kind: profiles.PathKind(grant.Name), Path: grant.Value})
 }
 
 func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Question, error) {

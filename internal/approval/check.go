@@ -36,8 +36,8 @@ func CheckPath(o options.Options, path string, write bool) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	verdict := p.Check(path, write)
-	return Verdict{verdict.Allowed, verdict.Path, verdict.Rule, verdict.Fix}, nil
+	verdict := p.Decide(path, actOn(write))
+	return Verdict{verdict.Allowed, verdict.Path, verdict.Rule, verdict.Advice()}, nil
 }
 
 // CheckConnect says whether a command may connect to target. It resolves no name.

@@ -87,7 +87,7 @@ func Sealed(profile *profiles.Profile, host plan.Host) bool {
 	return (profile.Network == profiles.NetworkNone || !plan.EngineFor(profile, plan.Probe(profile, host)).InPlace()) &&
 		!slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 			// A built-in's rules count only for an attached workspace.
-			inForce := host.Attached || !strings.HasPrefix(r.Origin.Source, "built-in ")
+			inForce := host.Attached || !r.Origin.IsBuiltIn()
 			return inForce && (r.Kind == profiles.Write || r.Kind == profiles.Socket || r.Kind == profiles.Device || r.Writable)
 		})
 }

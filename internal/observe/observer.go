@@ -216,5 +216,9 @@ func (o *Observer) consider(call *notify.Call, attempt plan.Attempt) {
 	case plan.Connect:
 		kind = report.Socket
 	}
-	o.Journal.Add(kind, refusal.Path, 1, refusal.Rule, refusal.Fix...)
+	var fix profiles.Fix
+	if o.Journal.WouldList(kind, refusal.Path) {
+		fix = refusal.Fix()
+	}
+	o.Journal.Add(kind, refusal.Path, 1, refusal.Rule, fix...)
 }

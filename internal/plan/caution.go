@@ -2,12 +2,15 @@ package plan
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/profiles"
 )
 
 // maxSearched bounds the search of a folder for protected names.
@@ -31,7 +34,8 @@ func (l *Live) Caution(spelled string, write bool) string {
 		marks = append(marks, above.rules...)
 	}
 	has := func(k kind) bool { return slices.ContainsFunc(marks, func(r *rule) bool { return r.kind == k }) }
-	isProtected := write && (has(kindProtect) || slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return fsat.Within(p, q) }))
+	isProtected := write && (has(kindProtect) || l.profileProtects(p) ||
+		slices.ContainsFunc(l.protectedAnyway(), func(q string) bool { return fsat.Within(p, q) }))
 	for at := p; write && at != "/" && at != l.workspace; at = path.Dir(at) {
 		isProtected = isProtected || endsInProtectedName(at)
 	}
@@ -94,4 +98,31 @@ func searchProtected(root string) string {
 		}
 	}
 	return ""
+}
+
+// protectedAnyway returns the paths that have no rule until something above them is writable.
+func (l *Live) protectedAnyway() []string {
+	if l.protected == nil {
+		spelled := slices.Concat(l.profile.Files, l.Programs)
+		for _, entry := range ProtectedInHome {
+			spelled = append(spelled, l.expand(entry, l.Home)...)
+		}
+		for _, p := range spelled {
+			l.protected = append(l.protected, l.resolve(p).path)
+		}
+	}
+	return l.protected
+}
+
+// profileProtects reports whether one of the profile's protect rules covers a path that holds no link.
+// A plan drops such a rule where nothing is writable, and a grant further down would outrank it.
+func (l *Live) profileProtects(file string) bool {
+	return slices.ContainsFunc(l.profile.Paths, func(r profiles.PathRule) bool {
+		if r.Kind != profiles.Protect {
+			return false
+		}
+		base, pattern := doublestar.SplitPattern(r.Path + "/**")
+		rest, err := filepath.Rel(l.resolve(l.absolute(base)).path, file)
+		return err == nil && filepath.IsLocal(rest) && doublestar.MatchUnvalidated(pattern, rest)
+	})
 }

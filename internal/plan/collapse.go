@@ -89,8 +89,9 @@ func (p *planner) collapseReads() error {
 	var reads []match
 	for _, g := range p.granted {
 		if g.rule.kind == kindRead && p.writable(g.found.path) {
-			protect := &rule{kind: kindProtect, layer: g.rule.layer, key: g.rule.key, text: g.rule.text, origin: g.rule.origin}
-			reads = append(reads, match{path: g.found.path, rule: protect, named: true})
+			protect := *g.rule
+			protect.kind, protect.source = kindProtect, ""
+			reads = append(reads, match{path: g.found.path, rule: &protect, named: true})
 		}
 	}
 	collapsed, err := p.collapse(reads, nil)

@@ -151,7 +151,7 @@ func (f *fixture) Stat(name string) (fsat.Info, error) {
 
 func (f *fixture) Access(name string, mode uint32) error {
 	err := unix.Access(f.real(name), unix.F_OK)
-	if err == nil && mode&unix.W_OK != 0 && !f.isUsers(name) {
+	if err == nil && mode&unix.W_OK != 0 && !f.isUsers(name) && name != "/dev/null" {
 		return unix.EACCES
 	}
 	return err

@@ -47,9 +47,12 @@ func (p *planner) checkouts() []checkout {
 	}
 	for i := 0; i < len(found); i++ { //nolint:intrange // the queue grows
 		if repo := found[i].repo; repo != nil {
-			var submodules []string
-			submodules, found[i].sparse = repo.Submodules(p.State)
-			for _, path := range submodules {
+			lists := p.search(submodules, repo.Worktree, func() [][]string {
+				paths, sparse := repo.Submodules(p.State)
+				return [][]string{paths, sparse}
+			})
+			found[i].sparse = lists[1]
+			for _, path := range lists[0] {
 				// The rest of an enclosing repository is none of this run's business.
 				if p.writable(path) || fsat.Within(path, p.workspace) {
 					add(path, repo.Submodule)
@@ -76,7 +79,7 @@ func (p *planner) keepUntracked(paths []string) (kept []string) {
 	}
 	for repo, paths := range byRepo {
 		if repo != nil {
-			paths = repo.Untracked(paths)
+			paths = p.search(untrackedFiles, strings.Join(paths, "\x00"), func() [][]string { return [][]string{repo.Untracked(paths)} })[0]
 		}
 		kept = append(kept, paths...)
 	}
@@ -125,7 +128,7 @@ func (p *planner) addGit() error {
 }
 
 func (p *planner) gitRule(k kind, path string) *rule {
-	return &rule{kind: k, key: "git", text: string(p.profile.Git), origin: "profile " + p.profile.Name, source: path}
+	return &rule{kind: k, git: true, key: "git", text: string(p.profile.Git), origin: "profile " + p.profile.Name, source: path}
 }
 
 func (p *planner) protectRepository(c checkout) error {

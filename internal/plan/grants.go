@@ -32,7 +32,10 @@ func (p *planner) absolute(text string) string {
 }
 
 func fromProfile(k kind, r profiles.PathRule) *rule {
-	return &rule{kind: k, layer: r.Origin.Layer, key: string(r.Kind), text: r.Path, origin: r.Origin.String()}
+	return &rule{
+		kind: k, layer: r.Origin.Layer, key: string(r.Kind), text: r.Path,
+		origin: r.Origin.String(), fromFlag: r.Origin.IsFlag(),
+	}
 }
 
 // addGrants adds the profile's rules that give access.

@@ -140,7 +140,7 @@ func (p *planner) noteLostPromise(n *node, file *file) {
 	case r.layer > 0:
 		lost = profiles.PromiseFileRules
 	case !file.Exists(): // the guard takes it away if it appears
-	case r.kind == kindCredential || r.kind == kindEmpty && r.key != "git":
+	case r.kind == kindCredential || r.kind == kindEmpty && !r.git:
 		lost = profiles.PromiseCredentials
 	}
 	if !slices.Contains(p.inWritableRoot, lost) {

@@ -8,48 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
 
-// Act is what a system call tries to do with a path.
-type Act uint8
-
-// The acts. Those from Create on change a folder's entry, and follow no link at the end of the path.
-const (
-	// Read opens or executes a file.
-	Read Act = iota
-	// Connect reaches a socket.
-	Connect
-	// Modify changes a file that exists.
-	Modify
-	// Write is Modify that creates the file if need be.
-	Write
-	// Create does nothing if the name is taken.
-	Create
-	// Remove does nothing if the name is free.
-	Remove
-	// Replace puts a file at the name, taken or not.
-	Replace
-)
-
-// Attempt is one act of a running command.
-type Attempt struct {
-	Act Act
-	// UnsafePath is absolute, and as the command spelled it.
-	UnsafePath string
-	NoFollow   bool
-}
-
-// Refusal says why the sandbox stops an Attempt.
-type Refusal struct {
-	// Path is where the attempt leads in the sandbox.
-	Path, Rule string
-	// Fix is empty where no flag would help, and for a credential.
-	Fix []profiles.Flag
-}
-
-// Live answers for a sandbox that is running. Check keeps the picture of the
+// Live answers for a sandbox that is running. Plan.Decide keeps the picture of the
 // host from which the plan was made; Live looks afresh each time and keeps
 // nothing. It is not safe for concurrent use.
 type Live struct {
@@ -89,8 +51,10 @@ func (l *Live) open(p string, flags uint64) (fsat.Dir, error) {
 	return fsat.Dir(fd), err
 }
 
-// seen describes a path as the command sees it now.
-func (l *Live) seen(p string) *file {
+func (l *Live) madeSocket(f *file) bool { return l.bound && f.Modified >= l.began }
+
+// look describes a path as the command sees it now.
+func (l *Live) look(p string) *file {
 	if strings.HasPrefix(p, "/proc/") {
 		return noFile // its links would mean the supervisor
 	}
@@ -109,15 +73,15 @@ func (l *Live) seen(p string) *file {
 	return f
 }
 
-// plainlyAllowed settles most attempts with one system call.
+// plainlyAllowed spares most attempts a decision, at the cost of one system call. It never refuses.
 func (l *Live) plainlyAllowed(at Attempt) bool {
-	if at.Act == Connect || strings.Contains(at.UnsafePath, "/..") {
+	if !l.hasMounts || at.Act == Connect || strings.Contains(at.UnsafePath, "/..") {
 		return false
 	}
-	v, _ := l.tree.at(path.Clean(at.UnsafePath))
+	v, n := l.tree.at(path.Clean(at.UnsafePath))
 	a := v.access()
 	open := a == accessWrite || a == accessCache || a == accessRead && at.Act == Read
-	if !open && a != accessPrivate {
+	if !open && a != accessPrivate || n != nil && at.Act >= Remove {
 		return false
 	}
 	handle, err := l.open(at.UnsafePath, 0)
@@ -127,45 +91,69 @@ func (l *Live) plainlyAllowed(at Attempt) bool {
 	return err == nil || err == unix.ENOENT && (open || at.Act >= Create)
 }
 
+// Refusal is the sandbox's refusal of a running command's attempt, as a report gives it.
+type Refusal struct {
+	// Path is where the attempt leads in the sandbox.
+	Path, Rule string
+	plan       *Plan
+	decision   decision
+}
+
+func (l *Live) newRefusal(d decision) *Refusal {
+	// The links on the way may be the command's own, which no other plan would have.
+	d.UnsafePath = d.Path
+	r := &Refusal{Path: d.Path, Rule: d.Rule, plan: l.Plan, decision: d}
+	if d.credential != nil {
+		r.Rule = "hidden " + d.Rule
+	}
+	return r
+}
+
+// Fix returns the Verdict's. It makes a plan or two, so ask only for a refusal that is to be shown.
+// A command chooses its refusals, so none gets the flag that uncovers a credential.
+func (r *Refusal) Fix() profiles.Fix {
+	if r.decision.credential != nil {
+		return nil
+	}
+	return r.plan.withFix(r.decision).Fix
+}
+
 // Refusal returns what stops an attempt that is about to be made. It returns
 // nil if the sandbox lets it be, or if it would come to the same outside.
 func (l *Live) Refusal(at Attempt) *Refusal {
-	if !l.hasMounts {
-		return l.refusalInPlace(at)
-	}
 	if l.plainlyAllowed(at) {
 		return nil
 	}
-	found := l.follow(at)
-	if found.broken || ownProcess(found.path) {
-		return nil
-	}
 	clear(l.files)
-	v, n := l.tree.at(found.path)
-	if v.credential != nil {
-		// Whether a name exists inside is not for the command's owner to learn this way.
-		if at.Act == Create && found.file.Exists() || at.Act == Read && found.file.IsDir() && n != nil && n.shows ||
-			at.Act != Write && at.Act != Create && at.Act != Replace && !l.resolve(v.credential.source).file.Exists() {
-			return nil
-		}
-		return hiddenCredential(found.path, v)
-	}
-	if v.granted == accessCache {
-		v.host = found.path
-	}
-	host := l.resolve(v.host)
-	if !l.stops(at.Act, found, host, v, n) {
+	d := l.decide(at, l)
+	if !d.byRule || !l.isNoticed(d) {
 		return nil
 	}
-	// A link that is out of sight can lead to one.
-	if behind, _ := l.tree.at(host.path); behind.credential != nil {
-		return hiddenCredential(found.path, behind)
-	}
-	return l.refuse(at.Act, found.path, host, v, n)
+	return l.newRefusal(d)
 }
 
-func hiddenCredential(path string, v view) *Refusal {
-	return &Refusal{Path: path, Rule: "hidden " + v.credential.String()}
+// isNoticed reports whether a refusal makes the call end otherwise than it would outside.
+func (l *Live) isNoticed(d decision) bool {
+	there := d.found.file.Exists()
+	switch {
+	case d.found.broken, ownProcess(d.Path), d.Act == Create && there:
+		return false
+	case l.hasMounts && d.view.credential != nil:
+		// Whether a name exists inside is not for the command's owner to learn this way.
+		creates := d.Act >= Write && d.Act != Remove
+		return creates || l.resolve(d.view.credential.source).file.Exists()
+	case l.hasMounts && (d.view.granted == accessCache || fsat.Within(d.Path, "/dev/pts")):
+		return false // an image and the terminals are the sandbox's own
+	case d.Act == Connect:
+		return true
+	case d.Act == Read:
+		return d.host.file.Exists()
+	case l.hasMounts && d.view.by.git && l.onWritableMount(d.found):
+		return false // a private git directory, or a new repository
+	case d.Act == Modify, d.Act == Remove:
+		return there || d.host.file.Exists()
+	}
+	return there || l.files.at(path.Dir(d.host.path)).IsDir() || l.look(path.Dir(d.Path)).IsDir()
 }
 
 // ownProcess reports whether a path is in the part of /proc that is about the sandbox's processes.
@@ -174,60 +162,9 @@ func ownProcess(p string) bool {
 	return ok && (rest[0] >= '0' && rest[0] <= '9' || slices.Contains([]string{"self", "thread-self"}, strings.Split(rest, "/")[0]))
 }
 
-func (l *Live) follow(at Attempt) resolved {
-	dir, name := path.Split(strings.TrimRight(at.UnsafePath, "/"))
-	if at.Act < Create && !at.NoFollow || name == "" || name == "." || name == ".." {
-		return resolve(at.UnsafePath, l.seen)
-	}
-	found := resolve(dir, l.seen)
-	found.path = join(found.path, name)
-	found.file = l.seen(found.path)
-	return found
-}
-
-// stops reports whether the sandbox makes the difference to an act on found, behind which the host has host.
-func (l *Live) stops(act Act, found, host resolved, v view, n *node) bool {
-	a, there := v.access(), found.file.Exists()
-	folderOnHost := l.files.at(path.Dir(host.path)).IsDir()
-	switch {
-	case act == Connect:
-		return l.stopsConnection(found.file, host.file, v)
-	case a == accessWrite, a == accessCache:
-		return false
-	case a == accessPrivate:
-		if act == Write {
-			return !there && folderOnHost && !l.seen(path.Dir(found.path)).IsDir()
-		}
-		return act < Write && !there && host.file.Exists()
-	case act == Read:
-		listable := found.file.IsDir() && (a != accessHidden || n != nil && n.shows)
-		return a != accessRead && !listable && host.file.Exists()
-	case v.device != nil && (act < Create || fsat.Within(found.path, "/dev/pts")), act == Create && there:
-		return false
-	case v.by.key == "git" && l.onWritableMount(found):
-		return false // a private git directory, or a new repository
-	case act == Modify, act == Remove:
-		return there || host.file.Exists()
-	}
-	return there || folderOnHost || l.seen(path.Dir(found.path)).IsDir()
-}
-
-func (l *Live) stopsConnection(inside, onHost *file, v view) bool {
-	switch {
-	case onHost.Type() != unix.S_IFSOCK || v.connect != nil:
-		return false
-	case inside.Type() != unix.S_IFSOCK:
-		return true
-	case v.access().scratch() || !l.landlocksFiles() || l.LandlockABI < landlock.ConnectABI:
-		return false
-	}
-	// Landlock lets the command reach the sockets that it made.
-	return v.access() != accessWrite || !l.bound || inside.Modified < l.began
-}
-
 func (l *Live) onWritableMount(found resolved) bool {
 	holder := found.path
-	for holder != "/" && !l.seen(holder).Exists() {
+	for holder != "/" && !l.look(holder).Exists() {
 		holder = path.Dir(holder)
 	}
 	handle, err := l.open(holder, unix.O_NOFOLLOW)
@@ -242,12 +179,7 @@ func (l *Live) onWritableMount(found resolved) bool {
 // Quarantined returns the refusal that the quarantine of a host path amounts to.
 func (l *Live) Quarantined(hostPath string) *Refusal {
 	clear(l.files)
-	v, n := l.tree.at(hostPath)
-	switch {
-	case v.credential != nil:
-		return hiddenCredential(hostPath, v)
-	case v.by.key == "git":
-		return &Refusal{hostPath, v.by.String(), []profiles.Flag{{Name: "git", Value: string(profiles.GitWrite)}}}
-	}
-	return l.refuse(Create, hostPath, l.resolve(v.host), v, n)
+	d := l.examine(Attempt{Act: Create, UnsafePath: hostPath}, predicted{l.Plan})
+	d.quarantined = true
+	return l.newRefusal(l.refuse(d, d.Rule))
 }

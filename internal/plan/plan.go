@@ -47,6 +47,8 @@ type Host struct {
 
 	// image is the record that an earlier plan for this sandbox read.
 	image images.Image
+	// earlier is set for a plan that tries a fix out.
+	earlier searches
 }
 
 // Plan achieves one Profile on one Host. Its fields say what the host must hold and what each command gets;
@@ -86,8 +88,9 @@ type Plan struct {
 	inherited []string
 	tree      rules
 	files     hostFiles
+	searches  searches
 	uid       int
-	// madeFrom and madeFor let Check try a fix out.
+	// madeFrom and madeFor let Decide try a fix out.
 	madeFrom *profiles.Profile
 	madeFor  Host
 	// inWritableRoot are the promises that confineInPlace could not keep; exposed, the host folders that a sandbox may have written.
@@ -136,7 +139,8 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	}
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
 		Engine: chosen, Network: Network{Mode: mode}, hasMounts: chosen.Confined,
-		files: make(hostFiles, 512), uid: host.UID, madeFrom: profile, madeFor: host, began: time.Now(),
+		files: make(hostFiles, 512), searches: searches{},
+		uid: host.UID, madeFrom: profile, madeFor: host, began: time.Now(),
 	}}
 	if err := p.adaptToEngine(); err != nil {
 		return nil, err

@@ -58,9 +58,11 @@ type resolved struct {
 	broken bool
 }
 
+// maxLinks is the kernel's bound on one walk.
+const maxLinks = 40
+
 // resolve walks an absolute path as the kernel would, seeing files through at.
 func resolve(unsafePath string, at func(string) *file) resolved {
-	const maxLinks = 40
 	r := resolved{path: "/", file: at("/")}
 	for rest := unsafePath; rest != ""; {
 		var name string
@@ -107,3 +109,5 @@ func join(dir, name string) string {
 
 // rebase moves p, which is within from, to the same place within to.
 func rebase(p, from, to string) string { return path.Join(to, p[len(from):]) }
+
+func isDevice(f *file) bool { return f.Type() == unix.S_IFCHR || f.Type() == unix.S_IFBLK }

@@ -212,7 +212,15 @@ func (p *planner) addRestrictions() error {
 		}
 	}
 	p.searched = len(patterns) > 0
-	found, err := walk(patterns)
+	var key strings.Builder
+	for _, pat := range patterns {
+		key.WriteString(pat.base + "\x00" + pat.glob + "\x00")
+	}
+	var err error
+	found := p.search(globMatches, key.String(), func() (matches [][]string) {
+		matches, err = walk(patterns)
+		return matches
+	})
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,8 @@ type rule struct {
 	layer int
 	// key, text and origin describe it to the user.
 	key, text, origin string
+	// fromFlag marks a rule from the command line, and git one that the git mode made.
+	fromFlag, git bool
 	// source is the host path behind a grant, a mount or a cache.
 	source string
 	// writable belongs to a mount.

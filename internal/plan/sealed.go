@@ -65,16 +65,15 @@ func (p *planner) seal() error {
 // sealedProfile takes away what the built-in profiles give of the user's, so
 // that a home is sealed under any of them. The user's own rules stay.
 func sealedProfile(from *profiles.Profile, detached bool) *profiles.Profile {
-	isBuiltIn := func(o profiles.Origin) bool { return strings.HasPrefix(o.Source, "built-in ") }
 	sealed := *from
 	sealed.Caches = false
 	sealed.Paths = nil
 	for _, r := range from.Paths {
-		if isBuiltIn(r.Origin) && r.Path == "/" {
+		if r.Origin.IsBuiltIn() && r.Path == "/" {
 			r.Path = "."
 		}
 		// An image brings its own tools.
-		if r.Kind == profiles.Toolchain && (isBuiltIn(r.Origin) || from.Image != "") || isBuiltIn(r.Origin) && detached {
+		if r.Kind == profiles.Toolchain && (r.Origin.IsBuiltIn() || from.Image != "") || r.Origin.IsBuiltIn() && detached {
 			continue
 		}
 		sealed.Paths = append(sealed.Paths, r)
@@ -88,7 +87,7 @@ func sealedProfile(from *profiles.Profile, detached bool) *profiles.Profile {
 		sealed.Env = append(sealed.Env, profiles.EnvRule{Kind: profiles.EnvKeep, Name: name})
 	}
 	for _, r := range from.Env {
-		if !isBuiltIn(r.Origin) {
+		if !r.Origin.IsBuiltIn() {
 			sealed.Env = append(sealed.Env, r)
 		}
 	}

@@ -81,6 +81,11 @@ func (j *Journal) Add(kind Kind, unsafeTarget string, count int, rule string, fi
 	j.denials[j.indexes[key]].Count += count
 }
 
+// WouldList reports whether Add would make a new entry for a target, and so keep its fix.
+func (j *Journal) WouldList(kind Kind, unsafeTarget string) bool {
+	return !j.Has(kind, unsafeTarget) && j.listed[kind] < maxPerKind
+}
+
 // Has reports whether a target is listed.
 func (j *Journal) Has(kind Kind, unsafeTarget string) bool {
 	_, known := j.indexes[subject{kind, unsafeTarget}]

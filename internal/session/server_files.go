@@ -12,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
@@ -24,9 +25,23 @@ func (s *server) absolute(name string) string {
 	return name
 }
 
-func outsideRoots(act, name, path string) error {
-	return fault.WithFix(remoteError{fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, path), unix.EACCES},
-		"--"+act+" "+fault.ShellWord(path))
+// outsideRoots refuses a path that the file tools' own folders do not hold. Its fix starts with the flag
+// that adds one, and has all that the sandbox would need besides.
+func (s *server) outsideRoots(act, name, path string) error {
+	fix := s.decide(path, act == "write").Fix
+	if len(fix) == 0 || fix[0].Name != act {
+		root := profiles.Flag{Name: act, Value: path}
+		fix = slices.Concat(profiles.Fix{root}, slices.DeleteFunc(fix, func(f profiles.Flag) bool { return f == root }))
+	}
+	cause := fmt.Sprintf("cannot %s %s: %s is outside the folders granted for that", act, name, path)
+	return fault.WithFix(remoteError{cause, unix.EACCES}, fix.String())
+}
+
+func (s *server) decide(path string, write bool) plan.Verdict {
+	if write {
+		return s.sandbox.Plan.Decide(path, plan.WriteWithParents)
+	}
+	return s.sandbox.Plan.Decide(path, plan.Read)
 }
 
 // openInSandbox has init open a file for the file tools.
@@ -43,13 +58,11 @@ func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
 	case len(fds) == 1:
 		return fds[0], nil
 	case event.Step == protocol.StepOutsideRoots:
-		return -1, outsideRoots(act, name, event.Path)
+		return -1, s.outsideRoots(act, name, event.Path)
 	}
 	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
-	if sandbox.Confined() {
-		if verdict := sandbox.Plan.Check(path, write); !verdict.Allowed {
-			err = fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Fix)
-		}
+	if verdict := s.decide(path, write); !verdict.Allowed {
+		err = fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Advice())
 	}
 	return -1, err
 }
@@ -119,11 +132,11 @@ func (s *server) judgeWrite(name string, result *supervisor.Result) ([]byte, err
 	case event.Step != protocol.StepOutsideRoots || path == "":
 		return nil, remoteError{fmt.Sprintf("cannot write %s: %s", name, event.Text), event.Errno}
 	case fsat.Within(path, "/proc") || !slices.ContainsFunc(s.writeRoots, func(root string) bool { return fsat.Within(path, root) }):
-		return nil, outsideRoots("write", name, path)
+		return nil, s.outsideRoots("write", name, path)
 	}
 	// If the plan is led elsewhere, it has followed a link that a staged change replaces.
-	if verdict := s.sandbox.Plan.Check(path, true); s.sandbox.Confined() && !verdict.Allowed && verdict.Path == path {
-		return nil, fault.New(fmt.Sprintf("cannot write %s (%s)", name, verdict.Rule), verdict.Fix)
+	if verdict := s.decide(path, true); !verdict.Allowed && verdict.Path == path {
+		return nil, fault.New(fmt.Sprintf("cannot write %s (%s)", name, verdict.Rule), verdict.Advice())
 	}
 	return []byte(path), nil
 }

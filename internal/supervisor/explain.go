@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
 )
@@ -123,9 +124,9 @@ func (t *Task) explainExec(errno syscall.Errno) (Result, error) {
 		if info, err := os.Stat(path); err != nil || info.IsDir() && !strings.Contains(name, "/") {
 			continue
 		}
-		if verdict := t.Plan.Check(path, false); !verdict.Allowed && verdict.Fix != "" {
+		if verdict := t.Plan.Decide(path, plan.Read); verdict.Advice() != "" {
 			result.ExitCode = ExitNotFound
-			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path), verdict.Rule), verdict.Fix)
+			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path), verdict.Rule), verdict.Advice())
 		}
 		if errno == unix.ENOENT {
 			result.ExitCode = ExitNotFound

@@ -78,7 +78,7 @@ func (t *Task) AddObserved(result *Result) {
 	for _, path := range quarantined {
 		if !t.journal.Has(report.Write, path) {
 			refusal := t.live.Quarantined(path)
-			t.journal.Add(report.Write, path, 1, refusal.Rule, refusal.Fix...)
+			t.journal.Add(report.Write, path, 1, refusal.Rule, refusal.Fix()...)
 		}
 	}
 	limit := t.Timeout
