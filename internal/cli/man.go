@@ -60,8 +60,8 @@ The command's; 128+N for signal N; 124 if it timed out; 125 if cordon could not 
 {{range .Subcommands}}
 ### {{.HelpName}}
 {{template "block" .UsageText}}
-{{.Usage}}
-{{template "flags" .}}{{end}}{{end}}{{end}}
+{{.Usage}}. For example:
+{{template "block" .Description}}{{template "flags" .}}{{end}}{{end}}{{end}}
 # SEE ALSO
 
 **cordon{{if eq $name "cordon"}}-bwrap{{end}}**(1),

@@ -16,10 +16,18 @@ type Sandbox struct {
 	// profile and workspace are nil unless their flags were given.
 	profile, workspace *string
 	yolo               bool
+	flags              []urfave.Flag
 }
 
-// Flags returns them all.
+// Flags returns them all. Several commands take them, and a launch pays for building them, so they share one list.
 func (s *Sandbox) Flags() []urfave.Flag {
+	if s.flags == nil {
+		s.flags = slices.Clip(s.newFlags())
+	}
+	return s.flags
+}
+
+func (s *Sandbox) newFlags() []urfave.Flag {
 	flags := Group("profile",
 		Value("profile", "a profile's `NAME`, or its file", StoreOptional(&s.profile)).Alias("p", "sandbox"),
 		Switch("no-project", "ignore the workspace's .cordon.json", &s.options.NoProject),
