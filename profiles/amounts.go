@@ -97,22 +97,23 @@ func (k *key) checkAmount(text string) error {
 	case k.shape == shapeSize && n < k.least:
 		return fault.New(quote(text)+" is less than "+sizeText(int64(k.least)), sizes)
 	case k.shape != shapeSize && (n < k.least || n > k.most), k.shape == shapeInteger && n != math.Trunc(n):
-		return fault.New(quote(text)+" is not a "+kind+" from "+numberText(k.least)+" to "+numberText(k.most), "give one, or leave it out for no limit")
+		return fault.New(quote(text)+" is not a "+kind+" from "+numberText(k.least)+" to "+numberText(k.most),
+			"give one, or leave it out for no limit")
 	}
 	return nil
 }
 
-func weighLimit(wanted, current float64) effect {
+func classifyLimit(wanted, current float64) effect {
 	if current != 0 && wanted > current {
 		return widens
 	}
 	return restricts
 }
 
-func weighAmount(b *baseline, s setting) effect {
-	return weighLimit(s.key.amount(s.text), s.key.amount(s.key.get(b.Profile)))
+func classifyAmount(b *baseline, s setting) effect {
+	return classifyLimit(s.key.amount(s.text), s.key.amount(s.key.get(b.Profile)))
 }
 
-func weighDuration(b *baseline, s setting) effect {
-	return weighLimit(float64(duration(s.text)), float64(duration(s.key.get(b.Profile))))
+func classifyDuration(b *baseline, s setting) effect {
+	return classifyLimit(float64(duration(s.text)), float64(duration(s.key.get(b.Profile))))
 }

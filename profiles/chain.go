@@ -55,16 +55,16 @@ func (ld *loader) follow(top *layer) (chain, error) {
 		}
 		parent, err := ld.open(extends.text, child.dir, false)
 		if err == nil {
-			err = c.admit(parent)
+			err = c.checkParent(parent)
 		}
 		if err != nil {
-			return c, blame(extends.origin, extends.key, err)
+			return c, withOrigin(extends.origin, extends.key, err)
 		}
 		c.layers = slices.Insert(c.layers, 0, parent)
 	}
 }
 
-func (c chain) admit(parent *layer) error {
+func (c chain) checkParent(parent *layer) error {
 	if i := slices.IndexFunc(c.layers, func(l *layer) bool { return l.id == parent.id }); i >= 0 {
 		var names []string
 		for _, l := range slices.Backward(c.layers[:i+1]) {
@@ -93,7 +93,8 @@ func (ld *loader) open(reference, dir string, pipeOK bool) (*layer, error) {
 	path := ld.userPath(reference)
 	if ld.ConfigDir == "" || absent(path) {
 		return nil, fault.New("no profile is named "+quote(reference),
-			"did you mean "+quote(fault.Nearest(reference, ld.names()))+"? See cordon profile list; a file's path needs / or .json")
+			"did you mean "+quote(fault.Nearest(reference, ld.names()))+
+				"? See cordon profile list; a file's path needs / or .json")
 	}
 	return ld.openFile(path, false)
 }
@@ -121,7 +122,7 @@ func (ld *loader) locate(path, dir string) (string, error) {
 	}
 	dir, err := filepath.Abs(dir)
 	if err == nil && !filepath.IsLocal(path) {
-		// Joining takes .. by the letter, which is wrong in a linked folder.
+		// Joining resolves .. lexically, which is wrong in a linked folder.
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {
@@ -130,8 +131,8 @@ func (ld *loader) locate(path, dir string) (string, error) {
 	return filepath.Join(dir, path), nil
 }
 
-// filter reads the seccomp file that a layer's setting names.
-func (ld *loader) filter(l *layer, s setting) (path string, text []byte, err error) {
+// readSeccompFile reads the seccomp file that a layer's setting names.
+func (ld *loader) readSeccompFile(l *layer, s setting) (path string, text []byte, err error) {
 	var f file
 	if path, err = ld.locate(s.text, l.dir); err == nil {
 		f, err = ld.read(path, false)
@@ -140,7 +141,7 @@ func (ld *loader) filter(l *layer, s setting) (path string, text []byte, err err
 		err = fault.New(path+" is empty", "name a Docker/OCI seccomp file")
 	}
 	if err != nil {
-		return "", nil, blame(s.origin, s.key, err)
+		return "", nil, withOrigin(s.origin, s.key, err)
 	}
 	return path, f.text, nil
 }

@@ -47,7 +47,7 @@ func addCommand(p *Profile, s setting) {
 	}
 }
 
-func weighCommand(b *baseline, s setting) effect { return widensUnless(b.hasCommand(s)) }
+func classifyCommand(b *baseline, s setting) effect { return widensUnless(b.hasCommand(s)) }
 
 func commandEntries(p *Profile, k *key) (entries []setting) {
 	for _, r := range *p.commandList(k) {
@@ -56,9 +56,9 @@ func commandEntries(p *Profile, k *key) (entries []setting) {
 	return entries
 }
 
-// weighApproval knows that the values are not in a line. Both untrusted and
+// classifyApproval exists because the values have no single order. Both untrusted and
 // never are stricter than on-request: one asks more, and the other grants nothing.
-func weighApproval(b *baseline, s setting) effect {
+func classifyApproval(b *baseline, s setting) effect {
 	switch wanted := Approval(s.text); {
 	case wanted == b.Approval && !b.own:
 		return repeats

@@ -49,8 +49,8 @@ func runtimeEntries(p *Profile, k *key) (entries []setting) {
 	return entries
 }
 
-// weighRuntime lends the user's runtimes to every profile that lacks the name.
-func weighRuntime(b *baseline, s setting) effect {
+// classifyRuntime gives the user's runtimes to every profile that lacks the name.
+func classifyRuntime(b *baseline, s setting) effect {
 	program, named := b.Runtimes[s.text]
 	if b.own && !named {
 		return restricts
@@ -58,17 +58,17 @@ func weighRuntime(b *baseline, s setting) effect {
 	return widensUnless(program == s.value)
 }
 
-// weighEngine ranks only namespaces, auto and host. The others keep different
+// classifyEngine ranks only namespaces, auto and host. The others keep different
 // promises, but a user who chose a runtime expects it under every profile.
-func weighEngine(b *baseline, s setting) effect {
+func classifyEngine(b *baseline, s setting) effect {
 	wanted, ranked := Engine(s.text), []Engine{EngineNamespaces, EngineAuto, EngineHost}
 	switch {
 	case slices.Contains(ranked, wanted) && slices.Contains(ranked, b.Engine):
-		return weighRank(b, s)
+		return classifyRank(b, s)
 	case b.own && !wanted.native() && (b.Engine == EngineAuto || b.Engine == EngineHost):
 		return restricts
 	}
-	return weighChoice(b, s)
+	return classifyChoice(b, s)
 }
 
 func (ld *loader) noteEngine(l *layer) {
@@ -81,7 +81,7 @@ func (ld *loader) checkEngines() error {
 	for _, s := range ld.engines {
 		known := key{values: slices.Concat(s.key.values, slices.Sorted(maps.Keys(ld.profile.Runtimes)))}
 		if err := known.validate(s.text); err != nil {
-			return blame(s.origin, s.key, err)
+			return withOrigin(s.origin, s.key, err)
 		}
 	}
 	return nil
@@ -93,7 +93,8 @@ func (ld *loader) refuseRuntimes(project []*layer) error {
 	for _, l := range project {
 		users := ld.ConfigDir != "" && filepath.Dir(l.source) == filepath.Join(ld.ConfigDir, profilesFolder)
 		if s, ok := l.find("", "runtimes"); ok && !users {
-			return blame(s.origin, s.key, fault.New("a project cannot name a runtime", "move it to your own "+settingsFile))
+			return withOrigin(s.origin, s.key, fault.New("a project cannot name a runtime",
+				"move it to your own "+settingsFile))
 		}
 	}
 	return nil

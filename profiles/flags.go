@@ -46,7 +46,7 @@ func flagLayer(flags []Flag) (*layer, error) {
 		}
 		k := &keys[i]
 		if err := l.addFlag(setting{key: k, text: flag.Value, origin: origin}); err != nil {
-			return nil, blame(origin, k, err)
+			return nil, withOrigin(origin, k, err)
 		}
 	}
 	return l, nil

@@ -6,14 +6,14 @@ import (
 	"strings"
 )
 
-// place spells a rule's path so that two spellings compare equal. It goes by
-// the letter and is only ever compared. A glob never equals a plain path.
-func (p *Profile) place(r PathRule) string {
+// comparablePath spells a rule's path so that two spellings compare equal. It is
+// lexical, and is only ever compared. A glob never equals a plain path.
+func (p *Profile) comparablePath(r PathRule) string {
 	path := r.Path
 	switch {
 	case r.Kind.takesGlobs() && strings.ContainsAny(path, globCharacters):
 		return "\x00" + path
-	case climbs(path), r.Kind == Device && path == "gpu":
+	case hasDotDot(path), r.Kind == Device && path == "gpu":
 		return path
 	case startsAtHome(path) && p.home != "":
 		return filepath.Join(p.home, path[1:])
@@ -27,7 +27,7 @@ func (k PathKind) takesGlobs() bool { return k == Hide || k == HideUntracked || 
 
 // identity is equal for rules that say the same.
 func (p *Profile) identity(r PathRule) PathRule {
-	r.Path, r.Origin = p.place(r), Origin{}
+	r.Path, r.Origin = p.comparablePath(r), Origin{}
 	return r
 }
 

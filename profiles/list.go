@@ -19,7 +19,10 @@ type Summary struct {
 func List(request Request) ([]Summary, error) {
 	const builtinSource = "built-in"
 	ld := newLoader(request)
-	list := []Summary{{defaultName, builtinSource, workspaceWrite + ", then your " + settingsFile + ", then the project's " + projectFile}}
+	list := []Summary{{
+		defaultName, builtinSource,
+		workspaceWrite + ", then your " + settingsFile + ", then the project's " + projectFile,
+	}}
 	for _, b := range builtins() {
 		list = append(list, Summary{b.name, builtinSource, ld.describe(b.name)})
 	}

@@ -49,8 +49,8 @@ type loader struct {
 	// applied holds the ids of the layers taken whole, and restricted of those
 	// taken for their restrictions.
 	applied, restricted []string
-	// lentLayer is the layer whose toolchains came with its restrictions, or 0.
-	lentLayer int
+	// toolchainLayer is the layer whose toolchains came with its restrictions, or 0.
+	toolchainLayer int
 	// engines holds every layer's choice, to check once all runtimes are known.
 	engines []setting
 }
@@ -193,14 +193,14 @@ func (ld *loader) restrictByDefault() error {
 }
 
 func (ld *loader) settings() ([]*layer, error) {
-	return ld.optional(ld.ConfigDir, settingsFile)
+	return ld.readOptional(ld.ConfigDir, settingsFile)
 }
 
 func (ld *loader) project() ([]*layer, error) {
 	if ld.NoProject || !ld.Attached && !ld.inspecting && (ld.profile.Home != "" || ld.namesHome()) {
 		return nil, nil
 	}
-	layers, err := ld.optional(ld.Workspace, projectFile)
+	layers, err := ld.readOptional(ld.Workspace, projectFile)
 	if err == nil {
 		err = ld.refuseRuntimes(layers)
 	}
@@ -210,9 +210,9 @@ func (ld *loader) project() ([]*layer, error) {
 	return layers, err
 }
 
-// optional reads one of the two files of "default", with what it extends.
+// readOptional reads one of the two files of "default", with what it extends.
 // There, extending "default" adds nothing.
-func (ld *loader) optional(dir, name string) ([]*layer, error) {
+func (ld *loader) readOptional(dir, name string) ([]*layer, error) {
 	path := filepath.Join(dir, name)
 	if dir == "" || absent(path) {
 		return nil, nil
@@ -232,14 +232,14 @@ func (ld *loader) apply(layers ...*layer) error {
 			continue
 		}
 		ld.applied = append(ld.applied, l.id)
-		ld.recallToolchains(l)
+		ld.dropProjectToolchains(l)
 		ld.noteEngine(l)
 		for _, s := range l.settings {
 			if !s.namesFilter() {
-				ld.take(s)
+				ld.applySetting(s)
 				continue
 			}
-			path, text, err := ld.filter(l, s)
+			path, text, err := ld.readSeccompFile(l, s)
 			if err != nil {
 				return err
 			}
@@ -252,12 +252,12 @@ func (ld *loader) apply(layers ...*layer) error {
 	return nil
 }
 
-// rank is the Origin.Layer of the layer being taken.
-func (ld *loader) rank() int { return len(ld.applied) + len(ld.restricted) }
+// layerNumber is the Origin.Layer of the layer being taken.
+func (ld *loader) layerNumber() int { return len(ld.applied) + len(ld.restricted) }
 
-func (ld *loader) take(s setting) {
+func (ld *loader) applySetting(s setting) {
 	if s.key.apply != nil {
-		s.origin.Layer = ld.rank()
+		s.origin.Layer = ld.layerNumber()
 		s.key.apply(ld.profile, s)
 	}
 }

@@ -15,8 +15,8 @@ func clip(text string) string { return excerpt.Start(text, 100) }
 // quote escapes nothing: whoever prints the error does that, once.
 func quote(text string) string { return `"` + clip(text) + `"` }
 
-// blame puts the place of a mistake before its cause: a file, line and key, or a flag.
-func blame(origin Origin, k *key, err error) error {
+// withOrigin puts the place of a mistake before its cause: a file, line and key, or a flag.
+func withOrigin(origin Origin, k *key, err error) error {
 	if origin.Source == flagsSource {
 		return fmt.Errorf("--%s: %w", k.flag, err)
 	}

@@ -18,7 +18,8 @@ const (
 
 // checkName passes only what is safe as one part of a path, and as an argument.
 func checkName(name, punctuation string, most int) error {
-	if name == "" || len(name) > most || !strings.Contains(alphanumeric, name[:1]) || strings.Trim(name, alphanumeric+punctuation) != "" {
+	if name == "" || len(name) > most || !strings.Contains(alphanumeric, name[:1]) ||
+		strings.Trim(name, alphanumeric+punctuation) != "" {
 		return fault.New(quote(name)+" is not a name",
 			"use up to "+strconv.Itoa(most)+" letters, digits and any of "+quote(punctuation)+", starting with a letter or digit")
 	}
@@ -55,7 +56,7 @@ func addSecret(p *Profile, s setting) {
 	}
 }
 
-func weighSecret(b *baseline, s setting) effect {
+func classifySecret(b *baseline, s setting) effect {
 	return widensUnless(slices.Contains(b.Secrets, s.text))
 }
 

@@ -75,16 +75,16 @@ func portEntries(p *Profile, k *key) (entries []setting) {
 	return entries
 }
 
-// weighAllow lets the user's own list of names come along with the mode that
+// classifyAllow lets the user's own list of names come along with the mode that
 // narrows an open network to it. An address or a mirror could lift the guard.
-func weighAllow(b *baseline, s setting) effect {
+func classifyAllow(b *baseline, s setting) effect {
 	if rule, _ := policy.ParseRule(s.text); b.ownOpenNetwork && rule.PublicOnly() {
 		return restricts
 	}
 	return widensUnless(b.hasHost(s))
 }
 
-func weighPort(b *baseline, s setting) effect {
+func classifyPort(b *baseline, s setting) effect {
 	return widensUnless(slices.Contains(*b.portList(s.key), port(s.text)))
 }
 
@@ -98,7 +98,8 @@ func (ld *loader) selectMode(l *layer) error {
 	case !named:
 		ld.profile.Network = NetworkAllow
 	case ld.profile.Network == NetworkHost, ld.profile.Network == NetworkNone && l.id == flagsSource:
-		return blame(allow.origin, allow.key, fault.New("the network mode "+quote(mode.text)+" has no allow list", "leave one of the two out"))
+		return withOrigin(allow.origin, allow.key,
+			fault.New("the network mode "+quote(mode.text)+" has no allow list", "leave one of the two out"))
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func parse(source string, text []byte) ([]setting, error) {
 	p := parser{source: source, text: text, numbered: !strings.HasPrefix(source, builtinPrefix)}
 	root, ok := tree.Value.(*hujson.Object)
 	if !ok {
-		return nil, p.at(&tree, fault.New("a profile is an object, not "+kindName(&tree), "start the file with { and end it with }"))
+		return nil, p.at(&tree, fault.New("a profile is an object, not "+kindName(&tree),
+			"start the file with { and end it with }"))
 	}
 	// The version goes first: a newer format's keys are not misspellings.
 	for i := range root.Members {
@@ -64,7 +65,7 @@ func (p *parser) at(v *hujson.Value, err error) error {
 }
 
 func (p *parser) wrongType(k *key, v *hujson.Value, want, example string) error {
-	return blame(p.origin(v), k, fault.New("expected "+want+", found "+kindName(v), "write "+example+", or remove it"))
+	return withOrigin(p.origin(v), k, fault.New("expected "+want+", found "+kindName(v), "write "+example+", or remove it"))
 }
 
 func kindName(v *hujson.Value) string {
@@ -175,7 +176,7 @@ func (p *parser) string(k *key, v *hujson.Value) error {
 		err = k.validate(text)
 	}
 	if err != nil {
-		return blame(p.origin(v), k, err)
+		return withOrigin(p.origin(v), k, err)
 	}
 	p.settings = append(p.settings, setting{key: k, text: text, origin: p.origin(v)})
 	return nil
@@ -187,7 +188,7 @@ func (p *parser) number(k *key, v *hujson.Value) error {
 	}
 	text := string(v.Value.(hujson.Literal))
 	if err := k.validate(text); err != nil {
-		return blame(p.origin(v), k, err)
+		return withOrigin(p.origin(v), k, err)
 	}
 	p.settings = append(p.settings, setting{key: k, text: text, origin: p.origin(v)})
 	return nil
@@ -199,7 +200,8 @@ func (p *parser) list(k *key, v *hujson.Value, element func(*key, *hujson.Value)
 		return p.wrongType(k, v, "a list", quote(k.name)+": [...]")
 	}
 	if k.section == "commands" && len(array.Elements) > maxCommandRules {
-		return blame(p.origin(v), k, fault.New("more than "+strconv.Itoa(maxCommandRules)+" rules", "use fewer, shorter prefixes"))
+		return withOrigin(p.origin(v), k, fault.New("more than "+strconv.Itoa(maxCommandRules)+" rules",
+			"use fewer, shorter prefixes"))
 	}
 	for i := range array.Elements {
 		if err := element(k, &array.Elements[i]); err != nil {
@@ -231,7 +233,7 @@ func (p *parser) mount(k *key, v *hujson.Value) error {
 		}
 	}
 	if mount.text == "" || mount.value == "" {
-		return blame(mount.origin, k, fault.New("a mount needs a source and a target", "write "+example))
+		return withOrigin(mount.origin, k, fault.New("a mount needs a source and a target", "write "+example))
 	}
 	p.settings = append(p.settings[:start], mount)
 	return nil
@@ -249,7 +251,7 @@ func (p *parser) secret(k *key, v *hujson.Value) error {
 		return err
 	}
 	if len(p.settings) == start {
-		return blame(origin, k, fault.New("a secret needs a name", "write "+example))
+		return withOrigin(origin, k, fault.New("a secret needs a name", "write "+example))
 	}
 	p.settings[start].key = k
 	return nil
@@ -268,7 +270,7 @@ func (p *parser) variables(k *key, object *hujson.Object) error {
 			err = k.checkValue(value)
 		}
 		if err != nil {
-			return blame(p.origin(&m.Value), k, err)
+			return withOrigin(p.origin(&m.Value), k, err)
 		}
 		p.settings[len(p.settings)-1].value = value
 		return nil
@@ -284,7 +286,8 @@ func unquote(literal hujson.Literal) (string, error) {
 	}
 	switch {
 	case strings.ContainsRune(text, utf8.RuneError):
-		return "", fault.New("a string is not valid UTF-8", "save the file as UTF-8; a path that is not UTF-8 can be given as a flag")
+		return "", fault.New("a string is not valid UTF-8",
+			"save the file as UTF-8; a path that is not UTF-8 can be given as a flag")
 	case strings.Contains(text, "\x00"):
 		return "", fault.New("a string holds a NUL byte", `remove the \u0000`)
 	}

@@ -220,7 +220,7 @@ func FuzzParse(f *testing.F) {
 	show := func(settings []setting) []byte {
 		ld := newLoader(Request{})
 		for _, s := range settings {
-			ld.take(s)
+			ld.applySetting(s)
 		}
 		return ld.profile.Show()
 	}

@@ -53,21 +53,21 @@ func (p *Profile) policyEntry(s setting) string {
 	case k.shape == shapeMounts:
 		s.value = filepath.Clean(s.value)
 	}
-	return s.spelling()
+	return s.flagValue()
 }
 
-// absolute goes further than place, as nothing is decided by it: it roots a glob, and
-// takes a leading .. by the letter, which is right since the workspace has no link in it.
+// absolute goes further than comparablePath, as nothing is decided by it: it roots a glob, and
+// resolves a leading .. lexically, which is right since the workspace has no link in it.
 func (p *Profile) absolute(r PathRule) string {
 	rest := strings.TrimPrefix(r.Path, "./")
 	for strings.HasPrefix(rest, "../") {
 		rest = rest[len("../"):]
 	}
-	if climbs(r.Path) && (rest == ".." || !climbs(rest)) && p.workspace != "" {
+	if hasDotDot(r.Path) && (rest == ".." || !hasDotDot(rest)) && p.workspace != "" {
 		return filepath.Join(p.workspace, r.Path)
 	}
 	if r.Kind.takesGlobs() {
 		r.Kind = Read
 	}
-	return p.place(r)
+	return p.comparablePath(r)
 }

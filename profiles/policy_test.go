@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// beyond gives the lines of p's policy that the default's lacks.
-func (w world) beyond(p *Profile) string {
+// policyBeyondDefault gives the lines of p's policy that the default's lacks.
+func (w world) policyBeyondDefault(p *Profile) string {
 	plain, err := Load(Request{Workspace: w.path("ws"), NoProject: true})
 	w.must(err)
 	usual := plain.Policy()
@@ -28,7 +28,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		t.Errorf("got %+v", p)
 	}
 	w.write(files{"shown.json": string(p.Show())})
-	if again := w.load(w.path("shown.json")); w.beyond(again) != w.beyond(p) || again.Limits != p.Limits || !slices.Equal(again.Secrets, p.Secrets) {
+	if again := w.load(w.path("shown.json")); w.policyBeyondDefault(again) != w.policyBeyondDefault(p) || again.Limits != p.Limits || !slices.Equal(again.Secrets, p.Secrets) {
 		t.Errorf("%s loads as %s", p.Show(), again.Show())
 	}
 	p = w.load("")
@@ -83,7 +83,7 @@ func TestAnUntrustedProjectOnlyTightensWhatTheSettingsSay(t *testing.T) {
 				w.refuses(w.request(""), "would widen")
 				w.trust()
 			}
-			if got := w.beyond(w.load("")); c.gives != "" && got != c.gives {
+			if got := w.policyBeyondDefault(w.load("")); c.gives != "" && got != c.gives {
 				t.Errorf("got %q, want %q", got, c.gives)
 			}
 		})
@@ -94,7 +94,7 @@ func TestOnlyTheUserNamesRuntimes(t *testing.T) {
 	const runtimes = `{"runtimes": {"kata": "/opt/kata"}}`
 	w := newWorld(t, files{settingsPath: runtimes, minePath: `{"engine": "kata"}`})
 	w.must(Validate(w.request("mine")))
-	if got := w.beyond(w.load("mine")); got != "engine: kata; runtimes: kata=/opt/kata" {
+	if got := w.policyBeyondDefault(w.load("mine")); got != "engine: kata; runtimes: kata=/opt/kata" {
 		t.Errorf("got %q", got)
 	}
 	for _, project := range []string{runtimes, `{"extends": "base.json"}`} {
@@ -126,7 +126,7 @@ func TestPolicyIsTheSameForTwoSpellings(t *testing.T) {
 		t.Error("another filter is the same policy")
 	}
 	const want = "filesystem.hide: ws/**/*.pem; filesystem.read: home/d; filesystem.write: lib; limits.memory: 1GiB; network.allow: a.test; network.allow: b.test; network.mode: allow"
-	if got := w.beyond(w.load("mine")); got != want {
+	if got := w.policyBeyondDefault(w.load("mine")); got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }

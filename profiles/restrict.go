@@ -19,7 +19,7 @@ const (
 	protects
 )
 
-// baseline is what one layer's settings are weighed against.
+// baseline is what one layer's settings are compared with.
 type baseline struct {
 	*Profile
 	paths     map[PathRule]bool
@@ -58,22 +58,23 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 		base.toolchains = readsAll && (own || l.builtin())
 		base.ownOpenNetwork = own && openNetwork
 		if base.toolchains && !own {
-			ld.lentLayer = ld.rank()
+			ld.toolchainLayer = ld.layerNumber()
 		}
 		for _, s := range l.settings {
 			if s.key.apply == nil {
 				continue
 			}
-			switch s.key.weigh(base, s) {
+			switch s.key.classify(base, s) {
 			case widens:
 				if !s.replacedIn(layers[i+1:]) {
 					left.widenings = append(left.widenings, s)
 				}
 			case restricts:
-				ld.take(s)
+				ld.applySetting(s)
 			case protects:
 				left.uncovering = append(left.uncovering, s)
-				ld.take(setting{key: findKey("filesystem", string(Protect)), text: escapeGlob(s.text), origin: s.origin})
+				protect := findKey("filesystem", string(Protect))
+				ld.applySetting(setting{key: protect, text: escapeGlob(s.text), origin: s.origin})
 			}
 		}
 	}
@@ -91,12 +92,12 @@ func (s setting) replacedIn(layers []*layer) bool {
 	})
 }
 
-// recallToolchains removes the toolchains that an untrusted project brought
+// dropProjectToolchains removes the toolchains that an untrusted project brought
 // when a later layer sets unlisted itself. They would loosen that layer.
-func (ld *loader) recallToolchains(later *layer) {
+func (ld *loader) dropProjectToolchains(later *layer) {
 	if s, ok := later.find("filesystem", "unlisted"); ok && Unlisted(s.text) == UnlistedNames {
 		ld.profile.Paths = slices.DeleteFunc(ld.profile.Paths, func(r PathRule) bool {
-			return r.Kind == Toolchain && r.Origin.Layer == ld.lentLayer
+			return r.Kind == Toolchain && r.Origin.Layer == ld.toolchainLayer
 		})
 	}
 }
@@ -121,7 +122,7 @@ func newBaseline(p *Profile) *baseline {
 	for _, r := range paths {
 		for _, grant := range []PathKind{Write, Read, Expose, Socket, Device} {
 			if r.Kind == Hide || grant == Write && (r.Kind == Read || r.Kind == Protect) {
-				delete(b.paths, PathRule{Kind: grant, Path: p.place(r)})
+				delete(b.paths, PathRule{Kind: grant, Path: p.comparablePath(r)})
 			}
 		}
 	}
@@ -140,36 +141,36 @@ func widensUnless(held bool) effect {
 	return widens
 }
 
-func weighGrant(b *baseline, s setting) effect {
+func classifyGrant(b *baseline, s setting) effect {
 	return widensUnless(b.paths[b.identity(s.pathRule())])
 }
 
-func weighRead(b *baseline, s setting) effect {
-	if s.text[0] != '/' && !startsAtHome(s.text) && !climbs(s.text) {
+func classifyRead(b *baseline, s setting) effect {
+	if s.text[0] != '/' && !startsAtHome(s.text) && !hasDotDot(s.text) {
 		return protects
 	}
-	return weighGrant(b, s)
+	return classifyGrant(b, s)
 }
 
-func climbs(path string) bool { return strings.Contains("/"+path+"/", "/../") }
+func hasDotDot(path string) bool { return strings.Contains("/"+path+"/", "/../") }
 
-func weighToolchain(b *baseline, s setting) effect {
+func classifyToolchain(b *baseline, s setting) effect {
 	if b.toolchains {
 		return restricts
 	}
-	return weighGrant(b, s)
+	return classifyGrant(b, s)
 }
 
-func weighVariable(b *baseline, s setting) effect {
+func classifyVariable(b *baseline, s setting) effect {
 	s.origin = Origin{}
 	return widensUnless(b.variables[s.envRule()])
 }
 
-func weighWaiver(b *baseline, s setting) effect { return widensUnless(b.Waives(Promise(s.text))) }
+func classifyWaiver(b *baseline, s setting) effect { return widensUnless(b.Waives(Promise(s.text))) }
 
-// weighRank compares two scalars by their order in the key's values. A seccomp
+// classifyRank compares two scalars by their order in the key's values. A seccomp
 // file has no rank, so both naming one and replacing one widen.
-func weighRank(b *baseline, s setting) effect {
+func classifyRank(b *baseline, s setting) effect {
 	wanted, current := slices.Index(s.key.values, s.text), slices.Index(s.key.values, s.key.get(b.Profile))
 	if wanted < 0 || wanted > current {
 		return widens
@@ -177,5 +178,7 @@ func weighRank(b *baseline, s setting) effect {
 	return restricts
 }
 
-// weighChoice is for a scalar whose values have no order.
-func weighChoice(b *baseline, s setting) effect { return widensUnless(s.text == s.key.get(b.Profile)) }
+// classifyChoice is for a scalar whose values have no order.
+func classifyChoice(b *baseline, s setting) effect {
+	return widensUnless(s.text == s.key.get(b.Profile))
+}

@@ -20,7 +20,8 @@ func syntaxTree(source string, text []byte) (hujson.Value, error) {
 	}
 	if offset := tooDeep(text); offset >= 0 {
 		where := Origin{Source: source, Line: 1 + bytes.Count(text[:offset], []byte("\n"))}
-		return hujson.Value{}, fault.New(fmt.Sprintf("%s: nested more than %d deep", where, maxNesting), "check the brackets; a profile is at most four deep")
+		return hujson.Value{}, fault.New(fmt.Sprintf("%s: nested more than %d deep", where, maxNesting),
+			"check the brackets; a profile is at most four deep")
 	}
 	// hujson wants even the last comment to end in a newline.
 	if lastLine := text[bytes.LastIndexByte(text, '\n')+1:]; bytes.Contains(lastLine, []byte("//")) {

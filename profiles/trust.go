@@ -29,14 +29,16 @@ func Trust(request Request) (widenings []string, err error) {
 		return nil, err
 	}
 	if project == nil {
-		return nil, fault.New("there is no "+projectFile+" in "+ld.Workspace, "run this in the project's folder, or name it with --workspace")
+		return nil, fault.New("there is no "+projectFile+" in "+ld.Workspace,
+			"run this in the project's folder, or name it with --workspace")
 	}
 	record, err := ld.record(project)
 	if err != nil {
 		return nil, err
 	}
 	if err := ld.saveRecord(record); err != nil {
-		return nil, fault.WithFix(fmt.Errorf("cannot record the trust: %w", err), "set $XDG_STATE_HOME to a folder that you can write")
+		return nil, fault.WithFix(fmt.Errorf("cannot record the trust: %w", err),
+			"set $XDG_STATE_HOME to a folder that you can write")
 	}
 	left := ld.restrict(project, false)
 	for _, s := range slices.Concat(left.widenings, left.uncovering) {
@@ -45,10 +47,10 @@ func Trust(request Request) (widenings []string, err error) {
 	return widenings, nil
 }
 
-func (s setting) String() string { return s.key.String() + " " + s.spelling() }
+func (s setting) String() string { return s.key.String() + " " + s.flagValue() }
 
-// spelling gives the value as a flag would.
-func (s setting) spelling() string {
+// flagValue gives the value as a flag would.
+func (s setting) flagValue() string {
 	text := s.text
 	switch {
 	case s.key.shape == shapeVariables:
@@ -76,7 +78,8 @@ func (ld *loader) untrusted(widenings []setting) error {
 		state = "is no longer trusted"
 	}
 	return fault.New(
-		fmt.Sprintf("%s %s and would widen access: %s", filepath.Join(ld.Workspace, projectFile), state, strings.Join(names, "; ")),
+		fmt.Sprintf("%s %s and would widen access: %s", filepath.Join(ld.Workspace, projectFile), state,
+			strings.Join(names, "; ")),
 		"read it and run cordon profile trust, or pass --no-project")
 }
 
@@ -95,7 +98,7 @@ func (ld *loader) record(project []*layer) ([]byte, error) {
 	for _, l := range project {
 		pin(l.id, l.text)
 		if s, ok := l.find("", "seccomp"); ok && s.namesFilter() {
-			path, text, err := ld.filter(l, s)
+			path, text, err := ld.readSeccompFile(l, s)
 			if err != nil {
 				return nil, err
 			}

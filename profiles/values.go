@@ -57,7 +57,8 @@ func checkPath(path string) error {
 	case len(path) > maxPathBytes:
 		return fault.New("the path is longer than 4096 bytes", "use a shorter path")
 	case path[0] == '~' && !startsAtHome(path):
-		return fault.New("~user is not expanded in "+quote(path), "write the absolute path, or start with ./ if ~ is part of the name")
+		return fault.New("~user is not expanded in "+quote(path),
+			"write the absolute path, or start with ./ if ~ is part of the name")
 	}
 	return nil
 }
@@ -65,13 +66,15 @@ func checkPath(path string) error {
 func checkGlob(pattern string) error {
 	// These paths need not exist, so nothing later would notice the mistake.
 	if strings.HasPrefix(pattern, "$HOME") || strings.HasPrefix(pattern, "${") {
-		return fault.New("variables are not expanded in "+quote(pattern), "write ~ for the home folder, or start with ./ if $ is part of the name")
+		return fault.New("variables are not expanded in "+quote(pattern),
+			"write ~ for the home folder, or start with ./ if $ is part of the name")
 	}
 	if err := checkPath(pattern); err != nil {
 		return err
 	}
 	if !doublestar.ValidatePattern(pattern) {
-		return fault.New("bad glob "+quote(pattern), "close each [ and {, or put a backslash before one that is part of the name")
+		return fault.New("bad glob "+quote(pattern),
+			"close each [ and {, or put a backslash before one that is part of the name")
 	}
 	return nil
 }

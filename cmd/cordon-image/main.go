@@ -130,7 +130,8 @@ func (inv *invocation) list([]string) error {
 	}
 	var lines []string
 	for _, image := range list {
-		lines = append(lines, fmt.Sprintf("%-24s %.19s %9s  %s", image.Name, image.Digest, units.BytesSize(float64(image.Size)), image.Source))
+		lines = append(lines, fmt.Sprintf("%-24s %.19s %9s  %s", image.Name, image.Digest,
+			units.BytesSize(float64(image.Size)), image.Source))
 	}
 	return errors.Join(cli.PrintLines(lines...), err)
 }

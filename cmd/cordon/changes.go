@@ -139,7 +139,8 @@ func (r *review) history([]string) error {
 		if turn.Label != "" {
 			title = "[" + turn.Label + "] " + title
 		}
-		lines = append(lines, fmt.Sprintf("%3d  %s  %-12s %s", i+1, turn.Time.Format(time.DateTime), count(len(turn.Changes), "change"), title))
+		lines = append(lines, fmt.Sprintf("%3d  %s  %-12s %s", i+1, turn.Time.Format(time.DateTime),
+			count(len(turn.Changes), "change"), title))
 	}
 	if !r.json {
 		return cli.PrintLines(lines...)

@@ -41,7 +41,8 @@ func (d descriptors) files(args []string) (files []*os.File, err error) {
 	}
 	for _, fd := range append(namedPipes(afterShellLine(args)), d...) {
 		if fd > nsjail.MaxDescriptor {
-			return nil, fault.New(fmt.Sprintf("descriptor %d is above %d, the highest that can be passed", fd, nsjail.MaxDescriptor),
+			return nil, fault.New(
+				fmt.Sprintf("descriptor %d is above %d, the highest that can be passed", fd, nsjail.MaxDescriptor),
 				fmt.Sprintf("give it a lower number, as in 3<&%d", fd))
 		}
 		for len(files) <= fd-3 {

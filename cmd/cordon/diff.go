@@ -56,7 +56,8 @@ func (r *review) diff(named []string) error {
 	}
 	err = errors.Join(err, out.Flush())
 	if total.Scrubbed && !r.stat {
-		cli.Report(fault.New("the changes hold a stored secret, which this patch leaves out", "cordon apply carries them whole; or cordon diff --unscrubbed"))
+		cli.Report(fault.New("the changes hold a stored secret, which this patch leaves out",
+			"cordon apply carries them whole; or cordon diff --unscrubbed"))
 	}
 	return err
 }

@@ -89,10 +89,12 @@ func printHomePath(name string, shared bool) error {
 	list, err := nsjail.Homes()
 	i := slices.IndexFunc(list, func(h nsjail.Home) bool { return h.Name == cmp.Or(name, "default") || shared && name == "" })
 	if i < 0 && shared && name == "" {
-		return errors.Join(fault.New("the shared folder comes with the first home, and there is none", "make one: cordon --home NAME -- true"), err)
+		return errors.Join(fault.New("the shared folder comes with the first home, and there is none",
+			"make one: cordon --home NAME -- true"), err)
 	} else if i < 0 {
 		name = cmp.Or(name, "default")
-		return errors.Join(fault.New("there is no home named "+name, "see cordon home list; the first run makes it: cordon --home "+fault.ShellWord(name)+" -- true"), err)
+		return errors.Join(fault.New("there is no home named "+name,
+			"see cordon home list; the first run makes it: cordon --home "+fault.ShellWord(name)+" -- true"), err)
 	}
 	path := list[i].Path
 	if shared {

@@ -78,7 +78,8 @@ func readHookCall() (call hookCall, err error) {
 		err = errors.New("it is not a " + hookEvent + " event with a tool_name and a cwd")
 	}
 	if err != nil {
-		return call, fault.WithFix(fmt.Errorf("cannot use the hook's input: %w", err), "list cordon hook claude-code under hooks."+hookEvent+" in Claude Code's settings")
+		return call, fault.WithFix(fmt.Errorf("cannot use the hook's input: %w", err),
+			"list cordon hook claude-code under hooks."+hookEvent+" in Claude Code's settings")
 	}
 	return call, nil
 }
@@ -103,8 +104,9 @@ func (inv *invocation) claudeHook(flags []string) error {
 	if run[len(run)-1] == "--" {
 		run = run[:len(run)-1]
 	}
-	if inv.session != nil { // a session has one workspace. The later flag stands.
-		run = append(run, fmt.Sprintf("--session=%s-%.6x", *inv.session, sha256.Sum256([]byte(call.Conversation+"\x00"+cmp.Or(inv.options.Workspace, call.Dir)))))
+	if inv.session != nil { // a session has one workspace. The later flag wins.
+		id := sha256.Sum256([]byte(call.Conversation + "\x00" + cmp.Or(inv.options.Workspace, call.Dir)))
+		run = append(run, fmt.Sprintf("--session=%s-%.6x", *inv.session, id))
 	}
 	command := shellCommand(line)
 	verdict, err := inv.options.CheckRun(command...)
@@ -117,7 +119,8 @@ func (inv *invocation) claudeHook(flags []string) error {
 		return err
 	case verdict.NeedsApproval:
 		// The rewritten command runs only if the person says yes, and the model writes nothing outside its quotes.
-		reply.Output.Decision, reply.Output.Reason, run = "ask", "cordon: "+fault.Printable(verdict.Rule), append(run, "--approved")
+		reply.Output.Decision, reply.Output.Reason = "ask", "cordon: "+fault.Printable(verdict.Rule)
+		run = append(run, "--approved")
 	case !verdict.Allowed:
 		return fault.New("refused to run the command: "+verdict.Rule, verdict.Fix)
 	}
@@ -150,7 +153,8 @@ func (inv *invocation) pinWorkspace(dir string) []string {
 	return []string{"--workspace", project}
 }
 
-// addProjectRules judges a line by the project's rules too, where the workspace is another folder, dir. The stricter verdict stands.
+// addProjectRules judges a line by the project's rules too, where the workspace is another folder, dir.
+// The stricter verdict wins.
 func (inv *invocation) addProjectRules(verdict *nsjail.RunVerdict, dir, line string) error {
 	project := inv.options
 	project.Workspace = os.Getenv("CLAUDE_PROJECT_DIR")

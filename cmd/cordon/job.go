@@ -68,7 +68,8 @@ func (inv *invocation) listJobs([]string) (err error) {
 			if !j.Running {
 				state = fmt.Sprint("exited ", j.ExitCode)
 			}
-			jobs, lines = append(jobs, j), append(lines, fmt.Sprintf("%-24s %-10s %s  %s", j.ID, state, j.Started.Format(time.DateTime), j.Command))
+			jobs = append(jobs, j)
+			lines = append(lines, fmt.Sprintf("%-24s %-10s %s  %s", j.ID, state, j.Started.Format(time.DateTime), j.Command))
 		}
 	}
 	if inv.json {

@@ -158,7 +158,10 @@ func TestHelpHasExamplesFirstAndFlagsInGroups(t *testing.T) {
 		}
 	}
 	walk("", inv.program(nil).Root)
-	for _, want := range []string{" network: --allow-host HOST[:PORT]  ", " --write PATH, --add-dir  ", " --profile NAME, -p, --sandbox  "} {
+	for _, want := range []string{
+		" network: --allow-host HOST[:PORT]  ", " --write PATH, --add-dir  ",
+		" --profile NAME, -p, --sandbox  ",
+	} {
 		parseCase{"run|--help", 0, want}.check(t)
 	}
 }

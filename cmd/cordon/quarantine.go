@@ -41,7 +41,9 @@ func (inv *invocation) listQuarantine([]string) error {
 	if inv.json {
 		for i := range items {
 			item := &items[i]
-			item.Path, item.Reason, item.Stored = fault.Printable(item.Path), fault.Printable(item.Reason), fault.Printable(item.Stored)
+			item.Path = fault.Printable(item.Path)
+			item.Reason = fault.Printable(item.Reason)
+			item.Stored = fault.Printable(item.Stored)
 		}
 		return errors.Join(cli.PrintList("quarantine", items), err)
 	}

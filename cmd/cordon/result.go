@@ -72,6 +72,7 @@ func explainDenials(result nsjail.Result) {
 		cli.Report(denial.Explain())
 	}
 	if e := result.Enforced; e.Engine != "" && e.Engine != "host" && !e.Observed {
-		cli.Report(fault.New("could not watch all of the command's calls, so denials may be missing", "ask about single paths with cordon check"))
+		cli.Report(fault.New("could not watch all of the command's calls, so denials may be missing",
+			"ask about single paths with cordon check"))
 	}
 }

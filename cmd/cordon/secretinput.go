@@ -61,7 +61,8 @@ func readHidden(prompt string, modes unix.Termios) (value string, err error) {
 	case n > 0 && line[n-1] == modes.Cc[unix.VINTR]:
 		return "", fault.New("interrupted, so nothing was stored", "type the value, and press Enter")
 	case n == len(line) || len(bytes.TrimSpace(rest)) > 0:
-		return "", fault.New("the prompt takes one line of at most 4094 bytes", "pipe the secret in: cordon secret set NAME <FILE")
+		return "", fault.New("the prompt takes one line of at most 4094 bytes",
+			"pipe the secret in: cordon secret set NAME <FILE")
 	}
 	return string(bytes.TrimSuffix(line[:n], []byte("\n"))), nil
 }

@@ -103,7 +103,8 @@ func (inv *invocation) listSessions([]string) error {
 		}
 		running := len(slices.DeleteFunc(s.Jobs, func(j nsjail.Job) bool { return !j.Running }))
 		lines = append(lines, fmt.Sprintf("%-20s %-8s %-13s %-7s idle %-8s %s",
-			s.Name, s.Staging, count(s.Commands, "command"), count(running, "job"), time.Since(s.LastUsed).Round(time.Second), s.Workspace))
+			s.Name, s.Staging, count(s.Commands, "command"), count(running, "job"),
+			time.Since(s.LastUsed).Round(time.Second), s.Workspace))
 	}
 	return errors.Join(err, cli.PrintLines(lines...))
 }

@@ -12,7 +12,8 @@ import (
 
 func TestEveryProgramIsNamed(t *testing.T) {
 	sources, _ := filepath.Glob("../../cmd/*")
-	if len(sources) == 0 || slices.ContainsFunc(sources, func(dir string) bool { return !slices.Contains(names, filepath.Base(dir)) }) {
+	unlisted := func(dir string) bool { return !slices.Contains(names, filepath.Base(dir)) }
+	if len(sources) == 0 || slices.ContainsFunc(sources, unlisted) {
 		t.Errorf("the programs are %v, and the protected ones %v", sources, names)
 	}
 }
@@ -26,7 +27,8 @@ func TestOnlyOtherProgramsUseThePackagedCompanions(t *testing.T) {
 	t.Setenv("PATH", dir)
 	t.Cleanup(func() { packaged = before })
 	packaged = nil
-	if _, err := Find("cordon-secret", "a secret"); !strings.Contains(fault.Fix(err), "go install -tags urfave_cli_no_docs "+module+"/cmd/cordon-secret@latest") {
+	const install = "go install -tags urfave_cli_no_docs " + module + "/cmd/cordon-secret@latest"
+	if _, err := Find("cordon-secret", "a secret"); !strings.Contains(fault.Fix(err), install) {
 		t.Errorf("on PATH alone: %v", err)
 	}
 	packaged = []string{dir}

@@ -28,12 +28,14 @@ func (d *draft) fromClaude(root *table, file string) {
 	if own, ownErr := os.Stat(filepath.Join(d.home, ".claude")); err == nil && ownErr == nil && os.SameFile(folder, own) {
 		c.anchor = "~/.claude"
 	}
-	sandbox := root.table("sandbox").only(srtTuning...).only("failIfUnavailable", "excludedCommands", "allowUnsandboxedCommands", "enabledPlatforms")
-	c.files = d.srtFiles(sandbox.table("filesystem").only("allowManagedReadPathsOnly"), c.sandboxPath)
+	sandbox := root.table("sandbox").strictExcept(srtTuning...).strictExcept("failIfUnavailable", "excludedCommands",
+		"allowUnsandboxedCommands", "enabledPlatforms")
+	c.files = d.srtFiles(sandbox.table("filesystem").strictExcept("allowManagedReadPathsOnly"), c.sandboxPath)
 	c.files.allowWrite = append(c.files.allowWrite, source{".", "the workspace"})
 
-	permissions := root.table("permissions").only("disableBypassPermissionsMode", "disableAutoMode")
-	mode := permissions.choice("defaultMode", "default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
+	permissions := root.table("permissions").strictExcept("disableBypassPermissionsMode", "disableAutoMode")
+	mode := permissions.choice("defaultMode", "default", "manual", "acceptEdits", "plan", "auto", "dontAsk",
+		"bypassPermissions")
 	c.permissions(permissions)
 	if c.readOnly || mode == "plan" {
 		c.files.allowWrite = nil
@@ -55,7 +57,8 @@ func (c *claude) approval(runsUnasked, strictHosts bool, mode string) {
 		c.Approval = profiles.ApprovalNever
 	case runsUnasked:
 	case strictHosts:
-		c.lose("sandbox.network.strictAllowlist or allowManagedDomainsOnly", "a profile that asks about commands asks about hosts too")
+		c.cannotImport("sandbox.network.strictAllowlist or allowManagedDomainsOnly",
+			"a profile that asks about commands asks about hosts too")
 	default:
 		c.Approval = profiles.ApprovalUntrusted
 		if mode == "dontAsk" {
@@ -72,7 +75,7 @@ func (c *claude) permissions(t *table) {
 		c.files.onlyListed = t.path + "blockReadsOutsideWorkingDirectories"
 		c.files.allowRead = append(c.files.allowRead, source{".", "the workspace"})
 	}
-	c.files.allowWrite = append(c.files.allowWrite, c.paths(t, "additionalDirectories", c.tidy)...)
+	c.files.allowWrite = append(c.files.allowWrite, c.paths(t, "additionalDirectories", c.normalizePath)...)
 	for _, list := range []string{"deny", "ask"} {
 		for _, rule := range t.strings(list) {
 			c.restrictBy(rule, list, t.path+list+" "+rule)
@@ -114,13 +117,13 @@ func (c *claude) restrictBy(rule, list, from string) {
 	}
 	switch {
 	case !ok:
-		c.lose(from, "a rule is Tool or Tool(specifier)")
+		c.cannotImport(from, "a rule is Tool or Tool(specifier)")
 		return
 	case is("Bash") && (list == "deny" || tool == "Bash"):
 		c.restrictBash(specifier, list, from)
 		return
 	case is("Read") && specifier == "":
-		c.lose(from, "no command runs with nothing to read")
+		c.cannotImport(from, "no command runs with nothing to read")
 		return
 	case is("Edit", "Write") && specifier == "":
 		c.readOnly = true
@@ -146,9 +149,9 @@ func (c *claude) restrictBash(specifier, list, from string) {
 		c.asksAll = true
 		c.note(from, "the approval untrusted stands in for it, which runs a command that only reads unasked")
 	case specifier == "":
-		c.lose(from, "a profile cannot deny every command")
+		c.cannotImport(from, "a profile cannot deny every command")
 	case !strings.Contains(pattern.value, " ") && strings.Contains(pattern.value, ":"):
-		c.lose(from, "a profile has no rules for a tool's parameters")
+		c.cannotImport(from, "a profile has no rules for a tool's parameters")
 	case list == "ask":
 		c.restrictCommand(&c.Commands.Ask, pattern)
 	default:
@@ -176,7 +179,7 @@ func (c *claude) allowBy(rule, from string) bool {
 	case tool == "Bash":
 		// A rule with no * allows one exact command, and a profile's would allow any more arguments.
 		words, rest := plainWords(bashPattern(specifier))
-		if len(words) == 0 || !slices.Equal(rest, []string{"*"}) || c.full(1) {
+		if len(words) == 0 || !slices.Equal(rest, []string{"*"}) || c.overLimit(1) {
 			return false
 		}
 		addOnce(&c.Commands.Allow, strings.Join(words, " "))
@@ -198,7 +201,7 @@ func (c *claude) sandboxPath(name string) string {
 	if name != "" && !filepath.IsAbs(c.absolute(name)) {
 		name = c.anchor + "/" + name
 	}
-	return c.tidy(name)
+	return c.normalizePath(name)
 }
 
 // rulePath resolves the path of a permission rule, where it takes two.
@@ -209,7 +212,7 @@ func (c *claude) rulePath(pattern string) string {
 	case strings.HasPrefix(pattern, "/") && !strings.HasPrefix(pattern, "//"):
 		pattern = c.anchor + pattern
 	}
-	return c.tidy(pattern)
+	return c.normalizePath(pattern)
 }
 
 // deniedPaths follows gitignore: a name with no folder before it matches at any depth.

@@ -28,7 +28,7 @@ func (d *draft) fromCodex(root *table) {
 	}
 	d.codexNetwork(network, root.table("features"))
 	d.codexApproval(root)
-	d.codexVariables(root.table("shell_environment_policy").only("experimental_use_profile"))
+	d.codexVariables(root.table("shell_environment_policy").strictExcept("experimental_use_profile"))
 }
 
 // codexMode returns an empty table: these settings have none for the network.
@@ -43,8 +43,8 @@ func (d *draft) codexMode(root *table) (network *table) {
 	if mode != "workspace-write" {
 		return network
 	}
-	t := root.table("sandbox_workspace_write").only()
-	for _, path := range d.paths(t, "writable_roots", d.tidy) {
+	t := root.table("sandbox_workspace_write").strictExcept()
+	for _, path := range d.paths(t, "writable_roots", d.normalizePath) {
 		d.grant(&d.Filesystem.Write, "write", path)
 	}
 	if t.bool("network_access") {
@@ -102,7 +102,7 @@ func (d *draft) codexPermissions(root *table, name string) (network *table) {
 	if len(chain) == 0 {
 		return network
 	}
-	t := chain[0].only()
+	t := chain[0].strictExcept()
 	for _, parent := range chain[1:] {
 		parent.overlay(t)
 		t.overlay(parent)
@@ -114,7 +114,7 @@ func (d *draft) codexPermissions(root *table, name string) (network *table) {
 			roots = append(roots, path)
 		}
 	}
-	d.codexFiles(t.table("filesystem").only("glob_scan_max_depth"), roots)
+	d.codexFiles(t.table("filesystem").strictExcept("glob_scan_max_depth"), roots)
 	network = t.table("network")
 	d.Network.Mode = profiles.NetworkNone
 	if network.bool("enabled") {
@@ -137,7 +137,7 @@ func (d *draft) codexFiles(t *table, roots []string) {
 			bases = []string{"/"}
 		case ":minimal":
 			if mode := t.choice(key, codexAccess...); mode == "deny" || mode == "none" {
-				d.lose(t.path+key, "the system is always readable")
+				d.cannotImport(t.path+key, "the system is always readable")
 			}
 			continue
 		case ":tmpdir", ":slash_tmp":
@@ -160,7 +160,7 @@ func (d *draft) codexFiles(t *table, roots []string) {
 				if scoped != t {
 					base = filepath.Join(base, name)
 				}
-				base = d.tidy(base)
+				base = d.normalizePath(base)
 				if slices.Index(codexAccess, mode) > slices.Index(codexAccess, modes[base]) {
 					modes[base] = mode
 				}
@@ -168,11 +168,11 @@ func (d *draft) codexFiles(t *table, roots []string) {
 		}
 	}
 	if len(modes) > maxRules {
-		d.full(len(modes))
+		d.overLimit(len(modes))
 		return
 	}
 	for _, root := range roots {
-		root = d.tidy(root)
+		root = d.normalizePath(root)
 		if d.Extends == "workspace-write" && modes[root] == "" {
 			modes[root] = "write"
 		}
@@ -186,10 +186,10 @@ func (d *draft) codexModes(modes map[string]string, from string) {
 		readsAll = mode == "read" || mode == "write"
 	}
 	// Every built-in reads the workspace, whatever is said of a folder above it.
-	inWorkspace := cmp.Or(modes["."], modes[d.tidy(d.workspace)], d.modeAbove(d.workspace, modes))
+	inWorkspace := cmp.Or(modes["."], modes[d.normalizePath(d.workspace)], d.modeAbove(d.workspace, modes))
 	switch {
 	case inWorkspace == "deny", inWorkspace == "none":
-		d.loseWorkspace(from)
+		d.failOnWorkspace(from)
 	case !readsAll:
 		d.readOnlyListed(from, inWorkspace != "", modes["."] == "write")
 	case modes["."] == "write":
@@ -220,7 +220,7 @@ func (d *draft) codexModes(modes map[string]string, from string) {
 func (d *draft) modeAbove(path string, modes map[string]string) string {
 	for path = d.absolute(path); path != "." && path != "/"; {
 		path = filepath.Dir(path)
-		if mode := modes[d.tidy(path)]; mode != "" {
+		if mode := modes[d.normalizePath(path)]; mode != "" {
 			return mode
 		}
 	}

@@ -14,7 +14,7 @@ var coreVariables = []string{"HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "P
 func (d *draft) codexVariables(t *table) {
 	inherit := t.choice("inherit", "all", "core", "none")
 	exclude, only := codexFilters(t)
-	if d.full(len(exclude) + len(only)) {
+	if d.overLimit(len(exclude) + len(only)) {
 		return
 	}
 	included := func(name string) bool { return len(only) == 0 || matchesVariable(only, name) }
@@ -41,16 +41,17 @@ func (d *draft) codexVariables(t *table) {
 		case slices.ContainsFunc(drops, func(drop string) bool { return outranks(name, drop) }):
 			d.note(from, "in a profile it would win over an exclusion; keep its variables by name")
 		default:
-			d.permit(&d.Env.Keep, "env", name, from)
+			d.addGrant(&d.Env.Keep, "env", name, from)
 		}
 	}
 	for _, pattern := range drops {
 		for _, spelling := range []string{pattern, strings.ToUpper(pattern), strings.ToLower(pattern)} {
-			d.restrict(&d.Env.Drop, "env", spelling, t.path+"exclude "+pattern)
+			d.addRestriction(&d.Env.Drop, "env", spelling, t.path+"exclude "+pattern)
 		}
 	}
 	if len(drops) > 0 {
-		d.note(strings.TrimSuffix(t.path, "."), "an exclusion matches names as it is spelt, in upper case and in lower case, but in no other mix")
+		d.note(strings.TrimSuffix(t.path, "."),
+			"an exclusion matches names as it is spelt, in upper case and in lower case, but in no other mix")
 	}
 	set := t.table("set")
 	for _, name := range set.keys() {
@@ -59,7 +60,7 @@ func (d *draft) codexVariables(t *table) {
 		case !included(name):
 		case strings.Contains(name, "="):
 			d.note(set.path+name, "it is not a variable's name")
-		case d.permit(new([]string), "env", name+"="+value, set.path+name):
+		case d.addGrant(new([]string), "env", name+"="+value, set.path+name):
 			if d.Env.Set == nil {
 				d.Env.Set = map[string]string{}
 			}
@@ -99,6 +100,7 @@ func outranks(keep, drop string) bool {
 		return false
 	}
 	kEnd, dEnd := k[len(k)-1], d[len(d)-1]
-	meet := (strings.HasPrefix(k[0], d[0]) || strings.HasPrefix(d[0], k[0])) && (strings.HasSuffix(kEnd, dEnd) || strings.HasSuffix(dEnd, kEnd))
+	meet := (strings.HasPrefix(k[0], d[0]) || strings.HasPrefix(d[0], k[0])) &&
+		(strings.HasSuffix(kEnd, dEnd) || strings.HasSuffix(dEnd, kEnd))
 	return meet && (len(keep) > len(drop) || len(k) < len(d))
 }

@@ -21,7 +21,7 @@ func (d *draft) codexNetwork(t, features *table) {
 	}
 	if unconfined {
 		if filtered {
-			d.lose(features.path+key, "danger-full-access has no sandbox to filter the network of")
+			d.cannotImport(features.path+key, "danger-full-access has no sandbox to filter the network of")
 		}
 		return
 	}
@@ -32,7 +32,8 @@ func (d *draft) codexNetwork(t, features *table) {
 	var limited string
 	domains, sockets := t.table("domains"), t.table("unix_sockets")
 	for _, layer := range tables {
-		layer.only("proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp", "allow_upstream_proxy", "allow_local_binding",
+		layer.strictExcept("proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp", "allow_upstream_proxy",
+			"allow_local_binding",
 			"dangerously_allow_non_loopback_proxy", "dangerously_allow_all_unix_sockets")
 		switch layer.choice("mode", "limited", "full") {
 		case "limited":
@@ -41,17 +42,17 @@ func (d *draft) codexNetwork(t, features *table) {
 			limited = ""
 		}
 		if layer != t {
-			domains, sockets = domains.under(layer.table("domains")), sockets.under(layer.table("unix_sockets"))
+			domains, sockets = domains.overlaidBy(layer.table("domains")), sockets.overlaidBy(layer.table("unix_sockets"))
 		}
 	}
 	const blind = "cordon does not look inside TLS, so it cannot limit a request's method or path"
 	if limited != "" {
-		d.lose(limited, blind)
+		d.cannotImport(limited, blind)
 	}
 	if t.holdsTable("mitm") && len(t.table("mitm").keys()) > 0 {
-		d.lose(t.path+"mitm", blind)
+		d.cannotImport(t.path+"mitm", blind)
 	}
-	t.only("mitm") // as true or false, it only serves the mode
+	t.strictExcept("mitm") // as true or false, it only serves the mode
 	d.codexDomains(domains)
 	d.codexSockets(sockets)
 	if d.Network.Mode == profiles.NetworkAllow && len(d.Network.Allow) == 0 {
@@ -78,7 +79,7 @@ func (d *draft) codexDomains(t *table) {
 func (d *draft) codexSockets(t *table) {
 	var allowed, denied []source
 	for _, key := range t.keys() {
-		path := source{d.tidy(key), strings.TrimSuffix(t.path, ".") + " " + key}
+		path := source{d.normalizePath(key), strings.TrimSuffix(t.path, ".") + " " + key}
 		if t.choice(key, "allow", "deny", "none") == "allow" {
 			allowed = append(allowed, path)
 		} else {
@@ -89,8 +90,8 @@ func (d *draft) codexSockets(t *table) {
 		d.grant(&d.Filesystem.Sockets, "socket", path)
 	}
 	for _, path := range denied {
-		if !d.full(1) && d.withinAny(path.value, allowed) {
-			d.lose(path.from, "a profile allows all the sockets in a folder or none")
+		if !d.overLimit(1) && d.withinAny(path.value, allowed) {
+			d.cannotImport(path.from, "a profile allows all the sockets in a folder or none")
 		}
 	}
 }

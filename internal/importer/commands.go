@@ -32,7 +32,7 @@ func plainWords(command string) (plain, rest []string) {
 func (d *draft) restrictCommand(list *[]string, pattern source) {
 	words, rest := plainWords(pattern.value)
 	if len(words) == 0 {
-		d.lose(pattern.from, "a rule for commands starts with the whole name of a program")
+		d.cannotImport(pattern.from, "a rule for commands starts with the whole name of a program")
 		return
 	}
 	// A rule covers whatever follows its words, and finds its options anywhere.
@@ -45,7 +45,7 @@ func (d *draft) restrictCommand(list *[]string, pattern source) {
 	if !exact {
 		d.note(pattern.from, fmt.Sprintf("a rule has only plain words, so the wider %q stands in for it", rule))
 	}
-	if !d.full(1) {
+	if !d.overLimit(1) {
 		addOnce(list, rule)
 	}
 }

@@ -40,9 +40,9 @@ type draft struct {
 
 	home, workspace string
 	rules           int
-	// notes name what was left out or made stricter. lost names the restrictions that fail the import.
-	notes, lost []string
-	// deniesAllHosts, deniedPorts and deniedLoopback are the denials that settleNetwork applies.
+	// notes name what was left out or made stricter. unimportable names the restrictions that fail the import.
+	notes, unimportable []string
+	// deniesAllHosts, deniedPorts and deniedLoopback are the denials that applyNetworkDenials applies.
 	deniesAllHosts bool
 	deniedPorts    []source
 	deniedLoopback []string
@@ -53,17 +53,19 @@ type source struct{ value, from string }
 
 func (d *draft) note(what, why string) { d.notes = append(d.notes, what+": "+why) }
 
-func (d *draft) lose(what, why string) { d.lost = append(d.lost, what+" ("+why+")") }
+func (d *draft) cannotImport(what, why string) {
+	d.unimportable = append(d.unimportable, what+" ("+why+")")
+}
 
-// full counts rules, and reports whether there are too many to go on with.
-func (d *draft) full(more int) bool {
+// overLimit counts rules, and reports whether there are too many to go on with.
+func (d *draft) overLimit(more int) bool {
 	d.rules += more
 	return d.rules > maxRules
 }
 
 // add puts a value in a list if the flag of that list accepts it.
 func (d *draft) add(list *[]string, flag, value string) error {
-	if d.full(1) {
+	if d.overLimit(1) {
 		return nil // the import fails for that
 	}
 	// A request without folders reads no file.
@@ -74,8 +76,8 @@ func (d *draft) add(list *[]string, flag, value string) error {
 	return nil
 }
 
-// permit adds a rule that widens the profile, and so can be left out.
-func (d *draft) permit(list *[]string, flag, value, from string) bool {
+// addGrant adds a rule that widens the profile, and so can be left out.
+func (d *draft) addGrant(list *[]string, flag, value, from string) bool {
 	err := d.add(list, flag, value)
 	if err != nil {
 		d.note(from, err.Error())
@@ -83,10 +85,10 @@ func (d *draft) permit(list *[]string, flag, value, from string) bool {
 	return err == nil
 }
 
-// restrict adds a rule that narrows the profile, and so cannot be left out.
-func (d *draft) restrict(list *[]string, flag, value, from string) {
+// addRestriction adds a rule that narrows the profile, and so cannot be left out.
+func (d *draft) addRestriction(list *[]string, flag, value, from string) {
 	if err := d.add(list, flag, value); err != nil {
-		d.lose(from, err.Error())
+		d.cannotImport(from, err.Error())
 	}
 }
 

@@ -9,28 +9,29 @@ var fenceDenied = []string{
 
 // fromFence reads fence.json.
 func (d *draft) fromFence(root *table) {
-	root.only("$schema", "allowPty", "forceNewSession", "devices", "macos")
+	root.strictExcept("$schema", "allowPty", "forceNewSession", "devices", "macos")
 	d.Description = "Imported from fence"
 	if root.string("extends") != "" {
-		d.lose("extends", "the rules that it names are not in this file; `fence config show` prints them all")
+		d.cannotImport("extends", "the rules that it names are not in this file; `fence config show` prints them all")
 	}
-	d.fenceFiles(root.table("filesystem").only("allowGitConfig", "allowExecute", "wslInterop"))
-	d.fenceNetwork(root.table("network").only("allowUnixSockets", "httpProxyPort", "socksProxyPort", "upstreamProxy", "defaultAction"))
-	d.fenceCommands(root.table("command").only("acceptSharedBinaryCannotRuntimeDeny"))
-	d.fenceSSH(root.table("ssh").only("allowAllCommands", "inheritDeny"))
+	d.fenceFiles(root.table("filesystem").strictExcept("allowGitConfig", "allowExecute", "wslInterop"))
+	d.fenceNetwork(root.table("network").strictExcept("allowUnixSockets", "httpProxyPort", "socksProxyPort",
+		"upstreamProxy", "defaultAction"))
+	d.fenceCommands(root.table("command").strictExcept("acceptSharedBinaryCannotRuntimeDeny"))
+	d.fenceSSH(root.table("ssh").strictExcept("allowAllCommands", "inheritDeny"))
 }
 
 func (d *draft) fenceFiles(t *table) {
 	// Unlike sandbox-runtime's, its denyRead wins over every grant.
 	rules := fileRules{
-		hidden: d.paths(t, "denyRead", d.tidy), allowRead: d.paths(t, "allowRead", d.tidy),
-		denyWrite: d.paths(t, "denyWrite", d.tidy), allowWrite: d.paths(t, "allowWrite", d.tidy),
+		hidden: d.paths(t, "denyRead", d.normalizePath), allowRead: d.paths(t, "allowRead", d.normalizePath),
+		denyWrite: d.paths(t, "denyWrite", d.normalizePath), allowWrite: d.paths(t, "allowWrite", d.normalizePath),
 	}
 	if t.bool("defaultDenyRead") {
 		rules.onlyListed = t.path + "defaultDenyRead"
 	}
 	if t.bool("strictDenyRead") {
-		d.lose(t.path+"strictDenyRead", "the system is always readable")
+		d.cannotImport(t.path+"strictDenyRead", "the system is always readable")
 	}
 	d.applyFiles(rules)
 }
@@ -64,7 +65,7 @@ func (d *draft) fenceCommands(t *table) {
 	}
 	const scope = "cordon judges the command line, not the programs that a command starts"
 	if t.choice("runtimeExecPolicy", "path", "argv") == "argv" {
-		d.lose(t.path+"runtimeExecPolicy", scope)
+		d.cannotImport(t.path+"runtimeExecPolicy", scope)
 	} else if len(d.Commands.Deny) > 0 {
 		d.note(t.path+"runtimeExecPolicy", scope+"; to keep a program from those too, hide its file")
 	}

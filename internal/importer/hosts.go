@@ -40,9 +40,9 @@ func (d *draft) allowHost(rule, from string) {
 	case isLoopback(host):
 		d.note(from, "the host's loopback is reached port by port; list them in network.hostPorts")
 	case port == "":
-		d.permit(&d.Network.Allow, "allow-host", host+":*", from)
+		d.addGrant(&d.Network.Allow, "allow-host", host+":*", from)
 	default:
-		d.permit(&d.Network.Allow, "allow-host", rule, from)
+		d.addGrant(&d.Network.Allow, "allow-host", rule, from)
 	}
 }
 
@@ -50,7 +50,7 @@ func (d *draft) denyHost(rule, from string) {
 	from += " " + rule
 	host, port := splitHost(rule)
 	switch {
-	case d.full(1):
+	case d.overLimit(1):
 	case host == "*" && (port == "" || port == "*"):
 		d.deniesAllHosts = true
 	case host == "*":
@@ -58,14 +58,14 @@ func (d *draft) denyHost(rule, from string) {
 	case isLoopback(host):
 		d.deniedLoopback = append(d.deniedLoopback, port)
 	default:
-		d.rules-- // restrict counts it
-		d.restrict(&d.Network.Deny, "deny-host", rule, from)
+		d.rules-- // addRestriction counts it
+		d.addRestriction(&d.Network.Deny, "deny-host", rule, from)
 	}
 }
 
-// settleNetwork applies the denials that network.deny cannot hold: of every host,
+// applyNetworkDenials applies the denials that network.deny cannot hold: of every host,
 // of a port on every host, and of the host's loopback.
-func (d *draft) settleNetwork() {
+func (d *draft) applyNetworkDenials() {
 	network := &d.Network
 	if d.deniesAllHosts {
 		network.Mode, network.Allow, network.HostPorts = profiles.NetworkNone, nil, nil
@@ -77,14 +77,14 @@ func (d *draft) settleNetwork() {
 	})
 	for _, port := range d.deniedPorts {
 		if network.Mode == profiles.NetworkOpen {
-			d.lose(port.from, "an open network cannot close one port")
+			d.cannotImport(port.from, "an open network cannot close one port")
 		}
 		for _, rule := range network.Allow {
-			if d.full(0) {
+			if d.overLimit(0) {
 				return
 			}
 			host, _ := splitHost(rule)
-			d.restrict(&network.Deny, "deny-host", host+":"+port.value, port.from)
+			d.addRestriction(&network.Deny, "deny-host", host+":"+port.value, port.from)
 		}
 	}
 	// Its own network is open, and only a list of hosts narrows that unasked.

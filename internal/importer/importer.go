@@ -22,9 +22,9 @@ import (
 
 const (
 	maxFileBytes = 256 << 10
-	// maxMarks bounds the parsers: one recurses for each bracket, and the other compares each key with all before it.
-	maxMarks = 10_000
-	maxRules = 5000
+	// maxTokens bounds the parsers: one recurses for each bracket, and the other compares each key with all before it.
+	maxTokens = 10_000
+	maxRules  = 5000
 	// maxCommandRules is the most that a profile takes in one list.
 	maxCommandRules = 1000
 
@@ -55,9 +55,9 @@ func Import(path, format, home, workspace string) (profile []byte, notes []strin
 	if err != nil {
 		return nil, nil, fault.WithFix(fmt.Errorf("%s: %w", path, err), "correct the file; "+fromFlag+" says whose it is")
 	}
-	if len(d.lost) > 0 {
+	if len(d.unimportable) > 0 {
 		return nil, nil, fault.New(
-			path+": a profile would be weaker than these settings: "+strings.Join(d.lost, "; "),
+			path+": a profile would be weaker than these settings: "+strings.Join(d.unimportable, "; "),
 			"correct or remove each in a copy of the file, and import that; "+fromFlag+" says whose it is")
 	}
 	if profile, err = json.MarshalIndent(d, "", "  "); err != nil {
@@ -80,7 +80,7 @@ func (d *draft) convert(root *table, path, format string) error {
 	case "codex":
 		d.fromCodex(root)
 	}
-	d.settleNetwork()
+	d.applyNetworkDenials()
 	switch {
 	case root.failure != nil:
 		return root.failure
@@ -89,12 +89,12 @@ func (d *draft) convert(root *table, path, format string) error {
 	case max(len(d.Commands.Allow), len(d.Commands.Ask), len(d.Commands.Deny)) > maxCommandRules:
 		return fmt.Errorf("more than %d rules for commands in one list", maxCommandRules)
 	}
-	harmless, unknown := root.leftOver()
-	if len(harmless) > 0 {
-		d.note(strings.Join(harmless, ", "), "a profile has no such setting")
+	ignorable, unknown := root.unreadKeys()
+	if len(ignorable) > 0 {
+		d.note(strings.Join(ignorable, ", "), "a profile has no such setting")
 	}
 	if len(unknown) > 0 {
-		d.lose(strings.Join(unknown, ", "), "an unknown key among the sandbox's settings may be a restriction")
+		d.cannotImport(strings.Join(unknown, ", "), "an unknown key among the sandbox's settings may be a restriction")
 	}
 	return nil
 }
@@ -135,8 +135,8 @@ func read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is empty", path)
 	case len(text) > maxFileBytes:
 		return nil, fmt.Errorf("%s is larger than %d KiB", path, maxFileBytes>>10)
-	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("=")) > maxMarks:
-		return nil, fmt.Errorf("%s has more than %d keys and brackets", path, maxMarks)
+	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("=")) > maxTokens:
+		return nil, fmt.Errorf("%s has more than %d keys and brackets", path, maxTokens)
 	}
 	return text, nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// tidy spells a folder and all that it holds as the folder, and the home as ~.
-func (d *draft) tidy(path string) string {
+// normalizePath spells a folder and all that it holds as the folder, and the home as ~.
+func (d *draft) normalizePath(path string) string {
 	if path == "" {
 		return ""
 	}
@@ -72,17 +72,17 @@ func (d *draft) grant(list *[]string, flag string, path source) bool {
 	case filepath.IsAbs(d.absolute(path.value)) && os.IsNotExist(err):
 		d.note(path.from, "it does not exist here, and a profile that grants it would not start")
 	default:
-		return d.permit(list, flag, path.value, path.from)
+		return d.addGrant(list, flag, path.value, path.from)
 	}
 	return false
 }
 
 func (d *draft) hide(path source) {
-	d.restrict(&d.Filesystem.Hide, "hide", escapeBraces(path.value), path.from)
+	d.addRestriction(&d.Filesystem.Hide, "hide", escapeBraces(path.value), path.from)
 }
 
 func (d *draft) protect(path source) {
-	d.restrict(&d.Filesystem.Protect, "protect", escapeBraces(path.value), path.from)
+	d.addRestriction(&d.Filesystem.Protect, "protect", escapeBraces(path.value), path.from)
 }
 
 // escapeBraces keeps a name such as {{project}} literal: in a profile alone, braces make a glob.
@@ -103,12 +103,12 @@ func (d *draft) readOnlyListed(from string, readsWorkspace, writesWorkspace bool
 	case readsWorkspace:
 		addOnce(&d.Filesystem.Read, ".")
 	default:
-		d.loseWorkspace(from)
+		d.failOnWorkspace(from)
 	}
 }
 
-func (d *draft) loseWorkspace(from string) {
-	d.lose(from, "it leaves the workspace "+d.workspace+" unreadable, and a command can always read that")
+func (d *draft) failOnWorkspace(from string) {
+	d.cannotImport(from, "it leaves the workspace "+d.workspace+" unreadable, and a command can always read that")
 }
 
 // fileRules are the lists of sandbox-runtime, which fence and Claude Code have too.
@@ -133,7 +133,7 @@ func (d *draft) paths(t *table, key string, resolve func(string) string) (paths 
 func (d *draft) applyFiles(r fileRules) {
 	// Each grant is compared with each denial, so they are counted first.
 	count := len(r.denyRead) + len(r.allowRead) + len(r.denyWrite) + len(r.allowWrite) + len(r.hidden)
-	if d.full(count) {
+	if d.overLimit(count) {
 		return
 	}
 	d.rules -= count
@@ -178,7 +178,7 @@ func (d *draft) applyFiles(r fileRules) {
 	}
 	for _, denial := range denials {
 		if d.denies([]source{denial}, ".") {
-			d.loseWorkspace(denial.from)
+			d.failOnWorkspace(denial.from)
 		}
 	}
 	if r.onlyListed != "" {

@@ -13,17 +13,17 @@ func (d *draft) fromSRT(root *table) {
 	if !root.has("network") && !root.has("filesystem") {
 		root.fail("", `sandbox-runtime's settings have "network" and "filesystem", and this file has neither`)
 	}
-	root.only(srtTuning...).only("$schema")
+	root.strictExcept(srtTuning...).strictExcept("$schema")
 	d.Description = "Imported from sandbox-runtime"
-	d.applyFiles(d.srtFiles(root.table("filesystem"), d.tidy))
+	d.applyFiles(d.srtFiles(root.table("filesystem"), d.normalizePath))
 	if d.srtNetwork(root.table("network")) {
 		d.Approval = profiles.ApprovalNever
 	}
-	d.srtCredentials(root.table("credentials"), d.tidy)
+	d.srtCredentials(root.table("credentials"), d.normalizePath)
 }
 
 func (d *draft) srtFiles(t *table, resolve func(string) string) fileRules {
-	if t.only("allowGitConfig").bool("disabled") {
+	if t.strictExcept("allowGitConfig").bool("disabled") {
 		d.note(t.path+"disabled", "the file rules stay in force; the profile danger-full-access has none")
 	}
 	return fileRules{
@@ -34,14 +34,14 @@ func (d *draft) srtFiles(t *table, resolve func(string) string) fileRules {
 
 // srtNetwork reports whether nobody may be asked about a host that is not listed.
 func (d *draft) srtNetwork(t *table) (strict bool) {
-	t.only("allowUnixSockets", "allowMachLookup", "deniedDomainReasons", "tlsTerminate")
+	t.strictExcept("allowUnixSockets", "allowMachLookup", "deniedDomainReasons", "tlsTerminate")
 	d.srtDomains(t)
 	for _, rule := range t.strings("deniedResolvedAddresses") {
 		d.denyHost(rule, t.path+"deniedResolvedAddresses")
 	}
 	for _, key := range []string{"httpProxyPort", "socksProxyPort", "mitmProxy", "parentProxy"} {
-		if t.only(key).has(key) && (len(d.Network.Allow) > 0 || d.Network.Mode == profiles.NetworkOpen) {
-			d.lose(t.path+key, "connections would not pass through that proxy, which may filter them")
+		if t.strictExcept(key).has(key) && (len(d.Network.Allow) > 0 || d.Network.Mode == profiles.NetworkOpen) {
+			d.cannotImport(t.path+key, "connections would not pass through that proxy, which may filter them")
 		}
 	}
 	return t.bool("strictAllowlist")
@@ -67,7 +67,7 @@ func (d *draft) srtDomains(t *table) (binds bool) {
 
 // srtCredentials withholds each one whole, so no other key of an entry can be stricter.
 func (d *draft) srtCredentials(t *table, resolve func(string) string) {
-	t.only("allowPlaintextInject", "awsPairs", "sigv4")
+	t.strictExcept("allowPlaintextInject", "awsPairs", "sigv4")
 	noteMask := func(entry *table, from string) {
 		if entry.choice("mode", "deny", "mask") == "mask" {
 			d.note(from, "it is withheld, as no proxy puts a credential into requests; cordon secret gives a command the real one")
@@ -80,7 +80,7 @@ func (d *draft) srtCredentials(t *table, resolve func(string) string) {
 	}
 	for _, entry := range t.list("envVars") {
 		name := entry.string("name")
-		d.restrict(&d.Env.Drop, "env", name, t.path+"envVars "+name)
+		d.addRestriction(&d.Env.Drop, "env", name, t.path+"envVars "+name)
 		noteMask(entry, t.path+"envVars "+name)
 	}
 }

@@ -19,9 +19,9 @@ type table struct {
 	// path is empty, or ends in a dot.
 	path    string
 	members map[string]json.RawMessage
-	// closed is set where any key may be a restriction. Only those in harmless may then be left over.
-	closed   bool
-	harmless []string
+	// strict is set where any key may be a restriction. Only those in ignorable may then be left over.
+	strict    bool
+	ignorable []string
 }
 
 // document is what the tables of one file share.
@@ -124,10 +124,10 @@ func (t *table) table(key string) *table {
 	return t.child(key, take[map[string]json.RawMessage](t, key, "a table"))
 }
 
-// only marks a table about the sandbox, in which a key that nothing takes fails the import.
-// harmless are the exceptions: each grants something, or tunes the other program.
-func (t *table) only(harmless ...string) *table {
-	t.closed, t.harmless = true, append(t.harmless, harmless...)
+// strictExcept marks a table about the sandbox, in which a key that nothing takes fails the import.
+// ignorable are the exceptions: each grants something, or tunes the other program.
+func (t *table) strictExcept(ignorable ...string) *table {
+	t.strict, t.ignorable = true, append(t.ignorable, ignorable...)
 	return t
 }
 
@@ -175,22 +175,22 @@ func merge(earlier, later map[string]json.RawMessage, depth int) map[string]json
 	return earlier
 }
 
-// leftOver names the members that nothing took. It gives no value, as one may be a secret.
-func (d *document) leftOver() (harmless, unknown []string) {
+// unreadKeys names the members that nothing took. It gives no value, as one may be a secret.
+func (d *document) unreadKeys() (ignorable, unknown []string) {
 	for _, t := range d.tables {
 		for _, key := range t.keys() {
-			if t.closed && !slices.Contains(t.harmless, key) {
+			if t.strict && !slices.Contains(t.ignorable, key) {
 				unknown = append(unknown, t.path+key)
 			} else {
-				harmless = append(harmless, t.path+key)
+				ignorable = append(ignorable, t.path+key)
 			}
 		}
 	}
-	return harmless, unknown
+	return ignorable, unknown
 }
 
-// under returns the overlay of later on t, by the name of later if that has any member.
-func (t *table) under(later *table) *table {
+// overlaidBy returns the overlay of later on t, by the name of later if that has any member.
+func (t *table) overlaidBy(later *table) *table {
 	if len(later.members) > 0 {
 		t.path = later.path
 	}
