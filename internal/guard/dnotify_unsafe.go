@@ -30,19 +30,20 @@ type dnotify struct {
 	tid int
 	// quit is an eventfd, which the receiver closes.
 	quit int
+	// status gets tid, and closes once the receiver has released all that it held.
+	status chan int
 }
 
 // startDnotify starts the receiver. If that fails, so does each call of watch.
 func startDnotify() *dnotify {
-	d := &dnotify{changes: make(chan struct{}, 1)}
-	started := make(chan int, 1)
-	go d.receive(started)
-	d.tid = <-started
+	d := &dnotify{changes: make(chan struct{}, 1), status: make(chan int, 1)}
+	go d.receive()
+	d.tid = <-d.status
 	return d
 }
 
-func (d *dnotify) receive(started chan<- int) {
-	defer close(started)
+func (d *dnotify) receive() {
+	defer close(d.status)
 	// The thread must outlive this: its exit would kill any child that it once forked with a parent-death signal.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -61,7 +62,7 @@ func (d *dnotify) receive(started chan<- int) {
 		return
 	}
 	defer fsat.Dir(d.quit).Close()
-	started <- unix.Gettid()
+	d.status <- unix.Gettid()
 
 	ready := []unix.PollFd{{Fd: int32(signals), Events: unix.POLLIN}, {Fd: int32(d.quit), Events: unix.POLLIN}}
 	var info [unsafe.Sizeof(unix.SignalfdSiginfo{})]byte
@@ -100,10 +101,11 @@ func (d *dnotify) unwatch(dir fsat.Dir) {
 	_, _ = unix.FcntlInt(uintptr(dir), unix.F_NOTIFY, 0) // it fails only where watch did
 }
 
-// stop ends the receiver, and does not wait for it. Every directory must have been closed or unwatched:
+// stop ends the receiver, and waits for it. Every directory must have been closed or unwatched:
 // a later signal would end the program.
 func (d *dnotify) stop() {
 	if d.tid != 0 {
 		_, _ = unix.Write(d.quit, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // an empty eventfd takes it
 	}
+	<-d.status
 }
