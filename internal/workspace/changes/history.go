@@ -2,6 +2,7 @@ package changes
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -30,13 +31,18 @@ func (r record) nameIn(folder string) string {
 	return folder + "/" + fmt.Sprintf(recordName, r.number, r.time, r.size, r.group)
 }
 
+func parseRecord(name string) (r record, ok bool) {
+	r.name = name
+	_, err := fmt.Sscanf(path.Base(name), recordName, &r.number, &r.time, &r.size, &r.group)
+	return r, err == nil
+}
+
 // records returns those in folder, oldest first.
 func (s *Store) records(folder string) (records []record) {
 	entries, _ := s.dir.ListPath(folder, fsat.NoLimit) // absent until the first apply
 	slices.SortFunc(entries, func(a, b fsat.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, e := range entries {
-		r := record{name: folder + "/" + e.Name}
-		if _, err := fmt.Sscanf(e.Name, recordName, &r.number, &r.time, &r.size, &r.group); err == nil {
+		if r, ok := parseRecord(folder + "/" + e.Name); ok {
 			records = append(records, r)
 		}
 	}

@@ -83,3 +83,12 @@ func TestAVersion1TurnIsListed(t *testing.T) {
 		t.Errorf("history: %+v, %v", history, err)
 	}
 }
+
+func TestWhatWasInterruptedLongAgoCanBeUndone(t *testing.T) {
+	s := newStore(t)
+	must(t, s.dir.Mkdir(turnsDir), s.dir.Mkdir(pendingDir), s.save(pendingDir, &transaction{keepAs: "turns/000000000001-1-0-n1"}))
+	must(t, s.recover())
+	if turns := s.turns(); len(turns) != 1 {
+		t.Errorf("the history is %v", turns)
+	}
+}

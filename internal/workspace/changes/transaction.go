@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -177,7 +178,7 @@ func (s *Store) rollBack(t *transaction, interrupted bool) error {
 		return s.forget()
 	}
 	// The host may have built on the new version, and then pending has the only copy of the old one.
-	rest := &transaction{title: t.title, time: t.time, steps: slices.Clone(t.steps)}
+	rest := &transaction{title: t.title, time: time.Now().UnixNano(), steps: slices.Clone(t.steps)}
 	for i := range rest.steps {
 		if !skipped[i] {
 			rest.steps[i].after = rest.steps[i].before
@@ -253,6 +254,11 @@ func (s *Store) recover() error {
 		return err
 	} else if !found {
 		return s.forget()
+	}
+	// It ages from now, or one that was interrupted long ago would be pruned as soon as it had changed the roots.
+	if r, ok := parseRecord(t.keepAs); ok {
+		r.time = time.Now().Unix()
+		t.keepAs = r.nameIn(path.Dir(t.keepAs))
 	}
 	err := s.carryOut(&t, true)
 	switch {
