@@ -43,8 +43,6 @@ func init() {
 		run(oci.Shim, printFailure)
 	case oci.GuestName:
 		run(oci.Guest, printFailure)
-	case oci.ExecName:
-		run(oci.Execute, printFailure)
 	case oci.CopyName:
 		run(oci.CopyStream, printFailure)
 	}

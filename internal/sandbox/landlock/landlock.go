@@ -68,6 +68,16 @@ type Ruleset struct {
 
 // Restrict confines the calling thread and what it starts. They may open streams again, and standard input.
 func (r Ruleset) Restrict(streams []int) error {
+	set, err := r.Open(streams)
+	if err != nil || set < 0 {
+		return err
+	}
+	defer func() { _ = unix.Close(set) }()
+	return restrictSelf(set)
+}
+
+// Open returns the descriptor with which a child can Restrict itself, or -1 if there is nothing to restrict.
+func (r Ruleset) Open(streams []int) (int, error) {
 	var attr unix.LandlockRulesetAttr
 	if len(r.Rules) > 0 {
 		attr.Handled_access_fs = uint64(handled(r.ABI))
@@ -76,19 +86,17 @@ func (r Ruleset) Restrict(streams []int) error {
 		attr.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 	}
 	if attr.Handled_access_fs == 0 && attr.Scoped == 0 {
-		return nil
+		return -1, nil
 	}
 	set, err := create(&attr)
-	if err != nil {
-		return err
+	if err != nil || len(r.Rules) == 0 {
+		return set, err
 	}
-	defer func() { _ = unix.Close(set) }()
-	if len(r.Rules) > 0 {
-		if err := r.addRules(set, streams); err != nil {
-			return err
-		}
+	if err := r.addRules(set, streams); err != nil {
+		_ = unix.Close(set)
+		return -1, err
 	}
-	return restrictSelf(set)
+	return set, nil
 }
 
 func (r Ruleset) addRules(set int, streams []int) error {

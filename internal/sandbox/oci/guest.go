@@ -1,27 +1,21 @@
 package oci
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
 	"os"
 	"os/signal"
 	"path"
-	"slices"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/sandbox/spawn"
+	"github.com/cordon/cordon/internal/sandbox/threads"
 	"github.com/cordon/cordon/internal/wire"
 )
-
-// ordersVariable tells the process that becomes the command which descriptor has its orders: the first above the
-// command's own. The next one is for the outcome. It closes at the exec, or carries the errno: zero if it never came to one.
-const ordersVariable = "ORDERS_FD"
 
 // Guest is the main function of the container's first process.
 func Guest() error {
@@ -34,13 +28,14 @@ func Guest() error {
 	if err := errors.Join(err, boardErr, wire.Decode(encoded, &o), os.Remove(exchange+ordersName), os.Remove(exchange+statusName)); err != nil {
 		return err
 	}
-	command, outcome, err := o.start(encoded)
+	child, err := o.start()
 	if err != nil {
 		return fmt.Errorf("start the command in the container: %w", err)
 	}
-	if len(outcome) == 4 {
-		return status{notExecuted, binary.NativeEndian.Uint32(outcome)}.write(board)
+	if errno, failed := awaitExec(child); failed {
+		return status{notExecuted, uint32(errno)}.write(board)
 	}
+	command := child.Pid
 	release(o.Terminals)
 	go func() {
 		for s := range caught {
@@ -50,56 +45,91 @@ func Guest() error {
 	return reap(command, board)
 }
 
-// start runs the command in a user namespace of its own, where it has its own
-// uid again and no hold on the guest. It returns the outcome.
-func (o *orders) start(encoded []byte) (pid int, outcome []byte, err error) {
-	ordersOut, ordersIn, err := os.Pipe()
-	outcomeOut, outcomeIn, pipeErr := os.Pipe()
-	if err := errors.Join(err, pipeErr); err != nil {
-		return 0, nil, err
-	}
-	attr := &syscall.SysProcAttr{
-		Setpgid: true, Cloneflags: unix.CLONE_NEWUSER,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: o.UID, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: o.GID, Size: 1}},
-	}
-	if !o.OwnKernel {
-		// To empty the bounding set. gVisor has no ambient one, and no_new_privs does as much.
-		attr.AmbientCaps = []uintptr{unix.CAP_SETPCAP}
+// start runs the command in a user namespace of its own, where it has its own uid again and no hold on the guest.
+func (o *orders) start() (*spawn.Child, error) {
+	command := spawn.Command{
+		Program: o.Program, Files: []int{0, 1, 2}, Terminals: o.Terminals, Umask: o.Umask, Ignored: o.Ignored,
+		Limits: []spawn.Limit{spawn.FileLimit()}, Unwatched: o.Filter, Filters: o.Filters, NewUserNamespace: true,
 	}
 	if o.Terminals != 0 {
-		attr.Foreground, attr.Ctty = true, bits.TrailingZeros8(o.Terminals)
 		// The runtime has made the guest a session's leader. One with its own kernel has given it the terminal too.
-		if err := unix.IoctlSetInt(attr.Ctty, unix.TIOCSCTTY, 0); err != nil && !o.OwnKernel {
-			return 0, nil, fmt.Errorf("take the terminal: %w", err)
+		if err := unix.IoctlSetInt(bits.TrailingZeros8(o.Terminals), unix.TIOCSCTTY, 0); err != nil && !o.OwnKernel {
+			return nil, fmt.Errorf("take the terminal: %w", err)
 		}
 	}
-	files := []uintptr{0, 1, 2}
-	extra := adopt(len(files), len(o.Descriptors))
-	for i, number := range o.Descriptors {
-		const closed = ^uintptr(0)
-		files = append(files, slices.Repeat([]uintptr{closed}, number-len(files))...)
-		files = append(files, extra[i])
+	extra := adopt(len(command.Files), len(o.Descriptors))
+	defer closeAll(extra)
+	streams := []int{1, 2}
+	for i, fd := range extra {
+		command.Extra = append(command.Extra, spawn.Descriptor{FD: int(fd), Number: o.Descriptors[i]})
+		streams = append(streams, int(fd))
 	}
-	pid, err = syscall.ForkExec(os.Args[0], []string{ExecName}, &syscall.ProcAttr{
-		Env: []string{ordersVariable + "=" + strconv.Itoa(len(files))}, Files: append(files, ordersOut.Fd(), outcomeIn.Fd()), Sys: attr,
-	})
-	closeAll(extra)
+	// Init has been in that folder without following a link, and gVisor has no openat2.
+	command.Confine = append(spawn.Drop{}.Calls(), spawn.Must("enter "+o.Dir, unix.SYS_CHDIR, spawn.Text(o.Dir)))
+	ruleset, err := o.Landlock.Open(streams)
 	if err != nil {
-		return 0, nil, err
+		return nil, fmt.Errorf("load Landlock: %w", err)
 	}
-	if err := errors.Join(ordersOut.Close(), outcomeIn.Close()); err != nil {
-		return 0, nil, err
+	if ruleset >= 0 {
+		defer func() { _ = unix.Close(ruleset) }()
+		command.Confine = append(command.Confine, spawn.Must("load Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, spawn.Int(ruleset)))
 	}
-	// The child waits for its orders, so the command never runs beside a privileged guest.
-	if err := o.dropPrivileges(); err != nil {
-		return 0, nil, err
+	child, err := command.Start()
+	if err != nil {
+		return nil, err
 	}
-	if _, err = ordersIn.Write(encoded); errors.Join(err, ordersIn.Close()) != nil {
-		return 0, nil, errors.New("it took no orders")
+	if err := mapIDs(child.Pid, o.UID, o.GID); err != nil {
+		return nil, fmt.Errorf("map its ids: %w", err)
 	}
-	outcome, err = io.ReadAll(outcomeOut)
-	return pid, outcome, errors.Join(err, outcomeOut.Close())
+	// The child waits, so the command never runs beside a privileged guest.
+	if err := o.confineSelf(); err != nil {
+		return nil, err
+	}
+	child.Release()
+	return child, nil
+}
+
+// mapIDs gives the guest's root these ids in the user namespace of pid. Nothing else runs in the container yet,
+// so its /proc is as the runtime mounted it.
+func mapIDs(pid, uid, gid int) error {
+	write := func(name, text string) error {
+		file, err := os.OpenFile(fmt.Sprintf("/proc/%d/%s", pid, name), os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		_, err = file.WriteString(text)
+		return errors.Join(err, file.Close())
+	}
+	// gVisor has no such file. Linux refuses the gid map without it.
+	if err := write("setgroups", "deny"); err != nil && !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return errors.Join(write("uid_map", fmt.Sprintf("%d 0 1\n", uid)), write("gid_map", fmt.Sprintf("%d 0 1\n", gid)))
+}
+
+// confineSelf is for the shim and the guest, once each has started its child.
+func (o *orders) confineSelf() error {
+	if err := threads.Run(spawn.Drop{MayLackSetpcap: true}.Calls()...); err != nil {
+		return err
+	}
+	return spawn.FilterProcess(o.Filter)
+}
+
+// awaitExec returns the errno of an exec that failed, or zero if the child failed before that.
+func awaitExec(child *spawn.Child) (errno syscall.Errno, failed bool) {
+	defer child.Close()
+	for note, ok := child.Next(); ok; note, ok = child.Next() {
+		if note.Kind != spawn.Failed {
+			continue
+		}
+		if failure := child.FailedCall(note); failure != nil {
+			// Before the status, after which the container may end at any time.
+			_, _ = os.Stderr.WriteString("cordon: " + failure.Error() + "\n")
+			return 0, true
+		}
+		return note.Errno, true
+	}
+	return 0, false
 }
 
 // deliver sends a signal where init would have. It fails only if the command has just ended.

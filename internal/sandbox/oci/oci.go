@@ -25,7 +25,6 @@ import (
 // The argv[0] of the stages after the shim. The guest's has a folder before it.
 const (
 	GuestName = "cordon-guest"
-	ExecName  = "cordon-exec"
 	CopyName  = "cordon-copy"
 )
 

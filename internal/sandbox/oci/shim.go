@@ -109,7 +109,7 @@ func (c *container) start() error {
 	pid, err := c.call(append(streams, extra...), asRootOfItsOwn(), append(args, c.id)...)
 	closeAll(extra)
 	if err == nil {
-		if err = o.dropPrivileges(); err != nil {
+		if err = o.confineSelf(); err != nil {
 			_ = unix.Kill(-pid, unix.SIGKILL) // it leads its group, and has yet to start the command
 		}
 	}

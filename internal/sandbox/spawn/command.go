@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -14,6 +15,10 @@ import (
 // Command is a sandbox's command, which leads a new process group. Start makes its Script.
 type Command struct {
 	Program
+	// NewUserNamespace starts the process in one. It waits for Child.Release, before which the caller maps its ids,
+	// and then runs Confine. Any other process is as confined as its caller. It does not go with Subreaper.
+	NewUserNamespace bool
+	Confine          []Call
 	// Files become descriptors 0, 1 and so on, and Extra have higher numbers. No other is inherited.
 	Files []int
 	Extra []Descriptor
@@ -70,6 +75,9 @@ func (c *Command) script(notes int) (*Script, error) {
 		share = 0
 	}
 	switch {
+	case c.NewUserNamespace:
+		s.CloneFlags |= unix.CLONE_NEWUSER
+		s.Setup = append(AwaitRelease(), c.Confine...)
 	case c.Subreaper:
 		c.addSubreaper(s, s.CloneFlags|share)
 	case len(c.Watching) == 0:
@@ -145,7 +153,8 @@ func (c *Command) placeFiles(notes int) []Call {
 		}
 		places = append(places, Must(what, unix.SYS_DUP3, Int(fd), Int(number)))
 	}
-	closeOnExec := Must(what, unix.SYS_CLOSE_RANGE, Int(0), Int(-1), Int(unix.CLOSE_RANGE_CLOEXEC))
+	// No descriptor is higher than this, and gVisor takes no higher bound.
+	closeOnExec := Must(what, unix.SYS_CLOSE_RANGE, Int(0), Int(math.MaxInt32), Int(unix.CLOSE_RANGE_CLOEXEC))
 	return slices.Concat(moves, []Call{closeOnExec}, places)
 }
 
