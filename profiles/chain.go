@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 const maxExtends = 16
@@ -115,10 +116,10 @@ func (ld *loader) locate(path, dir string) (string, error) {
 	switch {
 	case filepath.IsAbs(path):
 		return filepath.Clean(path), nil
-	case startsAtHome(path) && ld.Home == "":
+	case tilde.Starts(path) && ld.Home == "":
 		return "", fault.New("no home folder for "+quote(path), "set $HOME, or write the absolute path")
-	case startsAtHome(path):
-		return filepath.Join(ld.Home, path[1:]), nil
+	case tilde.Starts(path):
+		return filepath.Clean(tilde.Expand(path, ld.Home)), nil
 	}
 	dir, err := filepath.Abs(dir)
 	if err == nil && !filepath.IsLocal(path) {

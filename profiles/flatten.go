@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 // comparablePath spells a rule's path so that two spellings compare equal. It is
@@ -15,9 +17,9 @@ func (p *Profile) comparablePath(r PathRule) string {
 		return "\x00" + path
 	case hasDotDot(path), r.Kind == Device && path == "gpu":
 		return path
-	case startsAtHome(path) && p.home != "":
-		return filepath.Join(p.home, path[1:])
-	case startsAtHome(path), filepath.IsAbs(path):
+	case tilde.Starts(path) && p.home != "":
+		return filepath.Clean(tilde.Expand(path, p.home))
+	case tilde.Starts(path), filepath.IsAbs(path):
 		return filepath.Clean(path)
 	}
 	return filepath.Join(p.workspace, path)

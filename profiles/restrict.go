@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 // effect is what a setting would do to the profile beneath it.
@@ -146,7 +148,7 @@ func classifyGrant(b *baseline, s setting) effect {
 }
 
 func classifyRead(b *baseline, s setting) effect {
-	if s.text[0] != '/' && !startsAtHome(s.text) && !hasDotDot(s.text) {
+	if s.text[0] != '/' && !tilde.Starts(s.text) && !hasDotDot(s.text) {
 		return protects
 	}
 	return classifyGrant(b, s)

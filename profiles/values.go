@@ -8,6 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 const (
@@ -48,15 +49,13 @@ func namesFile(text string) bool {
 	return strings.Contains(text, "/") || strings.HasSuffix(text, ".json")
 }
 
-func startsAtHome(path string) bool { return path == "~" || strings.HasPrefix(path, "~/") }
-
 func checkPath(path string) error {
 	switch {
 	case path == "":
 		return fault.New("the path is empty", `name a path; "." is the workspace`)
 	case len(path) > maxPathBytes:
 		return fault.New("the path is longer than 4096 bytes", "use a shorter path")
-	case path[0] == '~' && !startsAtHome(path):
+	case path[0] == '~' && !tilde.Starts(path):
 		return fault.New("~user is not expanded in "+quote(path),
 			"write the absolute path, or start with ./ if ~ is part of the name")
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
@@ -73,7 +74,7 @@ type accessInput struct {
 
 // checkRequest evaluates a request. A relative path starts where the file tools start it.
 func (c *connection) checkRequest(access, target string) (*nsjail.Question, error) {
-	if access != "connect" && target != "" && target != "~" && !strings.HasPrefix(target, "~/") {
+	if access != "connect" && target != "" && !tilde.Starts(target) {
 		target = c.absolute(target)
 	}
 	return c.widened().JudgeAccess(access, target)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
@@ -60,7 +61,7 @@ func checkPath(name string) error {
 		return errors.New("path is empty, or holds a NUL byte")
 	case len(name) > maxPath:
 		return errLongPath
-	case name == "~" || strings.HasPrefix(name, "~/"):
+	case tilde.Starts(name):
 		return advise(errors.New("path cannot begin with ~, which only a shell expands"),
 			"Give an absolute path, or one relative to the workspace.")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -30,7 +31,7 @@ func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) 
 	case target == "" || strings.Contains(target, "\x00"):
 		err = fault.New("the target is empty, or holds a NUL byte", "name a path, or HOST[:PORT]")
 	case act == "read" || act == "write":
-		question, err = pathQuestion(p, act, fromHome(target, host.Home))
+		question, err = pathQuestion(p, act, tilde.Expand(target, host.Home))
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
 	default:
@@ -44,13 +45,6 @@ func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) 
 	}
 	question.Action, question.Reason = fault.Printable(question.Action), fault.Printable(question.Reason)
 	return question, nil
-}
-
-func fromHome(path, home string) string {
-	if path == "~" || strings.HasPrefix(path, "~/") {
-		return home + path[1:]
-	}
-	return path
 }
 
 func notOffered(action, why, fix string) error {
@@ -122,20 +116,19 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 		return nil, nil
 	case p.Engine.InPlace():
 		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
-	case verdict.Fix == "":
+	case verdict.Fix == policy.Fix{}:
 		return nil, notOffered(action, verdict.String(), "")
 	case host.MayServeCredentials():
 		return nil, notOffered(action, "it is a link-local or metadata address, where cloud machines hand out credentials", "")
 	}
-	grant := report.HostFlags(verdict.Fix)
-	switch last := grant[len(grant)-1]; {
-	case last.Name == "host-port":
-		action = "connect to port " + last.Value + " of the host's loopback"
-	case last.Value == host.Name:
+	switch {
+	case verdict.Fix.HostPort != 0:
+		action = fmt.Sprintf("connect to port %d of the host's loopback", verdict.Fix.HostPort)
+	case verdict.Fix.AllowHost == host.Name:
 		action = "connect to " + host.Name + " on ports 80 and 443"
 	}
-	if grant[0].Name == "allow-host" && profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
+	if verdict.Fix.AllowHost != "" && profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
 		action += ", and to the hosts in network.allow"
 	}
-	return &Question{Action: action, Reason: verdict.String(), Grant: grant}, nil
+	return &Question{Action: action, Reason: verdict.String(), Grant: report.NetworkFix(verdict.Fix)}, nil
 }

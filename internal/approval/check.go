@@ -57,7 +57,7 @@ func CheckConnect(o options.Options, target string) (Verdict, error) {
 		return Verdict{}, err
 	}
 	verdict := p.Network.Policy.CheckHost(host, port)
-	return Verdict{verdict.Allowed, host.WithPort(port), verdict.String(), verdict.Fix}, nil
+	return Verdict{verdict.Allowed, host.WithPort(port), verdict.String(), verdict.Fix.String()}, nil
 }
 
 // makePlan makes the plan that a run would, and changes nothing.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 // normalizePath spells a folder and all that it holds as the folder, and the home as ~.
@@ -25,8 +27,8 @@ func (d *draft) normalizePath(path string) string {
 }
 
 func (d *draft) absolute(path string) string {
-	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
-		return filepath.Join(d.home, rest)
+	if tilde.Starts(path) {
+		return filepath.Clean(tilde.Expand(path, d.home))
 	}
 	return path
 }

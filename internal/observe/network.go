@@ -70,7 +70,7 @@ func (o *Observer) lookAtPeer(call *notify.Call, f form, host policy.Host, port 
 
 func (o *Observer) addVerdict(kind report.Kind, target string, verdict policy.Verdict) {
 	if !verdict.Allowed {
-		o.Journal.Add(kind, target, 1, verdict.String(), report.HostFlags(verdict.Fix)...)
+		o.Journal.Add(kind, target, 1, verdict.String(), report.NetworkFix(verdict.Fix)...)
 	}
 }
 

@@ -5,12 +5,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -23,8 +23,8 @@ type grant struct {
 // absolute expands a profile's path.
 func (p *planner) absolute(text string) string {
 	switch {
-	case text == "~" || strings.HasPrefix(text, "~/"):
-		return p.Home + text[1:]
+	case tilde.Starts(text):
+		return tilde.Expand(text, p.Home)
 	case path.IsAbs(text):
 		return text
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -66,11 +67,8 @@ func linksIn(dir resolved) (links []string) {
 
 // expand returns the paths that an entry of a list stands for in home.
 func (p *planner) expand(entry, home string) (paths []string) {
-	if rest, ok := strings.CutPrefix(entry, "~"); ok {
-		return []string{home + rest}
-	}
 	if entry[0] != '$' {
-		return []string{entry}
+		return []string{tilde.Expand(entry, home)}
 	}
 	variable, _, _ := strings.Cut(entry[1:], "/")
 	rest := entry[1+len(variable):]

@@ -3,9 +3,9 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -104,10 +104,10 @@ func (j *Journal) Denials() []Denial {
 	return slices.DeleteFunc(slices.Clone(j.denials), func(d Denial) bool { return d.Count == 0 })
 }
 
-// HostFlags reads the fix of a network verdict, whose values hold no space and no quote.
-func HostFlags(fix string) (flags []profiles.Flag) {
-	for pair := range slices.Chunk(strings.Fields(fix), 2) {
-		flags = append(flags, profiles.Flag{Name: strings.TrimPrefix(pair[0], "--"), Value: strings.Trim(pair[len(pair)-1], "'")})
+// NetworkFix returns the flags of a network verdict's fix.
+func NetworkFix(fix policy.Fix) (flags profiles.Fix) {
+	for name, value := range fix.Flags() {
+		flags = append(flags, profiles.Flag{Name: name, Value: value})
 	}
 	return flags
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,7 +59,7 @@ func TestLearnChoosesTheSmallestAddition(t *testing.T) {
 	} {
 		var j Journal
 		for i, fix := range strings.Split(test.fixes, "; ") {
-			j.Add(Write, fmt.Sprint(i), 1, "rule", HostFlags(fix)...)
+			j.Add(Write, fmt.Sprint(i), 1, "rule", parseFlags(fix)...)
 		}
 		if l := Learn(j.Denials(), caution); l.Flags() != test.want || len(l.Withheld) != test.withheld {
 			t.Errorf("%q: got %q and %q", test.fixes, l.Flags(), l.Withheld)
@@ -71,4 +72,12 @@ func TestLessonIsPrintable(t *testing.T) {
 	if text := l.JSON(); !bytes.Contains(text, []byte(`"/a\u001b\u007f\u009b'é"`)) || l.Flags() != `--read $'/a\033\177\302\233\047\303\251'` {
 		t.Errorf("got %s and %s", text, l.Flags())
 	}
+}
+
+// parseFlags reads flags whose values hold no space.
+func parseFlags(text string) (flags []profiles.Flag) {
+	for pair := range slices.Chunk(strings.Fields(text), 2) {
+		flags = append(flags, profiles.Flag{Name: strings.TrimPrefix(pair[0], "--"), Value: strings.Trim(pair[1], "'")})
+	}
+	return flags
 }

@@ -61,7 +61,7 @@ func (t *Task) AddObserved(result *Result) {
 		result.AddNotes(explainRefusals(denials, failures)...)
 	default: // whoever watches that closely shows the denials
 		for _, d := range failures[:min(len(failures), maxRefusalsShown)] {
-			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Fix))
+			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Fix.String()))
 		}
 	}
 	var quarantined []string
@@ -73,7 +73,7 @@ func (t *Task) AddObserved(result *Result) {
 		return
 	}
 	for _, d := range denials {
-		t.journal.Add(report.Kind(d.Kind), d.Target, d.Count, d.Rule, report.HostFlags(d.Fix)...)
+		t.journal.Add(report.Kind(d.Kind), d.Target, d.Count, d.Rule, report.NetworkFix(d.Fix)...)
 	}
 	for _, path := range quarantined {
 		if !t.journal.Has(report.Write, path) {

@@ -26,8 +26,8 @@ func explainRefusals(denials, failures []proxy.Denial) (notes []error) {
 			if d.Target == "*" {
 				note = fmt.Errorf("%s connect: %s", list.verb, d.Rule)
 			}
-			if d.Fix != "" {
-				note = fault.WithFix(note, d.Fix)
+			if fix := d.Fix.String(); fix != "" {
+				note = fault.WithFix(note, fix)
 			}
 			notes = append(notes, note)
 		}

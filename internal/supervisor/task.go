@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/profiles"
 )
 
 // AwaitExit returns the command's last event, or false if init died.
@@ -214,7 +215,7 @@ func (t *Task) Outcome(event protocol.Event, heard bool) (result Result) {
 		result.KilledBy = limit
 		for _, hit := range reading.Hits {
 			if hit.Limit == limit && t.Observe != observe.Everything {
-				result.AddNotes(fault.New("the command was ended by a limit: "+hit.Rule, "--"+hit.Fix.Name+" "+hit.Fix.Value))
+				result.AddNotes(fault.New("the command was ended by a limit: "+hit.Rule, profiles.Fix{hit.Fix}.String()))
 			}
 		}
 	}

@@ -22,7 +22,7 @@ func newResponder(t testing.TB) (*Responder, *[]string) {
 	var refused []string
 	return NewResponder(policy.Policy{Mode: policy.Allow, Allow: []policy.Rule{rule}},
 		func(name string, verdict policy.Verdict) {
-			refused = append(refused, name+" "+verdict.Fix)
+			refused = append(refused, name+" "+verdict.Fix.String())
 		}), &refused
 }
 

@@ -16,9 +16,6 @@ package policy
 import (
 	"net/netip"
 	"slices"
-	"strconv"
-
-	"github.com/cordon/cordon/internal/fault"
 )
 
 // Mode says what happens to a public host that no rule names.
@@ -50,9 +47,8 @@ type Verdict struct {
 	Reason  string
 	// Rule is nil where no rule decided.
 	Rule *Rule
-	// Fix holds the flags that lift a refusal, quoted for a shell. It is empty
-	// where no flag can, as for a deny rule.
-	Fix string
+	// Fix is zero where no flag can lift a refusal, as for a deny rule.
+	Fix Fix
 }
 
 // String returns the reason, with the deciding rule and its origin.
@@ -138,7 +134,7 @@ func (p Policy) checkHostPort(host Host, port uint16) Verdict {
 	if slices.Contains(p.HostPorts, port) {
 		return Verdict{Allowed: true, Reason: "it is a host port"}
 	}
-	return Verdict{Reason: "the sandbox has its own loopback", Fix: "--host-port " + strconv.Itoa(int(port))}
+	return Verdict{Reason: "the sandbox has its own loopback", Fix: Fix{HostPort: port}}
 }
 
 func (p Policy) admit(rule *Rule, host Host, port uint16) Verdict {
@@ -165,19 +161,6 @@ func (p Policy) guard(addr netip.Addr, port uint16, isMirror bool) Verdict {
 		return Verdict{Reason: target.String() + " is " + string(class), Fix: p.fix(Host{Addr: addr}, port)}
 	}
 	return Verdict{Allowed: true, Reason: "the address is public or named by a rule"}
-}
-
-func (p Policy) fix(host Host, port uint16) string {
-	target := host.WithPort(port)
-	if host.Name != "" && isWebPort(port) {
-		target = host.Name
-	}
-	flag := "--allow-host " + fault.ShellWord(target)
-	if p.Mode == Open {
-		// Alone, the flag would select the allow-list mode.
-		return "--net open " + flag
-	}
-	return flag
 }
 
 func (p Policy) allowing(host Host, port uint16, also func(Rule) bool) *Rule {

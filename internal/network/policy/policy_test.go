@@ -82,10 +82,10 @@ func TestCheck(t *testing.T) {
 			t.Errorf("%+v: %s", c, verdict)
 		case c.want:
 		case c.deny != "":
-			if verdict.Fix != "" || verdict.String() != "denied by "+c.deny+" (flags)" {
+			if verdict.Fix != (Fix{}) || verdict.String() != "denied by "+c.deny+" (flags)" {
 				t.Errorf("%+v: %s, fix %q", c, verdict, verdict.Fix)
 			}
-		case !pasted(t, p, verdict.Fix).Check(c.host, c.port).Allowed:
+		case !pasted(t, p, verdict.Fix.String()).Check(c.host, c.port).Allowed:
 			t.Errorf("%+v: %q does not help", c, verdict.Fix)
 		}
 	}
@@ -105,7 +105,7 @@ func TestGuard(t *testing.T) {
 		verdict := p.CheckResolved(name, host.Addr, 443)
 		if verdict.Allowed || p.Check(text, 443).Allowed {
 			t.Errorf("%s is allowed", text)
-		} else if fixed := pasted(t, p, verdict.Fix); !fixed.CheckResolved(name, host.Addr, 443).Allowed || fixed.CheckResolved(name, host.Addr, 22).Allowed {
+		} else if fixed := pasted(t, p, verdict.Fix.String()); !fixed.CheckResolved(name, host.Addr, 443).Allowed || fixed.CheckResolved(name, host.Addr, 22).Allowed {
 			t.Errorf("%s: %q does not open exactly that port", text, verdict.Fix)
 		}
 	}
@@ -141,7 +141,7 @@ func TestLoopbackNeedsAHostPort(t *testing.T) {
 		if got := p.Check(host, 5432); !got.Allowed {
 			t.Errorf("%s: %s", host, got)
 		}
-		if got := p.Check(host, 6379); got.Allowed || got.Fix != "--host-port 6379" {
+		if got := p.Check(host, 6379); got.Allowed || got.Fix.String() != "--host-port 6379" {
 			t.Errorf("%s: %+v", host, got)
 		}
 	}

@@ -30,8 +30,7 @@ type Denial struct {
 	Count int
 	// Rule is the reason, with the deciding rule and its origin if there is one.
 	Rule string
-	// Fix is as in policy.Verdict.
-	Fix string
+	Fix  policy.Fix
 }
 
 // Denials returns the refusals so far, oldest first.

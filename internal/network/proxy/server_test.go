@@ -36,7 +36,7 @@ func TestDeniedNameIsRecordedAndNeverResolved(t *testing.T) {
 	}
 	target := fmt.Sprintf("bad.test:%d", port)
 	if got, want := f.Denials(), (Denial{
-		Connect, target, 2, "not on the allow list", "--allow-host " + target,
+		Connect, target, 2, "not on the allow list", policy.Fix{AllowHost: target},
 	}); !slices.Equal(got, []Denial{want}) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -48,7 +48,7 @@ func TestAllowedNameCannotLeadToLoopback(t *testing.T) {
 	if _, status := f.tunnel("ok.test", port); status != http.StatusForbidden {
 		t.Fatalf("status %d", status)
 	}
-	fix := strings.TrimPrefix(f.Denials()[0].Fix, "--allow-host ")
+	fix := f.Denials()[0].Fix.AllowHost
 	newFixture(t, Config{Policy: allowing("ok.test:* " + fix)}).mustTunnel("ok.test", port)
 }
 

@@ -50,9 +50,9 @@ func TestVethAllowList(t *testing.T) {
 		}
 	}
 	want := []Denial{
-		{Connect, "ok.test:22", 1, "not on the allow list", "--allow-host ok.test:22"},
-		{Connect, "192.0.2.1:443", 1, "not on the allow list", "--allow-host 192.0.2.1:443"},
-		{Resolve, "secret.test", 2, "not on the allow list", "--allow-host secret.test"},
+		{Connect, "ok.test:22", 1, "not on the allow list", policy.Fix{AllowHost: "ok.test:22"}},
+		{Connect, "192.0.2.1:443", 1, "not on the allow list", policy.Fix{AllowHost: "192.0.2.1:443"}},
+		{Resolve, "secret.test", 2, "not on the allow list", policy.Fix{AllowHost: "secret.test"}},
 	}
 	if !slices.Equal(s.Denials(), want) || len(s.Failures()) != 2 {
 		t.Errorf("denials %v, failures %v", s.Denials(), s.Failures())
@@ -68,7 +68,7 @@ func TestVethGuard(t *testing.T) {
 			if got := s.reached(host, 443); got != "" || len(s.Denials()) != 1 {
 				t.Fatalf("reached %q, denials %v", got, s.Denials())
 			}
-			open.Allow = rules(strings.Trim(strings.TrimPrefix(s.Denials()[0].Fix, "--net open --allow-host "), "'"))
+			open.Allow = rules(strings.Trim(strings.TrimPrefix(s.Denials()[0].Fix.String(), "--net open --allow-host "), "'"))
 			if launchVeth(t, Config{Policy: open}).reached(host, 443) == "" {
 				t.Errorf("%q does not help", s.Denials()[0].Fix)
 			}

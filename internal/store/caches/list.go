@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/tilde"
 )
 
 // Cache is a folder in which a tool keeps what it can fetch or build again.
@@ -61,8 +62,8 @@ func Paths(home string, getenv func(string) string) []string {
 		if cache.Variable == "GOPATH" {
 			dir, _, _ = strings.Cut(dir, ":")
 		}
-		if rest, ok := strings.CutPrefix(cache.Default, "~"); ok && dir == "" {
-			dir = home + rest
+		if tilde.Starts(cache.Default) && dir == "" {
+			dir = tilde.Expand(cache.Default, home)
 		} else if rest, ok := strings.CutPrefix(cache.Default, "$CACHE"); ok && dir == "" {
 			dir = cacheHome + rest
 		}
