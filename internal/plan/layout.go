@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -43,7 +42,7 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 	n.path, n.static = nodePath, n.static || static
 	n.view, n.under = p.tree.enter(above, n), noFile
 	if above.access().fromHost() {
-		n.underPath = path.Join(above.host, n.name)
+		n.underPath = join(above.host, n.name)
 		n.under = p.files.at(n.underPath)
 	}
 	a := n.view.access()

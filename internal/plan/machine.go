@@ -15,6 +15,7 @@ type machine interface {
 	Stat(path string) (fsat.Info, error)
 	Readlink(path string) (string, error)
 	ListPath(path string, limit int) ([]fsat.Entry, error)
+	Names(path string) fsat.Names
 	ReadFile(path string, limit int64) ([]byte, error)
 	Peek(path string, n int64) ([]byte, fsat.Info, error)
 

@@ -195,4 +195,4 @@ func (p *planner) landlocksFiles() bool {
 	return p.LandlockABI >= landlock.FilesABI && p.profile.Seccomp != profiles.SeccompNested
 }
 
-func (p *planner) resolve(path string) resolved { return resolve(path, p.files.at) }
+func (p *planner) resolve(path string) resolved { return p.files.resolve(path) }

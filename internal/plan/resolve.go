@@ -16,6 +16,8 @@ type file struct {
 	target string
 	// blocked is set if the directory that holds it may not be searched.
 	blocked bool
+	// names is set for a folder that has been listed, to spare the lookups of what it lacks.
+	names fsat.Names
 }
 
 // hostFiles looks at each host path once, so that one plan has one picture of the host.
@@ -30,7 +32,7 @@ func (h hostFiles) at(p string) *file {
 		return f
 	}
 	f = noFile
-	if p == "/" || h.at(path.Dir(p)).IsDir() {
+	if p == "/" || h.at(path.Dir(p)).mayHold(path.Base(p)) {
 		if info, err := local.Stat(p); err == nil {
 			f = &file{Info: info}
 		} else if errors.Is(err, unix.EACCES) {
@@ -42,6 +44,29 @@ func (h hostFiles) at(p string) *file {
 	}
 	h[p] = f
 	return f
+}
+
+func (f *file) mayHold(name string) bool {
+	return f.IsDir() && (name == "." || name == ".." || !f.names.Lacks(name))
+}
+
+// list prepares for the lookup of many names in a folder, most of which it will lack.
+func (h hostFiles) list(spelled string) {
+	if dir := h.resolve(spelled); dir.file.IsDir() && dir.file.names == nil {
+		dir.file.names = local.Names(dir.path)
+	}
+}
+
+// resolve is the function of that name on the host. It starts at the deepest folder that it has seen,
+// to which the way holds no link.
+func (h hostFiles) resolve(unsafePath string) resolved {
+	for end := len(unsafePath); end > 0; {
+		end = max(strings.LastIndexByte(unsafePath[:end], '/'), 0)
+		if dir := unsafePath[:end]; h[dir] != nil && h[dir].IsDir() && path.Clean(dir) == dir {
+			return resolved{path: dir, file: h[dir]}.walk(unsafePath[end:], h.at)
+		}
+	}
+	return resolve(unsafePath, h.at)
 }
 
 // resolved is where a path leads.
@@ -63,8 +88,12 @@ const maxLinks = 40
 
 // resolve walks an absolute path as the kernel would, seeing files through at.
 func resolve(unsafePath string, at func(string) *file) resolved {
-	r := resolved{path: "/", file: at("/")}
-	for rest := unsafePath; rest != ""; {
+	return resolved{path: "/", file: at("/")}.walk(unsafePath, at)
+}
+
+// walk goes on from r.
+func (r resolved) walk(rest string, at func(string) *file) resolved {
+	for rest != "" {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		if name == "" || name == "." {

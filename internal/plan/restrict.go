@@ -97,6 +97,8 @@ func (p *planner) addCredentials() error {
 		p.knownHomes = p.homes()
 	}
 	for _, home := range p.knownHomes {
+		p.files.list(home)
+		p.files.list(home + "/.config")
 		for _, group := range Credentials {
 			for _, entry := range group.Paths {
 				for _, spelled := range p.expand(entry, home) {
@@ -144,10 +146,12 @@ func (p *planner) credential(spelled string, followLinks bool) error {
 func (p *planner) addProtections() error {
 	var paths []string
 	for _, root := range p.roots {
+		if !p.files.at(root).IsDir() {
+			continue
+		}
+		p.files.list(root)
 		for _, name := range ProtectedNames {
-			if p.files.at(root).IsDir() {
-				paths = append(paths, join(root, name))
-			}
+			paths = append(paths, join(root, name))
 		}
 	}
 	if len(p.roots) > 0 {

@@ -211,14 +211,17 @@ func (n *node) child(name string) *node {
 
 // ensure returns the node of a clean, absolute path.
 func (n *node) ensure(path string) *node {
-	for name := range strings.FieldsFuncSeq(path, isSlash) {
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" {
+			continue
+		}
 		c := n.child(name)
 		if c == nil {
 			c = &node{name: name}
 			n.children = append(n.children, c)
 			if n.index != nil {
 				n.index[name] = c
-			} else if len(n.children) == 128 {
+			} else if len(n.children) == 32 {
 				n.index = map[string]*node{}
 				for _, c := range n.children {
 					n.index[c.name] = c
