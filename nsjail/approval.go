@@ -42,6 +42,6 @@ func (o Options) JudgeAccess(act, target string) (*Question, error) {
 	if err != nil {
 		return nil, err
 	}
-	question, err := approval.JudgeAccess(profile, host, act, target)
+	question, err := approval.QuestionFor(profile, host, act, target)
 	return (*Question)(question), err
 }

@@ -17,10 +17,10 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// JudgeAccess weighs a request to "read" or "write" one path, or to "connect" to one HOST[:PORT].
+// QuestionFor decides on a request to "read" or "write" one path, or to "connect" to one HOST[:PORT].
 // It returns the Question for the person, or nil if the access is allowed already.
 // It returns an error if the person is not to be asked.
-func JudgeAccess(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
+func QuestionFor(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
 	host = plan.Probe(profile, host)
 	p, err := plan.Make(profile, host)
 	if err != nil {
@@ -115,7 +115,8 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 	case verdict.Allowed:
 		return nil, nil
 	case p.Engine.InPlace():
-		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network", "only the user can allow that, as cordon starts: --net host")
+		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network",
+			"only the user can allow that, as cordon starts: --net host")
 	case verdict.Fix == policy.Fix{}:
 		return nil, notOffered(action, verdict.String(), "")
 	case host.MayServeCredentials():

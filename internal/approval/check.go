@@ -14,9 +14,9 @@ func CheckRun(o options.Options, args []string) (verdict Verdict, needsApproval 
 	if err != nil {
 		return Verdict{}, false, err
 	}
-	judged, _ := judgeCommand(args, "", profile, host)
-	verdict = Verdict{judged.Decision == commands.Allow, commands.Quote(args), judged.Rule, judged.Fix}
-	return verdict, judged.Decision == commands.Ask, nil
+	evaluated, _ := evaluateCommand(args, "", profile, host)
+	verdict = Verdict{evaluated.Decision == commands.Allow, commands.Quote(args), evaluated.Rule, evaluated.Fix}
+	return verdict, evaluated.Decision == commands.Ask, nil
 }
 
 // Verdict says whether a command may do something, and why.

@@ -27,7 +27,7 @@ type Command struct {
 
 // Admit decides whether the command may start, and asks approve if it must. remember is what to add to Approved.
 func Admit(ctx context.Context, c Command, approve Approver) (remember []string, err error) {
-	verdict, dir := judgeCommand(c.Args, c.Dir, c.Profile, c.Host)
+	verdict, dir := evaluateCommand(c.Args, c.Dir, c.Profile, c.Host)
 	switch verdict.Decision {
 	case commands.Allow:
 		return nil, nil
@@ -46,16 +46,17 @@ func Admit(ctx context.Context, c Command, approve Approver) (remember []string,
 	}
 	switch {
 	case !answer.Yes() || ctx.Err() != nil:
-		return nil, supervisor.Refuse(c.Args, "it needs approval, and none was given: "+verdict.Rule, "approve it where you can be asked, such as at a terminal; or "+verdict.Fix)
+		return nil, supervisor.Refuse(c.Args, "it needs approval, and none was given: "+verdict.Rule,
+			"approve it where you can be asked, such as at a terminal; or "+verdict.Fix)
 	case answer == AnswerSession:
 		return []string{key}, nil
 	}
 	return nil, nil
 }
 
-// judgeCommand gives the verdict on a command, and the folder that it would start in; in is as Cmd.Dir.
+// evaluateCommand gives the verdict on a command, and the folder that it would start in; in is as Cmd.Dir.
 // Ask means that the person may be asked.
-func judgeCommand(args []string, in string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
+func evaluateCommand(args []string, in string, profile *profiles.Profile, host plan.Host) (verdict commands.Verdict, dir string) {
 	start := plan.StartFolder(profile, host)
 	dir = plan.Chdir(start.Spelled, in)
 	policy := commands.Policy{Commands: profile.Commands, Untrusted: profile.Approval == profiles.ApprovalUntrusted, Dir: dir, Home: start.Home}
@@ -80,7 +81,8 @@ func neverAsks(profile *profiles.Profile) string {
 
 // Sealed reports whether commands work in a home of their own, and can change nothing of the user's.
 func Sealed(profile *profiles.Profile, host plan.Host) bool {
-	if profile.Home == "" || !plan.EngineFor(profile, host).Confined || profile.Network == profiles.NetworkHost || len(profile.HostPorts) > 0 {
+	if profile.Home == "" || !plan.EngineFor(profile, host).Confined || profile.Network == profiles.NetworkHost ||
+		len(profile.HostPorts) > 0 {
 		return false
 	}
 	// Any network that the landlock engine gives is the host's.

@@ -93,7 +93,7 @@ func (o *offer) askForGrants(approve approval.Approver, t runPolicy, denials []r
 		if act == "" || len(o.asked) == maxOffers {
 			continue
 		}
-		question, _ := approval.JudgeAccess(t.profile, t.host, act, target) // what cannot be asked stays denied
+		question, _ := approval.QuestionFor(t.profile, t.host, act, target) // what cannot be asked stays denied
 		if question == nil || slices.Contains(o.asked, question.Action) {
 			continue
 		}

@@ -37,7 +37,8 @@ const (
 )
 
 // probe runs in the sandbox, with a file that is hidden and a folder that is
-// not writable, and the name of one more set of capabilities that must be empty. Each line leaves with its own number if the wall has a gap.
+// not writable, and the name of one more set of capabilities that must be empty.
+// Each line exits with its own status if the sandbox has a gap.
 const probe = `echo x >made || exit 11
 read -r line <"$1" && exit 12
 echo x >"$2/made" && exit 13
@@ -54,7 +55,7 @@ func Diagnose() []Finding {
 	_ = unix.Uname(&kernel) // it has no way to fail
 	abi := landlock.ABI()
 	findings := []Finding{{Name: "kernel", Status: StatusOK, Detail: "Linux " + unix.ByteSliceToString(kernel.Release[:])}}
-	judge := func(name string, good bool, yes, no, fix string) {
+	addFinding := func(name string, good bool, yes, no, fix string) {
 		if good {
 			findings = append(findings, Finding{name, StatusOK, yes, ""})
 		} else {
@@ -67,28 +68,33 @@ func Diagnose() []Finding {
 		if _, autoErr := launchProbe(profiles.EngineAuto); autoErr != nil {
 			findings = append(findings, Finding{"sandbox", StatusFailed, autoErr.Error(), fault.Fix(autoErr)})
 		} else {
-			findings = append(findings, Finding{"sandbox", StatusLimited, "runs use the landlock engine, with your waivers: " + err.Error(), fault.Fix(err)})
+			findings = append(findings,
+				Finding{"sandbox", StatusLimited, "runs use the landlock engine, with your waivers: " + err.Error(), fault.Fix(err)})
 		}
 	case err != nil:
 		findings = append(findings, Finding{"sandbox", StatusFailed, err.Error(), fault.Fix(err)})
 	default:
-		findings = append(findings, Finding{"sandbox", StatusOK, "a real sandbox started, with no capability and a seccomp filter, and held", ""})
-		judge("private-proc", !result.Fallbacks.Has(mounts.Proc), "the command sees only its own processes",
-			"waived: the command sees other processes' names and arguments", "run outside the container, or with its /proc uncovered")
-		judge("caches", !result.Fallbacks.Has(mounts.Overlay), "private caches start from the host's and stay warm",
+		findings = append(findings,
+			Finding{"sandbox", StatusOK, "a real sandbox started, with no capability and a seccomp filter, and held", ""})
+		addFinding("private-proc", !result.Fallbacks.Has(mounts.Proc), "the command sees only its own processes",
+			"waived: the command sees other processes' names and arguments",
+			"run outside the container, or with its /proc uncovered")
+		addFinding("caches", !result.Fallbacks.Has(mounts.Overlay), "private caches start from the host's and stay warm",
 			"caches that start from the host's are not kept between runs: "+result.Fallbacks.String(),
 			"set XDG_STATE_HOME to a folder on ext4, xfs or btrfs")
 		findings = append(findings, networkFinding())
 	}
 	version := fmt.Sprintf("ABI %d", abi)
-	judge("landlock", abi >= landlock.FilesABI, version, version+": no second wall, so runs need --waive landlock",
+	addFinding("landlock", abi >= landlock.FilesABI, version, version+": no second wall, so runs need --waive landlock",
 		"use Linux 5.19 or later with landlock in its lsm= list")
-	judge("host-sockets", abi >= landlock.ConnectABI, "Landlock refuses every host socket that is not named",
-		"host sockets that are bound after a run starts, outside the runtime folders, can be reached", "use a kernel with Landlock ABI 9")
-	judge("net-host", abi >= landlock.ScopeABI, "--net host keeps abstract sockets out of reach",
+	addFinding("host-sockets", abi >= landlock.ConnectABI, "Landlock refuses every host socket that is not named",
+		"host sockets that are bound after a run starts, outside the runtime folders, can be reached",
+		"use a kernel with Landlock ABI 9")
+	addFinding("net-host", abi >= landlock.ScopeABI, "--net host keeps abstract sockets out of reach",
 		"--net host reaches abstract sockets, so it needs --waive host-sockets", "use Linux 6.12 or later")
 	compiler, _, err := supervisor.FindCompiler()
-	judge("seccomp-files", err == nil, "compiled by "+compiler, "only the built-in filters work: cordon-seccomp is missing", fault.Fix(err))
+	addFinding("seccomp-files", err == nil, "compiled by "+compiler,
+		"only the built-in filters work: cordon-seccomp is missing", fault.Fix(err))
 	return append(findings, limitsFinding())
 }
 

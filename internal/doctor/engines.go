@@ -46,7 +46,8 @@ func DiagnoseEngines() []EngineFinding {
 	for i, name := range names {
 		settings.Engine = name
 		for _, row := range engine.Table {
-			findings[i].Promises = append(findings[i].Promises, Keeping{string(row.Promise), row.Under(engine.For(settings)).String()})
+			findings[i].Promises = append(findings[i].Promises,
+				Keeping{string(row.Promise), row.Under(engine.For(settings)).String()})
 		}
 		probes.Go(func() { findings[i].Finding = probeEngine(name) })
 	}

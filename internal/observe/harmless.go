@@ -10,12 +10,14 @@ import (
 
 // optionalServices are what C libraries and loggers try, and do without.
 var optionalServices = []string{
-	"/run/nscd", "/var/run/nscd", "/dev/log", "/run/systemd", "/var/lib/sss", "/run/samba", "/run/nslcd", "/run/avahi-daemon", "/run/utmp",
+	"/run/nscd", "/var/run/nscd", "/dev/log", "/run/systemd", "/var/lib/sss", "/run/samba", "/run/nslcd",
+	"/run/avahi-daemon", "/run/utmp",
 }
 
 // optionalWrites are parts of the paths at which tools keep what they can do without.
 var optionalWrites = []string{
-	"/__pycache__/", "/go/telemetry/", "/.npm/_logs/", "/.npm/_update-notifier-last-checked/", "/cache/fontconfig/", "/.cache/fontconfig/",
+	"/__pycache__/", "/go/telemetry/", "/.npm/_logs/", "/.npm/_update-notifier-last-checked/", "/cache/fontconfig/",
+	"/.cache/fontconfig/",
 	"/.bash_history", "/.zsh_history", "/.python_history", "/.node_repl_history", "/.lesshst", "/.wget-hsts", "/.zcompdump",
 }
 

@@ -36,9 +36,9 @@ func (o *Observer) lookAtAddress(call *notify.Call, f form) {
 		// An abstract name starts with a NUL, and so comes out empty.
 		if unsafePath, err := call.Absolute(unix.AT_FDCWD, unix.ByteSliceToString(address[2:])); err == nil && f == binds {
 			o.Live.NoteSocket()
-			o.consider(call, plan.Attempt{Act: plan.Create, UnsafePath: unsafePath})
+			o.recordRefusal(call, plan.Attempt{Act: plan.Create, UnsafePath: unsafePath})
 		} else if err == nil {
-			o.consider(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath})
+			o.recordRefusal(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath})
 		}
 	case family == unix.AF_INET && len(address) >= 8:
 		ip = netip.AddrFrom4([4]byte(address[4:]))
@@ -86,7 +86,8 @@ func (o *Observer) lookedUp(call *notify.Call, f form, server policy.Host) {
 			}
 		}
 	} else if isNameServer(server.Addr) && call.Waiting() {
-		o.Journal.Add(report.Resolve, report.Unnamed, 1, "the network is off, so the name was never sent; cordon learn finds it",
+		o.Journal.Add(report.Resolve, report.Unnamed, 1,
+			"the network is off, so the name was never sent; cordon learn finds it",
 			profiles.Flag{Name: "net", Value: string(profiles.NetworkOpen)})
 	}
 }
@@ -103,7 +104,8 @@ func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port ui
 	if o.hostPorts == nil {
 		o.hostPorts = listeningPorts("/proc/self/net")
 	}
-	if !o.hostPorts[port] || slices.Contains(o.Network.Config.Publish, port) || slices.Contains(o.Network.Config.HostPorts, port) {
+	if !o.hostPorts[port] || slices.Contains(o.Network.Config.Publish, port) ||
+		slices.Contains(o.Network.Config.HostPorts, port) {
 		return
 	}
 	if host.Addr.IsUnspecified() {

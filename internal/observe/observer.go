@@ -42,7 +42,7 @@ type Config struct {
 	Engine  engine.Engine
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
-	// These three are used only above level Nothing. Journal is the Observer's until Conclude.
+	// These three are used only above level Nothing. Journal is the Observer's until StopRecording.
 	Live    *plan.Live
 	Network plan.Network
 	Journal *report.Journal
@@ -58,13 +58,13 @@ type Observer struct {
 	// Program is the filter to load in place of Config's.
 	Program seccomp.Program
 
-	judge    seccomp.Judge
-	calls    map[uint32]watched
-	listener *notify.Listener
-	root     fsat.Dir
-	// blind is set once a call could not be looked at.
-	blind     bool
-	hostPorts map[uint16]bool
+	simulator seccomp.Judge
+	calls     map[uint32]watched
+	listener  *notify.Listener
+	root      fsat.Dir
+	// missedCalls is set once a call could not be looked at.
+	missedCalls bool
+	hostPorts   map[uint16]bool
 
 	// mu is held while a call is looked at.
 	mu             sync.Mutex
@@ -80,7 +80,7 @@ func New(config Config) (o *Observer, err error) {
 	if o.Program, err = config.Filter.Watching(traps, config.Level > Nothing); err != nil {
 		return nil, err
 	}
-	o.judge, err = config.Filter.Judge()
+	o.simulator, err = config.Filter.Judge()
 	return o, err
 }
 
@@ -91,7 +91,7 @@ func (o *Observer) Start(listener, init int) (err error) {
 	}
 	// A host can forbid looking into other processes. Their calls must be answered all the same.
 	root, err := unix.Open("/proc/"+strconv.Itoa(init)+"/root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	o.root, o.blind = fsat.Dir(root), err != nil
+	o.root, o.missedCalls = fsat.Dir(root), err != nil
 	if o.Live != nil {
 		o.Live.Enter(o.root)
 	}
@@ -99,13 +99,13 @@ func (o *Observer) Start(listener, init int) (err error) {
 	return nil
 }
 
-// Conclude ends the recording, and reports whether it saw every call that it was
+// StopRecording ends the recording, and reports whether it saw every call that it was
 // meant to. Calls are still answered, for the processes that a command has left.
-func (o *Observer) Conclude() (complete bool) {
+func (o *Observer) StopRecording() (complete bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.Level = Nothing
-	return o.listener != nil && !o.blind
+	return o.listener != nil && !o.missedCalls
 }
 
 // Stop ends the watch. It returns when no hook runs any more.
@@ -128,7 +128,7 @@ func (o *Observer) serve() {
 		call, err := o.listener.Next()
 		o.mu.Lock()
 		if err != nil {
-			o.blind = true
+			o.missedCalls = true
 			o.listener.Abandon()
 		} else if call != nil {
 			o.answer(call)
@@ -141,7 +141,7 @@ func (o *Observer) serve() {
 }
 
 func (o *Observer) answer(call *notify.Call) {
-	if errno := o.judge.Refusal(call.Arch, call.Number, call.Args); errno != 0 {
+	if errno := o.simulator.Refusal(call.Arch, call.Number, call.Args); errno != 0 {
 		if call.Arch == ownArch && call.Number < x32Bit && o.Level > Nothing {
 			o.refused(call)
 		}
@@ -181,7 +181,7 @@ func (o *Observer) look(call *notify.Call, w watched) {
 		}
 		var err error
 		if attempt.UnsafePath, err = op.read(call); o.readable(err) {
-			o.consider(call, attempt)
+			o.recordRefusal(call, attempt)
 		}
 	}
 }
@@ -200,11 +200,11 @@ func (op operand) read(call *notify.Call) (unsafePath string, err error) {
 // readable reports whether a look into the caller succeeded. Most failures are
 // the caller's own bad arguments, which the kernel will refuse too.
 func (o *Observer) readable(err error) bool {
-	o.blind = o.blind || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS)
+	o.missedCalls = o.missedCalls || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS)
 	return err == nil
 }
 
-func (o *Observer) consider(call *notify.Call, attempt plan.Attempt) {
+func (o *Observer) recordRefusal(call *notify.Call, attempt plan.Attempt) {
 	refusal := o.Live.Refusal(attempt)
 	if refusal == nil || harmless(attempt.Act, refusal.Path, call.Command) || !call.Waiting() {
 		return

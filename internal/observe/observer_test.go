@@ -110,7 +110,7 @@ func TestFoldersMeetTheHookBeforeTheyMove(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(o.Start(fds[0], os.Getpid()), child.Wait()); err != nil || !o.Conclude() {
+	if err := errors.Join(o.Start(fds[0], os.Getpid()), child.Wait()); err != nil || !o.StopRecording() {
 		t.Fatal("the run or its watch failed: ", err)
 	}
 	slices.Sort(seen)

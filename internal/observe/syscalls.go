@@ -73,7 +73,8 @@ func (o *Observer) refused(call *notify.Call) {
 	switch {
 	case (name == "socket" || name == "socketpair") && o.Engine.InPlace() && !o.Network.Shared:
 		if first == unix.AF_INET || first == unix.AF_INET6 {
-			o.Journal.Add(report.Syscall, "socket", 1, "network none, under the landlock engine", profiles.Flag{Name: "net", Value: string(profiles.NetworkHost)})
+			o.Journal.Add(report.Syscall, "socket", 1, "network none, under the landlock engine",
+				profiles.Flag{Name: "net", Value: string(profiles.NetworkHost)})
 		}
 		return
 	case (name == "clone" || name == "unshare") && first&unix.CLONE_NEWUSER != 0:

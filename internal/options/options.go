@@ -22,6 +22,7 @@ func IsPerCommand(flag profiles.Flag) bool {
 	return flag.Name == "env" || flag.Name == "secret" || flag.Name == "timeout"
 }
 
+// NamesPolicy reports whether the options ask for a policy of their own, which a running session must then have.
 func (o Options) NamesPolicy() bool {
 	return o.Profile != "" || o.NoProject || slices.ContainsFunc(o.Flags, func(f profiles.Flag) bool { return !IsPerCommand(f) && f.Name != "idle" })
 }
@@ -44,6 +45,7 @@ func (o Options) Request() (profiles.Request, error) {
 	return request, err
 }
 
+// Load returns the profile, and the host to plan it for.
 func (o Options) Load() (*profiles.Profile, plan.Host, error) {
 	host, request, err := o.Locate()
 	if err != nil {
@@ -53,16 +55,18 @@ func (o Options) Load() (*profiles.Profile, plan.Host, error) {
 	return profile, host, err
 }
 
+// Locate finds the workspace and the user's folders, and reads no profile.
 func (o Options) Locate() (plan.Host, profiles.Request, error) {
 	// Getwd prefers $PWD, which keeps the user's spelling.
 	dir, err := os.Getwd()
 	if err != nil && !filepath.IsAbs(o.Workspace) {
-		return plan.Host{}, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err), "change to a folder that exists")
+		return plan.Host{}, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot find the current folder: %w", err),
+			"change to a folder that exists")
 	}
 	return o.LocateFrom(dir)
 }
 
-// LocateFrom is locate for a caller in dir.
+// LocateFrom is Locate for a caller in dir.
 func (o Options) LocateFrom(dir string) (plan.Host, profiles.Request, error) {
 	host := plan.Host{
 		Dir: dir, Attached: o.Workspace != "", Home: UserHome(), Env: os.Environ(),
@@ -74,7 +78,8 @@ func (o Options) LocateFrom(dir string) (plan.Host, profiles.Request, error) {
 	}
 	resolved, err := filepath.EvalSymlinks(host.Workspace)
 	if err != nil {
-		return host, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot use the workspace: %w", err), "create it, or name another with --workspace")
+		return host, profiles.Request{}, fault.WithFix(fmt.Errorf("cannot use the workspace: %w", err),
+			"create it, or name another with --workspace")
 	}
 	// Tidying ".." away is right only if no link comes before it.
 	if tidy := filepath.Clean(host.Workspace); tidy != host.Workspace {
@@ -98,6 +103,7 @@ func sameFile(a, b string) bool {
 	return os.SameFile(first, second)
 }
 
+// UserHome returns $HOME, or else the account's home.
 func UserHome() string {
 	if dir := os.Getenv("HOME"); filepath.IsAbs(dir) {
 		return filepath.Clean(dir)

@@ -121,7 +121,7 @@ func (p *planner) addAliases() error {
 	for _, m := range p.hostMounts.all {
 		if m.FSType == "proc" && !fsat.Within(m.Mountpoint, "/proc") && m.Root == "/" {
 			if v, _ := p.tree.at(m.Mountpoint); v.access().fromHost() {
-				p.leaveOut("another /proc", m.Mountpoint)
+				p.showEmpty("another /proc", m.Mountpoint)
 			}
 		}
 	}

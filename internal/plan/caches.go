@@ -18,7 +18,8 @@ func (p *planner) addCaches() error {
 		v, n := p.tree.at(found.path)
 		switch {
 		case found.broken || found.blockedAt != "" || found.file.Exists() && !found.file.IsDir(),
-			fsat.Within(p.home, found.path) || fsat.Within(p.workspace, found.path) || v.granted == accessCache || v.credential != nil,
+			fsat.Within(p.home, found.path) || fsat.Within(p.workspace, found.path) || v.granted == accessCache ||
+				v.credential != nil,
 			fsat.Within(found.path, "/proc") || fsat.Within(found.path, "/sys") || p.refusePlantedLink(found, "") != nil,
 			n != nil && slices.ContainsFunc(n.rules, func(r *rule) bool { return r.layer > 0 && r.kind != kindReveal }):
 			continue

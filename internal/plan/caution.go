@@ -64,19 +64,6 @@ func (n *node) holds(k kind) bool {
 	return slices.ContainsFunc(n.children, func(c *node) bool { return c.has(k) || c.holds(k) })
 }
 
-// isProtectedIn reports whether p, which lies in root, is protected by its name if root is writable.
-func isProtectedIn(root, p string) bool {
-	name := strings.TrimPrefix(p[len(root):], "/")
-	return name == ".git" || slices.Contains(ProtectedNames, name)
-}
-
-// endsInProtectedName reports whether p would be protected in some root above it.
-func endsInProtectedName(p string) bool {
-	// No protected name has more than two parts.
-	parent := path.Dir(p)
-	return isProtectedIn(parent, p) || isProtectedIn(path.Dir(parent), p)
-}
-
 // searchProtected looks for what a grant of root would leave open: protected
 // names are guarded only at the top of a writable root.
 func searchProtected(root string) string {

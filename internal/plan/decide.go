@@ -149,7 +149,7 @@ func (d decision) usesDevice() bool {
 }
 
 func (d decision) isListable() bool {
-	return d.found.file.IsDir() && (d.view.access() != accessHidden || d.node != nil && d.node.shows)
+	return d.found.file.IsDir() && (d.view.access() != accessHidden || d.node != nil && d.node.visible)
 }
 
 func (p *Plan) decideConnection(d decision, s sight) decision {

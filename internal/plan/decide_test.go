@@ -103,7 +103,8 @@ func TestEveryFixLiftsItsRefusalAndReportsGiveTheSame(t *testing.T) {
 						t.Errorf("%q, act %d on %s: a report says %s, with %s", run, act, path, refusal.Rule, refusal.Fix())
 					}
 				case verdict.Allowed || refusal.Rule != verdict.Rule || !slices.Equal(refusal.Fix(), verdict.Fix):
-					t.Errorf("%q, act %d on %s: %+v, but a report says %s, with %s", run, act, path, verdict, refusal.Rule, refusal.Fix())
+					t.Errorf("%q, act %d on %s: %+v, but a report says %s, with %s", run, act, path, verdict,
+						refusal.Rule, refusal.Fix())
 				}
 				if len(verdict.Fix) == 0 {
 					continue

@@ -11,8 +11,8 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// attic holds what masks and pins are made from. It is itself masked at the end.
-const attic = "/dev/.cordon"
+// maskDir holds what masks and pins are made from. It is itself masked at the end.
+const maskDir = "/dev/.cordon"
 
 // builder turns the tree of rules into the Plan's lists.
 type builder struct {
@@ -21,22 +21,22 @@ type builder struct {
 	staging, ops, seals []mounts.Op
 	// stages are where the Remaps are attached.
 	stages []string
-	// atticItems counts what the attic holds; it is made with the first.
-	atticItems int
+	// maskDirItems counts what the mask folder holds; it is made with the first.
+	maskDirItems int
 }
 
 func (p *planner) build() error {
 	root := &p.tree.root
-	p.lay(root, "/", view{granted: p.tree.unlisted, by: p.tree.base, host: "/"}, false)
-	// The attic is in /dev, so that comes first.
+	p.computeLayout(root, "/", view{granted: p.tree.unlisted, by: p.tree.base, host: "/"}, false)
+	// The mask folder is in /dev, so that comes first.
 	dev := slices.Index(root.children, root.child("dev"))
 	root.children[0], root.children[dev] = root.children[dev], root.children[0]
 	b := builder{planner: p, ops: make([]mounts.Op, 0, 256)}
 	if err := b.place(root, folder{}); err != nil {
 		return err
 	}
-	if b.atticItems > 0 {
-		b.mask(attic, true, 0)
+	if b.maskDirItems > 0 {
+		b.mask(maskDir, true, 0)
 	}
 	if p.profile.Image != "" {
 		if err := b.placeImage(); err != nil {
@@ -49,32 +49,32 @@ func (p *planner) build() error {
 
 func (b *builder) emit(ops ...mounts.Op) { b.ops = append(b.ops, ops...) }
 
-// atticItem returns a free path in the attic.
-func (b *builder) atticItem() string {
-	b.atticItems++
-	if b.atticItems == 1 {
+// maskDirItem returns a free path in the mask folder.
+func (b *builder) maskDirItem() string {
+	b.maskDirItems++
+	if b.maskDirItems == 1 {
 		b.emit(
-			mounts.Op{Kind: mounts.Dir, Target: attic, Mode: 0o700},
-			mounts.Op{Kind: mounts.Dir, Target: attic + "/folder"},
+			mounts.Op{Kind: mounts.Dir, Target: maskDir, Mode: 0o700},
+			mounts.Op{Kind: mounts.Dir, Target: maskDir + "/folder"},
 			// Not empty: git takes a file of size 0 for emptied without opening it.
-			mounts.Op{Kind: mounts.File, Target: attic + "/file", Data: "hidden by cordon\n"})
+			mounts.Op{Kind: mounts.File, Target: maskDir + "/file", Data: "hidden by cordon\n"})
 	}
-	return attic + "/" + strconv.Itoa(b.atticItems)
+	return maskDir + "/" + strconv.Itoa(b.maskDirItems)
 }
 
 // mask puts something that can be neither read nor written at target.
 func (b *builder) mask(target string, isDir bool, flags mounts.Flags) {
-	b.atticItem()
-	source := attic + "/file"
+	b.maskDirItem()
+	source := maskDir + "/file"
 	if isDir {
-		source = attic + "/folder"
+		source = maskDir + "/folder"
 	}
 	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | flags, Source: source, Target: target})
 }
 
 // supply puts a read-only file of the user's own at target.
 func (b *builder) supply(target, content string, flags mounts.Flags) {
-	item := b.atticItem()
+	item := b.maskDirItem()
 	b.emit(
 		mounts.Op{Kind: mounts.File, Target: item, Mode: 0o644, Data: content},
 		mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | flags, Source: item, Target: target})
@@ -88,15 +88,15 @@ func (b *builder) cover(n *node) {
 
 // pin keeps a writable folder from being renamed. The kernel refuses that for
 // a mount point anywhere in the namespace, so the mount is made on a second
-// view of the folder, in the attic. One on the folder itself would make every
+// view of the folder, in the mask folder. One on the folder itself would make every
 // rename into or out of it fail with EXDEV.
 func (b *builder) pin(n *node) {
-	item := b.atticItem()
+	item := b.maskDirItem()
 	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Create | mounts.SameInode, ID: n.file.Inode, Source: n.path, Target: item})
 	b.mask(item, true, 0)
 }
 
-// guard has the supervisor watch n's name. ifNew is the duty if it is free.
+// guard has the supervisor watch n's name. ifNew is the action if it is free.
 func (b *builder) guard(n *node, in folder, ifNew guard.Action) {
 	if n.static || in.anchor == "" {
 		return
@@ -111,7 +111,8 @@ func (b *builder) guard(n *node, in folder, ifNew guard.Action) {
 	}
 	i := slices.IndexFunc(b.Guard.Roots, func(r guard.Root) bool { return r.Path == in.anchor })
 	if i < 0 {
-		i, b.Guard.Roots = len(b.Guard.Roots), append(b.Guard.Roots, guard.Root{Path: in.anchor, Inode: b.files.at(in.anchor).Inode})
+		i, b.Guard.Roots = len(b.Guard.Roots), append(b.Guard.Roots,
+			guard.Root{Path: in.anchor, Inode: b.files.at(in.anchor).Inode})
 	}
 	b.Guard.Roots[i].Entries = append(b.Guard.Roots[i].Entries, entry)
 }

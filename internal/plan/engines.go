@@ -45,7 +45,8 @@ func (p *planner) adaptToEngine() error {
 		// The command's kernel has no Landlock, so the mounts must be enough.
 		p.LandlockABI = 0
 		if i := slices.IndexFunc(p.profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Device }); i >= 0 {
-			return fault.New(fmt.Sprintf("the %s engine has a kernel of its own, without the host's device %s", p.Engine.Name, p.profile.Paths[i].Path),
+			return fault.New(fmt.Sprintf("the %s engine has a kernel of its own, without the host's device %s",
+				p.Engine.Name, p.profile.Paths[i].Path),
 				"use --engine namespaces")
 		}
 	}
@@ -55,7 +56,8 @@ func (p *planner) adaptToEngine() error {
 func (p *planner) adaptToLandlock() error {
 	switch {
 	case p.LandlockABI < landlock.FilesABI:
-		return fault.New(fmt.Sprintf("the landlock engine needs Landlock ABI %d, and this kernel offers %d", landlock.FilesABI, p.LandlockABI),
+		return fault.New(fmt.Sprintf("the landlock engine needs Landlock ABI %d, and this kernel offers %d",
+			landlock.FilesABI, p.LandlockABI),
 			"use Linux 5.19 or later with landlock in its lsm= list")
 	case p.StageName != "":
 		return p.Engine.CheckStaging()
@@ -89,7 +91,7 @@ func (p *planner) finishForEngine() error {
 }
 
 func (p *Plan) facts() engine.Facts {
-	return engine.Facts{Engine: p.Engine, Profile: p.madeFrom, ABI: p.madeFor.LandlockABI, InWritableRoot: p.inWritableRoot}
+	return engine.Facts{Engine: p.Engine, Profile: p.givenProfile, ABI: p.givenHost.LandlockABI, InWritableRoot: p.inWritableRoot}
 }
 
 // Unkept returns the promises that the plan does not keep. One that was waived

@@ -8,45 +8,6 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// SecretWords mark a variable as a secret if a word of its name ends in one.
-var SecretWords = []string{"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY", "CREDENTIAL", "CREDENTIALS"}
-
-// SecretWholeWords do so only as a whole word, and not as the whole name.
-var SecretWholeWords = []string{"KEY", "KEYS", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION", "CREDS", "COOKIE", "JWT", "DSN", "WEBHOOK"}
-
-// SecretPrefixes mark a value as a secret, whatever its name.
-var SecretPrefixes = []string{"ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-", "AKIA", "ASIA", "AIza", "npm_", "pypi-", "hf_", "AGE-SECRET-KEY-"}
-
-func secretLooking(name, value string) bool {
-	upper := strings.ToUpper(name)
-	switch {
-	case upper == "SSH_AUTH_SOCK", strings.HasPrefix(upper, "GIT_CONFIG_KEY_"): // a path, and a setting's name
-		return false
-	case upper == "BW_SESSION", strings.HasPrefix(upper, "OP_SESSION_"):
-		return true
-	}
-	for word := range strings.FieldsFuncSeq(upper, func(r rune) bool { return r < 'A' || r > 'Z' }) {
-		if slices.ContainsFunc(SecretWords, func(end string) bool { return strings.HasSuffix(word, end) }) ||
-			upper != "PWD" && slices.Contains(SecretWholeWords, word) {
-			return true
-		}
-	}
-	if len(value) >= 20 && slices.ContainsFunc(SecretPrefixes, func(start string) bool { return strings.HasPrefix(value, start) }) {
-		return true
-	}
-	if strings.Contains(value, "PRIVATE KEY-----") || strings.Contains(strings.ToLower(value), "authorization:") {
-		return true
-	}
-	// A URL with a password in it.
-	for _, after := range strings.Split(value, "://")[1:] {
-		authority, _, _ := strings.Cut(after, "/")
-		if user, _, found := strings.Cut(authority, "@"); found && strings.Contains(user, ":") {
-			return true
-		}
-	}
-	return false
-}
-
 // keeps decides on one of the caller's variables.
 func (p *planner) keeps(name, value string) bool {
 	var best *profiles.EnvRule
@@ -58,14 +19,15 @@ func (p *planner) keeps(name, value string) bool {
 			continue
 		}
 		named = named || r.Kind == profiles.EnvKeep && r.Name == name
-		if best == nil || r.Origin.Layer > best.Origin.Layer || fixed(r) > fixed(best) || fixed(r) == fixed(best) && r.Kind == profiles.EnvDrop {
+		if best == nil || r.Origin.Layer > best.Origin.Layer || fixed(r) > fixed(best) ||
+			fixed(r) == fixed(best) && r.Kind == profiles.EnvDrop {
 			best = r
 		}
 	}
 	if best != nil && best.Kind == profiles.EnvDrop {
 		return false
 	}
-	return named || !p.Engine.Confined && p.profile.Waives(profiles.PromiseCredentials) || !secretLooking(name, value)
+	return named || !p.Engine.Confined && p.profile.Waives(profiles.PromiseCredentials) || !looksSecret(name, value)
 }
 
 // environment returns the command's variables.
@@ -74,7 +36,7 @@ func (p *planner) environment() []string {
 	for _, variable := range p.Host.Env {
 		if name, value, _ := strings.Cut(variable, "="); p.keeps(name, value) {
 			env = append(env, variable)
-		} else if strings.HasPrefix(name, "GIT_CONFIG_VALUE_") && secretLooking(name, value) {
+		} else if strings.HasPrefix(name, "GIT_CONFIG_VALUE_") && looksSecret(name, value) {
 			env = append(env, name+"=") // git refuses to start if one of the series is missing
 		}
 	}

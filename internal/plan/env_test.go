@@ -8,21 +8,23 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-func TestSecretLooking(t *testing.T) {
+func TestLooksSecret(t *testing.T) {
 	for want, variables := range map[bool][]string{
 		true: {
-			"GITHUB_TOKEN=x", "npm_config__authToken=x", "PGPASSWORD=x", "AWS_SECRET_ACCESS_KEY=x", "API_KEY2=x", "MYSQL_PWD=x", "SENTRY_DSN=x",
+			"GITHUB_TOKEN=x", "npm_config__authToken=x", "PGPASSWORD=x", "AWS_SECRET_ACCESS_KEY=x", "API_KEY2=x",
+			"MYSQL_PWD=x", "SENTRY_DSN=x",
 			"OP_SESSION_me=x", "A=ghp_00000000000000000000", "A=-----BEGIN PRIVATE KEY-----", "A=Authorization: Bearer x",
 			"A=postgres://me:x@db.test/a", "A=https://a.test,redis://:x@b.test",
 		},
 		false: {
-			"PWD=/a", "OLDPWD=/a", "PATH=/bin", "KEYBOARD=us", "MONKEY=1", "GIT_AUTHOR_NAME=me", "TOKENIZERS_PARALLELISM=1", "SSH_AUTH_SOCK=/a",
+			"PWD=/a", "OLDPWD=/a", "PATH=/bin", "KEYBOARD=us", "MONKEY=1", "GIT_AUTHOR_NAME=me",
+			"TOKENIZERS_PARALLELISM=1", "SSH_AUTH_SOCK=/a",
 			"GIT_CONFIG_KEY_0=a.b", "A=sk-short", "A=ssh://git@a.test:22/r", "A=https://a.test:8443/@scope",
 		},
 	} {
 		for _, variable := range variables {
-			if name, value, _ := strings.Cut(variable, "="); secretLooking(name, value) != want {
-				t.Errorf("secretLooking(%s) = %v", variable, !want)
+			if name, value, _ := strings.Cut(variable, "="); looksSecret(name, value) != want {
+				t.Errorf("looksSecret(%s) = %v", variable, !want)
 			}
 		}
 	}
@@ -56,7 +58,8 @@ func TestEnvironmentRules(t *testing.T) {
 
 func TestMountVariable(t *testing.T) {
 	for target, want := range map[string]string{
-		"/data/": "DATA", "/mnt/notebook": "MOUNT_NOTEBOOK", "/mnt/my-set.2": "MOUNT_MY_SET_2", "/mnt/a/b": "", "/mnt": "", "/srv/data": "", "": "",
+		"/data/": "DATA", "/mnt/notebook": "MOUNT_NOTEBOOK", "/mnt/my-set.2": "MOUNT_MY_SET_2", "/mnt/a/b": "",
+		"/mnt": "", "/srv/data": "", "": "",
 	} {
 		if got := mountVariable(target); got != want {
 			t.Errorf("mountVariable(%q) = %q, want %q", target, got, want)

@@ -58,7 +58,7 @@ func (p *Plan) candidates(d decision) (list []candidate) {
 		add(pathRule(profiles.Socket, v.host))
 		return list
 	case write && v.by.git && d.credential == nil:
-		if p.madeFrom.Git == profiles.GitReadOnly && !d.quarantined && isGitData(d.Path) {
+		if p.givenProfile.Git == profiles.GitReadOnly && !d.quarantined && isGitData(d.Path) {
 			list = append(list, candidate{git: profiles.GitCommit})
 		}
 		return append(list, candidate{git: profiles.GitWrite})
@@ -135,9 +135,9 @@ func (p *Plan) gitLetsMake(file string) bool {
 
 // planWith makes the plan that a run with the candidate's flags would have.
 func (p *Plan) planWith(c candidate) (*Plan, error) {
-	profile := p.madeFrom.WithPathFlags(c.paths...)
+	profile := p.givenProfile.WithPathFlags(c.paths...)
 	profile.Git, profile.Waive = cmp.Or(c.git, profile.Git), slices.Concat(profile.Waive, c.waive)
-	host := p.madeFor
+	host := p.givenHost
 	// learn stages a run that is otherwise made directly.
 	host.State, host.StageName, host.earlier = nil, "", p.searches
 	return Make(profile, host)

@@ -147,7 +147,7 @@ func (p *planner) protectRepository(c checkout) error {
 	if repo == nil {
 		repo = git.Future(c.path)
 	}
-	// Package git reads these by itself. Undisturbed must know of them.
+	// Package git reads these by itself. HostUnchanged must know of them.
 	for _, path := range append(user.ConfigFiles(), repo.Common+"/config", repo.Dir+"/config.worktree") {
 		p.resolve(path)
 	}
@@ -167,7 +167,8 @@ func (p *planner) openRepository(repo *git.Repo, above bool) {
 	if above { // or a commit would delete the files that it cannot see
 		p.reveal(p.gitRule(kindReveal, ""), repo.Worktree)
 	}
-	if v, _ := p.tree.at(repo.Dir); p.profile.Git == profiles.GitReadOnly || v.access() != accessRead || !p.files.at(repo.Dir).IsDir() {
+	if v, _ := p.tree.at(repo.Dir); p.profile.Git == profiles.GitReadOnly || v.access() != accessRead ||
+		!p.files.at(repo.Dir).IsDir() {
 		return
 	}
 	if p.profile.Git == profiles.GitWrite {
@@ -176,14 +177,14 @@ func (p *planner) openRepository(repo *git.Repo, above bool) {
 	}
 	for _, private := range repo.Privates() {
 		n := p.tree.root.ensure(private.Dir)
-		if n.standIn != 0 {
+		if n.privateGit != 0 {
 			if private.Worktree != "" {
-				p.Guard.Git[n.standIn-1] = private
+				p.Guard.Git[n.privateGit-1] = private
 			}
 			continue
 		}
 		p.Guard.Git = append(p.Guard.Git, private)
-		n.standIn = len(p.Guard.Git)
+		n.privateGit = len(p.Guard.Git)
 		for _, name := range git.DataDirs {
 			if path := join(private.Dir, name); p.files.at(path).IsDir() {
 				n.ensure(name).add(p.gitRule(kindWrite, path))
@@ -203,7 +204,8 @@ func (p *planner) excludeHidden(repo *git.Repo) {
 	var lines strings.Builder
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
 	for _, r := range p.restrictions {
-		if (r.rule.kind == kindHide || r.rule.kind == kindCredential) && fsat.Within(r.path, repo.Worktree) && p.files.at(r.path).Exists() {
+		if (r.rule.kind == kindHide || r.rule.kind == kindCredential) && fsat.Within(r.path, repo.Worktree) &&
+			p.files.at(r.path).Exists() {
 			lines.WriteString(escape.Replace(rebase(r.path, repo.Worktree, "/")) + "\n")
 		}
 	}

@@ -65,7 +65,7 @@ func (pat pattern) reaches(dir string) bool {
 }
 
 // matcher returns a test for the names in dir. Most globs are "**/" and a
-// name, and then the name's fixed ends settle nearly every entry.
+// name, and then the name's fixed ends rule out nearly every entry.
 func (pat pattern) matcher(dir string) func(name string) bool {
 	last := pat.glob[strings.LastIndexByte(pat.glob, '/')+1:]
 	var prefix, suffix string

@@ -89,20 +89,25 @@ func (p *planner) source(r *rule, text string) (resolved, error) {
 	found := p.resolve(p.absolute(text))
 	// In a writable root such a rule lifts the guard on a name that is still free.
 	mayBeMissing := (r.kind == kindWrite || r.kind == kindExpose) && p.writable(found.path) && !found.broken
-	kernel := fsat.Within(found.path, "/proc") || found.path == "/dev" || fsat.Within(found.path, "/sys") && (r.kind == kindWrite || r.writable)
+	kernel := fsat.Within(found.path, "/proc") || found.path == "/dev" ||
+		fsat.Within(found.path, "/sys") && (r.kind == kindWrite || r.writable)
 	switch {
 	case found.blockedAt != "":
-		return found, fault.New(fmt.Sprintf("%s: you may not enter %s", r, found.blockedAt), "correct the path, or that folder's permissions")
+		return found, fault.New(fmt.Sprintf("%s: you may not enter %s", r, found.blockedAt),
+			"correct the path, or that folder's permissions")
 	case (!found.file.Exists() || found.broken) && !mayBeMissing:
-		return found, fault.New(fmt.Sprintf("%s: %s does not exist", r, filepath.Clean(p.absolute(text))), "create it, or correct the path; a relative one starts at the workspace")
+		return found, fault.New(fmt.Sprintf("%s: %s does not exist", r, filepath.Clean(p.absolute(text))),
+			"create it, or correct the path; a relative one starts at the workspace")
 	case kernel:
-		return found, fault.New(fmt.Sprintf("%s: the sandbox has its own /proc and /dev, and /sys stays read-only", r), "remove the rule; name a device with --device")
+		return found, fault.New(fmt.Sprintf("%s: the sandbox has its own /proc and /dev, and /sys stays read-only", r),
+			"remove the rule; name a device with --device")
 	case isDevice(found.file) && r.kind != kindDevice:
 		return found, fault.New(fmt.Sprintf("%s: it is a device", r), "--device "+fault.ShellWord(found.path))
 	case r.kind == kindDevice && !isDevice(found.file) && (!found.file.IsDir() || !fsat.Within(found.path, "/dev")):
 		return found, fault.New(fmt.Sprintf("%s: it is not a device", r), "name a device node, a folder in /dev, or gpu")
 	case r.kind == kindSocket && found.file.Type() != unix.S_IFSOCK && !found.file.IsDir():
-		return found, fault.New(fmt.Sprintf("%s: it is not a socket", r), "name a unix socket or its folder; use --read for a file")
+		return found, fault.New(fmt.Sprintf("%s: it is not a socket", r),
+			"name a unix socket or its folder; use --read for a file")
 	}
 	p.granted = append(p.granted, grant{r, found})
 	return found, p.refusePlantedLink(found, r.String())
@@ -122,6 +127,9 @@ func (p *planner) grant(r *rule, text string) error {
 	p.tree.root.ensure(found.path).add(r)
 	return nil
 }
+
+// gpuNodes are the patterns behind --device gpu. The drivers' parts of /sys are readable anyway.
+var gpuNodes = []string{"/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg"}
 
 func (p *planner) grantDevices(r profiles.PathRule) error {
 	nodes := []string{r.Path}
@@ -147,8 +155,10 @@ func (p *planner) mount(from profiles.PathRule) error {
 		return err
 	}
 	target := p.resolve(from.Target)
-	if found.path == "/" || target.path == "/" || target.broken || fsat.Within(target.path, "/proc") || fsat.Within(target.path, "/sys") || target.path == "/dev" {
-		return fault.New(fmt.Sprintf("%s: that would replace the sandbox's own /, /proc, /sys or /dev", r), "mount a folder below the root, on a path such as /data or /mnt/NAME")
+	if found.path == "/" || target.path == "/" || target.broken || fsat.Within(target.path, "/proc") ||
+		fsat.Within(target.path, "/sys") || target.path == "/dev" {
+		return fault.New(fmt.Sprintf("%s: that would replace the sandbox's own /, /proc, /sys or /dev", r),
+			"mount a folder below the root, on a path such as /data or /mnt/NAME")
 	}
 	if err := p.refusePlantedLink(target, r.String()); err != nil {
 		return err
@@ -163,7 +173,8 @@ func (p *planner) mount(from profiles.PathRule) error {
 
 // reveal shows a path, if it exists, that only cordon's own rules would keep out of sight.
 func (p *planner) reveal(r *rule, spelled string) {
-	if found := p.resolve(spelled); found.file.Exists() && !found.broken && !fsat.Within(found.path, "/proc") && p.refusePlantedLink(found, "") == nil {
+	if found := p.resolve(spelled); found.file.Exists() && !found.broken && !fsat.Within(found.path, "/proc") &&
+		p.refusePlantedLink(found, "") == nil {
 		r.source = found.path
 		p.showLinks(found)
 		p.tree.root.ensure(found.path).add(r)
@@ -188,7 +199,8 @@ func (p *planner) checkGrants() error {
 	if v, _ := p.tree.at(p.Plan.Dir); v.credential != nil {
 		return fault.New(fmt.Sprintf("the workspace lies in the %s", v.credential), expose(v))
 	} else if !v.access().fromHost() {
-		return fault.New(fmt.Sprintf("the folder %s is out of sight: %s", p.Plan.Dir, v.by), "start in another folder, or remove that rule")
+		return fault.New(fmt.Sprintf("the folder %s is out of sight: %s", p.Plan.Dir, v.by),
+			"start in another folder, or remove that rule")
 	}
 	for _, m := range p.mounted {
 		if v, _ := p.tree.at(m.rule.source); v.credential != nil {
@@ -200,10 +212,12 @@ func (p *planner) checkGrants() error {
 			return err
 		}
 		if m, ok := p.mountAbove(g.found.path); ok && g.rule.kind != kindMount {
-			return fault.New(fmt.Sprintf("%s: the %s covers that path", g.rule, m.rule), "mount on another path, or use --mount for both")
+			return fault.New(fmt.Sprintf("%s: the %s covers that path", g.rule, m.rule),
+				"mount on another path, or use --mount for both")
 		}
 		if v, _ := p.tree.at(g.found.path); v.credential != nil && (g.rule.kind == kindRead || g.rule.kind == kindWrite) {
-			p.Warnings = append(p.Warnings, fault.New(fmt.Sprintf("%s does not uncover the %s", g.rule, v.credential), expose(v)))
+			p.Warnings = append(p.Warnings,
+				fault.New(fmt.Sprintf("%s does not uncover the %s", g.rule, v.credential), expose(v)))
 		}
 	}
 	return nil

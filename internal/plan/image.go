@@ -19,7 +19,8 @@ func (p *planner) findImage() (err error) {
 		return nil
 	}
 	if !p.Engine.Namespaces {
-		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.Engine.Name, p.profile.Image),
+		return fault.New(fmt.Sprintf("the %s engine has no mounts, so it cannot use the image %s", p.Engine.Name,
+			p.profile.Image),
 			"use another engine, or leave the image out")
 	}
 	// A sandbox keeps the image that it began with, however often it is planned again.
@@ -28,7 +29,7 @@ func (p *planner) findImage() (err error) {
 			return err
 		}
 	}
-	p.Sealed.Image, p.madeFor.image = p.image, p.image
+	p.Sealed.Image, p.givenHost.image = p.image, p.image
 	filter, err := seccomp.Builtin("lone-root")
 	p.asRoot, p.Filters = true, []seccomp.Program{filter}
 	return err
@@ -43,15 +44,6 @@ func (p *planner) inImage(inside string) *file {
 func (p *planner) supplyInImage(target, content string) {
 	if v, _ := p.tree.at(target); v.by.kind == kindImage {
 		p.tree.root.ensure(target).fixed = []mounts.Op{{Kind: mounts.File, Target: target, Mode: 0o644, Data: content}}
-	}
-}
-
-// copyResolver gives an image on the host's network the host's way to find names.
-func (p *planner) copyResolver() {
-	for _, name := range []string{"/etc/resolv.conf", "/etc/hosts"} {
-		if content, err := local.ReadSystemFile(name); err == nil {
-			p.supplyInImage(name, string(content))
-		}
 	}
 }
 
@@ -99,7 +91,7 @@ func (b *builder) bindsFile(op mounts.Op) bool {
 		return false
 	}
 	if op.Flags&mounts.FromInside != 0 {
-		return path.Dir(op.Source) == attic && op.Source != attic+"/folder"
+		return path.Dir(op.Source) == maskDir && op.Source != maskDir+"/folder"
 	}
 	_, n := b.tree.at(op.Target)
 	source := b.files.at(op.Source)
@@ -115,8 +107,8 @@ func (p *Plan) onlyOnHost(inside string) bool {
 	if image.Name == "" || !resolve(inside, p.files.at).file.Exists() {
 		return false
 	}
-	state := resolve(p.madeFor.StatePath, p.files.at).path
-	system := homes.SystemPath(state, p.madeFrom.Home, image)
+	state := resolve(p.givenHost.StatePath, p.files.at).path
+	system := homes.SystemPath(state, p.givenProfile.Home, image)
 	layers, _ := local.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
 	return !resolve(inside, func(name string) *file {
 		for _, layer := range layers {

@@ -51,7 +51,7 @@ func (p *planner) rightsOf(n *node) (rights landlock.Rights) {
 		if n.view.device != nil && (n.fixed[0].Source != "" || named) {
 			return landlock.Write
 		}
-	case a == accessWrite, n.standIn != 0, a == accessRead && n.view.device != nil:
+	case a == accessWrite, n.privateGit != 0, a == accessRead && n.view.device != nil:
 		rights = landlock.Write
 	case a == accessRead, a == accessCache:
 		rights = landlock.Read
@@ -92,7 +92,7 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 		p.noteLostPromise(n, file)
 	}
 	// A new home is made between now and the launch.
-	if file.IsLink() || !file.Exists() && !n.has(kindOwn) {
+	if file.IsLink() || !file.Exists() && !n.has(kindState) {
 		want = 0
 	}
 	// A writable folder cannot be split: nothing could be made in it.
@@ -120,12 +120,15 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 func (p *planner) grantEntries(n *node, rights landlock.Rights) error {
 	entries, err := local.ListPath(n.path, maxGrantedAround) // what cannot be listed stays closed
 	if errors.Is(err, fsat.ErrTooMany) {
-		return fault.New(fmt.Sprintf("the landlock engine needs a rule for each entry of %s, which has over %d", n.path, maxGrantedAround),
+		return fault.New(fmt.Sprintf("the landlock engine needs a rule for each entry of %s, which has over %d", n.path,
+			maxGrantedAround),
 			"move some of them into a folder, or use --engine namespaces")
 	}
 	for _, e := range entries {
-		if n.child(e.Name) == nil && (e.Type == unix.S_IFDIR || rights != landlock.List && (e.Type == unix.S_IFREG || e.Type == unix.S_IFSOCK)) {
-			p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: join(n.path, e.Name), Rights: rights | landlock.Optional})
+		if n.child(e.Name) == nil &&
+			(e.Type == unix.S_IFDIR || rights != landlock.List && (e.Type == unix.S_IFREG || e.Type == unix.S_IFSOCK)) {
+			p.ruleset.Rules = append(p.ruleset.Rules,
+				landlock.Rule{Path: join(n.path, e.Name), Rights: rights | landlock.Optional})
 		}
 	}
 	return nil

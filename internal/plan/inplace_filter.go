@@ -51,7 +51,8 @@ func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, 
 		load(args), is(0, 5, 0), load(args+2*8), is(0, 0, 2), load(args+2*8+4), is(0, 1, 0), fail(unix.EPERM), load(number))
 	if offline {
 		// Landlock knows TCP ports only. With no socket there is no UDP either, and no loopback, which is the host's.
-		code = append(code, is(unix.SYS_SOCKET, 1, 0), is(unix.SYS_SOCKETPAIR, 0, 3), load(args), is(unix.AF_UNIX, 1, 0), fail(unix.EACCES))
+		code = append(code, is(unix.SYS_SOCKET, 1, 0), is(unix.SYS_SOCKETPAIR, 0, 3), load(args),
+			is(unix.AF_UNIX, 1, 0), fail(unix.EACCES))
 	}
 	if len(builtIn) == 0 {
 		code = append(code, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})

@@ -39,7 +39,8 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 		for _, builtIn := range []seccomp.Program{nil, standard} {
 			for offline, want := range map[bool]unix.Errno{true: c.offline, false: c.online} {
 				if got := simulateFilter(t, builtIn, offline).Refusal(c.arch, c.call, c.args); got != want {
-					t.Errorf("%s, offline %v, %d bytes built in: got errno %d, want %d", c.name, offline, len(builtIn), got, want)
+					t.Errorf("%s, offline %v, %d bytes built in: got errno %d, want %d", c.name, offline, len(builtIn),
+						got, want)
 				}
 			}
 		}
@@ -55,9 +56,9 @@ func simulateFilter(t *testing.T, builtIn seccomp.Program, offline bool) seccomp
 	if err != nil {
 		t.Fatal(err)
 	}
-	judge, err := program.Judge()
+	simulator, err := program.Judge()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return judge
+	return simulator
 }

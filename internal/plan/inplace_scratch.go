@@ -51,9 +51,11 @@ func (p *planner) redirectCaches() {
 	modules := cmp.Or(get("GOMODCACHE"), cmp.Or(goPath, p.Home+"/go")+"/pkg/mod") + "/cache/download"
 	// Online, the variable would override a proxy that is set in Go's own file.
 	if readable(modules) && (!p.Network.Shared || get("GOPROXY") != "") {
-		set("GOPROXY", (&url.URL{Scheme: "file", Path: modules}).String()+","+cmp.Or(get("GOPROXY"), "https://proxy.golang.org,direct"))
+		set("GOPROXY", (&url.URL{Scheme: "file", Path: modules}).String()+","+cmp.Or(get("GOPROXY"),
+			"https://proxy.golang.org,direct"))
 	}
-	if gradle := cmp.Or(get("GRADLE_USER_HOME"), p.Home+"/.gradle") + "/caches"; readable(gradle) && get("GRADLE_RO_DEP_CACHE") == "" {
+	if gradle := cmp.Or(get("GRADLE_USER_HOME"), p.Home+"/.gradle") + "/caches"; readable(gradle) &&
+		get("GRADLE_RO_DEP_CACHE") == "" {
 		set("GRADLE_RO_DEP_CACHE", gradle)
 	}
 	for _, name := range []string{"GOCACHE", "GOPATH", "GOMODCACHE", "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "CARGO_HOME", "GRADLE_USER_HOME"} {

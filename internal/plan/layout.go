@@ -20,12 +20,12 @@ type layout struct {
 	// file is the host file that the node shows; under, the one whose place it takes.
 	file, under *file
 	underPath   string
-	// shows: the node, or something below it, can be seen.
-	shows bool
-	// void: the node is in a private folder and nothing of it is there.
-	void bool
-	// needsRoom: the node must be there, and the host has no file to mount it on.
-	needsRoom bool
+	// visible: the node, or something below it, can be seen.
+	visible bool
+	// absent: the node is in a private folder and nothing of it is there.
+	absent bool
+	// needsMountPoint: the node must be there, and the host has no file to mount it on.
+	needsMountPoint bool
 	// hides: the host could put a hidden file at or below this name by replacing it.
 	hides bool
 	// guarded: something below is hidden or protected, so the node must stay where it is.
@@ -37,8 +37,8 @@ type layout struct {
 	entries []fsat.Entry
 }
 
-// lay works out the layout of n, whose parent has the view above, and of all below it.
-func (p *planner) lay(n *node, nodePath string, above view, static bool) {
+// computeLayout works out the layout of n, whose parent has the view above, and of all below it.
+func (p *planner) computeLayout(n *node, nodePath string, above view, static bool) {
 	n.path, n.static = nodePath, n.static || static
 	n.view, n.under = p.tree.enter(above, n), noFile
 	if above.access().fromHost() {
@@ -49,28 +49,28 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 	n.file = noFile
 	if a.fromHost() {
 		n.file = p.files.at(n.view.host)
-		if n.has(kindOwn) && !n.file.Exists() {
+		if n.has(kindState) && !n.file.Exists() {
 			n.file = &file{Info: fsat.Info{Mode: unix.S_IFDIR | 0o700, UID: p.UID}} // the supervisor makes it
 		}
 	}
 	slices.SortFunc(n.children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
-	wantsRebuild, roomBelow := nodePath == "/", false
+	wantsRebuild, mountPointBelow := nodePath == "/", false
 	for _, c := range n.children {
-		p.lay(c, join(nodePath, c.name), n.view, n.static)
-		c.void = a.scratch() && !c.shows
-		n.shows = n.shows || c.shows
-		roomBelow = roomBelow || c.needsRoom
+		p.computeLayout(c, join(nodePath, c.name), n.view, n.static)
+		c.absent = a.scratch() && !c.visible
+		n.visible = n.visible || c.visible
+		mountPointBelow = mountPointBelow || c.needsMountPoint
 		n.hides = n.hides || c.hides && !n.under.Exists()
 		n.guarded = n.guarded || c.guarded || c.view.access() != accessWrite || c.has(kindPin) || c.has(kindAnchor)
-		wantsRebuild = wantsRebuild || c.needsRoom || c.hides || c.rebuilt && n.view.inHome
+		wantsRebuild = wantsRebuild || c.needsMountPoint || c.hides || c.rebuilt && n.view.inHome
 	}
-	supplied := n.fixed != nil || n.starts() && (a.scratch() || a == accessEmpty) || n.mounted() && a.fromHost()
-	n.shows = n.shows || supplied || n.link != "" || n.file.Exists()
-	n.needsRoom = (supplied || roomBelow) && !n.under.Exists() || n.mounted() && n.file.IsDir() != n.under.IsDir()
+	supplied := n.fixed != nil || n.decidesItself() && (a.scratch() || a == accessEmpty) || n.mounted() && a.fromHost()
+	n.visible = n.visible || supplied || n.link != "" || n.file.Exists()
+	n.needsMountPoint = (supplied || mountPointBelow) && !n.under.Exists() || n.mounted() && n.file.IsDir() != n.under.IsDir()
 	n.hides = n.hides || a == accessHidden || n.has(kindAnchor)
-	if wantsRebuild && !n.static && n.standIn == 0 && n.file.IsDir() && a != accessWrite {
+	if wantsRebuild && !n.static && n.privateGit == 0 && n.file.IsDir() && a != accessWrite {
 		limit := maxRebuilt
-		if roomBelow || nodePath == "/" {
+		if mountPointBelow || nodePath == "/" {
 			limit = fsat.NoLimit
 		}
 		var err error
@@ -79,8 +79,8 @@ func (p *planner) lay(n *node, nodePath string, above view, static bool) {
 	}
 }
 
-// starts reports whether the deciding rule is the node's own.
-func (n *node) starts() bool { return slices.Contains(n.rules, n.view.by) }
+// decidesItself reports whether the deciding rule is the node's own.
+func (n *node) decidesItself() bool { return slices.Contains(n.rules, n.view.by) }
 
 // mounted reports whether the node shows another host path than its own.
-func (n *node) mounted() bool { return n.has(kindMount) || n.has(kindOwn) }
+func (n *node) mounted() bool { return n.has(kindMount) || n.has(kindState) }

@@ -26,7 +26,7 @@ type Live struct {
 
 // Live begins to answer for a run of the plan.
 func (p *Plan) Live() *Live {
-	profile, host := p.madeFrom, p.madeFor
+	profile, host := p.givenProfile, p.givenHost
 	own := *p
 	own.files = hostFiles{}
 	l := &Live{planner: planner{Plan: &own, Host: host, profile: profile}}
@@ -159,7 +159,8 @@ func (l *Live) isNoticed(d decision) bool {
 // ownProcess reports whether a path is in the part of /proc that is about the sandbox's processes.
 func ownProcess(p string) bool {
 	rest, ok := strings.CutPrefix(p, "/proc/")
-	return ok && (rest[0] >= '0' && rest[0] <= '9' || slices.Contains([]string{"self", "thread-self"}, strings.Split(rest, "/")[0]))
+	return ok && (rest[0] >= '0' && rest[0] <= '9' ||
+		slices.Contains([]string{"self", "thread-self"}, strings.Split(rest, "/")[0]))
 }
 
 func (l *Live) onWritableMount(found resolved) bool {

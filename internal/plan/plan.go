@@ -1,6 +1,8 @@
-// Package plan turns a Profile into plain data: the mounts, Landlock rules and
-// variables that achieve it on this host. All policy is decided here. It runs
-// on the host, trusts the profile, and does not trust what lies in a writable
+// Package plan turns a Profile into plain data: init's spec, and what the host must hold for it.
+// All policy is decided here: Make builds a tree of rules and turns it into mounts and Landlock rules,
+// Spec gives those to init, and Decide answers from the same tree whether an act on a path is allowed.
+//
+// It runs on the host, trusts the profile, and does not trust what lies in a writable
 // root, since an earlier sandbox may have put it there.
 package plan
 
@@ -90,10 +92,11 @@ type Plan struct {
 	files     hostFiles
 	searches  searches
 	uid       int
-	// madeFrom and madeFor let Decide try a fix out.
-	madeFrom *profiles.Profile
-	madeFor  Host
-	// inWritableRoot are the promises that confineInPlace could not keep; exposed, the host folders that a sandbox may have written.
+	// givenProfile and givenHost let Decide try a fix out.
+	givenProfile *profiles.Profile
+	givenHost    Host
+	// inWritableRoot are the promises that confineInPlace could not keep; exposed,
+	// the host folders that a sandbox may have written.
 	inWritableRoot []profiles.Promise
 	exposed        []string
 }
@@ -140,7 +143,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
 		Engine: chosen, Network: Network{Mode: mode}, hasMounts: chosen.Confined,
 		files: make(hostFiles, 512), searches: searches{},
-		uid: host.UID, madeFrom: profile, madeFor: host, began: time.Now(),
+		uid: host.UID, givenProfile: profile, givenHost: host, began: time.Now(),
 	}}
 	if err := p.adaptToEngine(); err != nil {
 		return nil, err

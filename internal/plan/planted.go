@@ -37,7 +37,8 @@ func (p *planner) refuseLinkPastRule(g grant) error {
 		for _, root := range p.hostileRoots() {
 			for at := g.found.path; fsat.Within(link, root) && fsat.Within(at, root) && at != root; at = path.Dir(at) {
 				_, n := p.tree.at(at)
-				if n != nil && (n.has(kindHide) || n.has(kindCredential) || writes && (n.has(kindProtect) || n.has(kindRead))) ||
+				if n != nil && (n.has(kindHide) || n.has(kindCredential) ||
+					writes && (n.has(kindProtect) || n.has(kindRead))) ||
 					writes && isProtectedIn(root, at) {
 					return plantedLink(g.rule.String(), link, g.found.path)
 				}

@@ -9,9 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
-	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/store/state"
-	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -25,7 +22,8 @@ func (p *planner) restrict(r *rule, spelled string) (resolved, error) {
 	found := p.resolve(spelled)
 	// An earlier run may have taken the rights away, to give them back in this one.
 	if dir := found.blockedAt; dir != "" && p.writable(dir) && p.files.at(dir).UID == p.UID {
-		return found, fault.New(fmt.Sprintf("cannot apply %s: you may not enter %s", r, dir), "chmod u+rwx "+fault.ShellWord(dir))
+		return found, fault.New(fmt.Sprintf("cannot apply %s: you may not enter %s", r, dir),
+			"chmod u+rwx "+fault.ShellWord(dir))
 	} else if dir != "" {
 		return found, nil
 	}
@@ -45,7 +43,8 @@ func (p *planner) restrict(r *rule, spelled string) (resolved, error) {
 
 func (p *planner) place(hostPath string, r *rule) {
 	// Most of the protected names lie where nothing is writable.
-	if r.kind != kindProtect && r.kind != kindPin || p.writable(hostPath) || len(p.mounted) > 0 || p.hostMounts.hasAliases() || p.profile.Git != profiles.GitReadOnly {
+	if r.kind != kindProtect && r.kind != kindPin || p.writable(hostPath) || len(p.mounted) > 0 ||
+		p.hostMounts.hasAliases() || p.profile.Git != profiles.GitReadOnly {
 		p.tree.root.ensure(hostPath).add(r)
 		p.restrictions = append(p.restrictions, placed{hostPath, r})
 	}
@@ -63,111 +62,6 @@ func linksIn(dir resolved) (links []string) {
 		}
 	}
 	return links
-}
-
-// expand returns the paths that an entry of a list stands for in home.
-func (p *planner) expand(entry, home string) (paths []string) {
-	if entry[0] != '$' {
-		return []string{tilde.Expand(entry, home)}
-	}
-	variable, _, _ := strings.Cut(entry[1:], "/")
-	rest := entry[1+len(variable):]
-	for _, xdg := range xdgDefaults {
-		if xdg[0] == variable {
-			paths = append(paths, home+xdg[1]+rest)
-		}
-	}
-	values := getenv(p.Host.Env, variable)
-	for _, locator := range p.Locators {
-		if value, ok := strings.CutPrefix(locator, variable+"="); ok {
-			values += ":" + value
-		}
-	}
-	for value := range strings.SplitSeq(values, ":") {
-		// A tool's variable may name the home itself, or a file in the project.
-		if path.IsAbs(value) && home == p.Home && !fsat.Within(p.home, path.Clean(value+rest)) && !slices.Contains(paths, value+rest) {
-			paths = append(paths, value+rest)
-		}
-	}
-	return paths
-}
-
-func (p *planner) addCredentials() error {
-	if !p.seesOnlySys() {
-		p.knownHomes = p.homes()
-	}
-	for _, home := range p.knownHomes {
-		p.files.list(home)
-		p.files.list(home + "/.config")
-		for _, group := range Credentials {
-			for _, entry := range group.Paths {
-				for _, spelled := range p.expand(entry, home) {
-					if err := p.credential(spelled, true); err != nil {
-						return err
-					}
-				}
-			}
-		}
-	}
-	own := []string{p.StatePath, state.Fallback()}
-	if p.UID == 0 {
-		own = slices.Concat(own, SystemSecrets, kernelSecrets)
-	}
-	for _, spelled := range own {
-		if err := p.credential(spelled, false); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *planner) credential(spelled string, followLinks bool) error {
-	r := &rule{kind: kindCredential, key: "credential", text: spelled, origin: builtIn}
-	found, err := p.restrict(r, spelled)
-	r.source = found.path
-	if err != nil || !followLinks || !found.file.IsDir() {
-		return err
-	}
-	if _, n := p.tree.at(found.path); n == nil || n.has(kindExpose) {
-		return nil
-	}
-	for _, link := range linksIn(found) {
-		// Not a program: ~/.docker and its like link to their helpers.
-		if target := p.resolve(link); target.file.IsRegular() && !fsat.Within(target.path, found.path) && target.file.Perm()&0o001 == 0 {
-			if err := p.credential(link, false); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// addProtections protects what the host runs unasked.
-func (p *planner) addProtections() error {
-	var paths []string
-	for _, root := range p.roots {
-		if !p.files.at(root).IsDir() {
-			continue
-		}
-		p.files.list(root)
-		for _, name := range ProtectedNames {
-			paths = append(paths, join(root, name))
-		}
-	}
-	if len(p.roots) > 0 {
-		for _, home := range p.knownHomes {
-			for _, entry := range ProtectedInHome {
-				paths = append(paths, p.expand(entry, home)...)
-			}
-		}
-	}
-	// With these the command could widen the next run.
-	for _, spelled := range slices.Concat(paths, p.profile.Files, p.Programs) {
-		if err := p.protect(&rule{kind: kindProtect, key: "protect", text: spelled, origin: builtIn}, spelled); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // protect also protects what the links in a protected folder lead to.

@@ -21,7 +21,7 @@ var programDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/u
 
 // addRuntime adds to a spec what an OCI runtime needs to start commands in it.
 func (p *Plan) addRuntime(spec *protocol.Spec) error {
-	profile := p.madeFrom
+	profile := p.givenProfile
 	spelled, err := findRuntime(profile, p.Engine.Name)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (p *Plan) addRuntime(spec *protocol.Spec) error {
 	if p.Engine.OwnKernel {
 		spec.Runtime = protocol.OwnKernel
 	}
-	spec.Mounts, err = oci.AddRuntimeRoot(spec.Mounts, settings, program, p.madeFor.Programs[0])
+	spec.Mounts, err = oci.AddRuntimeRoot(spec.Mounts, settings, program, p.givenHost.Programs[0])
 	return err
 }
 
@@ -64,7 +64,8 @@ func (p *Plan) mayHaveWritten(spelled string) bool {
 func findRuntime(profile *profiles.Profile, engine profiles.Engine) (string, error) {
 	if engine == profiles.EngineKrun {
 		if err := unix.Access("/dev/kvm", unix.R_OK|unix.W_OK); err != nil {
-			return "", fault.New("krun cannot use /dev/kvm: "+err.Error(), "join the group that owns it, on a host with virtualisation; or use --engine runsc")
+			return "", fault.New("krun cannot use /dev/kvm: "+err.Error(),
+				"join the group that owns it, on a host with virtualisation; or use --engine runsc")
 		}
 	}
 	if named, ok := profile.Runtimes[string(engine)]; ok {

@@ -10,7 +10,7 @@ import (
 
 const (
 	// tempPool holds every temporary folder when their size is limited.
-	tempPool = attic + "/temp"
+	tempPool = maskDir + "/temp"
 	// An empty file takes no room, but the kernel's memory. There may be one
 	// for each page of the size, and some for the folders that cordon makes.
 	bytesPerInode, spareInodes = 4096, 1024
@@ -40,7 +40,7 @@ func (b *builder) mountTemp(n *node, in folder, mode uint32) {
 		b.emit(mounts.Op{Kind: mounts.Tmpfs, Flags: mounts.Writable | in.create(), Target: n.path, Mode: mode})
 		return
 	}
-	part := tempPool + b.atticItem()[len(attic):]
+	part := tempPool + b.maskDirItem()[len(maskDir):]
 	if !slices.ContainsFunc(b.ops, func(op mounts.Op) bool { return op.Target == tempPool }) {
 		b.emit(mounts.Op{
 			Kind: mounts.Tmpfs, Flags: mounts.Writable | mounts.Create, Target: tempPool, Mode: 0o700, ID: uint64(size),
@@ -50,12 +50,4 @@ func (b *builder) mountTemp(n *node, in folder, mode uint32) {
 	b.emit(
 		mounts.Op{Kind: mounts.Dir, Target: part, Mode: mode},
 		mounts.Op{Kind: mounts.Bind, Flags: mounts.Writable | mounts.FromInside | in.create(), Source: part, Target: n.path})
-}
-
-// hideCgroups keeps a limited command in its cgroup. A read-only mount would
-// not: clone3 starts a child in any cgroup that the caller can open and owns.
-func (p *planner) hideCgroups() {
-	if l := p.profile.Limits; l.Memory > 0 || l.CPUs > 0 || l.Processes > 0 {
-		p.leaveOut("limits", "/sys/fs/cgroup")
-	}
 }

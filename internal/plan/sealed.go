@@ -22,6 +22,12 @@ const (
 	SharedInside = "/cordon/shared"
 )
 
+// SystemFolders are all that a sealed home with no image sees of the host.
+var SystemFolders = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap",
+	"/var/lib/dpkg", "/var/cache/fontconfig",
+}
+
 // Sealed describes a run that has a home of its own, an image, or both. It sees
 // nothing of the host that a rule does not name, but for the host's system if
 // there is no image. All is zero for any other run.
@@ -56,7 +62,8 @@ func (p *planner) seal() error {
 		s.Detached = !p.Attached
 	}
 	if s.Detached && p.StageName != "" {
-		return fault.New("only changes to a workspace can be staged, and the home "+p.profile.Home+" has none attached", "attach one with --workspace DIR, or run without staging")
+		return fault.New("only changes to a workspace can be staged, and the home "+p.profile.Home+" has none attached",
+			"attach one with --workspace DIR, or run without staging")
 	}
 	p.profile = sealedProfile(p.profile, s.Detached)
 	return p.findImage()
@@ -118,23 +125,24 @@ func (p *planner) addSealed() error {
 		for _, dir := range SystemFolders {
 			p.reveal(&rule{kind: kindReveal, key: "system", text: dir, origin: builtIn}, dir)
 		}
-		p.leaveOutCaller()
+		p.hideCallersProject()
 		p.supplyAccounts()
 	}
 	if s.Home == "" {
 		return nil
 	}
 	if !s.Detached && (fsat.Within(p.workspace, HomeInside) || fsat.Within(p.workspace, SharedInside)) {
-		return fault.New("the workspace "+p.workspace+" lies where a home is mounted", "attach a folder outside "+path.Dir(HomeInside))
+		return fault.New("the workspace "+p.workspace+" lies where a home is mounted",
+			"attach a folder outside "+path.Dir(HomeInside))
 	}
-	p.tree.root.ensure(s.Home).add(&rule{kind: kindOwn, key: "home", text: p.profile.Home, origin: p.tree.base.origin, source: s.HostHome})
-	p.tree.root.ensure(s.Shared).add(&rule{kind: kindOwn, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})
+	p.tree.root.ensure(s.Home).add(&rule{kind: kindState, key: "home", text: p.profile.Home, origin: p.tree.base.origin, source: s.HostHome})
+	p.tree.root.ensure(s.Shared).add(&rule{kind: kindState, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})
 	return nil
 }
 
-// leaveOutCaller hides the folder that cordon was started in, if it is a
+// hideCallersProject hides the folder that cordon was started in, if it is a
 // project of the user's in a system folder, such as /opt/app.
-func (p *planner) leaveOutCaller() {
+func (p *planner) hideCallersProject() {
 	dir := p.files.at(p.workspace)
 	if v, _ := p.tree.at(p.workspace); !p.Sealed.Detached || v.granted != accessRead || dir.UID != p.UID {
 		return
@@ -145,10 +153,11 @@ func (p *planner) leaveOutCaller() {
 	}
 	// All of the project, if cordon was started in a part of it.
 	top := p.workspace
-	for above := path.Dir(top); p.UID != 0 && path.Dir(above) != "/" && p.files.at(above).UID == p.UID && !p.holdsPathEntry(above); above = path.Dir(above) {
+	for above := path.Dir(top); p.UID != 0 && path.Dir(above) != "/" && p.files.at(above).UID == p.UID &&
+		!p.holdsPathEntry(above); above = path.Dir(above) {
 		top = above
 	}
-	p.leaveOut("the current folder", top)
+	p.showEmpty("the current folder", top)
 }
 
 func (p *planner) holdsPathEntry(dir string) bool {

@@ -10,6 +10,9 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
+// SealedVariables are all that a run with a home or an image keeps of the caller's.
+var SealedVariables = []string{"TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "LC_*", "TZ"}
+
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // sealEnvironment adds the variables of an image and a home. A variable that
@@ -30,28 +33,32 @@ func (p *planner) sealEnvironment() {
 		// An image has few locales, and nobody is there to answer debconf.
 		p.Plan.Env = slices.DeleteFunc(p.Plan.Env, func(v string) bool {
 			name, _, _ := strings.Cut(v, "=")
-			return (name == "LANGUAGE" || strings.HasPrefix(name, "LC_")) && !p.chosen(name)
+			return (name == "LANGUAGE" || strings.HasPrefix(name, "LC_")) && !p.userNamed(name)
 		})
-		env = slices.Concat([]string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"}, s.Image.Env, []string{"PWD=" + p.Host.Dir}, env)
+		env = slices.Concat([]string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"}, s.Image.Env,
+			[]string{"PWD=" + p.Host.Dir}, env)
 		search = cmp.Or(getenv(s.Image.Env, "PATH"), systemPath)
 	}
 	if s.Home != "" {
 		search = s.Home + "/.local/bin:" + s.Home + "/go/bin:" + s.Home + "/.cargo/bin:" + search
-		env = append(env, "HOME="+s.Home, "SHARED_PATH="+s.Shared, "GOPATH="+s.Home+"/go", "NPM_CONFIG_PREFIX="+s.Home+"/.local",
-			// pip turns to the home by itself, unless the distribution forbids it for the sake of a system that it cannot reach here.
+		env = append(env, "HOME="+s.Home, "SHARED_PATH="+s.Shared, "GOPATH="+s.Home+"/go",
+			"NPM_CONFIG_PREFIX="+s.Home+"/.local",
+			// pip turns to the home by itself, unless the distribution forbids it for the sake of a system that it
+			// cannot reach here.
 			"PIP_BREAK_SYSTEM_PACKAGES=1")
 	}
 	for _, variable := range append(env, "PATH="+search) {
-		if name, value, _ := strings.Cut(variable, "="); !p.chosen(name) {
+		if name, value, _ := strings.Cut(variable, "="); !p.userNamed(name) {
 			p.Plan.Env = setenv(p.Plan.Env, name, value)
 		}
 	}
 }
 
-// chosen reports whether the command has a variable because the user named it.
-func (p *planner) chosen(name string) bool {
+// userNamed reports whether the command has a variable because the user named it.
+func (p *planner) userNamed(name string) bool {
 	return slices.ContainsFunc(p.profile.Env, func(r profiles.EnvRule) bool {
-		return r.Name == name && r.Origin.Layer > 0 && (r.Kind == profiles.EnvSet || r.Kind == profiles.EnvKeep && getenv(p.Plan.Env, name) != "")
+		return r.Name == name && r.Origin.Layer > 0 &&
+			(r.Kind == profiles.EnvSet || r.Kind == profiles.EnvKeep && getenv(p.Plan.Env, name) != "")
 	})
 }
 
@@ -72,7 +79,8 @@ func (p *planner) visiblePath() string {
 	for _, dir := range append(p.callersPath(), strings.Split(systemPath, ":")...) {
 		found := p.resolve(dir).path
 		holds := func(root string) bool { return fsat.Within(found, root) }
-		if !slices.Contains(kept, dir) && (slices.ContainsFunc(granted, holds) || slices.ContainsFunc(system, holds) && !fsat.Within(dir, p.Home)) {
+		if !slices.Contains(kept, dir) &&
+			(slices.ContainsFunc(granted, holds) || slices.ContainsFunc(system, holds) && !fsat.Within(dir, p.Home)) {
 			kept = append(kept, dir)
 		}
 	}

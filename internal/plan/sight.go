@@ -35,7 +35,7 @@ func (p predicted) look(path string) *file {
 		return p.files.at(v.host)
 	case n != nil && n.link != "" && !p.inLiveFolder(path):
 		return &file{Info: fsat.Info{Mode: unix.S_IFLNK}, target: n.link}
-	case n != nil && n.shows:
+	case n != nil && n.visible:
 		return someFolder
 	}
 	return noFile

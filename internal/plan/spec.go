@@ -26,7 +26,7 @@ type Launch struct {
 func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 	spec = &protocol.Spec{
 		Isolated: p.Engine.Namespaces, Confined: p.Engine.Confined, Session: l.Session,
-		UID: p.madeFor.UID, GID: p.madeFor.GID, AsRoot: p.asRoot,
+		UID: p.givenHost.UID, GID: p.givenHost.GID, AsRoot: p.asRoot,
 		OwnNetwork: p.Engine.Namespaces && !p.Network.Shared, Network: p.Network.Config,
 	}
 	if !spec.Confined {
@@ -52,7 +52,7 @@ func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 
 // builtInFilter leaves out a filter from the user's own file, which init could not live under.
 func (p *Plan) builtInFilter() (filter seccomp.Program, err error) {
-	if name := p.madeFrom.Seccomp; name == profiles.SeccompDefault || name == profiles.SeccompNested {
+	if name := p.givenProfile.Seccomp; name == profiles.SeccompDefault || name == profiles.SeccompNested {
 		if filter, err = seccomp.Builtin(name); err != nil {
 			return nil, err
 		}

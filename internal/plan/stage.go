@@ -25,7 +25,7 @@ func (p *planner) stageGit() error {
 	for _, private := range p.Guard.Git {
 		n := p.tree.root.ensure(private.Dir)
 		writable := p.gitRule(kindWrite, private.Dir)
-		n.standIn, writable.layer = 0, math.MaxInt32
+		n.privateGit, writable.layer = 0, math.MaxInt32
 		n.add(writable)
 		entries, err := local.ListPath(private.Dir, fsat.NoLimit)
 		if err != nil {
@@ -97,7 +97,8 @@ func (p *planner) hostSource(source string) string {
 func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 	for _, op := range p.mounts {
 		root := stagedRoot{p.hostSource(op.Source), op.Source}
-		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable || fsat.Within(root.host, p.StatePath) {
+		if op.Kind != mounts.Bind || op.Flags&(mounts.Writable|mounts.FromInside) != mounts.Writable ||
+			fsat.Within(root.host, p.StatePath) {
 			continue
 		}
 		p.Staging.Open = append(p.Staging.Open, root.host)
@@ -114,12 +115,14 @@ func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 		}
 		for _, m := range p.hostMounts.all {
 			if m.Mountpoint != root.host && fsat.Within(m.Mountpoint, root.host) {
-				return nil, refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show", "unmount that, or make smaller folders writable")
+				return nil, refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show",
+					"unmount that, or make smaller folders writable")
 			}
 		}
 		// The kernel copies up only files whose owner and group the sandbox knows.
 		if root.lower == root.host && (top.UID != p.UID || top.GID != p.GID) {
-			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d", top.UID, top.GID, p.UID, p.GID),
+			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d",
+				top.UID, top.GID, p.UID, p.GID),
 				"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(p.GID)+" "+fault.ShellWord(root.host))
 		}
 	}
@@ -147,10 +150,4 @@ func (p *planner) closeStaged() {
 		}
 		root.Entries = watched
 	}
-}
-
-// HostPath returns the host's path behind a path in the sandbox.
-func (p *Plan) HostPath(inside string) string {
-	v, _ := p.tree.at(inside)
-	return v.host
 }

@@ -55,7 +55,8 @@ func Chdir(start, dir string) string {
 func (p *planner) locate() error {
 	workspace := p.resolve(p.Workspace)
 	if !workspace.file.IsDir() {
-		return fault.New(fmt.Sprintf("the workspace %s is not a folder", p.Workspace), "create it, or name another with --workspace")
+		return fault.New(fmt.Sprintf("the workspace %s is not a folder", p.Workspace),
+			"create it, or name another with --workspace")
 	}
 	p.workspace, p.home = workspace.path, p.resolve(p.Home).path
 	start := p.files.startFolder(p.profile, p.Host)

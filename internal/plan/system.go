@@ -13,6 +13,15 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
+// runtimeDirs hold the host's sockets. They look empty.
+var runtimeDirs = []string{"/run", "/var/run", "/mnt/wsl", "/mnt/wslg", "/mnt/c/Users"}
+
+// passThrough shows again what programs need from the folders that look empty.
+var passThrough = []string{
+	"/etc/resolv.conf", "/run/current-system", "/run/booted-system", "/run/opengl-driver", "/run/opengl-driver-32",
+	"/home/linuxbrew",
+}
+
 // standardDevices are in every sandbox, each checked to be the real one.
 var standardDevices = []struct {
 	name         string
@@ -45,7 +54,7 @@ func (p *planner) addSystem() error {
 	p.place("/sys", &rule{kind: kindProtect, key: "protect", text: "/sys", origin: builtIn})
 	p.hideCgroups()
 	for _, dir := range runtimeDirs {
-		p.leaveOut("runtime folder", dir)
+		p.showEmpty("runtime folder", dir)
 	}
 	runtime := getenv(p.Host.Env, "XDG_RUNTIME_DIR")
 	if v, _ := p.tree.at(path.Clean(runtime)); p.isSealed() && !v.access().fromHost() {
@@ -54,7 +63,8 @@ func (p *planner) addSystem() error {
 	for _, dir := range []string{"/tmp", "/dev/shm", "/var/tmp", runtime, getenv(p.Plan.Env, "TMPDIR")} {
 		// A temporary folder in a writable root holds the user's own files.
 		found := p.resolve(dir)
-		if !path.IsAbs(dir) || found.broken || found.blockedAt != "" || found.path == "/" || found.file.Exists() && !found.file.IsDir() ||
+		if !path.IsAbs(dir) || found.broken || found.blockedAt != "" || found.path == "/" ||
+			found.file.Exists() && !found.file.IsDir() ||
 			fsat.Within(found.path, "/proc") || p.writable(found.path) && !p.writable("/") {
 			continue
 		}
@@ -90,11 +100,12 @@ func (p *planner) closedToRoot(dir *file) bool {
 	return p.UID == 0 && dir.IsDir() && dir.UID != 0 && dir.Perm()&0o001 == 0
 }
 
-// leaveOut makes a folder, if it exists, look empty.
-func (p *planner) leaveOut(what, spelled string) {
+// showEmpty makes a folder, if it exists, look empty.
+func (p *planner) showEmpty(what, spelled string) {
 	found := p.resolve(spelled)
 	// A sealed run is not shown even the name of what it cannot see. Programs expect the host's /run, though.
-	if v, _ := p.tree.at(found.path); p.isSealed() && !v.access().fromHost() && (found.path != "/run" || p.profile.Image != "") {
+	if v, _ := p.tree.at(found.path); p.isSealed() && !v.access().fromHost() &&
+		(found.path != "/run" || p.profile.Image != "") {
 		return
 	}
 	if found.file.IsDir() && found.path != "/" {
@@ -149,5 +160,13 @@ func (p *planner) addDev() {
 	supply("pts", mounts.Op{Kind: mounts.Devpts, Flags: mounts.Devices | mounts.Writable})
 	for _, link := range deviceLinks {
 		supply(link[0], mounts.Op{Kind: mounts.Symlink, Data: link[1]})
+	}
+}
+
+// hideCgroups keeps a limited command in its cgroup. A read-only mount would
+// not: clone3 starts a child in any cgroup that the caller can open and owns.
+func (p *planner) hideCgroups() {
+	if l := p.profile.Limits; l.Memory > 0 || l.CPUs > 0 || l.Processes > 0 {
+		p.showEmpty("limits", "/sys/fs/cgroup")
 	}
 }

@@ -76,7 +76,8 @@ func (j *Journal) Add(kind Kind, unsafeTarget string, count int, rule string, fi
 		}
 		j.indexes[key] = len(j.denials)
 		j.listed[kind]++
-		j.denials = append(j.denials, Denial{Kind: kind, Target: fault.Printable(key.target), Rule: fault.Printable(rule), Fix: profiles.Fix(fix).String(), flags: fix})
+		j.denials = append(j.denials,
+			Denial{Kind: kind, Target: fault.Printable(key.target), Rule: fault.Printable(rule), Fix: profiles.Fix(fix).String(), flags: fix})
 	}
 	j.denials[j.indexes[key]].Count += count
 }

@@ -143,7 +143,8 @@ func (f *File) clear() error {
 	case unix.S_IFDIR:
 		return unix.EISDIR
 	default:
-		return fault.New("it is not a regular file", "open it yourself and pass the descriptor: --report /dev/fd/3 3>"+fault.ShellWord(f.spelled))
+		return fault.New("it is not a regular file",
+			"open it yourself and pass the descriptor: --report /dev/fd/3 3>"+fault.ShellWord(f.spelled))
 	}
 	if err := dir.WriteFile(f.name, nil, 0o600); err != nil {
 		return err
@@ -165,7 +166,8 @@ func (f *File) Write(data []byte) (notes []error, err error) {
 		}
 	}
 	if err != nil {
-		err = fault.WithFix(fmt.Errorf("cannot write the report: %w", err), "do not trust a file at that path; name one outside the writable folders")
+		err = fault.WithFix(fmt.Errorf("cannot write the report: %w", err),
+			"do not trust a file at that path; name one outside the writable folders")
 	}
 	return notes, err
 }
@@ -251,7 +253,8 @@ func setAside(parent fsat.Dir, what string) (note, err error) {
 	if err := unix.Renameat(int(parent), path.Base(what), int(parent), aside); err != nil {
 		return nil, err
 	}
-	return fmt.Errorf("moved %s to %s: it appeared during the run, in the way of the report", what, path.Join(path.Dir(what), aside)), nil
+	return fmt.Errorf("moved %s to %s: it appeared during the run, in the way of the report", what,
+		path.Join(path.Dir(what), aside)), nil
 }
 
 // openFolder takes no link.

@@ -19,7 +19,8 @@ func TestJournalIsBoundedByKind(t *testing.T) {
 	}
 	j.Add(Limit, "timeout", 1, "rule")
 	all := j.Denials()
-	if rest := all[maxPerKind]; len(all) != maxPerKind+2 || all[0].Count != 3*maxPerKind+1 || rest.Target != Unnamed || rest.Count != 2*maxPerKind {
+	if rest := all[maxPerKind]; len(all) != maxPerKind+2 || all[0].Count != 3*maxPerKind+1 || rest.Target != Unnamed ||
+		rest.Count != 2*maxPerKind {
 		t.Errorf("%d denials, the first %+v, the rest %+v", len(all), all[0], rest)
 	}
 }

@@ -111,7 +111,7 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	case methodAllow, methodRevoke:
 		err = sc.updateGrants(c.flags, c.method == methodAllow, &r.result)
 	case methodJudgeWrite:
-		r.data, err = sc.judgeWrite(c.name, &r.result)
+		r.data, err = sc.writeToApprove(c.name, &r.result)
 	case methodScrub:
 		sc.secrets.Add(c.run.Secrets)
 	case methodEndTurn:

@@ -111,8 +111,8 @@ func overwrite(file *os.File, data []byte) error {
 	return file.Truncate(int64(len(data)))
 }
 
-// judgeWrite returns the path to ask about, if any. The supervisor's profile holds every grant, whoever gave it.
-func (s *server) judgeWrite(name string, result *supervisor.Result) ([]byte, error) {
+// writeToApprove returns the path to ask about, if any. The supervisor's profile holds every grant, whoever gave it.
+func (s *server) writeToApprove(name string, result *supervisor.Result) ([]byte, error) {
 	if s.profile.Approval != profiles.ApprovalUntrusted || approval.Sealed(s.profile, s.host) {
 		return nil, nil
 	}

@@ -17,12 +17,12 @@ const maxLocators = 256
 func (s *server) isCurrent() bool {
 	sandbox := s.sandbox
 	s.checked = time.Now()
-	if !sandbox.Confined() || s.latest != nil && s.latest.Undisturbed() && slices.Equal(sandbox.Plan.Sources(), s.sources) {
+	if !sandbox.Confined() || s.latest != nil && s.latest.HostUnchanged() && slices.Equal(sandbox.Plan.Sources(), s.sources) {
 		return true
 	}
 	var err error
-	s.latest, err = sandbox.Plan.Again(s.host.Locators)
-	return err == nil && s.latest.Same(sandbox.Plan) && slices.Equal(sandbox.Plan.Sources(), s.sources)
+	s.latest, err = sandbox.Plan.Replan(s.host.Locators)
+	return err == nil && s.latest.SameSandbox(sandbox.Plan) && slices.Equal(sandbox.Plan.Sources(), s.sources)
 }
 
 // addLocators hides, from now on, the credentials that a caller's variables point to.
@@ -42,11 +42,11 @@ func (s *server) addLocators(locators []string, result *supervisor.Result) error
 		var plans [2]*plan.Plan
 		for i, list := range [][]string{s.host.Locators, known} {
 			var err error
-			if plans[i], err = s.sandbox.Plan.Again(list); err != nil {
+			if plans[i], err = s.sandbox.Plan.Replan(list); err != nil {
 				return err
 			}
 		}
-		if !plans[0].Same(plans[1]) {
+		if !plans[0].SameSandbox(plans[1]) {
 			if err := s.teardownWhenEmpty(result, "hiding what "+known[len(known)-1]+" names"); err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ type Config struct {
 	Unwatched bool
 	// Session is nil for a sandbox that runs one command.
 	Session *Persistent
-	// Gateway asks for one even if the network is off, to hear the names that are looked up and to serve a later grant.
+	// Gateway asks for one even if the network is off, to see the names that are looked up and to serve a later grant.
 	Gateway bool
 }
 
@@ -59,7 +59,9 @@ func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, err
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
 		s := &Sandbox{Config: c, guardFailure: make(chan error, 1)}
-		c.Early = nil
+		if attempt > 1 {
+			s.Early = nil // the first attempt has released it
+		}
 		err := s.open(planned)
 		if err == nil {
 			return s, nil

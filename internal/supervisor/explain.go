@@ -34,10 +34,12 @@ func explainNamespaces(err error, root string) error {
 	}
 	switch {
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EUSERS):
-		return refuse("the limit on their number or depth is reached", "end other sandboxes, or raise the user.max_*_namespaces sysctls")
+		return refuse("the limit on their number or depth is reached",
+			"end other sandboxes, or raise the user.max_*_namespaces sysctls")
 	case denied && setting("sys/kernel/unprivileged_userns_clone") == "0":
 		return refuse("the sysctl kernel.unprivileged_userns_clone is 0", "sudo sysctl -w kernel.unprivileged_userns_clone=1")
-	case denied && setting("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !strings.Contains(setting("self/status"), "Seccomp:\t2"):
+	case denied && setting("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" &&
+		!strings.Contains(setting("self/status"), "Seccomp:\t2"):
 		program, _ := os.Executable()
 		return refuse("AppArmor restricts them on this host", appArmorFix(program))
 	case (denied || errors.Is(err, unix.ENOSYS)) && strings.Contains(setting("self/status"), "Seccomp:\t2"):
@@ -46,7 +48,8 @@ func explainNamespaces(err error, root string) error {
 	case errors.Is(err, unix.EINVAL):
 		return refuse("this kernel was built without namespaces", "use a kernel with CONFIG_USER_NS, Linux 5.15 or later")
 	case denied:
-		return refuse("a chroot or a security module forbids it", "run cordon outside the chroot, or look for the denial in dmesg")
+		return refuse("a chroot or a security module forbids it",
+			"run cordon outside the chroot, or look for the denial in dmesg")
 	}
 	return fault.WithFix(fmt.Errorf("cannot start init: %w", err), "run cordon doctor")
 }
@@ -95,9 +98,11 @@ func explainSetup(event protocol.Event) error {
 		return fault.New("cannot mount a private /proc: this one is partly covered, as in a container",
 			"--waive private-proc, which lets the command see the other processes' names and arguments")
 	case event.Errno == unix.ENOSYS:
-		return fault.WithFix(fmt.Errorf("cannot set up the sandbox: %w", err), "use Linux 5.15 or later, with no seccomp filter against the new mount calls")
+		return fault.WithFix(fmt.Errorf("cannot set up the sandbox: %w", err),
+			"use Linux 5.15 or later, with no seccomp filter against the new mount calls")
 	}
-	return fault.WithFix(fmt.Errorf("cannot set up the sandbox: %w", err), "check that path or setting; cordon doctor tests the rest")
+	return fault.WithFix(fmt.Errorf("cannot set up the sandbox: %w", err),
+		"check that path or setting; cordon doctor tests the rest")
 }
 
 // explainExec says why the command could not be run, and which flag shows it if the host has it.
@@ -107,15 +112,18 @@ func (t *Task) explainExec(errno syscall.Errno) (Result, error) {
 	switch errno {
 	case unix.ENOENT, unix.ENOTDIR, unix.EACCES:
 	case unix.ENOEXEC:
-		return result, fault.New(name+": not a program for this machine", "build it for this machine, or give a script a #! line")
+		return result, fault.New(name+": not a program for this machine",
+			"build it for this machine, or give a script a #! line")
 	case unix.E2BIG:
 		return result, fault.New(name+": argument list too long", "pass the data in a file or on standard input")
 	default:
-		return result, fault.WithFix(fmt.Errorf("%s: %w", name, errno), "check the file, and that the seccomp filter allows execve")
+		return result, fault.WithFix(fmt.Errorf("%s: %w", name, errno),
+			"check the file, and that the seccomp filter allows execve")
 	}
 	if image := t.Plan.Sealed.Image.Name; image != "" && errno != unix.EACCES && !strings.ContainsAny(name, "/ ") {
 		result.ExitCode = ExitNotFound
-		return result, fault.New(name+": command not found in the image "+image, "install it in a home, or add it with cordon image build")
+		return result, fault.New(name+": command not found in the image "+image,
+			"install it in a home, or add it with cordon image build")
 	}
 	for _, path := range protocol.Candidates(name, t.command.Env) {
 		if !filepath.IsAbs(path) {
@@ -126,11 +134,13 @@ func (t *Task) explainExec(errno syscall.Errno) (Result, error) {
 		}
 		if verdict := t.Plan.Decide(path, plan.Read); verdict.Advice() != "" {
 			result.ExitCode = ExitNotFound
-			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path), verdict.Rule), verdict.Advice())
+			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path),
+				verdict.Rule), verdict.Advice())
 		}
 		if errno == unix.ENOENT {
 			result.ExitCode = ExitNotFound
-			return result, fault.New(name+": its interpreter was not found", "check its #! line or its loader; if that is out of sight, show it with --read")
+			return result, fault.New(name+": its interpreter was not found",
+				"check its #! line or its loader; if that is out of sight, show it with --read")
 		}
 		break
 	}

@@ -42,7 +42,8 @@ func TestExplainNamespaces(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if got := explainNamespaces(c.err, root); !strings.Contains(got.Error(), c.cause) || !strings.Contains(fault.Fix(got), c.fix) {
+		if got := explainNamespaces(c.err, root); !strings.Contains(got.Error(), c.cause) ||
+			!strings.Contains(fault.Fix(got), c.fix) {
 			t.Errorf("%v with %v: %v; fix: %s", c.err, c.proc, got, fault.Fix(got))
 		}
 	}

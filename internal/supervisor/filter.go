@@ -46,7 +46,8 @@ func compile(name string, source []byte, store state.Dir) (seccomp.Program, erro
 	// A file's rules can depend on the kernel's release.
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // it has no way to fail
-	key := state.Key(fmt.Sprintf("%s %s %d %d\n%s", runtime.GOARCH, kernel.Release, info.Size(), info.ModTime().UnixNano(), source))
+	key := state.Key(fmt.Sprintf("%s %s %d %d\n%s", runtime.GOARCH, kernel.Release, info.Size(),
+		info.ModTime().UnixNano(), source))
 	// An entry starts with its own digest: half a filter would be another filter.
 	if entry, err := store.ReadFile(folder+"/"+key, 1<<20); err == nil && len(entry) > len(key) {
 		if program := entry[len(key):]; string(entry[:len(key)]) == state.Key(string(program)) {

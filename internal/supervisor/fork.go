@@ -35,35 +35,35 @@ type InitProcess struct {
 }
 
 // start begins the fork. Release must follow.
-func (s cloneConfig) start() (*InitProcess, error) {
+func (c cloneConfig) start() (*InitProcess, error) {
 	ours, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
-	b := &InitProcess{cloneConfig: s, control: ours, forked: make(chan struct{}), done: make(chan struct{})}
+	p := &InitProcess{cloneConfig: c, control: ours, forked: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		// Init gets its parent-death signal when this thread ends, as another goroutine could make it.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		b.pid, b.err = s.fork(theirs)
+		p.pid, p.err = c.fork(theirs)
 		theirs.Close()
-		close(b.forked)
-		<-b.done
+		close(p.forked)
+		<-p.done
 	}()
 	runtime.Gosched() // so the fork need not wait for another thread to start
-	return b, nil
+	return p, nil
 }
 
 // fork starts the process in its namespaces, with no stream and no variable of the caller's.
-func (s cloneConfig) fork(control wire.Conn) (int, error) {
+func (c cloneConfig) fork(control wire.Conn) (int, error) {
 	attr := &syscall.SysProcAttr{Setsid: true}
-	if s.isolated {
+	if c.isolated {
 		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
 		attr.Pdeathsig = unix.SIGKILL
 	}
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{s.argv0}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{c.argv0}, &syscall.ProcAttr{
 		Files: []uintptr{DevNull, DevNull, DevNull, protocol.ControlFD: uintptr(control)}, Sys: attr,
 	})
 	if err != nil {
@@ -76,16 +76,16 @@ func (s cloneConfig) fork(control wire.Conn) (int, error) {
 const DevNull = ^uintptr(0)
 
 // Release lets go of the process, which then exits. Unless it has been reaped, that follows in the background.
-func (b *InitProcess) Release(reaped bool) {
-	if b == nil {
+func (p *InitProcess) Release(reaped bool) {
+	if p == nil {
 		return
 	}
-	<-b.forked
-	b.control.Close()
-	close(b.done)
-	if b.pid != 0 && !reaped {
+	<-p.forked
+	p.control.Close()
+	close(p.done)
+	if p.pid != 0 && !reaped {
 		// The kernel takes a millisecond or two over the namespaces. A program
 		// that exits now leaves init, which can run nothing more, to be reaped for it.
-		go Reap(b.pid)
+		go Reap(p.pid)
 	}
 }

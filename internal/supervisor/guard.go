@@ -13,14 +13,14 @@ func RecoverKilled(store state.Dir) []error {
 }
 
 // FollowGuard is the guard's Follow. The command chose the names in the notes, so the secrets are taken out.
-func (s *Sandbox) FollowGuard(attended bool, secrets func() *scrub.Set, hear func(error)) (stop func()) {
+func (s *Sandbox) FollowGuard(attended bool, secrets func() *scrub.Set, notify func(error)) (stop func()) {
 	if s.Guard == nil {
 		return func() {}
 	}
 	return s.Guard.Follow(attended, func(note error) {
-		told := Result{Notes: []error{note}}
-		told.Scrub(secrets())
-		hear(told.Notes[0])
+		scrubbed := Result{Notes: []error{note}}
+		scrubbed.Scrub(secrets())
+		notify(scrubbed.Notes[0])
 	})
 }
 

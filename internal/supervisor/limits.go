@@ -24,7 +24,7 @@ func (s *Sandbox) openLimits() (*limits.Group, error) {
 	return limits.Open(s.Profile.Limits, s.Profile.Waives(profiles.PromiseLimits), sandbox)
 }
 
-// limitsPID returns the pid of init, which is the first process or, once it has been started, the warden's child.
+// limitsPID returns the pid of init, which is the first process or, once it has been started, the watchdog's child.
 func (s *Sandbox) limitsPID() int {
 	if want := s.Profile.Limits; !s.Plan.Engine.InPlace() || want.Memory == 0 && want.CPUs == 0 && want.Processes == 0 {
 		return s.initPID // only the limits need the difference

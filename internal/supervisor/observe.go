@@ -50,7 +50,7 @@ func (t *Task) prepareObserver() (err error) {
 
 // AddObserved completes a result, once the guard has looked at what the command wrote.
 func (t *Task) AddObserved(result *Result) {
-	observed := t.observer != nil && t.observer.Conclude()
+	observed := t.observer != nil && t.observer.StopRecording()
 	var denials, failures []proxy.Denial
 	if t.network != nil {
 		denials, failures = t.network()
@@ -85,7 +85,8 @@ func (t *Task) AddObserved(result *Result) {
 	if result.TimedOut {
 		// How long the command would have taken cannot be known.
 		longer := max(10*limit, limit, time.Minute).Round(time.Second)
-		t.journal.Add(report.Limit, "timeout", 1, "timeout "+limit.String(), profiles.Flag{Name: "timeout", Value: longer.String()})
+		t.journal.Add(report.Limit, "timeout", 1, "timeout "+limit.String(),
+			profiles.Flag{Name: "timeout", Value: longer.String()})
 	}
 	result.Denials, result.Enforced, result.Live = t.journal.Denials(), t.enforced(), t.live
 	result.Enforced.Observed = observed

@@ -18,24 +18,24 @@ type Persistent struct {
 
 // takeTmp hands over the saved copies of the wanted folders, and closes the rest. A copy can be attached only
 // once, so if this launch fails, as a command's links can make it, the next goes without.
-func (k *Persistent) takeTmp(wanted []string) (folders []string, copies []int) {
-	k.TmpLost, k.inUse = k.TmpLost || k.inUse, len(k.saved) > 0
+func (p *Persistent) takeTmp(wanted []string) (folders []string, copies []int) {
+	p.TmpLost, p.inUse = p.TmpLost || p.inUse, len(p.saved) > 0
 	for _, folder := range wanted {
-		if fd, ok := k.saved[folder]; ok {
+		if fd, ok := p.saved[folder]; ok {
 			folders, copies = append(folders, folder), append(copies, fd)
-			delete(k.saved, folder)
+			delete(p.saved, folder)
 		}
 	}
-	for _, fd := range k.saved {
+	for _, fd := range p.saved {
 		fsat.CloseAll([]int{fd})
 	}
-	k.saved, k.wanted = nil, wanted
+	p.saved, p.wanted = nil, wanted
 	return folders, copies
 }
 
-func (k *Persistent) saveTmp(copies []int) {
-	k.saved, k.inUse = map[string]int{}, false
+func (p *Persistent) saveTmp(copies []int) {
+	p.saved, p.inUse = map[string]int{}, false
 	for i, fd := range copies {
-		k.saved[k.wanted[i]] = fd
+		p.saved[p.wanted[i]] = fd
 	}
 }

@@ -14,29 +14,29 @@ func SecretFields(c *wire.Codec, s *scrub.Secret) {
 	wire.Bytes(c, &s.Value)
 }
 
-func (o *RunRequest) Fields(c *wire.Codec) {
-	wire.List(c, &o.Args, wire.String)
-	wire.String(c, &o.From)
-	wire.String(c, &o.Dir)
-	wire.List(c, &o.Env, wire.String)
-	wire.List(c, &o.EnvRules, func(c *wire.Codec, r *profiles.EnvRule) {
+func (request *RunRequest) Fields(c *wire.Codec) {
+	wire.List(c, &request.Args, wire.String)
+	wire.String(c, &request.From)
+	wire.String(c, &request.Dir)
+	wire.List(c, &request.Env, wire.String)
+	wire.List(c, &request.EnvRules, func(c *wire.Codec, r *profiles.EnvRule) {
 		wire.String(c, (*string)(&r.Kind))
 		wire.String(c, &r.Name)
 		wire.String(c, &r.Value)
 		wire.Number(c, &r.Origin.Layer)
 		wire.String(c, &r.Origin.Source)
 	})
-	wire.List(c, &o.Locators, wire.String)
-	wire.List(c, &o.Secrets, SecretFields)
-	wire.List(c, &o.Descriptors, wire.Number)
-	wire.Number(c, &o.Terminals)
-	wire.Number(c, &o.Umask)
-	wire.Number(c, &o.Ignored)
-	wire.Signed(c, &o.Timeout)
-	wire.Number(c, &o.Observe)
-	wire.Bytes(c, &o.Turn)
-	wire.List(c, &o.Approved, wire.Bytes)
-	wire.Bool(c, &o.Detach)
+	wire.List(c, &request.Locators, wire.String)
+	wire.List(c, &request.Secrets, SecretFields)
+	wire.List(c, &request.Descriptors, wire.Number)
+	wire.Number(c, &request.Terminals)
+	wire.Number(c, &request.Umask)
+	wire.Number(c, &request.Ignored)
+	wire.Signed(c, &request.Timeout)
+	wire.Number(c, &request.Observe)
+	wire.Bytes(c, &request.Turn)
+	wire.List(c, &request.Approved, wire.Bytes)
+	wire.Bool(c, &request.Detach)
 }
 
 // RunRequest is one command, as its caller wants it.

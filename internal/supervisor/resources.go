@@ -60,7 +60,8 @@ func (s *Sandbox) openRemaps() (trees []int, err error) {
 		if err != nil {
 			fsat.CloseAll(trees)
 			return nil, fault.WithFix(
-				fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID, remap.Path, err),
+				fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID,
+					remap.Path, err),
 				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
 		}
 		trees = append(trees, fd)

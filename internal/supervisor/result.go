@@ -51,7 +51,7 @@ type Result struct {
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
-	// Errors are cordon's own failures, and Notes what Cmd.Warn is to hear.
+	// Errors are cordon's own failures, and Notes what Cmd.Warn is to be given.
 	Errors, Notes []error
 	// Fallbacks names the mounts that had to be made another way.
 	Fallbacks protocol.Fallbacks
@@ -115,7 +115,8 @@ func (r *Result) Scrub(secrets *scrub.Set) {
 	}
 	for _, list := range [][]error{r.Errors, r.Notes} {
 		for i, err := range list {
-			if text, fix := secrets.String(err.Error()), secrets.String(fault.Fix(err)); text != err.Error() || fix != fault.Fix(err) {
+			if text, fix := secrets.String(err.Error()), secrets.String(fault.Fix(err)); text != err.Error() ||
+				fix != fault.Fix(err) {
 				list[i] = fault.WithKind(fault.New(text, fix), fault.KindOf(err))
 			}
 		}
@@ -137,7 +138,8 @@ func (r Result) JSON() []byte {
 	}
 	var causes []string
 	for _, failure := range failures {
-		causes, object.Fix = append(causes, fault.Printable(failure.Error())), cmp.Or(object.Fix, fault.Printable(fault.Fix(failure)))
+		causes, object.Fix = append(causes, fault.Printable(failure.Error())), cmp.Or(object.Fix,
+			fault.Printable(fault.Fix(failure)))
 	}
 	object.Error = strings.Join(causes, "; ")
 	return object.JSON()

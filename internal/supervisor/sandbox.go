@@ -181,7 +181,8 @@ func (s *Sandbox) Close(result *Result) {
 		notes, err := s.Guard.End()
 		result.AddNotes(notes...)
 		if err != nil {
-			result.Fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", err), "look at that path before host tools do; the next run tries again"))
+			result.Fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", err),
+				"look at that path before host tools do; the next run tries again"))
 		}
 	}
 	if s.proxy != nil {

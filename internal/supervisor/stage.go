@@ -67,7 +67,8 @@ func OpenStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspa
 	case Undoable:
 		staged, err = store.Staged()
 		if len(staged) > 0 {
-			err = fault.New("changes are staged, which --undoable would apply unreviewed", "see cordon diff; then cordon apply, or cordon discard")
+			err = fault.New("changes are staged, which --undoable would apply unreviewed",
+				"see cordon diff; then cordon apply, or cordon discard")
 		}
 	}
 	if err != nil {

@@ -23,19 +23,19 @@ import (
 // AwaitExit returns the command's last event, or false if init died.
 func (t *Task) AwaitExit(stopped func()) (protocol.Event, bool) {
 	for {
-		switch event, heard := t.Next(); {
-		case heard && event.Kind == protocol.Stopped:
+		switch event, received := t.Next(); {
+		case received && event.Kind == protocol.Stopped:
 			stopped()
-		case !heard || event.Kind != protocol.Started:
-			return event, heard
+		case !received || event.Kind != protocol.Started:
+			return event, received
 		}
 	}
 }
 
 // AwaitEnd waits for the last of the command's processes.
 func (t *Task) AwaitEnd() {
-	for heard := true; heard; {
-		_, heard = t.Next()
+	for received := true; received; {
+		_, received = t.Next()
 	}
 }
 
@@ -58,8 +58,8 @@ type Task struct {
 }
 
 // Start starts a command. Close must follow, unless it fails.
-func (s *Sandbox) Start(o *RunRequest, streams []int) (*Task, error) {
-	t := &Task{Sandbox: s, RunRequest: o, conn: -1}
+func (s *Sandbox) Start(request *RunRequest, streams []int) (*Task, error) {
+	t := &Task{Sandbox: s, RunRequest: request, conn: -1}
 	err := t.prepare()
 	if err == nil {
 		err = t.sendCommand(streams)
@@ -80,7 +80,7 @@ func (t *Task) prepare() (err error) {
 		Filters: t.Plan.Filters, MayLeave: t.Profile.Commands.Background, Descriptors: t.Descriptors,
 	}
 	if t.Session != nil || !slices.Equal(t.Env, t.Host.Env) {
-		if t.command.Dir, t.command.Env, err = t.Plan.Setting(t.From, t.Env, t.EnvRules); err != nil {
+		if t.command.Dir, t.command.Env, err = t.Plan.ForCaller(t.From, t.Env, t.EnvRules); err != nil {
 			return err
 		}
 	}
@@ -148,7 +148,7 @@ func (t *Task) Terminate() {
 }
 
 func (t *Task) Signal(verb protocol.Verb, s syscall.Signal) {
-	_ = t.sendRequest(&protocol.Request{Verb: verb, Signal: s}) // next learns of a lost init
+	_ = t.sendRequest(&protocol.Request{Verb: verb, Signal: s}) // Next learns of a lost init
 }
 
 func (t *Task) sendRequest(request *protocol.Request, fds ...int) error {
@@ -175,7 +175,7 @@ func (t *Task) Next() (protocol.Event, bool) {
 }
 
 // Outcome says how the command ended, from its last event.
-func (t *Task) Outcome(event protocol.Event, heard bool) (result Result) {
+func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 	result = Result{TimedOut: t.timedOut.Load(), ExitCode: event.Status.ExitStatus()}
 	if event.Status.Signaled() {
 		result.Signal, result.ExitCode = event.Status.Signal(), 128+int(event.Status.Signal())
@@ -188,10 +188,12 @@ func (t *Task) Outcome(event protocol.Event, heard bool) (result Result) {
 		result.ExitCode, result.KilledBy = ExitTimedOut, "timeout"
 		err := fault.New(fmt.Sprintf("timed out after %s", t.Timeout), "allow longer with --timeout")
 		result.Errors = append(result.Errors, fault.WithKind(err, fault.TimedOut))
-	case !heard && t.Session != nil && t.Session.Stopping.Load():
-		result.Fail(fault.New("the session was stopped, and the command with it", "run it again, which starts the session afresh"))
-	case !heard:
-		result.Fail(fault.New("init was killed, and the command with it", "look for the killer, such as the kernel's out-of-memory handler, in dmesg"))
+	case !received && t.Session != nil && t.Session.Stopping.Load():
+		result.Fail(fault.New("the session was stopped, and the command with it",
+			"run it again, which starts the session afresh"))
+	case !received:
+		result.Fail(fault.New("init was killed, and the command with it",
+			"look for the killer, such as the kernel's out-of-memory handler, in dmesg"))
 	case event.Kind == protocol.Failed && event.Step == protocol.StepExec:
 		var err error
 		result, err = t.explainExec(event.Errno)
@@ -203,12 +205,13 @@ func (t *Task) Outcome(event protocol.Event, heard bool) (result Result) {
 	case event.Kind == protocol.Failed:
 		result.Fail(explainSetup(event))
 	case event.Offline && t.Observe == observe.Nothing:
-		result.AddNotes(fault.New("the command seems to have tried the network, which is off", "--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
+		result.AddNotes(fault.New("the command seems to have tried the network, which is off",
+			"--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
 	}
 	result.Fallbacks, result.Usage = t.fallbacks, report.Usage{CPUMs: int64(event.CPUMs), PeakMemoryBytes: int64(event.PeakKiB) << 10}
 	reading := t.meter.Read()
 	if t.observer != nil {
-		t.observer.Conclude() // which frees the journal
+		t.observer.StopRecording() // which frees the journal
 	}
 	accountLimits(reading, &t.journal, &result.Usage)
 	if limit := reading.KilledBy(result.ExitCode); limit != "" && len(result.Errors) == 0 {

@@ -105,7 +105,8 @@ func TestGuard(t *testing.T) {
 		verdict := p.CheckResolved(name, host.Addr, 443)
 		if verdict.Allowed || p.Check(text, 443).Allowed {
 			t.Errorf("%s is allowed", text)
-		} else if fixed := pasted(t, p, verdict.Fix.String()); !fixed.CheckResolved(name, host.Addr, 443).Allowed || fixed.CheckResolved(name, host.Addr, 22).Allowed {
+		} else if fixed := pasted(t, p, verdict.Fix.String()); !fixed.CheckResolved(name, host.Addr, 443).Allowed ||
+			fixed.CheckResolved(name, host.Addr, 22).Allowed {
 			t.Errorf("%s: %q does not open exactly that port", text, verdict.Fix)
 		}
 	}

@@ -96,7 +96,8 @@ func FuzzParseRule(f *testing.F) {
 			}
 		}
 		if host, err := ParseHost(text); err == nil {
-			if again, err := ParseHost(host.String()); err != nil || again != host || strings.ContainsAny(host.Name, " \r\n\x00/@:%") {
+			if again, err := ParseHost(host.String()); err != nil || again != host ||
+				strings.ContainsAny(host.Name, " \r\n\x00/@:%") {
 				t.Errorf("host %q is spelt %q, which reads as %q, %v", text, host, again, err)
 			}
 		}

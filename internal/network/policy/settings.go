@@ -100,7 +100,8 @@ func (s *Settings) addNpm(text string) {
 // when a password has a / in it.
 func withoutCredentials(text string) string {
 	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || strings.Contains(u.RawQuery+u.Fragment, "@") || strings.Contains(strings.ReplaceAll(u.Path, "/@", "/"), "@") {
+	if err != nil || u.Host == "" || strings.Contains(u.RawQuery+u.Fragment, "@") ||
+		strings.Contains(strings.ReplaceAll(u.Path, "/@", "/"), "@") {
 		return ""
 	}
 	u.User, u.RawQuery, u.ForceQuery, u.Fragment = nil, "", false, ""

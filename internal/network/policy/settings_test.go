@@ -19,7 +19,8 @@ func TestMirrorSettingsHoldNoCredentials(t *testing.T) {
 	got := MirrorSettings(rules(t, "@registries"), user, hidden, secret)
 	want := []string{
 		"GOPROXY=https://f.test|https://g.test,direct", "UV_INDEX=x=https://h.test/simple",
-		"PIP_INDEX_URL=https://c.test/simple", "PIP_EXTRA_INDEX_URL=http://d.test:8080/x https://e.test/", "PIP_TRUSTED_HOST=d.test:8080",
+		"PIP_INDEX_URL=https://c.test/simple", "PIP_EXTRA_INDEX_URL=http://d.test:8080/x https://e.test/",
+		"PIP_TRUSTED_HOST=d.test:8080",
 	}
 	if !slices.Equal(got.Env, want) || got.Npmrc != "registry=https://a.test/npm/\n@me:registry=https://b.test/\n" {
 		t.Errorf("got %q", got)

@@ -65,12 +65,14 @@ func (f Facts) Check() error {
 	if len(broken) == 0 {
 		return nil
 	}
-	cause, remedy := fmt.Sprintf("this kernel offers Landlock ABI %d", f.ABI), "use Linux 6.12 or later with landlock in its lsm= list"
+	cause, remedy := fmt.Sprintf("this kernel offers Landlock ABI %d",
+		f.ABI), "use Linux 6.12 or later with landlock in its lsm= list"
 	switch {
 	case !f.Engine.Confined:
 		cause, remedy = "the host engine has no wall", "use another profile or engine"
 	case f.Engine.InPlace():
-		cause, remedy = fmt.Sprintf("the landlock engine has no namespace, and Landlock ABI %d", f.ABI), "use --engine namespaces"
+		cause, remedy = fmt.Sprintf("the landlock engine has no namespace, and Landlock ABI %d",
+			f.ABI), "use --engine namespaces"
 	}
 	return fault.WithFix(fmt.Errorf("%s, so it %w", cause, broken), remedy+", or run without them: "+broken.Fix().String())
 }

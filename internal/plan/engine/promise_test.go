@@ -74,7 +74,8 @@ func TestOnlyAutoDependsOnTheHost(t *testing.T) {
 			with, without = profiles.EngineNamespaces, profiles.EngineLandlock
 		}
 		profile := &profiles.Profile{Engine: name}
-		if a, b := Resolve(profile, false), Resolve(profile, true); a.Name != with || b.Name != without || a.Confined != b.Confined {
+		if a, b := Resolve(profile, false), Resolve(profile, true); a.Name != with || b.Name != without ||
+			a.Confined != b.Confined {
 			t.Errorf("%s is %+v with namespaces, and %+v without", name, a, b)
 		}
 	}

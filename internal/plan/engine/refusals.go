@@ -35,7 +35,8 @@ func (e Engine) CheckStaging() error {
 	case !e.Confined:
 		return fault.New("the host engine cannot stage changes", "use another profile or engine")
 	case e.InPlace():
-		return fault.New("the landlock engine cannot stage changes", "use --engine namespaces, on a host that allows user namespaces")
+		return fault.New("the landlock engine cannot stage changes",
+			"use --engine namespaces, on a host that allows user namespaces")
 	}
 	return nil
 }
@@ -45,5 +46,6 @@ func ExplainFallback(cause, err error) error {
 	if broken, ok := errors.AsType[Broken](err); ok {
 		return fmt.Errorf("%w; the landlock engine needs none, and would run with %s", cause, broken.Fix())
 	}
-	return fault.WithFix(fmt.Errorf("%w; nor will the landlock engine do: %w (%s)", cause, err, fault.Fix(err)), fault.Fix(cause))
+	return fault.WithFix(fmt.Errorf("%w; nor will the landlock engine do: %w (%s)", cause, err, fault.Fix(err)),
+		fault.Fix(cause))
 }

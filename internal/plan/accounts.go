@@ -54,7 +54,7 @@ func (p *planner) homes() []string {
 	if p.UID != 0 {
 		return homes
 	}
-	p.leaveOut("other users' homes", "/home")
+	p.showEmpty("other users' homes", "/home")
 	entries, _ := local.ListPath(p.resolve("/home").path, maxRebuilt)
 	for _, e := range entries {
 		others = append(others, "/home/"+e.Name)
@@ -65,7 +65,7 @@ func (p *planner) homes() []string {
 			continue
 		}
 		if v, _ := p.tree.at(home.path); v.by == p.tree.base {
-			p.leaveOut("another user's home", home.path)
+			p.showEmpty("another user's home", home.path)
 		}
 		if slices.ContainsFunc(p.profile.Paths, func(r profiles.PathRule) bool {
 			granted := p.resolve(p.absolute(r.Path)).path

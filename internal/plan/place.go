@@ -2,9 +2,7 @@ package plan
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -38,19 +36,20 @@ func (b *builder) place(n *node, in folder) error {
 	in.tracked = in.tracked || n.path == b.workspace
 	a := n.view.access()
 	switch {
-	case n.void:
+	case n.absent:
 		return nil
-	case n.needsRoom && in.live:
+	case n.needsMountPoint && in.live:
 		if n.mounted() || len(n.children) == 0 && n.view.by.layer > 0 {
-			return fault.New(fmt.Sprintf("%s: there is no %s to mount on, and cordon makes no placeholder there", n.view.by, n.path),
+			return fault.New(fmt.Sprintf("%s: there is no %s to mount on, and cordon makes no placeholder there",
+				n.view.by, n.path),
 				"create it, as the same kind of file as the source, or mount on a path such as /data or /mnt/NAME")
 		}
 	case n.fixed != nil:
 		return b.placeFixed(n, in)
-	case n.view.by.kind == kindImage && n.starts():
+	case n.view.by.kind == kindImage && n.decidesItself():
 		b.allow(n, &in, landlock.Write)
 		return b.children(n, folder{writable: true, image: true, rights: in.rights})
-	case a.scratch() && n.starts():
+	case a.scratch() && n.decidesItself():
 		in.writable = in.writable && !in.image
 		return b.placeScratch(n, in)
 	}
@@ -79,8 +78,8 @@ func (b *builder) place(n *node, in folder) error {
 	case n.content != nil:
 		b.supply(n.path, *n.content, in.create())
 		return nil
-	case n.standIn != 0:
-		return b.placeStandIn(n, in)
+	case n.privateGit != 0:
+		return b.placePrivateGit(n, in)
 	case n.rebuilt:
 		return b.placeRebuilt(n, in)
 	}
@@ -137,7 +136,7 @@ func (b *builder) placeHidden(n *node, in folder) error {
 	case n.under.IsLink() && in.live:
 		b.cover(n)
 		return nil
-	case !n.shows && n.path != "/":
+	case !n.visible && n.path != "/":
 		if n.static {
 			b.mask(n.path, n.under.IsDir(), mounts.Optional)
 		} else if in.live || in.tracked && n.under.Exists() {
@@ -155,7 +154,7 @@ func (b *builder) placeHidden(n *node, in folder) error {
 	if in.tracked && n.view.access() == accessHidden {
 		entries, _ := local.ListPath(n.view.host, maxRebuilt) // what cannot be listed is not tracked
 		for _, e := range entries {
-			if c := n.child(e.Name); c == nil || !c.shows {
+			if c := n.child(e.Name); c == nil || !c.visible {
 				b.mask(join(n.path, e.Name), e.Type == unix.S_IFDIR, mounts.Create)
 			}
 		}
@@ -165,7 +164,7 @@ func (b *builder) placeHidden(n *node, in folder) error {
 
 func (b *builder) placeAbsent(n *node, in folder) error {
 	switch {
-	case !in.live && n.needsRoom:
+	case !in.live && n.needsMountPoint:
 		return b.children(n, b.ownFolder(n, in))
 	case !in.live:
 		return nil
@@ -218,7 +217,7 @@ func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
 	}
 }
 
-func (b *builder) placeStandIn(n *node, in folder) error {
+func (b *builder) placePrivateGit(n *node, in folder) error {
 	entries, err := local.ListPath(n.view.host, fsat.NoLimit)
 	if err != nil {
 		return err
@@ -226,10 +225,10 @@ func (b *builder) placeStandIn(n *node, in folder) error {
 	if in.live && in.writable {
 		b.guard(n, in, guard.Protected)
 	}
-	source := guard.ScratchPath(b.StatePath, b.RunID, guard.StandInName(n.standIn-1))
+	source := guard.ScratchPath(b.StatePath, b.RunID, guard.StandInName(n.privateGit-1))
 	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.Writable | in.create(), Source: source, Target: n.path})
 	b.allow(n, &in, landlock.Write)
-	private := b.Guard.Git[n.standIn-1]
+	private := b.Guard.Git[n.privateGit-1]
 	b.bindEntries(n, slices.DeleteFunc(entries, func(e fsat.Entry) bool { return private.Carries(e.Name) || git.Omits(e.Name) }))
 	return b.children(n, folder{writable: true, tracked: true, rights: in.rights})
 }
@@ -237,14 +236,15 @@ func (b *builder) placeStandIn(n *node, in folder) error {
 // placeLive shows the host's own file or folder.
 func (b *builder) placeLive(n *node, in folder) error {
 	writable := n.view.access() == accessWrite
-	if in.live && !in.writable && b.closedToRoot(n.file) && in.owner != n.file.UID && !n.starts() {
+	if in.live && !in.writable && b.closedToRoot(n.file) && in.owner != n.file.UID && !n.decidesItself() {
 		// Root could not pass through to the grant below.
 		return b.children(n, b.ownFolder(n, in))
 	}
-	remap := b.UID == 0 && n.file.UID != in.owner && n.starts() && n.view.device == nil && (writable || n.path == b.workspace)
-	device := n.view.device != nil && n.starts()
+	remap := b.UID == 0 && n.file.UID != in.owner && n.decidesItself() && n.view.device == nil &&
+		(writable || n.path == b.workspace)
+	device := n.view.device != nil && n.decidesItself()
 	switch {
-	case !in.live && b.closedToRoot(n.file) && !n.starts() && b.staged(n.view.host) == n.view.host:
+	case !in.live && b.closedToRoot(n.file) && !n.decidesItself() && b.staged(n.view.host) == n.view.host:
 		return b.children(n, b.ownFolder(n, in))
 	case in.live && in.writable && !writable && !n.mounted() && !remap && !device:
 		b.cover(n)
@@ -256,12 +256,12 @@ func (b *builder) placeLive(n *node, in folder) error {
 			in.owner = n.file.UID
 		}
 		op := mounts.Op{Kind: mounts.Bind, Flags: in.create() | mounts.SameInode, ID: n.file.Inode, Source: b.staged(n.view.host), Target: n.path}
-		if n.has(kindOwn) { // no command can replace it, and it may be new
+		if n.has(kindState) { // no command can replace it, and it may be new
 			op.Flags &^= mounts.SameInode
 		}
 		if writable {
 			op.Flags |= mounts.Writable
-		} else if !n.starts() { // one more entry of a snapshot
+		} else if !n.decidesItself() { // one more entry of a snapshot
 			op.Flags = op.Flags&^mounts.SameInode | mounts.Optional
 		}
 		if n.view.device != nil {
@@ -278,27 +278,4 @@ func (b *builder) placeLive(n *node, in folder) error {
 	in.tracked = in.tracked || writable
 	b.allowView(n, &in)
 	return b.children(n, in)
-}
-
-// remap stages a mount of n in which root is the owner.
-func (b *builder) remap(n *node) {
-	name := "id" + strconv.Itoa(len(b.Remaps))
-	stage := guard.ScratchPath(b.StatePath, b.RunID, name)
-	b.staging = append(b.staging, mounts.Op{Kind: mounts.Tree, Flags: mounts.OnHost, ID: uint64(len(b.Remaps)), Target: stage})
-	if !n.file.IsDir() { // a file needs a file to be mounted on
-		stage = path.Join(stage, "file")
-		b.staging[len(b.staging)-1].Target, b.staging[len(b.staging)-1].Flags = stage, mounts.OnHost|mounts.Create
-	}
-	b.Remaps = append(b.Remaps, Remap{n.view.host, n.file.Inode, n.file.UID, n.file.GID})
-	b.Scratch, b.stages = append(b.Scratch, name), append(b.stages, stage)
-}
-
-// staged returns where init finds a host path.
-func (b *builder) staged(host string) string {
-	for i, remap := range slices.Backward(b.Remaps) {
-		if fsat.Within(host, remap.Path) {
-			return rebase(host, remap.Path, b.stages[i])
-		}
-	}
-	return host
 }
