@@ -113,7 +113,7 @@ func (r *engineWorld) keepsSecrets() {
 	const value = "fake-value-0123456789"
 	r.setSecret(value, "API_KEY").succeeds()
 	cmd := r.prepare(
-		`echo "$API_KEY"; echo "$API_KEY" | wc -c; cat /dev/.runtime/orders /dev/.runtime/settings; echo ready; read -r _`,
+		`echo "$API_KEY"; echo "$API_KEY" | wc -c; cat /dev/.runtime/guest-config /dev/.runtime/settings; echo ready; read -r _`,
 		"--secret", "API_KEY")
 	stdin, err := cmd.StdinPipe()
 	r.must(err)

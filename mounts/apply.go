@@ -27,12 +27,12 @@ func Apply(ops []Op, trees []int) (replaced []*Error, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("open /: %w", err)
 	}
-	b := builder{host: newRoot(host), inside: newRoot(-1), trees: trees, floor: -1}
+	b := builder{host: newRoot(host), inside: newRoot(-1), trees: trees, scratch: -1}
 	defer b.host.close()
 	defer b.inside.close()
-	defer func() { closeFD(b.floor) }()
+	defer func() { closeFD(b.scratch) }()
 	if slices.ContainsFunc(ops, func(op Op) bool { return op.Flags&Resolve != 0 }) {
-		if err := b.layFloor(); err != nil {
+		if err := b.mountScratch(); err != nil {
 			return nil, fmt.Errorf("mount a tmpfs to build on: %w", err)
 		}
 	}
@@ -46,8 +46,8 @@ type builder struct {
 	host, inside root
 	trees        []int
 	replaced     []*Error
-	// floor lies under a root that is built with Resolve, and holds scratch files.
-	floor, scratchFiles int
+	// scratch is a tmpfs under a root that is built with Resolve. It holds nameless files and layers.
+	scratch, scratchFiles int
 }
 
 func (b *builder) run(ops []Op) error {
@@ -188,8 +188,8 @@ func writeAll(fd int, data []byte) error {
 // pivot enters the new root and detaches the old one with all that is below it.
 func (b *builder) pivot() error {
 	// An unmount takes the top of a stack, so nothing but the new root may be left on the old one.
-	if b.floor >= 0 {
-		if err := unix.MoveMount(b.floor, "", b.host.fd, "proc", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+	if b.scratch >= 0 {
+		if err := unix.MoveMount(b.scratch, "", b.host.fd, "proc", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 			return fmt.Errorf("clear the old root: %w", err)
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	DNSPort = 53
 )
 
-var errStranded = errors.New("a thread cannot leave the gateway namespace")
+var errStuckInGateway = errors.New("a thread cannot leave the gateway namespace")
 
 // side holds the sockets that configure one namespace. A netlink socket stays
 // with the namespace that it was made in, whichever thread uses it.
@@ -41,11 +41,11 @@ func (ns *Namespace) openSide() (side, error) {
 }
 
 func (ns *Namespace) addVeth() error {
-	home, err := currentNamespace()
+	original, err := currentNamespace()
 	if err != nil {
 		return fmt.Errorf("cannot open the sandbox's network namespace: %w", err)
 	}
-	defer closeFD(home)
+	defer closeFD(original)
 	sandbox, err := ns.openSide()
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (ns *Namespace) addVeth() error {
 
 	var gateway side
 	ipv6 := true
-	err = inNewNamespace(home, func() (err error) {
+	err = inNewNamespace(original, func() (err error) {
 		if err = ns.listenInGateway(netip.IPv6Unspecified()); LacksIPv6(err) {
 			ipv6 = false
 			err = ns.listenInGateway(netip.IPv4Unspecified())
@@ -73,7 +73,7 @@ func (ns *Namespace) addVeth() error {
 	// nftables and rtnetlink take different kernel locks, so the two overlap.
 	ruled := make(chan error)
 	go func() { ruled <- cmp.Or(redirect(gateway.rules, ipv6), restrict(sandbox.rules, ipv6)) }()
-	if err = cmp.Or(join(gateway.links, sandbox.links, home, ipv6), <-ruled); err != nil {
+	if err = cmp.Or(join(gateway.links, sandbox.links, original, ipv6), <-ruled); err != nil {
 		// The kernel removes the gateway only later, and until then a route
 		// to nowhere would make programs on the loopback route hang.
 		_ = gateway.links.LinkDel(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Index: gatewayIndex}})
@@ -113,19 +113,19 @@ func currentNamespace() (int, error) {
 	return unix.IoctlRetInt(fd, unix.SIOCGSKNS)
 }
 
-// inNewNamespace runs open in a new network namespace. The thread then goes
-// home rather than exit: Go parks the main thread for ever instead of ending
+// inNewNamespace runs open in a new network namespace. The thread then returns to
+// the original rather than exit: Go parks the main thread for ever instead of ending
 // it, and any other would linger for a moment.
-func inNewNamespace(home int, open func() error) error {
+func inNewNamespace(original int, open func() error) error {
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		runtime.UnlockOSThread()
 		return fmt.Errorf("cannot create the gateway namespace: %w", err)
 	}
 	openErr := open()
-	if err := unix.Setns(home, unix.CLONE_NEWNET); err != nil {
+	if err := unix.Setns(original, unix.CLONE_NEWNET); err != nil {
 		// Still locked, so no other goroutine runs there.
-		return fmt.Errorf("%w: %w", errStranded, err)
+		return fmt.Errorf("%w: %w", errStuckInGateway, err)
 	}
 	runtime.UnlockOSThread()
 	return openErr

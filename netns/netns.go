@@ -1,4 +1,4 @@
-// Package netns furnishes a sandbox's network namespace. Setup runs in init,
+// Package netns sets up a sandbox's network namespace. Setup runs in init,
 // with every capability in the sandbox's user namespace. It trusts its Config,
 // reads no file, and decides nothing: every way out ends at a socket that it
 // hands to the supervisor, where package proxy applies the policy.
@@ -130,7 +130,7 @@ type Namespace struct {
 	netfilter []*nftables.Conn
 }
 
-// Setup furnishes the calling thread's network namespace, which must be new.
+// Setup configures the calling thread's network namespace, which must be new.
 // It may run while other threads mount and pivot. It must have returned before
 // the capabilities are dropped, and after an error the process should exit.
 func Setup(config Config) (*Namespace, error) {
@@ -141,14 +141,14 @@ func Setup(config Config) (*Namespace, error) {
 		return nil, fmt.Errorf("cannot bring up the sandbox's loopback: %w", err)
 	}
 	ns := new(Namespace)
-	if err := ns.furnish(config); err != nil {
+	if err := ns.addRouteAndPorts(config); err != nil {
 		ns.Sockets.Close()
 		return nil, err
 	}
 	return ns, nil
 }
 
-func (ns *Namespace) furnish(config Config) error {
+func (ns *Namespace) addRouteAndPorts(config Config) error {
 	if err := ns.addRoute(config); err != nil {
 		return err
 	}
@@ -202,7 +202,7 @@ func (ns *Namespace) addRoute(config Config) error {
 			ns.Sockets.Route = RouteVeth
 			return ns.addLocalDNS(config)
 		}
-		if config.Route == RouteVeth || errors.Is(err, errStranded) {
+		if config.Route == RouteVeth || errors.Is(err, errStuckInGateway) {
 			return err
 		}
 		// The loopback route is as strict, so any failure may fall back to it.

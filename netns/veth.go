@@ -23,7 +23,7 @@ const (
 	// same index, as they would in two new namespaces.
 	gatewayIndex = 100
 
-	settleTimeout = 5 * time.Second
+	pollTimeout = 5 * time.Second
 )
 
 // end is one end of the veth.
@@ -65,7 +65,7 @@ func configure(gateway, sandbox end, ipv6 bool) error {
 		}
 	}
 	for _, e := range ends {
-		if err := settle(e.isUp); err != nil {
+		if err := pollUntil(e.isUp); err != nil {
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func configure(gateway, sandbox end, ipv6 bool) error {
 	if err := sandbox.addDefaultRoute(gateway.ipv6); err != nil {
 		return err
 	}
-	return cmp.Or(settle(gateway.ownsIPv6), settle(sandbox.ownsIPv6))
+	return cmp.Or(pollUntil(gateway.ownsIPv6), pollUntil(sandbox.ownsIPv6))
 }
 
 func (e end) addAddress(text string, bits int) error {
@@ -111,8 +111,8 @@ func (e end) ownsIPv6() (bool, error) {
 	return len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL, err
 }
 
-func settle(ready func() (bool, error)) error {
-	for deadline := time.Now().Add(settleTimeout); time.Now().Before(deadline); {
+func pollUntil(ready func() (bool, error)) error {
+	for deadline := time.Now().Add(pollTimeout); time.Now().Before(deadline); {
 		if ok, err := ready(); ok || err != nil {
 			return err
 		}

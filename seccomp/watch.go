@@ -40,7 +40,7 @@ func seccompCalls(goarch string) []callNumber {
 // of what p refuses, except by ENOSYS, which callers take as a cue to fall back.
 //
 // It is as strict as p provided that the listener fails each call for which p's
-// Judge has an errno. With no listener the kernel fails them all. The one verdict
+// Simulator has an errno. With no listener the kernel fails them all. The one verdict
 // that could replace a notification is that of a later filter with a listener
 // of its own, so the program refuses to load such a filter, in every ABI.
 func (p Program) Watching(traps []Trap, refusals bool) (Program, error) {
@@ -106,22 +106,22 @@ func (p Program) instructions() []bpf.RawInstruction {
 	return raw
 }
 
-// Judge runs a program in user space. A notification does not say which
+// Simulator runs a program in user space. A notification does not say which
 // instruction sent it, so a listener asks the original program.
-type Judge struct{ vm *bpf.VM }
+type Simulator struct{ vm *bpf.VM }
 
-// Judge returns p's Judge.
-func (p Program) Judge() (Judge, error) {
+// Simulator returns p's Simulator.
+func (p Program) Simulator() (Simulator, error) {
 	code, _ := bpf.Disassemble(p.instructions()) // NewVM finds what is left undecoded
 	vm, err := bpf.NewVM(code)
 	if err != nil {
-		return Judge{}, fmt.Errorf("read the seccomp filter: %w", err)
+		return Simulator{}, fmt.Errorf("read the seccomp filter: %w", err)
 	}
-	return Judge{vm}, nil
+	return Simulator{vm}, nil
 }
 
 // Refusal returns the errno with which the program fails a call, or zero if it plainly allows it.
-func (j Judge) Refusal(arch, number uint32, args [6]uint64) unix.Errno {
+func (s Simulator) Refusal(arch, number uint32, args [6]uint64) unix.Errno {
 	// The machine is made for packets, and loads in network byte order.
 	var data [offsetArgs + 8*len(args)]byte
 	binary.BigEndian.PutUint32(data[offsetNumber:], number)
@@ -129,7 +129,7 @@ func (j Judge) Refusal(arch, number uint32, args [6]uint64) unix.Errno {
 	for i, arg := range args {
 		binary.BigEndian.PutUint64(data[offsetArgs+8*i:], arg<<32|arg>>32)
 	}
-	switch verdict, err := j.vm.Run(data[:]); {
+	switch verdict, err := s.vm.Run(data[:]); {
 	case err == nil && verdict == unix.SECCOMP_RET_ALLOW:
 		return 0
 	case err == nil && verdict&^unix.SECCOMP_RET_DATA == unix.SECCOMP_RET_ERRNO && verdict != unix.SECCOMP_RET_ERRNO:

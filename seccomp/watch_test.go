@@ -13,7 +13,7 @@ import (
 
 const notified = seccomptest.Verdict(unix.SECCOMP_RET_USER_NOTIF)
 
-func TestWatchingWithItsJudgeIsAsStrict(t *testing.T) {
+func TestWatchingWithItsSimulatorIsAsStrict(t *testing.T) {
 	const always, sometimes = 34, 56 // the second is clone on amd64, which the filter also tests
 	traps := []Trap{{Number: always}, {Number: sometimes, Arg: 1, Bits: 0x42}}
 	arguments := seccomptest.Arguments()
@@ -24,7 +24,7 @@ func TestWatchingWithItsJudgeIsAsStrict(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			judge, err := program.Judge()
+			simulator, err := program.Simulator()
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -42,7 +42,7 @@ func TestWatchingWithItsJudgeIsAsStrict(t *testing.T) {
 						if (got == notified) != (trapped || refused) {
 							t.Fatalf("%s %s: call %d%#x gets %#x", name, abi.Name, nr, args, got)
 						}
-						if errno := judge.Refusal(abi.Audit, nr, args); got == notified && errno == 0 {
+						if errno := simulator.Refusal(abi.Audit, nr, args); got == notified && errno == 0 {
 							got = seccomptest.Allow
 						} else if got == notified {
 							got = seccomptest.Errno(errno)
@@ -74,14 +74,14 @@ func TestWatchingOnlyTrapsLeavesRefusalsToTheKernel(t *testing.T) {
 	}
 }
 
-func TestJudgeAllowsOnlyWhatIsPlainlyAllowed(t *testing.T) {
+func TestSimulatorAllowsOnlyWhatIsPlainlyAllowed(t *testing.T) {
 	for verdict, want := range map[uint32]unix.Errno{
 		unix.SECCOMP_RET_ALLOW: 0, unix.SECCOMP_RET_ERRNO | 28: 28, unix.SECCOMP_RET_ERRNO: unix.EPERM,
 		unix.SECCOMP_RET_KILL_THREAD: unix.EPERM, unix.SECCOMP_RET_KILL_PROCESS: unix.EPERM, unix.SECCOMP_RET_TRACE | 1: unix.EPERM,
 	} {
 		program, _ := binary.Append(nil, binary.NativeEndian, bpf.RawInstruction{Op: unix.BPF_RET, K: verdict})
-		judge, err := Program(program).Judge()
-		if got := judge.Refusal(0, 0, [6]uint64{}); err != nil || got != want {
+		simulator, err := Program(program).Simulator()
+		if got := simulator.Refusal(0, 0, [6]uint64{}); err != nil || got != want {
 			t.Errorf("verdict %#x: %v, %v; want %v", verdict, got, err, want)
 		}
 		if got := Program(program).Traces(); got != (verdict == unix.SECCOMP_RET_TRACE|1) {

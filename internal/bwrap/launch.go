@@ -71,7 +71,7 @@ type launch struct {
 }
 
 func (l *launch) start() error {
-	if err := l.settle(l.realUID, l.realGID); err != nil {
+	if err := l.validate(l.realUID, l.realGID); err != nil {
 		return err
 	}
 	// The filter comes first: a descriptor that is closed after we have opened some could be taken for one of those.

@@ -443,8 +443,8 @@ func (p *parser) capability(word string) uint64 {
 	return 0
 }
 
-// settle refuses what cannot be combined, and adds the namespaces that are implied.
-func (r *request) settle(uid, gid int) error {
+// validate refuses what cannot be combined, and adds the namespaces that are implied.
+func (r *request) validate(uid, gid int) error {
 	asked := func(flag int) bool { return r.unshare&flag != 0 }
 	user := asked(unix.CLONE_NEWUSER)
 	r.unshare |= unix.CLONE_NEWNS

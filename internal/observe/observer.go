@@ -58,7 +58,7 @@ type Observer struct {
 	// Program is the filter to load in place of Config's.
 	Program seccomp.Program
 
-	simulator seccomp.Judge
+	simulator seccomp.Simulator
 	calls     map[uint32]watched
 	listener  *notify.Listener
 	root      fsat.Dir
@@ -80,7 +80,7 @@ func New(config Config) (o *Observer, err error) {
 	if o.Program, err = config.Filter.Watching(traps, config.Level > Nothing); err != nil {
 		return nil, err
 	}
-	o.simulator, err = config.Filter.Judge()
+	o.simulator, err = config.Filter.Simulator()
 	return o, err
 }
 

@@ -50,13 +50,13 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 	}
 }
 
-func simulateFilter(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Judge {
+func simulateFilter(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Simulator {
 	t.Helper()
 	program, err := withoutNamespaces(builtIn, offline)
 	if err != nil {
 		t.Fatal(err)
 	}
-	simulator, err := program.Judge()
+	simulator, err := program.Simulator()
 	if err != nil {
 		t.Fatal(err)
 	}

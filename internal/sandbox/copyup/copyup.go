@@ -17,8 +17,8 @@ import (
 // TempPrefix starts the name of the folder that holds a directory while Dir works on it.
 const TempPrefix = ".cordon-moving-"
 
-// Dir replaces the directory name by an equal one that lies wholly in the
-// upper layer, but for its ACLs and attributes, which the host adds. If it cannot, all is as before, and the command's own rename fails.
+// Dir replaces the directory name by an equal one that lies wholly in the upper layer, but for its ACLs and
+// attributes, which the host adds. If it cannot, all is as before, and the command's own rename fails.
 func Dir(parent fsat.Dir, name string) {
 	if info, err := parent.Stat(""); err == nil { // the command's rename may yet fail
 		defer func() { _ = setTime(parent, info) }()
@@ -27,23 +27,24 @@ func Dir(parent fsat.Dir, name string) {
 	if copyFiles(parent, name, 0) != nil {
 		return
 	}
-	asideName := fsat.TempName(TempPrefix)
-	aside, err := parent.Make(asideName)
+	tempName := fsat.TempName(TempPrefix)
+	temp, err := parent.Make(tempName)
 	if err != nil {
 		return
 	}
-	defer aside.Close()
+	defer temp.Close()
 	// A part that was moved comes back the same way as the whole.
-	if err := move(parent, name, aside, name, 0); err == nil || errors.Is(err, errPartly) {
-		_ = move(aside, name, parent, name, 0) // what stays aside is not lost, and apply tells of it
+	if err := move(parent, name, temp, name, 0); err == nil || errors.Is(err, errPartly) {
+		_ = move(temp, name, parent, name, 0) // what stays there is not lost, and apply tells of it
 	}
-	_ = unix.Unlinkat(int(parent), asideName, unix.AT_REMOVEDIR)
+	_ = unix.Unlinkat(int(parent), tempName, unix.AT_REMOVEDIR)
 }
 
 // copyFiles copies up all below name in place, by setting access times.
 func copyFiles(parent fsat.Dir, name string, depth int) error {
 	return parent.Each(name, depth, func(dir fsat.Dir, e fsat.Entry) error {
-		err := unix.UtimesNanoAt(int(dir), e.Name, []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_OMIT}}, unix.AT_SYMLINK_NOFOLLOW)
+		times := []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_OMIT}}
+		err := unix.UtimesNanoAt(int(dir), e.Name, times, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && e.Type == unix.S_IFDIR {
 			err = copyFiles(dir, e.Name, depth+1)
 		}

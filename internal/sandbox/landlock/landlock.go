@@ -124,7 +124,8 @@ func (r Ruleset) addRules(set int, streams []int) error {
 }
 
 func (r Ruleset) addPath(set int, rule Rule) error {
-	fd, err := unix.Openat2(unix.AT_FDCWD, rule.Path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, rule.Path, &how)
 	if err != nil && rule.Rights&Optional != 0 {
 		return nil
 	} else if err != nil {

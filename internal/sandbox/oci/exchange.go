@@ -12,21 +12,21 @@ import (
 // Regular files are all that crosses into every runtime. The guest removes
 // both names before the command starts.
 const (
-	ordersName = "/orders"
-	statusName = "/status"
+	guestConfigName = "/guest-config"
+	statusName      = "/status"
 )
 
-// orders are what the guest is to do.
-type orders struct {
+// guestConfig is what the guest is to do.
+type guestConfig struct {
 	protocol.Handover
 	OwnKernel bool
 	Landlock  landlock.Ruleset
 }
 
-func (o *orders) Fields(c *wire.Codec) {
-	o.Handover.Fields(c)
-	wire.Bool(c, &o.OwnKernel)
-	protocol.RulesetFields(c, &o.Landlock)
+func (g *guestConfig) Fields(c *wire.Codec) {
+	g.Handover.Fields(c)
+	wire.Bool(c, &g.OwnKernel)
+	protocol.RulesetFields(c, &g.Landlock)
 }
 
 // phase is how far the command has come.
@@ -38,9 +38,9 @@ const (
 	notExecuted
 	// running has the number of times that the command has stopped.
 	running
-	// exited has its wait status, and so has outlived, for a command that left processes behind.
+	// exited has its wait status, and so has exitedLeavingProcesses.
 	exited
-	outlived
+	exitedLeavingProcesses
 )
 
 // status is one word, which the guest overwrites. So the command cannot make the write fail by filling the folder.

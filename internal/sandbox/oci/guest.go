@@ -20,53 +20,54 @@ import (
 // Guest is the main function of the container's first process.
 func Guest() error {
 	caught := make(chan os.Signal, 32)
-	signal.Notify(caught, passedOn...)
+	signal.Notify(caught, forwardedSignals...)
 	exchange := path.Dir(os.Args[0])
-	encoded, err := os.ReadFile(exchange + ordersName)
-	board, boardErr := os.OpenFile(exchange+statusName, os.O_WRONLY, 0)
-	var o orders
-	if err := errors.Join(err, boardErr, wire.Decode(encoded, &o), os.Remove(exchange+ordersName), os.Remove(exchange+statusName)); err != nil {
+	encoded, err := os.ReadFile(exchange + guestConfigName)
+	statusFile, statusErr := os.OpenFile(exchange+statusName, os.O_WRONLY, 0)
+	var g guestConfig
+	removeErr := errors.Join(os.Remove(exchange+guestConfigName), os.Remove(exchange+statusName))
+	if err := errors.Join(err, statusErr, wire.Decode(encoded, &g), removeErr); err != nil {
 		return err
 	}
-	child, err := o.start()
+	child, err := g.start()
 	if err != nil {
 		return fmt.Errorf("start the command in the container: %w", err)
 	}
 	if errno, failed := awaitExec(child); failed {
-		return status{notExecuted, uint32(errno)}.write(board)
+		return status{notExecuted, uint32(errno)}.write(statusFile)
 	}
 	command := child.Pid
-	release(o.Terminals)
+	detachStreams(g.Terminals)
 	go func() {
 		for s := range caught {
-			o.deliver(command, s.(syscall.Signal))
+			g.deliver(command, s.(syscall.Signal))
 		}
 	}()
-	return reap(command, board)
+	return reap(command, statusFile)
 }
 
 // start runs the command in a user namespace of its own, where it has its own uid again and no hold on the guest.
-func (o *orders) start() (*spawn.Child, error) {
+func (g *guestConfig) start() (*spawn.Child, error) {
 	command := spawn.Command{
-		Program: o.Program, Files: []int{0, 1, 2}, Terminals: o.Terminals, Umask: o.Umask, Ignored: o.Ignored,
-		Limits: []spawn.Limit{spawn.FileLimit()}, Unwatched: o.Filter, Filters: o.Filters, NewUserNamespace: true,
+		Program: g.Program, Files: []int{0, 1, 2}, Terminals: g.Terminals, Umask: g.Umask, Ignored: g.Ignored,
+		Limits: []spawn.Limit{spawn.FileLimit()}, Unwatched: g.Filter, Filters: g.Filters, NewUserNamespace: true,
 	}
-	if o.Terminals != 0 {
+	if g.Terminals != 0 {
 		// The runtime has made the guest a session's leader. One with its own kernel has given it the terminal too.
-		if err := unix.IoctlSetInt(bits.TrailingZeros8(o.Terminals), unix.TIOCSCTTY, 0); err != nil && !o.OwnKernel {
+		if err := unix.IoctlSetInt(bits.TrailingZeros8(g.Terminals), unix.TIOCSCTTY, 0); err != nil && !g.OwnKernel {
 			return nil, fmt.Errorf("take the terminal: %w", err)
 		}
 	}
-	extra := adopt(len(command.Files), len(o.Descriptors))
+	extra := inheritedFDs(len(command.Files), len(g.Descriptors))
 	defer closeAll(extra)
 	streams := []int{1, 2}
 	for i, fd := range extra {
-		command.Extra = append(command.Extra, spawn.Descriptor{FD: int(fd), Number: o.Descriptors[i]})
+		command.Extra = append(command.Extra, spawn.Descriptor{FD: int(fd), Number: g.Descriptors[i]})
 		streams = append(streams, int(fd))
 	}
 	// Init has been in that folder without following a link, and gVisor has no openat2.
-	command.Confine = append(spawn.Drop{}.Calls(), spawn.Must("enter "+o.Dir, unix.SYS_CHDIR, spawn.Text(o.Dir)))
-	ruleset, err := o.Landlock.Open(streams)
+	command.Confine = append(spawn.Drop{}.Calls(), spawn.Must("enter "+g.Dir, unix.SYS_CHDIR, spawn.Text(g.Dir)))
+	ruleset, err := g.Landlock.Open(streams)
 	if err != nil {
 		return nil, fmt.Errorf("load Landlock: %w", err)
 	}
@@ -78,11 +79,11 @@ func (o *orders) start() (*spawn.Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := mapIDs(child.Pid, o.UID, o.GID); err != nil {
+	if err := mapIDs(child.Pid, g.UID, g.GID); err != nil {
 		return nil, fmt.Errorf("map its ids: %w", err)
 	}
 	// The child waits, so the command never runs beside a privileged guest.
-	if err := o.confineSelf(); err != nil {
+	if err := g.confineSelf(); err != nil {
 		return nil, err
 	}
 	child.Release()
@@ -108,11 +109,11 @@ func mapIDs(pid, uid, gid int) error {
 }
 
 // confineSelf is for the shim and the guest, once each has started its child.
-func (o *orders) confineSelf() error {
+func (g *guestConfig) confineSelf() error {
 	if err := threads.Run(spawn.Drop{MayLackSetpcap: true}.Calls()...); err != nil {
 		return err
 	}
-	return spawn.FilterProcess(o.Filter)
+	return spawn.FilterProcess(g.Filter)
 }
 
 // awaitExec returns the errno of an exec that failed, or zero if the child failed before that.
@@ -133,7 +134,7 @@ func awaitExec(child *spawn.Child) (errno syscall.Errno, failed bool) {
 }
 
 // deliver sends a signal where init would have. It fails only if the command has just ended.
-func (o *orders) deliver(command int, s syscall.Signal) {
+func (g *guestConfig) deliver(command int, s syscall.Signal) {
 	switch s {
 	case protocol.TerminateAll:
 		// Anywhere but as the first process of a container, -1 would be more than the command's.
@@ -142,8 +143,8 @@ func (o *orders) deliver(command int, s syscall.Signal) {
 		}
 	case unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH:
 		group := command
-		if o.Terminals != 0 { // the command may be a shell that is running a job
-			if front, err := unix.IoctlGetUint32(bits.TrailingZeros8(o.Terminals), unix.TIOCGPGRP); err == nil && front > 1 {
+		if g.Terminals != 0 { // the command may be a shell that is running a job
+			if front, err := unix.IoctlGetUint32(bits.TrailingZeros8(g.Terminals), unix.TIOCGPGRP); err == nil && front > 1 {
 				group = int(front)
 			}
 		}
@@ -156,30 +157,30 @@ func (o *orders) deliver(command int, s syscall.Signal) {
 }
 
 // reap reports on the command, and returns when no process is left.
-func reap(command int, board *os.File) error {
+func reap(command int, statusFile *os.File) error {
 	now := status{phase: running}
-	if err := now.write(board); err != nil {
+	if err := now.write(statusFile); err != nil {
 		return err
 	}
 	for options := unix.WUNTRACED; ; {
 		var result syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &result, options|unix.WALL, nil)
 		switch {
-		case errors.Is(err, unix.ECHILD) && now.phase == outlived:
+		case errors.Is(err, unix.ECHILD) && now.phase == exitedLeavingProcesses:
 			return nil
 		case errors.Is(err, unix.ECHILD):
-			return now.write(board)
+			return now.write(statusFile)
 		case pid == command && result.Stopped():
 			now.value++
 		case pid == command:
 			now, options, command = status{exited, uint32(result)}, unix.WNOHANG, -2
 			continue
 		case pid == 0:
-			now.phase, options = outlived, 0
+			now.phase, options = exitedLeavingProcesses, 0
 		default:
 			continue
 		}
-		if err := now.write(board); err != nil {
+		if err := now.write(statusFile); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@
 // passes signals in, and ends as the command did. The guest is the container's
 // pid 1. Both are the cordon binary, and trust the supervisor and the runtime.
 //
-// The runtime works in a room of its own: the host's system, read-only, beside
+// The runtime has a root file system of its own: the host's system, read-only, beside
 // the view. So no file of the command's is ever loaded into it, and the bundle
 // and its state are in memory that only its mount namespace holds.
 //

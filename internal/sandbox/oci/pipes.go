@@ -15,9 +15,9 @@ import (
 // Given the streams themselves, gVisor writes a file from its start whatever it
 // holds, and leaves the caller's pipes non-blocking.
 type pipes struct {
-	farEnds []*os.File
-	outputs []output
-	copying sync.WaitGroup
+	runtimeEnds []*os.File
+	outputs     []output
+	copying     sync.WaitGroup
 }
 
 type output struct{ from, to *os.File }
@@ -40,27 +40,27 @@ func (p *pipes) open() (streams []uintptr, err error) {
 		if err := errors.Join(err, pipeErr); err != nil {
 			return nil, err
 		}
-		stream, far := os.NewFile(uintptr(callers), "a stream"), writer
+		stream, runtimeEnd := os.NewFile(uintptr(callers), "a stream"), writer
 		if fd == 0 {
-			far = reader
-			go pump(stream, writer)
+			runtimeEnd = reader
+			go copyAndClose(stream, writer)
 		} else {
 			p.outputs = append(p.outputs, output{reader, stream})
-			p.copying.Go(func() { pump(reader, stream) })
+			p.copying.Go(func() { copyAndClose(reader, stream) })
 		}
-		p.farEnds, streams = append(p.farEnds, far), append(streams, far.Fd())
+		p.runtimeEnds, streams = append(p.runtimeEnds, runtimeEnd), append(streams, runtimeEnd.Fd())
 	}
 	return streams, nil
 }
 
-func (p *pipes) closeFarEnds() {
-	for _, end := range p.farEnds {
+func (p *pipes) closeRuntimeEnds() {
+	for _, end := range p.runtimeEnds {
 		_ = end.Close() // the runtime has its copy
 	}
 }
 
-// pump passes on the end of either side by closing both. At a deadline it leaves them open.
-func pump(from, to *os.File) {
+// copyAndClose passes on the end of either side by closing both. At a deadline it leaves them open.
+func copyAndClose(from, to *os.File) {
 	// The wrappers hide the files' own ways to copy, which go by offsets or lose data at a deadline.
 	if _, err := io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from}); !errors.Is(err, os.ErrDeadlineExceeded) {
 		_, _ = from.Close(), to.Close()
@@ -69,7 +69,7 @@ func pump(from, to *os.File) {
 
 // finish returns when all that has been written so far is out. If the container
 // goes on, so does the copying, in processes that outlast the shim.
-func (p *pipes) finish(goesOn bool) {
+func (p *pipes) finish(stillRunning bool) {
 	for _, o := range p.outputs {
 		_ = o.from.SetReadDeadline(time.Now()) // it may have ended already
 	}
@@ -79,7 +79,7 @@ func (p *pipes) finish(goesOn bool) {
 		if err != nil || o.from.SetReadDeadline(time.Time{}) != nil {
 			continue
 		}
-		if _, err := io.CopyN(struct{ io.Writer }{o.to}, o.from, int64(waiting)); err == nil && goesOn {
+		if _, err := io.CopyN(struct{ io.Writer }{o.to}, o.from, int64(waiting)); err == nil && stillRunning {
 			// Without it the processes that are left lose their output, as if the reader had gone.
 			_, _ = syscall.ForkExec(cordonFile, []string{CopyName}, &syscall.ProcAttr{Files: []uintptr{o.from.Fd(), o.to.Fd()}})
 		}
@@ -88,6 +88,6 @@ func (p *pipes) finish(goesOn bool) {
 
 // CopyStream is the main function of a process that copies one output after the shim has ended.
 func CopyStream() error {
-	pump(os.Stdin, os.Stdout)
+	copyAndClose(os.Stdin, os.Stdout)
 	return nil
 }

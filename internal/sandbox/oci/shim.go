@@ -22,8 +22,8 @@ import (
 // allStreams is Terminals for a command that has the terminal as all three.
 const allStreams = 7
 
-// passedOn are the signals that the shim hands to the guest, and the guest to the command.
-var passedOn = []os.Signal{
+// forwardedSignals are the signals that the shim hands to the guest, and the guest to the command.
+var forwardedSignals = []os.Signal{
 	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
 	unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH, protocol.TerminateAll,
 }
@@ -41,7 +41,7 @@ type container struct {
 // Shim is the main function of the process that init takes for the command.
 func Shim() error {
 	caught := make(chan os.Signal, 32)
-	signal.Notify(caught, passedOn...)
+	signal.Notify(caught, forwardedSignals...)
 	unix.CloseOnExec(protocol.NotesFD)
 	var c container
 	err := c.start()
@@ -58,7 +58,7 @@ func Shim() error {
 		if ended {
 			err = errors.New("the container ended before the command started")
 		}
-		ended = c.await(gone, nil)
+		ended = c.awaitChange(gone, nil)
 	}
 	if err != nil || now.phase == notExecuted {
 		c.pipes.finish(false)
@@ -66,34 +66,34 @@ func Shim() error {
 		return err
 	}
 	// A reader must see the end of a pipe as soon as the command closes it.
-	release(0)
-	c.mirror(gone, caught)
+	detachStreams(0)
+	c.mirrorCommand(gone, caught)
 	return nil
 }
 
 // start returns when the runtime has started the guest.
 func (c *container) start() error {
-	var o orders
+	var g guestConfig
 	handover := os.NewFile(protocol.HandoverFD, "the command")
 	data, err := io.ReadAll(handover)
-	if err := errors.Join(err, handover.Close(), wire.Decode(data, &o.Handover)); err != nil {
+	if err := errors.Join(err, handover.Close(), wire.Decode(data, &g.Handover)); err != nil {
 		return err
 	}
-	if c.Settings, err = enterRoom(len(data)); err != nil {
+	if c.Settings, err = enterRuntimeRoot(len(data)); err != nil {
 		return err
 	}
 	c.id = "cordon-" + strconv.FormatInt(time.Now().UnixNano(), 36) + "-" + strconv.Itoa(os.Getpid())
 	streams := []uintptr{0, 1, 2}
-	if c.OwnKernel && o.Terminals != allStreams {
+	if c.OwnKernel && g.Terminals != allStreams {
 		// Such a kernel takes a terminal only as all three streams.
-		o.Terminals = 0
+		g.Terminals = 0
 		if streams, err = c.pipes.open(); err != nil {
 			return err
 		}
-		defer c.pipes.closeFarEnds()
+		defer c.pipes.closeRuntimeEnds()
 	}
-	o.OwnKernel, o.Landlock = c.OwnKernel, c.Landlock
-	if err := c.writeBundle(&o); err != nil {
+	g.OwnKernel, g.Landlock = c.OwnKernel, c.Landlock
+	if err := c.writeBundle(&g); err != nil {
 		return fmt.Errorf("write the bundle: %w", err)
 	}
 	// The container's processes are to come here when the runtime has left them.
@@ -102,14 +102,14 @@ func (c *container) start() error {
 	}
 	// Attached, runc would put pipes of its own in place of the streams.
 	args := []string{"run", "--detach", "--bundle", bundleDir}
-	extra := adopt(protocol.FirstExtraFD, len(o.Descriptors))
+	extra := inheritedFDs(protocol.FirstExtraFD, len(g.Descriptors))
 	if len(extra) > 0 {
 		args = append(args, "--preserve-fds", strconv.Itoa(len(extra)))
 	}
-	pid, err := c.call(append(streams, extra...), asRootOfItsOwn(), append(args, c.id)...)
+	pid, err := c.startRuntime(append(streams, extra...), asRootInNewNamespaces(), append(args, c.id)...)
 	closeAll(extra)
 	if err == nil {
-		if err = o.confineSelf(); err != nil {
+		if err = g.confineSelf(); err != nil {
 			_ = unix.Kill(-pid, unix.SIGKILL) // it leads its group, and has yet to start the command
 		}
 	}
@@ -126,10 +126,13 @@ func (c *container) start() error {
 	return nil
 }
 
-func (c *container) writeBundle(o *orders) error {
-	config, configErr := json.Marshal(c.Config(o.Terminals != 0))
-	encoded, err := wire.Encode(o)
-	if err := errors.Join(err, configErr, os.WriteFile(bundleDir+"/config.json", config, 0o600), os.WriteFile(exchangeDir+ordersName, encoded, 0o600)); err != nil {
+func (c *container) writeBundle(g *guestConfig) error {
+	config, configErr := json.Marshal(c.Config(g.Terminals != 0))
+	encoded, err := wire.Encode(g)
+	err = errors.Join(err, configErr,
+		os.WriteFile(bundleDir+"/config.json", config, 0o600),
+		os.WriteFile(exchangeDir+guestConfigName, encoded, 0o600))
+	if err != nil {
 		return err
 	}
 	if c.status, err = os.OpenFile(exchangeDir+statusName, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
@@ -154,21 +157,22 @@ func (c *container) writeBundle(o *orders) error {
 	return nil
 }
 
-// call starts the runtime. It must be called on the thread that has entered the room.
-func (c *container) call(streams []uintptr, attr *syscall.SysProcAttr, args ...string) (pid int, err error) {
+// startRuntime starts the runtime. It must be called on the thread that has entered the runtime's root.
+func (c *container) startRuntime(streams []uintptr, attr *syscall.SysProcAttr, args ...string) (pid int, err error) {
 	return syscall.ForkExec(c.program(), append(append([]string{c.program()}, c.flags()...), args...), &syscall.ProcAttr{
-		Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + stateDir, "XDG_RUNTIME_DIR=" + stateDir}, Files: streams, Sys: attr,
+		Env:   []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + stateDir, "XDG_RUNTIME_DIR=" + stateDir},
+		Files: streams, Sys: attr,
 	})
 }
 
-// asRootOfItsOwn starts a process as root of a user namespace in which every mount is locked as it is.
-func asRootOfItsOwn() *syscall.SysProcAttr {
+// asRootInNewNamespaces starts a process as root of a user namespace in which every mount is locked as it is.
+func asRootInNewNamespaces() *syscall.SysProcAttr {
 	root := []syscall.SysProcIDMap{{Size: 1}}
 	return &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS, UidMappings: root, GidMappings: root}
 }
 
-// await waits for news, and passes signals on meanwhile. It reports whether the container is gone.
-func (c *container) await(gone <-chan struct{}, caught <-chan os.Signal) bool {
+// awaitChange waits for the status to change, and passes signals on meanwhile. It reports whether the container is gone.
+func (c *container) awaitChange(gone <-chan struct{}, caught <-chan os.Signal) bool {
 	select {
 	case <-gone:
 		return true
@@ -186,38 +190,39 @@ func (c *container) signal(s syscall.Signal) {
 		return
 	}
 	// This fails only if the container has just ended.
-	_, _ = c.call([]uintptr{0, writer.Fd(), writer.Fd()}, &syscall.SysProcAttr{Setsid: true}, "kill", c.id, strconv.Itoa(int(s)))
+	streams := []uintptr{0, writer.Fd(), writer.Fd()}
+	_, _ = c.startRuntime(streams, &syscall.SysProcAttr{Setsid: true}, "kill", c.id, strconv.Itoa(int(s)))
 	_ = writer.Close()
 	_, _ = io.Copy(io.Discard, done)
 	_ = done.Close()
 }
 
-// mirror tells of the command's stops, and ends as it does.
-func (c *container) mirror(gone <-chan struct{}, caught <-chan os.Signal) {
+// mirrorCommand tells of the command's stops, and ends as it does.
+func (c *container) mirrorCommand(gone <-chan struct{}, caught <-chan os.Signal) {
 	now, stops := readStatus(c.status), uint32(0)
 	for ended := false; now.phase == running && !ended; now = readStatus(c.status) {
 		if now.value != stops {
 			stops = now.value
 			noteStop()
 		}
-		ended = c.await(gone, caught)
+		ended = c.awaitChange(gone, caught)
 	}
 	result := syscall.WaitStatus(now.value)
 	if now.phase == running { // the container was killed
 		result = syscall.WaitStatus(unix.SIGKILL)
 	}
-	if now.phase != outlived {
+	if now.phase != exitedLeavingProcesses {
 		<-gone
 	}
-	c.pipes.finish(now.phase == outlived)
+	c.pipes.finish(now.phase == exitedLeavingProcesses)
 	if result.Signaled() {
 		signals.Raise(result.Signal()) // the shim is not dumpable, so no core holds the command's secrets
 	}
 	syscall.Exit(result.ExitStatus())
 }
 
-// adopt returns count inherited descriptors from first on, and keeps them from being inherited further.
-func adopt(first, count int) (fds []uintptr) {
+// inheritedFDs returns count inherited descriptors from first on, and keeps them from being inherited further.
+func inheritedFDs(first, count int) (fds []uintptr) {
 	for fd := first; fd < first+count; fd++ {
 		unix.CloseOnExec(fd)
 		fds = append(fds, uintptr(fd))
@@ -231,8 +236,8 @@ func closeAll(fds []uintptr) {
 	}
 }
 
-// release puts /dev/null in place of the standard streams, but for those whose bit is set in keep.
-func release(keep uint8) {
+// detachStreams puts /dev/null in place of the standard streams, but for those whose bit is set in keep.
+func detachStreams(keep uint8) {
 	null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	for fd := range 3 {
 		if err == nil && keep&(1<<fd) == 0 {

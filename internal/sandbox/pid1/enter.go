@@ -14,19 +14,19 @@ import (
 	"github.com/cordon/cordon/netns"
 )
 
-// world is what enter has made.
-type world struct {
+// resources are what enter has made, and init hands to the supervisor.
+type resources struct {
 	fallbacks protocol.Fallbacks
 	network   *netns.Namespace
-	// carried are copies of the mounts in Spec.Persistent.
-	carried []int
+	// persistent are copies of the mounts in Spec.Persistent.
+	persistent []int
 }
 
-// enter turns a fresh set of namespaces into the sandbox's world. It is all
-// the code that uses capabilities.
-func enter(spec *protocol.Spec, trees []int) (w world, err error) {
+// enter turns a fresh set of namespaces into the sandbox. With mounts and netns, and for an OCI
+// runtime runtime_root.go, it is all the code of init that uses capabilities.
+func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	if err := mapIDs(spec); err != nil {
-		return w, &stepError{protocol.StepNamespace, err}
+		return made, &stepError{protocol.StepNamespace, err}
 	}
 	randomizePids()
 	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
@@ -44,32 +44,32 @@ func enter(spec *protocol.Spec, trees []int) (w world, err error) {
 	replaced, err := mounts.Apply(spec.Mounts, trees)
 	setupErr := <-networkErr
 	if err != nil {
-		return w, &stepError{mountStep(err), err}
+		return made, &stepError{mountStep(err), err}
 	} else if setupErr != nil {
-		return w, setupErr
+		return made, setupErr
 	}
 	// No thread may stay behind, or /proc/1/task would show the host's sockets.
 	if spec.OwnNetwork {
 		join := spawn.Must("enter the sandbox's network", unix.SYS_SETNS, spawn.Int(namespace), spawn.Int(unix.CLONE_NEWNET))
 		if err := threads.Run(join.OnAllThreads(), spawn.Close(namespace)); err != nil {
-			return w, err
+			return made, err
 		}
 	}
 	for _, failure := range replaced {
-		w.fallbacks = append(w.fallbacks, protocol.Fallback{Kind: failure.Op.Kind, Reason: failure.Error()})
+		made.fallbacks = append(made.fallbacks, protocol.Fallback{Kind: failure.Op.Kind, Reason: failure.Error()})
 	}
 	for _, path := range spec.Persistent {
 		copied, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 		if err != nil {
-			return w, fmt.Errorf("keep hold of %s: %w", path, err)
+			return made, fmt.Errorf("keep hold of %s: %w", path, err)
 		}
-		w.carried = append(w.carried, copied)
+		made.persistent = append(made.persistent, copied)
 	}
-	w.network = network
-	return w, nil
+	made.network = network
+	return made, nil
 }
 
-// makeNetwork moves a thread into a new network namespace, and returns that furnished and open.
+// makeNetwork moves a thread into a new network namespace, and returns that set up and open.
 func makeNetwork(config netns.Config) (network *netns.Namespace, namespace int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

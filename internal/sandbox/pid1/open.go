@@ -17,11 +17,11 @@ import (
 // maxLinks is the kernel's own bound.
 const maxLinks = 40
 
-// openJailed opens a file for an agent's file tools. On the confined thread it
+// openInRoots opens a file for an agent's file tools. On the confined thread it
 // gets what a command would. Links are followed only to learn where the name
 // leads; the open takes none, so swapping one in meanwhile fails it.
-func openJailed(request *protocol.Request) ([]int, error) {
-	path := whereTo(request.Name, maxLinks)
+func openInRoots(request *protocol.Request) ([]int, error) {
+	path := resolvePath(request.Name, maxLinks)
 	// /proc would show init to itself, and a device or a FIFO is no file.
 	i := slices.IndexFunc(request.Roots, func(root string) bool { return fsat.Within(path, root) })
 	if i < 0 || fsat.Within(path, "/proc") {
@@ -38,12 +38,13 @@ func openJailed(request *protocol.Request) ([]int, error) {
 	if unix.Lstat(path, &st) == nil && !isFile(&st) { // opening a device can be an act
 		return nil, errNoFile
 	}
-	fd, err := openDirectly(path, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
+	fd, err := openNoSymlinks(path, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
 		return nil, err
 	}
 	var system unix.Statfs_t
-	if err = errors.Join(unix.Fstat(fd, &st), unix.Fstatfs(fd, &system)); err == nil && (!isFile(&st) || system.Type == unix.PROC_SUPER_MAGIC) {
+	err = errors.Join(unix.Fstat(fd, &st), unix.Fstatfs(fd, &system))
+	if err == nil && (!isFile(&st) || system.Type == unix.PROC_SUPER_MAGIC) {
 		err = errNoFile
 	}
 	if err != nil {
@@ -64,7 +65,7 @@ func isFile(st *unix.Stat_t) bool {
 	return st.Mode&unix.S_IFMT == unix.S_IFREG || st.Mode&unix.S_IFMT == unix.S_IFDIR
 }
 
-func openDirectly(path string, flags int) (int, error) {
+func openNoSymlinks(path string, flags int) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
 	if flags&unix.O_CREAT != 0 {
 		how.Mode = 0o666
@@ -72,8 +73,8 @@ func openDirectly(path string, flags int) (int, error) {
 	return unix.Openat2(unix.AT_FDCWD, path, &how)
 }
 
-// whereTo resolves an absolute path whose end need not exist.
-func whereTo(path string, links int) string {
+// resolvePath resolves an absolute path whose end need not exist.
+func resolvePath(path string, links int) string {
 	resolved, err := filepath.EvalSymlinks(path)
 	if err == nil {
 		return resolved
@@ -82,12 +83,12 @@ func whereTo(path string, links int) string {
 	if name == "" || links == 0 {
 		return filepath.Clean(path)
 	}
-	dir = whereTo(dir, links)
+	dir = resolvePath(dir, links)
 	if target, err := os.Readlink(filepath.Join(dir, name)); err == nil {
 		if !filepath.IsAbs(target) {
 			target = dir + "/" + target
 		}
-		return whereTo(target, links/2) // each step may branch, so the bound halves
+		return resolvePath(target, links/2) // each step may branch, so the bound halves
 	}
 	return filepath.Join(dir, name)
 }
@@ -103,7 +104,7 @@ func makeFolder(path, root string) error {
 	if err := makeFolder(filepath.Dir(path), root); err != nil {
 		return err
 	}
-	parent, err := openDirectly(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
+	parent, err := openNoSymlinks(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,11 @@ package pid1
 
 import (
 	"errors"
+	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 )
 
 // openTerminal returns the master and the peer of a new terminal. The caller's
@@ -31,4 +34,37 @@ func openTerminal() (ends []int, err error) {
 		return nil, errno
 	}
 	return []int{master, int(peer)}, nil
+}
+
+// reserveTerminal opens the first terminal ahead of Landlock, where /dev/pts is
+// the host's and closed. A rule then lets the command open it again, as /dev/stderr.
+func (s *sandbox) reserveTerminal() {
+	if s.Isolated {
+		return
+	}
+	ends, err := openTerminal()
+	if err != nil {
+		return // nextTerminal meets it again, if one is wanted
+	}
+	s.reserved = ends
+	if number, err := unix.IoctlGetUint32(ends[0], unix.TIOCGPTN); err == nil {
+		rule := landlock.Rule{Path: "/dev/pts/" + strconv.Itoa(int(number)), Rights: landlock.Write | landlock.Optional}
+		s.Landlock.Rules = append(s.Landlock.Rules, rule)
+	}
+}
+
+// nextTerminal is openTerminal for the confined thread.
+func (s *sandbox) nextTerminal() (ends []int, err error) {
+	ends, s.reserved = s.reserved, nil
+	if ends != nil {
+		return ends, nil
+	}
+	// Landlock binds one thread, and the runtime makes no other from a locked one.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ends, err = openTerminal()
+	}()
+	<-done
+	return ends, err
 }

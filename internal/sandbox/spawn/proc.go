@@ -26,7 +26,10 @@ func OpenProc() (int, error) {
 // WriteProc writes text to a file below what OpenProc gave.
 func WriteProc(what string, proc int, name, text string) []Call {
 	// NO_XDEV proves that no mount redirects the write (runc's CVE-2025-52881).
-	how := &unix.OpenHow{Flags: unix.O_WRONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS}
+	how := &unix.OpenHow{
+		Flags:   unix.O_WRONLY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS,
+	}
 	return []Call{
 		Must(what, unix.SYS_OPENAT2, Int(proc), Text(name), Ref(how), Int(unix.SizeofOpenHow)).Keep(),
 		Must(what, unix.SYS_WRITE, Kept, Text(text), Int(len(text))),

@@ -163,6 +163,6 @@ func (s *Script) prepareProgram() (err error) {
 	}
 	// Here too the nil's place is for the path.
 	shell, err := syscall.SlicePtrFromStrings(p.ShellArgs)
-	s.shell, s.shellArgs = cString("/bin/sh"), append(shell, s.args[1:]...)
+	s.shell, s.shellArgs = cString("/bin/sh"), slices.Concat(shell, s.args[1:])
 	return err
 }

@@ -39,7 +39,7 @@ func (s *sandbox) handOver(command *protocol.Command, process *spawn.Command) (*
 	*process = spawn.Command{
 		Program: spawn.Program{Paths: []string{"/proc/self/exe"}, Args: []string{protocol.ShimName}},
 		Files:   append(slices.Clone(process.Files), fd), KeepsNotes: true, Extra: process.Extra,
-		Cgroups: process.Cgroups, Limits: process.Limits, Subreaper: process.Subreaper, Namespaces: s.room,
+		Cgroups: process.Cgroups, Limits: process.Limits, Subreaper: process.Subreaper, Namespaces: s.runtimeNamespaces,
 	}
 	if s.Runtime == protocol.OwnKernel {
 		process.Terminals = command.Terminals
@@ -61,7 +61,7 @@ var errRuntime = errors.New("the OCI runtime did not start the command")
 
 // confineForRuntime is confine for the init of a runtime.
 func (s *sandbox) confineForRuntime() (err error) {
-	if s.room, err = openRoom(); err != nil {
+	if s.runtimeNamespaces, err = openRuntimeNamespaces(); err != nil {
 		return &stepError{protocol.StepNamespace, fmt.Errorf("make the runtime's namespaces: %w", err)}
 	}
 	// Landlock would forbid the runtime its mounts, so it is loaded in the container.

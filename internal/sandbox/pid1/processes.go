@@ -19,7 +19,7 @@ type process struct {
 	dead   bool
 }
 
-func lookAt(name string) (p process) {
+func readProcess(name string) (p process) {
 	status, _ := os.ReadFile("/proc/" + name + "/status") // a process that has gone has no numbers
 	threads := ""
 	for line := range strings.Lines(string(status)) {
@@ -42,7 +42,7 @@ func lookAt(name string) (p process) {
 // signalDescendants signals all below root, but for the spared and what is
 // below those. It reports whether it found any that lived.
 func signalDescendants(root int, signal syscall.Signal, spared []int) (found bool) {
-	self := lookAt("self")
+	self := readProcess("self")
 	level := len(self.pids) - 1
 	if level < 0 {
 		return false
@@ -51,7 +51,7 @@ func signalDescendants(root int, signal syscall.Signal, spared []int) (found boo
 	children := map[string][]process{}
 	for _, entry := range entries {
 		if name := entry.Name(); name[0] >= '0' && name[0] <= '9' {
-			if p := lookAt(name); len(p.pids) > level {
+			if p := readProcess(name); len(p.pids) > level {
 				children[p.parent] = append(children[p.parent], p)
 			}
 		}
@@ -80,7 +80,7 @@ func foregroundGroup(command int) int {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(command) + "/stat")
 	const index = 5 // counted from after the name, which may hold anything
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) > index && len(lookAt("self").pids) == 1 {
+	if len(fields) > index && len(readProcess("self").pids) == 1 {
 		// Group 1 is init's own, and to kill(2) it means every process.
 		if group, _ := strconv.Atoi(fields[index]); group > 1 && group != unix.Getpid() {
 			return group

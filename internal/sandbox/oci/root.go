@@ -15,7 +15,7 @@ import (
 	"github.com/cordon/cordon/mounts"
 )
 
-// These paths are in the room.
+// These paths are in the runtime's root.
 const (
 	settingsFile = "/settings"
 	cordonFile   = "/cordon"
@@ -31,7 +31,7 @@ const (
 // system is what a runtime gets of the host. runc will not start without the cgroups in /sys.
 var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/opt", "/nix", "/gnu", "/sys", "/dev"}
 
-// exchangeInside is where the guest finds itself and its orders.
+// exchangeInside is where the guest finds itself and its configuration.
 func (s *Settings) exchangeInside() string {
 	if s.Engine == krun {
 		return "/.cordon" // its kernel mounts a /dev over the view's
@@ -39,9 +39,9 @@ func (s *Settings) exchangeInside() string {
 	return protocol.RuntimeRootInView
 }
 
-// AddRuntimeRoot adds the runtime's room to the mounts of a view. program is the runtime and cordon the running binary.
+// AddRuntimeRoot adds the runtime's root to the mounts of a view. program is the runtime and cordon the running binary.
 func AddRuntimeRoot(view []mounts.Op, s Settings, program, cordon string) ([]mounts.Op, error) {
-	s.learn(view)
+	s.scanView(view)
 	settings, err := wire.Encode(&s)
 	if err != nil {
 		return nil, err
@@ -88,8 +88,8 @@ func AddRuntimeRoot(view []mounts.Op, s Settings, program, cordon string) ([]mou
 // program keeps the engine's name, by which crun knows that it is to be krun.
 func (s *Settings) program() string { return programDir + "/" + s.Engine }
 
-// learn notes the parts of the view that the container would not get as they are.
-func (s *Settings) learn(view []mounts.Op) {
+// scanView notes the parts of the view that the container would not get as they are.
+func (s *Settings) scanView(view []mounts.Op) {
 	for _, op := range view {
 		switch inProc := op.Target != "/proc" && fsat.Within(op.Target, "/proc"); {
 		case s.OwnKernel && (op.Target == "/tmp" || op.Target == "/dev/shm") && !slices.Contains(s.Shared, op.Target):
@@ -103,17 +103,17 @@ func (s *Settings) learn(view []mounts.Op) {
 	}
 }
 
-// enterRoom gives the calling thread a copy of the room in which the shim has started, with folders for this command alone.
-func enterRoom(exchangeSize int) (s Settings, err error) {
+// enterRuntimeRoot gives the calling thread a copy of the root in which the shim has started, with folders for this command alone.
+func enterRuntimeRoot(exchangeSize int) (s Settings, err error) {
 	if err := readMessage(settingsFile, &s); err != nil {
 		return s, err
 	}
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return s, fmt.Errorf("make a mount namespace for the runtime: %w", err)
 	}
-	room, err := unix.OpenTree(unix.AT_FDCWD, "/", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	root, err := unix.OpenTree(unix.AT_FDCWD, "/", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if err != nil {
-		return s, fmt.Errorf("copy the runtime's room: %w", err)
+		return s, fmt.Errorf("copy the runtime's root: %w", err)
 	}
 	const slack = 64 << 10
 	guest := filepath.Join(exchangeDir, GuestName)
@@ -132,8 +132,11 @@ func enterRoom(exchangeSize int) (s Settings, err error) {
 	if s.Engine == krun {
 		ops = append(ops,
 			mounts.Op{Kind: mounts.File, Target: exchangeDir + krunConfig, Mode: 0o644},
-			mounts.Op{Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Writable, Source: exchangeDir + krunConfig, Target: viewDir + krunConfig})
+			mounts.Op{
+				Kind: mounts.Bind, Flags: mounts.FromInside | mounts.Writable,
+				Source: exchangeDir + krunConfig, Target: viewDir + krunConfig,
+			})
 	}
-	_, err = mounts.Apply(ops, []int{room})
+	_, err = mounts.Apply(ops, []int{root})
 	return s, err
 }

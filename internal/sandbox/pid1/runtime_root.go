@@ -27,14 +27,14 @@ func Holder() error {
 	}
 }
 
-// openRoom returns that user namespace, and a mount namespace of its own whose root is the runtime's.
-func openRoom() (namespaces []int, err error) {
+// openRuntimeNamespaces returns that user namespace, and a mount namespace of its own whose root is the runtime's.
+func openRuntimeNamespaces() (namespaces []int, err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		// Never unlocked, so the thread ends here, and its mount namespace with it.
 		runtime.LockOSThread()
-		if err = uncoverRoom(); err == nil {
+		if err = pivotToRuntimeRoot(); err == nil {
 			namespaces, err = copyIntoUserNamespace()
 		}
 	}()
@@ -42,8 +42,8 @@ func openRoom() (namespaces []int, err error) {
 	return namespaces, err
 }
 
-// uncoverRoom moves the calling thread to a mount namespace in which the room is the root, and holds the view.
-func uncoverRoom() error {
+// pivotToRuntimeRoot moves the calling thread to a mount namespace whose root is the runtime's, with the view in it.
+func pivotToRuntimeRoot() error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func uncoverRoom() error {
 		return err
 	}
 	const whole = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
-	room, err := unix.OpenTree(unix.AT_FDCWD, protocol.RuntimeRootInView, whole)
+	root, err := unix.OpenTree(unix.AT_FDCWD, protocol.RuntimeRootInView, whole)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func uncoverRoom() error {
 		return err
 	}
 	ops := []mounts.Op{{Kind: mounts.Tree, ID: 0, Target: "/"}, {Kind: mounts.Tree, ID: 1, Target: protocol.ViewInRuntimeRoot}}
-	_, err = mounts.Apply(ops, []int{room, view})
+	_, err = mounts.Apply(ops, []int{root, view})
 	return err
 }
 

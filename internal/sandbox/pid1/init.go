@@ -7,7 +7,6 @@ package pid1
 import (
 	"errors"
 	"fmt"
-	"os/signal"
 	"slices"
 	"syscall"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/sandbox/threads"
-	"github.com/cordon/cordon/internal/signals"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/netns"
 )
@@ -31,17 +29,17 @@ func ReportFailure(err error) {
 // sandbox is init's state.
 type sandbox struct {
 	protocol.Spec
-	world
-	keepers keepers
+	resources
+	subreapers subreapers
 	// reserved is a terminal that nobody has asked for yet.
 	reserved []int
-	// room holds the namespaces in which a runtime's shim starts.
-	room []int
+	// runtimeNamespaces are those in which a runtime's shim starts.
+	runtimeNamespaces []int
 }
 
 // Init is init's main function. Commands inherit the credentials, Landlock domain and keyring of the calling thread.
 func Init() error {
-	s := &sandbox{world: world{network: new(netns.Namespace)}}
+	s := &sandbox{resources: resources{network: new(netns.Namespace)}}
 	fds, err := control.Receive(&s.Spec)
 	if err != nil {
 		return fmt.Errorf("read the plan: %w", err)
@@ -49,7 +47,7 @@ func Init() error {
 	streams, trees := fds[:s.Streams], fds[s.Streams:]
 	unpinProc := threads.PinProc()
 	if s.Isolated {
-		if s.world, err = enter(&s.Spec, trees); err != nil {
+		if s.resources, err = enter(&s.Spec, trees); err != nil {
 			return err
 		}
 	} else if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -66,11 +64,11 @@ func Init() error {
 		return err
 	}
 	ready := protocol.Event{Kind: protocol.Ready, Fallbacks: s.fallbacks, Sockets: s.network.Sockets}
-	if err := control.Send(&ready, slices.Concat(ready.Sockets.FDs, s.carried)...); err != nil {
+	if err := control.Send(&ready, slices.Concat(ready.Sockets.FDs, s.persistent)...); err != nil {
 		return err
 	}
 	s.network.Sockets.Close()
-	closeAll(slices.Concat(s.carried, streams))
+	closeAll(slices.Concat(s.persistent, streams))
 	if s.FilterFirst { // while the supervisor answers
 		if err := s.loadFilter(); err != nil {
 			return err
@@ -79,7 +77,7 @@ func Init() error {
 	if len(s.Network.Publish) > 0 {
 		go s.network.ServePublished()
 	}
-	if err := s.withstandSignals(); err != nil {
+	if err := s.ignoreSignals(); err != nil {
 		return err
 	}
 	return s.serve()
@@ -92,45 +90,29 @@ func (s *sandbox) loadFilter() error {
 	return spawn.FilterProcess(filter)
 }
 
-// withstandSignals keeps init alive to end the others.
-func (s *sandbox) withstandSignals() error {
-	if !s.Isolated {
-		// As the session's leader, init gets SIGHUP when the terminal's master closes.
-		signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
-		return nil
-	}
-	// Anywhere else, kill(-1) would reach all of the user's processes.
-	if unix.Getpid() != 1 {
-		return errors.New("init is not pid 1")
-	}
-	// The kernel drops a signal to pid 1 that has no handler.
-	signals.DropHandlers()
-	return nil
-}
-
 // serve answers requests, on the confined thread. Hearing from the supervisor
 // also proves that it outlived the arming of the parent-death signal.
 func (s *sandbox) serve() error {
 	if s.Session {
-		s.keepers.begin()
+		s.subreapers.start()
 	}
 	for {
 		var request protocol.Request
 		fds, err := control.Receive(&request)
 		if err != nil {
-			s.endAll()
+			s.killAll()
 			return nil
 		}
 		switch {
 		case request.Verb == protocol.Run && s.Session:
-			s.runKept(&request.Command, fds[:len(fds)-1], wire.Conn(fds[len(fds)-1]))
+			s.runInSession(&request.Command, fds[:len(fds)-1], wire.Conn(fds[len(fds)-1]))
 			continue
 		case request.Verb == protocol.Run:
-			return s.runAlone(&request.Command, fds)
+			return s.runOneShot(&request.Command, fds)
 		case request.Verb == protocol.Terminal:
 			fds, err = s.nextTerminal()
 		default:
-			fds, err = openJailed(&request)
+			fds, err = openInRoots(&request)
 		}
 		answer := &protocol.Event{Kind: protocol.Ready}
 		if err != nil {
