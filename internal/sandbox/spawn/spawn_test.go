@@ -88,3 +88,30 @@ func TestRunRefusesACallThatNeedsEveryThread(t *testing.T) {
 		t.Error("it was made in one thread alone")
 	}
 }
+
+// A pipe stands in for cgroup.procs. With a cgroup, the command shares no memory with its subreaper.
+func TestSubreaperReportsACommandThatEnteredItsCgroup(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = reader.Close() }()
+	command := Command{Files: []int{0, 1, 2}, Cgroups: []int{int(writer.Fd())}, Subreaper: true}
+	command.Program = Program{Paths: []string{"/bin/sh"}, Args: []string{"sh", "-c", "exit 7"}}
+	child, err := command.Start()
+	_ = writer.Close()
+	if err != nil {
+		t.Fatal(err)
+	}
+	started, _ := child.Next()
+	exited, _ := child.Next()
+	if started.Kind != Started || exited.Kind != Exited || exited.Status.ExitStatus() != 7 || exited.Left {
+		t.Errorf("the notes were %+v and %+v", started, exited)
+	}
+	if failure, status := finish(t, child, nil); failure != nil || status != 0 {
+		t.Errorf("the subreaper ended with %v and status %d", failure, status)
+	}
+	if got, _ := io.ReadAll(reader); string(got) != "0" {
+		t.Errorf("cgroup.procs got %q", got)
+	}
+}
