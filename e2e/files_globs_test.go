@@ -107,3 +107,14 @@ func TestCollapsedFolderKeepsItsRules(t *testing.T) {
 		w.host("cd data; cordon -w .. --hide 'data/**' -c '! cat a'")
 	})
 }
+
+func TestWhatCannotBeHiddenIsRefused(t *testing.T) {
+	asEach(t, func(w *world) {
+		for _, path := range []string{"/proc", "/proc/self/status", "/proc/net", "/dev", "/dev/urandom", "/dev/pts"} {
+			w.inside("true", "--hide", path).refuses("has its own " + path)
+		}
+		w.host("ln -s /dev/null history")
+		w.inside("cat /proc/cpuinfo", "--hide", "history").succeeds()
+		w.inside("cat /proc/cpuinfo", "--hide", "/proc/cpuinfo").fails()
+	})
+}

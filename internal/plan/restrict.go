@@ -166,11 +166,27 @@ func (p *planner) appendMatches(matches []match, pat pattern, paths []string, na
 	return matches
 }
 
+// cannotHide reports whether a path is one that init makes, so that no mount of the plan's could cover it.
+// It goes by the spelling: a file of the user's that is a link to /dev/null holds nothing to hide.
+func (p *planner) cannotHide(spelled string) bool {
+	spelled = path.Clean(spelled)
+	if spelled == "/proc" || spelled == "/dev" || isStandardDevice(spelled) {
+		return true
+	}
+	// /proc/self and /proc/net lead to the folder of whichever process looks.
+	name, inProc := strings.CutPrefix(p.resolve(spelled).path, "/proc/")
+	return strings.HasPrefix(spelled, "/proc/") && inProc && name[0] >= '0' && name[0] <= '9'
+}
+
 func (p *planner) restrictMatches(matches []match) (err error) {
 	for _, m := range matches {
-		if m.rule.kind == kindProtect {
+		switch {
+		case m.rule.kind == kindProtect:
 			err = p.protect(m.rule, m.path)
-		} else {
+		case p.cannotHide(m.path):
+			err = fault.New(fmt.Sprintf("cannot apply %s: the sandbox has its own %s, which every program needs", m.rule, m.path),
+				"remove the rule; /proc and /dev show none of the host's processes or devices")
+		default:
 			_, err = p.restrict(m.rule, m.path)
 		}
 		if err != nil {
