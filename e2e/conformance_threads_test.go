@@ -55,13 +55,13 @@ func (w *world) checkOwnThreads(program string, engine profiles.Engine, session,
 		profiles.EngineNamespaces: {"init"}, profiles.EngineLandlock: {"init", "warden"},
 		profiles.EngineRunc: {"guest", "init", "shim"}, profiles.EngineRunsc: {"init", "shim"},
 	}[engine]
-	// The warden is outside the walls, as the supervisor is.
+	// The watchdog, which ps lists as warden, is outside the sandbox, as the supervisor is.
 	unfiltered := []string{"warden"}
 	args := slices.Concat([]string{program, "run", "--engine", string(engine)}, waiving(w.withEngine(engine).waivers...))
 	if session {
 		args = append(args, "--session", "threads")
 		defer func() { w.exec(program, "session", "stop", "threads").exits(0) }()
-		// It forks each command, which gets a filter of its own, or a runtime that can have none. A keeper is a fork of it.
+		// It forks each command, which gets a filter of its own, or a runtime that can have none. A subreaper is a fork of it.
 		unfiltered, want = append(unfiltered, "init"), append(want, "init")
 	}
 	if !filtered {

@@ -248,7 +248,7 @@ func TestSessionOutlivesBadCallers(t *testing.T) {
 		w.host("cd " + sessionsFolder +
 			`; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.connect("s.sock"); s.send(b"\xff" * 99)'`)
 
-		// A command that kills its keeper, or all that it can, takes its own tree along.
+		// A command that kills its subreaper, or all that it can, takes its own tree along.
 		s.run(detachedSleepers + "kill -STOP $PPID; kill -9 $PPID; wait").exits(137)
 		s.run(sleepers).prints("0\n")
 		s.run("kill -9 -1; sleep 999").exits(137)
