@@ -22,7 +22,8 @@ func TestPruning(t *testing.T) {
 		said    bool
 	}{
 		"at the count":                 {make([]made, maxTurns), 0, false},
-		"over the count":               {make([]made, maxTurns+2), 2, true},
+		"over the count":               {make([]made, maxTurns+recentBatch), recentBatch, true},
+		"a little over the count":      {make([]made, maxTurns+recentBatch-1), 0, false},
 		"over the count, hours later":  {slices.Repeat([]made{{age: 2 * recent}}, maxTurns+1), 1, false},
 		"one label counts once":        {slices.Repeat([]made{{label: "t"}}, maxTurns+2), 0, false},
 		"at the size":                  {[]made{{size: 1}, {size: maxBytes - 1}, {size: large}}, 0, false},

@@ -20,6 +20,8 @@ const (
 	alwaysKept = 2
 	// recent is the age below which a turn that is pruned for the count is reported.
 	recent = time.Hour
+	// Recent turns go this many at a time, so that a busy workspace does not get a message for every run.
+	recentBatch = 20
 )
 
 func lastOf(turn []record) record { return turn[len(turn)-1] }
@@ -42,7 +44,7 @@ func (s *Store) pruneList(entries [][]record, lost string) error {
 		newer, age := len(entries)-1-i, time.Since(time.Unix(lastOf(turn).time, 0))
 		switch {
 		case age >= maxAge, newer >= maxTurns && age >= recent:
-		case newer >= maxTurns:
+		case newer >= maxTurns && len(entries) >= maxTurns+recentBatch:
 			s.notePruned(turn, i, lost, fmt.Sprintf("%d turns", maxTurns))
 		case newer >= alwaysKept && total-largest > maxBytes:
 			s.notePruned(turn, i, lost, fmt.Sprintf("%d GiB beside its largest turn", maxBytes>>30))
