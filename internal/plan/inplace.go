@@ -101,7 +101,12 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 		own &= p.heritable(n)
 	}
 	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
-		p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: n.path, Rights: own})
+		rule := landlock.Rule{Path: n.path, Rights: own}
+		// A folder that only leads to a named path, such as another program's socket, may go before the launch.
+		if len(n.rules) == 0 && n.path != "/" {
+			rule.Rights |= landlock.Optional
+		}
+		p.ruleset.Rules = append(p.ruleset.Rules, rule)
 	}
 	inherited |= own
 	if want&^inherited != 0 {
