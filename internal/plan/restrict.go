@@ -174,8 +174,9 @@ func (p *planner) cannotHide(spelled string) bool {
 		return true
 	}
 	// /proc/self and /proc/net lead to the folder of whichever process looks.
-	name, inProc := strings.CutPrefix(p.resolve(spelled).path, "/proc/")
-	return strings.HasPrefix(spelled, "/proc/") && inProc && name[0] >= '0' && name[0] <= '9'
+	target := p.resolve(spelled).path
+	name, inProc := strings.CutPrefix(target, "/proc/")
+	return strings.HasPrefix(spelled, "/proc/") && target != spelled && inProc && name[0] >= '0' && name[0] <= '9'
 }
 
 func (p *planner) restrictMatches(matches []match) (err error) {
