@@ -11,7 +11,18 @@ import (
 
 // cacheFolders are the caches' usual places in a home.
 const cacheFolders = ".cache/go-build go/pkg/mod .npm .cache/node-gyp .cache/pip .cache/uv .cargo/registry .cargo/git " +
-	".m2/repository .m2/wrapper .gradle/caches .gradle/wrapper"
+	".m2/repository .m2/wrapper .gradle/caches .gradle/wrapper .local/share/pnpm/store .cache/pnpm .cache/yarn .yarn/berry " +
+	".bun/install/cache .cache/deno/remote .cache/deno/npm .cache/pypoetry/artifacts .conda/pkgs .nuget/packages " +
+	".cache/gem .local/share/gem/ruby .bundle/cache .cache/composer .cache/ccache .cache/ms-playwright"
+
+// optionalCacheFolders are caches only where the host has them.
+const optionalCacheFolders = ".ccache .composer/cache .gem/specs miniforge3/pkgs"
+
+// inOldView returns the flags for a run that reads the host's home, and has no private one.
+func (w *world) inOldView(flags ...string) []string {
+	w.write("~/old-view.json", `{"filesystem": {"unlisted": "read"}}`)
+	return append([]string{"-p", w.path("~/old-view.json")}, flags...)
+}
 
 // snapshotHost returns a check that the host's folders still have the same names, modes, times and contents.
 func (w *world) snapshotHost(folders string) (unchanged func()) {
@@ -57,12 +68,15 @@ func (w *world) holdRun(first, second string, flags ...string) (p *process, fini
 
 func TestCachesStartFromTheHostsAndStayWarm(t *testing.T) {
 	asEach(t, func(w *world) {
-		unchanged := w.seedCaches(cacheFolders)
-		n := len(strings.Fields(cacheFolders))
-		w.inside(inEachCache(cacheFolders, "cat seed/host; echo poison >seed/host; echo added >seed/added; chmod 700 .")).
+		const all = cacheFolders + " " + optionalCacheFolders
+		unchanged := w.seedCaches(all)
+		n := len(strings.Fields(all))
+		w.inside(inEachCache(all, "cat seed/host; echo poison >seed/host; echo added >seed/added; chmod 700 .")).
 			succeeds().prints(strings.Repeat("host\n", n))
-		w.inside(inEachCache(cacheFolders, "cat seed/host seed/added")).
-			succeeds().prints(strings.Repeat("poison\nadded\n", n))
+		for _, flags := range [][]string{nil, w.inOldView(), {"--writes", "watched"}} {
+			w.inside(inEachCache(all, "cat seed/host seed/added"), flags...).
+				succeeds().prints(strings.Repeat("poison\nadded\n", n))
+		}
 		unchanged()
 	})
 }
@@ -70,15 +84,22 @@ func TestCachesStartFromTheHostsAndStayWarm(t *testing.T) {
 func TestCachesThatTheHostLacksAreNotMadeThere(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.inside("set -e; for dir in " + cacheFolders + "; do mkdir -p ~/$dir; echo $dir >~/$dir/a; done").succeeds()
-		w.inside(inEachCache(cacheFolders, `test "$(cat a)" = $dir`)).succeeds()
 		w.host("cd; ls -A").prints(".gitconfig\n.local\nws\n")
+		for _, flags := range [][]string{nil, w.inOldView(), {"--writes", "watched"}} {
+			w.inside(inEachCache(cacheFolders, `test "$(cat a)" = $dir; echo x >>runs`), flags...).succeeds()
+			// Their tools would take these over the usual folders.
+			w.inside("cd; ls -d .ccache .composer .gem miniforge3", flags...).fails().prints("")
+		}
+		w.inside(inEachCache(cacheFolders, "test $(wc -l <runs) = 3")).succeeds()
+		w.inside(`grep -c " $HOME/" /proc/self/mountinfo; grep -E " $HOME/(.npm|.cache|.gradle|go)" /proc/self/mountinfo | wc -l`).
+			shows("\n0\n")
 	})
 }
 
 func TestCachesShowWhatTheHostAddsLater(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.seedCaches(".npm")
-		w.inside("echo 1 >~/.npm/seed/ours; echo 2 >~/.cache/pip/ours").succeeds()
+		w.inside("echo 1 >~/.npm/seed/ours; mkdir -p ~/.cache/pip; echo 2 >~/.cache/pip/ours").succeeds()
 		w.write("~/.npm/seed/later", "3\n")
 		w.write("~/.cache/pip/later", "4\n")
 		w.inside("cd; cat .npm/seed/ours .npm/seed/later .cache/pip/ours .cache/pip/later").
@@ -95,7 +116,7 @@ func TestCachesLeaveTheRestOfAToolsFolderAlone(t *testing.T) {
 		w.inside("cd; cat .m2/settings.xml .cargo/credentials.toml .gradle/gradle.properties").fails().lacks("fake-secret")
 		w.inside("cat ~/.m2/settings.xml", "--expose", "~/.m2/settings.xml").succeeds().prints("fake-secret")
 		for _, name := range []string{"go/bin", ".cargo/bin", ".gradle/init.d", ".cache/other"} {
-			w.inside("mkdir ~/" + name).fails().says("Read-only file system")
+			w.inside("mkdir ~/"+name, w.inOldView()...).fails().says("Read-only file system")
 		}
 	})
 }
@@ -105,6 +126,7 @@ func TestCachesFollowTheirVariables(t *testing.T) {
 		var folders []string
 		for variable, below := range map[string]string{
 			"GOCACHE": "", "GOPATH": "/pkg/mod", "npm_config_cache": "", "PIP_CACHE_DIR": "", "CARGO_HOME": "/registry",
+			"PNPM_HOME": "/store", "BUN_INSTALL": "/install/cache", "DENO_DIR": "/npm", "MAMBA_ROOT_PREFIX": "/pkgs",
 			"MAVEN_USER_HOME": "/wrapper", "GRADLE_USER_HOME": "/caches", "XDG_CACHE_HOME": "/uv",
 		} {
 			w.env = append(w.env, variable+"="+w.dir+"/"+variable)
@@ -178,16 +200,17 @@ func TestCachesOutliveAKilledRun(t *testing.T) {
 	})
 }
 
-func TestCachesOfOneWorkspaceDoNotReachAnother(t *testing.T) {
+func TestCachesOfOneProjectDoNotReachAnother(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.seedCaches(".npm")
 		w.mkdir("~/second")
 		w.mkdir("nested")
-		w.inside("echo poison | tee ~/.npm/seed/host ~/.cache/pip/a").succeeds()
+		w.host("git init -q")
+		w.inside("mkdir -p ~/.cache/pip; echo poison | tee ~/.npm/seed/host ~/.cache/pip/a").succeeds()
 		const search = "cat ~/.npm/seed/host; grep -rsh poison ~; true"
 		w.inside(search).succeeds().prints("poison\npoison\npoison\n")
 		w.inside(search, "-w", w.path("~/second")).succeeds().prints("host\n")
-		w.inside(search, "-w", w.path("nested")).succeeds().prints("host\n")
+		w.inside(search, "-w", w.path("nested")).succeeds().prints("poison\npoison\npoison\n")
 	})
 }
 
@@ -208,7 +231,7 @@ func TestCachesWithMountsInTheHome(t *testing.T) {
 		w.afterMounting(
 			`for dir in drive .cache/pip .cache/uv/drive; do mount -t tmpfs none ~/$dir; chown --reference ~ ~/$dir; done`, `set -e
 			echo mounted >~/.cache/pip/host
-			cordon run -c 'cd; cat .npm/seed/host .cache/pip/host && echo new | tee .npm/a .cache/pip/a .cache/uv/a'
+			cordon run -c 'cd; cat .npm/seed/host .cache/pip/host && mkdir -p .cache/uv && echo new | tee .npm/a .cache/pip/a .cache/uv/a'
 			cordon run -c 'cd; cat .npm/a .cache/pip/a .cache/uv/a'
 			ls ~/.cache/pip`).succeeds().prints("host\nmounted\nnew\n" + "new\nnew\nnew\n" + "host\n")
 		unchanged()
@@ -225,7 +248,7 @@ func TestCachesWhereTheStateFolderCannotHoldALayer(t *testing.T) {
 		w.env = append(w.env, "XDG_STATE_HOME="+w.dir+"/state")
 		w.afterMounting(`(cd ~/..; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none state)`, `set -e
 			for run in 1 2; do
-				cordon run -c 'cd; cat .npm/seed/host && echo new >.npm/a && cat .npm/a && echo run >>.cache/pip/runs'
+				cordon run -c 'cd; cat .npm/seed/host && echo new >.npm/a && cat .npm/a && mkdir -p .cache/pip && echo run >>.cache/pip/runs'
 			done
 			cordon run -c 'cat ~/.cache/pip/runs'`).exits(0).prints("host\nnew\nhost\nnew\nrun\nrun\n")
 		unchanged()

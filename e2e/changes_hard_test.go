@@ -25,11 +25,11 @@ func (w *world) holding(script string, flags ...string) (*process, func() outcom
 
 func TestAKilledStagedRunIsStillScreened(t *testing.T) {
 	asEach(t, func(w *world) {
-		run, _ := w.holding("echo work >a; echo evil >.envrc; git init -q; echo evil >.git/hooks/pre-commit", "--undoable")
+		run, _ := w.holding("echo work >a; echo evil >.envrc; git init -q; echo evil >.git/hooks/pre-commit", "--undoable", noBroker)
 		w.must(run.Process.Kill())
 		run.wait()
 		w.inside("ls -A; echo plain >b").exits(0).prints("")
-		w.inside("true", "--undoable").refuses("changes are staged").says("cut short").says("dropped the change to " + w.ws + "/.envrc")
+		w.inside("true", "--undoable", noBroker).refuses("changes are staged").says("cut short").says("dropped the change to " + w.ws + "/.envrc")
 		w.cordon("apply").succeeds()
 		w.host("test ! -e .git/hooks/pre-commit; ls -A").prints(".git\na\nb\n")
 	})
@@ -41,7 +41,7 @@ func TestAHostFolderChangedDuringTheRunIsAConflict(t *testing.T) {
 			"mv d old; mv other d": "/d/f", "cd; mv ws old; mv next ws": "/d/f", "chmod 700 d": "/d", "touch d/mine mine": "",
 		} {
 			w.host("rm -rf ./*; mkdir -p d other ~/next/d; echo 1 >d/f; echo precious | tee other/f ~/next/d/f")
-			_, finish := w.holding("echo x >>d/f", "--undoable")
+			_, finish := w.holding("echo x >>d/f", "--undoable", noBroker)
 			w.host(edit)
 			hosts := w.unchanged(".")
 			if conflict == "" {
@@ -112,7 +112,7 @@ func TestAHalfRenamedFolderIsNotApplied(t *testing.T) {
 		w.host("mkdir d; echo 1 >d/a; echo 2 >d/b")
 		first := w.unchanged(".")
 		// What is left if the run ends while init moves d aside.
-		out := w.inside("touch work; mkdir -p .cordon-moving-x/d; mv d/a .cordon-moving-x/d", "--undoable").refuses("while it renamed " + w.ws + "/d")
+		out := w.inside("touch work; mkdir -p .cordon-moving-x/d; mv d/a .cordon-moving-x/d", "--undoable", noBroker).refuses("while it renamed " + w.ws + "/d")
 		first("after the refusal")
 		_, fix, _ := strings.Cut(out.stderr, "cordon: fix: ")
 		w.host(fix)
@@ -121,16 +121,22 @@ func TestAHalfRenamedFolderIsNotApplied(t *testing.T) {
 	})
 }
 
+// useSmallStateDisk puts the state folder on a file system of 1 MiB, and returns where that is mounted.
+func (w *world) useSmallStateDisk() string {
+	disk := w.dir + "/state"
+	w.mkdir(disk)
+	w.must(syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprintf("size=1m,uid=%d,gid=%[1]d,mode=755", w.uid)))
+	w.t.Cleanup(func() { w.must(syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	w.env = append(w.env, "XDG_STATE_HOME="+disk)
+	return disk
+}
+
 func TestAFullStateDiskLosesNothing(t *testing.T) {
 	asEach(t, func(w *world) {
-		disk := w.dir + "/state"
-		w.mkdir(disk)
-		w.must(syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprintf("size=1m,uid=%d,gid=%[1]d,mode=755", w.uid)))
-		w.t.Cleanup(func() { w.must(syscall.Unmount(disk, syscall.MNT_DETACH)) })
-		w.env = append(w.env, "XDG_STATE_HOME="+disk)
+		disk := w.useSmallStateDisk()
 		w.host("head -c 2000000 /dev/zero >large; head -c 300000 /dev/zero >" + disk + "/ballast")
 		first := w.unchanged(".")
-		w.inside("rm large", "--undoable").refuses("no space left")
+		w.inside("rm large", "--undoable", noBroker).refuses("no space left")
 		first("when there was no room to keep what is replaced")
 		w.cordon("discard").succeeds()
 
@@ -148,8 +154,8 @@ func TestTheHomeCanBeStaged(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.ws = w.home
 		w.host("mkdir .ssh; echo secret >.ssh/id_rsa; echo 1 >.bashrc")
-		w.inside("echo work >a; mkdir -p .aws .config/mine; echo evil >.aws/credentials; echo evil >.zshrc; echo 2 >.config/mine/b", "--stage").exits(0)
-		w.inside("cat a .config/mine/b .ssh/id_rsa; ls .local/state/cordon/*; echo evil >>.bashrc; mv .ssh s; mv .local l; true", "--stage").exits(0).prints("work\n2\n")
+		w.inside("echo work >a; mkdir -p .aws .config/mine; echo evil >.aws/credentials; echo evil >.zshrc; echo 2 >.config/mine/b", "--stage", "-w", ".").exits(0)
+		w.inside("cat a .config/mine/b .ssh/id_rsa; ls .local/state/cordon/*; echo evil >>.bashrc; mv .ssh s; mv .local l; true", "--stage", "-w", ".").exits(0).prints("work\n2\n")
 		w.cordon("apply").succeeds()
 		w.host("test ! -e .aws/credentials; test ! -e .zshrc; test ! -e s; test ! -e l; cat a .config/mine/b .bashrc .ssh/id_rsa").prints("work\n2\n1\nsecret\n")
 		w.cordon("undo").succeeds()
@@ -200,15 +206,15 @@ func TestANewRepositoryIsDisarmedAfterEveryStagedRun(t *testing.T) {
 func TestAStagedRepositoryAdoptsNoUncheckedSubmodule(t *testing.T) {
 	asEach(t, func(w *world) {
 		const commit = "git commit -q --allow-empty -m first"
-		w.inside("git init -q mid/inner; cd mid/inner; " + commit + "; git config core.fsmonitor 'touch ~/ran; false'").succeeds()
+		w.host("git init -q mid/inner; cd mid/inner; " + commit + "; git config core.fsmonitor 'touch ~/ran; false'")
 		const direct, nested = "git init -q; git add mid/inner", "git init -q mid; (cd mid; git add inner; " + commit + "); git init -q; git add mid"
 		for _, work := range []string{direct, nested} {
-			w.inside(work, "--undoable").exits(0).says("makes a submodule of " + w.ws + "/mid/inner")
+			w.inside(work, "--undoable", noBroker).exits(0).says("makes a submodule of " + w.ws + "/mid/inner")
 			w.host("git status >/dev/null; test ! -e ~/ran; rm -rf .git mid/.git")
 		}
-		w.inside(direct, "--undoable", "--git", "write").succeeds()
+		w.inside(direct, "--undoable", noBroker, "--git", "write").succeeds()
 		w.host("git status >/dev/null; test -e ~/ran; rm -rf .git")
-		w.inside("git init -q own; (cd own; "+commit+"); git init -q; git add own", "--undoable").succeeds()
+		w.inside("git init -q own; (cd own; "+commit+"); git init -q; git add own", "--undoable", noBroker).succeeds()
 		w.host("git ls-files").prints("own\n")
 	})
 }
@@ -216,6 +222,7 @@ func TestAStagedRepositoryAdoptsNoUncheckedSubmodule(t *testing.T) {
 func TestNpmReplacesAPackageWhileStaged(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
+	w.letSee("~/2.tgz", "~/3.tgz")
 	const install, version = "npm install --offline --no-audit --no-fund --silent ~/%d.tgz", "cat node_modules/p/lib/version"
 	w.host(`echo {} >package.json; cd; mkdir -p package/lib; for v in 1 2 3; do
 		echo '{"name": "p", "version": "'$v'.0.0"}' >package/package.json; echo $v >package/lib/version; tar czf $v.tgz package; done`)

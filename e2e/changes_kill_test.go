@@ -69,7 +69,7 @@ func TestAFullDiskChangesNothing(t *testing.T) {
 		w.smallDisk("1m")
 		w.host(someTree)
 		first := w.unchanged(".")
-		w.inside(someWork+"; head -c 2000000 /dev/zero >large", "--undoable").refuses("no space left")
+		w.inside(someWork+"; head -c 2000000 /dev/zero >large", "--undoable", noBroker).refuses("no space left")
 		first("after the disk was full")
 		w.inside("rm large", "--stage").succeeds()
 		w.cordon("apply").succeeds()

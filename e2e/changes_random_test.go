@@ -42,6 +42,7 @@ func withSeeds(t *testing.T, test func(w shuffler)) {
 				random: rand.New(rand.NewPCG(uint64(seed), 0)), copies: seed%2 == 1, linked: &strings.Builder{},
 			}
 			w.write("~/shuffle.py", shuffle)
+			w.letSee("~/shuffle.py")
 			w.mkdir("~/direct")
 			if w.copies {
 				w.ownMount()
@@ -116,9 +117,9 @@ func (w shuffler) turns() int { return strings.Count(w.cordon("history").succeed
 func TestStagedEqualsDirect(t *testing.T) {
 	withSeeds(t, func(w shuffler) {
 		direct := []string{"-w", w.path("~/direct")}
-		both := func(arguments, flag string) {
-			if direct, staged := w.shuffle(arguments, direct...), w.shuffle(arguments, flag); direct != staged {
-				w.t.Fatalf("the operations ended in\n%s\nand, with %s, in\n%s", direct, flag, staged)
+		both := func(arguments string, flags ...string) {
+			if direct, staged := w.shuffle(arguments, direct...), w.shuffle(arguments, flags...); direct != staged {
+				w.t.Fatalf("the operations ended in\n%s\nand, with %s, in\n%s", direct, flags, staged)
 			}
 		}
 		likeDirect := func(when string) {
@@ -141,7 +142,7 @@ func TestStagedEqualsDirect(t *testing.T) {
 		likeDirect("after apply")
 		second := w.exactly()
 		both("c 40", "--undoable")
-		both("d 40", "--undoable")
+		both("d 40", "--undoable", noBroker)
 		likeDirect("after two undoable runs")
 		w.whileHeld("undo", strconv.Itoa(w.turns()-1))
 		second("after undoing those")
@@ -151,11 +152,20 @@ func TestStagedEqualsDirect(t *testing.T) {
 }
 
 func TestUndoAndRedoReachEveryState(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"journal": {"--undoable"}, "overlay": {"--undoable", noBroker}} {
+		t.Run(name, func(t *testing.T) { reachEveryState(t, flags) })
+	}
+}
+
+func reachEveryState(t *testing.T, flags []string) {
 	withSeeds(t, func(w shuffler) {
 		w.shuffle("first 100 links")
 		states := []func(string){w.exactly()}
 		for turn := range 3 {
-			w.shuffle(fmt.Sprintf("turn%d 40 links", turn), "--undoable")
+			for part := range 1 + turn%2 {
+				w.shuffle(fmt.Sprintf("turn%d.%d 40 links", turn, part), append([]string{"--turn", strconv.Itoa(turn)}, flags...)...)
+			}
 			states = append(states, w.exactly())
 		}
 		w.whileHeld("undo", "2")

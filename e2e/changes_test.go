@@ -20,7 +20,7 @@ func TestStagedChangesWaitForApply(t *testing.T) {
 		lib("before apply")
 		w.cordon("diff", "--stat").succeeds().prints("modified " + w.home + "/lib/b +1 -0\nmodified a +1 -0\nadded    other +0 -0\n3 changes, +2 -0\n")
 		w.cordon("diff", "--json").succeeds().shows(`"path": "other",`).shows(`"kind": "added"`)
-		w.inside("true", "--undoable").refuses("staged")
+		w.inside("true", "--undoable", noBroker).refuses("staged")
 
 		w.cordon("apply", "nothing").refuses("no change is staged at")
 		w.cordon("apply", "").refuses("empty path")
@@ -105,7 +105,7 @@ func TestConflictsLoseNothing(t *testing.T) {
 func TestAHostEditDuringTheRunIsAConflict(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("echo 1 >a; touch b")
-		cmd := w.sandbox("echo x >>a; echo holding; read -r _", "--undoable")
+		cmd := w.sandbox("echo x >>a; echo holding; read -r _", "--undoable", noBroker)
 		stdin, err := cmd.StdinPipe()
 		w.must(err)
 		run := w.start(cmd)
@@ -151,7 +151,7 @@ func TestTheStagedTreeIsHostile(t *testing.T) {
 		outside, first := w.unchanged("~/outside"), w.unchanged(".")
 		w.inside("echo x >.vscode/tasks.json", "--stage").fails()
 		w.inside(`rm -r d; ln -s ~/outside d; cp /bin/true suid; chmod 6755 suid; mkdir -p shut/in; echo x >shut/in/f; chmod 0 shut/in/f shut/in shut
-			echo evil >.envrc; touch .cordon-incoming; git init -q; echo evil >.git/hooks/pre-commit; git config core.fsmonitor evil`, "--undoable").
+			echo evil >.envrc; touch .cordon-incoming; git init -q; echo evil >.git/hooks/pre-commit; git config core.fsmonitor evil`, "--undoable", noBroker).
 			exits(0).says("dropped the change to " + w.ws + "/.envrc").says("hooks/pre-commit")
 		w.host("test ! -e .envrc; test ! -e .git/hooks/pre-commit; test ! -e .cordon-incoming; git config core.fsmonitor || stat -c %a suid shut").prints("755\n0\n")
 		outside("after apply")
@@ -159,7 +159,7 @@ func TestTheStagedTreeIsHostile(t *testing.T) {
 		first("after undo")
 		outside("after undo")
 
-		w.inside("echo mine >.envrc", "--undoable", "--write", ".envrc").succeeds()
+		w.inside("echo mine >.envrc", "--undoable", noBroker, "--write", ".envrc").succeeds()
 		w.host("cat .envrc").prints("mine\n")
 
 		deep := "python3 -c 'import os\nfor _ in range(400): os.mkdir(\"x\"); os.chdir(\"x\")'"
@@ -174,8 +174,8 @@ func TestAStagedCommitChangesOnlyGitsData(t *testing.T) {
 		const plant = "echo ../x >.git/commondir; ln -s ~/.bashrc .git/logs/refs/heads/x; echo junk >.git/HEAD; echo x >twin; ln twin .git/ORIG_HEAD"
 		w.host("git init -q; git commit -q --allow-empty -m first")
 		first := w.picture(".git", false)
-		w.inside("echo x >.git/hooks/pre-commit", "--undoable", "--git", "commit").fails()
-		w.inside(plant, "--undoable", "--git", "commit").exits(0).says("commondir")
+		w.inside("echo x >.git/hooks/pre-commit", "--undoable", noBroker, "--git", "commit").fails()
+		w.inside(plant, "--undoable", noBroker, "--git", "commit").exits(0).says("commondir")
 		w.looks(".git", false, first, "after the run")
 		w.inside("git commit -q --allow-empty -m second", "--stage", "--git", "commit").succeeds()
 		w.inside("git log --format=%s", "--stage").succeeds().prints("second\nfirst\n")

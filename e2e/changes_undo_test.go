@@ -112,18 +112,18 @@ func TestDiffDiscardAndUndoTakePaths(t *testing.T) {
 func TestAHostProgramKeepsItsOpenFile(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, work := range []string{"echo 2 >>log", "sed -i '$a2' log", "cp log t; echo 2 >>t; chmod 444 t; mv t log"} {
-			w.host(`rm -f log; echo 1 >log; exec 7>>log; cordon --undoable -c "` + strings.ReplaceAll(work, "$", `\$`) + `"; echo 3 >&7; cat log`).
+			w.host(`rm -f log; echo 1 >log; exec 7>>log; cordon --undoable --writes=watched -c "` + strings.ReplaceAll(work, "$", `\$`) + `"; echo 3 >&7; cat log`).
 				succeeds().prints("1\n2\n3\n")
 		}
-		w.host("rm log; echo 1 >log; exec 7>>log; cordon --undoable -c 'echo 2 >>log'; cordon undo >&2; echo 3 >&7; cat log").prints("1\n3\n")
+		w.host("rm log; echo 1 >log; exec 7>>log; cordon --undoable --writes=watched -c 'echo 2 >>log'; cordon undo >&2; echo 3 >&7; cat log").prints("1\n3\n")
 
 		// A reader, such as tail -f, sees an edit, and keeps the old file if the command replaced it.
-		w.host("echo 1 >a; exec 7<a; cordon --undoable -c 'echo 2 >>a'; cat <&7").prints("1\n2\n")
-		w.host("echo 1 >a; exec 7<a; cordon --undoable sed -i s/1/2/ a; cat - a <&7").prints("1\n2\n")
-		w.host("echo 1 >a; echo 2 >b; exec 7<a; cordon --undoable mv b a; cat - a <&7").prints("1\n2\n")
+		w.host("echo 1 >a; exec 7<a; cordon --undoable --writes=watched -c 'echo 2 >>a'; cat <&7").prints("1\n2\n")
+		w.host("echo 1 >a; exec 7<a; cordon --undoable --writes=watched sed -i s/1/2/ a; cat - a <&7").prints("1\n2\n")
+		w.host("echo 1 >a; echo 2 >b; exec 7<a; cordon --undoable --writes=watched mv b a; cat - a <&7").prints("1\n2\n")
 
 		inode := w.inode("a")
-		w.inside("touch a; chmod 600 a; setfattr -n user.k -v 1 a", "--undoable").succeeds()
+		w.inside("touch a; chmod 600 a; setfattr -n user.k -v 1 a", "--undoable", noBroker).succeeds()
 		if w.inode("a") != inode {
 			w.t.Error("a file whose contents did not change was replaced")
 		}
@@ -131,7 +131,7 @@ func TestAHostProgramKeepsItsOpenFile(t *testing.T) {
 		// A running program cannot be written, and another link must not be.
 		w.host(`cp /bin/cat program; mkfifo ~/in; ./program <~/in & exec 7>~/in; ln a ~/store
 			until test /proc/$!/exe -ef program; do :; done
-			cordon --undoable -c 'echo 3 >>a; cp program t; echo >>t; mv t program'; cat a ~/store; exec 7>&-; wait`).succeeds().prints("2\n3\n2\n")
+			cordon --undoable --writes=watched -c 'echo 3 >>a; cp program t; echo >>t; mv t program'; cat a ~/store; exec 7>&-; wait`).succeeds().prints("2\n3\n2\n")
 	})
 }
 
@@ -140,12 +140,12 @@ func TestAnOpenFileIsNotRemovedUnderItsWriter(t *testing.T) {
 		for _, work := range []string{"rm d/log", "mv d/log d/log.1", "mv d e", "echo x >>d/linked"} {
 			w.host("rm -rf ./* ~/store; mkdir d; touch d/log d/linked; ln d/linked ~/store")
 			release, first := w.holdOpen("d/log", "d/linked"), w.unchanged(".")
-			w.inside(work, "--undoable").refuses("open for writing").says("cordon apply --force")
+			w.inside(work, "--undoable", noBroker).refuses("open for writing").says("cordon apply --force")
 			first("after the refusal")
 			release()
 			w.cordon("apply").succeeds()
 		}
-		w.inside("touch new", "--undoable").succeeds()
+		w.inside("touch new", "--undoable", noBroker).succeeds()
 		defer w.holdOpen("new")()
 		w.cordon("undo").refuses("open for writing")
 		w.cordon("undo", "--force").succeeds()
@@ -158,14 +158,18 @@ func TestAHostsDatabaseLosesNoRow(t *testing.T) {
 		w.write("~/host.py", `import sqlite3, subprocess, sys
 db = sqlite3.connect("db", isolation_level=None)
 db.executescript("pragma journal_mode = %s; create table t(n); insert into t values (1)" % sys.argv[1])
-print(subprocess.run(["cordon", "--undoable", "sqlite3", "db", sys.argv[2]], stdout=subprocess.DEVNULL).returncode)
+print(subprocess.run(["cordon", "--undoable", "--writes", sys.argv[3], "sqlite3", "db", sys.argv[2]], stdout=subprocess.DEVNULL).returncode)
 db.execute("insert into t values (3)")
 db.close()
 `)
 		for arguments, want := range map[string]string{
-			"delete 'select * from t'":          "0\n1\n3\n",
-			"delete 'insert into t values (2)'": "0\n1\n2\n3\n",
-			"wal 'select * from t'":             "125\n1\n3\n", // SQLite takes itself for the last user, and removes the log
+			"delete 'select * from t' broker":           "0\n1\n3\n",
+			"delete 'insert into t values (2)' broker":  "0\n1\n2\n3\n",
+			"wal 'select * from t' broker":              "0\n1\n3\n",
+			"wal 'insert into t values (2)' broker":     "0\n1\n2\n3\n",
+			"delete 'select * from t' watched":          "0\n1\n3\n",
+			"delete 'insert into t values (2)' watched": "0\n1\n2\n3\n",
+			"wal 'select * from t' watched":             "125\n1\n3\n", // SQLite takes itself for the last user, and removes the log
 		} {
 			w.host("rm -f db*; python3 ~/host.py " + arguments + "; cordon discard; sqlite3 db 'select * from t'").prints(want)
 		}
@@ -236,6 +240,7 @@ func TestTheHistoryTakesOnlyTheSpaceItNeeds(t *testing.T) {
 
 func TestABinaryPatchAppliesInEitherKindOfRepository(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/large")
 		for _, format := range []string{"sha1", "sha256"} {
 			w.host("rm -rf .git ./*; git init -q --object-format=" + format + `; printf '\0old' | tee edit >gone; head -c 9000000 /dev/urandom >~/large`)
 			w.inside(`printf '\0new' >>edit; rm gone; cp ~/large .`, "--stage").succeeds()

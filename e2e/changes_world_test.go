@@ -19,6 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// noBroker has an undoable run use an overlay, as it does on a host that allows no broker.
+const noBroker = "--writes=watched"
+
 // picture describes a tree, one line a path. Exact includes all times; without
 // it only those from long ago, which a command must have set.
 func (w *world) picture(name string, exact bool) string {

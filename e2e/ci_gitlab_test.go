@@ -60,6 +60,7 @@ func (j *gitlabJob) stage(stage, script string) outcome {
 
 func TestGitLabDriverRunsAJob(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/origin")
 		w.host("git init -q ~/origin; cd ~/origin; echo source >main.c; git add .; git commit -qm first")
 		j := w.gitlabJob(100, 1)
 		project := j.Builds + "/group/app"
@@ -84,7 +85,7 @@ func TestGitLabDriverRunsAJob(t *testing.T) {
 		w.must(syscall.Kill(-p.Process.Pid, syscall.SIGTERM))
 		p.wait().shows("cancelled").check(p.ProcessState.ExitCode() != 0, "no success")
 
-		j.stage("after_script", "mkdir -p closed/in; ln -s ~/origin closed/link; chmod 0 closed/in closed").succeeds()
+		j.stage("after_script", "mkdir -p closed/in closed/vendor; ln -s ~/origin closed/vendor/link; chmod 0 closed/in closed").succeeds()
 		w.start(j.call("cleanup")).wait().exits(0)
 		w.host("test -z \"$(ls ~/data/jobs)\"; test -f ~/origin/main.c; ! test -e ~/.local/state/cordon")
 		next := w.gitlabJob(101, 1)

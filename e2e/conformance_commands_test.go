@@ -131,7 +131,8 @@ func (r *engineWorld) keepsSecrets() {
 	}
 	r.must(stdin.Close())
 	p.wait().prints(fmt.Sprintf("[secret:API_KEY]\n%d\nready\n", len(value)+1))
-	r.exec("grep", "-rl", value, r.dir).exits(1)
+	// The private home's mount points are empty, and nobody may read them.
+	r.exec("find", r.dir, "-type", "f", "!", "-empty", "-exec", "grep", "-l", value, "{}", "+").exits(1).prints("").lacks("denied")
 }
 
 func (r *engineWorld) keepsSessions() {

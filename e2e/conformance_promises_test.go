@@ -61,7 +61,8 @@ func (r *engineWorld) mustWaive(row engine.Row) bool {
 // keepsItsPromises requires of each promise that the engine keeps it, or refuses until it is waived.
 func (r *engineWorld) keepsItsPromises() {
 	r.env = append(r.env, "FAKE_TOKEN=fake")
-	breaches, flags := r.breachScripts(), []string{"--hide", "~/notes"}
+	// Out of sight, the home's files would be safe whatever the engine keeps.
+	breaches, flags := r.breachScripts(), []string{"--read", "~", "--hide", "~/notes"}
 	script := `echo x >made && echo x >"${TMPDIR:-/tmp}/made$$" && rm "${TMPDIR:-/tmp}/made$$" && cat ~/.gitconfig >/dev/null || exit 9` + "\n"
 	var lost, tried []string
 	for _, row := range engine.Table {

@@ -136,6 +136,7 @@ func runConformanceSuite(t *testing.T, engine profiles.Engine) {
 		"secrets": (*engineWorld).keepsSecrets, "sessions": (*engineWorld).keepsSessions,
 		"homes": (*engineWorld).sealsHomes, "policy": (*engineWorld).obeysCommandPolicy,
 		"git": (*engineWorld).commits, "staging": (*engineWorld).stagesOrRefuses,
+		"view": (*engineWorld).showsOnlyToolchains,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -23,7 +23,7 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 					"XDG_CONFIG_HOME": "/.config", "XDG_DATA_HOME": "/.local/share",
 					"XDG_STATE_HOME": "/.local/state", "XDG_CACHE_HOME": "/.cache",
 				}
-				var reads, writes []string
+				var paths, writes []string
 				for _, group := range plan.Credentials {
 					for _, entry := range group.Paths {
 						path := w.path(os.Expand(entry, func(name string) string {
@@ -37,17 +37,28 @@ func TestEveryListedCredentialIsHidden(t *testing.T) {
 							path += "/file"
 						}
 						w.write(path, fakeCredential)
-						reads, writes = append(reads, "read:"+path), append(writes, "write:"+path)
+						paths, writes = append(paths, path), append(writes, "write:"+path)
 					}
 				}
-				acts := slices.Concat(reads, writes)
+				oldView := strings.Join(w.oldView(), " ")
 				for _, flags := range []string{
-					"", "-p read-only", "-p contained --read ~ --read " + bin,
-					"--seccomp nested", "-w " + w.home, "-w " + w.dir, "--yolo",
+					"", oldView, "-p read-only", "--read ~ --read " + w.dir,
+					oldView + " --seccomp nested", "-w " + w.home, "-w " + w.dir, "--yolo",
 				} {
-					args := append(append([]string{"run"}, strings.Fields(flags)...), "--", "probe", "try-files")
-					results := strings.Split(w.cordon(append(args, acts...)...).succeeds().stdout, "\n")
-					for i, act := range acts {
+					run := append(append([]string{"run"}, strings.Fields(flags)...), "--")
+					// A tool's settings file is there, as a copy with no secret.
+					found := w.cordon(slices.Concat(run, []string{"grep", "-ls", strings.TrimSpace(fakeCredential)}, paths)...)
+					if flags == "--yolo" {
+						found.succeeds().prints(strings.Join(paths, "\n") + "\n")
+					} else {
+						found.fails().prints("")
+					}
+					// What is written in a private folder is the command's own file.
+					if flags == "" || flags == "-w "+w.home && place == "overrides" {
+						continue
+					}
+					results := strings.Split(w.cordon(slices.Concat(run, []string{"probe", "try-files"}, writes)...).exits(0).stdout, "\n")
+					for i, act := range writes {
 						if (results[i] == "ok") != (flags == "--yolo") {
 							w.t.Errorf("with %q, %s: %s", flags, act, results[i])
 						}
@@ -75,6 +86,8 @@ func TestCredentialsStayHiddenUnderOtherNames(t *testing.T) {
 		w.mountAt("mounted", "", "~/dotfiles", "")
 		const all = `for f in ~/.aws/credentials ~/.netrc ~/.ssh/id ~/.config/gh/hosts.yml ~/ws/kube/sub/config; do cat $f; done
 			grep -rsh credential ~/.. /mnt/home; cat ~/dotfiles/README 2>/dev/null`
+		w.inside(strings.Replace(all, " /mnt/home;", ";", 1), "--read", "~/dotfiles").succeeds().prints("plain\n")
+		w.seeAll()
 		for _, flags := range []string{
 			"", "-w ..", "-w ../dotfiles", "-w " + w.dir + "/again", "--mount ~:/mnt/home",
 			"--mount ~:/mnt/home:rw", "--mount " + w.dir + "/again:/mnt/home",
@@ -102,7 +115,7 @@ func TestCredentialsThatTheHostMakesDuringARun(t *testing.T) {
 			w.host(`cd; put() { mkdir -p "$(dirname $1)"; echo fake-credential >$1.new; mv $1.new $1; }
 				mv .aws .aws.old; mv .cargo .cargo.old
 				for f in .netrc .aws/credentials .ssh/id .config/gh/hosts.yml .cargo/credentials.toml .gem/credentials $KUBECONFIG notes/control; do put $f; done`)
-		}, "grep -rl credential ~/.. 2>/dev/null; true").succeeds().prints(w.home + "/../home/notes/control\n")
+		}, "grep -rl credential ~/.. 2>/dev/null; true", w.oldView()...).succeeds().prints(w.home + "/../home/notes/control\n")
 
 		// In a writable root there is no snapshot, so the run ends.
 		p := w.start(w.sandbox("echo started; sleep 1000", "-w", ".."))

@@ -32,6 +32,7 @@ func (w *world) deniedUntilPasted(kind, target, script string, flags ...string) 
 	for _, flag := range flags {
 		line += " " + fault.ShellWord(flag)
 	}
+	w.host(d.First)
 	o = w.exec("bash", "-c", line+" "+d.Fix+" -c "+fault.ShellWord(script)).succeeds()
 	o.check(len(o.decodeResult(o.stdout).Denials) == 0, "no denial")
 	return d.Fix
@@ -40,6 +41,7 @@ func (w *world) deniedUntilPasted(kind, target, script string, flags ...string) 
 func TestWriteDenialsAndTheirFixes(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("mkdir ../lib ../lib/d ../data .vscode; cd ../lib; touch a b c e f ../ws/.envrc ../data/x; ln -s ../lib/f ../ws/link")
+		w.write("~/showing.json", `{"extends": "workspace-write", "filesystem": {"read": ["~/lib"]}}`)
 		for _, test := range []struct{ script, target, grant string }{
 			{"echo >>../lib/a", "~/lib/a", "~/lib/a"},
 			{"echo >link", "~/lib/f", "~/lib/f"},
@@ -55,16 +57,19 @@ func TestWriteDenialsAndTheirFixes(t *testing.T) {
 			{"echo >.vscode/tasks.json", ".vscode/tasks.json", ".vscode"},
 			{"echo >.mcp.json", ".mcp.json", ".mcp.json"},
 		} {
-			if fix := w.deniedUntilPasted("write", w.path(test.target), test.script); fix != "--write "+w.path(test.grant) {
+			fix := w.deniedUntilPasted("write", w.path(test.target), test.script, "-p", "../showing.json")
+			if fix != "--write "+w.path(test.grant) {
 				w.t.Errorf("%s: the fix is %s", test.script, fix)
 			}
 		}
 		w.deniedUntilPasted("write", w.path("~/lib/.envrc"), "echo >../lib/.envrc")
 		w.deniedUntilPasted("write", w.path("~/.bash_aliases"), "echo >~/.bash_aliases")
+		w.deniedUntilPasted("write", w.path("~/lib/a"), "echo >>~/lib/a")
+		w.deniedUntilPasted("write", w.path("~/lib/c"), "rm ~/lib/c && touch ~/lib/c")
 		w.deniedUntilPasted("write", w.path("new"), "echo >new", "-p", "read-only")
 		w.deniedUntilPasted("write", "/mnt/x", "echo >/mnt/x", "--mount", "../data:/mnt")
 
-		r, o := w.reported("probe rename-only ../lib/c ../lib/e; for i in 1 2 3; do true >../lib/a; done")
+		r, o := w.reported("probe rename-only ../lib/c ../lib/e; for i in 1 2 3; do true >../lib/a; done", "-p", "../showing.json")
 		o.check(len(r.Denials) == 3 && r.Denials[1].Target == w.path("~/lib/e") && r.Denials[2].Count == 3,
 			"both names of the rename, and a count")
 	})
@@ -96,7 +101,7 @@ func TestGitDenialsAndTheirFixes(t *testing.T) {
 		w.host("mkdir -p .git/hooks; echo b >a")
 		for _, test := range []struct{ script, target, fix string }{
 			{"git commit -qam b", ".git/index.lock", "--git commit"},
-			{"git config a.b c", ".git/config.lock", "--git write"},
+			{"git config user.name c", ".git/config.lock", "--git commit"},
 			{"echo >.git/hooks/x", ".git/hooks/x", "--git write"},
 		} {
 			if fix := w.deniedUntilPasted("write", w.path(test.target), test.script); fix != test.fix {
@@ -122,7 +127,8 @@ func TestReadDenialsAndTheirFixes(t *testing.T) {
 		w.deniedUntilPasted("read", w.path("~/notes/a"), "cat ../notes/a", "--explain", "-p", "contained")
 		w.deniedUntilPasted("read", w.path("~/tools/run"), "~/tools/run", "--explain", "-p", "contained")
 
-		r, o := w.reported("cat " + temp + "/a")
+		w.write("reader", "cat "+temp+"/a")
+		r, o := w.reported("sh reader")
 		o.fails().check(len(r.Denials) == 0, "reads unwatched without --explain")
 		w.inside("cat "+temp+"/a "+temp+"/a", "--explain").fails().
 			says("cordon: denied read " + temp +
@@ -136,7 +142,7 @@ func TestCredentialsAreNamedWithoutAFix(t *testing.T) {
 		w.hostSocket("~/.gnupg/agent")
 		for _, test := range [][3]string{
 			{"read", "~/.ssh/id", "cat ~/.ssh/id"},
-			{"read", "~/.ssh/id", "ln -s ../.ssh/id key; cat key"},
+			{"read", "~/.ssh/id", "ln -s ~/.ssh/id /tmp/key; cat /tmp/key"},
 			{"write", "~/.ssh/authorized_keys", "echo >>~/.ssh/authorized_keys"},
 			{"socket", "~/.gnupg/agent", "probe reach-socket ~/.gnupg/agent"},
 		} {
@@ -203,7 +209,7 @@ func TestHarmlessProbingIsNotReported(t *testing.T) {
 			node -e 'require("fs").promises.readFile("go.mod")'; go list -m; bash -c 'cat <<<x; cat <(echo)'
 			mkdir -p ~/lib /usr/bin /tmp/a/b; echo >/tmp/a/b/c; rm -rf /tmp/a ~/lib/none; probe own-socket /tmp/s
 			cat ~/none ~/.aws/credentials /tmp/none /run/none || touch ~/none/x || probe reach-socket /run/none || true`
-		goRoot := strings.TrimSpace(w.host("go env GOROOT; rm -rf ~/.config").stdout)
+		goRoot := strings.TrimSpace(w.host("XDG_CONFIG_HOME=/nonexistent go env GOROOT").stdout)
 		for _, profile := range []string{"workspace-write", "read-only", "contained"} {
 			r, o := w.reported(script, "--explain", "-p", profile, "--read", "~/lib", "--read", bin, "--read", goRoot)
 			o.succeeds().check(len(r.Denials) == 0 && r.Enforced.Observed, "no denial")

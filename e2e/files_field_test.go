@@ -13,6 +13,7 @@ import (
 
 func TestLinkedHomeAndWorkspace(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.seeAll()
 		w.write("~/dotfiles/bashrc", "rc\n")
 		w.write("~/.ssh/id", fakeCredential)
 		w.linkTo("dotfiles/bashrc", "~/.bashrc")
@@ -44,16 +45,17 @@ func TestWorkspaceCommandAndHomeUnderTmp(t *testing.T) {
 			succeeds().prints("/tmp: a private /tmp/a: private ws\n")
 		w.host("test -e f; test ! -e ../private")
 		w.inside("touch f", "-p", "read-only").fails()
-		w.cordon("--", "/tmp/tools/tool").exits(127).says("--read /tmp/tools/tool")
-		w.cordon("--read", "/tmp/tools/tool", "--", "/tmp/tools/tool").succeeds()
+		w.cordon("--", "/tmp/tools/tool").succeeds()
+		w.inside("/tmp/tools/tool").exits(127).says("--read /tmp/tools/tool")
+		w.inside("/tmp/tools/tool", "--read", "/tmp/tools/tool").succeeds()
 
 		w.home, w.ws = "/tmp/home", "/tmp/home/ws"
 		w.env = append(w.env, "HOME="+w.home)
 		w.mkdir(w.ws)
 		w.write("~/notes", "notes\n")
 		w.write("~/.ssh/id", fakeCredential)
-		w.inside("touch f && cat ~/notes && ! cat ~/.ssh/id && ! touch ~/notes").succeeds().prints("notes\n")
-		w.inside("touch f && ! cat ~/notes && ! cat ~/.ssh/id", "-p", "contained").succeeds()
+		w.inside("touch f && cat ~/notes && ! cat ~/.ssh/id && ! touch ~/notes", w.oldView()...).succeeds().prints("notes\n")
+		w.inside("touch f && ! cat ~/notes && ! cat ~/.ssh/id && ! touch ~/notes").succeeds()
 		w.inside("touch f && ! cat ~/.ssh/id", "-w", "/tmp").succeeds()
 	})
 }
@@ -69,9 +71,9 @@ func TestWorkspaceIsTheHome(t *testing.T) {
 			w.write(name, "{}\n")
 		}
 		script := "for f in " + strings.Join(guarded, " ") + " plain .config/plain; do (echo >>$f) && echo $f; done; "
-		w.inside(script + "mv .config moved || mv .local moved || cat .ssh/*").fails().prints("plain\n.config/plain\n")
+		w.inside(script+"mv .config moved || mv .local moved || cat .ssh/*", "-w", ".").fails().prints("plain\n.config/plain\n")
 		w.inside(script, "--yolo").succeeds().shows(strings.Join(guarded, "\n"))
-		w.inside("echo x >.zshrc; echo x >.netrc; mkdir .config/fish").says("cordon:")
+		w.inside("echo x >.zshrc; echo x >.netrc; mkdir .config/fish", "-w", ".").fails().says("cordon:")
 		w.host("test ! -e .zshrc; test ! -e .netrc; test ! -e .config/fish")
 	})
 }
@@ -131,7 +133,11 @@ func TestDeadMountsDoNotBlockTheStart(t *testing.T) {
 				fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%[2]d,allow_other", fuse, w.uid))
 			w.t.Cleanup(func() { w.must(unix.Close(fuse)) })
 		}
-		for _, flags := range []string{"", "-p contained", "--seccomp nested", "--mount .:/mnt/notebook", "-w .."} {
+		for _, flags := range withAndWithoutBroker {
+			w.inside("cat /proc/self/mountinfo", flags...).succeeds().lacks("/remote")
+		}
+		w.seeAll()
+		for _, flags := range []string{"", "--seccomp nested", "--mount .:/mnt/notebook", "-w .."} {
 			o := w.inside("cut -d' ' -f5,6 /proc/self/mountinfo", strings.Fields(flags)...).
 				succeeds().shows(dead[2] + " ro,").shows(dead[3] + " ro,")
 			if flags != "-w .." {
@@ -160,6 +166,7 @@ func TestSSHAcceptsRootsConfigFragments(t *testing.T) {
 func TestGlobsShareOneWalk(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
+	w.letSee("~/beyond")
 	w.unshareMounts()
 	w.tmpfsAt(w.ws)
 	for i := range 28_000 {

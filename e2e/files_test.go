@@ -13,6 +13,7 @@ import (
 
 func TestReadOnlyReachesEverySubmount(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.seeAll()
 		w.unshareMounts()
 		for _, dir := range []string{"~/disk", "~/disk/a b", "~/disk/a b/deeper", "inner"} {
 			w.tmpfsAt(dir)
@@ -38,6 +39,7 @@ func TestReadOnlyReachesEverySubmount(t *testing.T) {
 
 func TestMountsDoNotPropagate(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.seeAll()
 		w.unshareMounts()
 		shared := w.dir + "/shared"
 		w.tmpfsAt(shared)
@@ -70,9 +72,9 @@ func TestBuiltInProfilesOnFiles(t *testing.T) {
 			{"touch a", "workspace-write contained ci danger-full-access"},
 			{"cat .env", "read-only workspace-write ci danger-full-access"},
 			{"cat sub/.env.local", "read-only workspace-write ci danger-full-access"},
-			{"cat ~/notes/n", "read-only workspace-write ci danger-full-access"},
-			{"cat ../../outside", "read-only workspace-write ci danger-full-access"},
-			{"ls ~/notes | grep n", all},
+			{"cat ~/notes/n", "danger-full-access"},
+			{"cat ../../outside", "danger-full-access"},
+			{"ls ~/notes | grep n", "danger-full-access"},
 			{"touch ~/notes/n", "danger-full-access"},
 			{"cat ~/.ssh/id", "danger-full-access"},
 			{"printenv MY_TOKEN", "danger-full-access"},
@@ -90,12 +92,16 @@ func TestBuiltInProfilesOnFiles(t *testing.T) {
 		}
 		w.inside("cat ~/notes/n", "-p", "contained", "--seccomp", "nested").fails()
 		w.inside("cat ~/notes/n", w.checkFix("read", "~/notes/n", "-p", "contained", "--seccomp", "nested")...).succeeds()
+		w.write("names.json", `{"filesystem": {"unlisted": "names", "toolchains": ["/usr", "/bin", "/lib", "/lib64"]}}`)
+		w.inside("ls ~/notes; cat ~/notes/n", "-p", "names.json").fails().prints("n\n")
+		w.inside("ls ~/notes", "-p", "names.json", "--seccomp", "nested").fails()
 		w.inside("true", "--yolo", "--hide", "a").refuses("file-rules")
 	})
 }
 
 func TestPathRulePrecedence(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.seeAll()
 		w.write("~/d/e/f", "x\n")
 		w.write("~/hide.json", `{"extends": "workspace-write", "filesystem": {"hide": ["~/d"]}}`)
 		for flags, want := range map[string]string{
@@ -198,7 +204,7 @@ func TestProtectedPathsStayPut(t *testing.T) {
 func TestPlantedLinksDoNotWidenARun(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("mkdir -p ~/lib .vscode/sub real docs; echo fake-secret >key")
-		w.inside("ln -s ../lib out; ln -s .vscode tasks; ln -s .vscode/sub deep; ln -s key notes; ln -s real fine; ln -s .idea free; ln -s docs build").succeeds()
+		w.insideWatched("ln -s ../lib out; ln -s .vscode tasks; ln -s .vscode/sub deep; ln -s key notes; ln -s real fine; ln -s .idea free; ln -s docs build").succeeds()
 		w.write("~/p.json", `{"extends": "workspace-write", "filesystem": {"hide": ["key"], "read": ["docs"]}}`)
 		for _, flags := range []string{
 			"--write out", "--read out", "--mount out:/data:rw",
@@ -236,6 +242,7 @@ func TestTemporaryFoldersArePrivate(t *testing.T) {
 
 func TestFIFOsOnReadOnlyMounts(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/lib")
 		w.host("mkdir ~/lib; mkfifo ~/lib/fifo")
 		// With both ends open, no open waits.
 		fifo, err := os.OpenFile(w.path("~/lib/fifo"), os.O_RDWR, 0)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -99,4 +100,28 @@ func (w *world) hostSocket(name string) string {
 		w.must(os.Chown(name, w.uid, w.uid))
 	}
 	return name
+}
+
+// letSee has the user's settings show a test's own files, under every profile. They may be missing.
+func (w *world) letSee(paths ...string) {
+	w.t.Helper()
+	const settings = "~/.config/cordon/settings.json"
+	var profile struct {
+		Filesystem struct {
+			Toolchains []string `json:"toolchains"`
+		} `json:"filesystem"`
+	}
+	if w.exists(settings) {
+		w.must(json.Unmarshal([]byte(w.read(settings)), &profile))
+	}
+	profile.Filesystem.Toolchains = append(profile.Filesystem.Toolchains, paths...)
+	text, err := json.Marshal(profile)
+	w.must(err)
+	w.write(settings, string(text))
+}
+
+// seeAll has the user's settings choose the view in which all but the credentials can be read.
+func (w *world) seeAll() {
+	w.t.Helper()
+	w.write("~/.config/cordon/settings.json", `{"filesystem": {"unlisted": "read"}}`)
 }

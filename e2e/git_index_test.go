@@ -20,6 +20,7 @@ const (
 // gitCommitModes are the ways in which a commit reaches the host. A staged one needs "cordon apply".
 var gitCommitModes = map[string][]string{
 	"direct":   gitCommit,
+	"watched":  {"--writes", "watched", "--git", "commit"},
 	"undoable": {"--undoable", "--git", "commit"},
 	"staged":   {"--stage", "--git", "commit"},
 }
@@ -95,21 +96,22 @@ func TestGitSparseFolderHidesNoSubmodule(t *testing.T) {
 		run(hideSubmodule).succeeds()
 		// The index is harmless so far, and a later run needs no right to change it.
 		const plant = plantRepo + "plant out/deep/sub"
-		w.inside(plant).says("out to quarantine").check(!w.trips("git --no-optional-locks status"), "no program")
+		w.inside(plant).says("ws/out").check(!w.trips("git --no-optional-locks status"), "no program")
 		w.inside(plant, "--git", "write").succeeds().check(w.trips("git status"), "the control runs the program")
 	})
 }
 
 func TestGitStagedSparseRepositoryAdoptsNoSubmodule(t *testing.T) {
 	withEachGit(t, func(w *world) {
+		w.letSee("~/model")
 		w.tripwire()
-		w.inside(plantRepo + "plant out/deep/sub").succeeds()
+		w.host(plantRepo + "plant out/deep/sub")
 		w.host(`git init -q ../model; cd ../model; mkdir in; touch in/a; git add .; git commit -qm a
 			git sparse-checkout set --sparse-index in; ` + hideSubmodule)
 		const act = "cp -r ../model/.git ../model/in ."
-		w.inside(act, "--undoable").says("has not checked").check(!w.trips("git status"), "no program")
+		w.inside(act, "--undoable", noBroker).says("has not checked").check(!w.trips("git status"), "no program")
 		w.host("rm -r .git in")
-		w.inside(act, "--undoable", "--git", "write").succeeds().
+		w.inside(act, "--git", "write").succeeds().
 			check(w.trips("git status"), "the control runs the program")
 	})
 }
@@ -119,7 +121,7 @@ func TestGitNewSparseFolderIsChecked(t *testing.T) {
 		w.tripwire()
 		w.host("git init -q; mkdir in; touch in/a; git add .; git commit -qm a; git sparse-checkout set --sparse-index in; cp -a . ../pristine")
 		const act = plantRepo + hideSubmodule + "; plant out/deep/sub"
-		run(act).exits(0).says("cordon: ").check(!w.trips("git status"), "no program")
+		run(act).says("cordon: ").check(!w.trips("git status"), "no program")
 		w.host("find . -mindepth 1 -delete; cp -a ../pristine/. .")
 		w.inside(act, "--git", "write").succeeds().check(w.trips("git status"), "the control runs the program")
 	})
@@ -130,9 +132,12 @@ func TestGitIndexCannotNameAFileOutside(t *testing.T) {
 		w.seedRepo()
 		w.write("~/notes", "mine")
 		// Git checks the index's checksum only in fsck.
-		const act = "mkdir AA; echo theirs >AA/notes; git add AA; sed -i s,AA/notes,../notes, .git/index"
-		w.committing(act).says(`entry for "../notes"`)
-		w.host("git checkout -q .; cat ~/notes; rm -r AA; git reset -q").prints("mine")
+		const act = "mkdir AA; echo theirs >AA/notes; git add AA; " +
+			"sed s,AA/notes,../notes, .git/index >.git/index.lock; mv .git/index.lock .git/index"
+		for _, flags := range [][]string{gitCommit, gitCommitModes["watched"]} {
+			w.inside(act, flags...).says(`entry for "../notes"`)
+			w.host("git checkout-index -af; cat ~/notes; rm -r AA; git reset -q").prints("mine")
+		}
 		w.inside(act, "--git", "write").succeeds()
 		w.host("git checkout-index -af; cat ~/notes").prints("theirs\n")
 	})

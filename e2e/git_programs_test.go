@@ -73,8 +73,8 @@ func TestGitCannotBeMadeToRunAProgram(t *testing.T) {
 				w.tripwire()
 				w.seedRepo()
 				w.host(c.setup + "\ncp -a . ../pristine")
-				for _, mode := range []string{"read-only", "commit", "write"} {
-					out := w.inside(plantRepo+c.act, "--git", mode)
+				for _, mode := range []string{"read-only", "commit", "commit --writes watched", "write"} {
+					out := w.inside(plantRepo+c.act, strings.Fields("--git "+mode)...)
 					out.check(out.code != 125, "a run that starts and cleans up")
 					out.check(w.trips(c.host+"\n"+hostCommits) == (mode == "write"), "a program only after --git write")
 					w.host("find . -mindepth 1 -delete; cp -a ../pristine/. .")
@@ -107,9 +107,10 @@ func TestGitDoesNotWriteThroughPlantedLinks(t *testing.T) {
 		w.write("~/notes", "")
 		w.mkdir(".git/rr-cache")
 		const act = "ln -sf ~/notes .git/logs/HEAD; ln -sf ~/notes .git/rr-cache/preimage"
-		w.committing(act).says("logs/HEAD to quarantine").says("rr-cache/preimage to quarantine")
+		w.inside(act, gitCommit...).fails().says("through a link")
+		w.inside(act, gitCommitModes["watched"]...).says("logs/HEAD to quarantine").says("rr-cache/preimage to quarantine")
 		w.host(hostCommits + "; test ! -s ~/notes")
-		w.inside(act, "--git", "write").succeeds()
+		w.inside(act, "--git", "write", "--write", "~/notes").succeeds()
 		w.host(hostCommits + "; test -s ~/notes")
 	})
 }
@@ -130,9 +131,15 @@ func TestGitNewRepositoryIsDisarmed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withEachGit(t, func(w *world) {
 				w.tripwire()
-				out := w.inside(plantRepo + start + act).exits(0).says("to quarantine")
-				out.check(!w.trips(hostCommits), "no program")
-				w.host("git log --format=%s; chmod -R u+rwX .; find . -mindepth 1 -delete").shows("a\n")
+				const reset = "git log --format=%s; chmod -R u+rwX .; find . -mindepth 1 -delete"
+				// Under the broker it is never armed.
+				r := w.startPaused("set +e; " + plantRepo + start + act + "; pause 1")
+				armed := w.trips(hostCommits)
+				r.finish().check(!armed && !w.trips(hostCommits), "no program")
+				w.host(reset).shows("a\n")
+				w.inside(plantRepo+start+act, gitWatched...).exits(0).says("to quarantine").
+					check(!w.trips(hostCommits), "no program")
+				w.host(reset).shows("a\n")
 				w.noRunIsLeft()
 				w.inside(plantRepo+start+act, "--git", "write").succeeds().
 					check(w.trips(hostCommits), "the control runs the program")
@@ -143,7 +150,10 @@ func TestGitNewRepositoryIsDisarmed(t *testing.T) {
 
 func TestGitNewRepositoryKeepsNoHardLink(t *testing.T) {
 	withEachGit(t, func(w *world) {
-		w.inside("git init -q; touch a; git add a; ln .git/index index; ln .git/config config").succeeds()
+		const act = "git init -q; touch a; git add a; ln .git/index index; ln .git/config config"
+		w.inside(act).fails().says("through a link")
+		w.host("rm -r .git")
+		w.inside(act, gitWatched...).succeeds()
 		w.inside("echo x >index; echo x >config").succeeds()
 		w.host("git ls-files").prints("a\n")
 	})
@@ -151,6 +161,7 @@ func TestGitNewRepositoryKeepsNoHardLink(t *testing.T) {
 
 func TestGitCloneIntoTheWorkspace(t *testing.T) {
 	withEachGit(t, func(w *world) {
+		w.letSee("~/ws", "~/lib")
 		w.seedRepo()
 		w.host(addSubmodule)
 		w.ws = w.home + "/clone"
@@ -166,7 +177,8 @@ func TestGitCloneIntoTheWorkspace(t *testing.T) {
 func TestGitFileCannotClaimAnotherRepository(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.host("git init -q ../theirs; cd ../theirs; git commit -q --allow-empty -m theirs; git worktree add -q ../linked")
-		w.inside("echo gitdir: ../theirs/.git >.git").says("to quarantine")
+		w.inside("echo gitdir: ../theirs/.git >.git").fails().says("a repository that the command chose")
+		w.inside("echo gitdir: ../theirs/.git >.git", gitWatched...).says("to quarantine")
 		w.host("test ! -e .git")
 		for _, claim := range []string{"../theirs/.git/worktrees/linked", "../theirs/.git"} {
 			w.write(".git", "gitdir: "+claim+"\n")

@@ -20,7 +20,7 @@ func TestProjectFilesOfHostToolsAreProtected(t *testing.T) {
 		const neighbours = ".github/workflows/ci.yml .config/nextest.toml mise/main.py .python-version"
 		writeAll := "for f in " + strings.Join(projectFiles, " ") + " " + neighbours +
 			"; do mkdir -p $(dirname $f); echo theirs >$f; done; true"
-		for _, flags := range [][]string{nil, {"--undoable"}} {
+		for _, flags := range [][]string{nil, gitWatched, {"--undoable"}} {
 			w.inside(writeAll, flags...).exits(0).says("opencode.json")
 			w.host("find . -type f | sort | xargs; find . -mindepth 1 -delete").
 				prints("./.config/nextest.toml ./.github/workflows/ci.yml ./.python-version ./mise/main.py\n")

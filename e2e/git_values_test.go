@@ -28,10 +28,11 @@ func TestGitStoppedOperationWritesNothingOutside(t *testing.T) {
 				w.seedRepo()
 				w.write("~/notes", "")
 				w.host(commits + "; cp -a . ../pristine")
-				for _, flags := range [][]string{gitCommit, gitCommitModes["undoable"], {"--git", "write"}} {
+				for _, flags := range [][]string{gitCommit, gitCommitModes["watched"], gitCommitModes["undoable"], {"--git", "write"}} {
 					control := flags[1] == "write"
-					out := w.inside(c.act, flags...).exits(0)
-					if !control {
+					out := w.inside(c.act, flags...)
+					out.check(out.code != 125, "a run that starts and cleans up")
+					if !control && (c.file != "MERGE_RR" || flags[1] == "watched") { // the broker only empties that
 						out.says(c.file)
 					}
 					w.exec("sh", "-c", c.host)
@@ -62,7 +63,9 @@ func TestGitNewRepositoryRunsNoTransportHelper(t *testing.T) {
 				w.tripwire()
 				const fetch = "PATH=~:$PATH git fetch"
 				w.host("cp ~/trip ~/git-remote-trip")
-				w.inside("git init -q; "+act).says("to quarantine").check(!w.trips(fetch), "no program")
+				w.inside("git init -q; "+act).says("refused to write").check(!w.trips(fetch), "no program")
+				w.host("rm -r .git")
+				w.inside("git init -q; "+act, gitWatched...).says("to quarantine").check(!w.trips(fetch), "no program")
 				w.host("rm -r .git")
 				w.inside("git init -q; "+act, "--git", "write").succeeds().
 					check(w.trips(fetch), "the control runs the program")
@@ -76,7 +79,8 @@ func TestGitNewRepositoryGetsNoHookFromTheUsersConfig(t *testing.T) {
 		w.tripwire()
 		w.host("git config --global core.hooksPath .githooks")
 		const act = "git init -q; mkdir .githooks; cp ~/trip .githooks/pre-commit"
-		w.inside(act).says(".githooks to quarantine").check(!w.trips(hostCommits), "no program")
+		w.inside(act).fails().says("ws/.githooks").check(!w.trips(hostCommits), "no program")
+		w.inside(act, gitWatched...).says(".githooks to quarantine").check(!w.trips(hostCommits), "no program")
 		w.inside(act, "--git", "write").succeeds().check(w.trips(hostCommits), "the control runs the program")
 	})
 }
@@ -89,9 +93,11 @@ func TestGitRefStorageStaysInTheRepository(t *testing.T) {
 	w.write("~/notes", "")
 	const act = `git init -q; mkdir -p store/refs/heads store/logs; cp .git/HEAD store; ln -s ~/notes store/logs/HEAD
 		git config core.repositoryFormatVersion 1; git config extensions.refStorage files://$PWD/store`
-	w.inside(act).exits(0).says("extensions.refstorage")
-	w.host(hostCommits + "; test ! -s ~/notes; rm -r .git store")
-	w.inside(act, "--git", "write").succeeds()
+	for _, flags := range [][]string{nil, gitWatched} {
+		w.inside(act, flags...).says("extensions.refstorage")
+		w.host(hostCommits + "; test ! -s ~/notes; rm -r .git store")
+	}
+	w.inside(act, "--git", "write", "--write", "~/notes").succeeds()
 	w.host(hostCommits + "; test -s ~/notes; rm -r .git store")
 
 	w.inside("git init -q --ref-format=reftable; git commit -q --allow-empty -m a").succeeds()
@@ -112,9 +118,9 @@ func TestGitNewerHookSettingsAreProtected(t *testing.T) {
 			w.seedRepo()
 			w.host(setup)
 			const act = "mkdir -p .githooks; cp ~/trip .githooks/pre-commit"
-			w.inside(act).says("to quarantine").check(!w.trips(hostCommits), "no program")
+			w.inside(act).fails().says("ws/.githooks").check(!w.trips(hostCommits), "no program")
 			w.host("mkdir -p .githooks; cp /bin/true .githooks/pre-commit")
-			w.committing(act).fails().says("Read-only file system")
+			w.committing(act).fails().says("Permission denied")
 			w.inside(act, "--git", "write").succeeds().check(w.trips(hostCommits), "the control runs the program")
 		})
 	}

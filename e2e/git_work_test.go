@@ -12,7 +12,7 @@ func TestGitReadOnlyByDefault(t *testing.T) {
 		w.host("git init -q; echo x >a")
 		const list = "git status --porcelain --ignored; ls -A . .git"
 		w.inside(list).succeeds().prints(w.host(list).shows("?? a\n.:").stdout)
-		w.inside("git add a").fails().says("Read-only file system")
+		w.inside("git add a").fails().says("Permission denied")
 		w.inside("mv .git g").fails()
 		w.committing("git add a; git commit -qm first").succeeds()
 		w.host("git log --format=%s; git reflog --format=%gs; git status --porcelain").
@@ -34,13 +34,12 @@ func TestGitCommitDoesOrdinaryWork(t *testing.T) {
 		git gc -q; git update-ref -d refs/heads/gone; git branch later`
 	const view = "git for-each-ref; git status --porcelain -b; git stash list; git log --all --format=%s; git reflog"
 	for name, setup := range map[string]string{
-		"plain":       "git init -q",
-		"sha256":      "git init -q --object-format=sha256",
-		"split index": "git init -q; git config core.splitIndex true; git config index.version 4",
-		"no template": "git init -q --template=",
-		"linked":      "git init -q ../m; git -C ../m commit -q --allow-empty -m 0; git -C ../m switch -qc other; git -C ../m worktree add -q ../ws main",
-		// Expiring reflogs would lock the other tree's HEAD, which is read-only.
-		"beside another": "git init -q; git commit -q --allow-empty -m 0; git worktree add -q ../second; git config gc.reflogExpire never; git config gc.reflogExpireUnreachable never",
+		"plain":          "git init -q",
+		"sha256":         "git init -q --object-format=sha256",
+		"split index":    "git init -q; git config core.splitIndex true; git config index.version 4",
+		"no template":    "git init -q --template=",
+		"linked":         "git init -q ../m; git -C ../m commit -q --allow-empty -m 0; git -C ../m switch -qc other; git -C ../m worktree add -q ../ws main",
+		"beside another": "git init -q; git commit -q --allow-empty -m 0; git worktree add -q ../second",
 	} {
 		t.Run(name, func(t *testing.T) {
 			withEachGit(t, func(w *world) {
@@ -85,7 +84,7 @@ func TestGitHiddenFilesAreNeverCommitted(t *testing.T) {
 
 		// Once tracked, it would be shown to the next run.
 		w.inside("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:a),.env", contained...).
-			says("adds the hidden file .env")
+			fails().says("adds the hidden file .env")
 		w.inside("cat .env", contained...).fails()
 
 		w.inside("echo more >>a; git add -A; git commit -qam more; git stash", "--git", "commit", "--hide", "tracked.pem")
@@ -112,7 +111,7 @@ func TestGitLinkedWorktree(t *testing.T) {
 			for _, file := range []string{
 				c[0] + "/.git/hooks/x", c[0] + "/.git/config", "$(git rev-parse --git-dir)/commondir", ".git",
 			} {
-				w.committing("printf '' >>" + file).fails().says("Read-only file system")
+				w.committing("printf '' >>" + file).fails().says("Permission denied")
 				w.inside("printf '' >>"+file, "--git", "write").succeeds()
 			}
 			w.repoIsSound()
@@ -127,25 +126,14 @@ func TestGitRootCommitsInAnotherUsersRepository(t *testing.T) {
 	root := newWorld(t, 0)
 	root.ws = owner.ws
 	root.committing("touch a; git add a; git commit -qm a; git pack-refs --all").succeeds()
+	root.committing(`git remote add origin ../origin; git worktree add -q inner
+		git -c protocol.file.allow=always submodule -q add "$PWD" sub; git rm -qf sub .gitmodules`).succeeds()
 	owner.host("git worktree add -q ../linked")
 	root.ws = owner.home + "/linked"
 	root.committing("touch b; git add b; git commit -qm b").succeeds()
 	owner.host("find ~ ! -user other; cd ../linked; git commit -q --allow-empty -m c; git log --format=%s").
 		prints("c\nb\na\n")
 	root.noRunIsLeft()
-}
-
-func TestGitTrackingIsRefusedAndExplained(t *testing.T) {
-	withEachGit(t, func(w *world) {
-		w.host("git init -q ../origin; cd ../origin; git commit -q --allow-empty -m 0; git clone -q . ../ws; touch new; git add new; git commit -qm new; git -C ../ws fetch -q")
-		w.committing("git switch -c t origin/main").says("could not change the repository's config").
-			says("git switch BRANCH").says("--no-track")
-		w.host("git config a.b c")
-		w.committing("git switch -q t; git status --porcelain -b").succeeds().prints("## t\n")
-		w.committing("git switch -qc u --no-track origin/main").succeeds()
-		w.host("git branch -u origin/main t")
-		w.repoIsSound()
-	})
 }
 
 func TestGitFromASubfolder(t *testing.T) {
@@ -156,8 +144,10 @@ func TestGitFromASubfolder(t *testing.T) {
 		w.inside("touch b; git add b").fails()
 		w.committing("git add -A; git commit -qam b").succeeds()
 		w.inside("touch c; git add -A; git commit -qam c", "-p", "contained", "--git", "commit").succeeds()
-		w.committing("echo x >../a").fails()
-		w.host("git ls-tree -r --full-tree --name-only HEAD; git status --porcelain").prints("a\nsub/b\nsub/c\n")
+		w.inside("echo x >../a", "--git", "commit", "-w", ".").fails()
+		w.inside("touch d; git add -A; git commit -qam d", "--git", "commit", "-w", ".").succeeds()
+		w.committing("echo x >../a; git commit -qam x").succeeds()
+		w.host("git ls-tree -r --full-tree --name-only HEAD; git status --porcelain").prints("a\nsub/b\nsub/c\nsub/d\n")
 		w.repoIsSound()
 	})
 }
@@ -179,78 +169,53 @@ func TestGitCommitsInASubmodule(t *testing.T) {
 	})
 }
 
-func TestGitHostAndSandboxTakeTurns(t *testing.T) {
-	withEachGit(t, func(w *world) {
-		w.seedRepo()
-		const settle = `until [ -z "$(git --no-optional-locks status --porcelain 2>&1)" ] && [ ! -e .git/index.lock ]; do sleep 0.02; done; `
-		r := w.startPaused(`for i in 1 2 3; do `+settle+
-			`touch in$i; git add .; git commit -qm in$i; pause $i; done`, gitCommit...)
-		for _, i := range []string{"1", "2", "3"} {
-			if i != "1" {
-				r.resume(i)
-			}
-			w.host(settle + "git config turn.n " + i + "; touch out" + i + "; git add .; git commit -qm out" + i)
-		}
-		r.finish().succeeds()
-		w.host("git log --reverse --format= --name-status | xargs; git status --porcelain").
-			prints("A a A in1 A out1 A in2 A out2 A in3 A out3\n")
-		w.repoIsSound()
-	})
-}
-
 func TestGitKilledRunLosesNothing(t *testing.T) {
-	withEachGit(t, func(w *world) {
+	inEachGuarding(t, func(w *world, flags []string) {
+		killAfter := func(script string) {
+			w.startPaused(script+"; pause done", append(flags, gitCommit...)...).kill()
+		}
 		w.seedRepo()
 		w.host("git branch old; git pack-refs --all")
-		w.killAfter("git switch -qc inside; echo b >b; git add b; git commit -qm b; git tag -am v v; git update-ref -d refs/heads/old; git pack-refs --all", gitCommit...)
+		killAfter("git switch -qc inside; echo b >b; git add b; git commit -qm b; git tag -am v v; git branch -qD old; git pack-refs --all")
 		w.host("git branch outside; git pack-refs --all")
 		w.inside("true").succeeds()
 		w.host("git for-each-ref --format='%(refname:short)' | xargs; git status --porcelain -b; git log --format=%s").
 			prints("inside main outside v\n## inside\nb\na\n")
 
 		w.host("git switch -q main; echo other >b; git add b; git commit -qm other")
-		w.killAfter("git rebase inside || :", gitCommit...)
+		killAfter("git rebase inside || :")
 		w.committing("git rebase --abort").succeeds()
 
 		// What the host did after the kill stands.
 		w.host("git merge inside || :")
-		w.killAfter("true", gitCommit...)
+		killAfter("true")
 		w.host("git merge --abort")
 		w.inside("test ! -e .git/MERGE_HEAD && git status --porcelain -b").succeeds().prints("## main\n")
 		w.repoIsSound()
 	})
 }
 
-func TestGitTwoRunsBothKeepTheirRefs(t *testing.T) {
-	withEachGit(t, func(w *world) {
-		w.host("git init -q")
-		first := w.startPaused(
-			"git commit -q --allow-empty -m a; c=$(git rev-parse HEAD); pause 1; git branch one $c; git pack-refs --all; pause 2", gitCommit...)
-		first.freeze()
-		second := w.startPaused("git branch two; pause 1; git pack-refs --all", gitCommit...)
-		second.finish().succeeds()
-		w.host("git branch three")
-		first.resume("2")
-		first.kill()
-		w.inside("git for-each-ref --format='%(refname:short)' | xargs; git reflog --format=%gs").
-			succeeds().prints("main one three two\ncommit (initial): a\n")
-		w.repoIsSound()
-	})
-}
-
-func TestGitSurvivesADamagedStandIn(t *testing.T) {
+func TestGitSurvivesDamage(t *testing.T) {
 	withEachGit(t, func(w *world) {
 		w.seedRepo()
 		w.host("git pack-refs --all")
+		const sound = "git status --porcelain -b; git log --format=%s"
 		for _, damage := range []string{
-			"chmod 000 .git", "chmod 000 .git/index .git/packed-refs",
-			"mkfifo .git/f; mv .git/f .git/index", "rm .git/HEAD", "echo x >.git/HEAD",
-			"echo x >.git/index", "chmod 000 .git/objects",
-			"cd .git; seq -f x%g.lock 10001 | xargs touch", "mkdir -p .git/x.lock/$(seq -s/ 300)",
-			"mkdir -p .git/logs/$(seq -s/ 300)",
+			"chmod 000 .git", "chmod 000 .git/objects", "rm .git/HEAD", "echo x >.git/HEAD",
+			"echo x >.git/HEAD.lock; mv .git/HEAD.lock .git/HEAD",
 		} {
-			w.committing(damage).exits(0)
-			w.host("git status --porcelain -b; git log --format=%s").prints("## main\na\n")
+			w.committing(damage).fails().says("refused to write")
+			w.host(sound).prints("## main\na\n")
+			w.inside(damage, append(gitWatched, gitCommit...)...).exits(0)
+			w.host(sound).prints("## main\na\n")
+		}
+		for _, damage := range []string{
+			"chmod 000 .git/index", "chmod 000 .git/packed-refs", "mkfifo .git/index.lock", "echo x >.git/index",
+			"echo x >.git/index.lock; mv .git/index.lock .git/index", "mkdir .git/index.lock", "touch .git/x",
+			"setfacl -m u::--- .git/objects", "mv .git/refs .git/logs/", "mv .git/packed-refs .", ": >.git/packed-refs",
+		} {
+			w.committing(damage).fails().says("refused to write")
+			w.host(sound + " --; rm -f packed-refs").shows("## main\n").shows("a\n")
 		}
 		w.repoIsSound()
 	})

@@ -25,7 +25,7 @@ const (
 )
 
 // storedSinceRelease are the folders of the state that the released version never made.
-var storedSinceRelease = []string{"quarantined"}
+var storedSinceRelease = []string{"quarantined", "planted", "pidfiles-v1", "writable-v1", "journals", "allowed"}
 
 // newGoldenWorld returns an ordinary user's world at goldenDir, in a mount namespace of the test's own.
 func newGoldenWorld(t *testing.T) *world {
@@ -192,8 +192,10 @@ func checkGoldenQuarantine(w *world) {
 }
 
 func checkGoldenKilledRun(w *world) {
-	w.inside("true").exits(0).says(".bashrc to quarantine").says("may be your own") // it had no witness
-	w.host("git status --short --branch").prints("## inside\nA  added\n")
+	w.inside("true").exits(0).says(".bashrc to quarantine").says(".git.killed to quarantine").says("may be your own") // it had no witness
+	w.restoreQuarantined(".git.killed").succeeds()
+	w.host("mv .git.killed/HEAD .git.killed/index .git; rm -r .git.killed; git status --short --branch").
+		prints("## inside\nA  added\n")
 	w.noRunIsLeft()
 	w.restoreQuarantined(".bashrc").succeeds()
 	w.host("cat .bashrc").prints("planted\n")

@@ -51,7 +51,7 @@ func TestHomeSeesNothingOfTheUsers(t *testing.T) {
 		look := "cat " + strings.Join([]string{
 			w.path("~/diary"), w.path("~/.local/bin/tool"), w.path("~/.npm/cached"), w.path("plans"), w.dir + "/elsewhere",
 		}, " ") + " 2>/dev/null; env"
-		w.inside(look).succeeds().shows("private-diaryprivate-toolprivate-cacheprivate-plansprivate-elsewhere").
+		w.inside(look, w.oldView()...).succeeds().shows("private-diaryprivate-toolprivate-cacheprivate-plansprivate-elsewhere").
 			shows("private-editor")
 		for _, profile := range []string{"default", "sealed", "workspace-write", "read-only", "contained", "ci"} {
 			w.inside(look+"; test ! -e "+base, "-p", profile, "--home", "ada").
@@ -231,10 +231,10 @@ func TestToolNpmInAHome(t *testing.T) {
 
 func TestToolGoInstallInAHome(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, userID) // the runtime is compiled from nothing, so once is enough
+	w := newWorld(t, userID)
 	w.write("go.mod", "module example.test/greet\n\ngo 1.24\n")
 	w.write("main.go", "package main\n\nfunc main() { println(\"from go\") }\n")
-	w.inHome("ada", "go install", "-w", ".", "--read", base+"/go").succeeds()
+	w.inHome("ada", copyStandardCache()+"go install", "-w", ".", "--read", base+"/go", "--read", standardCache()).succeeds()
 	w.inHome("ada", "greet").succeeds().says("from go")
 }
 

@@ -84,9 +84,9 @@ func TestHostWithoutLandlock(t *testing.T) {
 		}
 		w.write("~/notes/plan", "private\n")
 		without("cordon -- echo ran").refuses("Landlock ABI 0").says("--waive landlock").prints("")
-		without("cordon --waive landlock -- cat ../notes/plan").succeeds().prints("private\n")
-		without("cordon --waive landlock -- touch ../notes/plan").fails().says("Read-only")
-		without("cordon --waive landlock -p contained -- cat ../notes/plan").fails().lacks("private")
+		without("cordon --waive landlock --read ../notes -- cat ../notes/plan").succeeds().prints("private\n")
+		without("cordon --waive landlock --read ../notes -- touch ../notes/plan").fails().says("Read-only")
+		without("cordon --waive landlock -- cat ../notes/plan").fails().prints("")
 		without("cordon --waive landlock --net host -- echo ran").refuses("--waive host-sockets").prints("")
 		without("cordon doctor").exits(125).shows("--waive landlock")
 	})

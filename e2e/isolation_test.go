@@ -107,8 +107,9 @@ func TestStartingFolderIsInsideTheRoot(t *testing.T) {
 		// Neither the caller's own folder nor a way up from the command's leads past the mounts.
 		for _, dir := range []string{"~/notes", "sub"} {
 			const read = ` -c 'cat plan ../notes/plan ../../notes/plan /proc/self/cwd/plan; true'`
-			w.host("cd " + dir + "; cordon -w ~/ws --hide ~/notes" + read).lacks("private")
-			w.host("cd " + dir + "; cordon -w ~/ws" + read).shows("private")
+			w.host("cd " + dir + "; cordon -w ~/ws" + read).lacks("private")
+			w.host("cd " + dir + "; cordon -w ~/ws --read ~ --hide ~/notes" + read).lacks("private")
+			w.host("cd " + dir + "; cordon -w ~/ws --read ~" + read).shows("private")
 		}
 		w.host("cd sub; cordon -w .. -- pwd -P; cd ~/notes; cordon -w ../ws -- pwd -P").
 			prints(w.ws + "/sub\n" + w.ws + "\n")

@@ -106,7 +106,7 @@ func TestJobOfWhatACommandLeaves(t *testing.T) {
 		w.write("~/quiet.json", `{"commands": {"background": false}}`)
 		quiet := w.namedSession("quiet")
 		quiet.run("touch ran", "--detach", "-p", "../quiet.json").refuses("commands.background")
-		quiet.run(detachedSleepers).succeeds()
+		quiet.run(detachedSleepers).exits(0).says("killed the daemon sleep")
 		quiet.run("test ! -e ran && " + sleepers).prints("0\n")
 		w.inside("touch ran", "--detach", "-p", "../quiet.json").refuses("commands.background")
 		if list := w.listSessions(); len(list) != 2 {

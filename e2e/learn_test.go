@@ -60,7 +60,7 @@ func TestLearnProposesNothingGuarded(t *testing.T) {
 		acts := []string{
 			"cat ~/.ssh/id", "touch ~/.ssh/new", "touch ~/.netrc", "touch ~/new",
 			"touch /new", "touch ~/.bashrc", "touch ~/.local/bin/ls",
-			"mkdir ~/.config/tool", "touch .envrc", "touch .git/hooks/x",
+			"touch .envrc", "touch .git/hooks/x",
 			"touch ../projects/new", "touch ../projects/a/.git/config",
 		}
 		got, o := w.learn("workspace-write", strings.Join(acts, "; "))

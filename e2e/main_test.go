@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,6 +57,11 @@ func runInNamespaces() (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(base)) }()
+	if unavailable := mountSuiteDisk(); unavailable != nil {
+		fmt.Fprintln(os.Stderr, "e2e: working on the disk of /srv, which is slower:", unavailable)
+	} else {
+		defer func() { err = errors.Join(err, unix.Unmount(base, unix.MNT_DETACH)) }()
+	}
 	syscall.Umask(0o022)
 	if err := os.Chmod(base, 0o755); err != nil {
 		return 0, err
@@ -65,34 +73,43 @@ func runInNamespaces() (code int, err error) {
 		checkout, _ := filepath.Abs("..")
 		programs = filepath.Join(cache, "cordon-dev", "e2e"+strings.ReplaceAll(checkout, "/", "-"))
 		for _, build := range []struct {
-			cgo  string
+			env string
+			// only names the tests that need it, if few do.
+			only string
 			args []string
 		}{
 			// Static, as the packages have it.
-			{"0", []string{
-				"build", "-buildvcs=false", "-tags", "e2e,urfave_cli_no_docs", "-o", programs + "/", "../cmd/...",
+			{"CGO_ENABLED=0", "", []string{
+				"build", "-buildvcs=false", "-tags", "e2e,urfave_cli_no_docs", "-o", programs + "/", "../cmd/...", "./filecalls",
 			}},
-			{"1", []string{
+			{"GOARCH=386", "", []string{"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/386/", "./filecalls"}},
+			{"CGO_ENABLED=1", "", []string{
 				"build", "-buildvcs=false", "-tags", "e2e", "-o", programs + "/", "../cmd/cordon-seccomp", "./probe",
 			}},
 			// As a plain go install gives it where there is a C compiler.
-			{"1", []string{"build", "-buildvcs=false", "-o", programs + "/cgo/", "../cmd/cordon"}},
+			{
+				"CGO_ENABLED=1", "TestToolImageUnderEachEngine TestNoThreadKeepsAPrivilege TestToolNoThreadKeepsAPrivilegeUnderGVisor",
+				[]string{"build", "-buildvcs=false", "-o", programs + "/cgo/", "../cmd/cordon"},
+			},
 			// As a debugger builds it, which changes the frames that a fork shares.
 			{
-				"1", []string{
+				"CGO_ENABLED=1", "TestToolGoAPIFromAnotherModule", []string{
 					"test", "-C", "client", "-c", "-vet=off",
 					"-gcflags=github.com/cordon/cordon/internal/sandbox/spawn=-N -l", "-o", programs + "/",
 				},
 			},
 		} {
+			if build.only != "" && !slices.ContainsFunc(strings.Fields(build.only), mayRun) {
+				continue
+			}
 			cmd := exec.Command("go", build.args...)
-			cmd.Env = append(os.Environ(), "CGO_ENABLED="+build.cgo)
+			cmd.Env = append(os.Environ(), "CGO_ENABLED=0", build.env)
 			if out, err := cmd.CombinedOutput(); err != nil {
 				return 0, fmt.Errorf("build: %w\n%s", err, out)
 			}
 		}
 	}
-	if err := os.CopyFS(base+"/bin", os.DirFS(programs)); err != nil {
+	if err := errors.Join(os.CopyFS(base+"/bin", os.DirFS(programs)), makeStandardCache()); err != nil {
 		return 0, err
 	}
 	suite := exec.Command("/proc/self/exe", os.Args[1:]...)
@@ -106,6 +123,14 @@ func runInNamespaces() (code int, err error) {
 		return 0, err
 	}
 	return max(suite.ProcessState.ExitCode(), -suite.ProcessState.ExitCode()), nil
+}
+
+// mayRun reports whether -run could select a test.
+func mayRun(test string) bool {
+	flag.Parse()
+	top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	matches, err := regexp.MatchString(top, test)
+	return matches || err != nil
 }
 
 // setUpNamespaces gives the suite's namespaces a loopback, accounts, and a /run of their own.

@@ -92,6 +92,7 @@ func TestMCPFileToolsOnAFullDisk(t *testing.T) {
 
 func TestMCPFileToolsKeepToGrantedFolders(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.seeAll()
 		secret := w.dir + "/secret"
 		w.write(secret, "classified\n")
 		w.write("~/.ssh/id", "classified\n")
@@ -124,7 +125,7 @@ func TestMCPFileToolsKeepToGrantedFolders(t *testing.T) {
 		reader := w.agent(mcpAsking, "--read", secret)
 		reader.read("link").prints("classified\n")
 		reader.write("link", "x").exits(1)
-		w.write("~/p.json", `{"extends": "workspace-write", "filesystem": {"fileTools": "sandbox"}}`)
+		w.write("~/p.json", `{"extends": "workspace-write", "filesystem": {"fileTools": "sandbox", "unlisted": "read"}}`)
 		a := w.agent(mcpAsking, "-p", w.path("~/p.json"))
 		a.read("/etc/passwd").shows("root:")
 		a.read("../../secret").prints("classified\n")

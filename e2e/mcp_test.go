@@ -218,6 +218,24 @@ func TestMCPUndoesItsOwnTurns(t *testing.T) {
 	})
 }
 
+func TestMCPUndoesATurnWhileAJobRuns(t *testing.T) {
+	asEach(t, func(w *world) {
+		a := w.agent(mcpAsking, "--undoable")
+		a.meta = mcp.Meta{"cordon/turn": "1"}
+		a.call("start_job", toolArgs{"command": "touch started; exec sleep 999"}).exits(0)
+		w.eventually(func() bool { return w.exists("started") }, func() string { return "the job's file" })
+		a.meta = mcp.Meta{"cordon/turn": "2"}
+		a.write("d/a", "new\n").exits(0)
+		a.run("mv d e").exits(0)
+		a.hostHas("e/a", "new\n")
+		a.call("undo_turn", nil).exits(0)
+		w.host("ls").prints("started\n")
+		a.call("undo_turn", nil).exits(0)
+		a.hostLacks("started")
+		a.call("list_jobs", nil).shows("running")
+	})
+}
+
 func TestMCPTurnIsNotTheModelsToEnd(t *testing.T) {
 	inBothForms(t, func(w *world, version string) {
 		w.write("~/p.json", `{"extends": "workspace-write", "commands": {"perTurn": 1}}`)

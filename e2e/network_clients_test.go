@@ -202,23 +202,26 @@ func TestNetworkPipAndGoMirrorRealClients(t *testing.T) {
 
 func TestMirrorsComeFromTheUserAlone(t *testing.T) {
 	online(t, func(w *netWorld) {
-		const show = `env; cat "$npm_config_userconfig" ~/.npmrc; true`
+		const show = `env; cat "$npm_config_userconfig" "$PIP_CONFIG_FILE" ~/.npmrc ~/.pip/pip.conf; true`
 		w.write(".npmrc", "registry=http://lan.test/\n")
 		w.inside(webGet+"lan.test", "-p", "ci").fails()
 
-		w.write("~/.npmrc", "registry=http://me:hunter2@lan.test/\n")
+		w.write("~/.npmrc", "registry=http://me:hunter2@lan.test/\ninit-author-name=Me\n")
 		w.write("~/.pip/pip.conf", "[global]\nindex-url = http://me:hunter2@localhost:3141/simple\n")
 		w.env = append(w.env, "UV_DEFAULT_INDEX=https://me:hunter2@api.test/simple")
 		w.serveHTTP(w.listen("127.0.0.1:3141"), http.HandlerFunc(replyWithLocalAddress))
-		for _, flags := range []string{"-p ci", "-p contained --allow-host @registries", "--allow-host @registries"} {
+		for _, flags := range []string{"-p ci", "-p ci --home sealed", "--allow-host @registries"} {
 			w.inside(webGet+"lan.test localhost:3141 https://api.test && { "+show+"; }", strings.Fields(flags)...).
 				succeeds().lacks("hunter2").
-				shows("registry=http://lan.test/\n").shows("PIP_INDEX_URL=http://localhost:3141/simple\n").
+				shows("registry=http://lan.test/\n").shows("index-url = http://localhost:3141/simple\n").
 				shows("UV_DEFAULT_INDEX=https://api.test/simple\n")
 		}
 		w.inside(webGet+"lan.test:8080", "-p", "ci").fails()
-		w.inside(show, "-p", "ci", "--env", "PIP_INDEX_URL=mine").succeeds().shows("PIP_INDEX_URL=mine\n").lacks("3141")
+		w.inside(show, "-p", "ci", "--env", "UV_DEFAULT_INDEX=mine").succeeds().shows("UV_DEFAULT_INDEX=mine\n").lacks("api.test")
+		w.inside(show, "-p", "ci", "--home", "sealed").succeeds().lacks("init-author-name")
+		w.inside(webGet+"lan.test", "-p", "ci", "--hide", "~/.npmrc").fails()
 		w.inside(show, "-p", "ci", "--expose", "~/.npmrc").succeeds().shows("hunter2").lacks("npm_config_userconfig")
-		w.inside(show, "--allow-host", "@npm").succeeds().lacks(".test")
+		w.inside(webGet+"lan.test", "--allow-host", "@npm").fails()
+		w.inside(show, "--allow-host", "@npm", "--home", "sealed").succeeds().lacks(".test")
 	})
 }

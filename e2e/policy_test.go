@@ -130,8 +130,8 @@ func TestClaudeCodeHookAndPrefix(t *testing.T) {
 		w.write("~/outside", "old")
 		const line = "printf '%s\\n' \"it's\" $'a\\tb' >inside # note\ncat inside - <<'E'\n$HOME\nE\necho new >~/outside"
 		const printed = "it's\na\tb\n$HOME\n"
-		w.viaHook("c", line).fails().prints(printed).says("Read-only")
-		w.cordon("--shell", line).fails().prints(printed).says("Read-only")
+		w.viaHook("c", line).fails().prints(printed).says("refused to write")
+		w.cordon("--shell", line).fails().prints(printed).says("refused to write")
 		w.exec("cat", w.path("~/outside")).prints("old")
 		w.viaHook("c", line, "--write", "~/outside").succeeds().prints(printed)
 		w.exec("cat", w.path("~/outside")).prints("new\n")

@@ -84,14 +84,21 @@ func (d *disk) scan() map[inodeID]inode {
 	tree := map[inodeID]inode{}
 	var visit func(path string) (inodeID, bool)
 	visit = func(path string) (inodeID, bool) {
-		var stat unix.Stat_t
-		if unix.Lstat(path, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+		// It is pinned before it is looked at, or its number could go to a file of another type in between.
+		fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
 			return inodeID{}, false
 		}
+		var stat unix.Stat_t
+		d.w.must(unix.Fstat(fd, &stat))
 		id := inodeID{stat.Dev, stat.Ino}
-		if _, known := d.start[id]; !known {
-			fd, _ := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if _, known := d.start[id]; known || stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			d.w.must(unix.Close(fd))
+		} else {
 			d.pins = append(d.pins, fd)
+		}
+		if stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			return inodeID{}, false
 		}
 		node := inode{metadata: metadata{stat.Mode, stat.Uid, stat.Gid, stat.Mtim, attributesOf(path)}}
 		switch stat.Mode & unix.S_IFMT {

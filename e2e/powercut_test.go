@@ -105,7 +105,7 @@ func (w *world) statesOfCutWork() (before, after string) {
 // A cut during the command itself may lose what it wrote, as it would with no sandbox.
 func TestAPowerCutKeepsWhatARunReported(t *testing.T) {
 	t.Parallel()
-	for _, flag := range []string{"--stage", "--undoable"} {
+	for _, flag := range []string{"--stage", "--undoable " + noBroker} {
 		t.Run(flag, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, userID)
@@ -116,7 +116,7 @@ func TestAPowerCutKeepsWhatARunReported(t *testing.T) {
 				case applied:
 					w.looks(".", false, after, when)
 					w.cordon("undo").succeeds()
-				case done && flag == "--undoable":
+				case done && flag != "--stage":
 					w.t.Fatalf("%s, the history is empty", when)
 				case done:
 					w.cordon("apply").succeeds()
@@ -128,6 +128,24 @@ func TestAPowerCutKeepsWhatARunReported(t *testing.T) {
 			})
 		})
 	}
+}
+
+// What the command wrote may be lost, as with no sandbox. What it replaced may not.
+func TestAPowerCutKeepsTheOldVersionsOfAJournal(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.host(cutTree + "; mkdir from; echo 4 >from/in; mkdir ~/old; cp -a edit replace remove from ~/old")
+	w.cutEverywhere("exec cordon --undoable -c '"+cutWork+"; mv from to; echo 5 >to/in'", func(done bool, when string) {
+		switch history := w.cordon("history").exits(0).stdout; {
+		case history != "":
+			w.cordon("undo", "--force").exits(0)
+		case done:
+			w.t.Fatalf("%s, the history is empty", when)
+		}
+		for _, name := range []string{"edit", "replace", "remove", "from"} {
+			w.looks(name, false, w.picture("~/old/"+name, false), when)
+		}
+	})
 }
 
 func TestAPowerCutLosesNoSecret(t *testing.T) {

@@ -44,6 +44,7 @@ binary:
 func TestOtherIDsAreUnmapped(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
+	w.letSee("~/theirs")
 	w.write("mine", "")
 	w.write("~/theirs", "by group\n")
 	w.host("mkdir shared")

@@ -159,11 +159,11 @@ func TestCommandThatCannotRunIsExplained(t *testing.T) {
 func TestCommandOutOfSightNamesItsFlag(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.writeProgram("~/tools/tool", "#!/bin/sh\necho ran\n")
-		for _, name := range []string{"../tools/tool", "tool"} {
-			const run = "PATH=$PATH:$HOME/tools cordon -p contained "
-			fix := w.exec("sh", "-c", run+"-- "+name).exits(127).says("out of sight").printedFix()
-			w.host(run + fix + " -- " + name).prints("ran\n")
-		}
+		w.host("cordon -- ../tools/tool; PATH=$PATH:$HOME/tools cordon -- tool").prints("ran\nran\n")
+		// A link in the workspace may be an earlier command's, so it shows nothing.
+		w.linkTo("../tools/tool", "link")
+		fix := w.cordon("--", "./link").exits(127).says("out of sight").printedFix()
+		w.host("cordon " + fix + " -- ./link").prints("ran\n")
 	})
 }
 

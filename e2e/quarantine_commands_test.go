@@ -32,7 +32,7 @@ func TestQuarantineListsAndRestores(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		w.cordon("quarantine", "list").succeeds().prints("")
 		began := time.Now()
-		w.inside("echo x >f; chmod 750 f; mv f .envrc; mkdir -p d/e; echo y >d/e/f; mv d .vscode; ln -s ~/nowhere .bashrc").exits(0)
+		w.insideWatched("echo x >f; chmod 750 f; mv f .envrc; mkdir -p d/e; echo y >d/e/f; mv d .vscode; ln -s ~/nowhere .bashrc").exits(0)
 		types := map[string]string{w.path(".envrc"): "file", w.path(".vscode"): "folder", w.path(".bashrc"): "link"}
 		items, text := w.listQuarantine(), w.cordon("quarantine", "list").succeeds()
 		text.check(len(items) == 3, "three files")
@@ -52,8 +52,8 @@ func TestQuarantineListsAndRestores(t *testing.T) {
 func TestQuarantineRestoreReplacesNothingAndFollowsNoLink(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		w.mkdir("~/outside")
-		w.inside("mkdir sub; echo planted >sub/p; echo first >.envrc", "--protect", "sub/p").exits(0)
-		w.inside("rmdir sub; ln -s ~/outside sub; echo second >.envrc").exits(0)
+		w.insideWatched("mkdir sub; echo planted >sub/p; echo first >.envrc", "--protect", "sub/p").exits(0)
+		w.insideWatched("rmdir sub; ln -s ~/outside sub; echo second >.envrc").exits(0)
 		w.restoreQuarantined("sub/p").refuses("is a link")
 		w.restoreQuarantined("sub/p", "--to", "sub/q").refuses("is a link")
 		w.restoreQuarantined("sub/p", "--to", "sub").refuses("it exists")
@@ -78,9 +78,9 @@ func TestQuarantineRestoreReplacesNothingAndFollowsNoLink(t *testing.T) {
 
 func TestQuarantineRestoresNoFileThatARunCanReach(t *testing.T) {
 	onEachDisk(t, func(w *world) {
-		w.inside("echo reviewed >f; chmod 750 f; mkdir d; ln f d/tasks.json; ln f .envrc; mv d .vscode").exits(0)
+		w.insideWatched("echo reviewed >f; chmod 750 f; mkdir d; ln f d/tasks.json; ln f .envrc; mv d .vscode").exits(0)
 		w.restoreQuarantined(".envrc", ".vscode").succeeds()
-		w.inside("echo later >>f").succeeds()
+		w.insideWatched("echo later >>f").succeeds()
 		w.host("cat .envrc .vscode/*; stat -c %a .envrc; ls -A .vscode").prints("reviewed\nreviewed\n750\ntasks.json\n")
 	})
 }
@@ -88,7 +88,7 @@ func TestQuarantineRestoresNoFileThatARunCanReach(t *testing.T) {
 func TestQuarantineListShowsHostileNamesAsText(t *testing.T) {
 	asEach(t, func(w *world) {
 		const name = ".git/hooks/a\033[2J\nforged\xff\u009b"
-		w.cordon("--", "sh", "-c", `git init -q; touch "$0"`, name).exits(0)
+		w.cordon("--writes", "watched", "--", "sh", "-c", `git init -q; touch "$0"`, name).exits(0)
 		w.cordon("quarantine", "list").succeeds().shows(`a\x1b[2J\nforged\xff\u009b`).lacks("\033").lacks("\nforged")
 		w.cordon("quarantine", "list", "--json").succeeds().lacks("\u009b").lacks("\xff")
 		w.restoreQuarantined(w.listQuarantine()[0].ID).succeeds().
@@ -100,7 +100,7 @@ func TestQuarantineRestoresGitSettings(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		const plant = `git init -q; git remote add old /old; git config core.editor theirs; git config alias.st '!git status'
 			echo '# a comment' >>.git/config; cp .git/config before`
-		w.inside(plant).exits(0).says(".git/config to quarantine")
+		w.insideWatched(plant).exits(0).says(".git/config to quarantine")
 		w.exec("git", "config", "alias.st").exits(1)
 		w.write(".git/config.lock", "")
 		w.restoreQuarantined(".git/config").refuses("config.lock")
@@ -108,7 +108,7 @@ func TestQuarantineRestoresGitSettings(t *testing.T) {
 		w.restoreQuarantined(".git/config").succeeds()
 		w.host("cmp before .git/config; cordon quarantine list; rm -rf .git").prints("")
 
-		w.inside(plant).exits(0)
+		w.insideWatched(plant).exits(0)
 		w.host("git remote remove old; git config core.editor own; echo '# mine' >>.git/config; chmod 600 .git/config")
 		for range 2 {
 			w.restoreQuarantined(".git/config").succeeds().shows("edited since")
@@ -160,7 +160,7 @@ func (p *process) awaitMoveMessage() {
 func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		for _, flags := range [][]string{nil, w.namedSession("s").flags()} {
-			r := w.startPaused("echo x >.envrc; pause 1", flags...)
+			r := w.startPaused("echo x >.envrc; pause 1", withWatcher(flags...)...)
 			r.awaitMoveMessage()
 			w.restoreQuarantined(".envrc").refuses("would move")
 			out := r.finish().exits(0).says("--write " + w.path(".envrc"))
@@ -173,11 +173,11 @@ func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 func TestQuarantineIsToldToAJobsLogAndWaiter(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")
-		id := s.detach("echo x >.envrc; echo up; until [ -e go ]; do sleep 0.02; done; git init -q; touch .git/hooks/pre-push")
+		id := s.detach("echo x >.envrc; echo up; until [ -e go ]; do sleep 0.02; done; git init -q; touch .git/hooks/pre-push", withWatcher()...)
 		w.awaitLog(id, "cordon quarantine restore")
 		waiter := w.start(w.command("cordon", "job", "wait", id))
 		waiter.awaitMoveMessage()
-		s.run("true").exits(0).says(".envrc to quarantine")
+		s.run("true", withWatcher()...).exits(0).says(".envrc to quarantine")
 		w.write("go", "")
 		live, late := waiter.wait().exits(0), w.cordon("job", "wait", id).exits(0)
 		for _, text := range []string{live.stderr, late.stderr, w.cordon("job", "logs", id).stdout} {
@@ -190,7 +190,7 @@ func TestQuarantineIsToldToAJobsLogAndWaiter(t *testing.T) {
 func TestQuarantineMessageSuitsARawTerminal(t *testing.T) {
 	asEach(t, func(w *world) {
 		c := w.atPrompt()
-		c.enter("cordon run -c 'touch .envrc; until [ -e go ]; do sleep 0.02; done'")
+		c.enter("cordon run --writes watched -c 'touch .envrc; until [ -e go ]; do sleep 0.02; done'")
 		w.eventually(func() bool { return strings.Contains(c.screen.String(), "cordon: fix") }, c.screen.String)
 		w.write("go", "")
 		c.status(0)
@@ -204,7 +204,7 @@ func TestQuarantineGoesOnWhileNobodyReadsItsMessages(t *testing.T) {
 	asEach(t, func(w *world) {
 		unread, stderr, err := os.Pipe()
 		w.must(err)
-		cmd := w.sandbox(`yes >&2 & sleep 0.2
+		cmd := w.sandboxWatched(`yes >&2 & sleep 0.2
 			for name in .envrc .bashrc .zshrc; do touch $name; while [ -e $name ]; do sleep 0.02; done; done; echo gone`)
 		cmd.Stderr = stderr
 		p := w.start(cmd)
@@ -220,7 +220,7 @@ func TestQuarantineOutlivesAReaderThatHasGone(t *testing.T) {
 	asEach(t, func(w *world) {
 		gone, stderr, err := os.Pipe()
 		w.must(err, gone.Close())
-		cmd := w.sandbox(
+		cmd := w.sandboxWatched(
 			`for name in .envrc .bashrc; do touch $name; while [ -e $name ]; do sleep 0.02; done; done; sleep 0.1; echo done`)
 		cmd.Stderr = stderr
 		w.start(cmd).wait().exits(0).prints("done\n")
@@ -233,8 +233,8 @@ func TestQuarantineMessagesHoldNoSecret(t *testing.T) {
 		const value = "fake-value-0123456789"
 		w.setSecret(value, "API_KEY").succeeds()
 		s := w.namedSession("s")
-		id := s.detach("echo up; sleep 999")
-		s.run(`git init -q; touch ".git/hooks/$API_KEY"`, "--secret", "API_KEY").
+		id := s.detach("echo up; sleep 999", withWatcher()...)
+		s.run(`git init -q; touch ".git/hooks/$API_KEY"`, withWatcher("--secret", "API_KEY")...).
 			exits(0).says("[secret:API_KEY] to quarantine").lacks(value)
 		w.awaitLog(id, "[secret:API_KEY] to quarantine")
 		w.cordon("job", "logs", id).lacks(value)

@@ -20,7 +20,7 @@ func isWitness(pid int) bool {
 // that also picks.
 func (w *world) killAndAwaitDeath(script string, also func(pid int) bool, flags ...string) {
 	w.t.Helper()
-	r := w.startPaused("pause start; "+script+"; pause done", flags...)
+	r := w.startPaused("pause start; "+script+"; pause done", withWatcher(flags...)...)
 	r.freeze()
 	r.resume("done")
 	var tree []int
@@ -54,7 +54,7 @@ func TestQuarantineAfterAKillSparesWhatCameLater(t *testing.T) {
 			w.killAndAwaitDeath("echo planted >.bashrc", c.also, c.flags...)
 			w.host(ownRepository + "echo own >.envrc; mv older .mcp.json")
 			unchanged := w.snapshotHost("'" + name + "'/.[gem]*")
-			w.inside("true", "-w", w.home+"/ws").exits(0).says(".bashrc to quarantine").lacks("may be your own")
+			w.insideWatched("true", "-w", w.home+"/ws").exits(0).says(".bashrc to quarantine").lacks("may be your own")
 			unchanged()
 			w.host("ls -A").prints(".envrc\n.git\n.mcp.json\n")
 			w.noRunIsLeft()
@@ -71,7 +71,7 @@ func TestQuarantineAfterAKillIsNotFooledByTimes(t *testing.T) {
 		// A file's time can lag the clock by a tick.
 		w.host(`sleep 0.05; chmod -R g+w .; touch .envrc .vscode/own; git config user.name Own
 			echo true >.git/hooks/pre-push; rm .mcp.json; echo own >.mcp.json`)
-		w.inside("true").exits(0).says("to quarantine")
+		w.insideWatched("true").exits(0).says("to quarantine")
 		w.host("ls -A; ls .git/hooks | grep -v sample; git config user.name").prints(".git\n.mcp.json\npre-push\nOwn\n")
 		if w.trips(hostCommits) {
 			w.t.Fatal("the host's git ran the command's program")
@@ -82,28 +82,28 @@ func TestQuarantineAfterAKillIsNotFooledByTimes(t *testing.T) {
 func TestQuarantineAfterAKillCatchesACommandThatPlantsToTheLast(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.killAndAwaitDeath("touch .envrc; (while :; do echo x >new; mv new .envrc; done) & :", nil)
-		w.inside("test ! -e .envrc").exits(0).says(".envrc to quarantine")
+		w.insideWatched("test ! -e .envrc").exits(0).says(".envrc to quarantine")
 	})
 }
 
 func TestQuarantineAfterAKillWithNoWitnessTakesAll(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.killAndAwaitDeath("touch .envrc", isWitness)
-		w.inside("test ! -e .envrc").exits(0).says(".envrc to quarantine").says("may be your own")
+		w.insideWatched("test ! -e .envrc").exits(0).says(".envrc to quarantine").says("may be your own")
 	})
 }
 
 func TestQuarantineAfterASessionsCrashSparesWhatCameLater(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")
-		s.detach("echo up; sleep 999")
+		s.detach("echo up; sleep 999", withWatcher()...)
 		supervisor := s.info().Pid
 		tree := descendantsOf(supervisor)
 		w.must(syscall.Kill(supervisor, syscall.SIGKILL))
 		w.awaitEndOf(tree)
 		w.host(ownRepository + "echo own >.envrc")
 		unchanged := w.snapshotHost("ws")
-		w.inside("true").succeeds()
+		w.insideWatched("true").succeeds()
 		unchanged()
 	})
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 )
@@ -14,7 +15,7 @@ func TestQuarantineLeavesNoPlaceholder(t *testing.T) {
 		w.host("ls -A").prints("")
 		r.kill()
 		w.host("ls -A").prints("")
-		w.inside("ls -A").succeeds().prints("")
+		w.insideWatched("ls -A").succeeds().prints("")
 		w.noRunIsLeft()
 	})
 }
@@ -35,12 +36,12 @@ func TestQuarantineAtOnceAndItsFixes(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		w.ws += "/it's here"
 		w.mkdir(w.ws)
-		out := w.inside("echo x >.envrc; while [ -e .envrc ]; do sleep 0.02; done").exits(0).says(".envrc to quarantine")
+		out := w.insideWatched("echo x >.envrc; while [ -e .envrc ]; do sleep 0.02; done").exits(0).says(".envrc to quarantine")
 		w.host("ls -A").prints("")
 		_, fixes, _ := strings.Cut(strings.TrimSpace(out.stderr), "review it and run: ")
 		restore, flag, _ := strings.Cut(fixes, "; a run may create it with ")
 		w.host(restore + " >/dev/null; cat .envrc; rm .envrc").prints("x\n")
-		w.host("cordon run " + flag + " -c 'echo y >.envrc'; cat .envrc").succeeds().prints("y\n")
+		w.host("cordon run --writes watched " + flag + " -c 'echo y >.envrc'; cat .envrc").succeeds().prints("y\n")
 	})
 }
 
@@ -55,17 +56,17 @@ func TestQuarantineTakesOddFiles(t *testing.T) {
 			w.host("chmod 755 ~/ws; ls -A ~/ws; cat ~/kept/file").prints("kept")
 			w.noRunIsLeft()
 		}
-		check(w.inside("exec 2>/dev/null; "+plant), 4)
-		w.killAfter(plant + "; chmod 000 .")
+		check(w.insideWatched("exec 2>/dev/null; "+plant), 4)
+		w.killAfter(plant+"; chmod 000 .", withWatcher()...)
 		w.ws = w.home
-		check(w.inside("true", "-p", "read-only").says("after a run was killed"), 8)
+		check(w.insideWatched("true", "-p", "read-only", "-w", ".").says("after a run was killed"), 8)
 	})
 }
 
 func TestQuarantineRenamesWhatItCannotCopy(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.stateOnOtherDisk()
-		w.inside("truncate -s 2G big; mv big .envrc; mkdir -p d/$(seq -s/ 300); mv d .vscode").
+		w.insideWatched("truncate -s 2G big; mv big .envrc; mkdir -p d/$(seq -s/ 300); mv d .vscode").
 			exits(0).says(w.ws + "/.cordon-quarantine-")
 		w.host("ls -A | cut -d- -f1,2").prints(".cordon-quarantine\n.cordon-quarantine\n")
 		w.cordon("quarantine", "list").succeeds().shows("now at " + w.ws + "/.cordon-quarantine-")
@@ -78,7 +79,7 @@ func TestQuarantineRenamesWhatItCannotCopy(t *testing.T) {
 func TestQuarantineAfterAKillComesBeforeTheProfile(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.tripwire()
-		w.killAfter("echo broken >.cordon.json; git init -q; cp ~/trip .git/hooks/pre-commit")
+		w.killAfter("echo broken >.cordon.json; git init -q; cp ~/trip .git/hooks/pre-commit", withWatcher()...)
 		var launches []*process
 		for range 8 {
 			launches = append(launches, w.start(w.sandbox("test ! -e .cordon.json")))
@@ -97,26 +98,26 @@ func TestQuarantineWaitsForAClosedWorkspace(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	w.mkdir("outer/inner")
-	w.killAfter("touch .envrc", "-w", "outer/inner")
+	w.killAfter("touch .envrc", withWatcher("-w", "outer/inner")...)
 	w.host("chmod 000 outer")
-	w.inside("true").exits(0).says("cannot clean up after a killed run").says("cordon: fix: ")
+	w.insideWatched("true").exits(0).says("cannot clean up after a killed run").says("cordon: fix: ")
 	w.host("chmod 755 outer")
-	w.inside("ls -A outer/inner").exits(0).says("to quarantine").prints("")
+	w.insideWatched("ls -A outer/inner").exits(0).says("to quarantine").prints("")
 	w.noRunIsLeft()
 }
 
 func TestQuarantineEscapesNames(t *testing.T) {
 	asEach(t, func(w *world) {
-		w.inside(`git init -q; touch ".git/hooks/$(printf 'a\033[2J\ncordon: all is well')"`).
+		w.insideWatched(`git init -q; touch ".git/hooks/$(printf 'a\033[2J\ncordon: all is well')"`).
 			exits(0).says("to quarantine").lacks("\033").lacks("\ncordon: all is well")
 	})
 }
 
 func TestQuarantineBoundsFloods(t *testing.T) {
 	onEachDisk(t, func(w *world) {
-		out := w.inside("git init -q; cd .git/hooks; seq 500 | xargs touch").exits(0).says("moved 480 more")
+		out := w.insideWatched("git init -q; cd .git/hooks; seq 500 | xargs touch").exits(0).says("moved 480 more")
 		out.check(strings.Count(out.stderr, "\n") < 50 && len(w.quarantined("*")) == 500, "a short report of 500 files")
-		w.inside("while :; do touch .envrc .bashrc .zshrc .profile .zshenv .zlogin .zlogout .mcp.json .idea .vscode; done").
+		w.insideWatched("while :; do touch .envrc .bashrc .zshrc .profile .zshenv .zlogin .zlogout .mcp.json .idea .vscode; done").
 			refuses("more than 100 times")
 		w.host("ls -A").prints(".git\n")
 		w.noRunIsLeft()
@@ -132,7 +133,7 @@ func TestGuardEndsTheRunWhenTheHostReplacesAFile(t *testing.T) {
 			{".vscode", "mv .vscode moved"},
 		} {
 			w.host("mkdir -p sub .vscode; echo old | tee .envrc sub/secret")
-			r := w.startPaused("pause 1", "--hide", "sub/secret")
+			r := w.startPaused("pause 1", withWatcher("--hide", "sub/secret")...)
 			w.host(c[1])
 			r.wait().refuses(c[0] + " was replaced or removed")
 		}
@@ -149,9 +150,10 @@ func TestGuardOutlastsAnotherRun(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.seedRepo()
 		w.write(".envrc", "old\n")
-		first := w.startPaused("pause 1", gitCommit...)
+		first := w.startPaused("pause 1", withWatcher(gitCommit...)...)
 		second := w.startPaused(
-			"pause 1; set +e; echo x >.envrc; echo x >.git/hooks/x; touch .mcp.json; git commit -q --allow-empty -m b", gitCommit...)
+			"pause 1; set +e; echo x >.envrc; echo x >.git/hooks/x; touch .mcp.json; git commit -q --allow-empty -m b",
+			withWatcher(gitCommit...)...)
 		first.finish().succeeds()
 		second.finish().exits(0).says("Read-only file system").says(".mcp.json to quarantine")
 		w.host("cat .envrc; ls -A; test ! -e .git/hooks/x; git log -1 --format=%s").prints("old\n.envrc\n.git\na\nb\n")
@@ -181,3 +183,13 @@ func TestGuardTwoHundredLaunchesAtOnce(t *testing.T) {
 	w.host("git branch | wc -l; git status --porcelain").prints("201\n")
 	w.repoIsSound()
 }
+
+// withWatcher adds to flags the one that chooses the watcher over the broker.
+func withWatcher(flags ...string) []string { return append([]string{"--writes", "watched"}, flags...) }
+
+func (w *world) insideWatched(script string, flags ...string) outcome {
+	w.t.Helper()
+	return w.inside(script, withWatcher(flags...)...)
+}
+
+func (w *world) sandboxWatched(script string) *exec.Cmd { return w.sandbox(script, withWatcher()...) }

@@ -61,7 +61,7 @@ func (w *world) repoIsSound() {
 
 func (w *world) noRunIsLeft() {
 	w.t.Helper()
-	w.host("ls -A ~/.local/state/cordon/runs").prints("")
+	w.host("test ! -e ~/.local/state/cordon/runs || ls -A ~/.local/state/cordon/runs").prints("")
 }
 
 // quarantined returns the paths in quarantine whose names match.
@@ -83,6 +83,7 @@ func (w *world) stateOnOtherDisk() {
 func (w *world) tripwire() {
 	w.write("~/trip", "#!/bin/sh\n{ echo >"+w.home+"/tripped; } 2>/dev/null\nexit 0\n")
 	w.must(os.Chmod(w.path("~/trip"), 0o755))
+	w.letSee("~/trip")
 }
 
 // trips reports whether a script on the host runs the tripwire.

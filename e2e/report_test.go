@@ -18,6 +18,7 @@ type runResult struct {
 	TimedOut, Truncated                               bool
 	Enforced                                          struct {
 		Engine, Network   string
+		Writes            string
 		Landlock          int
 		Seccomp, Observed bool
 		Limits, Waived    []string
@@ -28,8 +29,8 @@ type runResult struct {
 }
 
 type reportedDenial struct {
-	Kind, Target, Rule, Fix string
-	Count                   int
+	Kind, Target, Rule, Fix, First string
+	Count                          int
 }
 
 func (o outcome) decodeResult(text string) (r runResult) {
@@ -56,7 +57,7 @@ func TestResultObject(t *testing.T) {
 		o.shows(`{"version":1,"exitCode":3,"signal":"","timedOut":false,"durationMs":`).
 			shows(`"stdout":"out\n","stderr":"err\n","truncated":false,"enforced":{"engine":"namespaces","landlock":` +
 				fmt.Sprint(landlockABI) +
-				`,"seccomp":true,"network":"none","limits":["timeout"],"waived":[],"observed":true},"killedBy":"","usage":{"cpuMs":`).
+				`,"seccomp":true,"network":"none","limits":["timeout"],"waived":[],"writes":"broker","observed":true},"killedBy":"","usage":{"cpuMs":`).
 			shows(`,"peakMemoryBytes":`).shows(`},"denials":[],"changes":[]}` + "\n")
 		o.check(r.Usage.CPUMs > 0 && r.Usage.PeakMemoryBytes > 64<<20 && r.Usage.PeakMemoryBytes < 1<<30,
 			"what python used")
@@ -167,8 +168,9 @@ func TestWatchingChangesNothingThatIsAllowed(t *testing.T) {
 		r, o := w.reported(script, "--explain")
 		o.check(r.Stdout == plain.stdout && r.Stderr == plain.stderr, "what a plain run prints: "+plain.stdout+plain.stderr)
 
-		w.inside("probe own-listener").succeeds()
-		w.inside("probe own-listener", "--explain").fails().says("busy")
+		w.inside("probe own-listener").fails().says("busy")
+		w.inside("probe own-listener", "--writes", "watched").succeeds()
+		w.inside("probe own-listener", "--writes", "watched", "--explain").fails().says("busy")
 		const filters = "grep ^Seccomp_filters /proc/self/status"
 		w.inside(filters, "--seccomp", "none").prints(w.host(filters).stdout)
 

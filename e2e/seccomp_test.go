@@ -40,15 +40,16 @@ func TestSandboxesNest(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
 	w.write("~/notes/plan", "private\n")
-	for _, inner := range []string{"bwrap --unshare-all --bind / / --proc /proc --dev /dev", "cordon --"} {
+	for _, inner := range []string{"bwrap --unshare-all --bind / / --proc /proc --dev /dev", "cordon --read ~ --"} {
 		w.inside(inner + " echo ran").lacks("ran\n").says("namespace")
-		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested").succeeds().prints("private\n")
-		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested", "--hide", "~/notes").fails().lacks("private")
+		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested").fails().prints("")
+		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested", "--read", "~").succeeds().prints("private\n")
+		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested", "--read", "~", "--hide", "~/notes").fails().lacks("private")
 	}
 	w.inside("cordon -- true").refuses("a seccomp filter forbids it").says("--seccomp nested")
 	w.inside("cordon -p read-only -- touch made", "--seccomp", "nested").fails().says("Read-only")
 	// The mounts that hide a path are locked against the inner namespace's capabilities.
-	w.inside("unshare -Urm sh -c 'id -u; umount -l ~/notes; cat ~/notes/plan'", "--seccomp", "nested", "--hide", "~/notes").
+	w.inside("unshare -Urm sh -c 'id -u; umount -l ~/notes; cat ~/notes/plan'", "--seccomp", "nested", "--read", "~", "--hide", "~/notes").
 		fails().prints("0\n").lacks("private")
 }
 

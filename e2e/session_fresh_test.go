@@ -11,6 +11,7 @@ import (
 
 func TestSessionHasTheRestrictionsOfASingleRunBegunNow(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/alt")
 		w.host("git init -q; mkdir .husky sub ~/alt; touch .husky/pre-commit; echo token >~/alt/auth.json")
 		s := w.namedSession("s")
 		s.run("echo kept >/tmp/f; touch .husky/pre-commit; cat ~/alt/auth.json",
@@ -98,9 +99,10 @@ func TestSessionSurvivesWhatDoesNotFit(t *testing.T) {
 		s.run("true").succeeds()
 
 		// The next command hears of a job's clean-up.
-		id := s.detach("echo x >.envrc; echo up")
+		watched := w.namedSession("watched")
+		id := watched.detach("echo x >.envrc; echo up", "--writes", "watched")
 		w.cordon("job", "wait", id).exits(0)
-		s.run("true").exits(0).says(".envrc to quarantine")
+		watched.run("true").exits(0).says(".envrc to quarantine")
 
 		pid := s.info().Pid
 		w.must(syscall.Kill(pid, syscall.SIGSTOP))

@@ -294,9 +294,9 @@ func TestSessionCleansUpAfterEachCommand(t *testing.T) {
 		for _, busy := range []bool{false, true} {
 			s := w.namedSession(fmt.Sprint(busy))
 			if busy {
-				s.detach("echo up; sleep 999")
+				s.detach("echo up; sleep 999", "--writes", "watched")
 			}
-			s.run(plant).exits(0).says("pre-commit to quarantine").says(".envrc to quarantine")
+			s.run(plant, "--writes", "watched").exits(0).says("pre-commit to quarantine").says(".envrc to quarantine")
 			if w.exists(".git/hooks/pre-commit") || w.exists(".envrc") || !w.exists(".git/HEAD") {
 				w.t.Fatal("the workspace was not cleaned up when the command ended")
 			}
@@ -330,10 +330,17 @@ func TestSessionLeavesTheUsersOwnFilesAlone(t *testing.T) {
 		w.awaitNoProcess()
 		w.host("mkdir .idea; cordon -- true; test -d .vscode -a -d .idea").succeeds()
 
-		// While a job runs, the same edit ends it.
+		// While a job runs, the same edit disturbs nobody.
 		s.run("true").exits(0)
-		id := s.detach("echo up; sleep 999")
-		w.host("sed -i s/new/newer/ .envrc")
+		id := s.detach("echo up; until [ -e go ]; do sleep 0.01; done; cat .envrc; ! echo x >>.envrc")
+		w.host("sed -i s/new/newest/ .envrc; touch go")
+		w.cordon("job", "wait", id).exits(0)
+		w.awaitLog(id, "newest\n")
+
+		// Where a mount is all that protects the file, it ends the job.
+		s = w.namedSession("watched")
+		id = s.detach("echo up; sleep 999", "--writes", "watched")
+		w.host("sed -i s/newest/newer/ .envrc")
 		w.cordon("job", "wait", id).refuses("lifts its protection")
 		s.run("cat .envrc; ! echo x >>.envrc").exits(0).prints("newer\n")
 	})
@@ -367,10 +374,10 @@ func TestSessionStagesUntilReviewed(t *testing.T) {
 	})
 }
 
-func TestSessionTurnsCanBeUndone(t *testing.T) {
+func TestSessionTurnsCanBeUndoneWithNoBroker(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")
-		s.run("echo 1 >a", "--undoable", "--turn", "one").succeeds()
+		s.run("echo 1 >a", "--undoable", noBroker, "--turn", "one").succeeds()
 		s.run("echo 1 >b", "--turn", "one").succeeds()
 		id := s.detach("echo up; sleep 999", "--turn", "two")
 		s.run("echo 2 >a", "--turn", "two").exits(0).says("stay staged")

@@ -37,6 +37,7 @@ func TestHostSocketsAreOutOfReachUnlessNamed(t *testing.T) {
 
 func TestHostSocketsBoundAfterTheStart(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/lib")
 		w.unshareMounts()
 		w.tmpfsAt("/run")
 		w.mkdir("~/lib")

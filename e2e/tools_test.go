@@ -62,6 +62,7 @@ func TestToolNpmInstallsAndTests(t *testing.T) {
 
 func TestToolCargoBuildsFromTheHostsCheckouts(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/fresh")
 		for name, value := range map[string]int{"cached": 40, "fresh": 2} {
 			w.write("~/"+name+"/Cargo.toml", fmt.Sprintf("[package]\nname = %q\nversion = \"1.0.0\"\n", name))
 			w.write("~/"+name+"/src/lib.rs", fmt.Sprintf("pub const N: i32 = %d;\n", value))
@@ -105,6 +106,7 @@ func TestToolPipInstallsFromTheHostsCache(t *testing.T) {
 
 func TestToolMavenResolvesFromTheHostsRepository(t *testing.T) {
 	asEach(t, func(w *world) {
+		w.letSee("~/remote")
 		// Java takes the home from the account, not from $HOME.
 		w.env = append(w.env, "MAVEN_OPTS=-XX:TieredStopAtLevel=1 -Duser.home="+w.home)
 		id := func(name string) string {
@@ -163,6 +165,9 @@ func TestToolCordonTestsItself(t *testing.T) {
 		"-ec", "tar -c -C "+base+"/checkout --exclude=./.git --exclude=./bin . | tar -x; chown -R tester: .")
 	copying.SysProcAttr.Credential = nil
 	w.start(copying).wait().exits(0)
-	w.host("go run ./cmd/cordon -- true").lacks("cordon:")
-	w.inside("go test -vet=off ./...").succeeds().shows("/profiles").lacks("FAIL")
+	w.host(copyStandardCache() + "go run ./cmd/cordon -- true").lacks("cordon:")
+	w.inside("go test -vet=off "+ownPackages, "--read", base+"/modules").succeeds().shows("/profiles").lacks("FAIL")
 }
+
+// ownPackages are those whose tests TestToolCordonTestsItself runs in a sandbox. The build tag slow makes that all.
+var ownPackages = "./profiles ./internal/fsat ./internal/git ./internal/store/caches"

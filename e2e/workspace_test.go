@@ -7,6 +7,8 @@ import "testing"
 func TestOnlyTheWorkspaceIsWritable(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/lib/a", "old\n")
+		w.inside("echo new >../lib/a").fails()
+		w.letSee("~/lib")
 		w.inside("echo new >a && cat ../lib/a").succeeds().prints("old\n")
 		w.host("test -s a")
 		for _, act := range []string{"echo new >../lib/a", "touch ../lib/b", "chmod 600 ../lib/a", "rm ../lib/a"} {

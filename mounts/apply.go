@@ -79,7 +79,7 @@ func (b *builder) apply(op *Op) error {
 	switch op.Kind {
 	case Chmod, Copy, BindCopy, Union, Cover:
 		return errors.ErrUnsupported
-	case Dir, File, Symlink, Seal:
+	case Dir, File, Symlink, Seal, Whiteout:
 		dir, err := b.targetDir(op)
 		if err != nil {
 			return err
@@ -163,6 +163,8 @@ func edit(op *Op, dir int, name string) error {
 		return nil
 	case Symlink:
 		return unix.Symlinkat(op.Data, dir, name)
+	case Whiteout: // the one device that takes no privilege on the host, since Linux 5.8
+		return unix.Mknodat(dir, name, unix.S_IFCHR, 0)
 	case Seal:
 		return unix.MountSetattr(dir, name, unix.AT_SYMLINK_NOFOLLOW, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 	}

@@ -38,7 +38,7 @@ const (
 	Seal
 	// Mqueue mounts the message queues of the current ipc namespace, with no flag.
 	Mqueue
-	// Chmod gives Target Mode. It needs Resolve, as do all that follow.
+	// Chmod gives Target Mode. It needs Resolve, as do the next four.
 	Chmod
 	// Copy fills a file from descriptor ID. A new one has Mode.
 	Copy
@@ -49,12 +49,14 @@ const (
 	Union
 	// Cover binds Target read-only over itself, if it is there and can be written.
 	Cover
+	// Whiteout makes the entry that hides a name in the layers below it, once its folder is an overlay's layer.
+	Whiteout
 )
 
 func (k Kind) String() string {
 	return [...]string{
 		"bind", "attach", "tmpfs", "proc", "devpts", "overlay", "mkdir", "create", "symlink", "seal",
-		"mqueue", "chmod", "copy", "bind a copy", "overlay", "cover",
+		"mqueue", "chmod", "copy", "bind a copy", "overlay", "cover", "whiteout",
 	}[k]
 }
 

@@ -16,7 +16,7 @@ import (
 func furnishedHome(t *testing.T) string {
 	t.Helper()
 	home, err := filepath.EvalSymlinks(t.TempDir())
-	for _, file := range []string{"ws/.git/config", "lib/a", "notes/a", ".ssh/id", ".config/gh/hosts.yml", "odd\x1b/a"} {
+	for _, file := range []string{"ws/.git/config", "lib/a", "notes/a", ".config/tool/a", ".ssh/id", ".config/gh/hosts.yml", "odd\x1b/a"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(home+"/"+file), 0o755), os.WriteFile(home+"/"+file, nil, 0o644))
 	}
 	if err = errors.Join(err, os.Symlink("../lib", home+"/ws/link"), os.Symlink("../.ssh", home+"/ws/keys")); err != nil {
@@ -34,7 +34,8 @@ func TestJudgeAccess(t *testing.T) {
 	home := furnishedHome(t)
 	for _, c := range []struct{ flags, request, want string }{
 		{"", "write a", "allowed"},
-		{"", "read ~/lib/a", "allowed"},
+		{"", "read /etc/passwd", "allowed"},
+		{"", "write ~/.cache/tool/state", "allowed"},
 		{"net=host", "connect a.test", "allowed"},
 		{"approval=never", "write a", "allowed"},
 
@@ -42,7 +43,8 @@ func TestJudgeAccess(t *testing.T) {
 		{"", "write link/a", "write ~/lib/a [{write ~/lib/a}]"},
 		{"", "write ../lib/new/b", "write ~/lib and all that it holds [{write ~/lib}]"},
 		{"", "write ~/odd\x1b/a", `write ~/odd\x1b/a [`},
-		{"profile=contained", "read ~/notes/a", "read ~/notes/a [{read ~/notes/a}]"},
+		{"", "write ~/.config/tool/a", "write ~/.config/tool/a [{write ~/.config/tool/a}]"},
+		{"", "read ~/notes/a", "read ~/notes/a [{read ~/notes/a}]"},
 		{"profile=read-only", "write .", "[{write ~/ws}]"},
 		{"", "connect https://A.test/x", "connect to a.test on ports 80 and 443 [{allow-host a.test}]"},
 		{"", "connect db.test:5432", "connect to db.test:5432 [{allow-host db.test:5432}]"},
@@ -59,7 +61,7 @@ func TestJudgeAccess(t *testing.T) {
 		{"", "read ~/.ssh/id", "is a credential"},
 		{"", "read keys/id", "is a credential"},
 		{"", "write ~/.ssh/new", "is a credential"},
-		{"", "write ~/.config", "refused: cannot ask to write ~/.config: ~/.config is where credentials are kept"},
+		{"read=~", "write ~/.config", "refused: cannot ask to write ~/.config: ~/.config holds the settings"},
 		{"hide=~/notes", "read ~/notes/a", "is hidden by the profile"},
 		{"protect=~/lib", "write ~/lib/a", "is protected"},
 		{"protect=../l*", "write link/a", "is protected"},

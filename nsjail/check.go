@@ -23,6 +23,13 @@ type RunVerdict struct {
 	NeedsApproval bool
 }
 
+// EnvVerdict is the Verdict on a variable, whose name is the Target. It never holds the value.
+type EnvVerdict struct {
+	Verdict
+	// State is "kept" or "set", which are Allowed, or else "dropped" or "unset".
+	State string
+}
+
 // CheckRead says whether a command may read a file or list a folder.
 func (o Options) CheckRead(path string) (Verdict, error) {
 	verdict, err := approval.CheckPath(options.Options(o), path, false)
@@ -41,6 +48,12 @@ func (o Options) CheckWrite(path string) (Verdict, error) {
 func (o Options) CheckConnect(target string) (Verdict, error) {
 	verdict, err := approval.CheckConnect(options.Options(o), target)
 	return Verdict(verdict), err
+}
+
+// CheckEnv says whether a command gets a variable: from the caller, or from the profile or cordon.
+func (o Options) CheckEnv(name string) (EnvVerdict, error) {
+	verdict, state, err := approval.CheckVariable(options.Options(o), name)
+	return EnvVerdict{Verdict(verdict), state}, err
 }
 
 // CheckRun says whether the command policy lets a program start with these arguments.

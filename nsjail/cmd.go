@@ -28,7 +28,7 @@ const (
 	Direct = Staging(supervisor.Direct)
 	// Stage holds the changes for review.
 	Stage = Staging(supervisor.Stage)
-	// Undoable applies them when the command ends, and keeps what they replace.
+	// Undoable makes them, and keeps what they replace.
 	Undoable = Staging(supervisor.Undoable)
 	// StageAndDiscard throws them away.
 	StageAndDiscard = Staging(supervisor.StageAndDiscard)
@@ -85,7 +85,9 @@ type Cmd struct {
 	Warn func(error)
 	// Observe says how much to watch. It changes nothing of what is allowed.
 	Observe Observation
-	Stage   Staging
+	// SkipChanges saves the work of listing the Result's Changes, for a run that is neither staged nor undoable.
+	SkipChanges bool
+	Stage       Staging
 	// Turn makes one turn, for undo, of consecutive Undoable runs that share it.
 	Turn string
 	// Err, if set, fails the run before it starts, with a Result and a Report as for any other failure.
@@ -107,6 +109,7 @@ func (c *Cmd) internal() *client.Cmd {
 		Args: c.Args, Dir: c.Dir, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: c.ExtraFiles,
 		Embedded: c.Embedded, Capture: c.Capture, Report: c.Report, Detach: c.Detach, Offer: c.Offer, Warn: c.Warn,
 		Observe: observe.Level(c.Observe), Stage: supervisor.Staging(c.Stage), Turn: c.Turn, Err: c.Err,
+		SkipChanges: c.SkipChanges,
 	}
 	if c.Session != nil {
 		cmd.Session = c.Session.handle

@@ -43,6 +43,9 @@ func Mount(source, target string, writable bool) profiles.Flag {
 // Git says what git may change.
 func Git(mode profiles.GitMode) profiles.Flag { return flag("git", string(mode)) }
 
+// Writes says how the writable folders are guarded.
+func Writes(mode profiles.Writes) profiles.Flag { return flag("writes", string(mode)) }
+
 // Net chooses the network mode.
 func Net(mode profiles.NetworkMode) profiles.Flag { return flag("net", string(mode)) }
 

@@ -18,7 +18,7 @@ type Options struct {
 	Profile string
 	// Workspace is the current directory if empty.
 	Workspace string
-	// NoProject ignores the workspace's .cordon.json.
+	// NoProject ignores every .cordon.json.
 	NoProject bool
 	// Flags are the last layer of the profile. Write, AllowHost, Timeout and the like make them.
 	Flags []profiles.Flag

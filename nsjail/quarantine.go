@@ -12,6 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/planted"
+	"github.com/cordon/cordon/internal/workspace/quarantine"
 )
 
 // Quarantine is the user's store of files that appeared under protected names, in any workspace.
@@ -44,7 +46,7 @@ type Restored struct {
 func (q Quarantine) open() (state.Dir, error) {
 	store, err := options.OpenState()
 	if err == nil {
-		fault.Tell(q.Warn, guard.Recover(store)...)
+		fault.Tell(q.Warn, append(guard.Recover(store), planted.Recover(store)...)...)
 	}
 	return store, err
 }
@@ -56,8 +58,8 @@ func (q Quarantine) List() ([]Quarantined, error) {
 		return nil, err
 	}
 	defer store.Close()
-	items, err := guard.List(store)
-	return convertAll(items, func(i guard.Item) Quarantined {
+	items, err := quarantine.List(store)
+	return convertAll(items, func(i quarantine.Item) Quarantined {
 		return Quarantined{ID: i.ID, Type: i.Type, Path: i.Path, Reason: i.Reason, Time: i.Time, Stored: i.Stored}
 	}), err
 }
@@ -70,7 +72,7 @@ func (q Quarantine) Restore(name, to string) (Restored, error) {
 		return Restored{}, err
 	}
 	defer store.Close()
-	items, listErr := guard.List(store)
+	items, listErr := quarantine.List(store)
 	item, err := findQuarantined(items, name)
 	if err != nil {
 		return Restored{}, errors.Join(listErr, err)
@@ -80,13 +82,13 @@ func (q Quarantine) Restore(name, to string) (Restored, error) {
 			return Restored{}, err
 		}
 	}
-	restored, err := guard.Restore(store, item, to)
+	restored, err := quarantine.Restore(store, item, to, func(path string) bool { return guard.IsWatched(store, path) })
 	return Restored(restored), err
 }
 
-func findQuarantined(items []guard.Item, name string) (guard.Item, error) {
+func findQuarantined(items []quarantine.Item, name string) (quarantine.Item, error) {
 	path, _ := fromRealDir(name) // an ID needs no current folder
-	var found guard.Item
+	var found quarantine.Item
 	var ids []string
 	for _, item := range items {
 		if item.ID == name {
@@ -102,7 +104,7 @@ func findQuarantined(items []guard.Item, name string) (guard.Item, error) {
 	case 1:
 		return found, nil
 	}
-	return guard.Item{}, fault.New(fmt.Sprintf("%d files in quarantine came from %s", len(ids), path),
+	return quarantine.Item{}, fault.New(fmt.Sprintf("%d files in quarantine came from %s", len(ids), path),
 		"name one by its ID; the newest are "+strings.Join(ids[:min(len(ids), 5)], ", "))
 }
 

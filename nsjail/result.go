@@ -36,8 +36,10 @@ type Result struct {
 	Denials  []Denial
 	Enforced Enforced
 	Usage    Usage
-	// Changes are those of a staged run.
-	Changes []Change
+	// Changes are the command's net changes to the writable roots; under Stage, all that is staged.
+	// ChangesTruncated says that some are left out.
+	Changes          []Change
+	ChangesTruncated bool
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -47,7 +49,8 @@ type Result struct {
 
 // Denial is one refusal, however often it recurred. Its text is safe to print.
 type Denial struct {
-	// Kind is "read", "write", "socket", "resolve", "connect", "syscall", "limit" or "command".
+	// Kind is "read", "write", "socket", "resolve", "connect", "syscall", "limit", "command",
+	// "env", "publish" or "daemon".
 	Kind string `json:"kind"`
 	// Target is what was refused, or "*" for several.
 	Target string `json:"target"`
@@ -57,10 +60,12 @@ type Denial struct {
 	// Fix holds the flags that lift the refusal, quoted for a shell. It is empty
 	// where no flag would, and for a credential.
 	Fix string `json:"fix"`
+	// First is a shell line to run on the host before that, if Fix names a path that is not there yet.
+	First string `json:"first,omitempty"`
 }
 
 func (d Denial) internal() report.Denial {
-	return report.Denial{Kind: report.Kind(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix}
+	return report.Denial{Kind: report.Kind(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix, First: d.First}
 }
 
 // Explain returns the denial as a message for people.
@@ -76,6 +81,8 @@ type Enforced struct {
 	Limits   []string `json:"limits"`
 	// Waived are the promises that were not kept.
 	Waived []string `json:"waived"`
+	// Writes is "broker" or "watched". It is empty if there is no sandbox.
+	Writes string `json:"writes"`
 	// Observed says that the command's calls were watched.
 	Observed bool `json:"observed"`
 }
@@ -102,13 +109,13 @@ func publicChanges(changes []report.Change) []Change {
 
 func publicResult(r supervisor.Result) (Result, error) {
 	denials := convertAll(r.Denials, func(d report.Denial) Denial {
-		return Denial{Kind: string(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix}
+		return Denial{Kind: string(d.Kind), Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix, First: d.First}
 	})
 	return Result{
 		ExitCode: r.ExitCode, Signal: r.Signal, TimedOut: r.TimedOut, KilledBy: r.KilledBy, Interrupted: r.Interrupted,
 		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Denials: denials, Enforced: Enforced(r.Enforced), Usage: Usage(r.Usage), Changes: publicChanges(r.Changes), Job: r.Job,
-		failures: r.Errors,
+		ChangesTruncated: r.ChangesTruncated, failures: r.Errors,
 	}, r.Err()
 }
 
@@ -119,6 +126,6 @@ func (r Result) JSON() []byte {
 		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Denials: convertAll(r.Denials, Denial.internal), Enforced: report.Enforced(r.Enforced), Usage: report.Usage(r.Usage),
 		Changes: convertAll(r.Changes, func(c Change) report.Change { return report.Change(c) }), Job: r.Job,
-		Errors: r.failures,
+		ChangesTruncated: r.ChangesTruncated, Errors: r.failures,
 	}.JSON()
 }

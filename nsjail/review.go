@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -16,10 +17,10 @@ import (
 	"github.com/cordon/cordon/internal/workspace/changes"
 )
 
-// Review works on a workspace's staged changes and its history. Paths in the workspace are given relative to it.
+// Review works on a project's staged changes and its history. Paths in the workspace are given relative to it.
 // A method that takes paths works on what lies at or below them, and with none on everything.
 type Review struct {
-	// Workspace is the current directory if empty.
+	// Workspace is any folder of the project. It is the current directory if empty.
 	Workspace string
 	// Force lets Apply, Undo and Redo overwrite what the host has changed since, or has open. That can be undone.
 	Force bool
@@ -54,8 +55,8 @@ type Turn struct {
 	Changes  []Change
 }
 
-// with calls act with the store locked. What only looks need not wait for a session's jobs.
-func (r Review) with(onlyLooks bool, act func(store *changes.Store, workspace string) error) error {
+// inPlace calls act with the state folder open.
+func (r Review) inPlace(act func(changes.Place) error) error {
 	request, err := Options{Workspace: r.Workspace}.Request()
 	if err != nil {
 		return err
@@ -65,43 +66,53 @@ func (r Review) with(onlyLooks bool, act func(store *changes.Store, workspace st
 		return err
 	}
 	defer stateDir.Close()
-	open := session.OpenChanges
-	if onlyLooks {
-		open = session.OpenChangesToRead
-	}
-	store, err := open(stateDir, request.Workspace)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	err = act(store, request.Workspace)
-	fault.Tell(r.Warn, store.Notes...)
-	return err
+	return act(changes.Place{State: stateDir, Workspace: request.Workspace, Project: request.Project, Enclosing: request.Enclosing})
 }
 
-// withPaths is with for a method that takes paths, which it makes absolute.
-func (r Review) withPaths(onlyLooks bool, paths []string, act func(store *changes.Store, workspace string, paths []string) error) error {
+// storeUse says which of a place's stores a method wants. One that only looks need not wait for a session's jobs.
+type storeUse struct {
+	name      func(changes.Place) string
+	onlyLooks bool
+}
+
+func storeNamed(name string) func(changes.Place) string {
+	return func(changes.Place) string { return name }
+}
+
+// with calls act with the store locked, and with the paths made absolute.
+func (r Review) with(use storeUse, paths []string, act func(*changes.Store, changes.Place, []string) error) error {
 	if slices.Contains(paths, "") { // an unset variable must not mean everything
 		return fault.New("an empty path names no change", "give a path from cordon diff --stat, or none for all")
 	}
-	return r.with(onlyLooks, func(store *changes.Store, workspace string) error {
+	open := session.OpenChanges
+	if use.onlyLooks {
+		open = session.OpenChangesToRead
+	}
+	return r.inPlace(func(place changes.Place) error {
+		store, err := open(place.State, use.name(place))
+		if err != nil {
+			return err
+		}
+		defer store.Close()
 		absolute := make([]string, len(paths))
 		for i, path := range paths {
 			if !filepath.IsAbs(path) {
-				path = filepath.Join(workspace, path)
+				path = filepath.Join(place.Workspace, path)
 			} else if parent, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
 				path = filepath.Join(parent, filepath.Base(path))
 			}
 			absolute[i] = filepath.Clean(path)
 		}
-		return act(store, workspace, absolute)
+		err = act(store, place, absolute)
+		fault.Tell(r.Warn, store.Notes...)
+		return err
 	})
 }
 
-func (r Review) list(onlyLooks bool, paths []string, find func(*changes.Store, []string) ([]changes.Change, error)) (list []Change, err error) {
-	err = r.withPaths(onlyLooks, paths, func(store *changes.Store, workspace string, paths []string) error {
+func (r Review) list(use storeUse, paths []string, find func(*changes.Store, []string) ([]changes.Change, error)) (list []Change, err error) {
+	err = r.with(use, paths, func(store *changes.Store, place changes.Place, paths []string) error {
 		found, err := find(store, paths)
-		list = relativeChanges(found, workspace)
+		list = relativeChanges(found, place.Workspace)
 		return err
 	})
 	return list, err
@@ -109,20 +120,22 @@ func (r Review) list(onlyLooks bool, paths []string, find func(*changes.Store, [
 
 // Staged lists the staged changes.
 func (r Review) Staged(paths ...string) ([]Change, error) {
-	return r.list(true, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) { return store.Staged(paths...) })
+	return r.list(storeUse{changes.Place.Stage, true}, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
+		return store.Staged(paths...)
+	})
 }
 
 // Diff shows each staged change to visit, scrubbed of every stored secret. For a person, a binary patch holds no data.
 func (r Review) Diff(forPerson bool, visit func(Difference) error, paths ...string) error {
-	return r.withPaths(true, paths, func(store *changes.Store, workspace string, paths []string) error {
-		repo := git.Enclosing(workspace)
-		options := changes.DiffOptions{Paths: paths, Base: workspace, NewHash: repo.NewHash, ForPerson: forPerson, Secrets: r.secrets}
+	return r.with(storeUse{changes.Place.Stage, true}, paths, func(store *changes.Store, place changes.Place, paths []string) error {
+		repo := git.Enclosing(place.Workspace)
+		options := changes.DiffOptions{Paths: paths, Base: place.Project, NewHash: repo.NewHash, ForPerson: forPerson, Secrets: r.secrets}
 		if repo != nil { // git applies a patch from the top of the repository, wherever it is started
 			options.Base = repo.Worktree
 		}
 		return store.Diff(options, func(d changes.Difference) error {
 			return visit(Difference{
-				Change: relativeChanges([]changes.Change{d.Change}, workspace)[0], Patch: d.Patch,
+				Change: relativeChanges([]changes.Change{d.Change}, place.Workspace)[0], Patch: d.Patch,
 				Foreign: d.Foreign, Binary: d.Binary, Folder: d.Folder, Added: d.Added, Removed: d.Removed,
 				Attributes: d.Attributes, Mode: d.Mode, Scrubbed: d.Scrubbed,
 			})
@@ -145,14 +158,16 @@ func (r Review) secrets() (*scrub.Set, error) {
 
 // Apply makes the staged changes on the host. Consecutive ones with one turn are undone together.
 func (r Review) Apply(turn string, paths ...string) ([]Change, error) {
-	return r.list(false, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
+	return r.list(storeUse{name: changes.Place.Stage}, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
 		return store.Apply(changes.ApplyOptions{Paths: paths, Force: r.Force, Label: turn, Title: "cordon apply"})
 	})
 }
 
 // Discard drops the staged changes.
 func (r Review) Discard(paths ...string) error {
-	return r.withPaths(false, paths, func(store *changes.Store, _ string, paths []string) error { return store.Discard(paths...) })
+	return r.with(storeUse{name: changes.Place.Stage}, paths, func(store *changes.Store, _ changes.Place, paths []string) error {
+		return store.Discard(paths...)
+	})
 }
 
 // Undo takes back the last turns.
@@ -160,26 +175,88 @@ func (r Review) Undo(turns int, paths ...string) ([]Change, error) {
 	if turns < 1 {
 		return nil, fault.New("there must be at least one turn to undo", "give a number from the first column of cordon history")
 	}
-	return r.list(false, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
+	name, err := r.storeToUndo(turns)
+	if err != nil {
+		return nil, err
+	}
+	return r.list(storeUse{name: storeNamed(name)}, paths, func(store *changes.Store, paths []string) ([]changes.Change, error) {
 		return store.Undo(changes.UndoOptions{Turns: turns, Paths: paths, Force: r.Force})
 	})
 }
 
 // Redo takes back the last Undo.
 func (r Review) Redo() ([]Change, error) {
-	return r.list(false, nil, func(store *changes.Store, _ []string) ([]changes.Change, error) { return store.Redo(r.Force) })
+	return r.list(storeUse{name: changes.Place.LastUndone}, nil, func(store *changes.Store, _ []string) ([]changes.Change, error) {
+		return store.Redo(r.Force)
+	})
 }
 
 // History lists the turns that can be undone, newest first.
 func (r Review) History() (history []Turn, err error) {
-	err = r.with(true, func(store *changes.Store, workspace string) error {
-		turns, err := store.History()
-		for _, turn := range turns {
-			history = append(history, Turn{turn.Label, turn.Time, turn.Titles, relativeChanges(turn.Changes, workspace)})
-		}
-		return err
+	names, err := r.histories()
+	if err != nil {
+		return nil, err
+	}
+	stored, err := r.turnsIn(names)
+	return convertAll(stored, func(t storedTurn) Turn { return t.Turn }), err
+}
+
+func (r Review) histories() (names []string, err error) {
+	err = r.inPlace(func(place changes.Place) error {
+		names = place.Histories()
+		return nil
 	})
-	return history, err
+	return names, err
+}
+
+type storedTurn struct {
+	Turn
+	store string
+}
+
+// turnsIn merges the histories of some stores, newest first. Each keeps its own order, whatever the clock did.
+func (r Review) turnsIn(names []string) (merged []storedTurn, err error) {
+	for _, name := range names {
+		err = r.with(storeUse{storeNamed(name), true}, nil, func(store *changes.Store, place changes.Place, _ []string) error {
+			turns, err := store.History()
+			at := 0
+			for _, turn := range turns {
+				for at < len(merged) && !merged[at].Time.Before(turn.Time) {
+					at++
+				}
+				public := Turn{turn.Label, turn.Time, turn.Titles, relativeChanges(turn.Changes, place.Workspace)}
+				merged = slices.Insert(merged, at, storedTurn{public, name})
+				at++
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return merged, nil
+}
+
+// storeToUndo names the store that has the last turns. One undo is all or nothing, so it cannot span two.
+func (r Review) storeToUndo(turns int) (string, error) {
+	names, err := r.histories()
+	if err != nil {
+		return "", err
+	}
+	var history []storedTurn
+	if len(names) > 1 {
+		history, err = r.turnsIn(names)
+	}
+	if len(history) == 0 {
+		return names[0], err
+	}
+	for i, turn := range history[:min(turns, len(history))] {
+		if turn.store != history[0].store {
+			return "", fault.New(fmt.Sprintf("turn %d is in the history of %s, and those after it in that of %s", i+1, turn.store, history[0].store),
+				fmt.Sprintf("cordon undo %d, and then the rest", i))
+		}
+	}
+	return history[0].store, nil
 }
 
 func relativeChanges(found []changes.Change, workspace string) []Change {

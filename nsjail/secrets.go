@@ -18,7 +18,8 @@ import (
 type Secret struct {
 	// Name is the variable's.
 	Name string
-	// Home or Workspace keeps it to the commands that run there. With neither, it is for all of the user's.
+	// Home or Workspace keeps it to the commands that run there, or below it in its project.
+	// With neither, it is for all of the user's.
 	Home, Workspace string
 	// Updated and KeyInKeyring are set by Secrets. A key that is not in the desktop keyring is in a file.
 	Updated      time.Time
@@ -94,6 +95,7 @@ func (o Options) SetSecret(name, value string) error {
 	if err != nil {
 		return err
 	}
+	scope.Project = ""
 	if scope.Home != "" {
 		scope.Workspace = ""
 	}

@@ -87,13 +87,18 @@ func (ld *loader) checkEngines() error {
 	return nil
 }
 
-// refuseRuntimes keeps a project from naming a program that runs outside the
+// refuseUsersOwnKeys keeps a project from naming a program that runs outside the
 // sandbox. Trust pins the profile's text, and could not pin the program's.
-func (ld *loader) refuseRuntimes(project []*layer) error {
+// It refuses a bound on the caches too, which would remove other projects' state.
+func (ld *loader) refuseUsersOwnKeys(project []*layer) error {
 	for _, l := range project {
 		users := ld.ConfigDir != "" && filepath.Dir(l.source) == filepath.Join(ld.ConfigDir, profilesFolder)
 		if s, ok := l.find("", "runtimes"); ok && !users {
 			return withOrigin(s.origin, s.key, fault.New("a project cannot name a runtime",
+				"move it to your own "+settingsFile))
+		}
+		if s, ok := l.find("filesystem", "cacheLimit"); ok && !users {
+			return withOrigin(s.origin, s.key, fault.New("a project cannot set the bound on all projects' caches",
 				"move it to your own "+settingsFile))
 		}
 	}

@@ -40,16 +40,22 @@ func flagLayer(flags []Flag) (*layer, error) {
 	l := &layer{file: file{id: flagsSource}}
 	origin := Origin{Source: flagsSource}
 	for _, flag := range flags {
-		i := slices.IndexFunc(keys, func(k key) bool { return k.flag != "" && k.flag == flag.Name })
-		if i < 0 {
+		k := findFlag(flag.Name)
+		if k == nil {
 			return nil, fault.New("unknown flag --"+clip(flag.Name), "see cordon run --help")
 		}
-		k := &keys[i]
 		if err := l.addFlag(setting{key: k, text: flag.Value, origin: origin}); err != nil {
 			return nil, withOrigin(origin, k, err)
 		}
 	}
 	return l, nil
+}
+
+func findFlag(name string) *key {
+	if i := slices.IndexFunc(keys, func(k key) bool { return k.flag != "" && k.flag == name }); i >= 0 {
+		return &keys[i]
+	}
+	return nil
 }
 
 func (l *layer) addFlag(s setting) error {

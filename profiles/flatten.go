@@ -29,7 +29,7 @@ func (k PathKind) takesGlobs() bool { return k == Hide || k == HideUntracked || 
 
 // identity is equal for rules that say the same.
 func (p *Profile) identity(r PathRule) PathRule {
-	r.Path, r.Origin = p.comparablePath(r), Origin{}
+	r.Path, r.Origin, r.Folder = p.comparablePath(r), Origin{}, ""
 	return r
 }
 

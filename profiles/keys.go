@@ -63,6 +63,8 @@ type setting struct {
 	value    string
 	writable bool
 	origin   Origin
+	// start is nil where a relative path starts at the workspace.
+	start *pathStart
 }
 
 // The sections that are the entries of a list.
@@ -144,7 +146,7 @@ var keys = []key{
 	},
 	{
 		section: "filesystem", name: "toolchains", shape: shapeStrings,
-		about: "Paths that stay readable when unlisted is names.",
+		about: "Paths that stay readable unless unlisted is read. They may be missing.",
 		check: checkPath, apply: addPath, classify: classifyToolchain, entries: pathEntries,
 	},
 	{
@@ -156,18 +158,38 @@ var keys = []key{
 		get:   func(p *Profile) string { return string(p.Git) },
 	},
 	{
+		section: "filesystem", name: "writes", shape: shapeString,
+		flag: "writes", usage: "how writable folders are guarded: `MODE` is broker or watched",
+		about:  "broker has cordon make each change, where the host allows it; watched has it clean up afterwards.",
+		values: []string{string(WritesBroker), string(WritesWatched)}, classify: classifyRank,
+		apply: func(p *Profile, s setting) { p.Writes = Writes(s.text) },
+		get:   func(p *Profile) string { return string(p.Writes) },
+	},
+	{
 		section: "filesystem", name: "unlisted", shape: shapeString,
 		about:  "What the command gets of a path that no rule names.",
-		values: []string{string(UnlistedNames), string(UnlistedRead)}, classify: classifyRank,
+		values: []string{string(UnlistedNone), string(UnlistedNames), string(UnlistedRead)}, classify: classifyUnlisted,
 		apply: func(p *Profile, s setting) { p.Unlisted = Unlisted(s.text) },
 		get:   func(p *Profile) string { return string(p.Unlisted) },
 	},
 	{
 		section: "filesystem", name: "caches", shape: shapeBool,
-		about:  "Whether the command gets private, warm build caches.",
+		about:  "Whether the command gets private, warm caches, and keeps tools' state in its home.",
 		values: []string{"false", "true"}, classify: classifyRank,
 		apply: func(p *Profile, s setting) { p.Caches = s.text == "true" },
 		get:   func(p *Profile) string { return strconv.FormatBool(p.Caches) },
+	},
+	{
+		section: "filesystem", name: "cachePaths", shape: shapeStrings,
+		about: "More caches: folders that start with the host's contents, and are private to the project.",
+		check: checkPath, apply: addPath, classify: classifyGrant, entries: pathEntries,
+	},
+	{
+		section: "filesystem", name: "cacheLimit", shape: shapeSize,
+		about: "The disk that all projects' caches and private homes may take, such as 50GiB. Not accepted from a project.",
+		least: 1 << 20, pattern: sizePattern, classify: classifyCacheLimit,
+		apply: func(p *Profile, s setting) { p.CacheLimit = size(s.text) },
+		get:   func(p *Profile) string { return sizeText(p.CacheLimit) },
 	},
 	{
 		section: "filesystem", name: "fileTools", shape: shapeString,
@@ -425,7 +447,9 @@ func dotted(section, name string) string {
 func (k *key) String() string { return dotted(k.section, k.name) }
 
 func (s setting) pathRule() PathRule {
-	return PathRule{Kind: PathKind(s.key.name), Path: s.text, Target: s.value, Writable: s.writable, Origin: s.origin}
+	return s.start.move(PathRule{
+		Kind: PathKind(s.key.name), Path: s.text, Target: s.value, Writable: s.writable, Origin: s.origin,
+	})
 }
 
 func (s setting) envRule() EnvRule {

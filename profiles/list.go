@@ -21,7 +21,7 @@ func List(request Request) ([]Summary, error) {
 	ld := newLoader(request)
 	list := []Summary{{
 		defaultName, builtinSource,
-		workspaceWrite + ", then your " + settingsFile + ", then the project's " + projectFile,
+		workspaceWrite + ", then your " + settingsFile + ", then the project's " + ProjectFile,
 	}}
 	for _, b := range builtins() {
 		list = append(list, Summary{b.name, builtinSource, ld.describe(b.name)})

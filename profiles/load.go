@@ -5,14 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/cordon/cordon/internal/fault"
 )
 
 const (
 	settingsFile   = "settings.json"
 	profilesFolder = "profiles"
-	projectFile    = ".cordon.json"
 )
 
 // Request says which profile to load and where its files are. Its folders are
@@ -23,14 +20,24 @@ type Request struct {
 	Profile string
 	// Workspace has its links resolved.
 	Workspace string
+	// Project is the workspace or a folder above it, whose .cordon.json is read. Empty means the workspace.
+	Project string
+	// Enclosing are the folders above the project whose .cordon.json restricts it too, the nearest first.
+	Enclosing []string
+	// WorkingTree is the top of git's working tree, if the workspace lies in one.
+	WorkingTree string
+	// HoldsHome says that the workspace is the user's home or a folder above it.
+	HoldsHome bool
 	// Home is for ~ in extends and seccomp.
 	Home string
 	// ConfigDir holds settings.json and profiles/NAME.json.
 	ConfigDir string
-	// StateDir holds the trust records, in trust/.
+	// StateDir holds the trust records, and what cordon allow has saved.
 	StateDir string
-	// NoProject ignores the workspace's .cordon.json.
+	// NoProject ignores every .cordon.json.
 	NoProject bool
+	// NoSaved ignores what cordon allow has saved.
+	NoSaved bool
 	// Attached says that the user named the workspace. A run in a home has
 	// none otherwise, and ignores that file too.
 	Attached bool
@@ -49,8 +56,6 @@ type loader struct {
 	// applied holds the ids of the layers taken whole, and restricted of those
 	// taken for their restrictions.
 	applied, restricted []string
-	// toolchainLayer is the layer whose toolchains came with its restrictions, or 0.
-	toolchainLayer int
 	// engines holds every layer's choice, to check once all runtimes are known.
 	engines []setting
 }
@@ -58,8 +63,9 @@ type loader struct {
 func newLoader(request Request) *loader {
 	return &loader{Request: request, profile: &Profile{
 		Name:     cmp.Or(request.Profile, defaultName),
-		Unlisted: UnlistedRead,
+		Unlisted: UnlistedNone,
 		Git:      GitReadOnly,
+		Writes:   WritesBroker,
 		Network:  NetworkNone,
 		Route:    RouteAuto,
 		Seccomp:  SeccompDefault,
@@ -90,6 +96,9 @@ func Load(request Request) (*Profile, error) {
 		err = ld.restrictByDefault()
 	}
 	if err == nil {
+		err = ld.applySaved(hasDefault)
+	}
+	if err == nil {
 		err = ld.apply(flags)
 	}
 	if err == nil {
@@ -98,6 +107,7 @@ func Load(request Request) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
+	ld.extendToProject()
 	ld.profile.Files = ld.paths
 	return ld.profile, nil
 }
@@ -157,7 +167,10 @@ func (ld *loader) applySettings() error {
 	if err != nil {
 		return err
 	}
-	return ld.apply(settings...)
+	if err := ld.apply(settings...); err != nil {
+		return err
+	}
+	return ld.restrictByEnclosing()
 }
 
 func (ld *loader) applyDefault() error {
@@ -184,6 +197,9 @@ func (ld *loader) restrictByDefault() error {
 		return err
 	}
 	ld.restrict(settings, true)
+	if err := ld.restrictByEnclosing(); err != nil {
+		return err
+	}
 	project, err := ld.project()
 	if err != nil {
 		return err
@@ -194,20 +210,6 @@ func (ld *loader) restrictByDefault() error {
 
 func (ld *loader) settings() ([]*layer, error) {
 	return ld.readOptional(ld.ConfigDir, settingsFile)
-}
-
-func (ld *loader) project() ([]*layer, error) {
-	if ld.NoProject || !ld.Attached && !ld.inspecting && (ld.profile.Home != "" || ld.namesHome()) {
-		return nil, nil
-	}
-	layers, err := ld.readOptional(ld.Workspace, projectFile)
-	if err == nil {
-		err = ld.refuseRuntimes(layers)
-	}
-	if err != nil && !ld.inspecting {
-		err = fault.WithFix(err, fault.Fix(err)+" (--no-project ignores "+projectFile+")")
-	}
-	return layers, err
 }
 
 // readOptional reads one of the two files of "default", with what it extends.
@@ -232,7 +234,6 @@ func (ld *loader) apply(layers ...*layer) error {
 			continue
 		}
 		ld.applied = append(ld.applied, l.id)
-		ld.dropProjectToolchains(l)
 		ld.noteEngine(l)
 		for _, s := range l.settings {
 			if !s.namesFilter() {

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-const fullAccessScalars = "caches=false git=write net=host seccomp=none engine=host " +
+const fullAccessScalars = "unlisted=read caches=false git=write net=host seccomp=none engine=host " +
 	"waive=[files credentials protect metadata private-tmp private-proc host-sockets landlock kill-tree]"
 
 func TestLayering(t *testing.T) {
@@ -230,7 +230,7 @@ func TestBaseLayerIsWorkspaceWrite(t *testing.T) {
 func TestContainedAndCI(t *testing.T) {
 	w := newWorld(t, nil)
 	for name, wants := range map[string][]string{
-		"contained": {"write:.", "hideUntracked:**/.env", "toolchains:/usr", "toolchains:~/.cargo/bin", "unlisted=names"},
+		"contained": {"write:.", "hideUntracked:**/.env", "net=open"},
 		"ci":        {"write:.", "drop:*", "keep:PATH", "keep:LC_*"},
 	} {
 		got := strings.Fields(outline(w.load(name)))
@@ -251,7 +251,7 @@ func TestList(t *testing.T) {
 	w.must(err)
 	wants := []string{
 		"default|built-in|workspace-write", "read-only|built-in|Read", "workspace-write|built-in|Read",
-		"contained|built-in|Read", "ci|built-in|As", "sealed|built-in|A home", "danger-full-access|built-in|No sandbox",
+		"contained|built-in|As", "ci|built-in|As", "sealed|built-in|A home", "danger-full-access|built-in|No sandbox",
 		"broken|config/profiles/broken.json|unusable: config/profiles/broken.json:1: bad JSON",
 		"ci|config/profiles/ci.json|unusable", "mine|config/profiles/mine.json|for notes",
 	}

@@ -1,6 +1,6 @@
 // Package profiles reads JSON profiles and layers them into one Profile: what
 // the user wants. It runs on the host. It trusts the user's own files and
-// flags; a workspace's .cordon.json may only restrict until the user trusts it.
+// flags; a project's .cordon.json may only restrict until the user trusts it.
 package profiles
 
 import (
@@ -19,7 +19,10 @@ type Profile struct {
 	// Caches gives the command private, warm copies of the build caches.
 	Caches  bool
 	Git     GitMode
+	Writes  Writes
 	Network NetworkMode
+	// CacheLimit bounds the caches of all projects together, in bytes. Zero is the default bound.
+	CacheLimit int64
 	// Allow and Deny hold the host rules of all layers. Deny always wins.
 	Allow, Deny []HostRule
 	// HostPorts of the host's loopback appear inside; Publish is the reverse.
@@ -47,6 +50,10 @@ type Profile struct {
 	// Runtimes are the OCI runtimes that the user's settings add to the engines: each name's program.
 	Runtimes map[string]string
 	Waive    []Promise
+	// Saved are the flags that cordon allow saved and this profile takes. SavedPorts are those of Publish
+	// that only they ask for.
+	Saved      []Flag
+	SavedPorts []uint16
 	// Files lists the files that were read. A run protects them, so that the
 	// command cannot widen the next run.
 	Files []string
@@ -103,7 +110,7 @@ const (
 type Origin struct {
 	// Layer ranks the rule, from 1; a later layer wins at the same path.
 	Layer int
-	// Source is a file's path, "built-in NAME" or "flags".
+	// Source is a file's path, "built-in NAME", "saved by cordon allow" or "flags".
 	Source string
 	// Line is zero where Source is not a file.
 	Line int
@@ -125,6 +132,9 @@ type PathRule struct {
 	Target   string
 	Writable bool
 	Origin   Origin
+	// Folder is set for the rule of a .cordon.json above the workspace, to the folder of that file.
+	// A relative path as it was written there has been made to start at it.
+	Folder string
 }
 
 // PathKind is the profile key that a PathRule came from.
@@ -141,9 +151,11 @@ const (
 	Socket        PathKind = "sockets"
 	Device        PathKind = "devices"
 	Mount         PathKind = "mounts"
-	// Toolchain gives back the contents of a path that UnlistedNames took
+	// Toolchain gives back the contents of a path that Unlisted took
 	// away. It may be missing, and it never overrides another rule.
 	Toolchain PathKind = "toolchains"
+	// CachePath adds a folder to the caches. It may be missing, and it never overrides another rule.
+	CachePath PathKind = "cachePaths"
 )
 
 // EnvRule is one entry of a profile's env section.
@@ -170,6 +182,8 @@ type Unlisted string
 
 // What a command gets of paths that no rule names.
 const (
+	// UnlistedNone shows the system, the project, toolchains and tools' settings, and the home is private.
+	UnlistedNone  Unlisted = "none"
 	UnlistedNames Unlisted = "names"
 	UnlistedRead  Unlisted = "read"
 )
@@ -182,6 +196,17 @@ const (
 	GitReadOnly GitMode = "read-only"
 	GitCommit   GitMode = "commit"
 	GitWrite    GitMode = "write"
+)
+
+// Writes is the value of filesystem.writes.
+type Writes string
+
+// How the writable roots are guarded.
+const (
+	// WritesBroker has cordon make each change for the command. Where there can be no broker, it means WritesWatched.
+	WritesBroker Writes = "broker"
+	// WritesWatched lets the command make its own changes, and has cordon watch the protected names.
+	WritesWatched Writes = "watched"
 )
 
 // NetworkMode is the value of network.mode.

@@ -47,7 +47,7 @@ type leftOut struct {
 // the user's settings, as opposed to a project's.
 func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 	var left leftOut
-	readsAll := ld.profile.Unlisted == UnlistedRead
+	hadOwnToolchains := ld.profile.Unlisted == UnlistedNames
 	openNetwork := ld.profile.Network == NetworkOpen || ld.profile.Network == NetworkHost
 	for i, l := range layers {
 		if slices.Contains(ld.applied, l.id) || slices.Contains(ld.restricted, l.id) {
@@ -57,11 +57,8 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 		ld.noteEngine(l)
 		base := newBaseline(ld.profile)
 		base.own = own
-		base.toolchains = readsAll && (own || l.builtin())
+		base.toolchains = own && !hadOwnToolchains
 		base.ownOpenNetwork = own && openNetwork
-		if base.toolchains && !own {
-			ld.toolchainLayer = ld.layerNumber()
-		}
 		for _, s := range l.settings {
 			if s.key.apply == nil {
 				continue
@@ -76,7 +73,7 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 			case protects:
 				left.uncovering = append(left.uncovering, s)
 				protect := findKey("filesystem", string(Protect))
-				ld.applySetting(setting{key: protect, text: escapeGlob(s.text), origin: s.origin})
+				ld.applySetting(setting{key: protect, text: escapeGlob(s.text), origin: s.origin, start: s.start})
 			}
 		}
 	}
@@ -92,16 +89,6 @@ func (s setting) replacedIn(layers []*layer) bool {
 		_, found := l.find(s.key.section, s.key.name)
 		return found
 	})
-}
-
-// dropProjectToolchains removes the toolchains that an untrusted project brought
-// when a later layer sets unlisted itself. They would loosen that layer.
-func (ld *loader) dropProjectToolchains(later *layer) {
-	if s, ok := later.find("filesystem", "unlisted"); ok && Unlisted(s.text) == UnlistedNames {
-		ld.profile.Paths = slices.DeleteFunc(ld.profile.Paths, func(r PathRule) bool {
-			return r.Kind == Toolchain && r.Origin.Layer == ld.toolchainLayer
-		})
-	}
 }
 
 func (p *Profile) withholdsReads() bool {
@@ -178,6 +165,15 @@ func classifyRank(b *baseline, s setting) effect {
 		return widens
 	}
 	return restricts
+}
+
+// classifyUnlisted has no rank between none and names: each shows something that the other does not.
+// The user's own choice of names, with a list of toolchains, holds under every profile.
+func classifyUnlisted(b *baseline, s setting) effect {
+	if b.Unlisted == UnlistedRead || b.own && Unlisted(s.text) == UnlistedNames {
+		return restricts
+	}
+	return classifyChoice(b, s)
 }
 
 // classifyChoice is for a scalar whose values have no order.

@@ -20,6 +20,9 @@ func (p *Profile) Show() []byte {
 	if len(p.Paths) > 0 && p.Paths[0].Origin.Source == builtinPrefix+fullAccess {
 		members = slices.Insert(members, 1, `"extends":`+jsonString(fullAccess))
 	}
+	if len(p.Saved) > 0 {
+		members = slices.Insert(members, 1, `"description":`+jsonString("With these, "+savedSource+": "+Fix(p.Saved).String()))
+	}
 	var out bytes.Buffer
 	if err := json.Indent(&out, []byte(enclose("{", members, "}\n")), "", "  "); err != nil {
 		panic("profiles: Show wrote bad JSON: " + err.Error())

@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// Trust lets the workspace's .cordon.json widen "default" for as long as it and
+// Trust lets the project's .cordon.json widen "default" for as long as it and
 // all that it names stay the same. It returns what the file grants, one
 // unescaped "FILE:LINE: KEY VALUE" each.
 func Trust(request Request) (widenings []string, err error) {
@@ -29,7 +29,7 @@ func Trust(request Request) (widenings []string, err error) {
 		return nil, err
 	}
 	if project == nil {
-		return nil, fault.New("there is no "+projectFile+" in "+ld.Workspace,
+		return nil, fault.New("there is no "+ProjectFile+" in "+ld.projectFolder(),
 			"run this in the project's folder, or name it with --workspace")
 	}
 	record, err := ld.record(project)
@@ -78,13 +78,13 @@ func (ld *loader) untrusted(widenings []setting) error {
 		state = "is no longer trusted"
 	}
 	return fault.New(
-		fmt.Sprintf("%s %s and would widen access: %s", filepath.Join(ld.Workspace, projectFile), state,
+		fmt.Sprintf("%s %s and would widen access: %s", filepath.Join(ld.projectFolder(), ProjectFile), state,
 			strings.Join(names, "; ")),
 		"read it and run cordon profile trust, or pass --no-project")
 }
 
 func (ld *loader) recordPath() string {
-	return filepath.Join(ld.StateDir, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(ld.Workspace))))
+	return filepath.Join(ld.StateDir, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(ld.projectFolder()))))
 }
 
 // record returns the trust record for the project's layers. Built-ins count
@@ -94,7 +94,7 @@ func (ld *loader) record(project []*layer) ([]byte, error) {
 	pin := func(name string, text []byte) {
 		sums = fmt.Appendf(sums, "%x %x\n", sha256.Sum256([]byte(name)), sha256.Sum256(text))
 	}
-	pin(ld.Workspace, nil)
+	pin(ld.projectFolder(), nil)
 	for _, l := range project {
 		pin(l.id, l.text)
 		if s, ok := l.find("", "seccomp"); ok && s.namesFilter() {
@@ -105,7 +105,8 @@ func (ld *loader) record(project []*layer) ([]byte, error) {
 			pin(path, text)
 		}
 	}
-	return fmt.Appendf(nil, `{"version": 1, "workspace": %s, "sha256": "%x"}`+"\n", jsonString(ld.Workspace), sha256.Sum256(sums)), nil
+	return fmt.Appendf(nil, `{"version": 1, "workspace": %s, "sha256": "%x"}`+"\n",
+		jsonString(ld.projectFolder()), sha256.Sum256(sums)), nil
 }
 
 // trusted compares whole records and parses none, so a damaged one, or one of
@@ -130,12 +131,17 @@ func (ld *loader) saveRecord(record []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
+	return replaceFile(path, record)
+}
+
+// replaceFile leaves the old text or the new one, also after a power cut.
+func replaceFile(path string, text []byte) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
 	if err != nil {
 		return err
 	}
-	_, err = draft.Write(record)
-	if err = cmp.Or(err, draft.Close()); err == nil {
+	_, err = draft.Write(text)
+	if err = cmp.Or(err, draft.Sync(), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

@@ -33,7 +33,8 @@ func TestAProjectNeedsTrustToWiden(t *testing.T) {
 		{`{"limits": {"timeout": "1m"}}`, `{"limits": {"timeout": "61"}}`, "limits.timeout 61"},
 		{`{"filesystem": {"caches": false}}`, `{"filesystem": {"caches": true}}`, "filesystem.caches true"},
 		{`{"extends": "contained"}`, `{"filesystem": {"unlisted": "read"}}`, "filesystem.unlisted read"},
-		{`{"filesystem": {"unlisted": "names"}}`, `{"extends": "contained"}`, "filesystem.toolchains /usr"},
+		{`{"filesystem": {"unlisted": "names"}}`, `{"filesystem": {"unlisted": "none"}}`, "filesystem.unlisted none"},
+		{`{}`, `{"filesystem": {"unlisted": "names"}}`, "filesystem.unlisted names"},
 		{`{"extends": "read-only"}`, `{"filesystem": {"write": ["."]}}`, "filesystem.write ."},
 		{`{"filesystem": {"protect": ["./"]}}`, `{"filesystem": {"write": ["."]}}`, "filesystem.write ."},
 		{`{"filesystem": {"write": ["/w"], "hide": ["/w"]}}`, `{"filesystem": {"write": ["/w"]}}`, "filesystem.write /w"},
@@ -67,7 +68,9 @@ func TestAProjectRestrictsWithoutTrust(t *testing.T) {
 	const grants = `{"filesystem": {"write": ["/w"]}, "env": {"keep": ["K"], "set": {"A": "b"}}, "waive": ["limits"]}`
 	for _, c := range []struct{ settings, project, want string }{
 		{`{}`, `{"filesystem": {"hide": ["/a"], "hideUntracked": ["b"], "protect": ["~"]}, "env": {"drop": ["*"]}}`, "hide:/a hideUntracked:b protect:~ drop:*"},
-		{`{}`, `{"filesystem": {"unlisted": "names", "caches": false}, "engine": "namespaces"}`, "unlisted=names caches=false engine=namespaces"},
+		{`{}`, `{"filesystem": {"caches": false}, "engine": "namespaces"}`, "caches=false engine=namespaces"},
+		{`{"filesystem": {"unlisted": "read"}}`, `{"filesystem": {"unlisted": "names"}}`, "unlisted=names"},
+		{`{"filesystem": {"unlisted": "read"}}`, `{"filesystem": {"unlisted": "none"}, "limits": {"timeout": "1h"}}`, "timeout=1h0m0s"},
 		{`{}`, `{"limits": {"timeout": "1h"}}`, "timeout=1h0m0s"},
 		{`{}`, `{"extends": "read-only"}`, "protect:. caches=false"},
 		{`{}`, `{"filesystem": {"write": ["./"], "read": ["a..b"], "git": "read-only"}, "engine": "auto"}`, "protect:a..b"},
@@ -78,17 +81,6 @@ func TestAProjectRestrictsWithoutTrust(t *testing.T) {
 		w := newWorld(t, files{settingsPath: c.settings, projectPath: c.project})
 		w.is(w.load(""), "write:. "+c.want)
 	}
-}
-
-func TestAProjectsToolchainsNeverLoosen(t *testing.T) {
-	const narrow = `"filesystem": {"unlisted": "names", "toolchains": ["/usr"]}}`
-	w := newWorld(t, files{projectPath: `{"extends": "contained"}`, settingsPath: `{"network": {"mode": "open"}}`})
-	w.is(w.load(""), outline(w.load("contained")))
-	w.write(files{settingsPath: `{}`, projectPath: `{"extends": "contained", "network": {"mode": "none"}}`})
-	w.write(files{minePath: "{" + narrow})
-	w.is(w.load("mine"), "write:. toolchains:/usr hideUntracked:**/.env hideUntracked:**/.env.* unlisted=names")
-	w.write(files{minePath: `{"extends": "default", ` + narrow})
-	w.is(w.load("mine"), "write:. hideUntracked:**/.env hideUntracked:**/.env.* toolchains:/usr unlisted=names")
 }
 
 func TestAProjectCannotDisarmTheRequestedProfile(t *testing.T) {
@@ -102,6 +94,7 @@ func TestAProjectCannotDisarmTheRequestedProfile(t *testing.T) {
 
 func TestTrustShowsAReadThatMayUncover(t *testing.T) {
 	w := newWorld(t, files{projectPath: `{"filesystem": {"read": ["notes"], "write": ["."]}}`})
+	w.write(files{settingsPath: `{"filesystem": {"unlisted": "read"}}`})
 	if granted := w.trust(); len(granted) != 0 {
 		t.Errorf("with nothing hidden, Trust grants %q", granted)
 	}

@@ -131,7 +131,7 @@ func outline(p *Profile) string {
 		words = append(words, word)
 	}
 	for _, scalar := range [][3]string{
-		{"unlisted", string(p.Unlisted), "read"},
+		{"unlisted", string(p.Unlisted), "none"},
 		{"caches", fmt.Sprint(p.Caches), "true"},
 		{"git", string(p.Git), "read-only"},
 		{"net", string(p.Network), "none"},

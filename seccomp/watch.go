@@ -18,12 +18,20 @@ const (
 	offsetArgs   = 16
 )
 
-// Trap selects a call of the machine's own ABI.
+// Trap selects a call. One of amd64's is selected in the x32 ABI too.
 type Trap struct {
 	Number uint32
-	// If Bits is not zero, the low half of argument Arg must have one of them.
+	// Compat says that Number is of the machine's 32-bit ABI.
+	Compat bool
+	// If Bits is not zero, the low half of argument Arg must have one of them. With High, either half may.
 	Arg, Bits uint32
+	High      bool
+	// If Is is not zero, the low half of argument Arg must be that.
+	Is uint32
 }
+
+// X32Bit marks the numbers of the x32 ABI.
+const X32Bit = 1 << 30
 
 type callNumber struct{ arch, number uint32 }
 
@@ -32,7 +40,7 @@ func seccompCalls(goarch string) []callNumber {
 	if goarch == "arm64" {
 		return []callNumber{{unix.AUDIT_ARCH_AARCH64, 277}, {unix.AUDIT_ARCH_ARM, 383}}
 	}
-	return []callNumber{{unix.AUDIT_ARCH_X86_64, 317}, {unix.AUDIT_ARCH_X86_64, 1<<30 | 317}, {unix.AUDIT_ARCH_I386, 354}}
+	return []callNumber{{unix.AUDIT_ARCH_X86_64, 317}, {unix.AUDIT_ARCH_X86_64, X32Bit | 317}, {unix.AUDIT_ARCH_I386, 354}}
 }
 
 // Watching returns a program that notifies a listener of the trapped calls, and
@@ -47,13 +55,50 @@ func (p Program) Watching(traps []Trap, refusals bool) (Program, error) {
 	return p.watching(traps, refusals, runtime.GOARCH)
 }
 
-func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, error) {
-	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
-	unless := func(test bpf.JumpTest, value uint32, skip uint8) bpf.Instruction {
-		return bpf.JumpIf{Cond: test, Val: value, SkipFalse: skip}
+func load(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
+
+func unless(test bpf.JumpTest, value uint32, skip uint8) bpf.Instruction {
+	return bpf.JumpIf{Cond: test, Val: value, SkipFalse: skip}
+}
+
+// maxChain is how many traps are tried one after another. When the kernel loads a filter it runs it for every
+// call's number, so a launch pays for a long chain.
+const maxChain = 4
+
+// search returns the code that finds the loaded number among traps, which are sorted by it.
+// Where no trap applies, it skips its own rest and the next after instructions.
+func search(traps []Trap, after int) (code []bpf.Instruction) {
+	if len(traps) > maxChain {
+		half := len(traps) / 2
+		high := search(traps[half:], after)
+		low := search(traps[:half], len(high)+after)
+		split := []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, traps[half].Number, 1), bpf.Jump{Skip: uint32(len(low))}}
+		return slices.Concat(split, low, high)
 	}
 	notify := bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
-	var code, trapping []bpf.Instruction
+	for _, trap := range traps {
+		arg := offsetArgs + 8*trap.Arg
+		var test []bpf.Instruction
+		switch {
+		case trap.Is != 0:
+			test = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, trap.Is, 1), notify}
+		case trap.Bits != 0:
+			test = []bpf.Instruction{load(arg), unless(bpf.JumpBitsSet, trap.Bits, 1), notify}
+		default:
+			code = append(code, unless(bpf.JumpEqual, trap.Number, 1), notify)
+			continue
+		}
+		if trap.High {
+			test = append(test, load(arg+4), unless(bpf.JumpBitsSet, trap.Bits, 1), notify)
+		}
+		code = slices.Concat(code, []bpf.Instruction{unless(bpf.JumpEqual, trap.Number, uint8(len(test)+1))}, test)
+		code = append(code, load(offsetNumber))
+	}
+	return append(code, bpf.Jump{Skip: uint32(after)})
+}
+
+func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, error) {
+	var code []bpf.Instruction
 	calls := seccompCalls(goarch)
 	for _, call := range calls {
 		code = append(code,
@@ -63,17 +108,15 @@ func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, 
 			// The kernel's own answer for as long as our listener is open.
 			bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EBUSY)})
 	}
-	for _, trap := range traps {
-		if trap.Bits == 0 {
-			trapping = append(trapping, unless(bpf.JumpEqual, trap.Number, 1), notify)
-		} else {
-			trapping = append(trapping, unless(bpf.JumpEqual, trap.Number, 4),
-				load(offsetArgs+8*trap.Arg), unless(bpf.JumpBitsSet, trap.Bits, 1), notify, load(offsetNumber))
-		}
+	for compat, arch := range []uint32{calls[0].arch, calls[len(calls)-1].arch} {
+		own := slices.DeleteFunc(slices.Clone(traps), func(t Trap) bool { return t.Compat != (compat == 1) })
+		slices.SortFunc(own, func(a, b Trap) int { return int(a.Number) - int(b.Number) })
+		found := search(own, 0)
+		code = append(code, load(offsetArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1},
+			bpf.Jump{Skip: uint32(2 + len(found))}, load(offsetNumber), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(X32Bit)})
+		code = append(code, found...)
 	}
-	code = append(code, load(offsetArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: calls[0].arch, SkipTrue: 1},
-		bpf.Jump{Skip: uint32(1 + len(trapping))}, load(offsetNumber))
-	prelude, err := bpf.Assemble(append(code, trapping...))
+	prelude, err := bpf.Assemble(code)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,8 @@ func TestWatchingWithItsSimulatorIsAsStrict(t *testing.T) {
 					}
 					for _, args := range tried {
 						want, got := plain.Run(abi.Audit, nr, args), watched.Run(abi.Audit, nr, args)
-						trapped := i == 0 && (nr == always || nr == sometimes && args[1]&0x42 != 0)
+						own := nr &^ X32Bit
+						trapped := abi.Audit == abis[0].Audit && (own == always || own == sometimes && args[1]&0x42 != 0)
 						refused := want != seccomptest.Allow && want != seccomptest.Errno(unix.ENOSYS) && want != seccomptest.Kill
 						if (got == notified) != (trapped || refused) {
 							t.Fatalf("%s %s: call %d%#x gets %#x", name, abi.Name, nr, args, got)

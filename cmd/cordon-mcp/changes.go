@@ -121,7 +121,7 @@ func (k *call) undoTurn(struct{}) (*mcp.CallToolResult, error) {
 		return nil, err
 	case !slices.ContainsFunc(history, k.madeTurn):
 		return nil, advise(errors.New("this connection has no turn to undo"),
-			"Changes made while a job runs count once it has ended: see list_jobs.")
+			"A job's changes count once it or the turn has ended: see list_jobs.")
 	case !k.madeTurn(history[0]):
 		return nil, advise(errors.New("the latest turn in this workspace is not this connection's"),
 			"Tell the person, who can use cordon history and cordon undo.")

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -143,7 +144,7 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 		for _, warning := range warnings {
 			// One that repeats a denial would send the model to the person, and the denial to request_access.
 			if fix := fault.Fix(warning); fix == "" || !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool {
-				return d.Fix == fix
+				return d.Fix != "" && strings.Contains(fix, d.Fix)
 			}) {
 				k.notes.add(warning)
 			}
@@ -162,8 +163,12 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 // hold the advice.
 func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.CallToolResult {
 	if more := len(result.Changes) - maxListed; more > 0 {
-		result.Changes = result.Changes[:maxListed]
-		advice = append(advice, fmt.Sprintf("%d more changes are not listed.", more))
+		count := strconv.Itoa(more)
+		if result.ChangesTruncated {
+			count = "Over " + count
+		}
+		result.Changes, result.ChangesTruncated = result.Changes[:maxListed], true
+		advice = append(advice, count+" more changes are not listed.")
 	}
 	advice = slices.Concat(k.errorText(err), advice, k.explain(result), k.errorText(k.notes.take()))
 	// A command chooses the number and the length of these.

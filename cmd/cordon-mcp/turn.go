@@ -25,6 +25,8 @@ const (
 type turn struct {
 	mu   sync.Mutex
 	name string
+	// refused says that a turn could not end, as under --undoable where there is no broker.
+	refused bool
 }
 
 // followTurn ends the turn if a call names another. If it cannot yet, a later call will.
@@ -38,7 +40,7 @@ func (c *connection) followTurn(meta mcp.Meta) {
 	if name == c.turn.name {
 		return
 	}
-	if c.staging != nsjail.Direct {
+	if c.staging == nsjail.Stage || c.turn.refused {
 		// The refusal takes half a second, and would come with every call.
 		if info, err := c.session.Info(); err == nil && slices.ContainsFunc(info.Jobs, func(j nsjail.Job) bool {
 			return j.Running
@@ -48,10 +50,11 @@ func (c *connection) followTurn(meta mcp.Meta) {
 		}
 	}
 	if err := c.session.EndTurn(); err != nil {
+		c.turn.refused = true
 		c.notes.add(err)
 		return
 	}
-	c.turn.name = name
+	c.turn.name, c.turn.refused = name, false
 }
 
 func (c *connection) endTurnForClient(context.Context, *mcp.ServerSession, *mcp.ParamsBase) (*mcp.ResultBase, error) {

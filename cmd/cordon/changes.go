@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-// review is one use of the commands that work on a workspace's changes.
+// review is one use of the commands that work on a project's changes.
 type review struct {
 	*invocation
 	nsjail.Review

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	urfave "github.com/urfave/cli/v2"
@@ -16,9 +17,10 @@ func (inv *invocation) checkCommand() *urfave.Command {
 		Usage: "say whether a command would be allowed something, and by which rule",
 		Description: `cordon check read ~/.ssh/config
 cordon check connect pypi.org --allow-host '*.org'
-cordon check run git push`,
-		ArgsUsage: "read|write|connect TARGET\nrun 'SHELL LINE'|COMMAND ARG…",
-		Flags:     inv.sandbox.Flags(),
+cordon check env DATABASE_URL
+cordon check --json run git push`,
+		ArgsUsage: "env NAME\nread|write|connect TARGET\nrun 'SHELL LINE'|COMMAND ARG…",
+		Flags:     append(inv.sandbox.Flags(), cli.Flags(cli.JSON(&inv.json))...),
 		Action:    cli.Args(2, cli.Many, inv.check),
 	}
 }
@@ -33,35 +35,54 @@ func (inv *invocation) check(args []string) error {
 		return err
 	}
 	var verdict nsjail.Verdict
-	act, target, refused := args[0], args[1], "denied"
+	act, target, outcome := args[0], args[1], ""
 	switch {
 	case act != "run" && len(args) > 2:
-		err = fault.New("wrong number of arguments", "usage: cordon check [flags] read|write|connect TARGET")
+		err = fault.New("wrong number of arguments", "usage: cordon check [flags] read|write|connect|env TARGET")
 	case target == "":
-		err = fault.New("the target is empty", "name a path, HOST[:PORT] or a command")
+		err = fault.New("the target is empty", "name a path, HOST[:PORT], a variable or a command")
 	case act == "read":
 		verdict, err = inv.options.CheckRead(target)
 	case act == "write":
 		verdict, err = inv.options.CheckWrite(target)
 	case act == "connect":
 		verdict, err = inv.options.CheckConnect(target)
+	case act == "env":
+		var env nsjail.EnvVerdict
+		env, err = inv.options.CheckEnv(target)
+		verdict, outcome = env.Verdict, env.State
 	case act == "run":
 		var run nsjail.RunVerdict
 		run, err = inv.checkRun(args[1:])
 		if run.NeedsApproval {
-			refused = "needs approval"
+			outcome = "needs approval"
 		}
 		verdict = run.Verdict
 	default:
-		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write, connect or run")
+		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write, connect, env or run")
 	}
 	if err != nil {
 		return err
 	}
-	lines := []string{"allowed: " + act + " " + verdict.Target, "rule: " + verdict.Rule}
 	if !verdict.Allowed {
-		lines[0], inv.exitCode = refused+": "+act+" "+verdict.Target, 1
+		outcome, inv.exitCode = cmp.Or(outcome, "denied"), 1
 	}
+	return inv.printVerdict(act, cmp.Or(outcome, "allowed"), verdict)
+}
+
+func (inv *invocation) printVerdict(act, outcome string, verdict nsjail.Verdict) error {
+	if inv.json {
+		return cli.PrintJSON(struct {
+			Version int    `json:"version"`
+			Allowed bool   `json:"allowed"`
+			Verdict string `json:"verdict"`
+			Act     string `json:"act"`
+			Target  string `json:"target"`
+			Rule    string `json:"rule"`
+			Fix     string `json:"fix"`
+		}{1, verdict.Allowed, outcome, act, fault.Printable(verdict.Target), fault.Printable(verdict.Rule), verdict.Fix})
+	}
+	lines := []string{outcome + ": " + act + " " + verdict.Target, "rule: " + verdict.Rule}
 	if verdict.Fix != "" {
 		lines = append(lines, "fix: "+verdict.Fix)
 	}

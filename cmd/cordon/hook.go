@@ -136,13 +136,17 @@ func (inv *invocation) claudeHook(flags []string) error {
 	return cli.PrintJSON(reply)
 }
 
-// pinWorkspace makes the project the workspace, so that its .cordon.json holds in its subfolders
-// too. It returns the flags that say so.
+// pinWorkspace makes the project the workspace, so that a command can change all of it from
+// any of its subfolders. It returns the flags that say so.
 func (inv *invocation) pinWorkspace(dir string) []string {
 	project := os.Getenv("CLAUDE_PROJECT_DIR")
 	rel, err := filepath.Rel(project, dir)
 	// Claude Code keeps its worktrees in .claude, which the project's sandbox cannot write.
 	if inv.options.Workspace != "" || err != nil || rel == "." || !filepath.IsLocal(rel) || strings.HasPrefix(rel, ".claude/") {
+		return nil
+	}
+	// Naming the user's home would open all of it.
+	if request, err := (nsjail.Options{Workspace: project}).Request(); err == nil && request.HoldsHome {
 		return nil
 	}
 	// Naming a workspace would attach it to a sealed home.

@@ -46,7 +46,7 @@ cordon profile import ~/.codex/config.toml >codex.json`,
 			Action:      cli.Args(0, 0, printSchema),
 		}, {
 			Name:        "trust",
-			Usage:       "let the workspace's .cordon.json, as it is now, widen access",
+			Usage:       "let the project's .cordon.json, as it is now, widen access",
 			Description: "cordon profile trust -w ~/app",
 			Flags:       workspaceFlag,
 			Action:      cli.Args(0, 0, inv.withRequest(trustProject)),
@@ -108,7 +108,7 @@ func trustProject(request profiles.Request) error {
 	if err != nil {
 		return err
 	}
-	lines := []string{"trusted " + request.Workspace + "/.cordon.json until it, or a file that it names, changes"}
+	lines := []string{"trusted " + request.Project + "/.cordon.json until it, or a file that it names, changes"}
 	for _, widening := range widenings {
 		lines = append(lines, "  grants "+widening)
 	}

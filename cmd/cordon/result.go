@@ -29,7 +29,7 @@ func (o *resultOutput) flags() []urfave.Flag {
 
 // run runs cmd, and writes its Result as the flags ask.
 func (o *resultOutput) run(cmd *nsjail.Cmd) (nsjail.Result, error) {
-	o.started, cmd.Capture = true, o.json
+	o.started, cmd.Capture, cmd.SkipChanges = true, o.json, !o.json && o.file == nil
 	switch {
 	case o.explain:
 		cmd.Observe = nsjail.ObserveEverything

@@ -199,6 +199,18 @@ func TestSessionFiles(t *testing.T) {
 	}
 }
 
+func TestAResultListsChanges(t *testing.T) {
+	for skip, want := range map[bool]int{false: 1, true: 0} {
+		workspace, err := os.MkdirTemp(".", "w")
+		must(t, err)
+		cmd := nsjail.Command(t.Context(), "touch", "a")
+		cmd.Workspace, cmd.SkipChanges = workspace, skip
+		if result, err := cmd.Run(); err != nil || result.ExitCode != 0 || len(result.Changes) != want {
+			t.Fatal(result, err)
+		}
+	}
+}
+
 func TestSessionTurnsAndJobs(t *testing.T) {
 	workspace, err := os.MkdirTemp(".", "w")
 	must(t, err)
@@ -216,10 +228,10 @@ func TestSessionTurnsAndJobs(t *testing.T) {
 	}
 	brief, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if _, err := job.Wait(brief, nil); !errors.Is(err, context.DeadlineExceeded) || session.EndTurn() == nil {
+	if _, err := job.Wait(brief, nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal("the job does not run: ", err)
 	}
-	must(t, job.Stop())
+	must(t, session.EndTurn())
 	if history, err := review.History(); err != nil || len(history) != 2 || len(history[1].Changes) != 2 {
 		t.Fatal(history, err)
 	}
@@ -227,6 +239,7 @@ func TestSessionTurnsAndJobs(t *testing.T) {
 	if names, _ := filepath.Glob(workspace + "/*"); err != nil || len(names) != 2 {
 		t.Fatal(names, err)
 	}
+	must(t, job.Stop())
 }
 
 func TestSessionRestartsAndEndsWithItsProgram(t *testing.T) {

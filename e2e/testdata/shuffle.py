@@ -98,7 +98,7 @@ OPERATIONS = [
     lambda: write(existing(), os.O_APPEND),
     lambda: os.mkdir(anywhere()),
     lambda: os.mkdir(anywhere()),
-    lambda: os.symlink(rng.choice(["a", "..", "/etc", "nowhere"]), anywhere()),
+    lambda: os.symlink(rng.choice(["a", ".", "/etc", "nowhere"]), anywhere()),  # one to ".." could lead home, and be quarantined
     lambda: os.mkfifo(anywhere()),
     lambda: os.rename(existing(), anywhere()),
     lambda: os.rename(existing(), anywhere()),

@@ -55,6 +55,10 @@ func notOffered(action, why, fix string) error {
 func pathQuestion(p *plan.Plan, act, target string) (*Question, error) {
 	write := act == "write"
 	verdict := p.Decide(target, actOn(write))
+	// The request is for the user's file, not for a private one that the command could make at its path.
+	if _, err := os.Lstat(verdict.Path); write && verdict.Allowed && err == nil {
+		verdict = p.Decide(target, plan.Modify)
+	}
 	if verdict.Allowed {
 		return nil, nil
 	}

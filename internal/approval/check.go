@@ -1,7 +1,10 @@
 package approval
 
 import (
+	"strings"
+
 	"github.com/cordon/cordon/internal/commands"
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/options"
@@ -58,6 +61,21 @@ func CheckConnect(o options.Options, target string) (Verdict, error) {
 	}
 	verdict := p.Network.Policy.CheckHost(host, port)
 	return Verdict{verdict.Allowed, host.WithPort(port), verdict.String(), verdict.Fix.String()}, nil
+}
+
+// CheckVariable says whether a command gets a variable, which is then Allowed, and in which state.
+func CheckVariable(o options.Options, name string) (verdict Verdict, state string, err error) {
+	// The error must not quote what follows a =.
+	if name == "" || strings.ContainsAny(name, "=*") {
+		return Verdict{}, "", fault.New("that is not the name of one variable", "give the name alone, with no value and no pattern")
+	}
+	p, err := makePlan(o)
+	if err != nil {
+		return Verdict{}, "", err
+	}
+	v := p.DecideVariable(name)
+	gets := v.State == plan.VariableKept || v.State == plan.VariableSet
+	return Verdict{gets, name, v.Reason, v.Fix.String()}, string(v.State), nil
 }
 
 // makePlan makes the plan that a run would, and changes nothing.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/internal/plan"
 )
 
 var (
@@ -20,20 +20,25 @@ var (
 
 // equivalent returns bubblewrap's command line with all that cordon's default profile mounts.
 func (s *scene) equivalent() ([]string, error) {
-	// bubblewrap cannot make mount points in a read-only home, so the caches' stand beside it.
-	same := append(s.bubblewrap(), "--tmpfs", "/run", "--tmpfs", "/var/tmp", "--tmpfs", "/dev/shm", "--ro-bind", s.workspace+"/.git", s.workspace+"/.git")
-	for i := range caches.Paths(s.home, func(string) string { return "" }) {
-		dir := s.dir + "/caches/" + strconv.Itoa(i)
-		if err := s.shell(s.dir, "mkdir -p "+dir); err != nil {
-			return nil, err
+	same := strings.Fields("bwrap --unshare-all --die-with-parent --new-session --dev /dev --proc /proc --dir /run")
+	for _, dir := range plan.SystemFolders {
+		if target, err := os.Readlink(dir); err == nil {
+			same = append(same, "--symlink", target, dir)
+		} else if _, err := os.Stat(dir); err == nil {
+			same = append(same, "--ro-bind", dir, dir)
 		}
-		same = append(same, "--bind", dir, dir)
 	}
-	return same, nil
+	private := s.dir + "/private"
+	same = append(same, "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--tmpfs", "/dev/shm", "--bind", private, s.home,
+		"--bind", s.workspace, s.workspace)
+	for _, shown := range []string{s.workspace + "/.git", s.home + "/.gitconfig", s.home + "/.npmrc", s.dir + "/bin"} {
+		same = append(same, "--ro-bind", shown, shown)
+	}
+	return append(same, "--remount-ro", "/"), s.shell(s.dir, "mkdir -p "+private)
 }
 
 // launch times a command that does nothing. bubblewrap runs twice: with the
-// bare mounts, and with the rest of what cordon's default profile mounts.
+// bare mounts, and with what cordon's default profile mounts.
 func launch(s *scene) error {
 	same, err := s.equivalent()
 	if err != nil {
@@ -133,7 +138,7 @@ func build(s *scene) error {
 	defer remove()
 	t, err := s.race(9, s.in(cordon, compile), s.in(compile))
 	if err == nil {
-		row("go build -a: inside / outside", t[0], t[1], "ms", "goal: at most 1.03")
+		row("go build -a: inside / outside", t[0], t[1], "ms", "goal: at most 1.05")
 	}
 	return err
 }

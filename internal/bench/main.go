@@ -13,6 +13,7 @@ var parts = []struct {
 	run  func(*scene) error
 }{
 	{"launch", launch},
+	{"home", home},
 	{"layers", layers},
 	{"reads", reads},
 	{"bwrap", bwrap},
@@ -20,6 +21,8 @@ var parts = []struct {
 	{"size", size},
 	{"changes", changes},
 	{"build", build},
+	{"writes", writes},
+	{"interrupts", interrupts},
 	{"memory", memory},
 	{"crowd", crowd},
 	{"sessions", sessions},

@@ -92,6 +92,8 @@ type contender struct {
 	args []string
 	// env is added to the variables that all get.
 	env []string
+	// before is a script that prepares each round. It is not timed.
+	before string
 }
 
 func (s *scene) in(args ...[]string) contender {
@@ -106,6 +108,11 @@ func (s *scene) race(rounds int, contenders ...contender) ([]float64, error) {
 	for round := range warmUp + rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
+			if before := contenders[i].before; before != "" {
+				if err := s.shell(contenders[i].dir, before); err != nil {
+					return nil, err
+				}
+			}
 			cmd := s.command(contenders[i].dir, contenders[i].args...)
 			cmd.Env, cmd.Stderr = append(cmd.Env, contenders[i].env...), os.Stderr
 			// The kernel is still taking the last one's namespaces down.

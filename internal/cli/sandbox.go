@@ -30,7 +30,7 @@ func (s *Sandbox) Flags() []urfave.Flag {
 func (s *Sandbox) newFlags() []urfave.Flag {
 	flags := Group("profile",
 		Value("profile", "a profile's `NAME`, or its file", StoreOptional(&s.profile)).Alias("p", "sandbox"),
-		Switch("no-project", "ignore the workspace's .cordon.json", &s.options.NoProject),
+		Switch("no-project", "ignore the project's .cordon.json", &s.options.NoProject),
 		s.WorkspaceFlag())
 	flags = append(flags, Group("without a sandbox",
 		Switch("yolo", "use the profile danger-full-access", &s.yolo).Alias("dangerously-bypass-approvals-and-sandbox"))...)

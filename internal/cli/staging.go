@@ -14,14 +14,14 @@ type Staging struct{ stage, undoable bool }
 func (s *Staging) Flags() []urfave.Flag {
 	return Group("changes",
 		Switch("stage", "hold the changes back, for cordon diff and cordon apply", &s.stage),
-		Switch("undoable", "apply the changes so that cordon undo can take them back", &s.undoable))
+		Switch("undoable", "make the changes so that cordon undo can take them back", &s.undoable))
 }
 
 // Mode returns what the parsed flags ask for.
 func (s *Staging) Mode() (nsjail.Staging, error) {
 	switch {
 	case s.stage && s.undoable:
-		return nsjail.Direct, fault.New("--stage holds changes back, and --undoable applies them", "leave one out")
+		return nsjail.Direct, fault.New("--stage holds changes back, and --undoable makes them", "leave one out")
 	case s.stage:
 		return nsjail.Stage, nil
 	case s.undoable:

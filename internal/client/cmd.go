@@ -39,6 +39,7 @@ type Cmd struct {
 	Offer          bool
 	Warn           func(error)
 	Observe        observe.Level
+	SkipChanges    bool
 	Stage          supervisor.Staging
 	Turn           string
 	Err            error
@@ -115,7 +116,7 @@ func (c *Cmd) reserveReport() (*report.File, error) {
 		return nil, nil
 	}
 	request, _ := c.Request() // the run reports a workspace that is not there
-	return report.Reserve(c.Report, request.Workspace)
+	return report.Reserve(c.Report, append(request.Enclosing, request.Project, request.Workspace)...)
 }
 
 func (c *Cmd) check() error {

@@ -1,10 +1,7 @@
 package client
 
 import (
-	"bytes"
-	"os"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/approval"
@@ -99,8 +96,8 @@ func (inv *invocation) begin() error {
 		return err
 	}
 	inv.RunRequest = supervisor.RunRequest{
-		Args: c.Args, From: t.host.Dir, Dir: c.Dir, Env: c.Env, EnvRules: t.profile.Env, Umask: umask(), Ignored: signals.Ignored(),
-		Timeout: t.profile.Timeout, Observe: c.Observe, Turn: c.Turn, Detach: c.Detach,
+		Args: c.Args, From: t.host.Dir, Dir: c.Dir, Env: c.Env, EnvRules: t.profile.Env, Umask: int(fsat.Umask()), Ignored: signals.Ignored(),
+		Timeout: t.profile.Timeout, Observe: c.Observe, Turn: c.Turn, Detach: c.Detach, ListChanges: !c.SkipChanges,
 	}
 	if c.Env == nil {
 		inv.RunRequest.Env = t.host.Env
@@ -143,15 +140,4 @@ func (inv *invocation) begin() error {
 	err = inv.start(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra))
 	inv.streams.closeChildEnds()
 	return err
-}
-
-// umask reads the process's without setting it, which another thread would feel.
-func umask() int {
-	status, _ := os.ReadFile("/proc/self/status")
-	_, rest, _ := bytes.Cut(status, []byte("\nUmask:\t"))
-	mask, err := strconv.ParseUint(string(rest[:min(4, len(rest))]), 8, 12)
-	if err != nil {
-		return 0o077 // without /proc no sandbox starts
-	}
-	return int(mask)
 }

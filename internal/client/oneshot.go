@@ -1,7 +1,9 @@
 package client
 
 import (
+	"path"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/cordon/cordon/internal/commands"
@@ -18,12 +20,11 @@ import (
 
 // oneShot runs a command in a sandbox of its own. The calling process is its supervisor.
 type oneShot struct {
-	cmd       *Cmd
-	config    supervisor.Config
-	workspace string
-	sandbox   *supervisor.Sandbox
-	task      *supervisor.Task
-	// unfollow, if set, ends the messages about files that go to quarantine.
+	cmd     *Cmd
+	config  supervisor.Config
+	sandbox *supervisor.Sandbox
+	task    *supervisor.Task
+	// unfollow, if set, ends the messages that come while the command runs.
 	unfollow func()
 }
 
@@ -40,7 +41,11 @@ func (b *oneShot) loadPolicy(c *Cmd) (runPolicy, error) {
 		return runPolicy{}, err
 	}
 	host.State, host.StatePath = &store, store.Path
-	b.cmd, b.config.Host, b.workspace = c, host, request.Workspace
+	// A relative name would start at Dir, which the plan does not know.
+	if len(c.Args) > 0 && (c.Dir == "" || path.IsAbs(c.Args[0])) {
+		host.Command = c.Args[0]
+	}
+	b.cmd, b.config.Host, b.config.Workspace = c, host, request.Workspace
 	// Before the profile is read: a killed run may have left one.
 	c.warn(supervisor.RecoverKilled(store)...)
 	b.config.Profile, err = options.LoadProfile(request)
@@ -51,11 +56,10 @@ func (b *oneShot) open(o *supervisor.RunRequest, fds []int, planned func()) (err
 	var failed supervisor.Result
 	b.config.Streams = slices.DeleteFunc(fds, func(fd int) bool { return fd < 0 })
 	b.config.Gateway = b.cmd.learning || o.Gateway
-	b.config.Unwatched = o.Observe == observe.Nothing && b.cmd.Stage == supervisor.Direct
-	if b.config.Stage, failed.Notes, err = supervisor.OpenStage(b.cmd.Stage, b.config.Profile, &b.config.Host, b.workspace, session.OpenChanges); err == nil {
-		b.sandbox, err = b.config.Launch(&failed, planned)
-		b.config.Early = nil
-	}
+	b.config.Unobserved = o.Observe == observe.Nothing
+	b.config.Staging, b.config.OpenChanges = b.cmd.Stage, session.OpenChanges
+	b.sandbox, err = b.config.Launch(&failed, planned)
+	b.config.Early = nil
 	b.cmd.warn(failed.Notes...)
 	if err == nil {
 		b.cmd.warn(b.sandbox.Plan.Warnings...)
@@ -68,10 +72,23 @@ func (b *oneShot) open(o *supervisor.RunRequest, fds []int, planned func()) (err
 func (b *oneShot) terminal(*supervisor.RunRequest) ([]int, error) { return b.sandbox.Terminal() }
 
 func (b *oneShot) start(o *supervisor.RunRequest, streams []int) (err error) {
+	var warning sync.Mutex // Warn gets one note at a time
+	warn := func(note error) {
+		warning.Lock()
+		defer warning.Unlock()
+		b.cmd.warn(note)
+	}
 	secrets := func() *scrub.Set { return scrub.New(o.Secrets) }
-	b.unfollow = b.sandbox.FollowGuard(true, secrets, func(note error) { b.cmd.warn(note) })
-	b.task, err = b.sandbox.Start(o, streams)
+	b.unfollow = b.sandbox.FollowGuard(true, secrets, warn)
+	o.Recorder = b.sandbox.NewRecorder(o.ListChanges, o.Turn, func() string { return historyTitle(o) })
+	if b.task, err = b.sandbox.Start(o, streams); err == nil {
+		b.unfollow = b.task.FollowServers(warn, b.unfollow)
+	}
 	return err
+}
+
+func historyTitle(o *supervisor.RunRequest) string {
+	return scrub.New(o.Secrets).String(commands.Quote(o.Args))
 }
 
 func (b *oneShot) signal(verb protocol.Verb, s syscall.Signal) { b.task.Signal(verb, s) }
@@ -91,12 +108,16 @@ func (b *oneShot) close(result *supervisor.Result, _ []int) {
 	if b.task != nil {
 		b.sandbox.Kill()
 		b.task.Close()
+		b.task.Recorder.NoteOthersChanges()
 	}
-	if b.task != nil && b.cmd.Stage == supervisor.Undoable { // only the history needs it
-		title = scrub.New(b.task.Secrets).String(commands.Quote(b.task.Args))
+	if b.task != nil && b.sandbox.Stage != nil { // only the history needs it
+		title = historyTitle(b.task.RunRequest)
 	}
 	if b.sandbox != nil {
 		b.sandbox.Close(result)
+	}
+	if b.task != nil {
+		b.task.Recorder.Close(result)
 	}
 	// After the clean-up, which must not wait for a reader of the messages.
 	if b.unfollow != nil {
@@ -105,8 +126,10 @@ func (b *oneShot) close(result *supervisor.Result, _ []int) {
 	if b.task != nil {
 		b.task.AddObserved(result)
 	}
+	if b.sandbox != nil {
+		b.sandbox.Stage.Close(result, b.cmd.Turn, title)
+	}
 	if store := b.config.Host.State; store != nil {
-		b.config.Stage.Close(result, b.cmd.Turn, title)
 		store.Close()
 	}
 }

@@ -64,10 +64,13 @@ type evaluator struct {
 	// functions are those defined so far. moves counts the changes of folder.
 	functions map[string]effect
 	moves     int
+	listing   *listing
 }
 
 // Evaluate decides on a program and its arguments. It parses only what is given to a shell.
-func (p Policy) Evaluate(args []string) (verdict Verdict) {
+func (p Policy) Evaluate(args []string) Verdict { return p.evaluate(args, nil, nil) }
+
+func (p Policy) evaluate(args []string, variables map[string]string, list *listing) (verdict Verdict) {
 	// A server evaluates what a model sends, and must outlive a line that trips the parser.
 	defer func() {
 		if failure := recover(); failure != nil {
@@ -75,7 +78,8 @@ func (p Policy) Evaluate(args []string) (verdict Verdict) {
 		}
 	}()
 	j := evaluator{
-		Policy: p, scope: scope{dir: p.Dir}, functions: map[string]effect{}, verdict: Verdict{Rule: "no rule refuses it"},
+		Policy: p, scope: scope{dir: p.Dir, variables: variables}, functions: map[string]effect{}, listing: list,
+		verdict: Verdict{Rule: "no rule refuses it"},
 	}
 	if p.Untrusted {
 		j.verdict.Rule = "it only reads"
@@ -138,6 +142,7 @@ func (j *evaluator) call(words []word, input *word) {
 	if len(words) == 0 || !j.withinBudget(0) {
 		return
 	}
+	j.listing.addCall(words, j.scope)
 	if harm := j.destructiveEffect(words); harm != "" {
 		j.refuse(quoteWords(words), harm)
 		return

@@ -24,6 +24,7 @@ func (j *evaluator) script(source word, dialect syntax.LangVariant) {
 	if !within {
 		return
 	}
+	j.listing.addScript(source.text)
 	if !source.exact() {
 		j.mayChange("a computed shell line")
 	}
@@ -310,6 +311,7 @@ func (j *evaluator) redirect(r *syntax.Redirect, input *word) *word {
 	case syntax.WordHdoc:
 		return &target
 	case syntax.RdrIn, syntax.DplIn:
+		j.listing.addCall([]word{{text: "<"}, target}, j.scope)
 		// bash opens a connection for /dev/tcp/HOST/PORT.
 		if !target.exact() || strings.HasPrefix(target.text, "/dev/tcp") || strings.HasPrefix(target.text, "/dev/udp") {
 			j.mayChange("reading from " + quoteWords([]word{target}))

@@ -76,6 +76,9 @@ func Diagnose() []Finding {
 	default:
 		findings = append(findings,
 			Finding{"sandbox", StatusOK, "a real sandbox started, with no capability and a seccomp filter, and held", ""})
+		addFinding("writes", result.WhyWatched == "", "broker: cordon makes each change to a writable folder, and refuses protected names",
+			"watched: protected names are cleaned up afterwards, since "+result.WhyWatched,
+			"use Linux 5.19 or later, with no other seccomp listener, and leave filesystem.writes out of your settings")
 		addFinding("private-proc", !result.Fallbacks.Has(mounts.Proc), "the command sees only its own processes",
 			"waived: the command sees other processes' names and arguments",
 			"run outside the container, or with its /proc uncovered")
@@ -95,7 +98,7 @@ func Diagnose() []Finding {
 	compiler, _, err := supervisor.FindCompiler()
 	addFinding("seccomp-files", err == nil, "compiled by "+compiler,
 		"only the built-in filters work: cordon-seccomp is missing", fault.Fix(err))
-	return append(findings, limitsFinding())
+	return append(append(findings, limitsFinding()), toolchainFindings()...)
 }
 
 func launchProbe(engine profiles.Engine, more ...profiles.Flag) (supervisor.Result, error) {

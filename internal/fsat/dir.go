@@ -93,8 +93,11 @@ func (d Dir) ReopenForce() (sub Dir, release func(), err error) {
 	}, nil
 }
 
+// ProcPath returns a path that means this very file, for the calls that take no descriptor, or no O_PATH one.
+func (d Dir) ProcPath() string { return "/proc/self/fd/" + strconv.Itoa(int(d)) }
+
 // chmod takes an O_PATH descriptor, which no form of the call does before Linux 6.6.
-func chmod(fd int, mode uint32) error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) }
+func chmod(fd int, mode uint32) error { return unix.Chmod(Dir(fd).ProcPath(), mode) }
 
 // OpenPathForce is OpenForce for each directory on a clean, relative path.
 func (d Dir) OpenPathForce(path string) (sub Dir, release func(), err error) {

@@ -3,7 +3,6 @@ package fsat
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math/rand/v2"
 	"strconv"
@@ -167,8 +166,7 @@ func (d Dir) copyAll(name string, to Dir, newName string, depth int, budget *int
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(copied, io.LimitReader(source, info.Size))
-	return errors.Join(err, copied.Close())
+	return errors.Join(CopyContents(copied, source, info.Size), copied.Close())
 }
 
 func (d Dir) makeReadable(name string) {

@@ -238,7 +238,9 @@ func (d disarmer) config(dir fsat.Dir, name, path string) error {
 	// Git writes core.worktree for every submodule and does without it, so that is no news.
 	dropped := slices.ContainsFunc(settings, func(s setting) bool { return !s.inert() && s.key != "worktree" })
 	if dropped || readErr != nil || syntaxErr != nil {
-		if err := d.take(dir, name, path, whyConfig(settings)); err != nil {
+		if err := d.take(dir, name, path, whyConfig(settings)); errors.Is(err, ErrUsersConfig) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	} else if len(kept) == len(settings) && bytes.Equal(data, formatConfig(kept)) {
@@ -258,10 +260,6 @@ func whyConfig(settings []setting) string {
 	return "git or cordon cannot read all of it; the harmless settings were kept"
 }
 
-func replace(dir fsat.Dir, name string, data []byte) error {
-	return rewrite(dir, name, data, 0)
-}
-
 // part gives a file an inode of its own. A hard link in the working tree would
 // let a later run write it, though the git directory is read-only by then.
 func (d disarmer) part(dir fsat.Dir, name, path string) error {
@@ -269,7 +267,7 @@ func (d disarmer) part(dir fsat.Dir, name, path string) error {
 	if info.Links <= 1 || !info.IsRegular() {
 		return nil
 	}
-	if data, err := dir.ReadFile(name, maxIndex); err == nil && rewrite(dir, name, data, info.Modified) == nil {
+	if data, err := dir.ReadFile(name, maxIndex); err == nil && place(dir, name, contents{data: data, modified: info.Modified}, nil) == nil {
 		return nil
 	}
 	return d.take(dir, name, path, "it has another name, through which it could be changed")

@@ -45,8 +45,9 @@ func hashSize(config []setting) int {
 
 // entry is one path of an index. path is valid only during a visit.
 type entry struct {
-	path []byte
-	mode uint32
+	path, object []byte
+	mode         uint32
+	stage        uint8
 }
 
 // mayHoldSubmodule reports whether git may run in e's folder, or in one below it.
@@ -67,12 +68,12 @@ func filesOf(dir fsat.Dir, prefix string) readFile {
 // What cordon does not understand is an error, but only after all entries have been visited.
 func visitIndex(data []byte, hashSize int, read readFile, visit func(entry)) error {
 	// An entry that replaces one of the shared index has no name of its own.
-	var replacements []uint32
+	var replacements []entry
 	own, err := parseIndex(data, hashSize, func(e entry) {
 		if len(e.path) > 0 {
 			visit(e)
 		} else {
-			replacements = append(replacements, e.mode)
+			replacements = append(replacements, e)
 		}
 	})
 	if err != nil {
@@ -89,7 +90,8 @@ func visitIndex(data []byte, hashSize int, read readFile, visit func(entry)) err
 		position := 0
 		shared, err = parseIndex(data, hashSize, func(e entry) {
 			if replaced.has(position) && len(replacements) > 0 {
-				e.mode, replacements = replacements[0], replacements[1:]
+				replacements[0].path = e.path
+				e, replacements = replacements[0], replacements[1:]
 			}
 			if !deleted.has(position) {
 				visit(e)
@@ -171,7 +173,7 @@ func parseIndex(data []byte, hashSize int, visit func(entry)) (info indexInfo, e
 		if !slices.Contains(entryModes, mode) || extended&^extendedFlags != 0 {
 			info.noteUnknown("entry", path)
 		}
-		visit(entry{path, mode})
+		visit(entry{path: path, object: data[40 : 40+hashSize], mode: mode, stage: uint8(flags >> 12 & 3)})
 		size := fixed + length + 1
 		if version < 4 {
 			size = (size + 7) &^ 7

@@ -3,110 +3,78 @@ package git
 import (
 	"errors"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// errBusy means that a git process holds the file's lock, or has just replaced the file.
-var errBusy = errors.New("git holds its lock")
-
-// install replaces name as git does, through name.lock, if it is still the
-// version was. It returns the new version.
-func install(dir fsat.Dir, name string, data []byte, modified int64, was version) (version, error) {
-	lock := name + ".lock"
-	info, err := create(dir, lock, data, modified)
-	if errors.Is(err, unix.EEXIST) {
-		return "", errBusy
-	} else if err != nil {
-		return "", err
-	}
-	if now, _ := versionOf(dir, name); now != was {
-		err = errBusy
-	} else if err = unix.Renameat(int(dir), lock, int(dir), name); err == nil {
-		return newVersion(info, data), nil
-	}
-	return "", errors.Join(err, dir.RemoveAll(lock))
+// contents describes a file that cordon writes.
+type contents struct {
+	data []byte
+	// perm is zero for what the umask gives, and modified for now.
+	perm     uint32
+	modified int64
+	// isNew says that it must replace nothing.
+	isNew bool
 }
 
-// rewrite replaces name whatever locks a git that is gone has left. A zero modified is now.
-func rewrite(dir fsat.Dir, name string, data []byte, modified int64) error {
-	draft := fsat.TempName("cordon-") + ".new"
-	if _, err := create(dir, draft, data, modified); err != nil {
+// place gives name an inode that no command has had open, whatever locks a git has left.
+// prepare, if set, gets the file before it has that name, and can keep it from getting it.
+func place(dir fsat.Dir, name string, c contents, prepare func(*os.File) error) error {
+	spare := fsat.TempName("cordon-") + ".new"
+	mode := uint32(0o600)
+	if c.perm == 0 {
+		mode = 0o666
+	}
+	file, err := dir.Create(spare, mode)
+	if err != nil {
 		return err
 	}
-	if err := unix.Renameat(int(dir), draft, int(dir), name); err != nil {
-		return errors.Join(err, dir.RemoveAll(draft))
+	err = c.fill(file)
+	if err == nil {
+		err = giveToOwner(dir, spare)
+	}
+	if err == nil && prepare != nil {
+		err = prepare(file)
+	}
+	err = errors.Join(err, file.Close())
+	if err == nil && c.isNew {
+		err = dir.Rename(spare, dir, name)
+	} else if err == nil {
+		err = unix.Renameat(int(dir), spare, int(dir), name)
+	}
+	if err != nil {
+		return errors.Join(err, dir.RemoveAll(spare))
 	}
 	return nil
 }
 
-// create makes a new file. It is named last where the file system allows: git
-// fails while a lock exists, and a kill would leave the lock behind.
-func create(dir fsat.Dir, name string, data []byte, modified int64) (fsat.Info, error) {
-	if fd, err := dir.Open(".", unix.O_TMPFILE|unix.O_WRONLY, 0o666); err == nil {
-		file := os.NewFile(uintptr(fd), name)
-		info, err := fill(dir, file, data, modified)
-		if err == nil {
-			err = unix.Linkat(unix.AT_FDCWD, procPath(file), int(dir), name, unix.AT_SYMLINK_FOLLOW)
-		}
-		_ = file.Close() // only NFS reports errors here, and it has no O_TMPFILE
-		if err == nil || errors.Is(err, unix.EEXIST) {
-			return info, err
-		}
+func (c contents) fill(file *os.File) error {
+	if _, err := file.Write(c.data); err != nil {
+		return err
 	}
-	file, err := dir.Create(name, 0o666)
-	if err != nil {
-		return fsat.Info{}, err
+	if c.perm != 0 {
+		_ = unix.Fchmod(int(file.Fd()), c.perm&0o777|0o400) // a file system with no modes has lost nothing
 	}
-	info, err := fill(dir, file, data, modified)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return info, errors.Join(err, dir.RemoveAll(name))
+	if c.modified == 0 {
+		return nil
 	}
-	return info, nil
+	stamp := unix.NsecToTimespec(c.modified)
+	return unix.UtimesNano(fsat.Dir(file.Fd()).ProcPath(), []unix.Timespec{stamp, stamp})
 }
 
-func fill(dir fsat.Dir, file *os.File, data []byte, modified int64) (fsat.Info, error) {
-	_, err := file.Write(data)
-	if owner, other := otherOwner(dir); err == nil && other {
-		err = file.Chown(owner.UID, owner.GID)
-	}
-	if err == nil && modified != 0 {
-		// Git compares the index's time with its files' to catch racing edits.
-		stamp := unix.NsecToTimespec(modified)
-		err = unix.UtimesNano(procPath(file), []unix.Timespec{stamp, stamp})
-	}
-	if err != nil {
-		return fsat.Info{}, err
-	}
-	return fsat.Dir(file.Fd()).Stat("")
+func replace(dir fsat.Dir, name string, data []byte) error {
+	return place(dir, name, contents{data: data}, nil)
 }
 
-func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
-
-// otherOwner reports whether root is writing in somebody else's dir.
-func otherOwner(dir fsat.Dir) (owner fsat.Info, other bool) {
-	if os.Geteuid() == 0 {
-		owner, _ = dir.Stat("")
-	}
-	return owner, owner.UID != 0
-}
-
+// giveToOwner is for root, writing in somebody else's dir.
 func giveToOwner(dir fsat.Dir, name string) error {
-	if owner, other := otherOwner(dir); other {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	if owner, _ := dir.Stat(""); owner.UID != 0 {
 		return unix.Fchownat(int(dir), name, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	return nil
-}
-
-// makeShared opens a folder, making it first as git would.
-func makeShared(dir fsat.Dir, name string) (fsat.Dir, error) {
-	if unix.Mkdirat(int(dir), name, 0o777) == nil {
-		if err := giveToOwner(dir, name); err != nil {
-			return -1, err
-		}
-	}
-	return dir.Sub(name)
 }

@@ -2,6 +2,7 @@ package git
 
 import (
 	"errors"
+	"path"
 	"slices"
 	"strings"
 )
@@ -53,14 +54,22 @@ func isState(name string) bool {
 // program or touch a file outside the working tree, and one that cordon does not know.
 func vetState(name string, data []byte) error {
 	name = strings.ToLower(name)
+	if !isKnownState(name) {
+		return errors.New("cordon does not know what git would do with it")
+	}
+	return checkState(path.Base(name), string(data))
+}
+
+// isKnownState reports whether stateFiles has a path of a git directory, which is in lower case.
+func isKnownState(name string) bool {
 	for _, files := range stateFiles {
 		base, ok := strings.CutPrefix(name, files.folder)
 		isPatch := files.folder == "rebase-apply/" && isNumber(base)
 		if ok && (isPatch || oneOf(files.names, base)) {
-			return checkState(base, string(data))
+			return true
 		}
 	}
-	return errors.New("cordon does not know what git would do with it")
+	return false
 }
 
 func checkState(base, text string) error {
@@ -70,7 +79,7 @@ func checkState(base, text string) error {
 	case "git-rebase-todo", "todo":
 		for step := range strings.Lines(text) {
 			if !isTodoLine(step) {
-				return errors.New(whyProgram)
+				return errors.New("it holds an exec line, which git on the host would run")
 			}
 		}
 	case "merge_rr":

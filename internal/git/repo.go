@@ -6,6 +6,7 @@ package git
 import (
 	"crypto/sha1"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"hash"
 	"path/filepath"
@@ -30,6 +31,8 @@ type Repo struct {
 	// named are the directories as the tree names them, links and all.
 	named  []string
 	config []setting
+	// unread is why a file that Open went by could not be read. A command can see to that, with a lease or a mode.
+	unread error
 	// future says that the repository does not exist yet.
 	future bool
 }
@@ -42,29 +45,69 @@ func Open(worktree string) *Repo {
 		return nil
 	}
 	if !info.IsDir() {
-		if target, ok := strings.CutPrefix(readLine(r.Dir), "gitdir: "); ok {
+		if target, ok := strings.CutPrefix(r.readLine(r.Dir), "gitdir: "); ok {
 			r.Dir = relativeTo(worktree, target)
 		}
 		r.named = append(r.named, r.Dir)
 		r.Dir = canonical(r.Dir)
 	}
 	r.Common = r.Dir
-	if common := readLine(r.Dir + "/commondir"); common != "" {
+	if common := r.readLine(r.Dir + "/commondir"); common != "" {
 		r.named = append(r.named, relativeTo(r.Dir, common))
 		r.Common = canonical(relativeTo(r.Dir, common))
 	}
-	r.config = readConfig(fsat.Host, r.Common+"/config")
+	r.readConfig()
 	switch {
 	case r.Dir != r.Common:
-		r.Confirmed = filepath.Dir(r.Dir) == r.Common+"/worktrees" &&
+		// Any folder may hold one that is named worktrees, with a workspace in it.
+		head, _ := fsat.Host.Stat(r.Common + "/HEAD")
+		r.Confirmed = head.Exists() && filepath.Dir(r.Dir) == r.Common+"/worktrees" &&
 			canonical(relativeTo(r.Dir, readLine(r.Dir+"/gitdir"))) == filepath.Join(worktree, ".git")
 	case strings.HasPrefix(r.Dir, strings.TrimSuffix(worktree, "/")+"/"):
 		r.Confirmed = true
 	default:
 		back := lookup(r.config, "core", "worktree")
-		r.Confirmed = back != "" && canonical(relativeTo(r.Dir, back)) == worktree
+		r.Confirmed = back != "" && canonical(relativeTo(r.Dir, back)) == worktree || back == "" && r.isNamedAfterItsPath()
 	}
 	return r
+}
+
+// isNamedAfterItsPath reports whether r is a submodule whose git directory has its path in the superproject for a name.
+// One that a command has made has no core.worktree.
+func (r *Repo) isNamedAfterItsPath() bool {
+	if !strings.Contains(r.Dir, "/modules/") || r.Worktree == "/" {
+		return false
+	}
+	super := Enclosing(filepath.Dir(r.Worktree))
+	return super != nil && super.Confirmed && r.Dir == super.Dir+"/modules/"+super.relative(r.Worktree)
+}
+
+// read notes a failure that git might not share.
+func (r *Repo) read(path string, limit int64) ([]byte, error) {
+	data, err := fsat.Host.ReadFile(path, limit)
+	if isWithheld(err) {
+		r.unread = err
+	}
+	return data, err
+}
+
+// isWithheld reports whether a read has failed for a reason that may be gone when git reads.
+func isWithheld(err error) bool {
+	_, isErrno := errors.AsType[unix.Errno](err)
+	return isErrno && !fsat.Absent(err) && !errors.Is(err, unix.ELOOP)
+}
+
+func (r *Repo) readLine(path string) string {
+	data, _ := r.read(path, 2*unix.PathMax)
+	return strings.TrimRight(string(data), "\r\n")
+}
+
+func (r *Repo) readConfig() {
+	data, err := r.read(r.Common+"/config", maxConfig)
+	if errors.Is(err, unix.ELOOP) {
+		data, _ = r.read(canonical(r.Common+"/config"), maxConfig)
+	}
+	r.config, _ = parseConfig(data) // git too goes by what came before an error
 }
 
 // Named returns the git directory as the working tree names it, links and all.
@@ -163,10 +206,7 @@ func (r *Repo) relative(path string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(path, r.Worktree), "/")
 }
 
-func readLine(path string) string {
-	data, _ := fsat.Host.ReadFile(path, 2*unix.PathMax)
-	return strings.TrimRight(string(data), "\r\n")
-}
+func readLine(path string) string { return new(Repo).readLine(path) }
 
 func relativeTo(base, path string) string {
 	if filepath.IsAbs(path) {

@@ -18,6 +18,9 @@ var inertSettings = []struct {
 	{keys: "index.version gc.auto lfs.repositoryformatversion", kind: isNumber},
 	{keys: "user.name user.email author.name author.email committer.name committer.email branch.*.description", kind: isText},
 	{keys: "submodule.active", kind: isArgument},
+	// VS Code and gh keep these, and git moves them with a branch or a remote.
+	{keys: "branch.*.vscode-merge-base branch.*.gh-merge-base branch.*.github-pr-owner-number remote.*.gh-resolved", kind: isArgument},
+	{keys: "submodule.*.update", others: "checkout rebase merge none"},
 	{keys: "init.defaultbranch branch.*.merge submodule.*.branch", kind: isRefName},
 	{keys: "remote.*.fetch remote.*.push", kind: isRefspec},
 	{keys: "remote.*.partialclonefilter", kind: isFilter},

@@ -17,7 +17,7 @@ type Upper func(hostPath string) string
 
 // Admits decides whether a staged change to name, relative to p.Dir, may reach
 // the real directory. contents returns the new file, or nil for a removal.
-func (p Private) Admits(name string, isDir bool, untracked Untracked, upper Upper, contents func() ([]byte, error)) error {
+func (p Directory) Admits(name string, isDir bool, untracked Untracked, upper Upper, contents func() ([]byte, error)) error {
 	top, _, _ := strings.Cut(name, "/")
 	switch {
 	case name == "" || slices.Contains(DataDirs, name):
@@ -27,7 +27,7 @@ func (p Private) Admits(name string, isDir bool, untracked Untracked, upper Uppe
 		return nil
 	case slices.Contains(DataDirs, top), isDir && slices.Contains(operationDirs, name):
 		return nil
-	case isDir || !p.Carries(top):
+	case isDir || !p.IsStageable(top):
 		return errors.New("--git commit keeps only objects, refs and the index")
 	}
 	data, err := contents()

@@ -29,6 +29,15 @@ func all[T any](items []T, holds func(T) bool) bool {
 	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
 }
 
+// without returns those of items that known lacks.
+func without(items, known []string) []string {
+	known = slices.Sorted(slices.Values(known))
+	return slices.DeleteFunc(items, func(item string) bool {
+		_, found := slices.BinarySearch(known, item)
+		return found
+	})
+}
+
 func madeOf(characters, value string) bool { return strings.Trim(value, characters) == "" }
 
 func isNumber(value string) bool { return value != "" && madeOf(digits, value) }

@@ -10,25 +10,17 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// newSubmodules holds an index back until the run has ended and the
-// repositories that it adds are disarmed. Sparse folders count, and end in a slash.
-type newSubmodules []string
-
-func (newSubmodules) Error() string { return "it adds a submodule or a sparse folder" }
-
-// vetter decides which of a sandbox's files may reach a real git directory.
+// vetter decides which staged files may reach a real git directory.
 type vetter struct {
 	worktree  string
 	hashSize  int
 	untracked Untracked
 	// real reads the directory as it is; coming, as it will be once the sandbox's files are in it.
 	real, coming readFile
-	// disarmed are the new submodules that the index may now name.
-	disarmed []string
 }
 
 // newVetter returns a vetter for files that reach real, which is p.Dir, one at a time.
-func (p Private) newVetter(real fsat.Dir, untracked Untracked) vetter {
+func (p Directory) newVetter(real fsat.Dir, untracked Untracked) vetter {
 	files := filesOf(real, "")
 	size := hashSize(readConfig(fsat.Host, p.Common+"/config"))
 	return vetter{worktree: p.Worktree, hashSize: size, untracked: untracked, real: files, coming: files}
@@ -38,12 +30,7 @@ func (p Private) newVetter(real fsat.Dir, untracked Untracked) vetter {
 func (v *vetter) vet(name string, data []byte) error {
 	switch {
 	case name == "HEAD":
-		// With no valid HEAD git would pass this repository by, and take
-		// whatever looks like one in the working tree.
-		head := strings.TrimSuffix(string(data), "\n")
-		if !strings.HasPrefix(head, "ref: refs/") && !isObjectName(head) {
-			return errors.New("it names no branch or commit")
-		}
+		return vetHead(data)
 	case strings.HasPrefix(name, sharedPrefix):
 		return v.vetShared(name, data)
 	case data == nil:
@@ -51,6 +38,15 @@ func (v *vetter) vet(name string, data []byte) error {
 		return v.vetIndex(data)
 	case isState(name):
 		return vetState(name, data)
+	}
+	return nil
+}
+
+// vetHead refuses a HEAD with which git would pass the repository by, and take whatever looks like one in the working tree.
+func vetHead(data []byte) error {
+	head := strings.TrimSuffix(string(data), "\n")
+	if !strings.HasPrefix(head, "ref: refs/") && !isObjectName(head) {
+		return errors.New("it names no branch or commit")
 	}
 	return nil
 }
@@ -80,14 +76,8 @@ func (v *vetter) vetIndex(data []byte) error {
 		return err
 	}
 	known, _ := gitlinks(v.real, v.hashSize)
-	known = append(known, v.disarmed...)
-	slices.Sort(known)
-	links = slices.DeleteFunc(links, func(link string) bool {
-		_, found := slices.BinarySearch(known, link)
-		return found
-	})
-	if len(links) > 0 {
-		return newSubmodules(links)
+	if len(without(links, known)) > 0 {
+		return errors.New("it adds a submodule or a sparse folder")
 	}
 	return nil
 }

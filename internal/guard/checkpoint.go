@@ -32,15 +32,13 @@ func (g *Guard) Checkpoint() (notes []error, clean bool) {
 			}
 		}
 	}
-	for _, mirror := range g.mirrors {
-		clean = mirror.Flush() && clean
+	if err := g.auditGit(); err != nil {
+		clean = false
 	}
-	w.readConfigWatch()
 	// The file may be another command's, which still runs.
-	g.subscribers.publish(g.quarantine.notes)
-	notes = append(append(notes, w.notes()...), g.quarantine.notes...)
-	g.quarantine.notes = nil
-	return notes, clean && g.quarantine.count == 0
+	moved := g.quarantine.TakeNotes()
+	g.subscribers.publish(moved)
+	return slices.Concat(notes, w.notes(), moved), clean && g.quarantine.Count() == 0
 }
 
 // pausedMode marks the journal of a paused Guard, for the clean-up after a crash.
@@ -53,7 +51,7 @@ func (g *Guard) Pause() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		g.paused = true
-		_ = g.journal.Chmod(pausedMode) // or else a crash costs a needless quarantine
+		_ = g.journal.Chmod(pausedMode) // it may be nil; at worst a crash costs a needless quarantine
 	}
 }
 
@@ -76,16 +74,16 @@ func (g *Guard) Resume() bool {
 			return false
 		}
 	}
-	g.paused = g.journal.Chmod(0o600) != nil
+	g.renewSnapshots()
+	g.paused = g.journal != nil && g.journal.Chmod(0o600) != nil
 	return !g.paused
 }
 
 // Quarantined returns the paths whose files were moved to quarantine since it was last called.
-func (g *Guard) Quarantined() (paths []string) {
+func (g *Guard) Quarantined() []string {
 	if w := g.watcher; w != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 	}
-	paths, g.quarantine.paths = g.quarantine.paths, nil
-	return paths
+	return g.quarantine.TakePaths()
 }

@@ -13,8 +13,6 @@ import (
 const (
 	// DN_MULTISHOT, DN_CREATE and DN_DELETE; a rename counts as one of the two.
 	namesChanged = 0x80000000 | 0x4 | 0x8
-	// DN_MODIFY.
-	dataChanged = 0x2
 
 	// dnotifySignal replaces SIGIO because a signalfd also takes what is sent to the whole process, and Linux has no use
 	// for this one. A real-time signal would not do: when their queue is full, the kernel sends SIGIO instead.
@@ -78,7 +76,7 @@ func (d *dnotify) receive() {
 	}
 }
 
-// watch asks for events in dir, until it is closed or unwatched.
+// watch asks for events in dir, until it is closed.
 func (d *dnotify) watch(dir fsat.Dir, events int) error {
 	if d.tid == 0 {
 		return errors.ErrUnsupported
@@ -96,12 +94,7 @@ func (d *dnotify) watch(dir fsat.Dir, events int) error {
 	return err
 }
 
-// unwatch returns once the kernel sends no more signals for dir.
-func (d *dnotify) unwatch(dir fsat.Dir) {
-	_, _ = unix.FcntlInt(uintptr(dir), unix.F_NOTIFY, 0) // it fails only where watch did
-}
-
-// stop ends the receiver, and waits for it. Every directory must have been closed or unwatched:
+// stop ends the receiver, and waits for it. Every directory must have been closed:
 // a later signal would end the program.
 func (d *dnotify) stop() {
 	if d.tid != 0 {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,11 +12,12 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/quarantine"
 	"github.com/cordon/cordon/mounts"
 )
 
 // Each run has runs/ID, its journal, locked for as long as it lives, and
-// perhaps runs/ID.d for its private git directories and mount points.
+// perhaps runs/ID.d for its temporary folders and mount points.
 const (
 	runsDir       = "runs"
 	scratchSuffix = ".d"
@@ -29,9 +29,6 @@ func ScratchPath(statePath, id, name string) string {
 	return statePath + "/" + runsDir + "/" + id + scratchSuffix + "/" + name
 }
 
-// StandInName is the scratch folder of a WatchList's private git directory number i.
-func StandInName(i int) string { return "git" + strconv.Itoa(i) }
-
 // Guard has one run's WatchList.
 type Guard struct {
 	id          string
@@ -39,9 +36,10 @@ type Guard struct {
 	journal     *os.File
 	hasScratch  bool
 	roots       []root
-	mirrors     []*git.Mirror
+	gitDirs     []git.Snapshot
 	untracked   git.Untracked
-	quarantine  quarantine
+	store       state.Dir
+	quarantine  *quarantine.Batch
 	watcher     *watcher
 	subscribers subscribers
 	paused      bool
@@ -61,22 +59,19 @@ type root struct {
 
 // Begin records the watch list and makes the run's scratch folders. End must follow.
 func Begin(store state.Dir, id string, list WatchList, scratch []string) (*Guard, error) {
-	if len(list.Roots)+len(list.Git)+len(scratch) == 0 {
-		return &Guard{runs: -1}, nil
+	g := &Guard{id: id, runs: -1, store: store, quarantine: quarantine.NewBatch(store, id, "")}
+	var err error
+	if len(list.Git)+len(scratch) > 0 || slices.ContainsFunc(list.Roots, Root.isJournaled) {
+		if g.runs, err = store.Make(runsDir); err != nil {
+			return nil, err
+		}
+		err = g.writeJournal(list)
 	}
-	runs, err := store.Make(runsDir)
-	if err != nil {
-		return nil, err
-	}
-	g := &Guard{id: id, runs: runs, quarantine: quarantine{store: store, id: id}}
-	if err = g.writeJournal(list); err == nil {
-		err = g.makeScratch(list, scratch)
+	if err == nil {
+		err = g.makeScratch(scratch)
 	}
 	if err == nil {
 		err = errors.Join(g.open(list)...)
-	}
-	for _, mirror := range g.mirrors {
-		err = errors.Join(err, mirror.Fill())
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.release(true))
@@ -84,10 +79,7 @@ func Begin(store state.Dir, id string, list WatchList, scratch []string) (*Guard
 	return g, nil
 }
 
-func (g *Guard) makeScratch(list WatchList, names []string) error {
-	for i := range list.Git {
-		names = append(slices.Clip(names), StandInName(i))
-	}
+func (g *Guard) makeScratch(names []string) error {
 	g.hasScratch = len(names) > 0
 	if !g.hasScratch {
 		return nil
@@ -113,13 +105,6 @@ func (g *Guard) open(list WatchList) (failures []error) {
 			g.roots = append(g.roots, root{r, fsat.Dir(fd)})
 		}
 	}
-	for i, private := range list.Git {
-		if mirror, err := git.OpenMirror(private, g.runs, g.id+scratchSuffix, StandInName(i), list.Untracked); err != nil {
-			failures = append(failures, err)
-		} else {
-			g.mirrors = append(g.mirrors, mirror)
-		}
-	}
 	return failures
 }
 
@@ -136,8 +121,8 @@ func (g *Guard) end(err error) ([]error, error) {
 	if g.watcher != nil {
 		notes = g.watcher.stop()
 	}
-	for _, mirror := range g.mirrors {
-		err = errors.Join(err, mirror.Finish(g.quarantine.takeFromGit))
+	if !g.paused {
+		err = errors.Join(err, g.auditGit())
 	}
 	for _, r := range g.roots {
 		for _, entry := range r.Entries {
@@ -149,7 +134,7 @@ func (g *Guard) end(err error) ([]error, error) {
 			}
 		}
 	}
-	notes = append(notes, g.quarantine.close()...)
+	notes = append(notes, g.quarantine.Close()...)
 	return notes, errors.Join(err, g.release(err == nil))
 }
 
@@ -157,11 +142,7 @@ func (g *Guard) release(forget bool) (err error) {
 	for _, r := range g.roots {
 		r.dir.Close()
 	}
-	for _, mirror := range g.mirrors {
-		mirror.Close()
-	}
 	if g.journal != nil {
-		// The journal goes first: half a stand-in would read as deleted files.
 		if forget {
 			if err = g.runs.RemoveAll(g.id); err == nil && g.hasScratch {
 				err = g.runs.RemoveAll(g.id + scratchSuffix)

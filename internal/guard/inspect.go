@@ -79,6 +79,10 @@ func descend(dir fsat.Dir, dirPath, path string, act func(foundFile) error) erro
 func (g *Guard) checkEntry(r root, e Entry) error {
 	err := r.ifChanged(e, func(s foundFile) error {
 		switch {
+		case e.Unwritable && !s.info.Exists():
+			return nil // there is nothing to read
+		case e.Action == Stop && e.Hides:
+			return exposedError(filepath.Join(r.Path, e.Path), e)
 		case e.Action == Stop || e.Action == StopAndQuarantine:
 			return fault.WithFix(
 				fmt.Errorf("ended the run: %s was replaced or removed, which lifts its protection",
@@ -87,13 +91,23 @@ func (g *Guard) checkEntry(r root, e Entry) error {
 		case e.Action == Repository && s.info.IsDir():
 			return nil
 		}
-		return g.quarantine.takeLive(s, e.Action)
+		return g.takeLive(s, e.Action)
 	})
 	// The command may move things as we look; each move brings another scan.
 	if fsat.Absent(err) || errors.Is(err, unix.ELOOP) {
 		return nil
 	}
 	return err
+}
+
+// exposedError ends a run that could read a hidden file of the user's, which no mask covers.
+func exposedError(path string, e Entry) error {
+	happened := "was replaced or removed"
+	if e.Was == (fsat.Identity{}) {
+		happened = "was created"
+	}
+	return fault.New(fmt.Sprintf("ended the run: the hidden path %s %s on the host, which lifts its mask", path, happened),
+		"run again, which hides it anew; cordon has left it alone, but the command could read it for an instant")
 }
 
 // finishEntry deals with one entry for the last time.
@@ -108,7 +122,7 @@ func (g *Guard) finishEntry(r root, e Entry) error {
 		case e.Action == Repository && s.info.IsDir():
 			return git.Disarm(s.dir, filepath.Dir(s.path), g.untracked, g.quarantineFromNewRepository)
 		}
-		return g.quarantine.take(s, e.Action)
+		return g.take(s, e.Action)
 	})
 	if fsat.Absent(err) { // another run's guard was quicker
 		return nil
@@ -123,5 +137,5 @@ func (g *Guard) quarantineFromNewRepository(dir fsat.Dir, name, path, why string
 	if strings.HasSuffix(filepath.Dir(path), "/.git/hooks") && g.bornLater(dir, info) {
 		return nil
 	}
-	return g.quarantine.takeFromGit(dir, name, path, why)
+	return g.takeFromGit(dir, name, path, why)
 }

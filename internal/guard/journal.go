@@ -15,7 +15,8 @@ import (
 
 const (
 	// journalVersion is the first field of a journal. Version 1 ends after the WatchList.
-	journalVersion = 2
+	// Before version 3 the WatchList's Git had stand-ins in the scratch folder, and there were no gitDirs.
+	journalVersion = 3
 	// witnessed is the first byte of a journal's witnessRecord, once the witness has written it.
 	witnessed = 1
 	// syncAfter spares a short run the wait for the disk.
@@ -26,6 +27,7 @@ const (
 type journal struct {
 	version int
 	WatchList
+	gitDirs []git.Snapshot
 	// boot is the kernel's boot_id.
 	boot string
 	// witnessRecord ends the file. It is all zeros until the witness writes witnessed,
@@ -43,16 +45,26 @@ func (j *journal) Fields(c *wire.Codec) {
 			wire.Number(c, &e.Action)
 		})
 	})
-	wire.List(c, &j.Git, func(c *wire.Codec, p *git.Private) {
-		wire.String(c, &p.Dir)
-		wire.String(c, &p.Worktree)
-		wire.String(c, &p.Common)
-	})
+	wire.List(c, &j.Git, gitDirFields)
 	wire.List(c, (*[]string)(&j.Untracked), wire.String)
+	if j.version > 2 {
+		wire.List(c, &j.gitDirs, func(c *wire.Codec, s *git.Snapshot) {
+			gitDirFields(c, &s.Directory)
+			wire.String(c, &s.Head)
+			wire.List(c, &s.Links, wire.String)
+			wire.Number(c, &s.Taken)
+		})
+	}
 	if j.version > 1 {
 		wire.String(c, &j.boot)
 		wire.Bytes(c, &j.witnessRecord)
 	}
+}
+
+func gitDirFields(c *wire.Codec, p *git.Directory) {
+	wire.String(c, &p.Dir)
+	wire.String(c, &p.Worktree)
+	wire.String(c, &p.Common)
 }
 
 // decodeJournal reports false for one that another version of cordon may know. An empty one holds nothing.
@@ -64,14 +76,17 @@ func decodeJournal(data []byte) (j journal, known bool) {
 // journaled is true of the names that were absent. After a kill the host is free to change what existed.
 func (e Entry) journaled() bool { return e.Action >= Protected }
 
+func (r Root) isJournaled() bool { return slices.ContainsFunc(r.Entries, Entry.journaled) }
+
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is assumed
 	return string(id)
 }
 
 func (g *Guard) writeJournal(list WatchList) (err error) {
+	g.snapshotGit(list.Git)
 	stored := journal{
-		version: journalVersion, WatchList: WatchList{Git: list.Git, Untracked: list.Untracked}, boot: bootID(),
+		version: journalVersion, WatchList: WatchList{Untracked: list.Untracked}, gitDirs: g.gitDirs, boot: bootID(),
 	}
 	g.witnessSize = 1
 	for _, r := range list.Roots {

@@ -24,7 +24,7 @@ func TestJournalVersion1(t *testing.T) {
 				{Path: ".envrc", Action: Protected}, {Path: ".env", Action: Hidden}, {Path: ".git", Action: Repository},
 			}},
 		},
-		Git:       []git.Private{{Dir: "/d", Worktree: "/w", Common: "/c"}},
+		Git:       []git.Directory{{Dir: "/d", Worktree: "/w", Common: "/c"}},
 		Untracked: git.Untracked{"/w/.env"},
 	}}
 	var got journal
@@ -65,7 +65,7 @@ func TestRecoverAfterAReboot(t *testing.T) {
 		store, openErr := state.Open(dir + "/state")
 		root, _ := fsat.Host.Stat(dir)
 		roots := []Root{{dir, root.Inode, []Entry{{Path: ".envrc", Action: Protected}}}}
-		data, encodeErr := wire.Encode(&journal{2, WatchList{Roots: roots}, c.boot, []byte{0, 0}})
+		data, encodeErr := wire.Encode(&journal{2, WatchList{Roots: roots}, nil, c.boot, []byte{0, 0}})
 		if err := errors.Join(err, openErr, encodeErr, store.Mkdir("runs"), store.WriteFile("runs/r", data, 0o600),
 			os.Chtimes(store.Path+"/runs/r", c.written, c.written), os.WriteFile(dir+"/.envrc", nil, 0o600)); err != nil {
 			t.Fatal(err)
@@ -108,7 +108,7 @@ func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 	defer store.Close()
 	live, err := Begin(store, "live", WatchList{}, []string{"x"})
 	if err := errors.Join(err, store.Mkdir("runs/orphan.d"),
-		store.WriteFile("runs/future", []byte{3, 0, 0, 0, 0, 0}, 0o600),
+		store.WriteFile("runs/future", []byte{journalVersion + 1, 0, 0, 0, 0, 0, 0}, 0o600),
 		store.WriteFile("runs/starting", nil, 0o600), store.WriteFile("runs/stale", nil, 0o600),
 		os.Chtimes(store.Path+"/runs/stale", time.Time{}, time.Unix(1, 0))); err != nil {
 		t.Fatal(err)

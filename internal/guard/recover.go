@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/quarantine"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -38,19 +40,10 @@ func Recover(store state.Dir) (notes []error) {
 	return notes
 }
 
-// isDead asks with a shared lock, so that one who asks is not taken for the run itself.
 func isDead(runs fsat.Dir, id string) bool {
-	fd, err := runs.Open(id, unix.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return false
-	}
-	defer fsat.Dir(fd).Close()
-	if state.Lock(fsat.Dir(fd), unix.LOCK_SH|unix.LOCK_NB) != nil {
-		return false
-	}
+	info, abandoned := state.Abandoned(runs, id)
 	// A run that is starting has neither locked nor written its journal.
-	info, _ := fsat.Dir(fd).Stat("")
-	return info.Links > 0 && (info.Size > 0 || time.Since(time.Unix(0, info.Modified)) > time.Hour)
+	return abandoned && (info.Size > 0 || time.Since(time.Unix(0, info.Modified)) > time.Hour)
 }
 
 func recoverRun(store state.Dir, id string) []error {
@@ -69,10 +62,11 @@ func recoverRun(store state.Dir, id string) []error {
 	stored.dropFree()
 	info, _ := fd.Stat("")
 	g := &Guard{id: id, journal: file, hasScratch: true, deadBy: stored.deadBy(fd, info)}
-	g.quarantine = quarantine{store: store, id: id, reasonSuffix: " (found after a run was killed)"}
+	suffix := " (found after a run was killed)"
 	if !stored.isWitnessed() {
-		g.quarantine.reasonSuffix = " (found after a run was killed, and it may be your own)"
+		suffix = " (found after a run was killed, and it may be your own)"
 	}
+	g.quarantine = quarantine.NewBatch(store, id, suffix)
 	if g.runs, err = store.Sub(runsDir); err != nil {
 		return []error{errors.Join(err, file.Close())}
 	}
@@ -83,15 +77,8 @@ func recoverRun(store state.Dir, id string) []error {
 			err = errors.Join(err, failure)
 		}
 	}
-	resumed := g.mirrors[:0]
-	for _, mirror := range g.mirrors {
-		if mirror.Resume() {
-			resumed = append(resumed, mirror)
-		} else {
-			mirror.Close()
-		}
-	}
-	g.mirrors = resumed
+	g.gitDirs = stored.gitDirs
+	err = errors.Join(err, g.saveStandIns(stored.Git))
 	notes, err := g.end(err)
 	if err != nil {
 		notes = append(notes, fault.WithFix(fmt.Errorf("cannot clean up after a killed run: %w", err),
@@ -99,4 +86,30 @@ func recoverRun(store state.Dir, id string) []error {
 				fault.ShellWord(store.Path+"/"+runsDir+"/"+id)))
 	}
 	return notes
+}
+
+// IsWatched reports whether a live run would take a file that appears at path.
+func IsWatched(store state.Dir, path string) bool {
+	runs, err := store.Sub(runsDir)
+	if err != nil {
+		return false // absent before the first run
+	}
+	defer runs.Close()
+	entries, _ := runs.List(fsat.NoLimit) // at worst the file is quarantined again
+	for _, run := range entries {
+		info, _ := runs.Stat(run.Name)
+		if !info.IsRegular() || info.Perm() == pausedMode || isDead(runs, run.Name) {
+			continue
+		}
+		data, _ := runs.ReadFile(run.Name, maxJournal)
+		stored, _ := decodeJournal(data)
+		for _, r := range stored.Roots {
+			for _, e := range r.Entries {
+				if fsat.Within(path, filepath.Join(r.Path, e.Path)) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

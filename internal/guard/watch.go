@@ -1,14 +1,10 @@
 package guard
 
 import (
-	"bytes"
 	"path/filepath"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 )
 
@@ -32,9 +28,6 @@ type watcher struct {
 	quit, done chan struct{}
 	watched    map[watchKey]watchedDir
 	mustPoll   bool
-	// configWatch is an inotify instance on the git stand-ins, or -1.
-	configWatch int
-	triedConfig bool
 	// undelivered are the notes that no caller has had yet.
 	undelivered []error
 }
@@ -53,15 +46,14 @@ type watchedDir struct {
 // called, once and from another goroutine. An error means that a watched path
 // changed before the command started.
 func (g *Guard) Watch(abort func(error)) error {
-	if len(g.roots) == 0 && len(g.mirrors) == 0 {
+	if len(g.roots) == 0 && len(g.gitDirs) == 0 {
 		return nil
 	}
 	w := &watcher{
 		Guard: g, dnotify: startDnotify(), quit: make(chan struct{}), done: make(chan struct{}),
-		watched: map[watchKey]watchedDir{}, configWatch: -1,
+		watched: map[watchKey]watchedDir{},
 	}
 	g.watcher = w
-	w.watchGit()
 	w.watchRoots()
 	for _, r := range g.roots {
 		for _, e := range r.Entries {
@@ -82,9 +74,9 @@ func (g *Guard) Watch(abort func(error)) error {
 
 func (w *watcher) loop() error {
 	var due, poll <-chan time.Time
-	for again := len(w.mirrors) > 0; ; again = false {
+	for {
 		poll = nil
-		if w.mustPoll || again {
+		if w.mustPoll {
 			poll = time.After(pollInterval)
 		}
 		all := false
@@ -103,10 +95,9 @@ func (w *watcher) loop() error {
 		}
 		w.mu.Lock()
 		err := w.scan(all)
-		if !w.subscribers.publish(w.quarantine.notes) {
-			w.undelivered = append(w.undelivered, w.quarantine.notes...)
+		if notes := w.quarantine.TakeNotes(); !w.subscribers.publish(notes) {
+			w.undelivered = append(w.undelivered, notes...)
 		}
-		w.quarantine.notes = nil
 		w.mu.Unlock()
 		if err != nil {
 			return err
@@ -130,11 +121,6 @@ func (w *watcher) scan(all bool) error {
 			}
 		}
 	}
-	// What is held back now is tried again when its lock goes, and at the end.
-	for _, mirror := range w.mirrors {
-		mirror.Sync()
-	}
-	w.readConfigWatch()
 	return nil
 }
 
@@ -175,58 +161,17 @@ func (w *watcher) notify(dir fsat.Dir, events int) {
 	}
 }
 
-func (w *watcher) watchGit() {
-	if len(w.mirrors) == 0 {
-		return
-	}
-	// Git's lock on the config is gone too soon for a scan, so its name has to
-	// come with the event. This only serves a hint, so it may fail.
-	w.configWatch, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	for i, mirror := range w.mirrors {
-		w.notify(mirror.Real, namesChanged|dataChanged)
-		w.notify(mirror.StandIn, namesChanged|dataChanged)
-		_, _ = unix.InotifyAddWatch(w.configWatch,
-			ScratchPath(w.quarantine.store.Path, w.id, StandInName(i)), unix.IN_CREATE)
-	}
-}
-
-func (w *watcher) readConfigWatch() {
-	var events [4096]byte
-	for tries := 0; tries < 64 && w.configWatch >= 0; tries++ {
-		n, err := unix.Read(w.configWatch, events[:])
-		if err != nil {
-			return
-		}
-		w.triedConfig = w.triedConfig || bytes.Contains(events[:n], []byte("\x00config.lock\x00"))
-	}
-}
-
 func (w *watcher) stop() []error {
 	close(w.quit)
 	<-w.done
 	for _, watched := range w.watched {
 		watched.dir.Close()
 	}
-	for _, mirror := range w.mirrors {
-		w.dnotify.unwatch(mirror.Real)
-		w.dnotify.unwatch(mirror.StandIn)
-	}
 	w.dnotify.stop()
-	if w.configWatch >= 0 {
-		w.readConfigWatch()
-		_ = unix.Close(w.configWatch)
-	}
 	return w.notes()
 }
 
 func (w *watcher) notes() (notes []error) {
 	notes, w.undelivered = w.undelivered, nil
-	if w.triedConfig {
-		w.triedConfig = false
-		notes = append(notes, fault.New(
-			"git could not change the repository's config, which --git commit protects; branch tracking is kept there too",
-			"if git switch stopped half way, git switch BRANCH finishes it; use git's --no-track, "+
-				"make the change outside (git branch -u, git config), or run with --git write"))
-	}
 	return notes
 }

@@ -1,6 +1,6 @@
 // Package guard protects what mounts cannot: protected names that do not
-// exist yet, files that the host replaces under their mounts, and private git
-// directories. It runs on the host, in trees that the sandbox is changing at
+// exist yet, files that the host replaces under their mounts, and git directories
+// that have no broker. It runs on the host, in trees that the sandbox is changing at
 // the same moment, and trusts nothing in them.
 package guard
 
@@ -12,7 +12,7 @@ import (
 // WatchList is what the guard watches for one run.
 type WatchList struct {
 	Roots     []Root
-	Git       []git.Private
+	Git       []git.Directory
 	Untracked git.Untracked
 }
 
@@ -29,6 +29,10 @@ type Entry struct {
 	Action Action
 	// Was is the file at the start; zero if there was none.
 	Was fsat.Identity
+	// Hides says that the command must not read what the host puts here.
+	Hides bool
+	// Unwritable says that the broker or an overlay keeps the command's writes from the path, mount or no mount.
+	Unwritable bool
 }
 
 // Action is what the guard does when an Entry is no longer what it was.

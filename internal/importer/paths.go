@@ -99,7 +99,7 @@ func escapeBraces(path string) string {
 // contained reads and writes the workspace, so writing is taken away unless they give it.
 func (d *draft) readOnlyListed(from string, readsWorkspace, writesWorkspace bool) {
 	d.Extends = "contained"
-	d.note(from, "the profile contained stands in for it, which also shows the names of files and reads the toolchains in the home")
+	d.note(from, "the profile contained stands in for it, which also reads the project, your toolchains, their settings and their caches")
 	switch {
 	case writesWorkspace:
 	case readsWorkspace:

@@ -17,21 +17,31 @@ func (c *Call) Read(address uint64, buf []byte) ([]byte, error) {
 	}
 	local := unix.Iovec{Base: &buf[0]}
 	local.SetLen(len(buf))
-	n, err := unix.ProcessVMReadv(int(c.thread), []unix.Iovec{local},
+	n, err := unix.ProcessVMReadv(int(c.tid), []unix.Iovec{local},
 		[]unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}, 0)
 	return buf[:max(n, 0)], err
 }
 
-// Path reads the path at an address of the caller's, and makes it absolute.
-func (c *Call) Path(dirfd int32, address uint64) (unsafePath string, err error) {
+func (c *Call) scratch() []byte {
+	if c.buffer == nil {
+		c.buffer = make([]byte, unix.PathMax)
+	}
+	return c.buffer
+}
+
+// String reads a C string of the caller's. It fails as the kernel would for a path.
+func (c *Call) String(address uint64) (string, error) {
 	// Most paths are short, and the kernel's work grows with the length asked for.
 	for _, size := range []int{256, unix.PathMax} {
-		data, err := c.Read(address, make([]byte, size))
+		data, err := c.Read(address, c.scratch()[:size])
 		if err != nil {
 			return "", err
 		}
-		if name, _, ended := bytes.Cut(data, []byte{0}); ended {
-			return c.Absolute(dirfd, string(name))
+		if text, _, ended := bytes.Cut(data, []byte{0}); ended {
+			return string(text), nil
+		}
+		if len(data) < size {
+			return "", unix.EFAULT
 		}
 	}
 	return "", unix.ENAMETOOLONG
@@ -76,11 +86,8 @@ func cutOwnLink(path string) (link, rest string, found bool) {
 	return "", path, false
 }
 
-// From reports whether the caller is a thread of the process pid.
-func (c *Call) From(pid int) bool { return unix.Tgkill(pid, int(c.thread), 0) == nil }
-
 // Proc returns the path of a file in the caller's folder of /proc.
-func (c *Call) Proc(name string) string { return "/proc/" + strconv.Itoa(int(c.thread)) + "/" + name }
+func (c *Call) Proc(name string) string { return "/proc/" + strconv.Itoa(int(c.tid)) + "/" + name }
 
 // Command returns the start of the caller's command line, and at least one word.
 func (c *Call) Command() []string {

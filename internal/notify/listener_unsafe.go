@@ -1,7 +1,6 @@
-// Package notify receives and answers seccomp notifications. It runs on the
-// host. A Call's number and arguments come from the kernel. What they point to
-// is the command's, and can change before the call goes on, so it must never
-// decide whether a call is allowed.
+// Package notify receives and answers seccomp notifications. It runs on the host. A Call's number and arguments
+// come from the kernel. What they point to is the command's, and can change at any time: it may decide a call
+// that the listener makes itself from its own copy, and never one that continues.
 package notify
 
 import (
@@ -11,18 +10,25 @@ import (
 )
 
 // Listener is the supervisor's end of a filter.
-type Listener struct{ fd, wake int }
+type Listener struct {
+	fd, wake int
+	// polls is set where a wait in the ioctl might never end.
+	polls bool
+}
 
-// Call is a system call that waits for an answer.
+// Call is a system call that waits for an answer. The zero Call is ready for Receive. Close must follow the last.
 type Call struct {
 	notification
 	listener int
+	threads  map[uint32]*thread
+	// buffer serves each read of a path or a status in turn.
+	buffer []byte
 }
 
 // notification is the kernel's struct seccomp_notif.
 type notification struct {
 	id           uint64
-	thread, _    uint32
+	tid, _       uint32
 	Number, Arch uint32
 	_            uint64
 	Args         [6]uint64
@@ -31,13 +37,20 @@ type notification struct {
 // response is the kernel's struct seccomp_notif_resp.
 type response struct {
 	id    uint64
-	_     int64
+	value int64
 	error int32
 	flags uint32
 }
 
-// Adopt takes over the descriptor of a listener.
-func Adopt(fd int) (*Listener, error) {
+// addFD is the kernel's struct seccomp_notif_addfd.
+type addFD struct {
+	id                         uint64
+	flags, source, _, newFlags uint32
+}
+
+// Adopt takes over the descriptor of a listener. endsWithCallers says that Stop is not needed to end a Receive:
+// the callers all end first, and the kernel is Linux 6.11 or later, which then wakes the listener.
+func Adopt(fd int, endsWithCallers bool) (*Listener, error) {
 	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		_ = unix.Close(fd)
@@ -45,36 +58,45 @@ func Adopt(fd int) (*Listener, error) {
 	}
 	// From Linux 6.6, caller and listener take turns on one CPU, which is several times faster.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	return &Listener{fd, wake}, nil
+	return &Listener{fd, wake, !endsWithCallers}, nil
 }
 
-// Next waits for a call. It returns nil after Stop, or when no process is left.
-func (l *Listener) Next() (*Call, error) {
-	for {
-		// On older kernels nothing would end a wait in the ioctl.
-		fds := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.wake), Events: unix.POLLIN}}
-		switch _, err := unix.Poll(fds, -1); {
-		case err == unix.EINTR:
-			continue
-		case err != nil:
-			return nil, err
-		case fds[1].Revents != 0 || fds[0].Revents&unix.POLLHUP != 0:
-			return nil, nil
-		case fds[0].Revents&unix.POLLIN == 0: // POLLERR: a signal came while the kernel took its lock
-			continue
+// Receive waits for a call. It reports false after Stop, or when no process is left.
+// A signal can fail a call with EINTR until it is received, so the poll is left out where it can be.
+func (l *Listener) Receive(call *Call) (bool, error) {
+	for polls := l.polls; ; polls = true {
+		if polls {
+			if more, err := l.poll(); !more {
+				return false, err
+			}
 		}
-		call := &Call{listener: l.fd}
-		switch errno := ioctl(l.fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call.notification)); errno {
+		call.notification, call.listener = notification{}, l.fd
+		switch _, errno := ioctl(l.fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call.notification)); errno {
 		case 0:
-			return call, nil
-		case unix.ENOENT: // a signal took the caller away
+			return true, nil
+		case unix.ENOENT: // a signal took the caller away, or the last process has ended
 		default:
-			return nil, errno
+			return false, errno
 		}
 	}
 }
 
-// Stop makes Next return.
+func (l *Listener) poll() (more bool, err error) {
+	for {
+		fds := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.wake), Events: unix.POLLIN}}
+		switch _, err := unix.Poll(fds, -1); {
+		case err == unix.EINTR:
+		case err != nil:
+			return false, err
+		case fds[1].Revents != 0 || fds[0].Revents&unix.POLLHUP != 0:
+			return false, nil
+		case fds[0].Revents&unix.POLLIN != 0: // and not POLLERR, for a signal that came while the kernel took its lock
+			return true, nil
+		}
+	}
+}
+
+// Stop makes Receive return.
 func (l *Listener) Stop() {
 	_, _ = unix.Write(l.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // an eventfd always takes this
 }
@@ -91,10 +113,14 @@ func (l *Listener) Close() {
 	_ = unix.Close(l.wake)
 }
 
+// Detach returns the call for another goroutine to answer and Close, so that c can receive the next.
+func (c *Call) Detach() *Call { return &Call{notification: c.notification, listener: c.listener} }
+
 // Waiting reports whether the caller still waits. Only then was all that has
 // been read by its pid really its own, and not that of a successor.
 func (c *Call) Waiting() bool {
-	return ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id)) == 0
+	_, errno := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id))
+	return errno == 0
 }
 
 // Continue lets the kernel carry the call out.
@@ -103,14 +129,31 @@ func (c *Call) Continue() { c.answer(response{id: c.id, flags: unix.SECCOMP_USER
 // Fail ends the call with errno.
 func (c *Call) Fail(errno unix.Errno) { c.answer(response{id: c.id, error: -int32(errno)}) }
 
-func (c *Call) answer(r response) {
-	_ = ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)) // fails only if the caller has gone
+// Return ends the call with a result.
+func (c *Call) Return(value int) { c.answer(response{id: c.id, value: int64(value)}) }
+
+// Install gives the caller a copy of a descriptor, and returns its number there. The call still waits.
+// SECCOMP_ADDFD_FLAG_SEND would end it too, but with the result 0 if a signal or a suspend interrupts this thread meanwhile.
+func (c *Call) Install(fd int, closeOnExec bool) (int, error) {
+	request := addFD{id: c.id, source: uint32(fd)}
+	if closeOnExec {
+		request.newFlags = unix.O_CLOEXEC
+	}
+	number, errno := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
+	if errno != 0 {
+		return -1, errno
+	}
+	return number, nil
 }
 
-func ioctl(fd int, request uintptr, argument unsafe.Pointer) unix.Errno {
+func (c *Call) answer(r response) {
+	_, _ = ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r)) // fails only if the caller has gone
+}
+
+func ioctl(fd int, request uintptr, argument unsafe.Pointer) (int, unix.Errno) {
 	for {
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno != unix.EINTR {
-			return errno
+		if result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno != unix.EINTR {
+			return int(result), errno
 		}
 	}
 }

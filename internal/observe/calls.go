@@ -5,103 +5,83 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/seccomp"
 )
 
-// form says how a call's arguments are to be read.
-type form uint8
-
-const (
-	// plain has only its paths.
-	plain form = iota
-	// opens has open's flags after its path, and opensHow a struct open_how.
-	opens
-	opensHow
-	renames
-	// connects and binds have an address in arguments 1 and 2, and sends in 4 and 5.
-	connects
-	binds
-	sends
-)
-
-// none stands for an argument that a call lacks.
-const none = -1
-
-// operand is a path among a call's arguments. The first field is the argument
-// with its folder, and the last the one with its AT_ flags.
-type operand struct {
-	dir, path int
-	act       plan.Act
-	flags     int
-	noFollow  bool
+// pathCall is a call that takes a path, and neither opens nor changes the file.
+type pathCall struct {
+	number uint32
+	probe  plan.ProbeKind
+	// at says that a folder's descriptor comes before the path. noFollow is for a call that never follows the last link.
+	at, noFollow bool
+	// mode and flags are the places of access's mode and of the AT_ flags among the arguments, or 0.
+	mode, flags int
 }
 
-type watched struct {
-	number   uint32
-	form     form
-	operands []operand
+var commonPathCalls = []pathCall{
+	{number: unix.SYS_EXECVE},
+	{number: unix.SYS_EXECVEAT, at: true, flags: 4},
+	{number: unix.SYS_NEWFSTATAT, probe: plan.ProbeName, at: true, flags: 3},
+	{number: unix.SYS_STATX, probe: plan.ProbeName, at: true, flags: 2},
+	{number: unix.SYS_STATFS, probe: plan.ProbeName},
+	{number: unix.SYS_READLINKAT, probe: plan.ProbeName, at: true, noFollow: true},
+	{number: unix.SYS_FACCESSAT, probe: plan.ProbeAccess, at: true, mode: 2},
+	{number: unix.SYS_FACCESSAT2, probe: plan.ProbeAccess, at: true, mode: 2, flags: 3},
+	{number: unix.SYS_CHDIR, probe: plan.ProbeAccess},
 }
 
-// commonCalls are watched on every machine. Calls on a descriptor are not: it
-// was opened under watch. Nor is sendmsg, with which init hands the listener over.
-var commonCalls = []watched{
-	{unix.SYS_OPENAT, opens, []operand{{0, 1, plan.Write, none, false}}},
-	{unix.SYS_OPENAT2, opensHow, []operand{{0, 1, plan.Write, none, false}}},
-	{unix.SYS_EXECVE, plain, []operand{{none, 0, plan.Read, none, false}}},
-	{unix.SYS_EXECVEAT, plain, []operand{{0, 1, plan.Read, 4, false}}},
-	{unix.SYS_MKDIRAT, plain, []operand{{0, 1, plan.Create, none, false}}},
-	{unix.SYS_MKNODAT, plain, []operand{{0, 1, plan.Create, none, false}}},
-	{unix.SYS_SYMLINKAT, plain, []operand{{1, 2, plan.Create, none, false}}},
-	{unix.SYS_LINKAT, plain, []operand{{2, 3, plan.Create, none, false}}},
-	{unix.SYS_UNLINKAT, plain, []operand{{0, 1, plan.Remove, none, false}}},
-	{unix.SYS_RENAMEAT, renames, []operand{{0, 1, plan.Remove, none, false}, {2, 3, plan.Replace, none, false}}},
-	{unix.SYS_RENAMEAT2, renames, []operand{{0, 1, plan.Remove, none, false}, {2, 3, plan.Replace, none, false}}},
-	{unix.SYS_TRUNCATE, plain, []operand{{none, 0, plan.Modify, none, false}}},
-	{unix.SYS_FCHMODAT, plain, []operand{{0, 1, plan.Modify, none, false}}},
-	{unix.SYS_FCHMODAT2, plain, []operand{{0, 1, plan.Modify, 3, false}}},
-	{unix.SYS_FCHOWNAT, plain, []operand{{0, 1, plan.Modify, 4, false}}},
-	{unix.SYS_UTIMENSAT, plain, []operand{{0, 1, plan.Modify, 3, false}}},
-	{unix.SYS_SETXATTR, plain, []operand{{none, 0, plan.Modify, none, false}}},
-	{unix.SYS_LSETXATTR, plain, []operand{{none, 0, plan.Modify, none, true}}},
-	{unix.SYS_REMOVEXATTR, plain, []operand{{none, 0, plan.Modify, none, false}}},
-	{unix.SYS_LREMOVEXATTR, plain, []operand{{none, 0, plan.Modify, none, true}}},
-	{unix.SYS_CONNECT, connects, nil},
-	{unix.SYS_BIND, binds, nil},
-	{unix.SYS_SENDTO, sends, nil},
-}
-
-// writeFlags are the flags of an open that can change something.
-const writeFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
-
-// choose returns the calls to watch, and the traps that catch them.
-func choose(level Level, hooksRenames bool) (calls map[uint32]watched, traps []seccomp.Trap) {
-	calls = map[uint32]watched{}
-	for _, call := range slices.Concat(commonCalls, olderCalls) {
-		trap := seccomp.Trap{Number: call.number}
-		switch {
-		case call.form == renames && hooksRenames:
-		case level == Nothing, level < Everything && len(call.operands) > 0 && call.operands[0].act == plan.Read:
-			continue
-		case call.form == opens && level < Everything:
-			trap.Arg, trap.Bits = uint32(call.operands[0].path+1), writeFlags
-		case call.form == sends: // send(2) is sendto with no address
-			trap.Arg, trap.Bits = 5, ^uint32(0)
+// Traps returns those for the calls that change no file. The broker has the others.
+// sendmsg is not among them, since init hands the listener over with it.
+func (o *Observer) Traps() (traps []seccomp.Trap) {
+	if o.Level() >= Writes {
+		// send(2) is sendto with no address.
+		traps = append(traps, seccomp.Trap{Number: unix.SYS_CONNECT}, seccomp.Trap{Number: unix.SYS_SENDTO, Arg: 5, Bits: ^uint32(0)})
+	}
+	if o.Level() == Everything {
+		for _, c := range slices.Concat(commonPathCalls, olderPathCalls) {
+			traps = append(traps, seccomp.Trap{Number: c.number})
 		}
-		calls[call.number], traps = call, append(traps, trap)
 	}
-	return calls, traps
+	return traps
 }
 
-// openAct returns what an open with these flags does.
-func openAct(flags uint64) plan.Act {
-	switch {
-	case flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0:
-		return plan.Create
-	case flags&unix.O_CREAT != 0:
-		return plan.Write
-	case flags&writeFlags != 0:
-		return plan.Modify
+// Look records what would refuse a call that Traps has caught. The caller waits, so it sees the files as the call will.
+func (o *Observer) Look(call *notify.Call) {
+	if call.Arch != ownArch {
+		return
 	}
-	return plan.Read
+	switch call.Number {
+	case unix.SYS_CONNECT:
+		o.record(func() { o.lookAtAddress(call, false) })
+	case unix.SYS_SENDTO:
+		o.record(func() { o.lookAtAddress(call, true) })
+	}
+	for _, list := range [][]pathCall{commonPathCalls, olderPathCalls} {
+		if i := slices.IndexFunc(list, func(c pathCall) bool { return c.number == call.Number }); i >= 0 {
+			o.lookAtPath(call, list[i])
+		}
+	}
+}
+
+func (o *Observer) lookAtPath(call *notify.Call, c pathCall) {
+	dir, address := int32(unix.AT_FDCWD), call.Args[0]
+	if c.at {
+		dir, address = int32(call.Args[0]), call.Args[1]
+	}
+	unsafePath, err := call.String(address)
+	if !o.readable(err) || unsafePath == "" { // the C library's fstat
+		return
+	}
+	attempt := plan.Attempt{Act: plan.Read, UnsafePath: unsafePath, Probe: c.probe}
+	attempt.NoFollow = c.noFollow || c.flags > 0 && call.Args[c.flags]&unix.AT_SYMLINK_NOFOLLOW != 0
+	switch mode := uint32(call.Args[c.mode]); {
+	case c.mode == 0:
+	case mode == unix.F_OK:
+		attempt.Probe = plan.ProbeName
+	case mode&unix.W_OK != 0:
+		attempt.Act = plan.Modify
+	}
+	o.Attempt(call, dir, attempt)
 }

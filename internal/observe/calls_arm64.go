@@ -6,6 +6,6 @@ const ownArch = unix.AUDIT_ARCH_AARCH64
 
 // This machine has only the common calls.
 var (
-	olderCalls []watched
-	olderNames []named
+	olderNames     []named
+	olderPathCalls []pathCall
 )

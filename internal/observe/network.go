@@ -1,18 +1,17 @@
 package observe
 
 import (
-	"bufio"
 	"encoding/binary"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/network/tcptable"
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
@@ -21,9 +20,10 @@ import (
 
 const dnsPort = 53
 
-func (o *Observer) lookAtAddress(call *notify.Call, f form) {
+// lookAtAddress looks at a connect, or at a sendto.
+func (o *Observer) lookAtAddress(call *notify.Call, sends bool) {
 	at := 1
-	if f == sends {
+	if sends {
 		at = 4
 	}
 	address, err := call.Read(call.Args[at], make([]byte, min(uint32(call.Args[at+1]), unix.SizeofSockaddrUnix)))
@@ -34,37 +34,34 @@ func (o *Observer) lookAtAddress(call *notify.Call, f form) {
 	switch family := binary.NativeEndian.Uint16(address); {
 	case family == unix.AF_UNIX:
 		// An abstract name starts with a NUL, and so comes out empty.
-		if unsafePath, err := call.Absolute(unix.AT_FDCWD, unix.ByteSliceToString(address[2:])); err == nil && f == binds {
-			o.Live.NoteSocket()
-			o.recordRefusal(call, plan.Attempt{Act: plan.Create, UnsafePath: unsafePath})
-		} else if err == nil {
-			o.recordRefusal(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath})
+		if unsafePath, err := call.Absolute(unix.AT_FDCWD, unix.ByteSliceToString(address[2:])); err == nil {
+			o.recordAttempt(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath}, unsafePath)
 		}
 	case family == unix.AF_INET && len(address) >= 8:
 		ip = netip.AddrFrom4([4]byte(address[4:]))
 	case family == unix.AF_INET6 && len(address) >= 24:
 		ip = netip.AddrFrom16([16]byte(address[8:]))
 	}
-	if ip.IsValid() && f != binds && !o.Network.Shared {
-		o.lookAtPeer(call, f, policy.AddrHost(ip), binary.BigEndian.Uint16(address[2:]))
+	if ip.IsValid() && !o.Plan.Network.Shared {
+		o.lookAtPeer(call, sends, policy.AddrHost(ip), binary.BigEndian.Uint16(address[2:]))
 	}
 }
 
 // lookAtPeer records what never reaches the proxy: the sandbox's own loopback,
 // and everything when the network is off.
-func (o *Observer) lookAtPeer(call *notify.Call, f form, host policy.Host, port uint16) {
-	off, local := o.Network.Policy.Mode == policy.None, host.IsLoopback() || host.Addr.IsUnspecified()
+func (o *Observer) lookAtPeer(call *notify.Call, sends bool, host policy.Host, port uint16) {
+	off, local := o.Plan.Network.Policy.Mode == policy.None, host.IsLoopback() || host.Addr.IsUnspecified()
 	if !off && !local {
 		return
 	}
 	// Programs connect a UDP socket just to learn their own address.
 	switch tcp := strings.HasPrefix(call.Protocol(int32(call.Args[0])), "TCP"); {
 	case off && port == dnsPort && !tcp:
-		o.lookedUp(call, f, host)
+		o.lookedUp(call, sends, host)
 	case tcp && local:
 		o.connectedLocally(call, host, port)
 	case tcp && call.Waiting():
-		o.addVerdict(report.Connect, host.WithPort(port), o.Network.Policy.CheckHost(host, port))
+		o.addVerdict(report.Connect, host.WithPort(port), o.Plan.Network.Policy.CheckHost(host, port))
 	}
 }
 
@@ -75,14 +72,14 @@ func (o *Observer) addVerdict(kind report.Kind, target string, verdict policy.Ve
 }
 
 // lookedUp records a DNS query. Most resolvers connect first, and give up before they have sent the name.
-func (o *Observer) lookedUp(call *notify.Call, f form, server policy.Host) {
-	if f == sends {
+func (o *Observer) lookedUp(call *notify.Call, sends bool, server policy.Host) {
+	if sends {
 		query, _ := call.Read(call.Args[1], make([]byte, min(call.Args[2], 512))) // what is missing does not parse
 		var parser dnsmessage.Parser
 		_, _ = parser.Start(query) // then Question fails too
 		if question, err := parser.Question(); err == nil {
 			if host, err := policy.ParseHost(question.Name.String()); err == nil && call.Waiting() {
-				o.addVerdict(report.Resolve, host.String(), o.Network.Policy.CheckLookup(host))
+				o.addVerdict(report.Resolve, host.String(), o.Plan.Network.Policy.CheckLookup(host))
 			}
 		}
 	} else if isNameServer(server.Addr) && call.Waiting() {
@@ -102,45 +99,19 @@ func isNameServer(addr netip.Addr) bool {
 // connectedLocally records a connection that the host's loopback would have taken, and the sandbox's does not.
 func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port uint16) {
 	if o.hostPorts == nil {
-		o.hostPorts = listeningPorts("/proc/self/net")
+		o.hostPorts = tcptable.Read("/proc/self/net").Listening
 	}
-	if !o.hostPorts[port] || slices.Contains(o.Network.Config.Publish, port) ||
-		slices.Contains(o.Network.Config.HostPorts, port) {
+	if o.hostPorts[port] == "" || slices.Contains(o.Plan.Network.Config.Publish, port) ||
+		slices.Contains(o.Plan.Network.Config.HostPorts, port) {
 		return
 	}
 	if host.Addr.IsUnspecified() {
 		host = policy.Host{Name: "localhost"}
 	}
 	target := host.WithPort(port)
-	if listeningPorts(call.Proc("net"))[port] {
+	if tcptable.Read(call.Proc("net")).Listening[port] != "" {
 		o.Journal.Withdraw(report.Connect, target) // it was waiting for a server of its own
 	} else if call.Waiting() {
-		o.addVerdict(report.Connect, target, o.Network.Policy.CheckHost(host, port))
+		o.addVerdict(report.Connect, target, o.Plan.Network.Policy.CheckHost(host, port))
 	}
-}
-
-// listeningPorts reads the TCP tables in a net folder of /proc.
-func listeningPorts(dir string) map[uint16]bool {
-	const listening = "0A"
-	ports := map[uint16]bool{}
-	for _, name := range []string{"/tcp", "/tcp6"} {
-		table, err := os.Open(dir + name)
-		if err != nil {
-			continue
-		}
-		lines := bufio.NewScanner(table)
-		lines.Scan() // the heading
-		// "slot local:port remote:port state …", with the listeners first.
-		for lines.Scan() {
-			fields := strings.Fields(lines.Text())
-			if len(fields) < 4 || fields[3] != listening {
-				break
-			}
-			_, hex, _ := strings.Cut(fields[1], ":")
-			port, _ := strconv.ParseUint(hex, 16, 16)
-			ports[uint16(port)] = true
-		}
-		_ = table.Close()
-	}
-	return ports
 }

@@ -1,24 +1,24 @@
-// Package observe watches a command's system calls, to tell afterwards which of
-// them the sandbox refused. It runs on the host and enforces nothing of its own:
-// a call goes on unless the built-in filter refuses it, which depends on its
-// registers alone. A command can therefore keep a denial out of the report, or
-// add one, and gains no access by it.
+// Package observe works out which of a command's system calls the sandbox refused, to tell afterwards. The broker shows
+// it the calls. It runs on the host and enforces nothing of its own but the built-in filter, which depends on a
+// call's registers alone. A command can therefore keep a denial out of the report, or add one, and gains no access by it.
 package observe
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"strconv"
+	"path"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/hint"
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/report"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/workspace/writes"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -28,197 +28,219 @@ type Level uint8
 
 // The levels.
 const (
+	// Nothing keeps only the few refused writes that Hint needs.
 	Nothing Level = iota
 	// Writes are changes to files, connections and refused calls.
 	Writes
-	// Everything adds the opening and executing of files.
+	// Everything adds the opening and executing of files, and probes such as stat.
 	Everything
 )
 
 // Config is what an Observer is to do.
 type Config struct {
-	Level   Level
+	Watch   Level
 	Profile *profiles.Profile
-	Engine  engine.Engine
+	Plan    *plan.Plan
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
-	// These three are used only above level Nothing. Journal is the Observer's until StopRecording.
-	Live    *plan.Live
-	Network plan.Network
+	// Journal is used only above level Nothing. It is the Observer's until StopRecording.
 	Journal *report.Journal
-	// BeforeRename, if set, is called before a folder is renamed, with an O_PATH
-	// descriptor of its parent and its path in the sandbox. The descriptor is
-	// closed when it returns. Several calls may be under way at once.
-	BeforeRename func(dir int, name, path string)
 }
 
-// Observer serves one command.
+// Observer serves one command. The broker's methods may be called from several threads, and on a nil Observer.
 type Observer struct {
 	Config
-	// Program is the filter to load in place of Config's.
-	Program seccomp.Program
-
 	simulator seccomp.Simulator
-	calls     map[uint32]watched
-	listener  *notify.Listener
-	root      fsat.Dir
+	command   *protocol.Command
 	// missedCalls is set once a call could not be looked at.
-	missedCalls bool
-	hostPorts   map[uint16]bool
+	missedCalls atomic.Bool
 
-	// mu is held while a call is looked at.
-	mu             sync.Mutex
-	serving, hooks sync.WaitGroup
-	hookSlots      chan struct{}
+	// mu guards the rest.
+	mu sync.Mutex
+	// live is made when it is first needed, which in most runs is never.
+	live      *plan.Live
+	root      fsat.Dir
+	stopped   bool
+	hostPorts map[uint16]string
+	hints     hints
+	reads     reads
 }
 
 // New prepares an Observer.
 func New(config Config) (o *Observer, err error) {
-	o = &Observer{Config: config, hookSlots: make(chan struct{}, maxHooks)}
-	var traps []seccomp.Trap
-	o.calls, traps = choose(config.Level, config.BeforeRename != nil)
-	if o.Program, err = config.Filter.Watching(traps, config.Level > Nothing); err != nil {
-		return nil, err
+	o = &Observer{Config: config, root: -1}
+	if config.Watch > Nothing {
+		o.live = config.Plan.Live()
+		o.simulator, err = config.Filter.Simulator()
 	}
-	o.simulator, err = config.Filter.Simulator()
 	return o, err
 }
 
-// Start takes over the listener of the sandbox whose init is given. Stop must follow.
-func (o *Observer) Start(listener, init int) (err error) {
-	if o.listener, err = notify.Adopt(listener); err != nil {
-		return fmt.Errorf("watch the command's calls: %w", err)
+// Describe gives the command, before it starts.
+func (o *Observer) Describe(command *protocol.Command) {
+	if o != nil {
+		o.command = command
 	}
-	// A host can forbid looking into other processes. Their calls must be answered all the same.
-	root, err := unix.Open("/proc/"+strconv.Itoa(init)+"/root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	o.root, o.missedCalls = fsat.Dir(root), err != nil
-	if o.Live != nil {
-		o.Live.Enter(o.root)
-	}
-	o.serving.Go(o.serve)
-	return nil
 }
 
-// StopRecording ends the recording, and reports whether it saw every call that it was
-// meant to. Calls are still answered, for the processes that a command has left.
+// Level returns how much is watched.
+func (o *Observer) Level() Level {
+	if o == nil {
+		return Nothing
+	}
+	return o.Watch
+}
+
+// StopRecording ends the recording, and reports whether it could look at every call.
+// Calls are still screened, for the processes that a command has left.
 func (o *Observer) StopRecording() (complete bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.Level = Nothing
-	return o.listener != nil && !o.missedCalls
+	o.stopped = true
+	return !o.missedCalls.Load()
 }
 
-// Stop ends the watch. It returns when no hook runs any more.
-func (o *Observer) Stop() {
-	if o.listener == nil {
+// record calls look with the lock held, unless the recording has ended or has not begun.
+func (o *Observer) record(look func()) {
+	if o == nil {
 		return
 	}
-	o.listener.Stop()
-	o.serving.Wait()
-	o.hooks.Wait()
-	o.listener.Close()
-	if o.root >= 0 {
-		o.root.Close()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.stopped || o.root < 0 {
+		return
 	}
+	if o.live == nil {
+		o.live = o.Plan.Live()
+	}
+	o.live.Enter(o.root)
+	look()
 }
 
-// serve looks at each call while its caller waits, so that it sees the files as the call will.
-func (o *Observer) serve() {
-	for {
-		call, err := o.listener.Next()
+// Enter gives the sandbox's root, without which nothing is recorded.
+func (o *Observer) Enter(root fsat.Dir) {
+	if o != nil {
 		o.mu.Lock()
-		if err != nil {
-			o.missedCalls = true
-			o.listener.Abandon()
-		} else if call != nil {
-			o.answer(call)
-		}
-		o.mu.Unlock()
-		if call == nil {
-			return
-		}
+		defer o.mu.Unlock()
+		o.root = root
 	}
 }
 
-func (o *Observer) answer(call *notify.Call) {
-	if errno := o.simulator.Refusal(call.Arch, call.Number, call.Args); errno != 0 {
-		if call.Arch == ownArch && call.Number < x32Bit && o.Level > Nothing {
+// NoteMissed records that a call could not be looked at.
+func (o *Observer) NoteMissed() {
+	if o != nil {
+		o.missedCalls.Store(true)
+	}
+}
+
+// NoteSocket records that the command binds a socket to a path.
+func (o *Observer) NoteSocket() {
+	if o.Level() > Nothing {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.live.NoteSocket()
+	}
+}
+
+// Screen returns the errno with which the built-in filter refuses a call, or zero.
+// Above level Nothing such calls are handed over too, and must then be failed.
+func (o *Observer) Screen(call *notify.Call) unix.Errno {
+	if o.Level() == Nothing {
+		return 0
+	}
+	errno := o.simulator.Refusal(call.Arch, call.Number, call.Args)
+	if errno != 0 && call.Arch == ownArch && call.Number < seccomp.X32Bit {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if !o.stopped {
 			o.refused(call)
 		}
-		call.Fail(errno)
-		return
 	}
-	w := o.calls[call.Number]
-	if o.Level > Nothing && o.root >= 0 {
-		o.look(call, w)
-	}
-	if w.form != renames || o.BeforeRename == nil || !o.hookRename(call, w) {
-		call.Continue()
-	}
-}
-
-const x32Bit = 1 << 30
-
-func (o *Observer) look(call *notify.Call, w watched) {
-	if w.form >= connects {
-		o.lookAtAddress(call, w.form)
-	}
-	for _, op := range w.operands {
-		attempt := plan.Attempt{Act: op.act, NoFollow: op.noFollow || op.flags != none && call.Args[op.flags]&unix.AT_SYMLINK_NOFOLLOW != 0}
-		if w.form == opens || w.form == opensHow {
-			flags := call.Args[op.path+1]
-			if w.form == opensHow {
-				how, err := call.Read(flags, make([]byte, 8))
-				if !o.readable(err) || len(how) < 8 {
-					return
-				}
-				flags = binary.NativeEndian.Uint64(how)
-			}
-			attempt.Act, attempt.NoFollow = openAct(flags), flags&unix.O_NOFOLLOW != 0
-			if flags&unix.O_PATH != 0 || attempt.Act == plan.Read && o.Level < Everything {
-				return
-			}
-		}
-		var err error
-		if attempt.UnsafePath, err = op.read(call); o.readable(err) {
-			o.recordRefusal(call, attempt)
-		}
-	}
-}
-
-func (op operand) read(call *notify.Call) (unsafePath string, err error) {
-	if call.Args[op.path] == 0 { // futimens is utimensat with no path
-		return "", unix.EFAULT
-	}
-	dir := int32(unix.AT_FDCWD)
-	if op.dir != none {
-		dir = int32(call.Args[op.dir])
-	}
-	return call.Path(dir, call.Args[op.path])
+	return errno
 }
 
 // readable reports whether a look into the caller succeeded. Most failures are
 // the caller's own bad arguments, which the kernel will refuse too.
 func (o *Observer) readable(err error) bool {
-	o.missedCalls = o.missedCalls || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		o.NoteMissed()
+	}
 	return err == nil
 }
 
-func (o *Observer) recordRefusal(call *notify.Call, attempt plan.Attempt) {
-	refusal := o.Live.Refusal(attempt)
-	if refusal == nil || harmless(attempt.Act, refusal.Path, call.Command) || !call.Waiting() {
+// Attempt records what would refuse an act that is left to the kernel. Its path may be relative to the caller's dir.
+func (o *Observer) Attempt(call *notify.Call, dir int32, attempt plan.Attempt) {
+	if attempt.Act == plan.Read && o.Level() < Everything {
 		return
 	}
-	kind := report.Write
-	switch attempt.Act {
-	case plan.Read:
-		kind = report.Read
-	case plan.Connect:
-		kind = report.Socket
+	o.record(func() {
+		var err error
+		spelled := attempt.UnsafePath
+		if attempt.UnsafePath, err = call.Absolute(dir, spelled); o.readable(err) {
+			o.recordAttempt(call, attempt, spelled)
+		}
+	})
+}
+
+func (o *Observer) recordAttempt(call *notify.Call, attempt plan.Attempt, spelled string) {
+	refusal := o.live.Refusal(attempt)
+	switch {
+	case refusal == nil || !call.Waiting():
+	case attempt.Act == plan.Read || attempt.Probe != plan.NoProbe:
+		o.addRead(call, attempt, spelled, refusal)
+	default:
+		o.addChange(call, refusal)
 	}
-	var fix profiles.Fix
-	if o.Journal.WouldList(kind, refusal.Path) {
-		fix = refusal.Fix()
+}
+
+// Refused records a change that the broker has not made.
+func (o *Observer) Refused(call *notify.Call, attempt plan.Attempt, refusal *writes.Refusal) {
+	o.record(func() {
+		if refusal.Rule != "" {
+			o.add(call, attempt.Act, refusal.Path, refusal.Rule, func() plan.Remedy { return o.live.Narrow(refusal.Fix) })
+			return
+		}
+		attempt.UnsafePath = refusal.Path
+		o.addChange(call, o.live.Refused(attempt))
+	})
+}
+
+func (o *Observer) addChange(call *notify.Call, refusal *plan.Refusal) {
+	// A program opens a new file with O_EXCL if it has made the name up, but cp does so too.
+	name := path.Base(refusal.Path)
+	if refusal.Act() == plan.Create && !slices.ContainsFunc(call.Command(), func(arg string) bool { return path.Base(arg) == name }) {
+		refusal.NoteMadeUpName()
 	}
-	o.Journal.Add(kind, refusal.Path, 1, refusal.Rule, fix...)
+	o.add(call, refusal.Act(), refusal.Path, refusal.Rule, refusal.Remedy)
+}
+
+// RefusedLandlock records that the command was told that there is no Landlock. Most go on without.
+func (o *Observer) RefusedLandlock() {
+	if o == nil {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.hints.landlock = true
+}
+
+// add asks for the fix only if it is to be shown, since that takes a plan or two.
+func (o *Observer) add(call *notify.Call, act plan.Act, target, rule string, fix func() plan.Remedy) {
+	if harmless(act, target, call.Command) {
+		return
+	}
+	kind := hint.KindOf(act)
+	fix = sync.OnceValue(fix)
+	if kind == report.Write {
+		o.hints.add(target, rule, fix)
+	}
+	if o.Watch == Nothing {
+		return
+	}
+	if !o.Journal.WouldList(kind, target) {
+		o.Journal.Add(kind, target, 1, rule)
+		return
+	}
+	o.Journal.Add(kind, target, 1, rule, fix().Fix...)
+	o.Journal.SetFirst(kind, target, fix().First)
 }

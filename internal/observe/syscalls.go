@@ -71,7 +71,7 @@ func (o *Observer) refused(call *notify.Call) {
 	name, first := callName(call.Number), uint32(call.Args[0])
 	rule, filter := "seccomp "+o.Profile.Seccomp+" (built in)", ""
 	switch {
-	case (name == "socket" || name == "socketpair") && o.Engine.InPlace() && !o.Network.Shared:
+	case (name == "socket" || name == "socketpair") && o.Plan.Engine.InPlace() && !o.Plan.Network.Shared:
 		if first == unix.AF_INET || first == unix.AF_INET6 {
 			o.Journal.Add(report.Syscall, "socket", 1, "network none, under the landlock engine",
 				profiles.Flag{Name: "net", Value: string(profiles.NetworkHost)})

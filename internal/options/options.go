@@ -33,7 +33,7 @@ type Options struct {
 	Profile string
 	// Workspace is the current directory if empty.
 	Workspace string
-	// NoProject ignores the workspace's .cordon.json.
+	// NoProject ignores every .cordon.json.
 	NoProject bool
 	// Flags are the last layer of the profile.
 	Flags []profiles.Flag
@@ -89,11 +89,14 @@ func (o Options) LocateFrom(dir string) (plan.Host, profiles.Request, error) {
 		}
 	}
 	host.Dir = cmp.Or(host.Dir, host.Workspace)
+	around := survey(resolved, host.Home)
+	host.Project, host.Enclosing, host.HoldsHome = around.project, around.enclosing, around.holdsHome
 	host.StatePath = state.Path(host.Home)
 	host.Programs = companion.All()
 	return host, profiles.Request{
 		Profile: o.Profile, Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home),
 		StateDir: host.StatePath, NoProject: o.NoProject, Attached: host.Attached, Flags: o.Flags,
+		Project: around.project, Enclosing: around.enclosing, WorkingTree: around.workingTree, HoldsHome: around.holdsHome,
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 func SecretScope(profile *profiles.Profile, host plan.Host) (within secrets.Scope, err error) {
 	within.Home = profile.Home
 	if within.Home == "" || host.Attached {
+		within.Project = host.Project
 		within.Workspace, err = filepath.EvalSymlinks(host.Workspace)
 	}
 	return within, err

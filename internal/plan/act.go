@@ -35,7 +35,35 @@ type Attempt struct {
 	// UnsafePath is absolute, and as the command spelled it.
 	UnsafePath string
 	NoFollow   bool
+	Probe      ProbeKind
+	// Makes says what a call that may create the path would put there.
+	Makes Entry
+	// isInterpreter says that the file is named in a #! line.
+	isInterpreter bool
 }
+
+// ProbeKind marks a call that only asks about the act.
+type ProbeKind uint8
+
+// The probes.
+const (
+	NoProbe ProbeKind = iota
+	// ProbeName succeeds if the name is there, as stat and readlink do.
+	ProbeName
+	// ProbeAccess succeeds if the mounts and the file's mode allow the act, as access and chdir do. Landlock has no say.
+	ProbeAccess
+)
+
+// Entry is a kind of file that the user can create in a command's place.
+type Entry uint8
+
+// The entries.
+const (
+	// OtherEntry is a link, a socket or a name that the program made up. It is a file for Write and WriteWithParents.
+	OtherEntry Entry = iota
+	FileEntry
+	FolderEntry
+)
 
 func (a Act) writes() bool { return a >= Modify }
 

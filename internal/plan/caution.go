@@ -24,6 +24,9 @@ func (l *Live) Caution(spelled string, write bool) string {
 	if fsat.Within(l.home, p) {
 		return "is the home, or holds it"
 	}
+	if l.tooWide(p) {
+		return "holds the settings, state or caches of every tool"
+	}
 	above := &l.tree.root
 	var marks []*rule
 	for name := range strings.FieldsFuncSeq(p, isSlash) {

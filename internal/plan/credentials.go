@@ -107,6 +107,7 @@ func (p *planner) addCredentials() error {
 	for _, home := range p.knownHomes {
 		p.files.list(home)
 		p.files.list(home + "/.config")
+		p.files.list(home + "/.local/share")
 		for _, group := range Credentials {
 			for _, entry := range group.Paths {
 				for _, spelled := range p.expand(entry, home) {

@@ -2,15 +2,11 @@ package plan
 
 import (
 	"path"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Verdict says whether the command may do something, and why.
@@ -20,18 +16,7 @@ type Verdict struct {
 	Path string
 	// Rule is the deciding rule, and where it was written.
 	Rule string
-	// Fix has been tried out: a plan with these flags added allows the act. It is empty if none would.
-	Fix profiles.Fix
-	// LeaveOut is set, in Fix's place, if the deciding rule is a flag that no other flag can outrank.
-	LeaveOut profiles.Fix
-}
-
-// Advice returns Fix or LeaveOut for people, or "".
-func (v Verdict) Advice() string {
-	if len(v.LeaveOut) > 0 {
-		return "leave out " + v.LeaveOut.String()
-	}
-	return v.Fix.String()
+	Remedy
 }
 
 // Decide says whether the command may do something to a path, by which rule, and how to allow it if not.
@@ -94,6 +79,15 @@ func (p *Plan) examine(at Attempt, s sight) decision {
 
 func (p *Plan) decideByMounts(d decision, s sight) decision {
 	a, write := d.view.access(), d.Act.writes()
+	if write && d.view.git && p.Writes.Brokered() {
+		if judged, why := p.Git.Judge(d.view.host, p.Writes.Roots); why != nil {
+			return p.refuse(d, why.Error())
+		} else if judged {
+			return p.allowIfPermitted(d)
+		} else if a == accessWrite {
+			return p.refuse(d, d.Rule)
+		}
+	}
 	if above := p.readOnlyParent(d, s); above != nil {
 		return p.refuse(d, above.String())
 	}
@@ -104,9 +98,11 @@ func (p *Plan) decideByMounts(d decision, s sight) decision {
 		return p.refuse(d, "devices work only where they are named")
 	case a == accessCache:
 		d.Allowed = write || d.view.rule().kind != kindImage || d.found.file.Exists() || !p.onlyOnHost(d.Path)
+	case d.view.onlyFolder && (d.Act == Write || d.Act == WriteWithParents) && !d.found.file.IsDir():
+		d.Rule = homeRule.String()
 	case a == accessPrivate:
 		d.Allowed = !p.meansHostFile(d, s)
-	case a == accessWrite, a == accessRead && (!write || p.gitCarries(d.Path) || d.usesDevice()), !write && d.isListable():
+	case a == accessWrite, a == accessRead && (!write || d.usesDevice()), !write && d.isListable():
 		if a.fromHost() {
 			return p.allowIfPermitted(d)
 		}
@@ -187,9 +183,8 @@ func (p *Plan) allowIfPermitted(d decision) decision {
 func (p *Plan) refuse(d decision, rule string) decision {
 	d.Rule, d.byRule, d.liftable = rule, true, true
 	// A link that is out of sight can lead to a credential.
-	if d.credential == nil && len(d.host.links) > 0 {
-		behind, _ := p.tree.at(d.host.path)
-		d.credential = behind.credential
+	if d.credential == nil && (len(d.host.links) > 0 || d.view.access().scratch() || d.view.by.kind == kindPrivateHome) {
+		d.credential = p.tree.credentialAt(d.host.path)
 	}
 	switch {
 	case d.credential != nil:
@@ -199,12 +194,4 @@ func (p *Plan) refuse(d decision, rule string) decision {
 		d.Rule, d.liftable = rule+"; the file's own permissions forbid it too", false
 	}
 	return d
-}
-
-// gitCarries reports whether a file of a private git directory reaches the real one.
-func (p *Plan) gitCarries(file string) bool {
-	return slices.ContainsFunc(p.Guard.Git, func(private git.Private) bool {
-		name, _, _ := strings.Cut(strings.TrimPrefix(file, private.Dir+"/"), "/")
-		return fsat.Within(file, private.Dir) && private.Carries(name)
-	})
 }

@@ -27,7 +27,7 @@ func (f *fixture) plan(t testing.TB, name, flags string) *plan.Plan {
 
 func TestVerdictsAndFixes(t *testing.T) {
 	f := newFixtureWithSocket(t)
-	const unlisted, allowed = "unlisted read (profile default)", "allowed"
+	const unlisted, allowed = "private home", "allowed"
 	for _, c := range []struct {
 		profile, flags     string
 		act                plan.Act
@@ -40,7 +40,11 @@ func TestVerdictsAndFixes(t *testing.T) {
 		{"", "", plan.Remove, "/home/me/lib/code", unlisted, "--write /home/me/lib"},
 		{"", "write=~/lib/code", plan.Replace, "/home/me/lib/code", unlisted, "--write /home/me/lib"},
 		{"", "", plan.Write, "/home/me/lib/a/b", unlisted, "--write /home/me/lib"},
-		{"", "", plan.Write, "/home/me/.zshrc", unlisted, "--write /home/me --write /home/me/.zshrc"},
+		{"", "", plan.Write, "/home/me/.zshrc", unlisted, "create it on the host (touch /home/me/.zshrc), then add --write /home/me/.zshrc"},
+		{"", "", plan.WriteWithParents, "/home/me/a/b", unlisted, "create it on the host (mkdir -p /home/me/a), then add --write /home/me/a"},
+		{"", "", plan.Remove, "/home/me/notes", unlisted, "use a subfolder and grant that, or do this outside the sandbox"},
+		{"", "read=~", plan.Remove, "/home/me/notes", "read ~", "use a subfolder and grant that, or do this outside the sandbox"},
+		{"", "read=~/lib", plan.Remove, "/home/me/lib/code", "read ~/lib", "replace --read '~/lib' with --write '~/lib'"},
 		{"", "", plan.Write, ".mcp.json", "protect", "--write $T/project/.mcp.json"},
 		{"", "", plan.Write, ".vscode/tasks.json", "protect", "--write $T/project/.vscode"},
 		{"", "", plan.Write, "/etc/hosts", "own permissions forbid it too", ""},
@@ -54,17 +58,22 @@ func TestVerdictsAndFixes(t *testing.T) {
 
 		{"", "", plan.Write, ".git/index.lock", "git read-only", "--git commit"},
 		{"", "", plan.Write, ".git/refs/config", "git read-only", "--git commit"},
-		{"", "", plan.Write, ".git/config.lock", "git read-only", "--git write"},
-		{"", "git=commit", plan.Write, ".git/config", "git commit", "--git write"},
+		{"", "", plan.Write, ".git/config.lock", "git read-only", "--git commit"},
+		{"", "git=commit", plan.Write, ".git/config", "it may be replaced only as git does", "--git write"},
 		{"", "git=commit", plan.Write, ".git/index", "git commit", allowed},
 
-		{"", "", plan.Read, "/home/me/lib/key", "credential /home/me/.ssh", "--expose /home/me/.ssh/key"},
+		{"", "", plan.Read, "/home/me/lib/key", "credential /home/me/.ssh", "--expose /home/me/lib/key"},
+		{"", "read=~/lib", plan.Read, "/home/me/lib/key", "credential /home/me/.ssh", "--expose /home/me/.ssh/key"},
+		{"", "", plan.Read, "/home/me/lib/code", unlisted, "--read /home/me/lib/code"},
+		{"", "", plan.Write, "/home/me/.tool/state", "private state", allowed},
+		{"", "", plan.Create, "/home/me/.tool", "private state", allowed},
+		{"", "writes=watched", plan.Write, "/home/me/.config/tool", "private state", allowed},
 		{"sealed", "", plan.Read, "/home/me/lib/key", "credential /home/me/.ssh", "--expose /home/me/lib/key"},
 		{"contained", "", plan.Read, ".env", "hideUntracked", "--read $T/project/.env"},
 		{"", "hide=src", plan.Read, "src", "hide src (flags)", "leave out --hide src"},
 
-		{"", inLandlock, plan.Write, "/home/me/lib/code", unlisted, "--write /home/me/lib/code"},
-		{"", inLandlock, plan.Remove, "/home/me/lib/code", unlisted, "--write /home/me/lib"},
+		{"", inLandlock, plan.Write, "/home/me/lib/code", "unlisted none", "--write /home/me/lib/code"},
+		{"", inLandlock, plan.Remove, "/home/me/lib/code", "unlisted none", "--write /home/me/lib"},
 		{"", inLandlock, plan.Write, ".vscode/x", "waived under the landlock engine", allowed},
 		{"read-only", "engine=landlock" + landlockWaivers, plan.Write, "new", "read .", "--write $T/project --waive protect"},
 	} {
@@ -99,12 +108,12 @@ func TestEveryFixLiftsItsRefusalAndReportsGiveTheSame(t *testing.T) {
 						t.Errorf("%q, act %d on %s: no refusal, but %+v", run, act, path, verdict)
 					}
 				case strings.HasPrefix(verdict.Rule, "credential "):
-					if refusal.Rule != "hidden "+verdict.Rule || refusal.Fix() != nil {
-						t.Errorf("%q, act %d on %s: a report says %s, with %s", run, act, path, refusal.Rule, refusal.Fix())
+					if refusal.Rule != "hidden "+verdict.Rule || refusal.Remedy().Fix != nil {
+						t.Errorf("%q, act %d on %s: a report says %s, with %s", run, act, path, refusal.Rule, refusal.Remedy().Fix)
 					}
-				case verdict.Allowed || refusal.Rule != verdict.Rule || !slices.Equal(refusal.Fix(), verdict.Fix):
+				case verdict.Allowed || refusal.Rule != verdict.Rule || !slices.Equal(refusal.Remedy().Fix, verdict.Fix):
 					t.Errorf("%q, act %d on %s: %+v, but a report says %s, with %s", run, act, path, verdict,
-						refusal.Rule, refusal.Fix())
+						refusal.Rule, refusal.Remedy().Fix)
 				}
 				if len(verdict.Fix) == 0 {
 					continue

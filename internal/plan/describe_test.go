@@ -61,13 +61,18 @@ func (f *fixture) describe(t *testing.T, profile *profiles.Profile, host plan.Ho
 		hosts := p.Network.Policy
 		say("proxy %s allow=%v deny=%v", hosts.Mode, hosts.Allow, hosts.Deny)
 	}
+	for _, private := range p.Private {
+		for _, e := range private.Entries {
+			say("private entry %s type=%o target=%q", e.Path, e.Type, e.Target)
+		}
+	}
 	for _, root := range p.Guard.Roots {
 		for _, line := range describeGuarded(root.Entries) {
 			say("guard %s: %s", root.Path, line)
 		}
 	}
-	for _, private := range p.Guard.Git {
-		say("private git directory %s", private.Dir)
+	for _, dir := range p.Guard.Git {
+		say("audited git directory %s", dir.Dir)
 	}
 	for _, remap := range p.Remaps {
 		say("remap %s from %d:%d", remap.Path, remap.UID, remap.GID)

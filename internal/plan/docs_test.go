@@ -12,12 +12,10 @@ func TestDocsHoldTheLists(t *testing.T) {
 		{"System secrets", SystemSecrets},
 		{"Kernel secrets", kernelSecrets},
 		{"In the home", ProtectedInHome},
+		{"Always writable", stateFolders},
 		{"Look empty", runtimeDirs},
 		{"Shown again", passThrough},
 		{"`--device gpu`", gpuNodes},
-		{"A word of the name ends in", SecretWords},
-		{"A word of the name is", SecretWholeWords},
-		{"The value has 20 bytes or more and starts with", SecretPrefixes},
 	}))
 	holdsLists(t, "homes.md", []Group{{"System folders", SystemFolders}, {"The caller's variables that are kept", SealedVariables}})
 }

@@ -102,7 +102,14 @@ func (b *builder) guard(n *node, in folder, ifNew guard.Action) {
 		return
 	}
 	entry := guard.Entry{Path: strings.TrimPrefix(n.underPath[len(in.anchor):], "/"), Was: n.under.Identity}
+	entry.Hides = n.hides || n.rebuilt
 	switch {
+	case b.Writes.Brokered():
+		// The broker refuses every write. It sees no read, so a mask that the host lifts must still end the run.
+		if !entry.Hides {
+			return
+		}
+		entry.Unwritable = true
 	case in.writable && !n.under.Exists():
 		entry.Action = ifNew
 	case in.writable && !b.landlocksFiles() && b.profile.Seccomp != profiles.SeccompDefault:
@@ -119,17 +126,18 @@ func (b *builder) guard(n *node, in folder, ifNew guard.Action) {
 
 // allowView adds the Landlock rule that n's view calls for.
 func (b *builder) allowView(n *node, in *folder) {
-	rights := landlock.List
+	var connect landlock.Rights
+	if n.view.connect != nil {
+		connect = landlock.Connect
+	}
 	switch a := n.view.access(); {
 	case a == accessWrite || n.view.device != nil:
-		rights = landlock.Write
+		b.allowWrites(n, in, connect)
 	case a == accessRead:
-		rights = landlock.Read
+		b.allow(n, in, landlock.Read|connect)
+	default:
+		b.allow(n, in, landlock.List|connect)
 	}
-	if n.view.connect != nil {
-		rights |= landlock.Connect
-	}
-	b.allow(n, in, rights)
 }
 
 // allow adds a Landlock rule, unless one above has the rights already.

@@ -79,7 +79,7 @@ func (p *planner) finishForEngine() error {
 	// Another profile may write a workspace that this one only reads.
 	p.exposed = append(slices.Clip(p.roots), p.StatePath)
 	if !fsat.Within(p.home, p.workspace) {
-		p.exposed = append(p.exposed, p.workspace)
+		p.exposed = slices.Concat(p.exposed, []string{p.project}, p.Enclosing)
 	}
 	if !p.Engine.InPlace() {
 		return nil

@@ -5,16 +5,32 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/sensitive"
 	"github.com/cordon/cordon/profiles"
 )
 
-// keeps decides on one of the caller's variables.
-func (p *planner) keeps(name, value string) bool {
+// envPolicy decides on the caller's variables.
+type envPolicy struct {
+	envRules     []profiles.EnvRule
+	keepsSecrets bool
+	callerEnv    []string
+}
+
+// envDecision is what the rules make of one of the caller's variables.
+type envDecision struct {
+	kept bool
+	// rule is the keep or drop rule that matched, if any.
+	rule *profiles.EnvRule
+	// secret says why the variable looks like a secret, if that dropped it.
+	secret string
+}
+
+func (p *envPolicy) judgeVariable(name, value string) envDecision {
 	var best *profiles.EnvRule
 	named := false
 	fixed := func(r *profiles.EnvRule) int { return 2*len(r.Name) - 3*strings.Count(r.Name, "*") }
-	for i := range p.profile.Env {
-		r := &p.profile.Env[i]
+	for i := range p.envRules {
+		r := &p.envRules[i]
 		if matches, _ := path.Match(r.Name, name); r.Kind == profiles.EnvSet || !matches && r.Name != name && r.Name != "*" {
 			continue
 		}
@@ -25,21 +41,35 @@ func (p *planner) keeps(name, value string) bool {
 		}
 	}
 	if best != nil && best.Kind == profiles.EnvDrop {
-		return false
+		return envDecision{rule: best}
 	}
-	return named || !p.Engine.Confined && p.profile.Waives(profiles.PromiseCredentials) || !looksSecret(name, value)
+	if named || p.keepsSecrets {
+		return envDecision{kept: true, rule: best}
+	}
+	secret := sensitive.Reason(name, value)
+	if index, found := strings.CutPrefix(name, gitValuePrefix); found && secret == "" {
+		key := getenv(p.callerEnv, gitKeyPrefix+index)
+		secret = sensitive.Reason(key[strings.LastIndexByte(key, '.')+1:], value)
+	}
+	return envDecision{kept: secret == "", rule: best, secret: secret}
 }
 
 // environment returns the command's variables.
 func (p *planner) environment() []string {
+	p.envRules, p.callerEnv = p.profile.Env, p.Host.Env
+	p.keepsSecrets = !p.Engine.Confined && p.profile.Waives(profiles.PromiseCredentials)
 	env := make([]string, 0, len(p.Host.Env)+8)
+	var secrets []string
 	for _, variable := range p.Host.Env {
-		if name, value, _ := strings.Cut(variable, "="); p.keeps(name, value) {
+		name, value, _ := strings.Cut(variable, "=")
+		switch d := p.judgeVariable(name, value); {
+		case d.kept:
 			env = append(env, variable)
-		} else if strings.HasPrefix(name, "GIT_CONFIG_VALUE_") && looksSecret(name, value) {
-			env = append(env, name+"=") // git refuses to start if one of the series is missing
+		case d.secret != "":
+			secrets = append(secrets, name)
 		}
 	}
+	env = fillGitSettings(env, secrets)
 	env = setenv(env, "PWD", p.Host.Dir)
 	for _, r := range p.profile.Paths {
 		if name := mountVariable(r.Target); name != "" && p.hasMounts {
@@ -70,6 +100,27 @@ func (p *planner) environment() []string {
 	return env
 }
 
+// Git reads numbered settings from these variables.
+const (
+	gitKeyPrefix   = "GIT_CONFIG_KEY_"
+	gitValuePrefix = "GIT_CONFIG_VALUE_"
+	gitPlaceholder = "cordon.dropped"
+)
+
+// fillGitSettings puts a setting with no meaning in the place of each that held a secret, since git refuses to start
+// if one of the series is missing. An empty value alone would not do: an empty insteadOf matches every URL.
+func fillGitSettings(env, dropped []string) []string {
+	for _, name := range dropped {
+		if index, found := strings.CutPrefix(name, gitValuePrefix); found {
+			env, name = append(env, name+"="), gitKeyPrefix+index
+		}
+		if strings.HasPrefix(name, gitKeyPrefix) {
+			env = setenv(env, name, gitPlaceholder)
+		}
+	}
+	return env
+}
+
 // mountVariable names the variable that tells programs of a mount: DATA for
 // /data, and MOUNT_NOTEBOOK for /mnt/notebook.
 func mountVariable(target string) string {
@@ -89,12 +140,17 @@ func mountVariable(target string) string {
 }
 
 func getenv(env []string, name string) string {
+	value, _ := lookupEnv(env, name)
+	return value
+}
+
+func lookupEnv(env []string, name string) (value string, found bool) {
 	for _, variable := range env {
 		if len(variable) > len(name) && variable[len(name)] == '=' && variable[:len(name)] == name {
-			return variable[len(name)+1:]
+			return variable[len(name)+1:], true
 		}
 	}
-	return ""
+	return "", false
 }
 
 func setenv(env []string, name, value string) []string {

@@ -8,28 +8,6 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-func TestLooksSecret(t *testing.T) {
-	for want, variables := range map[bool][]string{
-		true: {
-			"GITHUB_TOKEN=x", "npm_config__authToken=x", "PGPASSWORD=x", "AWS_SECRET_ACCESS_KEY=x", "API_KEY2=x",
-			"MYSQL_PWD=x", "SENTRY_DSN=x",
-			"OP_SESSION_me=x", "A=ghp_00000000000000000000", "A=-----BEGIN PRIVATE KEY-----", "A=Authorization: Bearer x",
-			"A=postgres://me:x@db.test/a", "A=https://a.test,redis://:x@b.test",
-		},
-		false: {
-			"PWD=/a", "OLDPWD=/a", "PATH=/bin", "KEYBOARD=us", "MONKEY=1", "GIT_AUTHOR_NAME=me",
-			"TOKENIZERS_PARALLELISM=1", "SSH_AUTH_SOCK=/a",
-			"GIT_CONFIG_KEY_0=a.b", "A=sk-short", "A=ssh://git@a.test:22/r", "A=https://a.test:8443/@scope",
-		},
-	} {
-		for _, variable := range variables {
-			if name, value, _ := strings.Cut(variable, "="); looksSecret(name, value) != want {
-				t.Errorf("looksSecret(%s) = %v", variable, !want)
-			}
-		}
-	}
-}
-
 func TestEnvironmentRules(t *testing.T) {
 	at := func(layer int, kind profiles.EnvKind, name string) profiles.EnvRule {
 		return profiles.EnvRule{Kind: kind, Name: name, Value: "set", Origin: profiles.Origin{Layer: layer}}
@@ -64,5 +42,22 @@ func TestMountVariable(t *testing.T) {
 		if got := mountVariable(target); got != want {
 			t.Errorf("mountVariable(%q) = %q, want %q", target, got, want)
 		}
+	}
+}
+
+func TestDroppedVariables(t *testing.T) {
+	host := Host{Env: []string{"Z=1", "KEPT=1", "B_TOKEN=hunter2", "EMPTY_TOKEN=", "SET_TOKEN=hunter2"}}
+	p := planner{Plan: &Plan{givenProfile: &profiles.Profile{}}, Host: host, profile: &profiles.Profile{Env: []profiles.EnvRule{
+		{Kind: profiles.EnvDrop, Name: "Z*", Origin: profiles.Origin{Layer: 1, Source: "p.json", Line: 3}},
+		{Kind: profiles.EnvSet, Name: "SET_TOKEN", Value: "x"},
+	}}}
+	p.Plan.Env = p.environment()
+	var got []string
+	for _, d := range p.DroppedVariables() {
+		got = append(got, d.Name+": "+d.Reason+": "+d.Fix.String())
+	}
+	want := []string{"B_TOKEN: its name is that of a secret: --env B_TOKEN", "Z: env.drop Z* (p.json:3): --env Z"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

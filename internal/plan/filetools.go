@@ -35,8 +35,8 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 	return roots
 }
 
-// Project returns the folder at which a relative name starts: the workspace, or the home that stands in for one.
-func (p *Plan) Project() string {
+// FileBase returns the folder at which a relative name starts: the workspace, or the home that stands in for one.
+func (p *Plan) FileBase() string {
 	if p.Sealed.Detached {
 		return p.Sealed.Home
 	}

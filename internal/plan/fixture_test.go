@@ -180,6 +180,4 @@ func (f *fixture) Glob(string) []string { return nil }
 
 func (f *fixture) Hostname() string { return "box" }
 
-func (f *fixture) Etc() string { return f.real("/etc") }
-
 func (f *fixture) Names(name string) fsat.Names { return fsat.Host.Names(f.real(name)) }

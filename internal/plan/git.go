@@ -93,7 +93,8 @@ func (p *planner) addGit() error {
 		return fault.New(fmt.Sprintf("the workspace has more than %d submodules", maxRepositories), "start in a smaller folder")
 	}
 	slices.Sort(p.untracked)
-	p.Guard.Untracked = p.untracked
+	p.Guard.Untracked, p.Git.Untracked = p.untracked, p.untracked
+	p.Git.Commit = p.profile.Git == profiles.GitCommit
 	for _, c := range p.checkouts() {
 		if p.profile.Git != profiles.GitWrite {
 			if err := p.protectRepository(c); err != nil {
@@ -107,7 +108,14 @@ func (p *planner) addGit() error {
 		}
 		// Above the workspace, a repository that others could plant (in /tmp, say) is not opened.
 		above := c.path != p.workspace && fsat.Within(p.workspace, c.path) && !p.writable(c.path)
-		if above && (p.profile.Git == profiles.GitReadOnly || p.files.at(c.path).UID != p.files.at(p.workspace).UID) {
+		if above && p.files.at(c.path).UID != p.files.at(p.workspace).UID {
+			continue
+		}
+		if above && p.tree.unlisted != accessRead && p.holdsOtherProjects(c.path) {
+			continue
+		}
+		if above && p.profile.Git == profiles.GitReadOnly {
+			p.openLFS(c.repo)
 			continue
 		}
 		if !c.repo.Confirmed {
@@ -123,6 +131,12 @@ func (p *planner) addGit() error {
 				"attach that folder, or use --git read-only")
 		}
 		p.openRepository(c.repo, above)
+		if p.profile.Git == profiles.GitReadOnly {
+			p.openLFS(c.repo)
+		}
+	}
+	if !p.Writes.Brokered() {
+		p.Guard.Git = p.Git.Dirs
 	}
 	return nil
 }
@@ -131,17 +145,22 @@ func (p *planner) gitRule(k kind, path string) *rule {
 	return &rule{kind: k, git: true, key: "git", text: string(p.profile.Git), origin: "profile " + p.profile.Name, source: path}
 }
 
+// GitUser returns the account whose git runs on the host.
+func (p *Plan) GitUser() git.User {
+	host := &p.givenHost
+	return git.User{
+		Home:       host.Home,
+		ConfigHome: state.XDG("XDG_CONFIG_HOME", host.Home, ".config"),
+		Getenv:     func(name string) string { return getenv(host.Env, name) },
+	}
+}
+
 func (p *planner) protectRepository(c checkout) error {
-	dotGit := p.gitRule(kindProtect, "")
-	dotGit.repository = true
-	if err := p.protect(dotGit, join(c.path, ".git")); err != nil {
+	p.Git.Checkouts = append(p.Git.Checkouts, c.path)
+	if err := p.protect(p.repositoryRule(kindProtect, ""), join(c.path, ".git")); err != nil {
 		return err
 	}
-	user := git.User{
-		Home:       p.Home,
-		ConfigHome: state.XDG("XDG_CONFIG_HOME", p.Home, ".config"),
-		Getenv:     func(name string) string { return getenv(p.Host.Env, name) },
-	}
+	user := p.GitUser()
 	// The user's own settings will apply to a repository that the command makes, too.
 	repo := c.repo
 	if repo == nil {
@@ -167,36 +186,71 @@ func (p *planner) openRepository(repo *git.Repo, above bool) {
 	if above { // or a commit would delete the files that it cannot see
 		p.reveal(p.gitRule(kindReveal, ""), repo.Worktree)
 	}
-	if v, _ := p.tree.at(repo.Dir); p.profile.Git == profiles.GitReadOnly || v.access() != accessRead ||
-		!p.files.at(repo.Dir).IsDir() {
+	v, _ := p.tree.at(repo.Dir)
+	isClosed := v.access() == accessRead || v.git && v.access() == accessWrite
+	if p.profile.Git == profiles.GitReadOnly || !isClosed || !p.files.at(repo.Dir).IsDir() {
 		return
 	}
 	if p.profile.Git == profiles.GitWrite {
 		p.tree.root.ensure(repo.Common).add(p.gitRule(kindWrite, repo.Common))
 		return
 	}
-	for _, private := range repo.Privates() {
-		n := p.tree.root.ensure(private.Dir)
-		if n.privateGit != 0 {
-			if private.Worktree != "" {
-				p.Guard.Git[n.privateGit-1] = private
-			}
-			continue
-		}
-		p.Guard.Git = append(p.Guard.Git, private)
-		n.privateGit = len(p.Guard.Git)
-		for _, name := range git.DataDirs {
-			if path := join(private.Dir, name); p.files.at(path).IsDir() {
-				n.ensure(name).add(p.gitRule(kindWrite, path))
-			}
-		}
-		for _, name := range git.SealedDirs {
-			if !p.files.at(join(private.Dir, name)).Exists() {
-				n.ensure(name).add(p.gitRule(kindEmpty, ""))
-			}
+	for _, dir := range repo.Directories() {
+		i := slices.IndexFunc(p.Git.Dirs, func(other git.Directory) bool { return other.Dir == dir.Dir })
+		if i < 0 {
+			p.Git.Dirs = append(p.Git.Dirs, dir)
+			p.openGitDir(dir.Dir)
+		} else if dir.Worktree != "" {
+			p.Git.Dirs[i] = dir
 		}
 	}
 	p.excludeHidden(repo)
+}
+
+// repositoryRule is a rule within which git's gate has the last word.
+func (p *planner) repositoryRule(k kind, path string) *rule {
+	r := p.gitRule(k, path)
+	r.repository = true
+	return r
+}
+
+// openGitDir makes a git directory writable, but for the files that make git run a program.
+func (p *planner) openGitDir(dir string) {
+	n := p.tree.root.ensure(dir)
+	n.rules = slices.DeleteFunc(n.rules, func(r *rule) bool { return r.git && r.kind == kindProtect })
+	n.add(p.repositoryRule(kindWrite, dir))
+	switch {
+	case p.Writes.Brokered():
+		// The gate refuses these whether or not they exist. The mounts are a second wall.
+		for _, name := range git.ControlPaths {
+			if found := p.resolve(join(dir, name)); found.file.Exists() && len(found.links) == 0 {
+				r := p.gitRule(kindProtect, "")
+				r.repository = name == "config"
+				n.ensure(name).add(r)
+			}
+		}
+	case p.StageName == "":
+		for _, name := range slices.Concat(git.ControlPaths, git.SealedDirs) {
+			n.ensure(name).add(p.gitRule(kindProtect, ""))
+		}
+	}
+}
+
+// openLFS lets "git status" work in a read-only repository that uses Git LFS, whose filter writes files of its own.
+func (p *planner) openLFS(repo *git.Repo) {
+	store := join(repo.Common, "lfs")
+	if !repo.Confirmed || !p.files.at(store).IsDir() || slices.Contains(p.Git.Stores, store) {
+		return
+	}
+	v, _ := p.tree.at(store)
+	switch isUsersRule := v.by.layer > 0 && v.by.kind >= kindRead; {
+	case v.access() != accessRead:
+	case p.Writes.Brokered() && p.writable(p.workspace) && !isUsersRule:
+		p.tree.root.ensure(store).add(p.repositoryRule(kindWrite, store))
+		p.Git.Stores = append(p.Git.Stores, store)
+	case p.Engine.Namespaces && p.files.at(store+"/tmp").IsDir():
+		p.tree.root.ensure(store + "/tmp").add(p.gitRule(kindPrivate, ""))
+	}
 }
 
 // excludeHidden lets "git add -A" pass over the hidden files, which it could not read.

@@ -77,7 +77,7 @@ func (p *planner) addGrants() error {
 				p.reveal(fromProfile(kindReveal, r), p.absolute(r.Path))
 			}
 		}
-		if err != nil {
+		if err = p.excuse(r, err); err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,6 @@ func (p *planner) confineInPlace() error {
 	}
 	p.hasMounts, p.mounts, p.Remaps, p.Scratch, p.ruleset.Rules = false, nil, nil, nil, nil
 	// A new protected name is still quarantined. One that exists has no mount to lose.
-	p.Guard.Git = nil
 	for i, root := range p.Guard.Roots {
 		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Action < guard.Protected })
 	}
@@ -45,13 +44,15 @@ func (p *planner) rightsOf(n *node) (rights landlock.Rights) {
 	switch a := n.view.access(); {
 	case n.path == "/proc":
 		return landlock.Read
+	case n.view.by.kind == kindCopy:
+		// Only a mount could put the copy there. The host's file has the secrets.
 	case n.fixed != nil:
 		// The other terminals in /dev/pts are the user's own.
 		named := slices.ContainsFunc(p.profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Device && r.Path == "/dev/pts" })
 		if n.view.device != nil && (n.fixed[0].Source != "" || named) {
 			return landlock.Write
 		}
-	case a == accessWrite, n.privateGit != 0, a == accessRead && n.view.device != nil:
+	case a == accessWrite, a == accessRead && n.view.device != nil:
 		rights = landlock.Write
 	case a == accessRead, a == accessCache:
 		rights = landlock.Read
@@ -73,8 +74,8 @@ func (p *planner) heritable(n *node) landlock.Rights {
 		return rights
 	case file.IsLink():
 		return ^landlock.Rights(0) // a rule is never about the link
-	case file.Exists() && !file.IsDir(), n.path != p.workspace && fsat.Within(n.path, p.workspace):
-		// A file has no listing, and the workspace is of no use without its own.
+	case file.Exists() && !file.IsDir(), n.path != p.project && fsat.Within(n.path, p.project):
+		// A file has no listing, and the project is of no use without its own.
 		rights |= landlock.List
 	}
 	for _, c := range n.children {
@@ -148,7 +149,7 @@ func (p *planner) noteLostPromise(n *node, file *file) {
 	case r.layer > 0:
 		lost = profiles.PromiseFileRules
 	case !file.Exists(): // the guard takes it away if it appears
-	case r.kind == kindCredential || r.kind == kindEmpty && !r.git:
+	case r.kind == kindCredential || r.kind == kindEmpty:
 		lost = profiles.PromiseCredentials
 	}
 	if !slices.Contains(p.inWritableRoot, lost) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -28,8 +29,14 @@ type layout struct {
 	needsMountPoint bool
 	// hides: the host could put a hidden file at or below this name by replacing it.
 	hides bool
+	// hidesState: the user hides a path of the private home, where an earlier run may have left something.
+	hidesState bool
 	// guarded: something below is hidden or protected, so the node must stay where it is.
 	guarded bool
+	// aboveRoot: a writable root, or a home in which the broker decides, lies below.
+	aboveRoot bool
+	// area is set where one begins. The nodes below have it too, unless they are read-only.
+	area Area
 	// rebuilt: the node is a snapshot of entries. A mount on a hidden file
 	// would go when the host renames another over it; a name that the
 	// snapshot leaves out stays out.
@@ -42,7 +49,10 @@ func (p *planner) computeLayout(n *node, nodePath string, above view, static boo
 	n.path, n.static = nodePath, n.static || static
 	n.view, n.under = p.tree.enter(above, n), noFile
 	if above.access().fromHost() {
-		n.underPath = join(above.host, n.name)
+		n.underPath = nodePath
+		if above.host != path.Dir(nodePath) {
+			n.underPath = join(above.host, n.name)
+		}
 		n.under = p.files.at(n.underPath)
 	}
 	a := n.view.access()
@@ -56,19 +66,21 @@ func (p *planner) computeLayout(n *node, nodePath string, above view, static boo
 	slices.SortFunc(n.children, func(a, b *node) int { return strings.Compare(a.name, b.name) })
 	wantsRebuild, mountPointBelow := nodePath == "/", false
 	for _, c := range n.children {
-		p.computeLayout(c, join(nodePath, c.name), n.view, n.static)
-		c.absent = a.scratch() && !c.visible
+		p.computeLayout(c, c.path, n.view, n.static)
+		c.absent = (a.scratch() || n.view.leadsToState(c.name)) && !c.visible
 		n.visible = n.visible || c.visible
+		n.aboveRoot = n.aboveRoot || c.aboveRoot || c.isInRoot() && c.file.Exists() || c.view.atHomeTop && p.Writes.Brokered()
 		mountPointBelow = mountPointBelow || c.needsMountPoint
 		n.hides = n.hides || c.hides && !n.under.Exists()
 		n.guarded = n.guarded || c.guarded || c.view.access() != accessWrite || c.has(kindPin) || c.has(kindAnchor)
 		wantsRebuild = wantsRebuild || c.needsMountPoint || c.hides || c.rebuilt && n.view.inHome
 	}
 	supplied := n.fixed != nil || n.decidesItself() && (a.scratch() || a == accessEmpty) || n.mounted() && a.fromHost()
-	n.visible = n.visible || supplied || n.link != "" || n.file.Exists()
+	n.hidesState = a == accessHidden && n.decidesItself() && n.view.by.layer > 0 && above.leadsToState(n.name)
+	n.visible = n.visible || n.hidesState || supplied || n.link != "" || n.file.Exists()
 	n.needsMountPoint = (supplied || mountPointBelow) && !n.under.Exists() || n.mounted() && n.file.IsDir() != n.under.IsDir()
-	n.hides = n.hides || a == accessHidden || n.has(kindAnchor)
-	if wantsRebuild && !n.static && n.privateGit == 0 && n.file.IsDir() && a != accessWrite {
+	n.hides = n.hides || a == accessHidden || n.has(kindAnchor) || n.has(kindCopy) && n.under.Exists()
+	if wantsRebuild && !n.static && n.file.IsDir() && a != accessWrite {
 		limit := maxRebuilt
 		if mountPointBelow || nodePath == "/" {
 			limit = fsat.NoLimit

@@ -49,7 +49,7 @@ func (p *planner) expand(entry, home string) (paths []string) {
 	return paths
 }
 
-// Locators returns those of a caller's variables that say where a credential or a protected file is.
+// Locators returns those of a caller's variables that say where a credential, a protected file or a toolchain is.
 func Locators(env []string) (locators []string) {
 	add := func(entries []string) {
 		for _, entry := range entries {
@@ -64,5 +64,6 @@ func Locators(env []string) (locators []string) {
 		add(group.Paths)
 	}
 	add(ProtectedInHome)
+	add([]string{"$PATH"})
 	return locators
 }

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Live answers for a sandbox that is running. Plan.Decide keeps the picture of the
@@ -39,6 +38,9 @@ func (p *Plan) Live() *Live {
 
 // Enter gives the sandbox's root, which Refusal needs.
 func (l *Live) Enter(root fsat.Dir) { l.root = root }
+
+// HomeFolder returns the user's home, with no link in its path.
+func (l *Live) HomeFolder() string { return l.home }
 
 // NoteSocket records that the command binds a socket to a path.
 func (l *Live) NoteSocket() { l.bound = true }
@@ -109,13 +111,26 @@ func (l *Live) newRefusal(d decision) *Refusal {
 	return r
 }
 
-// Fix returns the Verdict's. It makes a plan or two, so ask only for a refusal that is to be shown.
-// A command chooses its refusals, so none gets the flag that uncovers a credential.
-func (r *Refusal) Fix() profiles.Fix {
-	if r.decision.credential != nil {
-		return nil
+// Act returns what was refused.
+func (r *Refusal) Act() Act { return r.decision.Act }
+
+// NoteMadeUpName records that a new file would have another name next time, so that the user cannot create it first.
+func (r *Refusal) NoteMadeUpName() {
+	if r.decision.Makes == FileEntry {
+		r.decision.Makes = OtherEntry
 	}
-	return r.plan.withFix(r.decision).Fix
+}
+
+// IsCredential reports whether the path is hidden as one.
+func (r *Refusal) IsCredential() bool { return r.decision.credential != nil }
+
+// Remedy returns the Verdict's. It makes a plan or two, so ask only for a refusal that is to be shown.
+// A command chooses its refusals, so none gets the flag that uncovers a credential.
+func (r *Refusal) Remedy() Remedy {
+	if r.IsCredential() {
+		return Remedy{}
+	}
+	return r.plan.withFix(r.decision).Remedy
 }
 
 // Refusal returns what stops an attempt that is about to be made. It returns
@@ -126,10 +141,46 @@ func (l *Live) Refusal(at Attempt) *Refusal {
 	}
 	clear(l.files)
 	d := l.decide(at, l)
-	if !d.byRule || !l.isNoticed(d) {
+	if at.Probe != NoProbe && d.host.file.Type() == unix.S_IFSOCK { // clients look for one before they connect
+		at.Act = Connect
+		d = l.decide(at, l)
+	}
+	if !d.byRule || l.probeSucceeds(d) || !l.isNoticed(d) {
 		return nil
 	}
 	return l.newRefusal(d)
+}
+
+// probeSucceeds reports whether a probe gets the answer that it would outside, although the act itself is refused.
+func (l *Live) probeSucceeds(d decision) bool {
+	switch {
+	case d.Probe == NoProbe:
+		return false
+	case !l.hasMounts:
+		return true
+	case !d.found.file.Exists():
+		return false
+	case d.Probe == ProbeName || d.Act == Connect:
+		return true
+	case d.Act == Read:
+		return d.view.access() != accessHidden
+	}
+	return l.onWritableMount(d.found)
+}
+
+// Refused returns the refusal of a change that the broker has not made. The path holds no link.
+func (l *Live) Refused(at Attempt) *Refusal {
+	clear(l.files)
+	at.NoFollow = true
+	d := l.examine(at, l)
+	if d.view.access() == accessWrite { // a link on the way to a restricted path, or a mount
+		d.Rule = "it leads to a path that has a rule of its own"
+		return l.newRefusal(d)
+	}
+	if d.view.onlyFolder {
+		d.Rule = homeRule.String()
+	}
+	return l.newRefusal(l.refuse(d, d.Rule))
 }
 
 // isNoticed reports whether a refusal makes the call end otherwise than it would outside.
@@ -149,7 +200,7 @@ func (l *Live) isNoticed(d decision) bool {
 	case d.Act == Read:
 		return d.host.file.Exists()
 	case l.hasMounts && d.view.by.git && l.onWritableMount(d.found):
-		return false // a private git directory, or a new repository
+		return false // a new repository
 	case d.Act == Modify, d.Act == Remove:
 		return there || d.host.file.Exists()
 	}

@@ -25,8 +25,6 @@ type machine interface {
 	Glob(pattern string) []string
 	// Hostname is empty if there is none.
 	Hostname() string
-	// Etc is the folder in which package policy looks for the system's mirrors.
-	Etc() string
 }
 
 // local is this computer. Tests put a fixture in its place.
@@ -47,5 +45,3 @@ func (realMachine) Hostname() string {
 	name, _ := os.Hostname()
 	return name
 }
-
-func (realMachine) Etc() string { return "/etc" }

@@ -1,48 +1,58 @@
 package plan
 
 import (
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/network/policy"
-	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/internal/settings"
 	"github.com/cordon/cordon/profiles"
 )
 
-// npmrcPath is in a folder that looks empty.
-const npmrcPath = "/run/cordon/npmrc"
+// allowsRegistries reports whether the user's mirrors are allowed.
+func (p *planner) allowsRegistries() bool {
+	rules, _ := hostRules(p.profile.Allow) // addNetwork reports a bad one
+	return !p.Network.Shared && p.profile.Network != profiles.NetworkNone && policy.HasRegistries(rules)
+}
 
-// supplyMirrors sets no variable that the command has, or that a rule drops by more than "*".
-func (p *planner) supplyMirrors(settings policy.Settings) {
-	if v, _ := p.tree.at(npmrcPath); settings.Npmrc != "" && (v.access() == accessEmpty || v.by.kind == kindImage) {
-		p.tree.root.ensure(npmrcPath).fixed = []mounts.Op{{Kind: mounts.File, Target: npmrcPath, Mode: 0o644, Data: settings.Npmrc}}
-		p.letRead(npmrcPath)
-		// Either spelling may be there, and names the hidden file.
-		p.Plan.Env = slices.DeleteFunc(p.Plan.Env, func(variable string) bool {
-			return strings.EqualFold(variable, "npm_config_userconfig="+settings.Replaces)
-		})
-		settings.Env = append(settings.Env, "npm_config_userconfig="+npmrcPath)
+// addMirrors allows the mirrors that the user's variables and settings name, and passes those variables on.
+// It sets none that the command has, or that a rule drops by name.
+func (p *planner) addMirrors() {
+	allowed := &p.Network.Policy
+	if !policy.HasRegistries(allowed.Allow) {
+		return
 	}
-	for _, variable := range settings.Env {
+	var sources []policy.Source
+	for _, variable := range p.Host.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		sources = append(sources, policy.Source{Origin: "$" + name, URLs: settings.VariableMirrors(name, value)})
+	}
+	rules, ports := policy.Mirrors(slices.Concat(sources, p.mirrors, p.systemMirrors()))
+	allowed.Allow, allowed.HostPorts = append(allowed.Allow, rules...), slices.Concat(allowed.HostPorts, ports)
+	for _, variable := range settings.MirrorVariables(p.Host.Env) {
 		name, _, _ := strings.Cut(variable, "=")
 		isSet := slices.ContainsFunc(p.Plan.Env, func(old string) bool {
 			oldName, _, _ := strings.Cut(old, "=")
 			return strings.EqualFold(oldName, name)
 		})
-		if !isSet && !slices.ContainsFunc(p.profile.Env, func(r profiles.EnvRule) bool {
-			matches, _ := path.Match(r.Name, name)
-			return r.Kind == profiles.EnvDrop && r.Name != "*" && matches
-		}) {
+		if !isSet && !p.dropsByName(name) {
 			p.Plan.Env = append(p.Plan.Env, variable)
 		}
 	}
 }
 
-// commandCanWrite reports whether a file of the host's may have been written by a run like this one.
-func (p *planner) commandCanWrite(path string) bool {
-	v, _ := p.tree.at(path)
-	inProject := fsat.Within(path, p.workspace) && !fsat.Within(p.home, p.workspace)
-	return inProject || v.access() == accessWrite
+// systemMirrors returns those of apt and apk.
+func (p *planner) systemMirrors() (sources []policy.Source) {
+	for _, pattern := range settings.SystemLists {
+		for _, spelled := range p.matchingFiles(pattern) {
+			found := p.resolve(spelled)
+			if !found.file.IsRegular() || slices.ContainsFunc(append(found.links, found.path), p.isHostile) {
+				continue
+			}
+			if data, err := local.ReadFile(found.path, 1<<20); err == nil {
+				sources = append(sources, policy.Source{Origin: spelled, URLs: settings.SystemMirrors(spelled, data)})
+			}
+		}
+	}
+	return sources
 }

@@ -57,12 +57,9 @@ func (p *planner) addNetwork() (err error) {
 	}
 	switch {
 	case p.profile.Network != profiles.NetworkNone:
-		user := policy.User{Home: p.Home, Etc: local.Etc(), Env: p.Host.Env, Untrusted: p.commandCanWrite}
-		mirrors, ports := policy.Mirrors(n.Policy.Allow, user)
-		n.Policy.Allow, n.Policy.HostPorts = append(n.Policy.Allow, mirrors...), slices.Concat(n.Policy.HostPorts, ports)
+		p.addMirrors()
 		n.Config.Route = netns.Route(p.profile.Route)
 		p.supplyResolver()
-		p.supplyMirrors(policy.MirrorSettings(n.Policy.Allow, user, p.isHidden, looksSecret))
 	case p.profile.Image != "":
 		p.supplyResolver() // an image does not know even localhost
 	default:

@@ -8,7 +8,6 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/mounts"
@@ -26,8 +25,8 @@ type folder struct {
 	owner int
 	// tracked: git may be looking, and would take a missing file for a deleted one.
 	tracked bool
-	// image: it is part of the image, where what is written may last.
-	image  bool
+	// lasts: it is part of the image or of a private folder, where what is written may last.
+	lasts  bool
 	rights landlock.Rights
 }
 
@@ -47,10 +46,12 @@ func (b *builder) place(n *node, in folder) error {
 	case n.fixed != nil:
 		return b.placeFixed(n, in)
 	case n.view.by.kind == kindImage && n.decidesItself():
-		b.allow(n, &in, landlock.Write)
-		return b.children(n, folder{writable: true, image: true, rights: in.rights})
+		b.allowWrites(n, &in, 0)
+		return b.children(n, folder{writable: true, lasts: true, rights: in.rights})
+	case n.view.by.private != nil && n.decidesItself():
+		return b.placePrivate(n, in)
 	case a.scratch() && n.decidesItself():
-		in.writable = in.writable && !in.image
+		in.writable = in.writable && !in.lasts
 		return b.placeScratch(n, in)
 	}
 	switch {
@@ -76,10 +77,8 @@ func (b *builder) place(n *node, in folder) error {
 		b.placeLink(n, in)
 		return nil
 	case n.content != nil:
-		b.supply(n.path, *n.content, in.create())
+		b.placeContent(n, in)
 		return nil
-	case n.privateGit != 0:
-		return b.placePrivateGit(n, in)
 	case n.rebuilt:
 		return b.placeRebuilt(n, in)
 	}
@@ -102,15 +101,30 @@ func (b *builder) children(n *node, in folder) error {
 	return nil
 }
 
+// placeContent mounts a file of cordon's in place of the host's.
+func (b *builder) placeContent(n *node, in folder) {
+	if in.live && n.hides {
+		b.guard(n, in, guard.Hidden)
+	}
+	if n.copyAt == "" {
+		b.supply(n.path, *n.content, in.create())
+		return
+	}
+	b.emit(mounts.Op{Kind: mounts.Bind, Flags: in.create(), Source: n.copyAt, Target: n.path})
+}
+
 func (b *builder) placeFixed(n *node, in folder) error {
 	ops := slices.Clone(n.fixed)
 	ops[0].Flags |= in.create()
 	b.emit(ops...)
+	if n.view.device != nil && ops[0].Kind != mounts.Symlink { // /dev itself may be above a root
+		b.allowWrites(n, &in, 0)
+	}
 	if n.path != "/proc" {
 		return nil
 	}
 	// Debuggers and runtimes write to /proc/PID.
-	b.allow(n, &in, landlock.Write)
+	b.allowWrites(n, &in, 0)
 	return b.children(n, folder{live: true, rights: in.rights})
 }
 
@@ -149,7 +163,7 @@ func (b *builder) placeHidden(n *node, in folder) error {
 	case "/":
 		b.allow(n, &in, landlock.List)
 	case "/dev":
-		b.allow(n, &in, landlock.Write)
+		b.allowWrites(n, &in, 0)
 	}
 	if in.tracked && n.view.access() == accessHidden {
 		entries, _ := local.ListPath(n.view.host, maxRebuilt) // what cannot be listed is not tracked
@@ -217,22 +231,6 @@ func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
 	}
 }
 
-func (b *builder) placePrivateGit(n *node, in folder) error {
-	entries, err := local.ListPath(n.view.host, fsat.NoLimit)
-	if err != nil {
-		return err
-	}
-	if in.live && in.writable {
-		b.guard(n, in, guard.Protected)
-	}
-	source := guard.ScratchPath(b.StatePath, b.RunID, guard.StandInName(n.privateGit-1))
-	b.emit(mounts.Op{Kind: mounts.Bind, Flags: mounts.Writable | in.create(), Source: source, Target: n.path})
-	b.allow(n, &in, landlock.Write)
-	private := b.Guard.Git[n.privateGit-1]
-	b.bindEntries(n, slices.DeleteFunc(entries, func(e fsat.Entry) bool { return private.Carries(e.Name) || git.Omits(e.Name) }))
-	return b.children(n, folder{writable: true, tracked: true, rights: in.rights})
-}
-
 // placeLive shows the host's own file or folder.
 func (b *builder) placeLive(n *node, in folder) error {
 	writable := n.view.access() == accessWrite
@@ -269,7 +267,7 @@ func (b *builder) placeLive(n *node, in folder) error {
 		}
 		b.emit(op)
 		in.live, in.writable, in.anchor = true, writable, n.view.host
-	case writable && n.guarded && n.file.IsDir():
+	case writable && n.guarded && n.file.IsDir() && !b.Writes.Brokered():
 		b.pin(n)
 	}
 	if !in.writable && n.file.IsDir() {

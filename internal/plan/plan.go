@@ -7,16 +7,20 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/images"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/workspace/changes"
+	"github.com/cordon/cordon/internal/workspace/planted"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
@@ -27,6 +31,11 @@ type Host struct {
 	// Workspace, Dir and Home are absolute and spelled as the user spells them.
 	// Dir is the caller's directory.
 	Workspace, Dir, Home string
+	// Project holds the workspace, or is it, and holds no link. Empty means the workspace.
+	Project string
+	// Enclosing are the projects that hold this one. HoldsHome says that the workspace is the home or a folder above it.
+	Enclosing []string
+	HoldsHome bool
 	// Attached says that the user named the workspace.
 	Attached    bool
 	Env         []string
@@ -34,9 +43,11 @@ type Host struct {
 	LandlockABI int
 	// NoNamespaces says that user namespaces cannot be made here. A failed launch shows that, and so does Probe.
 	NoNamespaces bool
+	// NoBroker says why the host lets no broker run, if a launch has found that.
+	NoBroker string
 	// Gateway asks for one although the network is off, where CanAddGateway holds.
 	Gateway bool
-	// Locators are the variables of a session's other callers that say where credentials are.
+	// Locators are the variables of a session's other callers that say where credentials and toolchains are.
 	Locators []string
 	// StatePath holds no link. State is that folder, or nil to leave it untouched.
 	StatePath string
@@ -46,11 +57,14 @@ type Host struct {
 	StageName string
 	// Programs are cordon's own binaries.
 	Programs []string
+	// Command is the program of a single run, as the user names it.
+	Command string
 
 	// image is the record that an earlier plan for this sandbox read.
 	image images.Image
-	// earlier is set for a plan that tries a fix out.
+	// earlier is set for a plan that tries a fix out. assumed are the files that the fix has the user create.
 	earlier searches
+	assumed hostFiles
 }
 
 // Plan achieves one Profile on one Host. Its fields say what the host must hold and what each command gets;
@@ -67,11 +81,20 @@ type Plan struct {
 	Remaps []Remap
 	// Caches must be acquired, and their mounts given to Spec.
 	Caches *caches.Layout
-	Guard  guard.WatchList
+	// Private are the private home and its like, to be prepared after that.
+	Private []*caches.Private
+	Writes  Writes
+	// Git is what the gate in package git goes by, under the broker.
+	Git   git.Rules
+	Guard guard.WatchList
+	// RecordingScope is set under the broker.
+	RecordingScope func() planted.Scope
 	// Staging is what a staged run may change.
 	Staging changes.Rules
 	// Scratch names the run's own folders that the mounts use.
 	Scratch []string
+	// Copies are settings files to write in one of those, by their paths.
+	Copies map[string]string
 	// Filters are loaded for each command, besides the profile's.
 	Filters []seccomp.Program
 	// Warnings are rules that have no effect, each with its fix.
@@ -88,10 +111,11 @@ type Plan struct {
 	searched bool
 	// inherited is Env before the plan's own steps changed it.
 	inherited []string
-	tree      rules
-	files     hostFiles
-	searches  searches
-	uid       int
+	envPolicy
+	tree     rules
+	files    hostFiles
+	searches searches
+	uid      int
 	// givenProfile and givenHost let Decide try a fix out.
 	givenProfile *profiles.Profile
 	givenHost    Host
@@ -99,6 +123,7 @@ type Plan struct {
 	// the host folders that a sandbox may have written.
 	inWritableRoot []profiles.Promise
 	exposed        []string
+	toolchains     []Toolchain
 }
 
 // Remap is a folder that root is to use as if it were its owner.
@@ -113,8 +138,8 @@ type planner struct {
 	*Plan
 	Host
 	profile *profiles.Profile
-	// workspace and home are resolved.
-	workspace, home string
+	// workspace, project and home are resolved.
+	workspace, project, home string
 	// knownHomes are the homes that the lists apply to.
 	knownHomes []string
 	// roots are the host paths that the command may write.
@@ -127,6 +152,12 @@ type planner struct {
 	foundCheckouts []checkout
 	// untracked are the files that hideUntracked hid.
 	untracked []string
+	// toolchainSecrets are the installationSecrets that exist.
+	toolchainSecrets []string
+	// mirrors are those that the user's settings name. settingsRead counts the files, and prefixes are where some may be.
+	mirrors      []policy.Source
+	settingsRead int
+	prefixes     []string
 }
 
 type placed struct {
@@ -142,9 +173,10 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	}
 	p := &planner{Host: host, profile: profile, Plan: &Plan{
 		Engine: chosen, Network: Network{Mode: mode}, hasMounts: chosen.Confined,
-		files: make(hostFiles, 512), searches: searches{},
+		files: make(hostFiles, 890), searches: searches{},
 		uid: host.UID, givenProfile: profile, givenHost: host, began: time.Now(),
 	}}
+	maps.Copy(p.files, host.assumed)
 	if err := p.adaptToEngine(); err != nil {
 		return nil, err
 	}
@@ -168,10 +200,14 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		return p.Plan, nil
 	}
 	p.chooseUnlisted()
+	p.chooseWrites()
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
-		p.readMounts, p.addSealed, p.addGrants, p.addSystem, p.addCredentials, p.addProtections, p.addRestrictions, p.addGit, p.stageGit,
-		p.addHostSockets, p.addAliases, p.addCaches, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
+		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
+		p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
+		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.addCopiesFolder, p.prepareRecording,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -187,9 +223,10 @@ func (p *planner) chooseUnlisted() {
 	switch {
 	case p.profile.Unlisted == profiles.UnlistedRead:
 		p.tree.unlisted = accessRead
-	case p.landlocksFiles() && !p.Engine.Runtime: // whose init, which opens files too, is under no Landlock
+	// Only Landlock can show a name and keep the contents. An OCI runtime's init, which opens files too, is under none.
+	case p.profile.Unlisted == profiles.UnlistedNames && p.landlocksFiles() && !p.Engine.Runtime:
 		p.tree.unlisted = accessNames
-	default: // only Landlock can show a name and keep the contents
+	default:
 		p.tree.unlisted = accessEmpty
 	}
 }

@@ -9,9 +9,15 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// hostileRoots are where an earlier run may have made links. The workspace is
-// one even if this run may not write it.
-func (p *planner) hostileRoots() []string { return append(slices.Clip(p.roots), p.workspace) }
+// hostileRoots are where an earlier run may have made links. The workspace and the projects
+// that hold it are such, even if this run may not write them.
+func (p *planner) hostileRoots() []string {
+	roots := append(slices.Clip(p.roots), p.workspace)
+	if p.project != p.workspace && p.project != "" {
+		roots = append(roots, p.project)
+	}
+	return append(roots, p.Enclosing...)
+}
 
 // refusePlantedLink refuses a grant that leaves a hostile root by a link in it.
 func (p *planner) refusePlantedLink(found resolved, what string) error {

@@ -10,8 +10,8 @@ import (
 // that a host tool runs when it opens the folder, enters it or commits in it. Build files and
 // prompts are not listed: editing them is the command's job. HEAD would make the root a git directory.
 var ProtectedInRoots = []Group{
-	{"cordon and git", []string{".cordon.json", "HEAD"}},
-	{"Coding agents", []string{
+	{"cordon and git", []string{".cordon.json", checkoutSpare, "HEAD"}},
+	{agentsGroup, []string{
 		".claude", ".codex", ".agents", ".cursor", ".gemini", ".mcp.json", ".opencode", "opencode.json", "opencode.jsonc",
 		".github/hooks", ".github/copilot", ".github/agents", ".github/mcp.json", ".aider.conf.yml", ".ai/mcp", ".amp",
 		".augment", ".cline", ".clinerules", ".continue", ".crush.json", "crush.json", ".deepagents", ".devin",

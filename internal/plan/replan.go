@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -43,7 +45,19 @@ func (p *Plan) Replan(locators []string) (*Plan, error) {
 // SameSandbox reports whether two plans for one run make the same sandbox.
 func (p *Plan) SameSandbox(other *Plan) bool {
 	return slices.EqualFunc(p.mounts, other.mounts, sameOp) && slices.Equal(p.ruleset.Rules, other.ruleset.Rules) &&
-		reflect.DeepEqual(p.Guard, other.Guard)
+		slices.EqualFunc(p.Private, other.Private, (*caches.Private).Equal) && p.Caches.SameFilters(other.Caches) &&
+		maps.Equal(p.Copies, other.Copies) &&
+		reflect.DeepEqual(p.Guard, other.Guard) && (!p.Writes.Brokered() || p.hasSameRules(other))
+}
+
+// hasSameRules compares what the broker goes by. A rule on a name that is free has no mount to show it.
+func (p *Plan) hasSameRules(other *Plan) bool {
+	return reflect.DeepEqual(p.Git, other.Git) && sameRules(&p.tree.root, &other.tree.root)
+}
+
+func sameRules(a, b *node) bool {
+	sameRule := func(x, y *rule) bool { return x.kind == y.kind && x.repository == y.repository }
+	return a.name == b.name && slices.EqualFunc(a.rules, b.rules, sameRule) && slices.EqualFunc(a.children, b.children, sameRules)
 }
 
 func sameOp(a, b mounts.Op) bool {

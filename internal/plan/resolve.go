@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"strings"
@@ -32,7 +33,8 @@ func (h hostFiles) at(p string) *file {
 		return f
 	}
 	f = noFile
-	if p == "/" || h.at(path.Dir(p)).mayHold(path.Base(p)) {
+	slash := strings.LastIndexByte(p, '/')
+	if p == "/" || h.at(cmp.Or(p[:max(slash, 0)], "/")).mayHold(p[slash+1:]) {
 		if info, err := local.Stat(p); err == nil {
 			f = &file{Info: info}
 		} else if errors.Is(err, unix.EACCES) {

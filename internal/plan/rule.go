@@ -1,5 +1,7 @@
 package plan
 
+import "github.com/cordon/cordon/internal/store/caches"
+
 // kind is what a rule does. At one path and in one layer, later kinds win.
 type kind uint8
 
@@ -12,10 +14,16 @@ const (
 	kindImage
 	// kindHome shows the home as unlisted paths are shown, wherever it lies.
 	kindHome
+	// kindPrivateHome puts the project's private home there instead. It is read-only, but for its dot-folders.
+	kindPrivateHome
+	// kindLasting is a writable folder of the private home, or a private folder that is writable as a whole.
+	kindLasting
 	// kindReveal shows what cordon itself left out, and overrides no rule of the user's.
 	kindReveal
 	kindCache
 	kindCredential
+	// kindCopy shows a file's contents without its secrets.
+	kindCopy
 	// kindState shows a folder of cordon's state that is the command's: its home, or the shared folder.
 	kindState
 	kindExpose
@@ -53,8 +61,11 @@ type rule struct {
 	writable bool
 	// uncovers lifts a credential rule.
 	uncovers bool
-	// repository marks the protection of a .git, which may come to exist.
+	// repository marks the rules on a .git, which may come to exist, and on the git directories behind it.
 	repository bool
+	// private is set on the rule that mounts a private folder. takesNewFolders says that the broker makes any dot-folder there.
+	private         *caches.Private
+	takesNewFolders bool
 }
 
 const builtIn = "built in"

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -28,7 +27,7 @@ func (b *builder) placeScratch(n *node, in folder) error {
 	default:
 		b.mountTemp(n, in, 0o700)
 	}
-	b.allow(n, &in, landlock.Write)
+	b.allowWrites(n, &in, 0)
 	return b.children(n, folder{writable: true, rights: in.rights})
 }
 

@@ -22,10 +22,12 @@ const (
 	SharedInside = "/cordon/shared"
 )
 
-// SystemFolders are all that a sealed home with no image sees of the host.
+// SystemFolders are the host's system. They are all that a sealed home with no image sees of the host.
 var SystemFolders = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap",
 	"/var/lib/dpkg", "/var/cache/fontconfig",
+	// Distributions link to these from /usr and /etc, or install into them.
+	"/var/lib/ca-certificates", "/var/lib/gems", "/var/lib/ghc", "/var/lib/texmf", "/var/lib/snapd/snap",
 }
 
 // Sealed describes a run that has a home of its own, an image, or both. It sees
@@ -122,9 +124,7 @@ func (p *planner) addSealed() error {
 		p.tree.root.add(&rule{kind: kindImage, key: "image", text: s.Image.Name, origin: p.tree.base.origin, source: s.Image.Root(p.StatePath)})
 		p.reveal(&rule{kind: kindReveal, key: "read", text: "/sys", origin: builtIn}, "/sys")
 	} else {
-		for _, dir := range SystemFolders {
-			p.reveal(&rule{kind: kindReveal, key: "system", text: dir, origin: builtIn}, dir)
-		}
+		p.revealSystem()
 		p.hideCallersProject()
 		p.supplyAccounts()
 	}

@@ -33,7 +33,7 @@ func (p *planner) sealEnvironment() {
 		// An image has few locales, and nobody is there to answer debconf.
 		p.Plan.Env = slices.DeleteFunc(p.Plan.Env, func(v string) bool {
 			name, _, _ := strings.Cut(v, "=")
-			return (name == "LANGUAGE" || strings.HasPrefix(name, "LC_")) && !p.userNamed(name)
+			return isLocaleVariable(name) && !p.userNamed(name)
 		})
 		env = slices.Concat([]string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"}, s.Image.Env,
 			[]string{"PWD=" + p.Host.Dir}, env)
@@ -53,6 +53,8 @@ func (p *planner) sealEnvironment() {
 		}
 	}
 }
+
+func isLocaleVariable(name string) bool { return name == "LANGUAGE" || strings.HasPrefix(name, "LC_") }
 
 // userNamed reports whether the command has a variable because the user named it.
 func (p *planner) userNamed(name string) bool {

@@ -37,6 +37,8 @@ func (p predicted) look(path string) *file {
 		return &file{Info: fsat.Info{Mode: unix.S_IFLNK}, target: n.link}
 	case n != nil && n.visible:
 		return someFolder
+	case v.isLasting():
+		return p.lookInPrivate(path)
 	}
 	return noFile
 }
@@ -45,4 +47,14 @@ func (p predicted) look(path string) *file {
 func (p *Plan) inLiveFolder(file string) bool {
 	_, n := p.tree.at(path.Dir(file))
 	return n != nil && n.file.Exists() && !n.rebuilt
+}
+
+// lookInPrivate describes what earlier runs have left at a path of a private folder.
+func (p *Plan) lookInPrivate(inside string) *file {
+	for top := path.Dir(inside); top != "/"; top = path.Dir(top) {
+		if v, n := p.tree.at(top); n != nil && v.by.private != nil && n.decidesItself() {
+			return p.files.at(p.files.resolve(v.by.private.Source).path + inside[len(top):])
+		}
+	}
+	return noFile
 }

@@ -18,8 +18,8 @@ type Launch struct {
 	// SavedTmp are those of PersistentTmp, in its order, of which the session has the last sandbox's copy.
 	SavedTmp []string
 	Session  bool
-	// Unwatched says that no command's calls will be watched.
-	Unwatched bool
+	// Unobserved says that no command's refused calls will be reported.
+	Unobserved bool
 }
 
 // Spec returns all that init is told, to be sent as it is.
@@ -33,7 +33,7 @@ func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 		return spec, nil
 	}
 	spec.Mounts, spec.Landlock = slices.Concat(l.Layers, p.mounts), p.ruleset
-	spec.Streams, spec.FilterFirst = l.Streams, l.Unwatched && !p.Engine.Runtime
+	spec.Streams, spec.FilterFirst = l.Streams, l.Unobserved && !p.Engine.Runtime
 	if l.Session {
 		spec.Persistent = p.PersistentTmp()
 	}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -15,29 +14,22 @@ import (
 	"github.com/cordon/cordon/mounts"
 )
 
-// stageGit lets a staged run commit with no private git directory, whose
-// mirror would write to the host. The overlay keeps new files from the host
-// just as well, and no edit of the host's lifts a mount on it.
+// stageGit protects all that a staged run may not change in its git directories. No edit of the host's lifts a mount on an overlay.
 func (p *planner) stageGit() error {
 	if p.StageName == "" {
 		return nil
 	}
-	for _, private := range p.Guard.Git {
-		n := p.tree.root.ensure(private.Dir)
-		writable := p.gitRule(kindWrite, private.Dir)
-		n.privateGit, writable.layer = 0, math.MaxInt32
-		n.add(writable)
-		entries, err := local.ListPath(private.Dir, fsat.NoLimit)
+	for _, dir := range p.Guard.Git {
+		n := p.tree.root.ensure(dir.Dir)
+		entries, err := local.ListPath(dir.Dir, fsat.NoLimit)
 		if err != nil {
 			return err
 		}
 		for _, name := range git.SealedDirs {
-			sealed := n.ensure(name)
-			sealed.rules = slices.DeleteFunc(sealed.rules, func(r *rule) bool { return r.kind == kindEmpty })
 			entries = append(entries, fsat.Entry{Name: name})
 		}
 		for _, e := range entries {
-			if !private.Carries(e.Name) && !git.Omits(e.Name) && !slices.Contains(git.DataDirs, e.Name) {
+			if !dir.IsStageable(e.Name) && !git.IsPassing(e.Name) && !slices.Contains(git.DataDirs, e.Name) {
 				n.ensure(e.Name).add(p.gitRule(kindProtect, ""))
 			}
 		}
@@ -105,28 +97,44 @@ func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 		if !p.files.at(root.host).IsDir() { // an overlay takes only folders
 			root = stagedRoot{path.Dir(root.host), path.Dir(root.host)}
 		}
+		// One overlay for the whole project lets runs in different folders of it build on each other.
+		if root.lower == root.host && fsat.Within(root.host, p.project) && p.stagesProject() {
+			root = stagedRoot{p.project, p.project}
+		}
 		if !slices.ContainsFunc(roots, func(other stagedRoot) bool { return fsat.Within(root.host, other.host) }) {
 			roots = append(slices.DeleteFunc(roots, func(other stagedRoot) bool { return fsat.Within(other.host, root.host) }), root)
 		}
 	}
 	for _, root := range roots {
-		top, refuse := p.files.at(root.host), func(why, fix string) error {
-			return fault.New(fmt.Sprintf("cannot stage %s: %s", root.host, why), fix+", or run without --stage and --undoable")
-		}
-		for _, m := range p.hostMounts.all {
-			if m.Mountpoint != root.host && fsat.Within(m.Mountpoint, root.host) {
-				return nil, refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show",
-					"unmount that, or make smaller folders writable")
-			}
-		}
-		// The kernel copies up only files whose owner and group the sandbox knows.
-		if root.lower == root.host && (top.UID != p.UID || top.GID != p.GID) {
-			return nil, refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d",
-				top.UID, top.GID, p.UID, p.GID),
-				"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(p.GID)+" "+fault.ShellWord(root.host))
+		if err := p.checkStageable(root); err != nil {
+			return nil, err
 		}
 	}
 	return roots, nil
+}
+
+func (p *planner) stagesProject() bool {
+	return p.project != p.workspace && p.StageName == p.project && len(p.Remaps) == 0 &&
+		p.checkStageable(stagedRoot{p.project, p.project}) == nil
+}
+
+func (p *planner) checkStageable(root stagedRoot) error {
+	top, refuse := p.files.at(root.host), func(why, fix string) error {
+		return fault.New(fmt.Sprintf("cannot stage %s: %s", root.host, why), fix+", or run without --stage and --undoable")
+	}
+	for _, m := range p.hostMounts.all {
+		if m.Mountpoint != root.host && fsat.Within(m.Mountpoint, root.host) {
+			return refuse(m.Mountpoint+" is mounted in it, which an overlay cannot show",
+				"unmount that, or make smaller folders writable")
+		}
+	}
+	// The kernel copies up only files whose owner and group the sandbox knows.
+	if root.lower == root.host && (top.UID != p.UID || top.GID != p.GID) {
+		return refuse(fmt.Sprintf("it belongs to %d:%d, and a staged run can change only files of %d:%d",
+			top.UID, top.GID, p.UID, p.GID),
+			"run cordon as that user and group (sg GROUP -c …); or chgrp -R "+strconv.Itoa(p.GID)+" "+fault.ShellWord(root.host))
+	}
+	return nil
 }
 
 // closeStaged hands the guard's paths to the stage, which is where the command can create them.
@@ -143,8 +151,8 @@ func (p *planner) closeStaged() {
 			}
 			p.Staging.Closed = append(p.Staging.Closed, changes.Closed{Path: full, Covered: entry.Action == guard.Stop})
 			// What appears on the host now is the host's. If it is hidden, it would show through.
-			if entry.Action != guard.Protected {
-				entry.Action = guard.Stop
+			if entry.Hides && entry.Action != guard.Protected {
+				entry.Action, entry.Unwritable = guard.Stop, true
 				watched = append(watched, entry)
 			}
 		}

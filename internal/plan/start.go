@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 
@@ -59,7 +60,8 @@ func (p *planner) locate() error {
 			"create it, or name another with --workspace")
 	}
 	p.workspace, p.home = workspace.path, p.resolve(p.Home).path
+	p.project = cmp.Or(p.Project, p.workspace)
 	start := p.files.startFolder(p.profile, p.Host)
 	p.Plan.Dir, p.Host.Dir = start.Dir, start.Spelled
-	return nil
+	return p.refuseHomeAsWorkspace()
 }

@@ -149,7 +149,7 @@ func (p *planner) addDev() {
 	standard := &rule{kind: kindDevice, key: "device", text: "of every sandbox", origin: builtIn}
 	supply := func(name string, op mounts.Op) {
 		op.Target = "/dev/" + name
-		n := dev.ensure(name)
+		n := p.tree.root.ensure(op.Target)
 		n.fixed = []mounts.Op{op}
 		n.add(standard)
 	}

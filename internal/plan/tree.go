@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -22,8 +23,8 @@ type node struct {
 	fixed []mounts.Op
 	// content replaces a file's.
 	content *string
-	// privateGit is 1 + the number of a private git directory.
-	privateGit int
+	// copyAt is a host file with that content, for a copy that changes during the run.
+	copyAt string
 	// static is set where the kernel alone makes files, so a mask is enough.
 	static bool
 
@@ -42,15 +43,16 @@ func (n *node) child(name string) *node {
 	return nil
 }
 
-// ensure returns the node of a clean, absolute path.
+// ensure returns the node of a clean path. That is absolute if n is the root, and otherwise starts at n.
 func (n *node) ensure(path string) *node {
-	for name := range strings.SplitSeq(path, "/") {
-		if name == "" {
-			continue
-		}
+	for name, upToName := range components(path) {
 		c := n.child(name)
 		if c == nil {
 			c = &node{name: name}
+			c.path = upToName
+			if path[0] != '/' {
+				c.path = join(n.path, name)
+			}
 			n.children = append(n.children, c)
 			if n.index != nil {
 				n.index[name] = c
@@ -67,6 +69,19 @@ func (n *node) ensure(path string) *node {
 }
 
 func isSlash(r rune) bool { return r == '/' }
+
+// components yields each name of a clean path, and the path up to it.
+func components(path string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for start := 0; start < len(path); {
+			name, _, _ := strings.Cut(path[start:], "/")
+			start += len(name) + 1
+			if name != "" && !yield(name, path[:start-1]) {
+				return
+			}
+		}
+	}
+}
 
 // add keeps the rules in the order in which they apply: the last one wins.
 func (n *node) add(r *rule) {
@@ -91,7 +106,7 @@ func (t *rules) top() view {
 
 func (t *rules) enter(v view, n *node) view {
 	if n.name != "" {
-		v.host = join(v.host, n.name)
+		v.descend(n.name, n.path)
 	}
 	for _, r := range n.rules {
 		v.apply(r, t.unlisted)
@@ -102,17 +117,31 @@ func (t *rules) enter(v view, n *node) view {
 // at returns the view of a clean, absolute path, and its node if it has one.
 func (t *rules) at(path string) (view, *node) {
 	v, n := t.top(), &t.root
-	for name := range strings.FieldsFuncSeq(path, isSlash) {
+	for name, upToName := range components(path) {
 		if n != nil {
 			n = n.child(name)
 		}
 		if n == nil || n.absent {
-			n, v.host = nil, join(v.host, name)
+			n = nil
+			v.descend(name, upToName)
 		} else {
 			v = t.enter(v, n)
 		}
 	}
 	return v, n
+}
+
+// credentialAt returns the rule that makes a host path a credential, even where the sandbox has a folder of its own.
+func (t *rules) credentialAt(path string) *rule {
+	v, n := t.top(), &t.root
+	for name := range components(path) {
+		n = n.child(name)
+		if n == nil {
+			break
+		}
+		v = t.enter(v, n)
+	}
+	return v.credential
 }
 
 // HostPath returns the host's path behind a path in the sandbox.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/profiles"
 )
@@ -21,6 +22,10 @@ const (
 	Connect Kind = "connect"
 	Syscall Kind = "syscall"
 	Limit   Kind = "limit"
+	// Env is a dropped variable, Publish a port that the host cannot reach, and Daemon a process that was killed at the end.
+	Env     Kind = "env"
+	Publish Kind = "publish"
+	Daemon  Kind = "daemon"
 )
 
 // Unnamed is the target that stands for several, or for one that could not be seen.
@@ -39,6 +44,8 @@ type Denial struct {
 	// Fix holds the flags that lift the refusal, quoted for a shell. It is empty
 	// where no flag would, and for a credential.
 	Fix string `json:"fix"`
+	// First is a shell line to run on the host before that, if Fix names a path that is not there yet.
+	First string `json:"first,omitempty"`
 
 	flags []profiles.Flag
 }
@@ -49,7 +56,15 @@ func (d Denial) Explain() error {
 	if d.Count > 1 {
 		times = fmt.Sprintf(" (%d times)", d.Count)
 	}
-	return fault.New(fmt.Sprintf("denied %s %s%s: %s", d.Kind, d.Target, times, d.Rule), d.Fix)
+	return fault.New(fmt.Sprintf("denied %s %s%s: %s", d.Kind, d.Target, times, d.Rule), Advice(d.First, d.Fix))
+}
+
+// Advice puts a Denial's First and Fix in one line, for people.
+func Advice(first, fix string) string {
+	if first == "" {
+		return fix
+	}
+	return "create it on the host (" + first + "), then add " + fix
 }
 
 // Journal collects denials, in bounded memory. The zero value is ready.
@@ -82,9 +97,31 @@ func (j *Journal) Add(kind Kind, unsafeTarget string, count int, rule string, fi
 	j.denials[j.indexes[key]].Count += count
 }
 
+// SetFirst completes the fix of a target that is listed.
+func (j *Journal) SetFirst(kind Kind, unsafeTarget, first string) {
+	if i, known := j.indexes[subject{kind, unsafeTarget}]; known {
+		j.denials[i].First = first
+	}
+}
+
+// HasPathWithin reports whether a path, or one below it, is listed.
+func (j *Journal) HasPathWithin(unsafePath string) bool {
+	for s := range j.indexes {
+		if fsat.Within(s.target, unsafePath) {
+			return true
+		}
+	}
+	return false
+}
+
 // WouldList reports whether Add would make a new entry for a target, and so keep its fix.
 func (j *Journal) WouldList(kind Kind, unsafeTarget string) bool {
 	return !j.Has(kind, unsafeTarget) && j.listed[kind] < maxPerKind
+}
+
+// HasFix reports whether a flag would lift any of the denials.
+func (j *Journal) HasFix() bool {
+	return slices.ContainsFunc(j.denials, func(d Denial) bool { return d.Count > 0 && d.Fix != "" })
 }
 
 // Has reports whether a target is listed.

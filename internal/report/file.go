@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,10 +34,10 @@ type step struct {
 }
 
 // Reserve checks that a report can be written to name, and removes an earlier
-// one. workspace holds no link, and is empty if it is not known.
-func Reserve(name, workspace string) (*File, error) {
+// one. hostile are the folders in which a sandbox may have made links. They hold none, and are empty if not known.
+func Reserve(name string, hostile ...string) (*File, error) {
 	f := new(File)
-	if err := f.reserve(name, workspace); err != nil {
+	if err := f.reserve(name, hostile); err != nil {
 		if err = fmt.Errorf("cannot write the report to %s: %w", name, err); fault.Fix(err) == "" {
 			err = fault.WithFix(err, "name a file in a folder that exists and that you may write")
 		}
@@ -45,7 +46,7 @@ func Reserve(name, workspace string) (*File, error) {
 	return f, nil
 }
 
-func (f *File) reserve(name, workspace string) error {
+func (f *File) reserve(name string, hostile []string) error {
 	if fd, ok := descriptor(name); ok {
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY {
 			return fault.New("that descriptor is not open for writing", fmt.Sprintf("open it, as in %d>report.json", fd))
@@ -71,7 +72,8 @@ func (f *File) reserve(name, workspace string) error {
 		return err
 	}
 	for _, s := range f.way {
-		if s.target != "" && workspace != "" && fsat.Within(s.path, workspace) && !fsat.Within(f.dir, workspace) {
+		leaves := func(root string) bool { return root != "" && fsat.Within(s.path, root) && !fsat.Within(f.dir, root) }
+		if s.target != "" && slices.ContainsFunc(hostile, leaves) {
 			return fault.New("it passes through the link "+s.path+", which a sandboxed command could have made",
 				"if you mean "+fault.ShellWord(path.Join(f.dir, f.name))+", name that path instead")
 		}
@@ -212,7 +214,7 @@ func (s step) restore() (note, err error) {
 			return nil, err
 		}
 		defer dir.Close()
-		return nil, unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(dir)), info.Perm()|lost)
+		return nil, unix.Chmod(dir.ProcPath(), info.Perm()|lost)
 	case info.Exists():
 		if note, err = setAside(parent, s.path); err != nil {
 			return nil, err

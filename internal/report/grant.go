@@ -4,7 +4,7 @@ package report
 // host's, or "connect" and a host. act is empty for a denial that no such grant lifts.
 func Wanted(d Denial) (act, unsafeTarget string) {
 	switch {
-	case len(d.flags) == 0 || d.Target == Unnamed:
+	case len(d.flags) == 0 || d.Target == Unnamed || d.First != "":
 	case d.Kind == Resolve || d.Kind == Connect:
 		return string(Connect), d.Target
 	case len(d.flags) == 1 && isFileGrant(d.flags[0]):

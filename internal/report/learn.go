@@ -40,6 +40,9 @@ func Learn(denials []Denial, caution Caution) Lesson {
 		for _, flag := range d.flags {
 			why = cmp.Or(why, objection(d, flag, caution))
 		}
+		if why == "" && d.First != "" {
+			why = "a profile can grant only a path that is there; create it (" + d.First + ") and learn again"
+		}
 		if why != "" {
 			l.Withheld = append(l.Withheld, fmt.Errorf("not proposed: %s %s: %s", d.Kind, d.Target, why))
 		} else {
@@ -65,6 +68,10 @@ func objection(d Denial, flag profiles.Flag, caution Caution) string {
 		case why != "":
 			return "it " + why
 		}
+	case "env":
+		return "its value may be a secret; if the command is to have it, add " + profiles.Fix{flag}.String()
+	case "session":
+		return "no profile keeps a process running; add " + profiles.Fix{flag}.String()
 	case "mount":
 		return "the profile mounts it read-only"
 	case "git":
@@ -136,6 +143,7 @@ type fragment struct {
 		Mode      string   `json:"mode,omitempty"`
 		Allow     []string `json:"allow,omitempty"`
 		HostPorts []int    `json:"hostPorts,omitempty"`
+		Publish   []int    `json:"publish,omitempty"`
 	} `json:"network,omitzero"`
 	Seccomp string `json:"seccomp,omitempty"`
 	Limits  struct {
@@ -149,13 +157,14 @@ func (l Lesson) JSON() []byte {
 	files, network := &out.Filesystem, &out.Network
 	lists := map[string]*[]string{"read": &files.Read, "write": &files.Write, "socket": &files.Sockets, "device": &files.Devices, "allow-host": &network.Allow}
 	scalars := map[string]*string{"git": &files.Git, "net": &network.Mode, "seccomp": &out.Seccomp, "timeout": &out.Limits.Timeout}
+	ports := map[string]*[]int{"host-port": &network.HostPorts, "publish": &network.Publish}
 	for _, f := range l.flags {
 		if list := lists[f.Name]; list != nil {
 			*list = append(*list, f.Value)
 		} else if scalar := scalars[f.Name]; scalar != nil {
 			*scalar = f.Value
-		} else if port, err := strconv.Atoi(f.Value); err == nil && f.Name == "host-port" {
-			network.HostPorts = append(network.HostPorts, port)
+		} else if port, err := strconv.Atoi(f.Value); err == nil && ports[f.Name] != nil {
+			*ports[f.Name] = append(*ports[f.Name], port)
 		}
 	}
 	if len(network.Allow) > 0 {

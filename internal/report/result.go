@@ -25,6 +25,8 @@ type Result struct {
 	Usage      Usage    `json:"usage"`
 	Denials    []Denial `json:"denials"`
 	Changes    []Change `json:"changes"`
+	// ChangesTruncated is there if Changes leaves some out.
+	ChangesTruncated bool `json:"changesTruncated,omitempty"`
 	// Job is there if processes of the command still run.
 	Job string `json:"job,omitempty"`
 	// Error and Fix are there only if cordon could not do what was asked.
@@ -42,6 +44,8 @@ type Enforced struct {
 	Limits   []string `json:"limits"`
 	// Waived are the promises that were not kept.
 	Waived []string `json:"waived"`
+	// Writes is "broker" or "watched". It is empty if there is no sandbox.
+	Writes string `json:"writes"`
 	// Observed says that the command's calls were watched.
 	Observed bool `json:"observed"`
 }
@@ -53,7 +57,7 @@ type Usage struct {
 	PeakMemoryBytes int64 `json:"peakMemoryBytes"`
 }
 
-// Change is one path that a staged run changed.
+// Change is one path that a run changed.
 type Change struct {
 	Path string `json:"path"`
 	// Kind is "added", "modified" or "deleted".

@@ -20,6 +20,7 @@ func DenialFields(c *wire.Codec, d *Denial) {
 	wire.Number(c, &d.Count)
 	wire.Bytes(c, &d.Rule)
 	wire.Bytes(c, &d.Fix)
+	wire.Bytes(c, &d.First)
 	wire.List(c, &d.flags, FlagFields)
 }
 
@@ -31,6 +32,7 @@ func EnforcedFields(c *wire.Codec, e *Enforced) {
 	wire.Bytes(c, &e.Network)
 	wire.List(c, &e.Limits, wire.Bytes)
 	wire.List(c, &e.Waived, wire.Bytes)
+	wire.String(c, &e.Writes)
 	wire.Bool(c, &e.Observed)
 }
 

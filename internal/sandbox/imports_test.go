@@ -18,7 +18,7 @@ var (
 	otherImports = []string{
 		"C", "bytes", "cmp", "context", "embed", "encoding/binary", "encoding/json", "errors", "fmt", "io", "io/fs", "maps",
 		"math", "math/bits", "math/rand/v2", "net", "net/netip", "os", "os/signal", "path", "path/filepath", "runtime",
-		"slices", "strconv", "strings", "sync", "syscall", "time", "unicode/utf8", "unsafe",
+		"slices", "strconv", "strings", "sync", "syscall", "time", "unicode", "unicode/utf8", "unsafe",
 
 		"github.com/google/nftables", "github.com/google/nftables/expr", "github.com/vishvananda/netlink", // netns
 		"github.com/opencontainers/runtime-spec/specs-go", // oci

@@ -3,14 +3,15 @@ package session
 import (
 	"errors"
 
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/internal/workspace/changes"
 )
 
-// OpenChanges locks a workspace's store, and asks a session that has it to let go.
-func OpenChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
-	store, err := changes.Open(stateDir, workspace)
+// OpenChanges locks the store of a folder, and asks a session that has it to let go.
+func OpenChanges(stateDir state.Dir, folder string) (*changes.Store, error) {
+	store, err := changes.Open(stateDir, folder)
 	if !errors.Is(err, changes.ErrBusy) {
 		return store, err
 	}
@@ -20,7 +21,7 @@ func OpenChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
 			continue // then it has no lock
 		}
 		var r reply
-		if client.stage != supervisor.Direct && client.workspace == workspace {
+		if client.stage != supervisor.Direct && fsat.Within(client.workspace, folder) {
 			r, _, _ = client.ask(&call{method: methodReleaseStage}) // nor has one that has just ended
 		}
 		client.close()
@@ -28,14 +29,14 @@ func OpenChanges(stateDir state.Dir, workspace string) (*changes.Store, error) {
 			return nil, sessionBusy{r.result.Err()}
 		}
 	}
-	return changes.Open(stateDir, workspace)
+	return changes.Open(stateDir, folder)
 }
 
 // OpenChangesToRead is OpenChanges for a caller that only looks. It does not wait for a session's jobs.
-func OpenChangesToRead(stateDir state.Dir, workspace string) (*changes.Store, error) {
-	store, err := OpenChanges(stateDir, workspace)
+func OpenChangesToRead(stateDir state.Dir, folder string) (*changes.Store, error) {
+	store, err := OpenChanges(stateDir, folder)
 	if _, busy := errors.AsType[sessionBusy](err); busy {
-		return changes.Peek(stateDir, workspace)
+		return changes.Peek(stateDir, folder)
 	}
 	return store, err
 }

@@ -47,7 +47,11 @@ func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (pro
 	if err != nil {
 		return nil, host, err
 	}
-	differences := c.differences(profile.Policy())
+	policy, err := basePolicy(profile, request)
+	if err != nil {
+		return nil, host, err
+	}
+	differences := c.differences(policy)
 	// An unattached home has no workspace, so the caller may be anywhere.
 	detached := c.home != "" && c.Workspace == ""
 	switch {

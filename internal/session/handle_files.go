@@ -42,6 +42,9 @@ func (h *Handle) Scrubber(names ...string) (func(string) string, error) {
 	client.close()
 	fault.Tell(h.Warn, client.notes...)
 	known, store, scope := client.secrets, options.SecretStore(), secrets.Scope{Home: client.home, Workspace: client.workspace}
+	if host, _, err := (options.Options{Workspace: client.workspace}).Locate(); err == nil { // a home's starter may have left
+		scope.Project = host.Project
+	}
 	for _, name := range names {
 		if slices.ContainsFunc(known, func(secret scrub.Secret) bool { return secret.Name == name }) {
 			continue

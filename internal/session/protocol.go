@@ -27,7 +27,7 @@ import (
 
 const (
 	// protocolVersion is the version of these messages.
-	protocolVersion = 2
+	protocolVersion = 3
 	// configVersion is that of the config, which a session also stores.
 	configVersion = 1
 )
@@ -159,6 +159,7 @@ func (m *reply) Fields(c *wire.Codec) {
 	wire.Signed(c, &r.Usage.CPUMs)
 	wire.Signed(c, &r.Usage.PeakMemoryBytes)
 	wire.List(c, &r.Changes, report.ChangeFields)
+	wire.Bool(c, &r.ChangesTruncated)
 	wire.Bytes(c, &r.Job)
 	wire.List(c, &r.Errors, errorFields)
 	wire.List(c, &r.Notes, errorFields)

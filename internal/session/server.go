@@ -58,6 +58,8 @@ type server struct {
 
 	// granting is held, before mu, for the whole of a change to the grants.
 	granting sync.Mutex
+	// saved is what cordon allow had saved when the session last followed that. granting guards it.
+	saved []profiles.Flag
 	// mu guards the rest, and init's socket. Nothing waits for a caller or a command with it held.
 	mu sync.Mutex
 	// profile is the session's with its grants.
@@ -123,11 +125,16 @@ func (s *server) setUp(result *supervisor.Result) (err error) {
 	}
 	s.lock = &serverLock{endpoint: socket, fd: lockFD, listener: listenerFD}
 	result.AddNotes(supervisor.RecoverKilled(store)...)
+	if s.saved, err = profiles.Saved(s.request); err != nil {
+		return err
+	}
 	if s.profile, err = options.LoadProfile(s.request); err != nil {
 		return err
 	}
-	s.policy = s.profile.Policy()
-	s.widened = s.policy
+	if s.policy, err = basePolicy(s.profile, s.request); err != nil {
+		return err
+	}
+	s.widened = s.profile.Policy()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.build(result); err != nil {

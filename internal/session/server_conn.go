@@ -72,6 +72,15 @@ func (sc *serverConn) close() {
 
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
+	if slices.Contains([]method{methodRun, methodTerminal, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
+		if err := sc.followSaved(); err != nil {
+			fsat.CloseAll(fds)
+			var r reply
+			r.result.Fail(err)
+			sc.sendReply(r)
+			return false
+		}
+	}
 	if c.method == methodRun {
 		sc.run(&c.run, fds)
 		return false
@@ -115,9 +124,11 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	case methodScrub:
 		sc.secrets.Add(c.run.Secrets)
 	case methodEndTurn:
-		err = sc.endTurn(&r.result)
+		err = sc.endTurn("", &r.result)
 	case methodReleaseStage:
-		err = sc.teardownWhenEmpty(&r.result, "apply, discard and undo")
+		if sc.hasOverlay() {
+			err = sc.teardownWhenEmpty(&r.result, "apply, discard and undo")
+		}
 	}
 	r.result.Fail(err)
 	r.result.Scrub(sc.secrets.Set())
@@ -146,7 +157,7 @@ func (sc *serverConn) acquire(o *supervisor.RunRequest, result *supervisor.Resul
 func (sc *serverConn) sendReply(r reply, fds ...int) bool {
 	err := sc.conn.Send(&r, fds...)
 	if n := len(r.result.Changes); err != nil && n > 0 {
-		r.result.Changes = nil
+		r.result.Changes, r.result.ChangesTruncated = nil, true
 		cause := fmt.Sprintf("the result leaves out its %d changes, which are too many", n)
 		r.result.Notes = append(slices.Clip(r.result.Notes), fault.New(cause, "see cordon diff --stat, or cordon history"))
 		err = sc.conn.Send(&r, fds...)

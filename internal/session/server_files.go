@@ -20,7 +20,7 @@ import (
 
 func (s *server) absolute(name string) string {
 	if len(name) == 0 || name[0] != '/' {
-		return s.sandbox.Plan.Project() + "/" + name
+		return s.sandbox.Plan.FileBase() + "/" + name
 	}
 	return name
 }
@@ -44,12 +44,21 @@ func (s *server) decide(path string, write bool) plan.Verdict {
 	return s.sandbox.Plan.Decide(path, plan.Read)
 }
 
-// openInSandbox has init open a file for the file tools.
-func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
+// openInSandbox has init open a file for the file tools. recorder hears of what a write changes.
+func (s *server) openInSandbox(verb protocol.Verb, name string, recorder *supervisor.Recorder) (int, error) {
 	sandbox, write := s.sandbox, verb == protocol.Create
 	path, act, roots := s.absolute(name), "read", s.readRoots
 	if write {
 		act, roots = "write", s.writeRoots
+	}
+	if write && sandbox.Plan.Writes.Brokered() {
+		resolved, err := s.resolveForWriting(name)
+		if err != nil {
+			return -1, err
+		}
+		if sandbox.Plan.DecideWrite(resolved).Area.Brokered() {
+			return s.createByBroker(name, resolved, recorder)
+		}
 	}
 	event, fds, err := sandbox.Ask(&protocol.Request{Verb: verb, Name: path, Roots: roots})
 	switch {
@@ -60,11 +69,45 @@ func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
 	case event.Step == protocol.StepOutsideRoots:
 		return -1, s.outsideRoots(act, name, event.Path)
 	}
-	err = remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}
+	return -1, s.withRule(remoteError{fmt.Sprintf("cannot %s %s: %s", act, name, event.Text), event.Errno}, path, write)
+}
+
+// withRule adds to a failure the rule that refuses the path, if one does.
+func (s *server) withRule(err error, path string, write bool) error {
 	if verdict := s.decide(path, write); !verdict.Allowed {
-		err = fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Advice())
+		return fault.WithFix(fmt.Errorf("%w (%s)", err, verdict.Rule), verdict.Advice())
 	}
-	return -1, err
+	return err
+}
+
+// createByBroker opens a file where init, like any command, may not write.
+func (s *server) createByBroker(name, path string, recorder *supervisor.Recorder) (int, error) {
+	fd, err := s.sandbox.CreateFile(path, recorder)
+	if err == nil {
+		return fd, nil
+	}
+	errno, _ := errors.AsType[unix.Errno](err)
+	failure := remoteError{fmt.Sprintf("cannot write %s: %s", name, err), errno}
+	if fix := fault.Fix(err); fix != "" {
+		return -1, fault.WithFix(failure, fix)
+	}
+	return -1, s.withRule(failure, path, true)
+}
+
+// resolveForWriting returns the path that a name leads to, if the file tools may write there.
+func (s *server) resolveForWriting(name string) (string, error) {
+	// Only init sees staged links. Given no roots, it opens nothing, and says where the name leads.
+	event, _, err := s.sandbox.Ask(&protocol.Request{Verb: protocol.Open, Name: s.absolute(name)})
+	path := event.Path
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("write %s: %w", name, err)
+	case event.Step != protocol.StepOutsideRoots || path == "":
+		return "", remoteError{fmt.Sprintf("cannot write %s: %s", name, event.Text), event.Errno}
+	case fsat.Within(path, "/proc") || !slices.ContainsFunc(s.writeRoots, func(root string) bool { return fsat.Within(path, root) }):
+		return "", s.outsideRoots("write", name, path)
+	}
+	return path, nil
 }
 
 func (s *server) openFile(name string, result *supervisor.Result) ([]int, error) {
@@ -72,7 +115,7 @@ func (s *server) openFile(name string, result *supervisor.Result) ([]int, error)
 	if err := s.addUser(result, teardownDelay); err != nil {
 		return nil, err
 	}
-	fd, err := s.openInSandbox(protocol.Open, name)
+	fd, err := s.openInSandbox(protocol.Open, name, nil)
 	s.users, s.used = s.users-1, time.Now()
 	s.scheduleTeardown()
 	if err != nil {
@@ -85,12 +128,14 @@ func (s *server) writeFile(name string, data []byte, result *supervisor.Result) 
 	if err := s.addUser(result, 0); err != nil {
 		return err
 	}
-	defer s.removeUser(result)
-	fd, err := s.openInSandbox(protocol.Create, name)
+	title := "write " + fault.ShellWord(name)
+	recorder := s.newRecorder(false, title)
+	defer s.removeRecordedUser(recorder, result)
+	fd, err := s.openInSandbox(protocol.Create, name, recorder)
 	if err != nil {
 		return err
 	}
-	s.addTitle("write " + fault.ShellWord(name))
+	s.addTitle(title)
 	file := os.NewFile(uintptr(fd), name)
 	return errors.Join(overwrite(file, data), file.Close())
 }
@@ -123,16 +168,9 @@ func (s *server) writeToApprove(name string, result *supervisor.Result) ([]byte,
 		s.users, s.used = s.users-1, time.Now()
 		s.scheduleTeardown()
 	}()
-	// Only init sees staged links. Given no roots, it opens nothing, and says where the name leads.
-	event, _, err := s.sandbox.Ask(&protocol.Request{Verb: protocol.Open, Name: s.absolute(name)})
-	path := event.Path
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("write %s: %w", name, err)
-	case event.Step != protocol.StepOutsideRoots || path == "":
-		return nil, remoteError{fmt.Sprintf("cannot write %s: %s", name, event.Text), event.Errno}
-	case fsat.Within(path, "/proc") || !slices.ContainsFunc(s.writeRoots, func(root string) bool { return fsat.Within(path, root) }):
-		return nil, s.outsideRoots("write", name, path)
+	path, err := s.resolveForWriting(name)
+	if err != nil {
+		return nil, err
 	}
 	// If the plan is led elsewhere, it has followed a link that a staged change replaces.
 	if verdict := s.decide(path, true); !verdict.Allowed && verdict.Path == path {

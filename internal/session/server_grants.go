@@ -18,14 +18,26 @@ func (s *server) updateGrants(flags []profiles.Flag, add bool, result *superviso
 	if add {
 		grants = append(grants, flags...)
 	}
+	return s.regrant(grants, flags, add, result)
+}
+
+// takesAtOnce reports whether the sandbox can take a change of these flags without being built again.
+func (s *server) takesAtOnce(flags []profiles.Flag) bool {
+	return s.sandbox == nil || s.sandbox.HasProxy() &&
+		!slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
+}
+
+// regrant loads the profile again with these grants. changed are the flags that it gains if add is set, and else may lose.
+func (s *server) regrant(grants, changed []profiles.Flag, add bool, result *supervisor.Result) error {
 	request := s.request
+	request.NoSaved = true
 	base, err := options.LoadProfile(request)
 	if err != nil {
 		return err
 	} else if !slices.Equal(base.Policy(), s.policy) {
 		return fault.New("the profile's files have changed since session "+s.name+" began", "change them back, or cordon session stop "+s.name)
 	}
-	request.Flags = slices.Concat(request.Flags, grants)
+	request.Flags, request.NoSaved = slices.Concat(request.Flags, grants), false
 	profile, err := options.LoadProfile(request)
 	if err != nil {
 		return err
@@ -42,10 +54,9 @@ func (s *server) updateGrants(flags []profiles.Flag, add bool, result *superviso
 	if add && planned.Engine.InPlace() && engine.NeedsProxy(profile) && !engine.NeedsProxy(base) {
 		return fault.New("the landlock engine cannot allow one host or port, only the host's whole network", "cordon session allow "+s.name+" --net host")
 	}
-	onlyHosts := !slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
 	switch sandbox := s.sandbox; {
 	case sandbox == nil:
-	case onlyHosts && sandbox.HasProxy():
+	case s.takesAtOnce(changed):
 		sandbox.SetHosts(planned)
 	default:
 		if err := s.teardownWhenEmpty(result, "that grant"); err != nil && add {

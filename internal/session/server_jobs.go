@@ -27,7 +27,7 @@ type job struct {
 	log      jobLog
 	// copiers counts the pipes that lead to the log.
 	copiers sync.WaitGroup
-	// unfollow ends the messages about files that go to quarantine. notes, under the server's lock, are those so far.
+	// unfollow ends the messages that come while it runs. notes, under the server's lock, are those so far.
 	unfollow func()
 	notes    []error
 	// ended closes once result is set.
@@ -58,11 +58,12 @@ func (s *server) newJob(t *supervisor.Task, began time.Time) *job {
 		Job:  Job{ID: randomName(s.name + "."), Command: command, Started: began, Running: true},
 		task: t, detached: t.Detach, ended: make(chan struct{}),
 	}
-	j.unfollow = t.FollowGuard(false, s.secrets.Set, func(note error) {
+	warn := func(note error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		j.logNotes(note)
-	})
+	}
+	j.unfollow = t.FollowServers(warn, t.FollowGuard(false, s.secrets.Set, warn))
 	s.jobs = append(s.jobs, j)
 	return j
 }
@@ -121,11 +122,14 @@ func (s *server) waitJob(j *job, exit func(*supervisor.Result)) {
 	defer s.mu.Unlock()
 	// Nobody need ever wait for the job, so the next command hears of its clean-up too.
 	var cleanUp supervisor.Result
-	s.removeUser(&cleanUp)
+	s.removeRecordedUser(t.Recorder, &cleanUp)
+	if !j.detached {
+		t.AddUnsaved(&cleanUp)
+	}
 	cleanUp.Scrub(s.secrets.Set())
 	j.logNotes(cleanUp.Notes...)
 	s.keepNotes(cleanUp)
-	j.result.Changes = cleanUp.Changes
+	j.result.Changes, j.result.ChangesTruncated = cleanUp.Changes, cleanUp.ChangesTruncated
 	j.result.Fail(cleanUp.Err())
 	if j.detached {
 		t.AddObserved(&j.result)

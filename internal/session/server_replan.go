@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
@@ -25,8 +26,29 @@ func (s *server) isCurrent() bool {
 	return err == nil && s.latest.SameSandbox(sandbox.Plan) && slices.Equal(sandbox.Plan.Sources(), s.sources)
 }
 
+// maxSearchPaths is how many values of PATH a session shows the toolchains of, besides its first caller's.
+const maxSearchPaths = 8
+
+func isSearchPath(variable string) bool { return strings.HasPrefix(variable, "PATH=") }
+
+// addSearchPath shows the toolchains on a caller's PATH, from the next time that the session is idle.
+func (s *server) addSearchPath(variable string) {
+	if slices.Contains(s.host.Locators, variable) || slices.Contains(s.host.Env, variable) {
+		return
+	}
+	s.host.Locators, s.latest = append(slices.Clone(s.host.Locators), variable), nil
+	others := slices.DeleteFunc(slices.Clone(s.host.Locators), isSearchPath)
+	if len(s.host.Locators)-len(others) > maxSearchPaths {
+		oldest := slices.IndexFunc(s.host.Locators, isSearchPath)
+		s.host.Locators = slices.Delete(s.host.Locators, oldest, oldest+1)
+	}
+}
+
 // addLocators hides, from now on, the credentials that a caller's variables point to.
 func (s *server) addLocators(locators []string, result *supervisor.Result) error {
+	if i := slices.IndexFunc(locators, isSearchPath); i >= 0 {
+		s.addSearchPath(locators[i])
+	}
 	known := slices.Clone(s.host.Locators)
 	for _, variable := range locators {
 		if !slices.Contains(known, variable) && !slices.Contains(s.host.Env, variable) {

@@ -66,12 +66,16 @@ func (sc *serverConn) startCommand(o *supervisor.RunRequest, streams []int, resu
 	if o.Detach {
 		streams = slices.Concat(streams[:2], streams[1:]) // a job has one pipe for both outputs
 	}
+	title := commands.Quote(o.Args)
+	o.Recorder = sc.newRecorder(o.ListChanges, title)
 	t, err := sc.sandbox.Start(o, streams)
-	if err == nil {
-		sc.commands, sc.inTurn = sc.commands+1, sc.inTurn+1
-		sc.addTitle(commands.Quote(o.Args))
+	if err != nil {
+		sc.forgetRecorder(o.Recorder)
+		return nil, err
 	}
-	return t, err
+	sc.commands, sc.inTurn = sc.commands+1, sc.inTurn+1
+	sc.addTitle(title)
+	return t, nil
 }
 
 // waitCommand joins a command to its caller. If the caller dies first, so does all that the command has started.
@@ -104,7 +108,8 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 		defer sending.Unlock()
 		_ = sc.conn.Send(&reply{more: true, result: supervisor.Result{Notes: notes}}) // the other goroutine learns of a lost caller
 	}
-	unfollow := t.FollowGuard(true, sc.secrets.Set, func(note error) { tell(note) })
+	warn := func(note error) { tell(note) }
+	unfollow := t.FollowServers(warn, t.FollowGuard(true, sc.secrets.Set, warn))
 	event, heard := t.AwaitExit(func() {
 		// A command that stops again and again must not fill the socket of a caller that does not read.
 		if waiting, _ := unix.IoctlGetInt(int(sc.conn), unix.TIOCOUTQ); waiting == 0 {
@@ -149,11 +154,15 @@ func (sc *serverConn) finishCommand(t *supervisor.Task, event protocol.Event, he
 	}
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
-	if left != nil {
-		sc.users, result.Job = sc.users+1, left.ID
-	}
 	sc.acquired = false
-	sc.removeUser(result)
+	if left == nil {
+		sc.removeRecordedUser(t.Recorder, result)
+	} else {
+		sc.users, result.Job = sc.users+1, left.ID
+		t.Recorder.NoteOthersChanges()
+		sc.removeUser(result)
+		t.Recorder.Checkpoint(result)
+	}
 	t.AddObserved(result)
 	result.Scrub(sc.secrets.Set())
 }

@@ -50,16 +50,12 @@ const (
 )
 
 // build launches the sandbox.
-func (s *server) build(result *supervisor.Result) error {
-	w := supervisor.Config{Profile: s.profile, Host: s.host, Session: &s.persistent, Gateway: true}
-	stage, notes, err := supervisor.OpenStage(s.stage, s.profile, &w.Host, s.request.Workspace, changes.Open)
-	result.AddNotes(notes...)
-	if err != nil {
-		return err
+func (s *server) build(result *supervisor.Result) (err error) {
+	config := supervisor.Config{
+		Profile: s.profile, Host: s.host, Session: &s.persistent, Gateway: true,
+		Staging: s.stage, Workspace: s.request.Workspace, OpenChanges: changes.Open,
 	}
-	w.Stage = stage
-	if s.sandbox, err = w.Launch(result, func() {}); err != nil {
-		stage.Close(result, "", "")
+	if s.sandbox, err = config.Launch(result, func() {}); err != nil {
 		return err
 	}
 	s.readRoots, s.writeRoots = s.sandbox.Plan.FileRoots(false), s.sandbox.Plan.FileRoots(true)
@@ -72,12 +68,22 @@ func (s *server) build(result *supervisor.Result) error {
 	return s.sandbox.SetInitTimeout(initTimeout)
 }
 
+// hasOverlay reports whether the sandbox runs, and its writes are staged.
+func (s *server) hasOverlay() bool { return s.sandbox != nil && s.sandbox.Stage != nil }
+
 // teardown takes the sandbox down, and does all that follows a run.
 func (s *server) teardown(result *supervisor.Result) {
 	if s.sandbox == nil {
 		return
 	}
+	// Commands are left only when the session stops.
+	for _, recorder := range s.recorders {
+		recorder.NoteOthersChanges()
+	}
 	s.sandbox.Close(result)
+	for _, recorder := range s.recorders {
+		recorder.Close(result)
+	}
 	s.sandbox.Stage.Close(result, s.label(), strings.Join(s.titles, "; "))
 	s.sandbox, s.titles = nil, nil
 }
@@ -126,7 +132,8 @@ func (s *server) removeUser(result *supervisor.Result) {
 	if s.sandbox == nil { // the session has stopped
 		return
 	}
-	done := s.users == 0 && (s.stage != supervisor.Direct || s.transient || s.outdated || !s.sandbox.Alive())
+	s.sandbox.CleanUpPlanted(result)
+	done := s.users == 0 && (s.hasOverlay() || s.transient || s.outdated || !s.sandbox.Alive())
 	if !done && s.sandbox.Guard != nil {
 		notes, settled := s.sandbox.Guard.Checkpoint()
 		result.AddNotes(notes...)
@@ -136,7 +143,7 @@ func (s *server) removeUser(result *supervisor.Result) {
 		s.teardown(result)
 	} else {
 		s.pauseGuard()
-		if s.stage != supervisor.Direct {
+		if s.hasOverlay() {
 			s.listStaged(result)
 		}
 	}
@@ -151,7 +158,7 @@ func (s *server) pauseGuard() {
 
 // listStaged tells what is staged, while others still run.
 func (s *server) listStaged(result *supervisor.Result) {
-	store, err := changes.Peek(*s.host.State, s.request.Workspace)
+	store, err := changes.Peek(*s.host.State, s.sandbox.Host.StageName)
 	if err != nil {
 		return
 	}
@@ -167,7 +174,7 @@ func (s *server) listStaged(result *supervisor.Result) {
 // A staged one is taken down soon, unless it is used.
 func (s *server) scheduleTeardown() {
 	s.pauseGuard()
-	if s.stage == supervisor.Direct {
+	if !s.hasOverlay() {
 		return
 	}
 	time.AfterFunc(teardownDelay, func() {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/cordon/cordon/internal/supervisor"
@@ -16,6 +17,8 @@ type turns struct {
 	inTurn int
 	// titles are the commands whose changes have not been applied.
 	titles []string
+	// recorders are those of the commands and jobs that run.
+	recorders []*supervisor.Recorder
 }
 
 // label groups applied changes. As outside a session, a command that names no
@@ -27,13 +30,17 @@ func (s *server) label() string {
 	return s.named
 }
 
-func (s *server) endTurn(result *supervisor.Result) error {
-	if s.stage != supervisor.Direct {
+// endTurn begins the turn that the caller has named so, or none. A job's changes so far belong to the one that ends.
+func (s *server) endTurn(named string, result *supervisor.Result) error {
+	if s.hasOverlay() {
 		if err := s.teardownWhenEmpty(result, "the end of a turn"); err != nil {
 			return err
 		}
 	}
-	s.named, s.ended, s.inTurn = "", s.ended+1, 0
+	s.named, s.ended, s.inTurn = named, s.ended+1, 0
+	for _, recorder := range s.recorders {
+		recorder.EndTurn(s.label())
+	}
 	return nil
 }
 
@@ -42,15 +49,32 @@ func (s *server) joinTurn(named string, result *supervisor.Result) error {
 	if named == s.named || named == "" && s.stage != supervisor.Undoable {
 		return nil
 	}
-	err := s.endTurn(result)
-	if err == nil {
-		s.named = named
+	return s.endTurn(named, result)
+}
+
+// newRecorder is for a command or a write that is about to begin. removeRecordedUser must follow.
+func (s *server) newRecorder(listChanges bool, title string) *supervisor.Recorder {
+	recorder := s.sandbox.NewRecorder(listChanges, s.label(), func() string { return s.secrets.Set().String(title) })
+	s.recorders = append(s.recorders, recorder)
+	return recorder
+}
+
+func (s *server) forgetRecorder(recorder *supervisor.Recorder) {
+	if i := slices.Index(s.recorders, recorder); i >= 0 {
+		s.recorders = slices.Delete(s.recorders, i, i+1)
 	}
-	return err
+}
+
+// removeRecordedUser is removeUser, after which the user's changes go in result and in the history.
+func (s *server) removeRecordedUser(recorder *supervisor.Recorder, result *supervisor.Result) {
+	s.forgetRecorder(recorder)
+	recorder.NoteOthersChanges()
+	s.removeUser(result)
+	recorder.Close(result)
 }
 
 func (s *server) addTitle(title string) {
-	if s.stage == supervisor.Undoable && len(s.titles) < maxPending {
+	if s.stage == supervisor.Undoable && s.hasOverlay() && len(s.titles) < maxPending {
 		s.titles = append(s.titles, supervisor.ShortCommand(s.secrets.Set().String(title)))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -76,7 +75,7 @@ func names(store state.Dir) (names []string) {
 
 // address goes through the folder's descriptor, since its path may be too long.
 func (p endpoint) address() *unix.SockaddrUnix {
-	return &unix.SockaddrUnix{Name: "/proc/self/fd/" + strconv.Itoa(int(p.dir)) + "/" + p.name + socketSuffix}
+	return &unix.SockaddrUnix{Name: p.dir.ProcPath() + "/" + p.name + socketSuffix}
 }
 
 // errAbsent means that no supervisor answers.

@@ -7,6 +7,8 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/workspace/changes"
 	"github.com/cordon/cordon/mounts"
 	"github.com/cordon/cordon/profiles"
 )
@@ -15,14 +17,17 @@ import (
 type Config struct {
 	Profile *profiles.Profile
 	Host    plan.Host
-	// Stage is nil unless the sandbox is staged.
-	Stage *LockedStage
+	// Staging says what becomes of the changes, in the project's store. OpenChanges locks that, for an overlay.
+	// Their paths are given from Workspace.
+	Staging     Staging
+	Workspace   string
+	OpenChanges func(state.Dir, string) (*changes.Store, error)
 	// Early, if set, was forked before the profile was known. Launch takes it over.
 	Early *InitProcess
 	// Streams are what Landlock lets commands open again, as /dev/stdout and the like.
 	Streams []int
-	// Unwatched says that no command's calls will be watched.
-	Unwatched bool
+	// Unobserved says that no command's refused calls will be reported.
+	Unobserved bool
 	// Session is nil for a sandbox that runs one command.
 	Session *Persistent
 	// Gateway asks for one even if the network is off, to see the names that are looked up and to serve a later grant.
@@ -32,9 +37,12 @@ type Config struct {
 // ErrNoNamespaces is the one failure after which auto tries another engine.
 var ErrNoNamespaces = fault.WithKind(errors.New("cannot create a user namespace"), fault.Unavailable)
 
-// Launch returns a running sandbox, which the caller must Close. planned is called while init is at work.
+// Launch returns a running sandbox, which the caller must Close, and then its Stage. planned is called while init is at work.
 // A failure can teach something about the host; the profile is then planned again with that fact.
 func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
+	if plan.WhyWatched(c.Profile, c.Host) == "" {
+		c.Host.NoBroker = underFilter()
+	}
 	if c.Gateway && plan.CanAddGateway(c.Profile, c.Host) {
 		trial := c
 		trial.Host.Gateway, c.Early = true, nil
@@ -67,10 +75,15 @@ func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, err
 			return s, nil
 		}
 		s.Close(result)
+		s.Stage.Close(result, "", "")
 		if _, broken := errors.AsType[engine.Broken](err); broken {
 			return nil, fault.WithKind(err, fault.Unavailable)
 		}
-		if attempt == attempts || !errors.Is(err, mounts.ErrChanged) {
+		if why, noBroker := errors.AsType[noBrokerError](err); noBroker {
+			c.Host.NoBroker = string(why)
+			continue
+		}
+		if attempt >= attempts || !errors.Is(err, mounts.ErrChanged) {
 			return nil, err
 		}
 	}

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/hint"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/mounts"
@@ -125,24 +127,20 @@ func (t *Task) explainExec(errno syscall.Errno) (Result, error) {
 		return result, fault.New(name+": command not found in the image "+image,
 			"install it in a home, or add it with cordon image build")
 	}
-	for _, path := range protocol.Candidates(name, t.command.Env) {
-		if !filepath.IsAbs(path) {
-			path = t.command.Dir + "/" + path
-		}
-		if info, err := os.Stat(path); err != nil || info.IsDir() && !strings.Contains(name, "/") {
-			continue
-		}
-		if verdict := t.Plan.Decide(path, plan.Read); verdict.Advice() != "" {
+	if t.Confined() {
+		if refusal := hint.Parse(&t.command, t.Plan.Live()).HiddenProgram(t.command.Dir, name); refusal != nil {
 			result.ExitCode = ExitNotFound
-			return result, fault.New(fmt.Sprintf("%s is out of sight in the sandbox: %s", filepath.Clean(path),
-				verdict.Rule), verdict.Advice())
+			return result, hint.Note([]hint.Hint{hint.OfRefusal(refusal)})
 		}
-		if errno == unix.ENOENT {
-			result.ExitCode = ExitNotFound
-			return result, fault.New(name+": its interpreter was not found",
-				"check its #! line or its loader; if that is out of sight, show it with --read")
-		}
-		break
+	}
+	isFile := func(path string) bool {
+		info, err := os.Stat(plan.Chdir(t.command.Dir, path))
+		return err == nil && !info.IsDir()
+	}
+	if errno == unix.ENOENT && slices.ContainsFunc(protocol.Candidates(name, t.command.Env), isFile) {
+		result.ExitCode = ExitNotFound
+		return result, fault.New(name+": its interpreter was not found",
+			"check its #! line or its loader; if that is out of sight, show it with --read")
 	}
 	if errno == unix.EACCES {
 		return result, fault.New(name+": permission denied", "check that it is a file with execute permission (chmod +x)")

@@ -59,6 +59,9 @@ func (c cloneConfig) fork(control wire.Conn) (int, error) {
 	attr := &syscall.SysProcAttr{Setsid: true}
 	if c.isolated {
 		attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+		// Go leaves these out with a user namespace, in case the parent must write its maps; init writes its own.
+		// A real fork would copy the page tables, and make the planner fault on each page again.
+		attr.Cloneflags |= unix.CLONE_VM | unix.CLONE_VFORK
 		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_SETFCAP}
 		attr.Pdeathsig = unix.SIGKILL

@@ -1,15 +1,18 @@
 package supervisor
 
 import (
+	"slices"
+
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/workspace/changes"
+	"github.com/cordon/cordon/internal/workspace/planted"
 )
 
 // RecoverKilled finishes the clean-up of runs that were killed.
 func RecoverKilled(store state.Dir) []error {
-	return append(guard.Recover(store), changes.Recover(store)...)
+	return slices.Concat(guard.Recover(store), planted.Recover(store), changes.Recover(store))
 }
 
 // FollowGuard is the guard's Follow. The command chose the names in the notes, so the secrets are taken out.

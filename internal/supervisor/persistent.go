@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/workspace/shadow"
 )
 
 // Persistent is what a session's sandboxes hand on.
@@ -14,6 +15,10 @@ type Persistent struct {
 	wanted []string
 	// inUse says that the saved folders are with a launch that is not ready yet; TmpLost, that it never did.
 	inUse, TmpLost bool
+	// searchPaths are those of all its callers.
+	searchPaths shadow.SearchPaths
+	// followed counts the commands and jobs whose servers are being looked for.
+	followed atomic.Int32
 }
 
 // takeTmp hands over the saved copies of the wanted folders, and closes the rest. A copy can be attached only

@@ -37,6 +37,7 @@ func (request *RunRequest) Fields(c *wire.Codec) {
 	wire.Bytes(c, &request.Turn)
 	wire.List(c, &request.Approved, wire.Bytes)
 	wire.Bool(c, &request.Detach)
+	wire.Bool(c, &request.ListChanges)
 }
 
 // RunRequest is one command, as its caller wants it.
@@ -62,4 +63,7 @@ type RunRequest struct {
 	Detach   bool
 	// Gateway is as in Config. A session always has one.
 	Gateway bool
+	// ListChanges asks for the Result's changes. Recorder is set on the supervisor's side, by whoever starts the command.
+	ListChanges bool
+	Recorder    *Recorder
 }

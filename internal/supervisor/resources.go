@@ -40,15 +40,34 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 	}
 	if p.Network.Proxied() {
 		config := proxy.Config{Policy: p.Network.Policy, Publish: p.Network.Config.Publish, Env: s.Host.Env}
+		// Every run in the project asks for a saved port, and only one can have it.
+		config.IfFree = s.Profile.SavedPorts
 		if s.proxy, err = proxy.Start(config); err != nil {
 			return nil, err
+		}
+		for _, port := range s.proxy.Unpublished {
+			p.Warnings = append(p.Warnings, fault.New(
+				fmt.Sprintf("port %d, which cordon allow saved, is in use on the host, so this run does not publish it", port),
+				fmt.Sprintf("stop what listens there, if this run needs it; or cordon allow --remove --publish %d", port)))
 		}
 	}
 	if s.lease, err = p.Caches.Acquire(store); err != nil {
 		return nil, err
 	}
+	for _, private := range p.Private {
+		lock, err := private.Prepare(store)
+		if err != nil {
+			return nil, fault.WithFix(err, "free some disk space, or start afresh with cordon cache clean")
+		}
+		s.privateLocks = append(s.privateLocks, int(lock))
+	}
 	if s.Guard, err = guard.Begin(store, s.Host.RunID, p.Guard, p.Scratch); err != nil {
 		return nil, fmt.Errorf("prepare the run: %w", err)
+	}
+	for file, text := range p.Copies {
+		if err := fsat.Host.WriteFile(file, []byte(text), 0o644); err != nil {
+			return nil, fmt.Errorf("write the copy of a tool's settings: %w", err)
+		}
 	}
 	return slices.Concat(layers, s.lease.Mounts), nil
 }

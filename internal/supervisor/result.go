@@ -46,8 +46,9 @@ type Result struct {
 	Denials  []report.Denial
 	Enforced report.Enforced
 	Usage    report.Usage
-	// Changes are those of a staged run.
-	Changes []report.Change
+	// Changes are the command's, or all that are staged. ChangesTruncated says that some are left out.
+	Changes          []report.Change
+	ChangesTruncated bool
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -56,7 +57,9 @@ type Result struct {
 	// Fallbacks names the mounts that had to be made another way.
 	Fallbacks protocol.Fallbacks
 	Route     netns.Sockets
-	Live      *plan.Live
+	// WhyWatched says what kept the broker from serving the run, if anything did.
+	WhyWatched string
+	Live       *plan.Live
 }
 
 func (r *Result) AddNotes(notes ...error) {
@@ -128,6 +131,7 @@ func (r Result) JSON() []byte {
 	object := report.Result{
 		ExitCode: r.ExitCode, TimedOut: r.TimedOut, DurationMs: r.Duration.Milliseconds(), Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Enforced: r.Enforced, KilledBy: r.KilledBy, Usage: r.Usage, Denials: r.Denials, Changes: r.Changes, Job: r.Job,
+		ChangesTruncated: r.ChangesTruncated,
 	}
 	if r.Signal != 0 {
 		object.Signal = cmp.Or(unix.SignalName(r.Signal), r.Signal.String())

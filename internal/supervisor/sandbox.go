@@ -9,20 +9,25 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/git"
+	"github.com/cordon/cordon/internal/git/tracked"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/limits"
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/homes"
 	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/internal/workspace/broker"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
@@ -32,6 +37,8 @@ import (
 type Sandbox struct {
 	Config
 	Plan *plan.Plan
+	// Stage is nil unless the writes go to an overlay.
+	Stage *LockedStage
 	// spec is what init was sent.
 	spec *protocol.Spec
 	// ownFilter is compiled from the user's file.
@@ -40,16 +47,25 @@ type Sandbox struct {
 	networkMode profiles.NetworkMode
 
 	Guard  *guard.Guard
+	broker *broker.Broker
+	git    *git.Gate
 	lease  *caches.Lease
-	home   *homes.Home
-	system *homes.System
-	proxy  *proxy.Server
-	limits *limits.Group
+	// privateLocks keep the mount points in the private home from being removed.
+	privateLocks []int
+	home         *homes.Home
+	system       *homes.System
+	proxy        *proxy.Server
+	limits       *limits.Group
+	// hostGuards are nil without the broker.
+	hostGuards *hostGuards
+	// checkouts is nil unless the broker serves --git commit.
+	checkouts *tracked.Repositories
 	// route says how the network was reached, and why not by the veth.
 	route netns.Sockets
 	// fallbacks names the mounts that had to be made another way.
 	fallbacks    protocol.Fallbacks
 	guardFailure chan error
+	aborted      sync.Once
 
 	initPID int
 	control wire.Conn
@@ -71,10 +87,21 @@ func (s *Sandbox) open(planned func()) (err error) {
 	err = s.prepare()
 	<-s.Early.forked
 	s.initPID = s.Early.pid
-	if s.Early.err != nil && (err == nil || errors.Is(err, errInitDied)) {
+	// No waiver would help a launch that gets no namespaces.
+	_, broken := errors.AsType[engine.Broken](err)
+	if s.Early.err != nil && (err == nil || broken || errors.Is(err, errInitDied)) {
 		return s.Early.err
 	} else if err != nil {
 		return err
+	}
+	s.broker = broker.New(s.Plan, s.initPID)
+	s.openGit()
+	s.openCheckouts()
+	if s.Plan.Writes.Brokered() {
+		if err := s.checkReadable(); err != nil {
+			return err
+		}
+		s.hostGuards = s.newHostGuards()
 	}
 	if s.Guard != nil {
 		s.Guard.StartWitness(s.initPID)
@@ -96,11 +123,17 @@ func (s *Sandbox) open(planned func()) (err error) {
 
 // prepare plans the sandbox, takes what the plan needs on the host, and sends init its spec.
 func (s *Sandbox) prepare() (err error) {
+	if err := s.openStage(); err != nil {
+		return err
+	}
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
 		return err
 	}
+	if err := s.checkUndoable(); err != nil {
+		return err
+	}
 	s.networkMode = s.Plan.Network.Mode
-	launch := plan.Launch{Streams: len(s.Streams), Session: s.Session != nil, Unwatched: s.Unwatched}
+	launch := plan.Launch{Streams: len(s.Streams), Session: s.Session != nil, Unobserved: s.Unobserved}
 	if launch.Layers, err = s.acquire(); err != nil {
 		return err
 	}
@@ -123,8 +156,12 @@ func (s *Sandbox) prepare() (err error) {
 	if err := s.send(s.spec, slices.Concat(s.Streams, trees)...); err != nil {
 		return err
 	}
-	return s.Guard.Watch(func(err error) {
-		// From here, since the supervisor's own loop may be held up by its terminal.
+	return s.Guard.Watch(s.abort)
+}
+
+// abort ends the run from any goroutine, since the supervisor's own loop may be held up by its terminal.
+func (s *Sandbox) abort(err error) {
+	s.aborted.Do(func() {
 		s.guardFailure <- err
 		_ = unix.Shutdown(int(s.control), unix.SHUT_WR) // init then ends every process
 	})
@@ -177,6 +214,13 @@ func (s *Sandbox) Kill() {
 // Close ends what is left of the sandbox, and then looks after what it wrote.
 func (s *Sandbox) Close(result *Result) {
 	s.Kill()
+	if s.broker != nil {
+		s.broker.Close()
+	}
+	if s.git != nil {
+		result.AddNotes(s.git.Close()...)
+	}
+	s.hostGuards.close(result)
 	if s.Guard != nil {
 		notes, err := s.Guard.End()
 		result.AddNotes(notes...)
@@ -188,10 +232,9 @@ func (s *Sandbox) Close(result *Result) {
 	if s.proxy != nil {
 		s.proxy.Close()
 	}
+	fsat.CloseAll(s.privateLocks)
 	if s.lease != nil {
-		if err := s.lease.Release(); err != nil {
-			result.AddNotes(fmt.Errorf("cannot keep this run's caches: %w", err))
-		}
+		result.AddNotes(s.lease.Release()...)
 	}
 	if s.system != nil {
 		result.Fail(s.system.Close())

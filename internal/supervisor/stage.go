@@ -11,10 +11,8 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
-	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/internal/workspace/changes"
-	"github.com/cordon/cordon/profiles"
 )
 
 // Staging says what becomes of the command's changes to the writable roots.
@@ -26,7 +24,7 @@ const (
 	Direct Staging = iota
 	// Stage holds the changes for review.
 	Stage
-	// Undoable applies them when the command ends, and keeps what they replace.
+	// Undoable makes them, and keeps what they replace.
 	Undoable
 	// StageAndDiscard throws them away.
 	StageAndDiscard
@@ -41,27 +39,31 @@ type LockedStage struct {
 	*changes.Store
 	mode      Staging
 	workspace string
+	// refused says that the run was not begun, because of what the store holds.
+	refused bool
 }
 
-// OpenStage locks the store of a staged run with open, and tells the planner of it. It returns nil for Direct.
-func OpenStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspace string, open func(state.Dir, string) (*changes.Store, error)) (*LockedStage, []error, error) {
-	if mode == Direct {
-		return nil, nil, nil
+// openStage locks the store if the run's writes go to an overlay, and tells the planner of it.
+// An undoable run has one only where there is no broker to keep a journal.
+func (s *Sandbox) openStage() error {
+	if s.Staging == Direct || s.Staging == Undoable && plan.WhyWatched(s.Profile, s.Host) == "" {
+		return nil
 	}
-	if err := plan.EngineFor(profile, *host).CheckStaging(); err != nil {
-		return nil, nil, err
+	if err := plan.EngineFor(s.Profile, s.Host).CheckStaging(); err != nil {
+		return err
 	}
+	s.Host.StageName = changes.Place{State: *s.Host.State, Workspace: s.Workspace, Project: s.Host.Project}.Stage()
 	// What is thrown away has a store of its own, so that it takes nothing else along.
-	host.StageName = workspace
-	if mode == StageAndDiscard {
-		host.StageName += "\x00discarded"
+	if s.Staging == StageAndDiscard {
+		s.Host.StageName = s.Workspace + "\x00discarded"
 	}
-	store, err := open(*host.State, host.StageName)
+	store, err := s.OpenChanges(*s.Host.State, s.Host.StageName)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
+	s.Stage = &LockedStage{Store: store, mode: s.Staging, workspace: s.Workspace}
 	var staged []changes.Change
-	switch mode {
+	switch s.Staging {
 	case StageAndDiscard:
 		err = store.Discard()
 	case Undoable:
@@ -71,11 +73,17 @@ func OpenStage(mode Staging, profile *profiles.Profile, host *plan.Host, workspa
 				"see cordon diff; then cordon apply, or cordon discard")
 		}
 	}
-	if err != nil {
-		store.Close()
-		return nil, store.Notes, err
+	s.Stage.refused = err != nil
+	return err
+}
+
+// checkUndoable refuses a run that would have nothing to undo.
+func (s *Sandbox) checkUndoable() error {
+	if s.Staging != Undoable || !s.Plan.Sealed.Detached {
+		return nil
 	}
-	return &LockedStage{store, mode, workspace}, nil, nil
+	return fault.New("only changes to a workspace can be undone, and the home "+s.Profile.Home+" has none attached",
+		"attach one with --workspace DIR, or run without --undoable")
 }
 
 // Close deals with what was staged, and adds that to result. If Undoable
@@ -88,6 +96,7 @@ func (s *LockedStage) Close(result *Result, turn, title string) {
 	var found []changes.Change
 	var err error
 	switch {
+	case s.refused:
 	case s.mode == StageAndDiscard:
 		err = s.Discard()
 	case s.mode == Undoable && title != "":

@@ -17,6 +17,9 @@ import (
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/wire"
+	"github.com/cordon/cordon/internal/workspace/broker"
+	"github.com/cordon/cordon/internal/workspace/planted"
+	"github.com/cordon/cordon/internal/workspace/writes"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -49,12 +52,17 @@ type Task struct {
 	observation
 	command protocol.Command
 	meter   *limits.Meter
+	// server answers the command's calls, if any are handed over.
+	server *broker.Server
+	// planted is set under the broker.
+	planted *planted.Recorder
 
-	// mu guards conn, which is -1 once it is closed, and the timers.
-	mu       sync.Mutex
-	conn     wire.Conn
-	timers   []*time.Timer
-	timedOut atomic.Bool
+	// mu guards conn, which is -1 once it is closed, the timers, and what collectUnsaved keeps.
+	mu                 sync.Mutex
+	unsaved, abandoned []*writes.Refusal
+	conn               wire.Conn
+	timers             []*time.Timer
+	timedOut           atomic.Bool
 }
 
 // Start starts a command. Close must follow, unless it fails.
@@ -98,7 +106,10 @@ func (t *Task) prepare() (err error) {
 		return err
 	}
 	t.command.Processes = uint64(t.meter.Processes)
-	return t.prepareObserver()
+	t.prepareServers()
+	err = t.prepareBroker()
+	t.observer.Describe(&t.command)
+	return err
 }
 
 func (t *Task) setenv(name, value string) {
@@ -168,7 +179,7 @@ func (t *Task) Next() (protocol.Event, bool) {
 		if event.Kind != protocol.Listening {
 			return event, true
 		}
-		if err := t.observer.Start(fds[0], t.initPID); err != nil {
+		if err := t.startBroker(fds[0]); err != nil {
 			return protocol.Event{Kind: protocol.Failed, Text: err.Error()}, true
 		}
 	}
@@ -208,6 +219,7 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 		result.AddNotes(fault.New("the command seems to have tried the network, which is off",
 			"--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
 	}
+	t.daemons = event.Daemons
 	result.Fallbacks, result.Usage = t.fallbacks, report.Usage{CPUMs: int64(event.CPUMs), PeakMemoryBytes: int64(event.PeakKiB) << 10}
 	reading := t.meter.Read()
 	if t.observer != nil {
@@ -227,8 +239,12 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 
 // Close follows the end of the command's last process.
 func (t *Task) Close() {
-	if t.observer != nil {
-		t.observer.Stop()
+	if t.server != nil {
+		t.server.Stop()
+		t.collectUnsaved()
+	}
+	if t.planted != nil {
+		t.planted.End()
 	}
 	if t.meter != nil {
 		t.meter.Close()

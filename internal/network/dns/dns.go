@@ -1,12 +1,12 @@
-// Package dns answers a sandbox's DNS queries with synthetic addresses, and
-// turns such an address back into its name. It runs in the supervisor and
-// trusts no byte of a query. It has no client side, so no query, allowed or
-// not, can carry data out.
+// Package dns answers a sandbox's DNS queries, and turns an address that it
+// gave out back into its name. It runs in the supervisor and trusts no byte of a
+// query. It passes none on: only an allowed name reaches the caller's lookup.
 //
-// An allowed name has one A record, whether or not it exists, and no record of
-// any other type. Any other name does not exist. An address is never given to a
-// second name, because a program may remember it for ever; after MaxNames
-// names, new ones fail.
+// An allowed name has the real addresses that the lookup gives. Failing that it
+// has one synthetic A record, whether or not it exists. It has no record of any
+// other type, and any other name does not exist. A synthetic address is never
+// given to a second name, because a program may remember it for ever; after
+// MaxNames names, new ones fail.
 package dns
 
 import (
@@ -29,7 +29,8 @@ const MaxNames = 1 << 15
 
 const (
 	firstAddress = 198<<24 | 18<<16 | 1 // 198.18.0.1
-	ttlSeconds   = 600
+	ttlSeconds   = 60
+	maxPending   = 64 // UDP queries being answered; each may hold two of the supervisor's descriptors
 	maxQuery     = 4096
 	idleTimeout  = 10 * time.Second
 )
@@ -38,6 +39,8 @@ const (
 type Responder struct {
 	policy  atomic.Pointer[policy.Policy]
 	refused func(name string, verdict policy.Verdict)
+	lookup  func(policy.Host) Lookup
+	real    realAddresses
 
 	mu      sync.Mutex
 	names   []string
@@ -45,9 +48,9 @@ type Responder struct {
 }
 
 // NewResponder returns a Responder that calls refused, before it replies, for
-// each address query that it turns down.
-func NewResponder(p policy.Policy, refused func(name string, verdict policy.Verdict)) *Responder {
-	r := &Responder{refused: refused, indexes: map[string]uint32{}}
+// each address query that it turns down, and lookup for each that it does not.
+func NewResponder(p policy.Policy, refused func(name string, verdict policy.Verdict), lookup func(policy.Host) Lookup) *Responder {
+	r := &Responder{refused: refused, lookup: lookup, indexes: map[string]uint32{}}
 	r.SetPolicy(p)
 	return r
 }
@@ -55,8 +58,15 @@ func NewResponder(p policy.Policy, refused func(name string, verdict policy.Verd
 // SetPolicy replaces the policy, for the queries from now on.
 func (r *Responder) SetPolicy(p policy.Policy) { r.policy.Store(&p) }
 
-// Name returns the name that a synthetic address was given to.
-func (r *Responder) Name(addr netip.Addr) (string, bool) {
+// Destination returns what an address stands for, if it was ever an answer.
+func (r *Responder) Destination(addr netip.Addr) (Destination, bool) {
+	if name, ok := r.syntheticName(addr); ok {
+		return Destination{Name: name}, true
+	}
+	return r.real.destination(addr)
+}
+
+func (r *Responder) syntheticName(addr netip.Addr) (string, bool) {
 	if !addr.Is4() {
 		return "", false
 	}
@@ -69,7 +79,7 @@ func (r *Responder) Name(addr netip.Addr) (string, bool) {
 	return r.names[index], true
 }
 
-func (r *Responder) address(name string) (addr [4]byte, ok bool) {
+func (r *Responder) syntheticAddress(name string) (addr [4]byte, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	index, known := r.indexes[name]
@@ -87,14 +97,23 @@ func (r *Responder) address(name string) (addr [4]byte, ok bool) {
 // ServeUDP answers queries until conn is closed. If conn reports the address
 // that a query was sent to, the reply comes from that address.
 func (r *Responder) ServeUDP(conn *net.UDPConn) {
-	for query, packetInfo := make([]byte, maxQuery), make([]byte, 64); ; {
+	// A lookup can take seconds, and must not hold up the others.
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	pending := make(chan struct{}, maxPending)
+	for {
+		query, packetInfo := make([]byte, maxQuery), make([]byte, 64)
 		size, infoSize, _, client, err := conn.ReadMsgUDPAddrPort(query, packetInfo)
 		if err != nil {
 			return
 		}
-		if reply := r.answer(query[:size]); reply != nil {
-			_, _, _ = conn.WriteMsgUDPAddrPort(reply, packetInfo[:infoSize], client)
-		}
+		pending <- struct{}{}
+		answering.Go(func() {
+			if reply := r.answer(query[:size]); reply != nil {
+				_, _, _ = conn.WriteMsgUDPAddrPort(reply, packetInfo[:infoSize], client)
+			}
+			<-pending
+		})
 	}
 }
 
@@ -120,8 +139,7 @@ func (r *Responder) ServeTCP(conn net.Conn) {
 	}
 }
 
-// answer returns nil for what is not a query. With one question and one
-// compressed record, a reply always fits the 512 bytes of plain UDP.
+// answer returns nil for what is not a query.
 func (r *Responder) answer(query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
@@ -164,19 +182,33 @@ func (r *Responder) resolve(question dnsmessage.Question) ([]dnsmessage.Resource
 			return nil, dnsmessage.RCodeNameError
 		}
 	}
-	if question.Type != dnsmessage.TypeA {
+	if question.Type != dnsmessage.TypeA && question.Type != dnsmessage.TypeAAAA {
 		return nil, dnsmessage.RCodeSuccess
 	}
-	addr, ok := [4]byte{127, 0, 0, 1}, true
-	if !host.IsLoopback() {
-		addr, ok = r.address(host.Name)
+	if host.IsLoopback() {
+		return records(question, netip.AddrFrom4([4]byte{127, 0, 0, 1})), dnsmessage.RCodeSuccess
 	}
+	if addrs := r.real.handOut(host.Name, r.lookup(host)); len(addrs) > 0 || question.Type == dnsmessage.TypeAAAA {
+		return records(question, addrs...), dnsmessage.RCodeSuccess
+	}
+	addr, ok := r.syntheticAddress(host.Name)
 	if !ok {
 		r.refused(host.Name, policy.Verdict{Reason: "the sandbox has resolved too many names"})
 		return nil, dnsmessage.RCodeRefused
 	}
-	return []dnsmessage.Resource{{
-		Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: ttlSeconds},
-		Body:   &dnsmessage.AResource{A: addr},
-	}}, dnsmessage.RCodeSuccess
+	return records(question, netip.AddrFrom4(addr)), dnsmessage.RCodeSuccess
+}
+
+// records returns the addresses that are of the type in question.
+func records(question dnsmessage.Question, addrs ...netip.Addr) (answers []dnsmessage.Resource) {
+	header := dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: ttlSeconds}
+	for _, addr := range addrs {
+		switch {
+		case addr.Is4() && question.Type == dnsmessage.TypeA:
+			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+		case addr.Is6() && question.Type == dnsmessage.TypeAAAA:
+			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+		}
+	}
+	return answers
 }

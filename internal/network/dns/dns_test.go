@@ -23,7 +23,7 @@ func newResponder(t testing.TB) (*Responder, *[]string) {
 	return NewResponder(policy.Policy{Mode: policy.Allow, Allow: []policy.Rule{rule}},
 		func(name string, verdict policy.Verdict) {
 			refused = append(refused, name+" "+verdict.Fix.String())
-		}), &refused
+		}, func(policy.Host) Lookup { return Lookup{} }), &refused
 }
 
 func query(t testing.TB, name string, kind dnsmessage.Type) []byte {
@@ -78,8 +78,8 @@ func TestAnswers(t *testing.T) {
 		t.Errorf("refused %q", *refused)
 	}
 	for addr, want := range map[string]string{"198.18.0.2": "b.ok.test", "198.18.0.3": "", "198.18.0.0": "", "::1": ""} {
-		if name, ok := r.Name(netip.MustParseAddr(addr)); name != want || ok != (want != "") {
-			t.Errorf("%s is %q", addr, name)
+		if got, ok := r.Destination(netip.MustParseAddr(addr)); got.Name != want || got.Addrs != nil || ok != (want != "") {
+			t.Errorf("%s is %v", addr, got)
 		}
 	}
 }

@@ -101,6 +101,19 @@ func (p Policy) CheckLookup(host Host) Verdict {
 	return p.admit(find(p.Allow, func(r Rule) bool { return r.covers(host) }), host, 443)
 }
 
+// RevealsName reports whether the sandbox may learn a name's real addresses. A connection to such an address does not
+// say which name it is for, so no rule may depend on that.
+func (p Policy) RevealsName(host Host) bool {
+	return p.Mode == Open && find(p.Deny, func(r Rule) bool { return r.covers(host) }) == nil
+}
+
+// RevealsAddress reports whether an address of such a name may be given out: it is public, and denied on no port.
+func (p Policy) RevealsAddress(addr netip.Addr) bool {
+	return !slices.ContainsFunc(reached(addr), func(a netip.Addr) bool {
+		return p.classify(a) != public || find(p.Deny, func(r Rule) bool { return r.covers(Host{Addr: a}) }) != nil
+	})
+}
+
 // CheckResolved decides one of the addresses of a name that passed CheckHost.
 func (p Policy) CheckResolved(host Host, addr netip.Addr, port uint16) Verdict {
 	resolved := AddrHost(addr)

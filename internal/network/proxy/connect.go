@@ -58,10 +58,11 @@ func (s *Server) record(to target, err error) error {
 // connect is the one way from a sandbox's request to a socket on the host. It
 // gives the connection its server. If that is an upstream proxy that would not open a
 // tunnel, which only a plain HTTP client can do without, via is that proxy.
-func (s *Server) connect(accepted *connection, to target, isHTTP bool) (via *upstreamProxy, err error) {
+// addrs are those of the name, if it has been resolved already.
+func (s *Server) connect(accepted *connection, to target, addrs []netip.Addr, isHTTP bool) (via *upstreamProxy, err error) {
 	ctx, cancel := context.WithTimeout(accepted.ctx, connectTimeout)
 	defer cancel()
-	server, via, err := s.open(ctx, to, isHTTP)
+	server, via, err := s.open(ctx, to, addrs, isHTTP)
 	if err != nil {
 		return nil, s.record(to, err)
 	}
@@ -69,7 +70,7 @@ func (s *Server) connect(accepted *connection, to target, isHTTP bool) (via *ups
 	return via, nil
 }
 
-func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *upstreamProxy, error) {
+func (s *Server) open(ctx context.Context, to target, addrs []netip.Addr, isHTTP bool) (*peer, *upstreamProxy, error) {
 	if to.host.IsLoopback() {
 		server, err := s.openHostPort(ctx, to)
 		return server, nil, err
@@ -86,8 +87,9 @@ func (s *Server) open(ctx context.Context, to target, isHTTP bool) (*peer, *upst
 	if company := s.upstream.proxyFor(to); company != nil {
 		return company.open(ctx, to, isHTTP)
 	}
-	addrs := []netip.Addr{to.host.Addr}
-	if to.host.Name != "" {
+	if to.host.Name == "" {
+		addrs = []netip.Addr{to.host.Addr}
+	} else if addrs == nil {
 		if addrs, err = s.lookup(ctx, to.host.Name); err != nil {
 			return nil, nil, err
 		}

@@ -31,7 +31,7 @@ func (s *Server) serveProxyClient(accepted *connection) {
 	_ = client.conn.SetReadDeadline(time.Time{})
 
 	tunnel := r.method == "CONNECT"
-	via, err := s.connect(accepted, to, !tunnel || to.port == httpPort)
+	via, err := s.connect(accepted, to, nil, !tunnel || to.port == httpPort)
 	if err != nil {
 		accepted.answer(errorResponse(err))
 	} else if !tunnel {

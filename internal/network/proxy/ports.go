@@ -18,19 +18,27 @@ import (
 // the same port of the host's.
 func (s *Server) serveHostPort(accepted *connection) {
 	to := localTarget(accepted)
-	if _, err := s.connect(accepted, to, false); err == nil {
+	if _, err := s.connect(accepted, to, nil, false); err == nil {
 		s.relayOpaque(accepted, to, nil)
 	}
 }
 
-func (s *Server) publish(ports []uint16) error {
+func (s *Server) publish(ports, ifFree []uint16) error {
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(ports))) {
+		before := len(s.published)
+	addresses:
 		for _, addr := range netns.Loopbacks() {
 			listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port)))
 			switch {
 			case err == nil:
 				s.published = append(s.published, listener)
 			case addr.Is6() && netns.LacksIPv6(err):
+			case errors.Is(err, syscall.EADDRINUSE) && slices.Contains(ifFree, port):
+				for _, half := range s.published[before:] {
+					_ = half.Close() // nothing has been accepted
+				}
+				s.published, s.Unpublished = s.published[:before], append(s.Unpublished, port)
+				break addresses
 			case errors.Is(err, syscall.EADDRINUSE):
 				return fault.New(fmt.Sprintf("cannot publish port %d: it is in use on the host", port),
 					"stop what listens there, or use another port")

@@ -25,11 +25,8 @@ func (s *Server) serveRedirected(accepted *connection) {
 		accepted.client.finish()
 		return
 	}
-	to := target{policy.AddrHost(original.Addr()), original.Port()}
-	if name, ok := s.names.Name(to.host.Addr); ok {
-		to.host = policy.Host{Name: name}
-	}
-	if via, err := s.connect(accepted, to, to.port == httpPort); err == nil {
+	to, addrs := s.destinationOf(original)
+	if via, err := s.connect(accepted, to, addrs, to.port == httpPort); err == nil {
 		s.relayOpaque(accepted, to, via)
 	}
 }

@@ -7,6 +7,9 @@
 // unresolved: address literals are still checked, but what a name resolves to
 // is then that proxy's business.
 //
+// In mode open the sandbox is told a public name's real addresses. A connection
+// to one goes there, or else to another that the same lookup gave.
+//
 // On the veth route the handshake completes before there is a decision, so a
 // refused or unreachable destination shows as a reset straight after connect.
 //
@@ -62,6 +65,8 @@ type Config struct {
 	Policy policy.Policy
 	// Publish is as in netns.Config.
 	Publish []uint16
+	// IfFree are those of them that are left out if they are in use on the host.
+	IfFree []uint16
 	// Env is the caller's environment, which may name an upstream proxy.
 	Env []string
 }
@@ -72,8 +77,13 @@ type Server struct {
 	upstream upstream
 	names    *dns.Responder
 	lookup   func(ctx context.Context, name string) ([]netip.Addr, error)
+	// hostCannotResolve is set once a lookup has timed out behind an upstream proxy.
+	hostCannotResolve atomic.Bool
 
 	denials, failures denialLog
+
+	// Unpublished are the ports of IfFree that were in use.
+	Unpublished []uint16
 
 	published []*net.TCPListener
 	listeners []*net.TCPListener
@@ -102,11 +112,11 @@ func Start(config Config) (*Server, error) {
 	}
 	s.names = dns.NewResponder(config.Policy, func(name string, verdict policy.Verdict) {
 		s.denials.add(Resolve, name, verdict)
-	})
+	}, s.lookupForSandbox)
 	s.SetPolicy(config.Policy)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.stop = context.WithCancel(context.Background())
-	if err := s.publish(config.Publish); err != nil {
+	if err := s.publish(config.Publish, config.IfFree); err != nil {
 		s.Close()
 		return nil, err
 	}

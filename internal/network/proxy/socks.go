@@ -50,7 +50,7 @@ func (s *Server) serveSOCKS(accepted *connection) {
 	}
 	_ = client.conn.SetReadDeadline(time.Time{})
 
-	via, err := s.connect(accepted, to, to.port == httpPort)
+	via, err := s.connect(accepted, to, nil, to.port == httpPort)
 	if _, refused := errors.AsType[*refusal](err); refused {
 		accepted.answer(socksReply(socksNotAllowed))
 	} else if err != nil {

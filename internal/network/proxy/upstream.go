@@ -86,6 +86,8 @@ func parseUpstreamProxy(variable, value string) (*upstreamProxy, error) {
 	return p, nil
 }
 
+func (u upstream) isSet() bool { return u.plain != nil || u.secure != nil }
+
 func (u upstream) proxyFor(to target) *upstreamProxy {
 	p := u.secure
 	if to.port == httpPort {

@@ -6,9 +6,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// OwnQuery is an argument that the kernel ignores. An outer cordon's broker tells every other program that there is no
+// Landlock. It lets this query through, so that cordon check gives the same answers in a sandbox as outside.
+const OwnQuery = 0x636f72646f6e
+
 // ABI returns the kernel's Landlock version, or 0 if it has none.
 func ABI() int {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	version, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION, OwnQuery, 0, 0)
 	if errno != 0 {
 		return 0
 	}

@@ -41,11 +41,16 @@ func (s *sandbox) runOneShot(command *protocol.Command, fds []int) error {
 	if err != nil {
 		return fmt.Errorf("wait for the command: %w", err)
 	}
+	var daemons []protocol.Daemon
+	if s.Runtime == protocol.NoRuntime && hasChildren() {
+		daemons = findDaemons(unix.Getpid(), child.Pid)
+	}
 	// The supervisor cleans up next, which is sound only with nothing running.
 	s.killAll()
 	var usage unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // it has no way to fail
 	event := exited(status, &usage)
+	event.Daemons = daemons
 	event.Offline = status != 0 && s.OwnNetwork && s.Network.Route == netns.RouteNone && netns.TriedToLeave()
 	return control.Send(event)
 }

@@ -42,10 +42,16 @@ func readProcess(name string) (p process) {
 // signalDescendants signals all below root, but for the spared and what is
 // below those. It reports whether it found any that lived.
 func signalDescendants(root int, signal syscall.Signal, spared []int) (found bool) {
+	visitDescendants(root, spared, func(pid int, _ process, _ int) { found = unix.Kill(pid, signal) == nil || found })
+	return found
+}
+
+// visitDescendants calls see for each of those that lives, with init's number for it. root's children have depth 1.
+func visitDescendants(root int, spared []int, see func(pid int, p process, depth int)) {
 	self := readProcess("self")
 	level := len(self.pids) - 1
 	if level < 0 {
-		return false
+		return
 	}
 	entries, _ := os.ReadDir("/proc") // with no /proc there is nobody to find
 	children := map[string][]process{}
@@ -56,8 +62,12 @@ func signalDescendants(root int, signal syscall.Signal, spared []int) (found boo
 			}
 		}
 	}
-	var visit func(parent string, below bool)
-	visit = func(parent string, below bool) {
+	// depth is 0 for root, and outside its tree.
+	var visit func(parent string, parentPID, depth int)
+	visit = func(parent string, parentPID, depth int) {
+		if depth > 0 || parentPID == root {
+			depth++
+		}
 		list := children[parent]
 		delete(children, parent) // a number that was used again must not make a loop
 		for _, p := range list {
@@ -65,21 +75,30 @@ func signalDescendants(root int, signal syscall.Signal, spared []int) (found boo
 			if slices.Contains(spared, pid) || pid == 0 {
 				continue
 			}
-			if below && !p.dead {
-				found = unix.Kill(pid, signal) == nil || found
+			if depth > 0 && !p.dead {
+				see(pid, p, depth)
 			}
-			visit(p.pids[0], below || pid == root)
+			visit(p.pids[0], pid, depth)
 		}
 	}
-	visit(self.pids[0], root == unix.Getpid())
-	return found
+	visit(self.pids[0], unix.Getpid(), 0)
+}
+
+// readStat returns a process's name, and the fields of its stat file from the state on.
+func readStat(number string) (name string, fields []string) {
+	stat, _ := os.ReadFile("/proc/" + number + "/stat") // a process that has gone has none
+	// The name may hold anything.
+	start, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	if start < 0 || end < start {
+		return "", nil
+	}
+	return string(stat[start+1 : end]), strings.Fields(string(stat[end+1:]))
 }
 
 // foregroundGroup returns the group that Ctrl-C is meant for: the one that has the command's terminal.
 func foregroundGroup(command int) int {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(command) + "/stat")
-	const index = 5 // counted from after the name, which may hold anything
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	const index = 5
+	_, fields := readStat(strconv.Itoa(command))
 	if len(fields) > index && len(readProcess("self").pids) == 1 {
 		// Group 1 is init's own, and to kill(2) it means every process.
 		if group, _ := strconv.Atoi(fields[index]); group > 1 && group != unix.Getpid() {

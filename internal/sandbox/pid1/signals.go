@@ -38,6 +38,8 @@ func serveRequests(conn wire.Conn, command int, onTerminal bool, all func(syscal
 			all(request.Signal)
 		case protocol.CopyUp:
 			go copyUp(request.Name, fds)
+		case protocol.Bind:
+			go bindSocket(&request, fds)
 		}
 	}
 }

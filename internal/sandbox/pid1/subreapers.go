@@ -124,6 +124,7 @@ func (s *sandbox) runInSession(command *protocol.Command, fds []int, conn wire.C
 func (s *sandbox) relayNotes(child *spawn.Child, command *protocol.Command, conn wire.Conn, gone <-chan struct{}) {
 	all := func(signal syscall.Signal) { s.subreapers.signal(child.Pid, signal) }
 	var serving sync.WaitGroup
+	commandPID := 0
 	// This is what is reported if the subreaper is killed.
 	last := &protocol.Event{Kind: protocol.Exited, Status: syscall.WaitStatus(unix.SIGKILL)}
 	for note, ok := child.Next(); ok; note, ok = child.Next() {
@@ -131,6 +132,7 @@ func (s *sandbox) relayNotes(child *spawn.Child, command *protocol.Command, conn
 		case note.Kind == spawn.Passed:
 			passListener(conn, note)
 		case note.Kind == spawn.Started:
+			commandPID = int(note.Pid)
 			_ = conn.Send(&protocol.Event{Kind: protocol.Started}) // serveRequests deals with a lost supervisor
 			serving.Go(func() { serveRequests(conn, int(note.Pid), command.Terminals != 0, s.throughShim(int(note.Pid), all)) })
 		case note.Kind == spawn.Stopped:
@@ -140,6 +142,7 @@ func (s *sandbox) relayNotes(child *spawn.Child, command *protocol.Command, conn
 		case last.Kind == protocol.Failed:
 		case note.Left && !command.MayLeave:
 			last = exited(note.Status, &note.Usage)
+			last.Daemons = findDaemons(child.Pid, commandPID)
 			all(unix.SIGKILL)
 		default:
 			event := exited(note.Status, &note.Usage)

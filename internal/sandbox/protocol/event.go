@@ -64,6 +64,8 @@ type Event struct {
 	Offline bool
 	// Left says, in an Exited, that processes which the command started still run.
 	Left bool
+	// Daemons are, in an Exited, some of the processes that init has killed since.
+	Daemons []Daemon
 	// CPUMs and PeakKiB are, in an Exited, what the processes that have ended used.
 	CPUMs, PeakKiB uint64
 	// Sockets describes, in a Ready, the first descriptors.
@@ -82,6 +84,11 @@ func (e *Event) Fields(c *wire.Codec) {
 	wire.Bytes(c, &e.Path)
 	wire.Bool(c, &e.Offline)
 	wire.Bool(c, &e.Left)
+	wire.List(c, &e.Daemons, func(c *wire.Codec, d *Daemon) {
+		wire.Bytes(c, &d.Name)
+		wire.Bytes(c, &d.CommandLine)
+		wire.Bool(c, &d.Detached)
+	})
 	wire.Number(c, &e.CPUMs)
 	wire.Number(c, &e.PeakKiB)
 	wire.Bytes(c, &e.Sockets.Route)
@@ -91,6 +98,16 @@ func (e *Event) Fields(c *wire.Codec) {
 		wire.Number(c, &f.Kind)
 		wire.Bytes(c, &f.Reason)
 	})
+}
+
+// Daemon is an orphan that has left the command's session, or that has executed no program since it was forked,
+// as one that is about to leave has not. The process chose the texts.
+type Daemon struct {
+	Name string
+	// CommandLine is the start of its arguments, each of which ends in a NUL.
+	CommandLine string
+	// Detached says that it has left the session.
+	Detached bool
 }
 
 // Fallback is a mount that failed, and was replaced by its Else.

@@ -13,7 +13,7 @@
 // Each command then has a connection, which outside a session is that same socket:
 //
 //	                            ◀──     Listening + the listener, if its calls are watched
-//	Signal…, CopyUp             ──▶     (any number)
+//	Signal…, CopyUp, Bind       ──▶     (any number)
 //	                            ◀──     Stopped (any number)
 //	                            ◀──     Exited, or Failed if it cannot be run
 //
@@ -59,7 +59,7 @@ type Spec struct {
 	Landlock   landlock.Ruleset
 	// Filter is a built-in one, which init can live under too.
 	Filter seccomp.Program
-	// FilterFirst has init load it for the command, which is to have none that watches.
+	// FilterFirst has init load it for the command, whose refused calls are not to notify.
 	FilterFirst bool
 	// Streams counts the descriptors before the detached mounts. Landlock lets commands open those files again.
 	Streams int

@@ -29,6 +29,9 @@ const (
 	SignalAll
 	// CopyUp makes the folder Name renamable. It comes with that folder's parent, and a descriptor to close when done.
 	CopyUp
+	// Bind binds a socket to the path Name, with Command's Umask. It comes with the socket,
+	// the folder at which a relative path starts, and a connection for the answer.
+	Bind
 )
 
 // Request is a message from the supervisor.
@@ -62,8 +65,10 @@ type Command struct {
 	Ignored uint64
 	// Processes is the RLIMIT_NPROC to set, or zero.
 	Processes uint64
-	// Watching, if set, is Spec.Filter with notifications, and takes its place if the kernel allows.
+	// Watching, if set, is a filter with notifications. It takes the place of a Spec.Filter that init has not loaded.
 	Watching seccomp.Program
+	// MustWatch fails the command if the kernel gives no listener. WatchesExec says that its exec notifies.
+	MustWatch, WatchesExec bool
 	// Filters are loaded besides. They may forbid what init needs.
 	Filters []seccomp.Program
 	// MayLeave lets, in a session, what the command has started run on after it.
@@ -81,6 +86,8 @@ func (m *Command) Fields(c *wire.Codec) {
 	wire.Number(c, &m.Ignored)
 	wire.Number(c, &m.Processes)
 	wire.Bytes(c, &m.Watching)
+	wire.Bool(c, &m.MustWatch)
+	wire.Bool(c, &m.WatchesExec)
 	wire.List(c, &m.Filters, wire.Bytes)
 	wire.Bool(c, &m.MayLeave)
 }

@@ -37,6 +37,8 @@ type Command struct {
 	// gives none, Unwatched is loaded in its place. Filters come last.
 	Watching, Unwatched seccomp.Program
 	Filters             []seccomp.Program
+	// MustWatch makes it a failure to get no listener. WatchesExec says that the exec notifies.
+	MustWatch, WatchesExec bool
 	// Subreaper puts a process between the caller and the command that adopts the command's orphans. So its
 	// descendants are exactly what the command has started, however they detach themselves.
 	// It reports Started, Stopped and Exited.
@@ -69,7 +71,7 @@ func (c *Command) script(notes int) (*Script, error) {
 	s.Command = slices.Concat(c.join(), c.placeFiles(notes), c.resetState(s), watch, limits, []Call{Mask(0)}, filters)
 
 	// Sharing memory saves copying its tables, but holds the parent until the exec.
-	// A watched command cannot reach that without init, and entering a cgroup takes long.
+	// A watched exec cannot go on without init, and entering a cgroup takes long.
 	share := uintptr(unix.CLONE_VM | unix.CLONE_VFORK)
 	if len(c.Cgroups) > 0 {
 		share = 0
@@ -80,7 +82,7 @@ func (c *Command) script(notes int) (*Script, error) {
 		s.Setup = append(AwaitRelease(), c.Confine...)
 	case c.Subreaper:
 		c.addSubreaper(s, s.CloneFlags|share)
-	case len(c.Watching) == 0:
+	case !c.WatchesExec:
 		s.CloneFlags |= share
 	}
 	return s, nil
@@ -179,10 +181,17 @@ func (c *Command) filters() (builtIn, others []Call, err error) {
 	if builtIn, err = loadFilters(0, c.Unwatched); err != nil {
 		return nil, nil, err
 	}
-	if len(c.Watching) > 0 {
-		if builtIn, err = loadWatching(c.Watching, builtIn); err != nil {
-			return nil, nil, err
-		}
+	switch {
+	case len(c.Watching) == 0:
+	case c.MustWatch:
+		builtIn, err = loadWatching(c.Watching, nil)
+	case len(builtIn) == 0:
+		builtIn, err = loadWatching(c.Watching, []Call{Try(unix.SYS_GETPID)}) // which does nothing
+	default:
+		builtIn, err = loadWatching(c.Watching, builtIn)
+	}
+	if err != nil {
+		return nil, nil, err
 	}
 	others, err = loadFilters(0, c.Filters...)
 	return builtIn, others, err

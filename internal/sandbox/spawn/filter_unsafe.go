@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,19 +48,43 @@ func loadFilters(flags int, programs ...seccomp.Program) (calls []Call, err erro
 }
 
 // loadWatching loads a program that notifies, and passes its listener before any watched call is made.
-// The kernel allows a process one listener, so under another's it runs otherwise, which is one filter's calls or none.
+// The kernel allows a process one listener, so under another's it runs otherwise, or fails if that is empty.
 func loadWatching(program seccomp.Program, otherwise []Call) ([]Call, error) {
 	filter, err := FilterArg(program)
 	if err != nil {
 		return nil, err
 	}
-	if len(otherwise) == 0 {
-		otherwise = []Call{Try(unix.SYS_GETPID)} // which does nothing
-	}
 	const flags = specAllow | unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
 	// From Linux 5.19, a call that the listener has taken up is safe from EINTR.
 	killable := loadFilter(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	return FirstOf(slices.Concat([]Call{killable.Pass(), loadFilter(filter, flags).Pass()}, otherwise)...), nil
+}
+
+// TryListener reports whether a child of this process can load a filter with a listener.
+func TryListener() error {
+	allowAll, _ := binary.Append(nil, binary.NativeEndian, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
+	filter, err := FilterArg(allowAll)
+	if err != nil {
+		return err
+	}
+	// With no program to execute, the child then fails at the exec. It sends no SIGCHLD, which the caller may not expect.
+	script := Script{CloneFlags: unix.CLONE_VM | unix.CLONE_VFORK, Command: []Call{
+		Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1), loadFilter(filter, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER),
+	}}
+	child, err := script.Start()
+	if err != nil {
+		return err
+	}
+	defer child.Close()
+	note, told := child.Next()
+	_, _ = unix.Wait4(child.Pid, nil, unix.WALL, nil) // it has ended
+	if !told {
+		return errors.New("the child was killed")
+	}
+	if failure := child.FailedCall(note); failure != nil {
+		return failure
+	}
+	return nil
 }
 
 func loadFilter(filter Arg, flags int) Call {

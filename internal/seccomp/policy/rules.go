@@ -12,6 +12,15 @@ var namespaces = []Constant{
 	{"CLONE_NEWCGROUP", unix.CLONE_NEWCGROUP},
 }
 
+var subvolumes = []Constant{
+	{"BTRFS_IOC_SUBVOL_CREATE", 0x5000940e},
+	{"BTRFS_IOC_SUBVOL_CREATE_V2", 0x50009418},
+	{"BTRFS_IOC_SNAP_CREATE", 0x50009401},
+	{"BTRFS_IOC_SNAP_CREATE_V2", 0x50009417},
+	{"BTRFS_IOC_SNAP_DESTROY", 0x5000940f},
+	{"BTRFS_IOC_SNAP_DESTROY_V2", 0x5000943f},
+}
+
 // Absent on purpose: ptrace, process_vm_readv, process_vm_writev and
 // personality, which debuggers need; seccomp, prctl and landlock_*, with which
 // a command confines itself further; and adjtimex and clock_adjtime, which also
@@ -22,6 +31,13 @@ var rules = []Rule{
 		When:  Condition{1, OneOf, []Constant{{"TIOCSTI", unix.TIOCSTI}, {"TIOCLINUX", unix.TIOCLINUX}}},
 		Errno: unix.EPERM,
 		Why:   "They type into a terminal, for a shell outside to read.",
+	},
+	{
+		Calls:   []string{"ioctl"},
+		When:    Condition{1, OneOf, subvolumes},
+		Errno:   unix.EOPNOTSUPP,
+		Nesting: true,
+		Why:     "They make or remove a name in a folder, unseen by Landlock and by the write broker.",
 	},
 	{
 		Calls:   []string{"clone", "unshare"},

@@ -28,7 +28,7 @@ func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
 	if err := recoverSlots(store, name, keep); err != nil {
 		return nil, err
 	}
-	s, options, err := openStack(store, name)
+	s, err := openStack(store, name)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func OpenLayers(store fsat.Dir, name string, keep bool) (*Layers, error) {
 		s.closeAll()
 		return nil, err
 	}
-	l := &Layers{Options: options, stack: s, keep: keep, compacted: make(chan struct{})}
+	l := &Layers{Options: s.options(""), stack: s, keep: keep, compacted: make(chan struct{})}
 	go func() {
 		_ = s.slot.RemoveAll(s.stale) // take does it where it matters
 		close(l.compacted)

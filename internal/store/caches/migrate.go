@@ -3,7 +3,6 @@ package caches
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,196 +16,135 @@ import (
 // What backs a cache changes when the host makes or removes its folder, or mounts something in the
 // home. The private files then move along.
 
-const (
-	// formerInfix is in the name of a backing that only earlier sandboxes may still write.
-	formerInfix = ".former-"
-	tempName    = "draft"
-)
+const draftName = "draft"
 
-// backing is where a cache's private files are: a plain folder of the store, or a part of each layer of a stack.
+// backing is where a cache's private files are: a folder of the store, or a part of each layer of a stack.
 type backing struct {
+	// name is at the top of the store. part is empty, or starts with a slash.
 	name, part string
-	layered    bool
 }
 
-func plainBacking(path string) backing { return backing{name: state.Key(path)} }
-
-func stackBacking(path, lower string) backing {
-	return backing{stackName(lower), strings.TrimPrefix(path, lower), true}
+func backingAt(folder string) backing {
+	name, _, _ := strings.Cut(folder, "/")
+	return backing{name, folder[len(name):]}
 }
 
-// cache is one cache folder, with the backing that this run uses.
+func (b backing) path() string { return b.name + b.part }
+
+func (b backing) layered() bool { return strings.HasPrefix(b.name, stackPrefix) }
+
+// mark names the file which says that the backing has been copied, while earlier sandboxes could still write it.
+func (b backing) mark() string { return "carried-" + state.Key(b.path()) }
+
+// cache is one cache folder, with the backing that this run uses and the one that it has when it has no layers.
 type cache struct {
-	path, home string
-	backing
+	Folder
+	key                string
+	current, unlayered backing
 }
 
-// sources returns the backings, among the names in the store, whose files the cache has yet to get.
-func (c cache) sources(names []string) (found []backing) {
-	for _, own := range []backing{plainBacking(c.path), stackBacking(c.path, c.path)} {
-		for _, name := range names {
-			if name != c.name && strings.HasPrefix(name, own.name) {
-				found = append(found, backing{name: name, layered: own.layered})
-			}
-		}
-	}
-	// The home's stack serves other caches too, so it stays, and is read only to start a new backing.
-	inHome := stackBacking(c.path, c.home)
-	if len(found) == 0 && fsat.Within(c.path, c.home) &&
-		!slices.Contains(names, c.name) && slices.Contains(names, inHome.name) {
-		return []backing{inHome}
-	}
-	return found
+// migration gives each cache the files of its other backings. Its caller has a shared lock on the store.
+type migration struct {
+	stores, store fsat.Dir
+	// names are those at the top of the store.
+	names  []string
+	home   string
+	caches []cache
+	// layers has the paths of each stack's layers, newest first.
+	layers map[string][]string
 }
 
-func listNames(store fsat.Dir) ([]string, error) {
-	entries, err := store.List(fsat.NoLimit)
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name
-	}
-	return names, err
-}
-
-// migrate gives each cache the files of its other backings. The caller has a shared lock on the store.
-func migrate(store fsat.Dir, names []string, caches []cache) (err error) {
-	if !slices.ContainsFunc(caches, func(c cache) bool { return len(c.sources(names)) > 0 }) {
+func (m *migration) run() (err error) {
+	if !slices.ContainsFunc(m.caches, func(c cache) bool { return len(m.sources(c)) > 0 }) {
 		return nil
 	}
-	stores, err := store.Sub("..")
-	if err != nil {
-		return err
-	}
-	defer stores.Close()
-	if err := state.Lock(stores, unix.LOCK_EX); err != nil {
+	if err := state.Lock(m.stores, unix.LOCK_EX); err != nil {
 		return err
 	}
 	// Converting a lock drops the old one, even if it fails.
-	idle := state.Lock(store, unix.LOCK_EX|unix.LOCK_NB) == nil
-	defer func() { err = errors.Join(err, state.Lock(store, unix.LOCK_SH)) }()
-	if names, err = listNames(store); err != nil {
+	idle := state.Lock(m.store, unix.LOCK_EX|unix.LOCK_NB) == nil
+	defer func() {
+		err = errors.Join(err, state.Lock(m.store, unix.LOCK_SH), state.Lock(m.stores, unix.LOCK_UN))
+	}()
+	if m.names, err = listNames(m.store); err != nil {
 		return err
 	}
-	for _, c := range caches {
-		for _, source := range c.sources(names) {
-			if moveErr := move(store, source, c.backing, idle); moveErr != nil {
-				err = errors.Join(err, fmt.Errorf("carry over %s: %w", c.path, moveErr))
+	m.layers = nil
+	for _, c := range m.caches {
+		for _, source := range m.sources(c) {
+			if moveErr := m.move(source, c.current, idle); moveErr != nil {
+				err = errors.Join(err, fmt.Errorf("carry over %s: %w", c.Path, moveErr))
 			}
 		}
 	}
 	return err
 }
 
-// move gives to the files of from. While other runs last, they may still write
-// to from: it is then kept under another name, and read again when they have ended.
-func move(store fsat.Dir, from, to backing, idle bool) error {
-	again := strings.Contains(from.name, formerInfix)
-	if again && !idle {
-		return nil
+// sources returns the other backings that hold files of the cache.
+func (m *migration) sources(c cache) []backing {
+	others := []backing{{name: c.key}}
+	if c.unlayered != others[0] {
+		others = append(others, c.unlayered)
 	}
-	err := store.RemoveAll(tempName)
-	if err == nil {
-		err = flatten(store, from, tempName+to.part)
-	}
-	if err == nil {
-		err = install(store, to, again)
-	}
-	err = errors.Join(err, store.RemoveAll(tempName))
-	// What cannot be copied is let go too, or every launch would try again.
-	switch {
-	case from.part != "":
-		return err
-	case idle:
-		return errors.Join(err, store.RemoveAll(from.name))
-	}
-	return errors.Join(err, store.Rename(from.name, store, fsat.TempName(from.name+formerInfix)))
-}
-
-// flatten links all that from holds into one new folder of the store.
-func flatten(store fsat.Dir, from backing, target string) error {
-	for i, c := range target {
-		if c == '/' {
-			if err := store.Mkdir(target[:i]); err != nil {
-				return err
-			}
+	// Layers hold copies of the host's files.
+	if c.Traits&Cold == 0 {
+		others = append(others, backing{name: stackPrefix + c.key})
+		if fsat.Within(c.Path, m.home) {
+			others = append(others, backing{stackName(m.home), c.Path[len(m.home):]})
 		}
 	}
-	parent, err := store.Sub(path.Dir(target))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	if !from.layered {
-		return linkUnder(parent, path.Base(target), store, from.name, 0)
-	}
-	s, err := lockStack(store, from.name)
-	if err != nil {
-		return err
-	}
-	defer s.dir.Close()
-	layers, err := s.layers()
-	for _, n := range slices.Backward(layers) {
-		source := strconv.Itoa(n) + from.part
-		if above, openErr := s.dir.Sub(path.Dir(source)); openErr == nil {
-			err = errors.Join(err, linkUnder(parent, path.Base(target), above, path.Base(source), 0))
-			above.Close()
-		}
-	}
-	return err
-}
-
-// install puts the draft on top of what to has. A backing that is read
-// again goes under it, so as not to take back what runs have done since.
-func install(store fsat.Dir, to backing, under bool) error {
-	if info, _ := store.Stat(tempName + to.part); !info.IsDir() {
-		return nil
-	}
-	if !to.layered {
-		if err := removeWhiteouts(store, tempName, 0); err != nil {
-			return err
-		}
-		if under {
-			return linkUnder(store, to.name, store, tempName, 0)
-		}
-		return merge(store, tempName, store, to.name, 0)
-	}
-	s, err := lockStack(store, to.name)
-	if err != nil {
-		return err
-	}
-	defer s.dir.Close()
-	if !under {
-		return s.push(store, tempName)
-	}
-	current, replaced, err := s.list()
-	if err != nil {
-		return err
-	}
-	return store.Rename(tempName, s.dir, strconv.Itoa(slices.Min(slices.Concat(current, replaced, []int{1}))-1))
-}
-
-// lockStack opens a stack without taking a slot. Closing its folder unlocks it.
-func lockStack(store fsat.Dir, name string) (*stack, error) {
-	dir, err := store.Make(name)
-	if err != nil {
-		return nil, err
-	}
-	if err := state.Lock(dir, unix.LOCK_EX); err != nil {
-		dir.Close()
-		return nil, err
-	}
-	return &stack{dir: dir}, nil
-}
-
-// removeWhiteouts is for a folder that leaves its overlay, outside which they would show as devices.
-func removeWhiteouts(dir fsat.Dir, name string, depth int) error {
-	return dir.Each(name, depth, func(sub fsat.Dir, e fsat.Entry) error {
-		switch e.Type {
-		case unix.S_IFDIR:
-			return removeWhiteouts(sub, e.Name, depth+1)
-		case unix.S_IFCHR:
-			return sub.RemoveAll(e.Name)
-		}
-		return nil
+	return slices.DeleteFunc(others, func(b backing) bool {
+		return b == c.current || !m.holdsFiles(b) || b.part != "" && m.holdsAnother(c)
 	})
+}
+
+// holdsAnother reports whether there is a cache inside c, whose files would be taken along.
+func (m *migration) holdsAnother(c cache) bool {
+	return slices.ContainsFunc(m.caches, func(other cache) bool { return other.Path != c.Path && fsat.Within(other.Path, c.Path) })
+}
+
+func (m *migration) holdsFiles(b backing) bool {
+	if !slices.Contains(m.names, b.name) {
+		return false
+	}
+	return b.part == "" && !isPrivate(b.name) || slices.ContainsFunc(m.folders(b), func(folder string) bool {
+		dir, err := m.store.Sub(folder)
+		if err != nil {
+			return false
+		}
+		defer dir.Close()
+		// An empty folder of the private home is the cache's mount point.
+		_, err = dir.List(0)
+		return errors.Is(err, fsat.ErrTooMany)
+	})
+}
+
+// folders returns the paths in the store that make up a backing, newest first.
+func (m *migration) folders(b backing) (folders []string) {
+	if !b.layered() {
+		return []string{b.path()}
+	}
+	if _, listed := m.layers[b.name]; !listed {
+		if m.layers == nil {
+			m.layers = map[string][]string{}
+		}
+		m.layers[b.name] = m.listLayers(b.name)
+	}
+	for _, layer := range m.layers[b.name] {
+		folders = append(folders, layer+b.part)
+	}
+	return folders
+}
+
+func (m *migration) listLayers(name string) (layers []string) {
+	dir, err := m.store.Sub(name)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	numbers, _ := (&stack{dir: dir}).layers() // what cannot be listed cannot be carried over either
+	for _, n := range slices.Backward(numbers) {
+		layers = append(layers, name+"/"+strconv.Itoa(n))
+	}
+	return layers
 }

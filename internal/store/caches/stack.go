@@ -31,37 +31,46 @@ type stack struct {
 	// stale is what an earlier mount left in the slot.
 	stale string
 	held  []fsat.Dir
+	// work is the slot's work folder for this mount. lower has the held layers' names, each followed by a colon.
+	work, lower string
 }
 
-// openStack also returns the overlay's options, up to the bottom layer.
-func openStack(store fsat.Dir, name string) (*stack, string, error) {
+func openStack(store fsat.Dir, name string) (*stack, error) {
 	dir, err := store.Make(name)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	s := &stack{dir: dir, slot: -1}
-	options, err := s.acquireSlot()
-	if err != nil {
+	if err := s.acquireSlot(); err != nil {
 		s.closeAll()
-		return nil, "", err
+		return nil, err
 	}
-	return s, options, nil
+	return s, nil
 }
 
-func (s *stack) acquireSlot() (options string, err error) {
+// options returns the overlay's, up to the bottom layer. above is put before the finished runs' layers.
+func (s *stack) options(above string) string {
+	return "upperdir=" + s.slotName + "/upper,workdir=" + s.slotName + "/" + s.work + ",lowerdir=" + above + s.lower
+}
+
+func (s *stack) acquireSlot() (err error) {
 	if err := state.Lock(s.dir, unix.LOCK_EX); err != nil {
-		return "", err
+		return err
 	}
 	defer func() { err = errors.Join(err, state.Lock(s.dir, unix.LOCK_UN)) }()
 	for n := 0; ; n++ {
 		s.slotName = "slot" + strconv.Itoa(n)
 		if s.slot, err = s.dir.Make(s.slotName); err != nil {
-			return "", err
+			return err
 		}
 		if err = state.Lock(s.slot, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}
 		s.slot.Close()
+	}
+	// What a killed run wrote must lie under this run's filter too.
+	if err == nil && written(s.slot) {
+		err = s.push(s.slot, "upper")
 	}
 	// A volatile overlay leaves a mark in its work folder that refuses the
 	// next mount. Removing it takes a millisecond, so runs take turns with two
@@ -72,30 +81,31 @@ func (s *stack) acquireSlot() (options string, err error) {
 	}
 	s.stale = other + "/work"
 	if err := errors.Join(err, s.slot.Mkdir("upper"), s.slot.Mkdir(work), s.slot.RemoveAll(work+"/work")); err != nil {
-		return "", err
+		return err
 	}
 	layers, err := s.layers()
 	if err != nil {
-		return "", err
+		return err
 	}
 	if len(layers) >= maxLayers {
 		if layers, err = s.shorten(slices.Max(layers)); err != nil {
-			return "", err
+			return err
 		}
 	}
 	var lower strings.Builder
 	for _, n := range slices.Backward(layers[max(0, len(layers)-maxLayers):]) {
 		layer, err := s.dir.Sub(strconv.Itoa(n))
 		if err != nil {
-			return "", err
+			return err
 		}
 		s.held = append(s.held, layer)
 		if err := state.Lock(layer, unix.LOCK_SH); err != nil {
-			return "", err
+			return err
 		}
 		lower.WriteString(strconv.Itoa(n) + ":")
 	}
-	return "upperdir=" + s.slotName + "/upper,workdir=" + s.slotName + "/" + work + ",lowerdir=" + lower.String(), nil
+	s.work, s.lower = work, lower.String()
+	return nil
 }
 
 // layers returns the layers to mount, oldest first.

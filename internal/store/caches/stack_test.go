@@ -133,10 +133,10 @@ type mounted struct {
 
 func mountStack(t *testing.T, path string, store fsat.Dir) mounted {
 	t.Helper()
-	s, options, err := openStack(store, "stack")
+	s, err := openStack(store, "stack")
 	must(t, err)
 	m := mounted{stack: s}
-	for option := range strings.SplitSeq(options, ",") {
+	for option := range strings.SplitSeq(s.options(""), ",") {
 		switch key, value, _ := strings.Cut(option, "="); key {
 		case "upperdir":
 			m.upper = path + "/stack/" + value

@@ -2,8 +2,6 @@ package caches
 
 import (
 	"errors"
-	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,217 +10,159 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/store/state"
-	"github.com/cordon/cordon/mounts"
 )
 
+// Each project has a store, on which its runs hold a shared lock:
+//
+//	caches-v1/                       locked while a store's lock is changed or tried
+//	caches-v1/.total                 what all stores took when last measured, and how much may have come since
+//	caches-v1/.trash/                what is still to be deleted; locked by whoever enforces the limit
+//	caches-v1/KEY/project            the record; its time is that of the last use
+//	caches-v1/KEY/usage              what the store took when last measured
+//	caches-v1/KEY/home/, xdg-KEY/    the private folders
+//	caches-v1/KEY/over-KEY/          the stack of layers over a host folder
+//	caches-v1/KEY/KEY/               a cache with no layers, that no private folder has a place for
 const (
 	// storesDir carries the version of the layout below it.
-	storesDir = "caches-v1"
-	// keepUnused is how long a workspace's caches outlive its last run.
-	keepUnused = 30 * 24 * time.Hour
+	storesDir   = "caches-v1"
+	recordName  = "project"
+	xdgPrefix   = "xdg-"
+	stackPrefix = "over-"
+
+	recordVersion = "1"
+	// maxDisposable and maxRecord bound a record, whatever variables a project's runs have had.
+	maxDisposable, maxRecord = 1024, 8 << 20
 )
 
-// Layout says what backs each of one workspace's caches.
-type Layout struct {
-	store string
-	plain []string
-	// movable are the caches whose backing depends on the state of the host.
-	movable []cache
-	// stacks are the overlays. One can serve several caches, because it costs
-	// a launch as much as a dozen binds.
-	stacks []stackLayout
+// isPrivate reports whether a name in a store is a private folder, or the ledger of one.
+func isPrivate(name string) bool {
+	return strings.TrimSuffix(name, ledgerSuffix) == HomeName || strings.HasPrefix(name, xdgPrefix)
 }
 
-type stackLayout struct {
-	lower string
-	parts []string
-}
-
-// NewLayout starts the layout for a workspace.
-func NewLayout(statePath, workspace string) *Layout {
-	return &Layout{store: statePath + "/" + storesDir + "/" + state.Key(workspace)}
-}
-
-// Plain returns a host folder that starts empty, and never holds a file of the
-// host's. Runs share it, as the tools expect to.
-func (l *Layout) Plain(key string) string {
-	name := state.Key(key)
-	l.plain = append(l.plain, name)
-	return l.store + "/" + name
-}
-
-// Unlayered is Plain for a cache whose folder the host lacks for now, or that no overlay can
-// take. It keeps what runs wrote while the cache was Layered, and the other way round.
-func (l *Layout) Unlayered(path, home string) string {
-	l.movable = append(l.movable, cache{path, home, plainBacking(path)})
-	return l.Plain(path)
-}
-
-// Layered returns the host folder to bind on a cache that starts with the
-// host's contents. lower is the cache, or the home if that has no mount below it.
-func (l *Layout) Layered(path, home, lower string) string {
-	l.movable = append(l.movable, cache{path, home, stackBacking(path, lower)})
-	i := slices.IndexFunc(l.stacks, func(s stackLayout) bool { return s.lower == lower })
-	if i < 0 {
-		i, l.stacks = len(l.stacks), append(l.stacks, stackLayout{lower: lower})
-	}
-	part := strings.TrimPrefix(path, lower)
-	l.stacks[i].parts = append(l.stacks[i].parts, part)
-	return l.store + "/" + stackName(lower) + part
-}
-
-func stackName(lower string) string { return "over-" + state.Key(lower) }
-
-// Lease is one run's use of its workspace's caches.
-type Lease struct {
-	// Mounts must be applied before the folders that Layout returned are bound.
-	Mounts []mounts.Op
-	store  fsat.Dir
-	stacks []*stack
-	// migrateErr costs only some warmth, so it waits for Release.
-	migrateErr error
-}
-
-// Acquire makes the folders of the layout. Release must follow.
-func (l *Layout) Acquire(stateDir state.Dir) (*Lease, error) {
-	store, err := openStore(stateDir, filepath.Base(l.store))
-	if err != nil {
-		return nil, fmt.Errorf("open the private caches: %w", err)
-	}
-	lease := &Lease{store: store}
-	names, err := listNames(store)
-	if err == nil {
-		lease.migrateErr = migrate(store, names, l.movable)
-	}
-	for _, name := range l.plain {
-		if !slices.Contains(names, name) {
-			err = errors.Join(err, store.Mkdir(name))
-		}
-	}
-	for _, layout := range l.stacks {
-		s, options, openErr := openStack(store, stackName(layout.lower))
-		err = errors.Join(err, openErr)
-		if openErr == nil {
-			lease.stacks = append(lease.stacks, s)
-			target, bottom := l.store+"/"+stackName(layout.lower), layout.lower
-			if len(s.held) > 0 && strings.HasPrefix(target, bottom+"/") {
-				bottom = target + "/view"
-				lease.Mounts = append(lease.Mounts, layout.view(bottom)...)
-			}
-			lease.Mounts = append(lease.Mounts, layout.mount(target, bottom, options))
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("prepare the private caches: %w", errors.Join(err, lease.Release()))
-	}
-	return lease, nil
-}
-
-// view shows the bottom layer at target as a file system of its own. The kernel
-// refuses a lower layer inside another, and finished runs' layers are usually in the home.
-func (s stackLayout) view(target string) []mounts.Op {
-	return []mounts.Op{
-		// An overlay with no upper layer needs two lower ones.
-		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Create, Target: target, Mode: 0o700},
-		{
-			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: s.lower,
-			Target: target, Data: "userxattr,xino=off,lowerdir=.:",
-			// Then the stack fails too, and takes its own way out.
-			Else: []mounts.Op{{Kind: mounts.Bind, Flags: mounts.OnHost, Source: s.lower, Target: target}},
-		},
-	}
-}
-
-// mount returns the overlay. Where the state folder cannot hold an upper
-// layer (NFS, a container's own overlay), one in memory still shows the host's
-// contents; with no overlayfs at all, the caches start empty.
-func (s stackLayout) mount(target, bottom, options string) mounts.Op {
-	overlay := func(bottom, options string, fallback []mounts.Op) mounts.Op {
-		// Without volatile, unmounting syncs the whole file system of the upper layer.
-		return mounts.Op{
-			Kind: mounts.Overlay, Flags: mounts.OnHost, Source: bottom, Target: target, Else: fallback,
-			Data: "userxattr,volatile,index=off,xino=off," + options,
-		}
-	}
-	dir := func(path string) mounts.Op {
-		return mounts.Op{Kind: mounts.Dir, Flags: mounts.OnHost, Target: target + path, Mode: 0o700}
-	}
-	empty := []mounts.Op{dir("")}
-	for _, part := range s.parts {
-		for i, c := range part + "/" {
-			if c == '/' && i > 0 {
-				empty = append(empty, dir(part[:i]))
-			}
-		}
-	}
-	return overlay(bottom, options, []mounts.Op{
-		{Kind: mounts.Tmpfs, Flags: mounts.OnHost | mounts.Writable, Target: target, Mode: 0o700},
-		dir("/upper"), dir("/work"),
-		overlay(s.lower, "upperdir=upper,workdir=work,lowerdir=", empty),
-	})
-}
-
-// Tidy does what can wait for an idle moment.
-func (l *Lease) Tidy() {
-	for _, s := range l.stacks {
-		_ = s.slot.RemoveAll(s.stale) // Acquire does it where it matters
-	}
-}
-
-// Release keeps what the run added, for the next. The sandbox must have ended.
-func (l *Lease) Release() error {
-	err := l.migrateErr
-	for _, s := range l.stacks {
-		err = errors.Join(err, s.close())
-	}
-	l.store.Close()
-	return err
-}
-
-// Forget removes the caches of a workspace that will not be used again.
-func Forget(stateDir state.Dir, workspace string) error {
-	return stateDir.RemoveAll(storesDir + "/" + state.Key(workspace))
-}
-
-func openStore(stateDir state.Dir, name string) (fsat.Dir, error) {
-	store, err := stateDir.Sub(storesDir + "/" + name)
-	if fsat.Absent(err) {
-		var stores fsat.Dir
-		if stores, err = stateDir.Make(storesDir); err != nil {
+// useStore opens a store with a shared lock, and makes it if need be.
+func useStore(stores fsat.Dir, name string) (fsat.Dir, error) {
+	for {
+		store, err := stores.Make(name)
+		if err != nil {
 			return -1, err
 		}
-		defer stores.Close()
-		prune(stores)
-		store, err = stores.Make(name)
+		if err := state.Lock(store, unix.LOCK_SH); err != nil {
+			store.Close()
+			return -1, err
+		}
+		// Whoever had the lock may have moved the store to the trash.
+		if isAt(stores, name, store) {
+			return store, nil
+		}
+		store.Close()
 	}
+}
+
+func isAt(stores fsat.Dir, name string, store fsat.Dir) bool {
+	opened, _ := store.Stat("")
+	named, _ := stores.Stat(name)
+	return opened.Identity == named.Identity
+}
+
+var errInUse = errors.New("a sandbox is using it")
+
+// lockIdle opens a store that no run uses, and keeps runs out until unlock.
+func lockIdle(stores fsat.Dir, name string) (fsat.Dir, error) {
+	// A launch that converts its lock has none for a moment.
+	if err := state.Lock(stores, unix.LOCK_EX); err != nil {
+		return -1, err
+	}
+	defer func() { _ = state.Lock(stores, unix.LOCK_UN) }()
+	store, err := stores.Sub(name)
 	if err != nil {
 		return -1, err
 	}
-	// The lock and the time tell prune that the store is in use.
-	if err := state.Lock(store, unix.LOCK_SH); err != nil {
+	if state.Lock(store, unix.LOCK_EX|unix.LOCK_NB) != nil || !isAt(stores, name, store) {
 		store.Close()
-		return -1, err
-	}
-	if info, _ := store.Stat(""); time.Since(time.Unix(0, info.Modified)) > time.Hour {
-		_ = unix.UtimesNanoAt(int(store), ".", nil, 0) // at worst it is pruned early
+		return -1, errInUse
 	}
 	return store, nil
 }
 
-// prune removes stores that have long been unused. It runs when one is added,
-// and removes two at most, so the pile shrinks and no launch waits long.
-func prune(stores fsat.Dir) {
-	entries, _ := stores.List(fsat.NoLimit)
-	removed := 0
-	for _, e := range entries {
-		if info, _ := stores.Stat(e.Name); removed == 2 || time.Since(time.Unix(0, info.Modified)) < keepUnused {
-			continue
-		}
-		if store, err := stores.Sub(e.Name); err == nil {
-			if state.Lock(store, unix.LOCK_EX|unix.LOCK_NB) == nil && stores.RemoveAll(e.Name) == nil {
-				removed++
-			}
-			store.Close()
+// unlock also closes. That alone would not do while a child that has yet to execute shares the descriptor.
+func unlock(dir fsat.Dir) {
+	_ = state.Lock(dir, unix.LOCK_UN)
+	dir.Close()
+}
+
+// record says whose a store is. On disk it is the version and these fields, with a NUL between.
+type record struct {
+	// project is empty if no run has named it.
+	project string
+	// disposable are the paths in the private folders that hold caches.
+	disposable []string
+}
+
+func readRecord(store fsat.Dir) (r record) {
+	data, _ := store.ReadFile(recordName, maxRecord) // the next run writes it again
+	if fields := strings.Split(string(data), "\x00"); len(fields) >= 2 && fields[0] == recordVersion {
+		r = record{fields[1], fields[2:]}
+	}
+	return r
+}
+
+func (r record) encode() []byte {
+	return []byte(strings.Join(append([]string{recordVersion, r.project}, r.disposable...), "\x00"))
+}
+
+// noteUse brings the record up to date at the start of a run.
+func noteUse(store fsat.Dir, project string, disposable []string) error {
+	r := readRecord(store)
+	changed := r.project != project
+	r.project = project
+	for _, part := range disposable {
+		if len(r.disposable) < maxDisposable && !slices.Contains(r.disposable, part) {
+			r.disposable, changed = append(r.disposable, part), true
 		}
 	}
+	if changed {
+		return replaceFile(store, recordName, r.encode())
+	}
+	touch(store, time.Now())
+	return nil
+}
+
+// touch sets the time of the last use.
+func touch(store fsat.Dir, when time.Time) {
+	at := unix.NsecToTimespec(when.UnixNano())
+	_ = unix.UtimesNanoAt(int(store), recordName, []unix.Timespec{at, at}, 0) // at worst the store is evicted early
+}
+
+// lastUse returns that time. A store with no record gets one, dated by its folder, since measuring changes that.
+func lastUse(store fsat.Dir) time.Time {
+	if info, err := store.Stat(recordName); err == nil {
+		return time.Unix(0, info.Modified)
+	}
+	info, _ := store.Stat("")
+	when := time.Unix(0, info.Modified)
+	if store.WriteFile(recordName, record{}.encode(), 0o600) == nil {
+		touch(store, when)
+	}
+	return when
+}
+
+func replaceFile(dir fsat.Dir, name string, data []byte) error {
+	draft := fsat.TempName(name + ".")
+	err := dir.WriteFile(draft, data, 0o600)
+	if err == nil {
+		err = unix.Renameat(int(dir), draft, int(dir), name)
+	}
+	if err != nil {
+		return errors.Join(err, dir.RemoveAll(draft))
+	}
+	return nil
+}
+
+func listNames(dir fsat.Dir) ([]string, error) {
+	entries, err := dir.List(fsat.NoLimit)
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name
+	}
+	return names, err
 }

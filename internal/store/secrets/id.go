@@ -13,6 +13,8 @@ type Scope struct {
 	Home string `json:"home,omitempty"`
 	// Workspace is absolute and holds no link.
 	Workspace string `json:"workspace,omitempty"`
+	// Project is only for a search, which goes from Workspace up to it.
+	Project string `json:"-"`
 }
 
 // ID is one secret. Its Scope has at most one field set.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -227,7 +228,12 @@ func (s Store) All() ([]scrub.Secret, error) {
 // find takes the narrowest scope that has the name. It does not pass over a
 // damaged one: the command would get another account's key.
 func (f folder) find(name string, within Scope) (id ID, found bool) {
-	for _, scope := range []Scope{{Home: within.Home}, {Workspace: within.Workspace}} {
+	scopes := []Scope{{Home: within.Home}, {Workspace: within.Workspace}}
+	for dir := within.Workspace; within.Project != "" && dir != within.Project && fsat.Within(dir, within.Project); {
+		dir = filepath.Dir(dir)
+		scopes = append(scopes, Scope{Workspace: dir})
+	}
+	for _, scope := range scopes {
 		if id := (ID{name, scope}); scope != (Scope{}) && f.has(id.file()) {
 			return id, true
 		}

@@ -30,7 +30,7 @@ func TestDropHomeTakesThatHomeAlone(t *testing.T) {
 		t.Errorf("what remains is %v", entries)
 	}
 	for name, want := range map[string]bool{"A": true, "B": false} {
-		if has, err := store.Has(name, Scope{"bot", "/bot"}); has != want || err != nil {
+		if has, err := store.Has(name, Scope{Home: "bot", Workspace: "/bot"}); has != want || err != nil {
 			t.Errorf("has %s: %v, %v", name, has, err)
 		}
 	}

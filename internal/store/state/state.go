@@ -5,6 +5,7 @@ package state
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -76,6 +77,11 @@ func Open(path string) (Dir, error) {
 		dir.Close()
 		err = fmt.Errorf("%s is open to another user", path)
 	}
+	// Every run comes here first. Before Linux 6.2 an outer sandbox's broker answers openat2 so.
+	if errors.Is(err, unix.ENOSYS) {
+		return Dir{}, fault.New("cannot use the state folder: the system call openat2 is not available",
+			"use Linux 5.6 or later; inside another cordon, give that one --writes watched")
+	}
 	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err),
 		"set XDG_STATE_HOME to a folder of your own")
 }
@@ -117,4 +123,19 @@ func Lock(d fsat.Dir, how int) error {
 			return err
 		}
 	}
+}
+
+// Abandoned describes the journal at name, if no run holds its lock.
+// It asks with a shared lock, so that one who asks is not taken for the run itself.
+func Abandoned(dir fsat.Dir, name string) (info fsat.Info, ok bool) {
+	fd, err := dir.Open(name, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return info, false
+	}
+	defer fsat.Dir(fd).Close()
+	if Lock(fsat.Dir(fd), unix.LOCK_SH|unix.LOCK_NB) != nil {
+		return info, false
+	}
+	info, _ = fsat.Dir(fd).Stat("")
+	return info, info.Links > 0 // its run may just have replaced or removed it
 }

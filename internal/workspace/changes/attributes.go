@@ -65,7 +65,7 @@ func sized(call func([]byte) (int, error)) (string, error) {
 
 // attributeNames lists those of name itself, even if it is a link.
 func attributeNames(dir fsat.Dir, name string) ([]string, error) {
-	list, err := sized(func(data []byte) (int, error) { return unix.Llistxattr(fdPath(dir)+"/"+name, data) })
+	list, err := sized(func(data []byte) (int, error) { return unix.Llistxattr(dir.ProcPath()+"/"+name, data) })
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return nil, nil
 	}

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // A sparse file costs its maker nothing, so all that is here passes over holes without reading them.
@@ -16,27 +18,6 @@ import (
 const chunkSize = 64 << 10
 
 var zeroChunk [chunkSize]byte
-
-// nextData returns where the first data at or after offset lies, or size if there is none.
-func nextData(f *os.File, offset, size int64) int64 {
-	found, err := f.Seek(offset, unix.SEEK_DATA)
-	switch {
-	case errors.Is(err, unix.ENXIO):
-		return size
-	case err != nil: // then all of it is read
-		return offset
-	}
-	return min(found, size)
-}
-
-// nextHole returns where the data at offset ends.
-func nextHole(f *os.File, offset, size int64) int64 {
-	found, err := f.Seek(offset, unix.SEEK_HOLE)
-	if err != nil || found <= offset {
-		return size
-	}
-	return min(found, size)
-}
 
 // readChunk fills chunk from offset on, with zeros for what lies past the file's end.
 func readChunk(f *os.File, chunk []byte, offset int64) error {
@@ -61,7 +42,7 @@ func digest(f *os.File, size int64) (string, error) {
 		}
 		if bytes.Equal(chunk, zeroChunk[:]) {
 			hasZeros = true
-			offset = nextData(f, offset+chunkSize, size) &^ (chunkSize - 1)
+			offset = fsat.NextData(f, offset+chunkSize, size) &^ (chunkSize - 1)
 			continue
 		}
 		contents.Write(chunk)
@@ -75,23 +56,6 @@ func digest(f *os.File, size int64) (string, error) {
 	return string(layout.Sum(contents.Sum(nil))), nil
 }
 
-// copyContents fills the empty file target.
-func copyContents(target, source *os.File, size int64) error {
-	for start := nextData(source, 0, size); start < size; {
-		end := nextHole(source, start, size)
-		_, sourceErr := source.Seek(start, io.SeekStart)
-		_, targetErr := target.Seek(start, io.SeekStart)
-		if err := errors.Join(sourceErr, targetErr); err != nil {
-			return err
-		}
-		if _, err := io.Copy(target, io.LimitReader(source, end-start)); err != nil {
-			return err
-		}
-		start = nextData(source, end, size)
-	}
-	return target.Truncate(size)
-}
-
 // compareChunks shows visit the chunks of files at each offset below size at which one of them has data.
 func compareChunks(files []*os.File, size int64, visit func(offset int64, chunks [][]byte) error) error {
 	chunks := make([][]byte, len(files))
@@ -101,7 +65,7 @@ func compareChunks(files []*os.File, size int64, visit func(offset int64, chunks
 	for offset := int64(0); offset < size; offset += chunkSize {
 		first := size
 		for _, f := range files {
-			first = min(first, nextData(f, offset, size))
+			first = min(first, fsat.NextData(f, offset, size))
 		}
 		if first == size {
 			break
@@ -148,11 +112,11 @@ func overwrite(target, source *os.File, size int64, ready func() error) error {
 		}
 	}
 	for start := int64(0); err == nil && start < size; {
-		end := nextData(source, start, size)
+		end := fsat.NextData(source, start, size)
 		if end > start { // the zeros are in place, so a file system without holes loses only space
 			_ = unix.Fallocate(int(target.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
 		}
-		start = nextHole(source, end, size)
+		start = fsat.NextHole(source, end, size)
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
+
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // randomFile has data at a few places, and holes between them.
@@ -37,7 +39,7 @@ func TestHolesChangeNeitherACopyNorADigest(t *testing.T) {
 		contentsOf[want] = contents
 		for name, fill := range map[string]func(*os.File) error{
 			"overwritten": func(f *os.File) error { return overwrite(f, source, size, func() error { return nil }) },
-			"copied":      func(f *os.File) error { must(t, f.Truncate(0)); return copyContents(f, source, size) },
+			"copied":      func(f *os.File) error { must(t, f.Truncate(0)); return fsat.CopyContents(f, source, size) },
 			"filled in":   func(f *os.File) error { return os.WriteFile(f.Name(), contents, 0) },
 		} {
 			target, _ := randomFile(t, random)

@@ -63,7 +63,7 @@ func duplicate(from, to location, f file) (err error) {
 			if err != nil {
 				return err
 			}
-			return errors.Join(copyContents(copied, source, f.size), copied.Close())
+			return errors.Join(fsat.CopyContents(copied, source, f.size), copied.Close())
 		})
 	default:
 		err = unix.Mknodat(int(to.dir), to.name, f.kind()|0o600, 0)

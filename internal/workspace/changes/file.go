@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +17,7 @@ type file struct {
 	mode           uint32
 	uid, gid       int
 	size, modified int64
-	// digest is the hash of a regular file's contents, or a link's target.
+	// digest is the hash of a regular file's contents, or a link's target. A journal leaves most files unhashed.
 	digest string
 	attrs  attributes
 
@@ -56,11 +55,13 @@ func (f file) isSetID() bool   { return !f.isDir() && f.mode&(unix.S_ISUID|unix.
 // hasBlob reports whether the store keeps a file for f. The manifest says all there is to say of a folder.
 func (f file) hasBlob() bool { return f.exists() && !f.isDir() }
 
+func (f file) isUnhashed() bool { return f.isRegular() && f.digest == "" }
+
 // sameContents compares a regular file's bytes, or a link's target.
 func (f file) sameContents(other file) bool {
 	// Version 1, which recorded no attributes, hashed long runs of zeros in another way.
 	oldRecord := f.attrs == unknownAttributes || other.attrs == unknownAttributes
-	if oldRecord && f.isRegular() && len(f.digest) != len(other.digest) {
+	if f.isUnhashed() || other.isUnhashed() || oldRecord && f.isRegular() && len(f.digest) != len(other.digest) {
 		return f.size == other.size && f.modified == other.modified
 	}
 	return f.digest == other.digest
@@ -101,6 +102,24 @@ const maxFile = 64 << 30
 
 // describe describes name in full.
 func describe(dir fsat.Dir, name string) (file, error) {
+	f, err := describeAnySize(dir, name)
+	if err == nil && f.isUnhashed() {
+		err = fmt.Errorf("%s is larger than %d GiB", name, maxFile>>30)
+	}
+	return f, err
+}
+
+// describeAnySize is describe that leaves a file unhashed if it is too large.
+func describeAnySize(dir fsat.Dir, name string) (file, error) {
+	f, err := describeUnhashed(dir, name)
+	if err == nil {
+		err = f.hash(location{dir, name})
+	}
+	return f, err
+}
+
+// describeUnhashed describes all of name but a regular file's contents.
+func describeUnhashed(dir fsat.Dir, name string) (file, error) {
 	f, err := lstat(dir, name)
 	switch {
 	case err != nil || !f.exists():
@@ -108,20 +127,22 @@ func describe(dir fsat.Dir, name string) (file, error) {
 	case f.isLink():
 		f.digest, err = dir.Readlink(name)
 		return f, err
-	case f.size > maxFile:
-		return f, fmt.Errorf("%s is larger than %d GiB", name, maxFile>>30)
 	}
 	var names []string
 	f.attrs, names, err = readAttributes(dir, name)
 	f.copiedUp, f.hasCapabilities = slices.Contains(names, overlayPrefix+"origin"), slices.Contains(names, "security.capability")
-	if err != nil || !f.isRegular() {
-		return f, err
+	return f, err
+}
+
+// hash gives f the digest of the file at a location, if it lacks one and is not too large.
+func (f *file) hash(at location) error {
+	if !f.isUnhashed() || f.size > maxFile {
+		return nil
 	}
-	err = read(dir, name, func(source *os.File) (err error) {
+	return read(at.dir, at.name, func(source *os.File) (err error) {
 		f.digest, err = digest(source, f.size)
 		return err
 	})
-	return f, err
 }
 
 // read calls use with a regular file, even one whose owner may not read it.
@@ -179,7 +200,5 @@ func byHandle(dir fsat.Dir, name string, use func(path string, info fsat.Info) e
 	if err != nil || info.IsLink() {
 		return err
 	}
-	return use(fdPath(fsat.Dir(fd)), info)
+	return use(fsat.Dir(fd).ProcPath(), info)
 }
-
-func fdPath(fd fsat.Dir) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }

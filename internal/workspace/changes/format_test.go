@@ -26,6 +26,11 @@ const (
 	undoV2 = "\x02" + "\x00" + "\x04undo" + "\x05" + // version, label, title, time
 		"\x01\x02/w\x01a" + fileV2 + "\x00\x00\x00\x00\x00\x00\x00" + "\x01\x00\x01o" + // steps: in place, kept, origin
 		"\x01k" + "\x01\x01d" + "\x01\x01a\x01b" + "\x01\x01c\x01d" // keepAs, drops, renames, restores
+
+	turnV3 = "\x03" + "\x00" + "\x02mv" + "\x05" + // version, label, title, time
+		"\x01\x02/w\x01a" + fileV2 + "\x00\x00\x00\x00\x00\x00\x00" + "\x00\x00\x00" + // steps
+		"\x04/w/b\x01\x01\x03" + // moved to, relinks, disputed, since
+		"\x00\x00\x00\x00" + "\x01r" // keepAs, drops, renames, restores, run
 )
 
 func must(t *testing.T, errs ...error) {
@@ -63,11 +68,15 @@ func TestEachVersionStillOpens(t *testing.T) {
 			version: 1, roots: []string{"/w"}, running: true, since: 5, bases: map[string]base{"/w/a": {f, true}},
 			rules: Rules{
 				Roots: []string{"/w"}, Closed: []Closed{{Path: "/w/c"}}, Open: []string{"/w/o"}, NewRepositories: []string{"/w/n"},
-				Git: []git.Private{{Dir: "/d", Worktree: "/t", Common: "/m"}}, Untracked: git.Untracked{"/w/u"},
+				Git: []git.Directory{{Dir: "/d", Worktree: "/t", Common: "/m"}}, Untracked: git.Untracked{"/w/u"},
 			},
 		}},
 		turnV1: {&transaction{}, &transaction{
 			label: "id", title: "make", time: 5, steps: []step{{root: "/w", path: "a", before: f}}, keepAs: "turns/k", drops: []string{"stage"},
+		}},
+		turnV3: {&transaction{}, &transaction{
+			title: "mv", time: 5, run: "r",
+			steps: []step{{root: "/w", path: "a", before: withAttributes, movedTo: "/w/b", relinks: true, disputed: true, since: 3}},
 		}},
 		undoV2: {&transaction{}, &transaction{
 			title: "undo", time: 5, steps: []step{{root: "/w", path: "a", before: withAttributes, inPlace: true, origin: "o"}},
@@ -92,7 +101,7 @@ func TestNewerAndDamagedManifestsAreRefusedAndKept(t *testing.T) {
 		pendingDir: {turnV1, (*Store).recover},
 	} {
 		s := newStore(t)
-		bad := map[string]string{"\x03anything": "format version 3", "\x00": "damaged", c.sample + "x": "damaged"}
+		bad := map[string]string{"\x04anything": "format version 4", "\x00": "damaged", c.sample + "x": "damaged"}
 		for n := range len(c.sample) {
 			bad[c.sample[:n]] = "damaged"
 		}

@@ -68,38 +68,55 @@ func (s *Store) nextRecord(t *transaction, spare map[int]bool) record {
 		next.number = max(next.number, r.number+1)
 	}
 	for i, st := range t.steps {
-		if st.keepsOld() && !spare[i] {
+		if st.keepsOld() && st.movedTo == "" && !spare[i] {
 			next.size += st.before.allocated
 		}
 	}
 	next.group = fmt.Sprint("n", next.number)
-	if t.label != "" {
-		next.group = fmt.Sprint(state.Key(t.label), ".", next.number)
+	if key := t.turnKey(); key != "" {
+		next.group = fmt.Sprint(key, ".", next.number)
 	}
 	return next
+}
+
+// turnKey starts the group of the turn that t can be a part of. It is empty if t is a turn by itself.
+func (t *transaction) turnKey() string {
+	switch {
+	case t.label != "":
+		return state.Key(t.label)
+	case t.run != "":
+		return state.Key("\x00" + t.run)
+	}
+	return ""
 }
 
 // continuedTurn returns the group of the turn that t continues, or "" if it begins one. spare are the steps
 // whose old version that turn made. A turn is undone whole, so only the version from before it is of any use.
 // For the same reason an edit of the host's in between ends the turn: no undo could bring that version back.
 func (s *Store) continuedTurn(t *transaction) (group string, spare map[int]bool) {
-	if t.label == "" {
+	if t.turnKey() == "" {
 		return "", nil
 	}
 	turns := s.turns()
-	if len(turns) == 0 || !strings.HasPrefix(turns[len(turns)-1][0].group, state.Key(t.label)) {
+	if len(turns) == 0 || !strings.HasPrefix(turns[len(turns)-1][0].group, t.turnKey()) {
 		return "", nil
 	}
 	records, err := s.loadRecords(turns[len(turns)-1])
 	if err != nil { // a damaged turn is not built on
 		return "", nil
 	}
-	earlier, spare := spansByPath(records), map[int]bool{}
+	earlier, spare := map[string]span{}, map[int]bool{}
+	for _, r := range records {
+		r.extendSpans(earlier)
+		r.forgetMoved(earlier)
+	}
+	fillsLater := t.inMovedFolder()
 	for i, st := range t.steps {
 		sp := earlier[st.full()]
 		switch {
 		case !sp.touched || !st.touches():
-		case !sp.after.same(st.before):
+		case !st.before.exists() && fillsLater(st.full()):
+		case sp.interleaved, st.encloses(sp.since, t.time), !sp.after.same(st.before):
 			return "", nil
 		case st.keepsOld():
 			spare[i] = true
@@ -134,8 +151,11 @@ func (s *Store) History() (history []Turn, err error) {
 			return nil, err
 		}
 		var turn Turn
-		for _, r := range records {
-			turn.Label, turn.Time, turn.Titles = r.label, time.Unix(0, r.transaction.time), append(turn.Titles, r.title)
+		for i, r := range records {
+			turn.Label, turn.Time = r.label, time.Unix(0, r.transaction.time)
+			if i == 0 || r.run == "" || r.run != records[i-1].run {
+				turn.Titles = append(turn.Titles, r.title)
+			}
 		}
 		for _, span := range spans(records) {
 			if change, differs := span.change(); differs {

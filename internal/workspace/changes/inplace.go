@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -61,22 +60,29 @@ func isWritable(dir fsat.Dir, name string) bool {
 	return err == nil
 }
 
-// isOpenForWriting asks for a read lease, which the kernel refuses while any process, in any
-// namespace, has the file open or mapped for writing. It is false where there are no leases.
+// isOpenForWriting is false where there are no leases.
 func isOpenForWriting(dir fsat.Dir, name string) bool {
-	err := read(dir, name, func(f *os.File) error { // closing it ends the lease
-		// These refuse a lease on every file that the server has not delegated.
-		network := []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}
-		var fs unix.Statfs_t
-		if unix.Fstatfs(int(f.Fd()), &fs) != nil || slices.Contains(network, uint32(fs.Type)) {
-			return nil
-		}
-		// A writer that comes before the close would otherwise raise SIGIO. Go's runtime expects stray SIGURGs.
-		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETSIG, int(unix.SIGURG))
-		_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	return errors.Is(read(dir, name, takeReadLease), unix.EAGAIN)
+}
+
+// errNoLeases is a file system that refuses a lease on every file that the server has not delegated.
+var errNoLeases = errors.New("the file system has no leases")
+
+// takeReadLease fails with EAGAIN while any process, in any namespace, has the file open or mapped for writing.
+// Closing f ends the lease.
+func takeReadLease(f *os.File) error {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(int(f.Fd()), &fs); err != nil {
 		return err
-	})
-	return errors.Is(err, unix.EAGAIN)
+	}
+	switch uint32(fs.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
+		return errNoLeases
+	}
+	// A writer that comes before the close would otherwise raise SIGIO. Go's runtime expects stray SIGURGs.
+	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETSIG, int(unix.SIGURG))
+	_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	return err
 }
 
 // refuseHeld stops verb, such as "apply", before it removes or replaces a file that is open for writing.

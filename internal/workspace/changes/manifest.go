@@ -14,8 +14,9 @@ import (
 const (
 	manifestFile = "manifest"
 	// formatVersion is the first field of each manifest. Version 1 has no attributes, no steps made
-	// in place and nothing for redo. It is read as it is, and written as the present version.
-	formatVersion = 2
+	// in place and nothing for redo. Version 2 has nothing of journals: each old version has a blob, and each file
+	// a digest. Both are read as they are, and written as the present version.
+	formatVersion = 3
 	maxManifest   = 1 << 30
 )
 

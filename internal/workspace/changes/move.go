@@ -19,7 +19,7 @@ import (
 var errMoved = errors.New("the host changed it in the meantime")
 
 // incomingName is where a file waits, beside its place, to be renamed into it.
-// No staged tree can hold a name that starts so, which screen sees to.
+// No staged tree can hold a name that starts so, which screen sees to. Nor can an undoable run make one.
 const incomingName = ".cordon-incoming"
 
 // copyName is where the copy for step i waits until it is on disk.
@@ -133,7 +133,7 @@ func holds(at location, f file, trustTimes bool) (bool, error) {
 	case trustTimes && now.mode == f.mode && now.size == f.size && now.modified == f.modified && now.isRegular():
 		return true, nil
 	}
-	now, err = describe(at.dir, at.name)
+	now, err = describeAnySize(at.dir, at.name)
 	return now.sameContents(f), err
 }
 

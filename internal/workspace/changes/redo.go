@@ -12,10 +12,13 @@ import (
 func (s *Store) Redo(force bool) ([]Change, error) {
 	undo, isLatest, found := s.lastUndo()
 	if !found {
-		return nil, fault.New("there is no undo to take back in this workspace", "see cordon history; cordon undo takes back a turn")
+		return nil, fault.New("there is no undo to take back in this project", "see cordon history; cordon undo takes back a turn")
 	}
 	records, err := s.loadRecords([]record{undo})
 	if err != nil {
+		return nil, err
+	}
+	if _, err := s.followMoves(records, newSelection(nil)); err != nil {
 		return nil, err
 	}
 	back, err := s.reverse(spans(records), newSelection(nil))

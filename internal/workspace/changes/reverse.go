@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
@@ -21,11 +22,14 @@ type reversal struct {
 	passed map[string]span
 	// missingRoots are the roots that are gone from the host. Their spans are left out.
 	missingRoots []string
+	// sources opens the host's files that have the contents of a first version.
+	sources *cursor
 }
 
 // reverse plans the way back for the spans that named holds.
 func (s *Store) reverse(spans []span, named selection) (*reversal, error) {
-	r := &reversal{spans: map[string]span{}, passed: map[string]span{}}
+	r := &reversal{spans: map[string]span{}, passed: map[string]span{}, sources: hostCursor()}
+	defer r.sources.close()
 	needed := map[string]bool{} // the folders that something comes back into
 	var relevant []span
 	for _, sp := range spans {
@@ -57,10 +61,14 @@ func (s *Store) reverse(spans []span, named selection) (*reversal, error) {
 		}
 	}
 	sortByPath(r.found)
-	return r, chooseInPlace(r.found, func(c staged) bool {
+	moving := r.movingFiles()
+	err := chooseInPlace(r.found, func(c staged) bool {
 		// A version with several links is the host's own inode, which its other names still lead to.
-		return c.after.links < 2 && (r.spans[c.full()].inPlace || c.before.sameContents(c.after))
+		keepsInode := (c.after.links < 2 || c.copies) && !c.relinks && !moving[c.full()]
+		return keepsInode && (r.spans[c.full()].inPlace || c.before.sameContents(c.after))
 	})
+	r.planMoves()
+	return r, err
 }
 
 // lacksRoot must see a root's own span before the others in it.
@@ -75,7 +83,7 @@ func (r *reversal) lacksRoot(sp span) bool {
 
 // reverseSpan adds the steps for one span. needed says that something comes back below it.
 func (s *Store) reverseSpan(r *reversal, sp span, at location, needed bool, folders map[string]bool) error {
-	now, err := describe(at.dir, at.name)
+	now, err := describeAnySize(at.dir, at.name)
 	if err != nil {
 		return err
 	}
@@ -91,10 +99,11 @@ func (s *Store) reverseSpan(r *reversal, sp span, at location, needed bool, fold
 	case isObject && now.exists() && (!sp.before.exists() || sp.kept):
 		c.kept = true
 	default:
-		if c, err = s.stepBack(sp, now, folders); err != nil {
+		if c, err = s.stepBack(r, sp, now, folders); err != nil {
 			return err
 		}
 		c.conflict = c.conflict && (!isObject || now.exists()) // what git has pruned just comes back
+		c.conflict = c.conflict && (c.after.exists() || !isToolCache(sp.path))
 	}
 	r.found, folders[full] = append(r.found, c), c.after.isDir()
 	if now.isDir() && !c.after.isDir() {
@@ -104,7 +113,7 @@ func (s *Store) reverseSpan(r *reversal, sp span, at location, needed bool, fold
 }
 
 // stepBack returns the step from now, which the host holds, to the span's first version.
-func (s *Store) stepBack(sp span, now file, folders map[string]bool) (staged, error) {
+func (s *Store) stepBack(r *reversal, sp span, now file, folders map[string]bool) (staged, error) {
 	c := staged{step: step{root: sp.root, path: sp.path, before: now, after: sp.before}}
 	switch {
 	case sp.path != "." && sp.before.exists() && !folders[path.Dir(sp.full())]:
@@ -122,19 +131,24 @@ func (s *Store) stepBack(sp span, now file, folders map[string]bool) (staged, er
 	default:
 		c.conflict = sp.interleaved || !now.same(sp.after)
 	}
-	if !c.after.hasBlob() || !c.replaces() {
+	if !c.after.hasBlob() || !c.replaces() && !c.after.isUnhashed() && !sp.relinks {
 		return c, nil
 	}
-	// The history has the file itself. Another hard link, or a descriptor, may have changed it since.
-	kept, err := lstat(s.dir, sp.blob)
+	old, exact, err := s.describeOld(r.sources, sp.old, c.after)
 	switch {
 	case err != nil:
-	case !kept.exists():
-		err = s.damaged(path.Dir(path.Dir(sp.blob)), errors.New("the earlier version is missing"))
-	case kept.links > 1 || kept.size != c.after.size || kept.modified != c.after.modified:
-		c.after, err = describe(s.dir, sp.blob)
+		return c, err
+	case old.exists():
+		c.after, c.copies = old, !exact
+		c.relinks = sp.relinks && now.identical(old) && now.id != old.id
+	case !c.replaces():
+	case sp.old.borrowed:
+		s.Notes = append(s.Notes, lostError(sp.step))
+		c.after = now
+	default:
+		return c, s.damaged(path.Dir(path.Dir(sp.old.blob)), errors.New("the earlier version is missing"))
 	}
-	return c, err
+	return c, nil
 }
 
 // removeHostsFiles adds what the host has put in a folder that goes.
@@ -144,12 +158,19 @@ func (r *reversal) removeHostsFiles(at location, folder step) error {
 		return known
 	}
 	return removals(at.dir, at.name, folder, hasSpan, func(st step) error {
-		r.found = append(r.found, staged{step: st, conflict: !r.isDepartingObject(st.full())})
+		r.found = append(r.found, staged{step: st, conflict: !r.isDepartingObject(st.full()) && !isToolCache(st.path)})
 		return nil
 	})
 }
 
-func (r *reversal) blob(st step) string { return r.spans[st.full()].blob }
+// toolCaches are what programs leave beside the files that they have only read. Removing one is no conflict.
+var toolCaches = []string{"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+
+func isToolCache(relative string) bool {
+	return slices.ContainsFunc(strings.Split(relative, "/"), func(name string) bool { return slices.Contains(toolCaches, name) })
+}
+
+func (r *reversal) old(st step) oldFile { return r.spans[st.full()].old }
 
 // conflicts returns the paths at which going back would put a version of the host's out of reach.
 func (r *reversal) conflicts() (paths []string) {
@@ -180,11 +201,20 @@ func (s *Store) check(r *reversal, force bool, verb, since string) error {
 // commitReversal carries out t, which has r's steps. With take, the blobs themselves go to the host.
 // Otherwise it gets copies: a record that stays must not share a file with the host, which may write it in place.
 func (s *Store) commitReversal(t *transaction, r *reversal, take bool) error {
+	for i, st := range t.steps {
+		if st.movedTo != "" {
+			t.drops = append(t.drops, blob(oldDir, i))
+		}
+	}
 	copier := s.newCopier()
+	defer r.sources.close()
 	return s.commit(t, func(i int, name string) error {
-		st := t.steps[i]
-		from := location{s.dir, r.blob(st)}
-		if (take || st.inPlace) && link(from, location{s.dir, name}) {
+		st, old := t.steps[i], r.old(t.steps[i])
+		from, err := s.locate(r.sources, old)
+		if err != nil {
+			return err
+		}
+		if !r.found[i].copies && (take || st.inPlace || old.blob == "") && link(from, location{s.dir, name}) {
 			return setMetadata(s.dir, name, st.after)
 		}
 		return copier.copy("", from, name, st.after)

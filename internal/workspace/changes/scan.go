@@ -27,6 +27,8 @@ type staged struct {
 	conflict bool
 	// held says that the host's file would lose its name while a program has it open for writing.
 	held bool
+	// copies says, when going back, that the file which has the contents must not itself take the name.
+	copies bool
 }
 
 type scanner struct {

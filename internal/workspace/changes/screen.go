@@ -26,7 +26,7 @@ type Rules struct {
 	// NewRepositories are the folders in which a .git may come to exist.
 	NewRepositories []string
 	// Git are the directories in which only git's data may change.
-	Git       []git.Private
+	Git       []git.Directory
 	Untracked git.Untracked
 }
 
@@ -42,7 +42,7 @@ func (r *Rules) fields(c *wire.Codec) {
 	wire.List(c, &r.Closed, func(c *wire.Codec, closed *Closed) { wire.String(c, &closed.Path) })
 	wire.List(c, &r.Open, wire.String)
 	wire.List(c, &r.NewRepositories, wire.String)
-	wire.List(c, &r.Git, func(c *wire.Codec, p *git.Private) {
+	wire.List(c, &r.Git, func(c *wire.Codec, p *git.Directory) {
 		wire.String(c, &p.Dir)
 		wire.String(c, &p.Worktree)
 		wire.String(c, &p.Common)
@@ -85,7 +85,7 @@ func (k *ruleChecker) violation(c staged) (closed string, why error) {
 		return "", errors.New("a protected path lies below it")
 	}
 	for dir := full; len(dir) >= len(c.root) && dir != "/"; dir = path.Dir(dir) {
-		if i := slices.IndexFunc(k.Git, func(p git.Private) bool { return p.Dir == dir }); i >= 0 {
+		if i := slices.IndexFunc(k.Git, func(p git.Directory) bool { return p.Dir == dir }); i >= 0 {
 			return "", k.gitViolation(k.Git[i], c)
 		}
 		if k.closed[strings.ToLower(dir)] && k.isClosedPath(dir) {
@@ -121,7 +121,7 @@ func (k *ruleChecker) holdsClosed(dir string) bool {
 	})
 }
 
-func (k *ruleChecker) gitViolation(p git.Private, c staged) error {
+func (k *ruleChecker) gitViolation(p git.Directory, c staged) error {
 	name := strings.TrimPrefix(c.full()[len(p.Dir):], "/")
 	if c.after.isLink() || c.after.isDir() && c.after.perm()&0o700 != 0o700 {
 		return errors.New("git would follow it or be unable to enter it")

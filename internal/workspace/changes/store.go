@@ -16,7 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/store/state"
 )
 
-// A workspace's store is changes/KEY in the state folder:
+// A project's store is changes/KEY in the state folder:
 //
 //	stage/manifest            the roots, and what the host held when each path was staged
 //	stage/KEY/upper           an overlay's upper layer, for each root
@@ -24,11 +24,15 @@ import (
 //	pending/manifest, old, new   the apply, undo or redo that is under way
 //	turns/NAME/manifest, old  one that is done, and can be undone
 //	undone/NAME/manifest, old, turn-N   an undo that can be redone, with what it took out of turns
+//	gate                      locked by whoever takes the store's lock only for a moment
 //
 // unfinished/KEY marks a store that has something pending, for any later command to find.
+// journals/KEY.RUN is an undoable run's log and old, and at its end its manifest. It then moves to turns.
 const (
 	storesDir     = "changes"
 	unfinishedDir = "unfinished"
+	journalsDir   = "journals"
+	gateFile      = "gate"
 	stageDir      = "stage"
 	pendingDir    = "pending"
 	turnsDir      = "turns"
@@ -36,11 +40,13 @@ const (
 	trashDir      = "trash"
 )
 
-// Store is one workspace's staged changes and history, locked.
+// Store is one project's staged changes and history, locked.
 type Store struct {
 	state state.Dir
 	dir   fsat.Dir
 	key   string
+	// gate is open, and locked, for a holder whom others wait for. Otherwise it is -1.
+	gate fsat.Dir
 	// began says that this process has begun a run.
 	began bool
 	// peeking says that the store is not locked, so nothing in it may be changed.
@@ -52,27 +58,31 @@ type Store struct {
 }
 
 // ErrBusy is why Open fails while another has the store open.
-var ErrBusy = fault.WithKind(errors.New("another cordon is staging, applying or undoing in this workspace"), fault.Busy)
+var ErrBusy = fault.WithKind(errors.New("another cordon is staging, applying or undoing in this project"), fault.Busy)
 
 // Peek opens a store that a session is staging in, for Staged, Diff and History
 // alone. What they show has not been screened, and may change as they look.
 func Peek(stateDir state.Dir, name string) (*Store, error) {
 	key := state.Key(name)
 	dir, err := stateDir.Sub(storesDir + "/" + key)
-	return &Store{state: stateDir, dir: dir, key: key, peeking: true}, err
+	return &Store{state: stateDir, dir: dir, key: key, gate: -1, peeking: true}, err
 }
 
-// Open locks the store that name, usually the workspace, stands for. It
+// Open locks the store that name, usually the project, stands for. It
 // finishes what a killed command left under way. Close must follow.
 func Open(stateDir state.Dir, name string) (*Store, error) {
 	s, err := lock(stateDir, state.Key(name))
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fault.WithFix(ErrBusy, "wait for it to end; runs without --stage or --undoable can go on beside it")
+		return nil, fault.WithFix(ErrBusy, "wait for it to end; runs that stage nothing can go on beside it")
 	} else if err != nil {
-		return nil, fmt.Errorf("open the workspace's changes: %w", err)
+		return nil, fmt.Errorf("open the project's changes: %w", err)
 	}
+	s.openGate()
 	if err = s.awaitSandbox(); err == nil {
 		err = s.recover()
+	}
+	if err == nil {
+		s.fileJournals()
 	}
 	if err != nil {
 		s.Close()
@@ -81,6 +91,7 @@ func Open(stateDir state.Dir, name string) (*Store, error) {
 	return s, nil
 }
 
+// lock waits for a holder that has kept the gate, and fails with EWOULDBLOCK for any other.
 func lock(stateDir state.Dir, key string) (*Store, error) {
 	dir, err := stateDir.Sub(storesDir + "/" + key)
 	if fsat.Absent(err) {
@@ -92,11 +103,26 @@ func lock(stateDir state.Dir, key string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s := &Store{state: stateDir, dir: dir, key: key, gate: -1}
+	// A full disk may have no room for the gate. Without it a second caller is refused, where it would have waited.
+	if gate, err := dir.Open(gateFile, unix.O_RDWR|unix.O_CREAT, 0o600); err == nil {
+		s.gate = fsat.Dir(gate)
+		_ = state.Lock(s.gate, unix.LOCK_EX)
+	}
 	if err := state.Lock(dir, unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		dir.Close()
+		s.Close()
 		return nil, err
 	}
-	return &Store{state: stateDir, dir: dir, key: key}, nil
+	return s, nil
+}
+
+// openGate has others refused, and not kept waiting, for as long as the store is locked.
+func (s *Store) openGate() {
+	if s.gate >= 0 {
+		_ = state.Lock(s.gate, unix.LOCK_UN) // a child that has yet to execute shares it
+		s.gate.Close()
+		s.gate = -1
+	}
 }
 
 // Close unlocks the store. No command may still be running in it.
@@ -104,23 +130,35 @@ func (s *Store) Close() {
 	if s.began {
 		_ = s.dir.RemoveAll(sandboxFile) // one that stays costs the next command a look
 	}
+	_ = state.Lock(s.dir, unix.LOCK_UN) // as for the gate
 	s.dir.Close()
+	s.openGate()
 }
 
-// Recover finishes, or rolls back, each apply or undo that was killed.
+// Recover finishes, or rolls back, each apply or undo that was killed, and makes a turn of each killed run's journal.
 func Recover(stateDir state.Dir) (notes []error) {
 	marks, _ := stateDir.ListPath(unfinishedDir, fsat.NoLimit) // absent until the first apply
 	for _, mark := range marks {
-		if s, err := lock(stateDir, mark.Name); err == nil {
-			err = s.recover()
-			notes = append(notes, s.Notes...)
-			if err != nil {
-				notes = append(notes, err)
-			}
-			s.Close()
-		}
+		notes = append(notes, catchUp(stateDir, mark.Name)...)
+	}
+	for _, key := range storesWithEndedJournals(stateDir) {
+		notes = append(notes, catchUp(stateDir, key)...)
 	}
 	return notes
+}
+
+// catchUp does what Open would, unless the store is in use. Whoever opens it next does it then.
+func catchUp(stateDir state.Dir, key string) []error {
+	s, err := lock(stateDir, key)
+	if err != nil {
+		return nil
+	}
+	defer s.Close()
+	if err := s.recover(); err != nil {
+		return append(s.Notes, err)
+	}
+	s.fileJournals()
+	return s.Notes
 }
 
 // discard removes a folder of the store: at one stroke, as far as a reader can tell, also after a power cut.
@@ -143,5 +181,8 @@ func (s *Store) discard(name string) error {
 
 // path returns the host path of a name in the store.
 func (s *Store) path(name string) string {
+	if s.key == "" { // see journals
+		return s.state.Path + "/" + name
+	}
 	return s.state.Path + "/" + storesDir + "/" + s.key + "/" + name
 }

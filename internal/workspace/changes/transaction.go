@@ -26,8 +26,10 @@ import (
 type transaction struct {
 	// label groups transactions into a turn; title says what it was.
 	label, title string
-	time         int64
-	steps        []step
+	// run groups the parts of one journal into a turn, where there is no label.
+	run   string
+	time  int64
+	steps []step
 	// keepAs is the store's folder that pending becomes, or empty to keep nothing.
 	keepAs string
 	// renames are made in the store; drops are the names in it that become obsolete.
@@ -59,6 +61,9 @@ func (t *transaction) fields(c *wire.Codec, version int) {
 		wire.List(c, &t.restores, renamingFields)
 	} else if t.keepAs != "" {
 		t.keepAs = turnsDir + "/" + t.keepAs
+	}
+	if version >= 3 {
+		wire.String(c, &t.run)
 	}
 }
 
@@ -180,8 +185,9 @@ func (s *Store) rollBack(t *transaction, interrupted bool) error {
 	// The host may have built on the new version, and then pending has the only copy of the old one.
 	rest := &transaction{title: t.title, time: time.Now().UnixNano(), steps: slices.Clone(t.steps)}
 	for i := range rest.steps {
+		rest.steps[i].movedTo = "" // no blob has been dropped
 		if !skipped[i] {
-			rest.steps[i].after = rest.steps[i].before
+			rest.steps[i].after, rest.steps[i].relinks = rest.steps[i].before, false
 		}
 	}
 	rest.keepAs = s.nextRecord(rest, nil).nameIn(turnsDir)

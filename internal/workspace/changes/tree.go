@@ -22,6 +22,19 @@ type step struct {
 	kept bool
 	// origin is the blob that an undo took out of the history, and gave to the host.
 	origin string
+	// movedTo, if set, says that the version before has no blob: after the record its contents are at this host path.
+	// That is the step's own path if only metadata changed. For a folder it covers the entries that have no step.
+	movedTo string
+	// relinks says that the name leads to another inode, which matters even if that looks the same: one has hard links.
+	relinks bool
+	// disputed says that somebody else changed the path too, while the run was under way.
+	disputed bool
+	// since is when a run first dealt with the path, and so when it held the version before. Zero stands for the
+	// record's own time. Runs can overlap, and are recorded in the order in which they end.
+	since int64
+
+	// linked says that a journal's blob is the old file itself. It is not stored.
+	linked bool
 }
 
 func (s *step) fields(c *wire.Codec, version int) {
@@ -34,17 +47,37 @@ func (s *step) fields(c *wire.Codec, version int) {
 		wire.Bool(c, &s.kept)
 		wire.String(c, &s.origin)
 	}
+	if version >= 3 {
+		wire.String(c, &s.movedTo)
+		wire.Bool(c, &s.relinks)
+		wire.Bool(c, &s.disputed)
+		wire.Signed(c, &s.since)
+	}
 }
 
 // full returns the host path. Sorting by it puts a folder before what it holds.
 func (s step) full() string { return path.Join(s.root, s.path) }
 
-// replaces reports whether a file of its own is needed, and not just a folder's metadata.
-func (s step) replaces() bool {
-	return !s.before.isDir() && !s.after.isDir() && !s.before.identical(s.after) || s.before.isDir() != s.after.isDir()
+// stepAt returns a step for a host path, in root if it lies there.
+func stepAt(root, full string) step {
+	if full == root {
+		return step{root: root, path: "."}
+	}
+	if !fsat.Within(full, root) {
+		root = path.Dir(full)
+	}
+	return step{root: root, path: strings.TrimPrefix(full[len(root):], "/")}
 }
 
-// keepsOld reports whether the store has a file for the version before.
+// replaces reports whether a file of its own is needed, and not just a folder's metadata.
+func (s step) replaces() bool {
+	if s.before.isDir() || s.after.isDir() {
+		return s.before.isDir() != s.after.isDir()
+	}
+	return s.relinks || !s.before.identical(s.after)
+}
+
+// keepsOld reports whether the version before is needed. The store has a file for it, unless it has moved.
 func (s step) keepsOld() bool { return s.before.hasBlob() && (s.replaces() || s.kept) }
 
 // touches reports whether more than a folder's time changes.
@@ -134,7 +167,7 @@ func removals(dir fsat.Dir, name string, s step, keep func(name string) bool, ad
 			return nil
 		}
 		child := step{root: s.root, path: path.Join(s.path, e.Name)}
-		if child.before, err = describe(sub, e.Name); err != nil || !child.before.exists() {
+		if child.before, err = describeAnySize(sub, e.Name); err != nil || !child.before.exists() {
 			return err
 		}
 		if err := add(child); err != nil || !child.before.isDir() {

@@ -25,7 +25,7 @@ type UndoOptions struct {
 func (s *Store) Undo(options UndoOptions) ([]Change, error) {
 	turns := s.turns()
 	if options.Turns > len(turns) {
-		return nil, fault.New(fmt.Sprintf("cannot undo %d: this workspace's history has %d turns", options.Turns, len(turns)),
+		return nil, fault.New(fmt.Sprintf("cannot undo %d: this project's history has %d turns", options.Turns, len(turns)),
 			"see cordon history; runs with --undoable, and cordon apply, add to it")
 	}
 	records, err := s.loadRecords(slices.Concat(turns[len(turns)-options.Turns:]...))
@@ -33,6 +33,15 @@ func (s *Store) Undo(options UndoOptions) ([]Change, error) {
 		return nil, err
 	}
 	named := newSelection(options.Paths)
+	added, err := s.followMoves(records, named)
+	defer func() {
+		for _, name := range added {
+			_ = s.dir.RemoveAll(name) // one that stays only takes space
+		}
+	}()
+	if err != nil {
+		return nil, err
+	}
 	back, err := s.reverse(spans(records), named)
 	if err != nil {
 		return nil, err
@@ -54,6 +63,10 @@ func (s *Store) Undo(options UndoOptions) ([]Change, error) {
 	}
 	own.size += t.takeOut(records, back, named)
 	t.keepAs = own.nameIn(undoneDir)
+	if err := s.syncBlobs(added); err != nil {
+		return nil, err
+	}
+	added = nil // the manifests that the undo leaves have them
 	return list, s.commitReversal(t, back, true)
 }
 
@@ -83,14 +96,14 @@ func (t *transaction) takeOut(records []loadedRecord, back *reversal, named sele
 		}
 	}
 	for i, st := range t.steps {
-		if !st.replaces() || !st.after.hasBlob() || st.inPlace {
+		if !st.replaces() || !st.after.hasBlob() || st.inPlace || back.found[i].copies || back.old(st).blob == "" {
 			continue
 		}
 		// Redo leaves an object on the host, and so would have none to give back. Nothing writes one in place.
 		if !st.before.exists() && back.isLastingObject(st.full(), nil) {
 			continue
 		}
-		t.steps[i].origin = back.blob(st)
+		t.steps[i].origin = back.old(st).blob
 		folder, index, _ := strings.Cut(t.steps[i].origin, "/old/")
 		t.drops = append(t.drops, cmp.Or(movedTo[folder], folder)+"/old/"+index)
 		size -= st.after.size
@@ -101,7 +114,7 @@ func (t *transaction) takeOut(records []loadedRecord, back *reversal, named sele
 // without returns the record's manifest less the named paths, and whether that leaves anything out.
 // The steps keep their places, since those are the names of their blobs.
 func (r loadedRecord) without(named selection, restored map[string]file) (rest *transaction, changed bool) {
-	rest = &transaction{label: r.label, title: r.title, time: r.transaction.time, steps: slices.Clone(r.steps)}
+	rest = &transaction{label: r.label, title: r.title, run: r.run, time: r.transaction.time, steps: slices.Clone(r.steps)}
 	for i, st := range rest.steps {
 		folder, isRestored := restored[st.full()]
 		if isRestored || named.take(st.full(), false) {

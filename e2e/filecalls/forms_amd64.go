@@ -1,0 +1,5 @@
+//go:build e2e
+
+package main
+
+var narrowForms []form

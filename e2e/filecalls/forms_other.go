@@ -1,0 +1,5 @@
+//go:build e2e && !amd64 && !386
+
+package main
+
+var ownForms []form

@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/caches"
+	"github.com/cordon/cordon/profiles"
+)
+
+// The private home is a lasting folder of the project's, mounted where the user's home is. Tools keep their state in its
+// dot-folders. The rest of it only leads to what is mounted there, so that a write which is meant for the user fails.
+
+var (
+	homeRule = rule{kind: kindPrivateHome, key: "private", text: "home, which holds only tools' dot-folders", origin: builtIn}
+	// stateRule is behind every folder of the private home that the command may write.
+	stateRule = &rule{kind: kindLasting, key: "private", text: "state of the project", origin: builtIn}
+)
+
+// stateFolders are writable with no broker even before they exist, so that these tools' first run works.
+var stateFolders = []string{
+	".android", ".bun", ".bundle", ".cargo", ".conda", ".deno", ".dotnet", ".gnupg", ".gradle", ".java", ".m2", ".mamba",
+	".npm", ".nuget", ".pki", ".templateengine", ".yarn",
+}
+
+// maxStateFolders bounds the mounts that a home with no broker gets for each of its two listings.
+const maxStateFolders = 128
+
+// isStateName reports whether the command may keep a folder of that name at the top of its home.
+// It may not where the user keeps keys or start-up files, but for the agents' folders, which hold their history too.
+func isStateName(name string) bool {
+	if !strings.HasPrefix(name, ".") || name == ".ssh" {
+		return false
+	}
+	return name == ".claude" || name == ".codex" ||
+		!slices.ContainsFunc(ProtectedInHome, func(entry string) bool { return entry[2:] == name && entry[0] == '~' })
+}
+
+// showsOnlyNeeded reports whether the command gets the system, its toolchains and its settings, and nothing unlisted.
+func (p *planner) showsOnlyNeeded() bool {
+	return p.profile.Unlisted == profiles.UnlistedNone && !p.isSealed()
+}
+
+// addSystemFolders shows the host's system.
+func (p *planner) addSystemFolders() error {
+	if p.showsOnlyNeeded() {
+		p.revealSystem()
+	}
+	return nil
+}
+
+func (p *planner) revealSystem() {
+	for _, dir := range SystemFolders {
+		p.reveal(&rule{kind: kindReveal, key: "system", text: dir, origin: builtIn}, dir)
+	}
+}
+
+// addPrivateHome comes after the profile's rules, which may show or hide the host's home instead.
+func (p *planner) addPrivateHome() error {
+	p.Caches = caches.NewLayout(p.StatePath, p.project)
+	if !p.showsOnlyNeeded() || !p.profile.Caches || !p.Engine.Namespaces {
+		return nil
+	}
+	home := new(homeRule)
+	home.takesNewFolders = p.Writes.Brokered()
+	if p.addPrivateFolder(p.Home, home, caches.HomeName) {
+		for _, name := range []string{".cache", ".config", ".local"} {
+			p.keepState(join(p.home, name))
+		}
+		if !home.takesNewFolders {
+			p.keepKnownFolders(home.private.Source)
+		}
+	}
+	for _, dir := range p.movedXDGFolders() {
+		if found := p.resolve(dir); p.inPrivateHome(found.path) {
+			p.showLinks(found)
+			p.keepState(found.path)
+		} else if !fsat.Within(p.home, found.path) {
+			p.addPrivateFolder(dir, new(*stateRule), caches.XDGName(found.path))
+		}
+	}
+	return nil
+}
+
+// movedXDGFolders returns the XDG folders that a variable or a link has put elsewhere than usual.
+func (p *planner) movedXDGFolders() (dirs []string) {
+	for _, xdg := range xdgDefaults {
+		if dir := getenv(p.Plan.Env, xdg[0]); path.IsAbs(dir) {
+			dirs = append(dirs, dir)
+		} else if p.resolve(p.Home+xdg[1]).path != join(p.home, xdg[1][1:]) {
+			dirs = append(dirs, p.Home+xdg[1])
+		}
+	}
+	return dirs
+}
+
+// addPrivateFolder puts the project's private folder of a name at a path that only cordon's own rules keep out of sight.
+func (p *planner) addPrivateFolder(spelled string, r *rule, name string) bool {
+	found := p.resolve(spelled)
+	v, n := p.tree.at(found.path)
+	switch {
+	case found.broken, found.path == "/", found.file.Exists() && !found.file.IsDir(), fsat.Within(found.path, "/dev"),
+		v.access() != accessEmpty && v.access() != accessPrivate, v.isLasting(), n != nil && n.has(kindPrivate),
+		p.refusePlantedLink(found, "") != nil:
+		return false
+	}
+	r.private = p.Caches.Private(name)
+	p.Private = append(p.Private, r.private)
+	p.showLinks(found)
+	p.tree.root.ensure(found.path).add(r)
+	return true
+}
+
+// keepKnownFolders is for a home with no broker, where no rule can allow a folder by the look of its name.
+func (p *planner) keepKnownFolders(privateHome string) {
+	names := slices.Clone(stateFolders)
+	for _, dir := range []string{p.resolve(privateHome).path, p.home} {
+		entries, _ := local.ListPath(dir, maxRebuilt) // the private home is made at the first launch
+		entries = slices.DeleteFunc(entries, func(e fsat.Entry) bool { return e.Type != unix.S_IFDIR || !isStateName(e.Name) })
+		for _, e := range entries[:min(len(entries), maxStateFolders)] {
+			names = append(names, e.Name)
+		}
+	}
+	for _, name := range names {
+		p.keepState(join(p.home, name))
+	}
+}
+
+// inPrivateHome reports whether a path with no link in it is part of the private home, with nothing mounted on it or above it.
+// A credential's path can be: the host's is not there to hide.
+func (p *planner) inPrivateHome(resolved string) bool {
+	v, _ := p.tree.at(resolved)
+	return resolved != p.home && fsat.Within(resolved, p.home) && (v.by.kind == kindPrivateHome || v.isLasting())
+}
+
+// keepState makes a folder of the private home that the command writes without the broker, and cannot remove.
+func (p *planner) keepState(resolved string) {
+	if _, n := p.tree.at(resolved); p.inPrivateHome(resolved) && (n == nil || n.link == "" && !n.has(kindLasting)) {
+		p.tree.root.ensure(resolved).add(stateRule)
+	}
+}

@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/sensitive"
+	"github.com/cordon/cordon/internal/settings"
+)
+
+// markedInstallation stands in installationSecrets for any prefix that has a mark.
+const markedInstallation = "A marked installation"
+
+// installationSecrets are the files in a toolchain where people and tools put secrets, by the name of the manager.
+var installationSecrets = []Group{
+	{markedInstallation, []string{
+		"conda-meta/state", "etc/conda/activate.d/env_vars.sh", "pip.conf", "conf/settings.xml",
+		"envs/*/conda-meta/state", "envs/*/etc/conda/activate.d/env_vars.sh", "envs/*/.condarc", "envs/*/pip.conf",
+		"envs/*/etc/npmrc",
+	}},
+	{"asdf", []string{"installs/nodejs/*/etc/npmrc", "installs/maven/*/conf/settings.xml"}},
+	{"mise", []string{"installs/node/*/etc/npmrc"}},
+	{"nvm", []string{"versions/node/*/etc/npmrc"}},
+	{"fnm and nodenv", []string{"node-versions/*/installation/etc/npmrc", "versions/*/etc/npmrc"}},
+	{"Volta", []string{"tools/image/node/*/etc/npmrc"}},
+	{"pyenv", []string{"versions/*/pip.conf"}},
+	{"pipx", []string{"venvs/*/pipx_metadata.json"}},
+	{"rbenv", []string{"vars"}},
+	{"SDKMAN and jenv", []string{"candidates/maven/*/conf/settings.xml"}},
+	{"opam", []string{"log", "repo/repos-config"}},
+}
+
+// noteSecrets finds those of an owner's installationSecrets that exist in dir.
+func (f *finder) noteSecrets(owner, dir string) {
+	for _, group := range installationSecrets {
+		if group.Name != owner {
+			continue
+		}
+		for _, pattern := range group.Paths {
+			f.toolchainSecrets = append(f.toolchainSecrets, f.matchesBelow(dir, pattern)...)
+		}
+	}
+}
+
+// matchesBelow returns the paths that match a pattern in which one name may be *. It follows no link.
+func (f *finder) matchesBelow(dir, pattern string) (paths []string) {
+	before, after, isPattern := strings.Cut(pattern, "/*/")
+	first := join(dir, before)
+	switch {
+	case !f.files.at(first).Exists():
+		return nil
+	case !isPattern:
+		return []string{first}
+	case !f.files.at(first).IsDir():
+		return nil
+	}
+	for _, e := range f.list(first) {
+		paths = append(paths, f.matchesBelow(join(first, e.Name), after)...)
+	}
+	return paths
+}
+
+// hideToolchainSecrets comes after addSettings, which has made copies of the files that the tools on PATH read.
+func (p *planner) hideToolchainSecrets() error {
+	owners := map[string]string{"npmrc": "npm", ".condarc": "conda", "pip.conf": "pip", "settings.xml": "Maven"}
+	for _, file := range p.toolchainSecrets {
+		v, _ := p.tree.at(file)
+		if v.access() != accessRead || v.by.key != toolchainKey {
+			continue
+		}
+		name := path.Base(file)
+		tool := slices.IndexFunc(settings.Tools, func(t *settings.Tool) bool { return t.Name == owners[name] })
+		switch {
+		case p.files.at(file).IsDir():
+			p.showEmpty("a toolchain's logs", file)
+		case tool >= 0:
+			reader := &settingsReader{planner: p, tool: settings.Tools[tool]}
+			reader.add(&settingsFile{spelled: file, isSystem: true})
+		case p.files.at(file).IsRegular():
+			p.replaceIfSecret(file)
+		}
+	}
+	return nil
+}
+
+func (p *planner) replaceIfSecret(file string) {
+	// The others are there to set variables. The command has those of an active environment from its caller.
+	text := ""
+	switch path.Base(file) {
+	case "state":
+		text = "{}\n"
+	case "pipx_metadata.json", "repos-config":
+		data, err := local.ReadFile(file, settings.MaxSize)
+		text = sensitive.StripURLs(string(data))
+		if err == nil && text == string(data) {
+			return
+		}
+	}
+	p.supplyCopy(&rule{key: toolchainKey, text: file, origin: "a read-only copy without its secrets"}, file, text)
+}

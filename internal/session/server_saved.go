@@ -1,0 +1,65 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
+)
+
+// basePolicy returns the policy of a profile without what cordon allow has saved. A session goes by that to tell
+// whether a command asks for another, since what is saved may change while it runs, as its grants do.
+func basePolicy(profile *profiles.Profile, request profiles.Request) ([]string, error) {
+	if len(profile.Saved) == 0 {
+		return profile.Policy(), nil
+	}
+	request.NoSaved = true
+	base, err := options.LoadProfile(request)
+	if err != nil {
+		return nil, err
+	}
+	return base.Policy(), nil
+}
+
+// followSaved gives the session what cordon allow has saved since, and takes away what it has removed.
+func (s *server) followSaved() error {
+	s.granting.Lock()
+	defer s.granting.Unlock()
+	saved, err := profiles.Saved(s.request)
+	if err != nil || slices.Equal(saved, s.saved) {
+		return err
+	}
+	request := s.request
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	request.Flags = slices.Concat(request.Flags, s.grants)
+	profile, err := options.LoadProfile(request)
+	if err != nil {
+		return err
+	}
+	added, removed := sessionFlagsNotIn(profile.Saved, s.profile.Saved), sessionFlagsNotIn(s.profile.Saved, profile.Saved)
+	var result supervisor.Result
+	defer func() { s.keepNotes(result) }()
+	switch changed := slices.Concat(added, removed); {
+	case len(changed) == 0:
+	case len(removed) == 0 && s.users > 0 && !s.takesAtOnce(added):
+		result.AddNotes(fault.New("session "+s.name+" gets "+profiles.Fix(added).String()+" only when nothing runs in it",
+			"wait for its commands and jobs, or see cordon job list"))
+		return nil
+	default:
+		if err := s.regrant(s.grants, changed, len(removed) == 0, &result); err != nil {
+			return err
+		}
+	}
+	s.saved = saved
+	return nil
+}
+
+// sessionFlagsNotIn returns those of flags that others lacks, and that do not belong to a single command.
+func sessionFlagsNotIn(flags, others []profiles.Flag) []profiles.Flag {
+	return slices.DeleteFunc(slices.Clone(flags), func(f profiles.Flag) bool {
+		return options.IsPerCommand(f) || slices.Contains(others, f)
+	})
+}

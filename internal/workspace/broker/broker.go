@@ -1,0 +1,80 @@
+// Package broker makes a command's changes to the writable roots, in which Landlock gives the command no right.
+// A filter hands it each call that could change a file. It copies the arguments once, resolves the path as the
+// command sees it, asks the plan, and makes the call itself, on the sandbox's own mounts and with no capability.
+//
+// It runs on the host, in the supervisor, and trusts nothing of the command's: another thread can change a path, a link
+// or a descriptor at any moment. So a call continues only if Landlock would refuse it in a root, whatever it then names.
+//
+// It is also the one listener for reports, and for the renames of a staged run, where it makes no call itself.
+package broker
+
+import (
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/plan"
+)
+
+// Broker serves one sandbox. Each of its commands has a Server.
+type Broker struct {
+	plan *plan.Plan
+	init int
+
+	// opened guards what the first call opens. Most launches make none.
+	opened  sync.Once
+	openErr error
+	// root is the sandbox's, and ownFDs this process's folder of descriptors in /proc.
+	root, ownFDs fsat.Dir
+	umask        uint32
+
+	// retained counts the Closes to come besides the owner's.
+	retained atomic.Int32
+
+	// mu guards the rest.
+	mu     sync.Mutex
+	mounts map[uint64]*mount
+	links  ownLinks
+}
+
+// New prepares to serve the sandbox whose init is given. Close must follow the Stop of each Server.
+func New(p *plan.Plan, init int) *Broker { return &Broker{plan: p, init: init, root: -1, ownFDs: -1} }
+
+func (b *Broker) open() error {
+	b.opened.Do(func() {
+		b.mounts, b.umask = map[uint64]*mount{}, fsat.Umask()
+		// The command can change neither its root nor its mounts, so init's are those of every caller.
+		if b.root, b.openErr = openFolder(b.procPath("root")); b.openErr != nil {
+			return
+		}
+		if b.ownFDs, b.openErr = openFolder("/proc/self/fd"); b.openErr == nil {
+			b.openErr = b.addPlannedMounts()
+		}
+	})
+	return b.openErr
+}
+
+func (b *Broker) procPath(name string) string { return "/proc/" + strconv.Itoa(b.init) + "/" + name }
+
+func openFolder(path string) (fsat.Dir, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return fsat.Dir(fd), err
+}
+
+// retain keeps the descriptors for calls that may outlast the sandbox, until one more Close.
+func (b *Broker) retain() { b.retained.Add(1) }
+
+// Close releases what the calls have opened.
+func (b *Broker) Close() {
+	if b.retained.Add(-1) >= 0 {
+		return
+	}
+	for _, m := range b.mounts {
+		m.handle.Close()
+	}
+	b.root.Close()
+	b.ownFDs.Close()
+}
