@@ -25,6 +25,11 @@ as_root() {
 	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# apt_get [ARG…] waits its turn. The scripts run side by side, and apt fails at once if another holds its locks.
+apt_get() {
+	as_root flock /etc/apt env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
+}
+
 # install_packages [NAME…] installs those that are missing; by default, of the list above.
 install_packages() {
 	(($#)) || set -- "${packages[@]}"
@@ -37,8 +42,8 @@ install_packages() {
 	done
 	((${#missing[@]})) || return 0
 	echo "installing ${missing[*]}" >&2
-	as_root apt-get -qq update
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+	apt_get update
+	apt_get install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # tally shortens the output of "go test -v", and fails unless tests ran and all of them passed.
