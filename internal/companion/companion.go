@@ -1,4 +1,4 @@
-// Package companion finds the programs that cordon runs from beside itself, so
+// Package companion finds and starts the programs that cordon runs from beside itself, so
 // that their imports cost a launch nothing. It runs on the host. It never
 // searches PATH, which may lead into the workspace.
 package companion
@@ -15,7 +15,9 @@ import (
 const module = "github.com/cordon/cordon"
 
 // names are all of cordon's programs. A sandbox may change none of them.
-var names = []string{"cordon", "cordon-seccomp", "cordon-secret", "cordon-image", "cordon-mcp", "cordon-bwrap"}
+var names = []string{
+	"cordon", "cordon-seccomp", "cordon-secret", "cordon-image", "cordon-mcp", "cordon-bwrap", "cordon-proxy",
+}
 
 // packaged are the folders that the tarball and the .deb put them in.
 var packaged = []string{"/usr/local/bin", "/usr/bin"}
