@@ -20,6 +20,7 @@ const (
 	Socket  Kind = "socket"
 	Resolve Kind = "resolve"
 	Connect Kind = "connect"
+	Request Kind = "request"
 	Syscall Kind = "syscall"
 	Limit   Kind = "limit"
 	// Env is a dropped variable, Publish a port that the host cannot reach, and Daemon a process that was killed at the end.

@@ -25,6 +25,8 @@ type Result struct {
 	Usage      Usage    `json:"usage"`
 	Denials    []Denial `json:"denials"`
 	Changes    []Change `json:"changes"`
+	// Connections are those that were allowed.
+	Connections []Connection `json:"connections"`
 	// ChangesTruncated is there if Changes leaves some out.
 	ChangesTruncated bool `json:"changesTruncated,omitempty"`
 	// Job is there if processes of the command still run.
@@ -66,11 +68,27 @@ type Change struct {
 	Conflict bool `json:"conflict,omitempty"`
 }
 
+// Connection sums up the connections to one host and port.
+type Connection struct {
+	Host  string `json:"host"`
+	Port  uint16 `json:"port"`
+	Count int    `json:"count"`
+	// Sent and Received are in bytes, as the command sees them.
+	Sent     int64 `json:"sent"`
+	Received int64 `json:"received"`
+	// Secrets names those that the proxy added.
+	Secrets []string `json:"secrets"`
+}
+
 // JSON returns r as one line, with every list present and every name as text.
 func (r Result) JSON() []byte {
 	r.Version = 1
 	r.Enforced.Limits, r.Enforced.Waived = present(r.Enforced.Limits), present(r.Enforced.Waived)
 	r.Denials, r.Changes = present(r.Denials), present(r.Changes)
+	r.Connections = present(r.Connections)
+	for i := range r.Connections {
+		r.Connections[i].Secrets = present(r.Connections[i].Secrets)
+	}
 	for i := range r.Changes {
 		r.Changes[i].Path = fault.Printable(r.Changes[i].Path)
 	}

@@ -42,3 +42,13 @@ func ChangeFields(c *wire.Codec, change *Change) {
 	wire.Bytes(c, &change.Kind)
 	wire.Bool(c, &change.Conflict)
 }
+
+// ConnectionFields codes a Connection.
+func ConnectionFields(c *wire.Codec, connection *Connection) {
+	wire.Bytes(c, &connection.Host)
+	wire.Number(c, &connection.Port)
+	wire.Number(c, &connection.Count)
+	wire.Signed(c, &connection.Sent)
+	wire.Signed(c, &connection.Received)
+	wire.List(c, &connection.Secrets, wire.Bytes)
+}

@@ -160,6 +160,7 @@ func (m *reply) Fields(c *wire.Codec) {
 	wire.Signed(c, &r.Usage.PeakMemoryBytes)
 	wire.List(c, &r.Changes, report.ChangeFields)
 	wire.Bool(c, &r.ChangesTruncated)
+	wire.List(c, &r.Connections, report.ConnectionFields)
 	wire.Bytes(c, &r.Job)
 	wire.List(c, &r.Errors, errorFields)
 	wire.List(c, &r.Notes, errorFields)

@@ -19,8 +19,8 @@ import (
 type observation struct {
 	observer *observe.Observer
 	journal  report.Journal
-	// network ends the record of what the proxy refused.
-	network func() (denials, failures []proxy.Denial)
+	// network ends the record of what the proxy did.
+	network func() proxy.Activity
 	// daemons were killed when the command ended.
 	daemons []protocol.Daemon
 	servers servers
@@ -29,10 +29,12 @@ type observation struct {
 // AddObserved completes a result, once the guard has looked at what the command wrote.
 func (t *Task) AddObserved(result *Result) {
 	observed := t.observer != nil && t.observer.StopRecording() && t.server.Started()
-	var denials, failures []proxy.Denial
+	var network proxy.Activity
 	if t.network != nil {
-		denials, failures = t.network()
+		network = t.network()
 	}
+	denials, failures := network.Denials, network.Failures
+	result.Connections = network.Connections
 	told := len(result.Notes)
 	switch {
 	case result.ExitCode == 0:

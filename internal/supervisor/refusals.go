@@ -18,11 +18,8 @@ func explainRefusals(denials, failures []proxy.Denial) (notes []error) {
 		entries []proxy.Denial
 	}{{"refused to", denials}, {"could not", failures}} {
 		for _, d := range list.entries[:min(len(list.entries), maxRefusalsShown)] {
-			act := "connect to"
-			if d.Kind == proxy.Resolve {
-				act = "resolve"
-			}
-			note := fmt.Errorf("%s %s %s: %s", list.verb, act, d.Target, d.Rule)
+			act := map[proxy.Kind]string{proxy.Resolve: "resolve", proxy.Connect: "connect to", proxy.Request: "send"}[d.Kind]
+			note := fmt.Errorf("%s %s %s: %s", list.verb, act, fault.Printable(d.Target), d.Rule)
 			if d.Target == "*" {
 				note = fmt.Errorf("%s connect: %s", list.verb, d.Rule)
 			}

@@ -49,6 +49,7 @@ type Result struct {
 	// Changes are the command's, or all that are staged. ChangesTruncated says that some are left out.
 	Changes          []report.Change
 	ChangesTruncated bool
+	Connections      []report.Connection
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -116,6 +117,9 @@ func (r *Result) Scrub(secrets *scrub.Set) {
 	for i := range r.Changes {
 		r.Changes[i].Path = secrets.String(r.Changes[i].Path)
 	}
+	for i := range r.Connections {
+		r.Connections[i].Host = secrets.String(r.Connections[i].Host)
+	}
 	for _, list := range [][]error{r.Errors, r.Notes} {
 		for i, err := range list {
 			if text, fix := secrets.String(err.Error()), secrets.String(fault.Fix(err)); text != err.Error() ||
@@ -131,7 +135,7 @@ func (r Result) JSON() []byte {
 	object := report.Result{
 		ExitCode: r.ExitCode, TimedOut: r.TimedOut, DurationMs: r.Duration.Milliseconds(), Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Enforced: r.Enforced, KilledBy: r.KilledBy, Usage: r.Usage, Denials: r.Denials, Changes: r.Changes, Job: r.Job,
-		ChangesTruncated: r.ChangesTruncated,
+		ChangesTruncated: r.ChangesTruncated, Connections: r.Connections,
 	}
 	if r.Signal != 0 {
 		object.Signal = cmp.Or(unix.SignalName(r.Signal), r.Signal.String())

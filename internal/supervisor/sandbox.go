@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
@@ -56,6 +57,8 @@ type Sandbox struct {
 	system       *homes.System
 	proxy        *proxy.Server
 	limits       *limits.Group
+	// log is nil without --log.
+	log *audit.Log
 	// hostGuards are nil without the broker.
 	hostGuards *hostGuards
 	// checkouts is nil unless the broker serves --git commit.

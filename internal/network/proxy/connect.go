@@ -67,7 +67,7 @@ func (s *Server) connect(accepted *connection, to target, addrs []netip.Addr, is
 		return nil, s.record(to, err)
 	}
 	accepted.connectTo(server)
-	return via, nil
+	return via, s.beginFlow(accepted, to)
 }
 
 func (s *Server) open(ctx context.Context, to target, addrs []netip.Addr, isHTTP bool) (*peer, *upstreamProxy, error) {

@@ -25,6 +25,8 @@ type connection struct {
 	client, server *peer
 	// delivered tells Close that nothing the command wrote is waiting here.
 	delivered func()
+	// flow is set once the connection has been allowed.
+	flow *flow
 }
 
 // peer is one end of a connection.
@@ -34,6 +36,8 @@ type peer struct {
 	in *bufio.Reader
 	// finished is set once everything that was meant for the peer is written.
 	finished atomic.Bool
+	// beforeClose, if set, may be called more than once.
+	beforeClose atomic.Pointer[func()]
 }
 
 func newPeer(conn *net.TCPConn) *peer { return &peer{conn: conn, in: bufio.NewReader(conn)} }
@@ -46,6 +50,9 @@ func (p *peer) finish() {
 // close resets an unfinished peer, so that a refusal never looks like an empty
 // reply, nor a broken transfer like a whole one.
 func (p *peer) close() {
+	if before := p.beforeClose.Load(); before != nil {
+		(*before)()
+	}
 	if !p.finished.Load() {
 		_ = p.conn.SetLinger(0)
 	}

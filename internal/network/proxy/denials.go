@@ -4,8 +4,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/report"
 )
 
 // MaxDenials is how many distinct denials are kept. One more entry, whose
@@ -19,12 +21,13 @@ type Kind string
 const (
 	Resolve Kind = "resolve"
 	Connect Kind = "connect"
+	Request Kind = "request"
 )
 
 // Denial is one refusal, however often it recurred. Its text is safe to print.
 type Denial struct {
 	Kind Kind
-	// Target is NAME for Resolve and HOST:PORT for Connect, or "*" for a bound.
+	// Target is NAME for Resolve, HOST:PORT for Connect and METHOD HOST[:PORT]/PATH for Request, or "*" for a bound.
 	Target string
 	// Count is of queries or connections; one getaddrinfo makes up to four queries.
 	Count int
@@ -41,11 +44,16 @@ func (s *Server) Denials() []Denial { return s.denials.list() }
 // command sees only a reset, so this is the user's one way to learn why.
 func (s *Server) Failures() []Denial { return s.failures.list() }
 
-// Record begins a count of its own, with bounds of its own. The function returned
-// ends it, and gives what Denials and Failures would for that time alone.
-func (s *Server) Record() (end func() (denials, failures []Denial)) {
-	endDenials, endFailures := s.denials.branch(), s.failures.branch()
-	return func() ([]Denial, []Denial) { return endDenials(), endFailures() }
+// Activity is what the proxy did during some time.
+type Activity struct {
+	Denials, Failures []Denial
+	Connections       []report.Connection
+}
+
+// Record begins a count of its own, with bounds of its own. The function returned ends it.
+func (s *Server) Record() (end func() Activity) {
+	denials, failures, connections := s.denials.branch(), s.failures.branch(), s.traffic.branch()
+	return func() Activity { return Activity{denials(), failures(), connections()} }
 }
 
 func (j *denialLog) branch() (end func() []Denial) {
@@ -62,6 +70,10 @@ func (j *denialLog) branch() (end func() []Denial) {
 }
 
 type denialLog struct {
+	// log gets each occurrence, with that outcome. A branch has none.
+	log     *audit.Log
+	outcome audit.Outcome
+
 	branches []*denialLog
 	mu       sync.Mutex
 	entries  []Denial
@@ -71,6 +83,7 @@ type denialLog struct {
 
 func (j *denialLog) add(kind Kind, target string, verdict policy.Verdict) {
 	entry := Denial{Kind: kind, Target: target, Rule: fault.Printable(verdict.String()), Fix: verdict.Fix}
+	_ = j.log.Add(audit.Entry{Kind: string(kind), Target: target, Outcome: j.outcome, Rule: verdict.String()})
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, branch := range j.branches {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/network/dns"
 	"github.com/cordon/cordon/internal/network/policy"
 )
@@ -20,6 +21,12 @@ const (
 // synthetic one, and a connection to that resolves it again, so the cause is reported with the port and the fix.
 func (s *Server) lookupForSandbox(host policy.Host) (found dns.Lookup) {
 	current := *s.policy.Load()
+	if s.log != nil {
+		entry := audit.Entry{Kind: string(Resolve), Target: host.String(), Outcome: audit.Allowed, Rule: current.CheckLookup(host).String()}
+		if s.log.Add(entry) != nil {
+			return found
+		}
+	}
 	if !current.RevealsName(host) || s.hostCannotResolve.Load() {
 		return found
 	}

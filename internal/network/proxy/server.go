@@ -44,6 +44,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/network/dns"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/netns"
@@ -69,6 +70,8 @@ type Config struct {
 	IfFree []uint16
 	// Env is the caller's environment, which may name an upstream proxy.
 	Env []string
+	// Log, if set, gets every decision.
+	Log *audit.Log
 }
 
 // Server serves one sandbox.
@@ -81,6 +84,8 @@ type Server struct {
 	hostCannotResolve atomic.Bool
 
 	denials, failures denialLog
+	traffic           traffic
+	log               *audit.Log
 
 	// Unpublished are the ports of IfFree that were in use.
 	Unpublished []uint16
@@ -103,7 +108,9 @@ type Server struct {
 // Start does what can fail for the user's reasons, so call it before the
 // command starts: it reads the upstream proxy and takes the published ports.
 func Start(config Config) (*Server, error) {
-	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit())}
+	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit()), log: config.Log}
+	s.denials.log, s.denials.outcome = config.Log, audit.Refused
+	s.failures.log, s.failures.outcome = config.Log, audit.Failed
 	if config.Policy.Mode == policy.Allow || config.Policy.Mode == policy.Open {
 		var err error
 		if s.upstream, err = parseUpstream(config.Env); err != nil {
