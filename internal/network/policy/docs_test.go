@@ -12,7 +12,7 @@ func TestManualListsTheGroups(t *testing.T) {
 	for _, group := range Groups() {
 		hosts := "`" + strings.Join(group.Hosts, "`, `") + "`"
 		if group.Name == registries {
-			hosts = "all of the above but `" + github.Name + "`, and your [mirrors](#mirrors)"
+			hosts = "all of the above but GitHub's, and your [mirrors](#mirrors)"
 		}
 		table += fmt.Sprintf("| `%s` | %s |\n", group.Name, hosts)
 	}

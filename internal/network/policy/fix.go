@@ -8,11 +8,13 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// Fix is what to add to a policy to lift a refusal. At most one of AllowHost and HostPort is set.
+// Fix is what to add to a policy to lift a refusal. At most one of AllowHost, AllowRequest and HostPort is set.
 type Fix struct {
 	// AllowHost is the text of a rule.
 	AllowHost string
-	// StayOpen is set under an open network, which --allow-host alone would turn into an allow list.
+	// AllowRequest is the text of a request rule.
+	AllowRequest string
+	// StayOpen is set under an open network, which either flag alone would turn into an allow list.
 	StayOpen bool
 	HostPort uint16
 }
@@ -33,6 +35,8 @@ func (f Fix) Flags() iter.Seq2[string, string] {
 		}
 		if f.AllowHost != "" {
 			yield("allow-host", f.AllowHost)
+		} else if f.AllowRequest != "" {
+			yield("allow-request", f.AllowRequest)
 		} else if f.HostPort != 0 {
 			yield("host-port", strconv.Itoa(int(f.HostPort)))
 		}

@@ -13,38 +13,61 @@ type Group struct {
 	// Name starts with @.
 	Name  string
 	Hosts []string
+	// Requests are the request rules that Hosts are limited to.
+	Requests []string
+	// Redirects are request rules for where Hosts send downloads. They never limit a host that is allowed otherwise.
+	// Each names one host and one port.
+	Redirects []string
+
+	// rules are Requests and Redirects, parsed.
+	rules []RequestRule
 }
 
-const registries = "@registries"
+const (
+	registries = "@registries"
+	githubRead = "@github:read"
+)
 
 // Shared storage and code hosts, such as storage.googleapis.com and github.com,
 // are left out even where a registry redirects to them: anyone can receive an upload there.
 var registryGroups = []Group{
-	{"@npm", []string{"registry.npmjs.org", "registry.npmjs.com", "registry.yarnpkg.com", "repo.yarnpkg.com"}},
-	{"@node", []string{"nodejs.org"}},
-	{"@deno", []string{"jsr.io", "npm.jsr.io", "deno.land", "dl.deno.land"}},
-	{"@playwright", []string{"cdn.playwright.dev", "playwright.download.prss.microsoft.com"}},
-	{"@pypi", []string{"pypi.org", "pypi.python.org", "files.pythonhosted.org"}},
-	{"@uv", []string{"releases.astral.sh"}},
-	{"@conda", []string{"conda.anaconda.org", "repo.anaconda.com"}},
-	{"@go", []string{"proxy.golang.org", "sum.golang.org"}},
-	{"@crates", []string{"crates.io", "index.crates.io", "static.crates.io"}},
-	{"@maven", []string{
+	{Name: "@npm", Hosts: []string{"registry.npmjs.org", "registry.npmjs.com", "registry.yarnpkg.com", "repo.yarnpkg.com"}},
+	{Name: "@node", Hosts: []string{"nodejs.org"}},
+	{Name: "@deno", Hosts: []string{"jsr.io", "npm.jsr.io", "deno.land", "dl.deno.land"}},
+	{Name: "@playwright", Hosts: []string{"cdn.playwright.dev", "playwright.download.prss.microsoft.com"}},
+	{Name: "@pypi", Hosts: []string{"pypi.org", "pypi.python.org", "files.pythonhosted.org"}},
+	{Name: "@uv", Hosts: []string{"releases.astral.sh"}},
+	{Name: "@conda", Hosts: []string{"conda.anaconda.org", "repo.anaconda.com"}},
+	{Name: "@go", Hosts: []string{"proxy.golang.org", "sum.golang.org"}},
+	{Name: "@crates", Hosts: []string{"crates.io", "index.crates.io", "static.crates.io"}},
+	{Name: "@maven", Hosts: []string{
 		"repo.maven.apache.org", "repo1.maven.org",
 		"plugins.gradle.org", "plugins-artifacts.gradle.org",
 	}},
-	{"@gradle", []string{"plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"}},
-	{"@nuget", []string{"api.nuget.org", "globalcdn.nuget.org", "azuresearch-usnc.nuget.org", "azuresearch-ussc.nuget.org"}},
-	{"@rubygems", []string{"rubygems.org", "index.rubygems.org"}},
-	{"@composer", []string{"repo.packagist.org", "packagist.org"}},
-	{"@apt", []string{
+	{Name: "@gradle", Hosts: []string{"plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"}},
+	{Name: "@nuget", Hosts: []string{"api.nuget.org", "globalcdn.nuget.org", "azuresearch-usnc.nuget.org", "azuresearch-ussc.nuget.org"}},
+	{Name: "@rubygems", Hosts: []string{"rubygems.org", "index.rubygems.org"}},
+	{Name: "@composer", Hosts: []string{"repo.packagist.org", "packagist.org"}},
+	{Name: "@apt", Hosts: []string{
 		"deb.debian.org", "security.debian.org",
 		"archive.ubuntu.com", "*.archive.ubuntu.com", "security.ubuntu.com", "ports.ubuntu.com",
 	}},
-	{"@apk", []string{"dl-cdn.alpinelinux.org"}},
+	{Name: "@apk", Hosts: []string{"dl-cdn.alpinelinux.org"}},
 }
 
-var github = Group{"@github", []string{"github.com", "api.github.com", "codeload.github.com", "uploads.github.com", "*.githubusercontent.com"}}
+var githubGroups = []Group{
+	{Name: "@github", Hosts: []string{
+		"github.com", "api.github.com", "codeload.github.com", "uploads.github.com", "*.githubusercontent.com",
+	}},
+	{
+		Name:  githubRead,
+		Hosts: []string{"github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"},
+		Requests: []string{
+			"GET github.com/*", "POST github.com/*/*/git-upload-pack",
+			"GET api.github.com/*", "GET codeload.github.com/*", "GET *.githubusercontent.com/*",
+		},
+	},
+}
 
 // Groups lists every group. @registries also stands for the user's Mirrors.
 func Groups() []Group { return slices.Clone(groups()) }
@@ -52,29 +75,55 @@ func Groups() []Group { return slices.Clone(groups()) }
 var groups = sync.OnceValue(func() []Group {
 	all := Group{Name: registries}
 	for _, group := range registryGroups {
-		for _, host := range group.Hosts {
-			if !slices.Contains(all.Hosts, host) {
-				all.Hosts = append(all.Hosts, host)
-			}
+		all.Hosts, all.Redirects = appendNew(all.Hosts, group.Hosts), appendNew(all.Redirects, group.Redirects)
+	}
+	list := slices.Concat(registryGroups, githubGroups, []Group{all})
+	for i, group := range list {
+		for n, text := range slices.Concat(group.Requests, group.Redirects) {
+			list[i].rules = append(list[i].rules, builtInRule(text, n >= len(group.Requests)))
 		}
 	}
-	return append(slices.Clone(registryGroups), github, all)
+	return list
 })
 
-func groupHosts(name string) []string {
+func appendNew(list, more []string) []string {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// builtInRule takes a rule in its canonical spelling. It skips ParseRequestRule's checks, which every launch with
+// a group would pay for; a test holds the two to the same result.
+func builtInRule(text string, redirect bool) RequestRule {
+	methods, place, _ := strings.Cut(text, " ")
+	authority, path, _ := strings.Cut(place, "/")
+	name, isTLSOnly := strings.CutSuffix(authority, ":443")
+	rule := RequestRule{methods: strings.Split(methods, ","), host: Rule{pattern: name}, redirect: redirect}
+	rule.path = pathPattern("/" + strings.ReplaceAll(path, "*", wildcard))
+	if isTLSOnly {
+		rule.host.port = 443
+	}
+	return rule
+}
+
+// findGroup returns the zero Group if there is none of that name.
+func findGroup(name string) Group {
 	if name == "" {
-		return nil
+		return Group{}
 	}
 	for _, group := range groups() {
 		if group.Name == name {
-			return group.Hosts
+			return group
 		}
 	}
-	return nil
+	return Group{}
 }
 
 func parseGroup(name string) (Rule, error) {
-	if groupHosts(name) != nil {
+	if findGroup(name).Name != "" {
 		return Rule{group: name}, nil
 	}
 	var names []string

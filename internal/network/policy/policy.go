@@ -1,4 +1,4 @@
-// Package policy decides which hosts and ports a sandbox may reach. It runs on
+// Package policy decides which hosts, ports and HTTP requests a sandbox may reach. It runs on
 // the host. It trusts the rules and the user's own configuration files, and no
 // host name or address that it is asked about. It never uses the network, and
 // only Mirrors and MirrorSettings read files.
@@ -14,6 +14,7 @@
 package policy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -35,6 +36,10 @@ const (
 type Policy struct {
 	Mode        Mode
 	Allow, Deny []Rule
+	// Requests allow their hosts, and limit them to those requests however else they are allowed.
+	Requests []RequestRule
+	// Keyed are the hosts of bound secrets. They are allowed by this.
+	Keyed []Rule
 	// HostPorts are the ports of the host's loopback that appear on the sandbox's.
 	HostPorts []uint16
 	// Own holds the addresses of the host's interfaces.
@@ -88,6 +93,20 @@ func (p Policy) CheckHost(host Host, port uint16) Verdict {
 			return verdict
 		}
 	}
+	if !p.isOn() {
+		return p.admit(nil, host, port)
+	}
+	if rules := p.RequestRules(host, port); len(rules) > 0 {
+		return Verdict{Allowed: true, Reason: limitedTo(host, rules)}
+	}
+	if limit := p.limiting(host); limit != nil && !p.Intercepts(host, port) {
+		// The same site may answer on another port, so only a rule for that very port opens it.
+		if rule := p.allowing(host, port, func(r Rule) bool { return r.port == port }); rule != nil {
+			return p.admit(rule, host, port)
+		}
+		fix := Fix{AllowHost: host.WithPort(port), StayOpen: p.Mode == Open}
+		return Verdict{Reason: limitedTo(host, []RequestRule{*limit}), Fix: fix}
+	}
 	return p.admit(p.allowing(host, port, nil), host, port)
 }
 
@@ -98,19 +117,21 @@ func (p Policy) CheckLookup(host Host) Verdict {
 		return deniedBy(rule)
 	}
 	// The port is not known yet, so the fix is the bare host.
-	return p.admit(find(p.Allow, func(r Rule) bool { return r.covers(host) }), host, 443)
+	return p.admit(p.naming(host), host, 443)
 }
 
 // RevealsName reports whether the sandbox may learn a name's real addresses. A connection to such an address does not
 // say which name it is for, so no rule may depend on that.
 func (p Policy) RevealsName(host Host) bool {
-	return p.Mode == Open && find(p.Deny, func(r Rule) bool { return r.covers(host) }) == nil
+	covers := func(r Rule) bool { return r.covers(host) }
+	return p.Mode == Open && find(p.Deny, covers) == nil && find(p.Keyed, covers) == nil && p.limiting(host) == nil
 }
 
-// RevealsAddress reports whether an address of such a name may be given out: it is public, and denied on no port.
+// RevealsAddress reports whether an address of such a name may be given out: it is public, and no rule depends on it.
 func (p Policy) RevealsAddress(addr netip.Addr) bool {
 	return !slices.ContainsFunc(reached(addr), func(a netip.Addr) bool {
-		return p.classify(a) != public || find(p.Deny, func(r Rule) bool { return r.covers(Host{Addr: a}) }) != nil
+		return p.classify(a) != public || find(p.Deny, func(r Rule) bool { return r.covers(Host{Addr: a}) }) != nil ||
+			p.limiting(Host{Addr: a}) != nil
 	})
 }
 
@@ -120,15 +141,23 @@ func (p Policy) CheckResolved(host Host, addr netip.Addr, port uint16) Verdict {
 	if rule := p.denying(resolved, port); rule != nil {
 		return deniedBy(rule)
 	}
+	// A name must not be a way round the request rules of its address.
+	if limit := p.limiting(resolved); limit != nil && host != resolved && len(p.RequestRules(host, port)) == 0 &&
+		p.allowing(resolved, port, func(r Rule) bool { return r.port == port && !limit.host.allowsPort(port) }) == nil {
+		return Verdict{Reason: "its address " + limitedTo(resolved, []RequestRule{*limit})}
+	}
 	isMirror := p.allowing(host, port, func(r Rule) bool { return r.mirror }) != nil
 	return p.guard(resolved.Addr, port, isMirror)
 }
 
 // CheckClaim decides the host that a client names in a TLS hello or an HTTP
-// request, on an allowed connection to port. A name can select another site on
+// request, on an allowed connection to port that is not intercepted. A name can select another site on
 // a shared server and must be allowed itself. An address selects none, and may
 // well be a synthetic one, so only deny rules apply to it.
 func (p Policy) CheckClaim(host Host, port uint16) Verdict {
+	if p.Intercepts(host, port) && p.denying(host, port) == nil {
+		return Verdict{Reason: "it has a secret or request rules, and was named on a connection to another host or address"}
+	}
 	if host.Name != "" && !host.IsLoopback() {
 		return p.CheckHost(host, port)
 	}
@@ -152,7 +181,7 @@ func (p Policy) checkHostPort(host Host, port uint16) Verdict {
 
 func (p Policy) admit(rule *Rule, host Host, port uint16) Verdict {
 	switch {
-	case p.Mode != Allow && p.Mode != Open:
+	case !p.isOn():
 		return Verdict{Reason: "the network is off", Fix: p.fix(host, port)}
 	case rule != nil:
 		return Verdict{Allowed: true, Reason: "allowed by", Rule: rule}
@@ -164,7 +193,8 @@ func (p Policy) admit(rule *Rule, host Host, port uint16) Verdict {
 
 func (p Policy) guard(addr netip.Addr, port uint16, isMirror bool) Verdict {
 	named := func(a netip.Addr) bool {
-		return p.allowing(Host{Addr: a}, port, func(r Rule) bool { return r.prefix.Bits() >= widestNamingRange }) != nil
+		return p.allowing(Host{Addr: a}, port, func(r Rule) bool { return r.prefix.Bits() >= widestNamingRange }) != nil ||
+			len(p.RequestRules(Host{Addr: a}, port)) > 0
 	}
 	for _, target := range reached(addr) {
 		class := p.classify(target)
@@ -177,8 +207,23 @@ func (p Policy) guard(addr netip.Addr, port uint16, isMirror bool) Verdict {
 }
 
 func (p Policy) allowing(host Host, port uint16, also func(Rule) bool) *Rule {
-	return find(p.Allow, func(r Rule) bool { return r.allowsPort(port) && r.covers(host) && (also == nil || also(r)) })
+	match := func(r Rule) bool { return r.Matches(host, port) && (also == nil || also(r)) }
+	return cmp.Or(find(p.Allow, match), find(p.Keyed, match))
 }
+
+// naming returns a rule that allows something on some port of host.
+func (p Policy) naming(host Host) *Rule {
+	covers := func(r Rule) bool { return r.covers(host) }
+	if rule := cmp.Or(find(p.Allow, covers), find(p.Keyed, covers)); rule != nil {
+		return rule
+	}
+	if rule := p.findRequestRule(func(r RequestRule) bool { return covers(r.host) }); rule != nil {
+		return new(rule.Host())
+	}
+	return nil
+}
+
+func (p Policy) isOn() bool { return p.Mode == Allow || p.Mode == Open }
 
 func (p Policy) denying(host Host, port uint16) *Rule {
 	return find(p.Deny, func(r Rule) bool {

@@ -236,6 +236,41 @@ func (r Rule) String() string {
 	return text + ":" + strconv.Itoa(int(r.port))
 }
 
+// Matches reports whether r, as an allow rule, names host and port.
+func (r Rule) Matches(host Host, port uint16) bool { return r.allowsPort(port) && r.covers(host) }
+
+// Pattern returns the rule's name or *.DOMAIN, or "" for an address, a range or a group.
+func (r Rule) Pattern() string { return r.pattern }
+
+// Prefix returns the rule's address or range. It is not valid for a name or a group.
+func (r Rule) Prefix() netip.Prefix { return r.prefix }
+
+// Members returns a rule for each host of a group, and any other rule as it is.
+func (r Rule) Members() (rules []Rule) {
+	if r.group == "" {
+		return []Rule{r}
+	}
+	for _, pattern := range findGroup(r.group).Hosts {
+		rules = append(rules, Rule{Origin: r.Origin, pattern: pattern})
+	}
+	return rules
+}
+
+func ruleFor(host Host) Rule {
+	if host.Name != "" {
+		return Rule{pattern: host.Name}
+	}
+	return Rule{prefix: netip.PrefixFrom(host.Addr, host.Addr.BitLen())}
+}
+
+// overlaps reports whether some name is covered by both rules.
+func (r Rule) overlaps(other Rule) bool {
+	includes := func(a, b Rule) bool {
+		return slices.ContainsFunc(b.Members(), func(m Rule) bool { return a.covers(Host{Name: m.pattern}) })
+	}
+	return includes(r, other) || includes(other, r)
+}
+
 func (r Rule) bare() bool { return r.port == 0 && !r.everyPort }
 
 func (r Rule) allowsPort(port uint16) bool {
@@ -260,5 +295,5 @@ func (r Rule) covers(host Host) bool {
 		}
 		return pattern == host.Name
 	}
-	return matches(r.pattern) || slices.ContainsFunc(groupHosts(r.group), matches)
+	return matches(r.pattern) || slices.ContainsFunc(findGroup(r.group).Hosts, matches)
 }

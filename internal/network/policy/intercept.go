@@ -1,0 +1,183 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// requestRules yields the rules that were written, and those of the groups that are allowed.
+func (p Policy) requestRules() iter.Seq[RequestRule] {
+	return func(yield func(RequestRule) bool) {
+		for _, rule := range p.Requests {
+			if !yield(rule) {
+				return
+			}
+		}
+		for _, allow := range p.Allow {
+			for _, rule := range findGroup(allow.group).rules {
+				rule.Origin = strings.TrimSuffix(allow.group+", "+allow.Origin, ", ")
+				if !yield(rule) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (p Policy) findRequestRule(match func(RequestRule) bool) *RequestRule {
+	for rule := range p.requestRules() {
+		if match(rule) {
+			return new(rule)
+		}
+	}
+	return nil
+}
+
+// limiting returns a rule that limits host to requests, on whichever port.
+func (p Policy) limiting(host Host) *RequestRule {
+	return p.findRequestRule(func(r RequestRule) bool { return !r.redirect && r.host.covers(host) })
+}
+
+// LimitsRequests reports whether some host gets only the requests that rules allow, however else it is allowed.
+func (p Policy) LimitsRequests() bool {
+	return p.findRequestRule(func(r RequestRule) bool { return !r.redirect }) != nil
+}
+
+// RequestRules returns the rules that host is limited to on port, or none if its requests are not judged there.
+func (p Policy) RequestRules(host Host, port uint16) (rules []RequestRule) {
+	if host.IsLoopback() || p.limiting(host) == nil && (p.Mode == Open || p.allowing(host, port, nil) != nil) {
+		return nil
+	}
+	for rule := range p.requestRules() {
+		if rule.host.Matches(host, port) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+// Intercepts reports whether cordon must read the requests to host and port, for a secret or for request rules.
+// It does not say that the connection is allowed.
+func (p Policy) Intercepts(host Host, port uint16) bool {
+	if !p.isOn() || host.IsLoopback() {
+		return false
+	}
+	return find(p.Keyed, func(r Rule) bool { return r.Matches(host, port) }) != nil || len(p.RequestRules(host, port)) > 0
+}
+
+// Intercepted returns rules that cover all that Intercepts reports, with no group among them.
+// required is false if they all come from redirect rules, which a run can do without.
+func (p Policy) Intercepted() (rules []Rule, required bool) {
+	if !p.isOn() {
+		return nil, false
+	}
+	add := func(rule Rule) {
+		for _, member := range rule.Members() {
+			member.Origin = ""
+			if !slices.Contains(rules, member) {
+				rules = append(rules, member)
+			}
+		}
+	}
+	for _, rule := range p.Keyed {
+		add(rule)
+	}
+	for rule := range p.requestRules() {
+		// A redirect rule names one host and one port.
+		host, port := Host{Name: rule.host.pattern}, rule.host.port
+		if !rule.redirect || p.Intercepts(host, port) && p.denying(host, port) == nil {
+			add(rule.host)
+		}
+	}
+	return rules, len(p.Keyed) > 0 || p.LimitsRequests()
+}
+
+// ChecksClaims reports whether CheckClaim could refuse a name, so that a connection has to be inspected.
+func (p Policy) ChecksClaims() bool {
+	return p.Mode != Open || len(p.Deny)+len(p.Keyed) > 0 || p.LimitsRequests()
+}
+
+// CheckRequest decides one request to host and port, and the connection that carries it.
+func (p Policy) CheckRequest(host Host, port uint16, r Request) Verdict {
+	connection, rules := p.CheckHost(host, port), p.RequestRules(host, port)
+	limit := p.limiting(host)
+	if !connection.Allowed || len(rules) == 0 && (limit == nil || !p.Intercepts(host, port)) {
+		return connection
+	}
+	verdict := p.judge(host, port, rules, r)
+	if push, isPush := pushOf(r); isPush && verdict.Allowed {
+		verdict = p.judge(host, port, rules, push)
+	} else if isPush && verdict.Fix != (Fix{}) {
+		verdict.Fix = p.requestFix([]string{"GET", "POST"}, host, port,
+			literalPattern(strings.TrimSuffix(push.Target, "git-receive-pack"))+wildcard)
+	}
+	if !verdict.Allowed {
+		if len(rules) == 0 {
+			rules = []RequestRule{*limit}
+		}
+		verdict.Reason = strings.TrimPrefix(verdict.Reason+"; "+limitedTo(host, rules), "; ")
+	}
+	return verdict
+}
+
+// judge leaves Reason empty where there is no more to say than that no rule matches.
+func (p Policy) judge(host Host, port uint16, rules []RequestRule, r Request) Verdict {
+	d, refusal := demandOf(r)
+	if refusal != "" {
+		return Verdict{Reason: refusal}
+	}
+	methods, by := d.unmet(rules)
+	switch {
+	case len(methods) == 0:
+		return Verdict{Allowed: true, Reason: "allowed by " + by.cited()}
+	case d.flaw != "":
+		return Verdict{Reason: d.flaw + ", which only the path /* allows"}
+	case slices.ContainsFunc(methods, func(m string) bool { return !slices.Contains(knownMethods, m) }):
+		return Verdict{Reason: cmp.Or(d.why, "its method is unknown") + ", which only the method * allows"}
+	case p.githubReadAllows(host, port, d):
+		return Verdict{Reason: d.why, Fix: Fix{AllowHost: githubRead}}
+	}
+	return Verdict{Reason: d.why, Fix: p.requestFix(methods, host, port, literalPattern(d.path))}
+}
+
+// githubReadAllows reports whether @github:read is the fix to offer: it allows the request, takes nothing away, and
+// overrides no limit of the user's. A clone or a download is several requests, which would each need a rule.
+func (p Policy) githubReadAllows(host Host, port uint16, d demand) bool {
+	read := Policy{Mode: Allow, Allow: []Rule{{group: githubRead}}}
+	if methods, _ := d.unmet(read.RequestRules(host, port)); len(methods) > 0 || p.limiting(host) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(slices.Concat(p.Allow, p.Keyed), read.Allow[0].overlaps)
+}
+
+func (p Policy) requestFix(methods []string, host Host, port uint16, path pathPattern) Fix {
+	rule := RequestRule{host: ruleFor(host), path: path}
+	rule.methods, _ = parseMethods(methods)
+	if !isWebPort(port) {
+		rule.host.port = port
+	}
+	return Fix{AllowRequest: rule.String(), StayOpen: p.Mode == Open}
+}
+
+// limitedTo names the first few rules of a host.
+func limitedTo(host Host, rules []RequestRule) string {
+	const most = 3
+	var texts []string
+	for _, rule := range rules[:min(len(rules), most)] {
+		texts = append(texts, rule.cited())
+	}
+	if len(rules) > most {
+		texts = append(texts, fmt.Sprintf("and %d more", len(rules)-most))
+	}
+	return host.String() + " is limited to " + strings.Join(texts, ", ")
+}
+
+func (r RequestRule) cited() string {
+	if r.Origin == "" {
+		return r.String()
+	}
+	return r.String() + " (" + r.Origin + ")"
+}
