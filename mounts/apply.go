@@ -11,7 +11,7 @@ import (
 
 // Apply builds a root from ops, one of which mounts "/" before any goes inside, and moves the
 // calling process into it. It must run in a mount namespace of its own. trees
-// are the detached mounts for Tree operations. It returns the errors of the
+// are the descriptors for Tree and Socket operations. It returns the errors of the
 // operations that were replaced by their Else.
 func Apply(ops []Op, trees []int) (replaced []*Error, err error) {
 	// Private in both directions: nothing reaches the host, and a mount that
@@ -85,6 +85,8 @@ func (b *builder) apply(op *Op) error {
 			return err
 		}
 		return edit(op, dir, leaf(op.Target))
+	case Socket:
+		return b.listen(op)
 	case Overlay:
 		return b.overlay(op)
 	}
@@ -151,6 +153,26 @@ func fileType(dir int, name string) (uint16, error) {
 		return unix.S_IFDIR, nil
 	}
 	return st.Mode & unix.S_IFMT, err
+}
+
+// listen binds by a relative name, which is all that /proc/net/unix then shows.
+func (b *builder) listen(op *Op) error {
+	socket, name := b.trees[op.ID], leaf(op.Target)
+	defer closeFD(socket)
+	dir, err := b.targetDir(op)
+	if err != nil {
+		return err
+	}
+	if err := unix.Fchdir(dir); err != nil {
+		return err
+	}
+	if err := unix.Bind(socket, &unix.SockaddrUnix{Name: name}); err != nil {
+		return err
+	}
+	if err := unix.Fchmodat(dir, name, op.Mode, 0); err != nil {
+		return err
+	}
+	return unix.Listen(socket, unix.SOMAXCONN)
 }
 
 // edit does the operations that make no mount.

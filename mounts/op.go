@@ -51,12 +51,14 @@ const (
 	Cover
 	// Whiteout makes the entry that hides a name in the layers below it, once its folder is an overlay's layer.
 	Whiteout
+	// Socket binds the unix socket that Apply was given at index ID, with Mode, and makes it listen.
+	Socket
 )
 
 func (k Kind) String() string {
 	return [...]string{
 		"bind", "attach", "tmpfs", "proc", "devpts", "overlay", "mkdir", "create", "symlink", "seal",
-		"mqueue", "chmod", "copy", "bind a copy", "overlay", "cover", "whiteout",
+		"mqueue", "chmod", "copy", "bind a copy", "overlay", "cover", "whiteout", "listen on",
 	}[k]
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/images"
 	"github.com/cordon/cordon/internal/store/state"
@@ -95,6 +96,8 @@ type Plan struct {
 	Scratch []string
 	// Copies are settings files to write in one of those, by their paths.
 	Copies map[string]string
+	// Services must be started, and their sockets sent with the spec.
+	Services []service.Spec
 	// Filters are loaded for each command, besides the profile's.
 	Filters []seccomp.Program
 	// Warnings are rules that have no effect, each with its fix.

@@ -46,7 +46,7 @@ func (p *Plan) Replan(locators []string) (*Plan, error) {
 func (p *Plan) SameSandbox(other *Plan) bool {
 	return slices.EqualFunc(p.mounts, other.mounts, sameOp) && slices.Equal(p.ruleset.Rules, other.ruleset.Rules) &&
 		slices.EqualFunc(p.Private, other.Private, (*caches.Private).Equal) && p.Caches.SameFilters(other.Caches) &&
-		maps.Equal(p.Copies, other.Copies) &&
+		maps.Equal(p.Copies, other.Copies) && reflect.DeepEqual(p.Services, other.Services) &&
 		reflect.DeepEqual(p.Guard, other.Guard) && (!p.Writes.Brokered() || p.hasSameRules(other))
 }
 

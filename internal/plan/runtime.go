@@ -41,7 +41,7 @@ func (p *Plan) addRuntime(spec *protocol.Spec) error {
 	}
 	settings := oci.Settings{
 		Engine: string(p.Engine.BehavesAs), OwnKernel: p.Engine.OwnKernel, Landlock: spec.Landlock,
-		HostSockets: slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool { return r.Kind == profiles.Socket }),
+		HostSockets: p.reachesHostSockets(),
 	}
 	spec.Runtime = protocol.SharedKernel
 	if p.Engine.OwnKernel {

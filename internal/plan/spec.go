@@ -13,7 +13,7 @@ import (
 type Launch struct {
 	// Layers mount the image and the caches in the state folder. Their options name the layers that this run has locked.
 	Layers []mounts.Op
-	// Streams counts the descriptors that are sent first. The Remaps follow, and then SavedTmp.
+	// Streams counts the descriptors that are sent first. The Remaps follow, then SavedTmp, then the Services' sockets.
 	Streams int
 	// SavedTmp are those of PersistentTmp, in its order, of which the session has the last sandbox's copy.
 	SavedTmp []string
@@ -41,6 +41,7 @@ func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 		op := &spec.Mounts[len(l.Layers)+p.tmpMount(folder)]
 		*op = mounts.Op{Kind: mounts.Tree, Flags: op.Flags &^ mounts.FromInside, ID: uint64(len(p.Remaps) + i), Target: folder}
 	}
+	p.numberSockets(spec.Mounts, len(p.Remaps)+len(l.SavedTmp))
 	if spec.Filter, err = p.builtInFilter(); err != nil {
 		return nil, err
 	}

@@ -48,6 +48,7 @@ func (t *Task) AddObserved(result *Result) {
 			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Fix.String()))
 		}
 	}
+	t.reportServices(result, t.Observe == observe.Everything)
 	hints := t.findHints(result, len(result.Notes) > told)
 	if t.Observe != observe.Everything {
 		result.AddNotes(hint.Note(hints.paths), hint.Note(hints.variables), hint.Note(hints.daemons))

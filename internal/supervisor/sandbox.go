@@ -56,6 +56,7 @@ type Sandbox struct {
 	home         *homes.Home
 	system       *homes.System
 	proxy        *proxy.Server
+	services     services
 	limits       *limits.Group
 	// log is nil without --log.
 	log *audit.Log
@@ -156,7 +157,11 @@ func (s *Sandbox) prepare() (err error) {
 	if !s.spec.Confined {
 		return s.send(s.spec)
 	}
-	if err := s.send(s.spec, slices.Concat(s.Streams, trees)...); err != nil {
+	sockets, err := s.services.start(s.Plan.Services)
+	if err != nil {
+		return err
+	}
+	if err := s.send(s.spec, slices.Concat(s.Streams, trees, sockets)...); err != nil {
 		return err
 	}
 	return s.Guard.Watch(s.abort)
@@ -190,7 +195,7 @@ func (s *Sandbox) awaitReady() error {
 			return fmt.Errorf("start the proxy: %w", err)
 		}
 	}
-	return nil
+	return s.services.attach(s.log)
 }
 
 // killTimeoutMillis is how long init has to end the others, before it is killed itself.
@@ -232,6 +237,7 @@ func (s *Sandbox) Close(result *Result) {
 				"look at that path before host tools do; the next run tries again"))
 		}
 	}
+	s.services.close()
 	if s.proxy != nil {
 		s.proxy.Close()
 	}

@@ -130,6 +130,7 @@ func (t *Task) sendCommand(streams []int) error {
 		defer theirs.Close()
 		t.conn, fds = ours, append(fds, int(theirs))
 	}
+	t.services.beginRecord(t)
 	if t.proxy != nil {
 		t.network = t.proxy.Record()
 	}

@@ -42,7 +42,7 @@ type Settings struct {
 	Engine string
 	// OwnKernel says that the runtime brings one, with its own /proc and /dev.
 	OwnKernel bool
-	// HostSockets says that the profile names some.
+	// HostSockets says that the profile names some, or that the host serves some.
 	HostSockets bool
 	// Landlock is loaded in the container, as it would forbid the runtime its mounts.
 	Landlock landlock.Ruleset

@@ -31,6 +31,9 @@ const (
 // system is what a runtime gets of the host. runc will not start without the cgroups in /sys.
 var system = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/opt", "/nix", "/gnu", "/sys", "/dev"}
 
+// sharedWithKernel are the folders that a runtime's own kernel would cover with its /tmp and /dev.
+var sharedWithKernel = []string{"/tmp", "/dev/shm", protocol.ServiceDir}
+
 // exchangeInside is where the guest finds itself and its configuration.
 func (s *Settings) exchangeInside() string {
 	if s.Engine == krun {
@@ -92,7 +95,7 @@ func (s *Settings) program() string { return programDir + "/" + s.Engine }
 func (s *Settings) scanView(view []mounts.Op) {
 	for _, op := range view {
 		switch inProc := op.Target != "/proc" && fsat.Within(op.Target, "/proc"); {
-		case s.OwnKernel && (op.Target == "/tmp" || op.Target == "/dev/shm") && !slices.Contains(s.Shared, op.Target):
+		case s.OwnKernel && slices.Contains(sharedWithKernel, op.Target) && !slices.Contains(s.Shared, op.Target):
 			s.Shared = append(s.Shared, op.Target)
 		case s.OwnKernel || !inProc:
 		case op.Source == op.Target:

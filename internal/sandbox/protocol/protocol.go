@@ -39,6 +39,9 @@ const (
 // ControlFD is init's end of the socket.
 const ControlFD = 3
 
+// ServiceDir holds the sockets that are served from the host, and the files that go with them.
+const ServiceDir = "/dev/cordon"
+
 // Spec is the sandbox that init is to make.
 type Spec struct {
 	// Isolated says that init is in fresh namespaces, and Confined that it is to

@@ -1,0 +1,163 @@
+// Package service serves a unix socket inside a sandbox from a mode of cordon-proxy, which runs on the host.
+// Start is the supervisor's end and Serve is cordon-proxy's. Each trusts the other, and no client of the socket.
+//
+//	supervisor                      cordon-proxy
+//	the mode's config       ──▶
+//	                        ◀──     status
+//	ack + the listener      ──▶
+//	                        ◀──     Decision (any number)
+//	ack                     ──▶     once it is on record
+//
+// The supervisor makes the socket, and init binds it in the sandbox's own /dev. So it has no name on the host.
+package service
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/audit"
+	"github.com/cordon/cordon/internal/companion"
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/wire"
+)
+
+// readyTimeout is how long a mode may take to check its config.
+const readyTimeout = 30 * time.Second
+
+// Spec describes a service.
+type Spec struct {
+	// Mode is cordon-proxy's, and names the socket. Feature is the flag that asks for it, for messages.
+	Mode, Feature string
+	// Kind is that of its decisions, in denials and in the log.
+	Kind string
+	// Env is all the variables that the mode gets.
+	Env    []string
+	Config wire.Message
+}
+
+// Decision is what a mode made of one request. The client may have chosen its texts.
+type Decision struct {
+	Outcome audit.Outcome
+	// Target completes "refused to" and "could not", as in "log in to example.com".
+	Target string
+	// Rule is the reason.
+	Rule string
+	// Flag and Value lift a refusal. Where no flag would, Advice says what to do.
+	Flag, Value, Advice string
+}
+
+// Fields implements wire.Message.
+func (d *Decision) Fields(c *wire.Codec) {
+	wire.Bytes(c, &d.Outcome)
+	for _, text := range []*string{&d.Target, &d.Rule, &d.Flag, &d.Value, &d.Advice} {
+		wire.Bytes(c, text)
+	}
+}
+
+// status has no cause if the mode can serve.
+type status struct{ cause, fix string }
+
+func (s *status) Fields(c *wire.Codec) {
+	wire.Bytes(c, &s.cause)
+	wire.Bytes(c, &s.fix)
+}
+
+type ack struct{}
+
+func (ack) Fields(*wire.Codec) {}
+
+// Service is a running mode.
+type Service struct {
+	Spec
+	// Socket is for init to bind, before Attach.
+	Socket  int
+	process *companion.Process
+	// done is made by Attach, and closed when the last decision has been passed on.
+	done chan struct{}
+}
+
+// Start starts the mode, and does not wait for it. Close must follow.
+func Start(spec Spec) (*Service, error) {
+	process, err := companion.Start(spec.Mode, spec.Feature, spec.Env)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{Spec: spec, process: process}
+	s.Socket, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		err = process.Conn.Send(spec.Config)
+	}
+	if err != nil && !errors.Is(err, unix.EPIPE) { // Attach says why it has ended
+		s.Close()
+		return nil, fmt.Errorf("prepare %s: %w", spec.Feature, err)
+	}
+	return s, nil
+}
+
+// Attach returns the mode's reason not to run, or lets it accept clients. From then on record gets each decision
+// before the client has its answer, on one goroutine. If record fails, the mode is ended.
+func (s *Service) Attach(record func(Decision) error) error {
+	conn := s.process.Conn
+	var answer status
+	err := conn.SetTimeout(readyTimeout)
+	if err == nil {
+		_, err = conn.Receive(&answer)
+	}
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return fmt.Errorf("%s: cordon-proxy was not ready after %s", s.Feature, readyTimeout)
+	case err != nil:
+		s.process.Kill()
+		return fault.WithFix(fmt.Errorf("%s: %w", s.Feature, s.process.Wait()), "install it from the same release as cordon")
+	case answer.cause != "":
+		return fault.New(s.Feature+": "+answer.cause, answer.fix)
+	}
+	if err := errors.Join(conn.SetTimeout(0), conn.Send(ack{}, s.Socket)); err != nil {
+		return fmt.Errorf("%s: hand the socket to cordon-proxy: %w", s.Feature, err)
+	}
+	s.closeSocket() // so that clients are refused, and do not hang, if the mode dies
+	s.done = make(chan struct{})
+	go s.passOn(record)
+	return nil
+}
+
+func (s *Service) passOn(record func(Decision) error) {
+	defer close(s.done)
+	defer s.process.Kill()
+	for conn := s.process.Conn; ; {
+		var decision Decision
+		if _, err := conn.Receive(&decision); err != nil || record(decision) != nil || conn.Send(ack{}) != nil {
+			return
+		}
+	}
+}
+
+// Lost says how the mode has ended, or returns nil while it runs.
+func (s *Service) Lost() error {
+	select {
+	case <-s.done:
+		return s.process.Wait()
+	default:
+		return nil
+	}
+}
+
+// Close ends the mode.
+func (s *Service) Close() {
+	s.process.Stop()
+	if s.done != nil {
+		<-s.done
+	}
+	s.process.Conn.Close()
+	s.closeSocket()
+}
+
+func (s *Service) closeSocket() {
+	if s.Socket >= 0 {
+		_ = unix.Close(s.Socket)
+		s.Socket = -1
+	}
+}
