@@ -1,0 +1,225 @@
+package intercept
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/textproto"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/network/policy"
+)
+
+// An exchange is one request and its response.
+type exchange struct {
+	*connection
+	writer http.ResponseWriter
+	in     *http.Request
+	proxy  httputil.ReverseProxy
+	event  Event
+	// scrubber is nil if no secret is bound to the host.
+	scrubber *scrubber
+	// uploaded is set when the request's body has been read to its end.
+	uploaded atomic.Bool
+}
+
+var errRefused = errors.New("refused")
+
+func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{connection: c, writer: w, in: r, event: Event{Method: r.Method}}
+	x.event.Path, _, _ = strings.Cut(c.outgoingURL(r).RequestURI(), "?")
+	x.uploaded.Store(r.ContentLength == 0)
+	// Otherwise an HTTP/1 response waits for the end of the upload, or discards it.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	if status, refusal := c.checkTarget(r); status != 0 {
+		x.event.Verdict = refusal
+		x.refuse(status)
+		return
+	}
+	x.proxy = httputil.ReverseProxy{
+		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.respond, ErrorHandler: x.fail, ErrorLog: quiet(),
+	}
+	if r.ProtoMajor == 1 {
+		ctx, cancel := c.withGrace(r.Context())
+		defer cancel()
+		r = r.WithContext(ctx)
+	}
+	x.proxy.ServeHTTP(w, r)
+}
+
+// withGrace returns a context that outlives an HTTP/1 request's for a moment. net/http ends that one when the client
+// stops sending, which a client may do as soon as its request is complete.
+func (c *connection) withGrace(request context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	stopGrace := context.AfterFunc(request, func() { time.AfterFunc(halfCloseGrace, cancel) })
+	stop := context.AfterFunc(c.upstream.ctx, cancel)
+	return ctx, func() {
+		stopGrace()
+		stop()
+		cancel()
+	}
+}
+
+// rewrite gets a request without its hop-by-hop headers, and puts back what else ReverseProxy took.
+func (x *exchange) rewrite(p *httputil.ProxyRequest) {
+	out := p.Out
+	out.URL, out.Host, out.Trailer = x.outgoingURL(p.In), x.authority(p.In.Host), nil
+	// Trailers come too late to be judged, and some servers merge them into the header.
+	if len(p.In.Trailer) > 0 && len(x.server.config.Policy().RequestRules(x.host, x.port)) == 0 {
+		out.Trailer = p.In.Trailer
+	}
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := p.In.Header[name]; ok {
+			out.Header[name] = slices.Clone(values)
+		}
+	}
+	// Another protocol, such as h2c, could carry requests and responses that are not seen here.
+	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") {
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+	if out.Body != nil {
+		out.Body = &upload{out.Body, &x.uploaded}
+		// A server that skips a body would read it as a request, which nobody has judged.
+		usual := out.Method == http.MethodPost || out.Method == http.MethodPut || out.Method == http.MethodPatch
+		out.Close = !usual || out.Header.Get("Expect") != ""
+	}
+}
+
+type upload struct {
+	io.ReadCloser
+	ended *atomic.Bool
+}
+
+func (u *upload) Read(data []byte) (int, error) {
+	n, err := u.ReadCloser.Read(data)
+	if err == io.EOF {
+		u.ended.Store(true)
+	}
+	return n, err
+}
+
+// RoundTrip judges the request as it will be sent, and only then adds secrets.
+func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
+	x.event.Verdict = x.server.config.Policy().CheckRequest(x.host, x.port,
+		policy.Request{Method: out.Method, Target: out.URL.RequestURI(), Header: out.Header, HasBody: out.Body != nil})
+	if !x.event.Verdict.Allowed {
+		return nil, errRefused
+	}
+	secrets := boundTo(x.server.config.Secrets(), x.host, x.port)
+	if len(secrets) == 0 {
+		return x.upstream.roundTrip(out)
+	}
+	// A request with no stand-in can still fetch what an earlier one left on the server.
+	x.scrubber = newScrubber(x.server.masks.get(secrets), out)
+	var used []string
+	if x.secure {
+		var err error
+		if used, err = substitute(out, secrets); err != nil {
+			return nil, err
+		}
+	}
+	var sent atomic.Bool
+	response, err := x.upstream.roundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { sent.Store(true) },
+		// This runs before ReverseProxy's hook, which passes the header on.
+		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+			x.scrubber.header(http.Header(header))
+			return nil
+		},
+	})))
+	if sent.Load() {
+		x.event.Secrets = used
+	}
+	return response, err
+}
+
+// respond prepares the response's header for the client.
+func (x *exchange) respond(response *http.Response) error {
+	if response.StatusCode == http.StatusSwitchingProtocols && response.Request.Header.Get("Upgrade") == "" {
+		return errors.New("the server switched protocols unasked")
+	}
+	if x.scrubber != nil {
+		if err := x.scrubber.response(response, x.cutOff); err != nil {
+			return err
+		}
+	}
+	x.report(x.event)
+	// A nil value keeps net/http from making the header up.
+	header := x.writer.Header()
+	header["Date"], header["Content-Type"] = nil, nil
+	if x.in.ProtoMajor == 2 {
+		header["Content-Length"] = nil
+	} else if len(response.Trailer) > 0 {
+		response.Header.Del("Content-Length") // HTTP/1 has trailers only after chunks
+	}
+	// A gRPC error is a header that also ends the stream, so that one must not be flushed by itself.
+	if response.ContentLength != 0 {
+		x.proxy.FlushInterval = -1
+	}
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		x.closeIfUploading()
+	}
+	return nil
+}
+
+// closeIfUploading ends an HTTP/1 connection after this response, since the rest of the body may never be read.
+func (x *exchange) closeIfUploading() {
+	if x.in.ProtoMajor == 1 && !x.uploaded.Load() {
+		x.writer.Header().Set("Connection", "close")
+	}
+}
+
+// cutOff reports why a response that has begun does not go on.
+func (x *exchange) cutOff(err error) {
+	x.report(Event{Method: x.event.Method, Path: x.event.Path, Verdict: x.event.Verdict, Failure: x.scrubber.error(err)})
+}
+
+func (x *exchange) fail(_ http.ResponseWriter, out *http.Request, err error) {
+	switch {
+	case errors.Is(err, errRefused):
+		x.refuse(http.StatusForbidden)
+		return
+	case out.Context().Err() != nil || x.in.Context().Err() != nil && !x.uploaded.Load():
+		// The client has gone, which is no failure, but the server may have had the request.
+		x.report(x.event)
+		panic(http.ErrAbortHandler)
+	case x.scrubber != nil:
+		err = x.scrubber.error(err)
+	}
+	x.event.Failure = err
+	x.report(x.event)
+	x.answer(http.StatusBadGateway, fmt.Sprintf("%s failed: %v", x.describe(), err), fault.Fix(err))
+}
+
+func (x *exchange) refuse(status int) {
+	x.report(x.event)
+	x.answer(status, fmt.Sprintf("refused %s: %s", x.describe(), x.event.Verdict), x.event.Verdict.Fix.String())
+}
+
+func (x *exchange) describe() string { return x.event.Method + " " + x.authority("") + x.event.Path }
+
+// answer sends a response of cordon's own.
+func (x *exchange) answer(status int, message, fix string) {
+	text := "cordon: " + fault.Printable(message) + "\n"
+	if fix != "" {
+		text += "cordon: fix: " + fault.Printable(fix) + "\n"
+	}
+	header := x.writer.Header()
+	clear(header)
+	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Length", strconv.Itoa(len(text)))
+	x.closeIfUploading()
+	x.writer.WriteHeader(status)
+	_, _ = io.WriteString(x.writer, text)
+}

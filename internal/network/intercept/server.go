@@ -1,0 +1,78 @@
+// Package intercept ends TLS for the hosts that have a bound secret or a request rule. It judges each request, puts
+// secrets into its headers, and takes them out of the response. It runs on the host, in cordon-proxy alone, and trusts
+// neither the client nor the server. It dials nothing itself.
+package intercept
+
+import (
+	"context"
+	"crypto/x509"
+	"net"
+	"time"
+
+	"github.com/cordon/cordon/internal/network/policy"
+)
+
+const (
+	// handshakeTimeout bounds the wait for a client's first byte, a TLS handshake with either side, and a request's header.
+	handshakeTimeout = 30 * time.Second
+	clientIdle       = 10 * time.Minute
+	upstreamIdle     = 90 * time.Second
+	halfCloseGrace   = 2 * time.Second
+	maxRequestHeader = 128 << 10
+	maxReplyHeader   = 256 << 10
+	// maxStreams bounds a client's HTTP/2 streams, and so its upstream connections.
+	maxStreams = 128
+)
+
+// Secret is a value that is sent to Hosts in place of StandIn, which has the same length.
+type Secret struct {
+	Name, Value, StandIn string
+	Hosts                []policy.Rule
+}
+
+// Event is a request, or with no Method, something that befell the connection.
+// A request whose response has to be cut off gives a second Event, with a Failure.
+type Event struct {
+	// Path has no query. Both are the client's text.
+	Method, Path string
+	// Verdict is a refusal if it is not Allowed and Failure is nil.
+	Verdict policy.Verdict
+	// Secrets names those that were sent.
+	Secrets []string
+	// Failure says why the connection or an allowed request failed. It may have a fix, and holds no secret.
+	Failure error
+}
+
+// Config describes a Server. Policy and Secrets are called for each request, from any goroutine.
+type Config struct {
+	Authority *Authority
+	Policy    func() policy.Policy
+	Secrets   func() []Secret
+	// Roots returns the CAs of real servers. It is called for each TLS connection that carries an allowed request.
+	Roots func() *x509.CertPool
+}
+
+// Server serves the intercepted connections of one sandbox.
+type Server struct {
+	config Config
+	masks  masks
+}
+
+// New returns a Server.
+func New(config Config) *Server { return &Server{config: config} }
+
+// Serve serves a client that has connected to host and port, until that connection or ctx ends. It closes client and
+// all that dial returned: no upstream connection is shared between clients. dial may be called concurrently.
+// report is called for one Event at a time, and not after Serve has returned.
+//
+// net/http logs what a server sends out of turn, so the program must discard the standard logger's output.
+func (s *Server) Serve(ctx context.Context, client net.Conn, host policy.Host, port uint16,
+	dial func(context.Context) (net.Conn, error), report func(Event),
+) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer client.Close()
+	context.AfterFunc(ctx, func() { _ = client.Close() })
+	c := &connection{server: s, host: host, port: port, onEvent: report}
+	c.serve(ctx, client, dial)
+}
