@@ -14,6 +14,7 @@ package service
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -77,6 +78,8 @@ type Service struct {
 	process *companion.Process
 	// done is made by Attach, and closed when the last decision has been passed on.
 	done chan struct{}
+	// closing tells an end that Close has caused from one that is lost.
+	closing, lost atomic.Bool
 }
 
 // Start starts the mode, and does not wait for it. Close must follow.
@@ -130,23 +133,23 @@ func (s *Service) passOn(record func(Decision) error) {
 	for conn := s.process.Conn; ; {
 		var decision Decision
 		if _, err := conn.Receive(&decision); err != nil || record(decision) != nil || conn.Send(ack{}) != nil {
+			s.lost.Store(!s.closing.Load())
 			return
 		}
 	}
 }
 
-// Lost says how the mode has ended, or returns nil while it runs.
+// Lost says how the mode has ended, if it did so before Close.
 func (s *Service) Lost() error {
-	select {
-	case <-s.done:
-		return s.process.Wait()
-	default:
+	if !s.lost.Load() {
 		return nil
 	}
+	return s.process.Wait()
 }
 
 // Close ends the mode.
 func (s *Service) Close() {
+	s.closing.Store(true)
 	s.process.Stop()
 	if s.done != nil {
 		<-s.done
