@@ -61,7 +61,7 @@ func TestTheManualNamesEverything(t *testing.T) {
 	var names []string
 	for _, k := range keys {
 		switch {
-		case k.section == mountSection, k.section == secretSection:
+		case k.section == mountSection, k.section == secretSection, k.section == sourceSection:
 			names = append(names, k.name)
 		case k.shape != shapeSection:
 			names = append(names, k.String())

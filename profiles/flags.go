@@ -65,6 +65,8 @@ func (l *layer) addFlag(s setting) error {
 	switch s.key.flag {
 	case "mount":
 		return l.addMountFlag(s)
+	case "secret":
+		return l.addSecretFlag(s)
 	case "home", "image":
 		// A file may say "" for none. In a flag that is usually an unset variable.
 		if s.text == "" {

@@ -21,6 +21,8 @@ const (
 	shapePorts
 	shapeMounts
 	shapeSecrets
+	// shapeSource is one of the key's values, or an object of sourceSection.
+	shapeSource
 	// shapeVariables is an object of names and strings.
 	shapeVariables
 )
@@ -63,6 +65,9 @@ type setting struct {
 	value    string
 	writable bool
 	origin   Origin
+	// from and command are a secret's source.
+	from    SecretSource
+	command []string
 	// start is nil where a relative path starts at the workspace.
 	start *pathStart
 }
@@ -71,6 +76,7 @@ type setting struct {
 const (
 	mountSection  = "filesystem.mounts"
 	secretSection = "secrets"
+	sourceSection = "secrets.from"
 )
 
 // keys holds only constants and plain functions, so that the linker lays it
@@ -205,7 +211,7 @@ var keys = []key{
 		flag: "net", usage: "the network: `MODE` is none, allow, open or host",
 		about:  "none is loopback alone; allow and open go through the proxy; host shares the host's network.",
 		values: []string{string(NetworkNone), string(NetworkAllow), string(NetworkOpen), string(NetworkHost)}, classify: classifyRank,
-		apply: func(p *Profile, s setting) { p.Network = NetworkMode(s.text) },
+		apply: func(p *Profile, s setting) { p.Network, p.modeOrigin = NetworkMode(s.text), s.origin },
 		get:   func(p *Profile) string { return string(p.Network) },
 	},
 	{
@@ -264,13 +270,25 @@ var keys = []key{
 
 	{
 		name: "secrets", shape: shapeSecrets,
-		flag: "secret", usage: "give the command the stored secret `NAME` as a variable, and scrub it from the output",
-		about: "Stored secrets that the command gets as variables.",
-		check: checkSecret, apply: addSecret, classify: classifySecret, entries: secretEntries,
+		flag: "secret", usage: "use the secret `NAME[@HOST]`; with a host, its value stays outside and the proxy adds it to requests",
+		about: "Secrets that the command gets as variables, and that are scrubbed from its output.",
+		apply: addSecret, classify: classifySecret, entries: secretEntries,
 	},
 	{
-		section: secretSection, name: "name", shape: shapeString, check: checkSecret, pattern: "^[A-Za-z_][A-Za-z0-9_]*$",
+		section: secretSection, name: "name", shape: shapeString, check: checkSecretName, pattern: "^[A-Za-z_][A-Za-z0-9_]*$",
 		about: "The name of the secret and of its variable.",
+	},
+	{
+		section: secretSection, name: "hosts", shape: shapeStrings, check: checkSecretHost,
+		about: "The only hosts that get the value: HOST, HOST:PORT or *.DOMAIN. The command gets a stand-in.",
+	},
+	{
+		section: secretSection, name: "from", shape: shapeSource, values: []string{string(FromStore), string(FromEnv)},
+		about: "Where the value is. By default in the store, or else, with hosts, in the caller's variable.",
+	},
+	{
+		section: sourceSection, name: "command", shape: shapeStrings,
+		about: "A program on the host, and its arguments, that prints the value.",
 	},
 	{
 		name: "seccomp", shape: shapeString,

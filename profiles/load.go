@@ -104,6 +104,9 @@ func Load(request Request) (*Profile, error) {
 	if err == nil {
 		err = ld.checkEngines()
 	}
+	if err == nil {
+		err = ld.profile.allowSecretHosts()
+	}
 	if err != nil {
 		return nil, err
 	}

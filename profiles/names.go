@@ -1,7 +1,6 @@
 package profiles
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -38,31 +37,4 @@ func checkImage(name string) error {
 		return nil
 	}
 	return checkName(name, "._-:", 128)
-}
-
-func checkSecret(name string) error {
-	switch {
-	case strings.Contains(name, "="):
-		return fault.New("a secret's value does not go here", "store it with cordon secret, and give only its name")
-	case name == "" || strings.Contains(digits, name[:1]) || strings.Trim(name, alphanumeric+"_") != "":
-		return fault.New(quote(name)+" is not a variable's name", "use letters, digits and _, as in API_KEY")
-	}
-	return nil
-}
-
-func addSecret(p *Profile, s setting) {
-	if !slices.Contains(p.Secrets, s.text) {
-		p.Secrets = append(p.Secrets, s.text)
-	}
-}
-
-func classifySecret(b *baseline, s setting) effect {
-	return widensUnless(slices.Contains(b.Secrets, s.text))
-}
-
-func secretEntries(p *Profile, k *key) (entries []setting) {
-	for _, name := range p.Secrets {
-		entries = append(entries, setting{key: k, text: name})
-	}
-	return entries
 }

@@ -131,6 +131,8 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 		return p.string(k, v)
 	case shapeSecrets:
 		return p.list(k, v, p.secret)
+	case shapeSource:
+		return p.secretSource(k, v)
 	case shapeStrings:
 		return p.list(k, v, p.string)
 	case shapePorts:
@@ -236,24 +238,6 @@ func (p *parser) mount(k *key, v *hujson.Value) error {
 		return withOrigin(mount.origin, k, fault.New("a mount needs a source and a target", "write "+example))
 	}
 	p.settings = append(p.settings[:start], mount)
-	return nil
-}
-
-// secret reads the object as a section, and keeps its name.
-func (p *parser) secret(k *key, v *hujson.Value) error {
-	const example = `{"name": "API_KEY"}`
-	object, ok := v.Value.(*hujson.Object)
-	if !ok {
-		return p.wrongType(k, v, "an object", example)
-	}
-	origin, start := p.origin(v), len(p.settings)
-	if err := p.section(secretSection, object); err != nil {
-		return err
-	}
-	if len(p.settings) == start {
-		return withOrigin(origin, k, fault.New("a secret needs a name", "write "+example))
-	}
-	p.settings[start].key = k
 	return nil
 }
 

@@ -105,7 +105,7 @@ var badByTheSchema = []badProfile{
 	{`{"network": {"publish": ["80"]}}`, `expected a number, found a string`},
 	{`{"engine": "/usr/bin/runsc"}`, `put a program's path in "runtimes"`},
 	{`{"runtimes": {"a b": "/bin/x"}}`, `"a b" is not a name`},
-	{`{"secrets": ["KEY"]}`, `write {"name": "API_KEY"}`},
+	{`{"secrets": ["KEY"]}`, `write {"name": "API_KEY"`},
 	{`{"secrets": [{}]}`, "a secret needs a name"},
 	{`{"secrets": [{"name": "K", "value": "v"}]}`, `unknown key "secrets.value"`},
 	{`{"secrets": [{"name": "1-a"}]}`, "not a variable's name"},

@@ -12,7 +12,8 @@ import (
 
 // Policy returns the sandbox's policy as sorted lines, such as "network.allow: a.test".
 // Two spellings of one policy give the same lines. What belongs to a single command is
-// left out: the timeout, the idle time, variables and secrets. So is the bound on caches.
+// left out: the timeout, the idle time, variables and secrets that have no host.
+// So is the bound on caches.
 // The lines are not escaped.
 func (p *Profile) Policy() []string {
 	flat := *p
@@ -27,7 +28,11 @@ func (p *Profile) Policy() []string {
 	var lines []string
 	for i := range keys {
 		switch k := &keys[i]; {
-		case k.section == "env", k.name == "secrets", k.name == "timeout", k.name == "idle", k.name == "cacheLimit":
+		case k.section == "env", k.name == "timeout", k.name == "idle", k.name == "cacheLimit":
+		case k.shape == shapeSecrets:
+			for _, binding := range p.Bindings() {
+				lines = append(lines, k.String()+": "+binding)
+			}
 		case k.get != nil && k.get(&flat) != "":
 			lines = append(lines, k.String()+": "+k.get(&flat))
 		case k.entries != nil:

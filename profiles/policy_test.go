@@ -23,12 +23,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	}
 	c := p.Commands
 	if c.Allow[0].Prefix != "make" || c.Ask[0].Prefix != "git push" || c.Deny[0].Prefix != "npm publish" || c.PerTurn != 10 || c.Background ||
-		p.Secrets[0] != "KEY" || p.Approval != ApprovalUntrusted || p.Home != "h" || p.Image != "debian:12" ||
+		p.Secrets[0].Name != "KEY" || p.Approval != ApprovalUntrusted || p.Home != "h" || p.Image != "debian:12" ||
 		p.Runtimes["kata"] != "/opt/kata" || p.FileTools != FileToolsSandbox {
 		t.Errorf("got %+v", p)
 	}
 	w.write(files{"shown.json": string(p.Show())})
-	if again := w.load(w.path("shown.json")); w.policyBeyondDefault(again) != w.policyBeyondDefault(p) || again.Limits != p.Limits || !slices.Equal(again.Secrets, p.Secrets) {
+	if again := w.load(w.path("shown.json")); w.policyBeyondDefault(again) != w.policyBeyondDefault(p) || again.Limits != p.Limits || again.Secret("KEY") == nil {
 		t.Errorf("%s loads as %s", p.Show(), again.Show())
 	}
 	p = w.load("")

@@ -37,8 +37,8 @@ type Profile struct {
 	// Timeout is zero for no limit.
 	Timeout time.Duration
 	Limits  Limits
-	// Secrets names the stored secrets that the command gets as variables.
-	Secrets  []string
+	// Secrets are in the order in which they were first named.
+	Secrets  []Secret
 	Commands Commands
 	Approval Approval
 	// ApprovalOrigin says where Approval was set. It is zero where no layer did.
@@ -60,6 +60,8 @@ type Profile struct {
 
 	// workspace and home let two spellings of a path compare equal.
 	workspace, home string
+	// modeOrigin is the last place that named the network mode.
+	modeOrigin Origin
 }
 
 // Limits bound what a sandbox uses. Zero is no limit.

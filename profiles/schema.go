@@ -62,6 +62,10 @@ func keySchema(k *key) *schema {
 		secret := sectionSchema(secretSection)
 		secret.Required = []string{"name"}
 		return &schema{Type: "array", Items: secret}
+	case shapeSource:
+		command := sectionSchema(sourceSection)
+		command.Required = []string{"command"}
+		return &schema{AnyOf: []*schema{stringSchema(k), command}}
 	case shapeStrings:
 		return &schema{Type: "array", Items: stringSchema(k)}
 	case shapePorts:

@@ -72,7 +72,7 @@ func showEntry(s setting) string {
 	case shapePorts:
 		return s.text
 	case shapeSecrets:
-		return `{"name":` + jsonString(s.text) + "}"
+		return s.value
 	case shapeMounts:
 		return fmt.Sprintf(`{"source":%s,"target":%s,"write":%t}`, jsonString(s.text), jsonString(s.value), s.writable)
 	case shapeVariables:

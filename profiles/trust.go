@@ -53,6 +53,10 @@ func (s setting) String() string { return s.key.String() + " " + s.flagValue() }
 func (s setting) flagValue() string {
 	text := s.text
 	switch {
+	case s.from == FromCommand:
+		return text + " from the command " + jsonStrings(s.command) + ", which runs outside the sandbox"
+	case s.from != FromDefault:
+		return text + " from " + string(s.from)
 	case s.key.shape == shapeVariables:
 		return text + "=" + s.value
 	case s.key.shape == shapeMounts && s.writable:

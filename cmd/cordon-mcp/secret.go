@@ -24,7 +24,11 @@ const (
 func (c *connection) secretNames() []string {
 	c.grants.mu.Lock()
 	defer c.grants.mu.Unlock()
-	return slices.AppendSeq(slices.Clone(c.profile.Secrets), maps.Keys(c.grants.secrets))
+	names := slices.Collect(maps.Keys(c.grants.secrets))
+	for _, secret := range c.profile.Secrets {
+		names = append(names, secret.Name)
+	}
+	return names
 }
 
 func (c *connection) scrubber() (func(string) string, error) {
@@ -55,7 +59,7 @@ func (c *connection) holds(name string, spend bool) bool {
 	if spend && how == nsjail.AnswerOnce {
 		c.grants.secrets[name] = nsjail.AnswerNo
 	}
-	return how != nsjail.AnswerNo || slices.Contains(c.profile.Secrets, name)
+	return how != nsjail.AnswerNo || c.profile.Secret(name) != nil
 }
 
 // secretFlags returns the flags that give a command its secrets, and asks about those that are not given yet.

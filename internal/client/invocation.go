@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"slices"
 	"syscall"
 
@@ -25,7 +26,14 @@ func loadSecrets(profile *profiles.Profile, host plan.Host) ([]scrub.Secret, err
 	if err != nil {
 		return nil, err
 	}
-	return secrets.Store{StatePath: host.StatePath}.Load(profile.Secrets, within)
+	var names []string
+	for _, secret := range profile.Secrets {
+		if secret.Bound() || !secret.MayBeStored() {
+			return nil, errors.New("a secret cannot have hosts or another source yet")
+		}
+		names = append(names, secret.Name)
+	}
+	return secrets.Store{StatePath: host.StatePath}.Load(names, within)
 }
 
 // backend is where a command runs: in a sandbox of its own, or in a session.

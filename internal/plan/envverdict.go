@@ -61,10 +61,12 @@ func (p *Plan) DecideVariable(name string) VariableVerdict {
 	got, commandHas := lookupEnv(p.Env, name)
 	d := p.judgeVariable(name, given)
 	v := VariableVerdict{Name: name, State: VariableSet}
-	setter := p.ruleThatSets(name, got)
+	setter, secret := p.ruleThatSets(name, got), p.givenProfile.Secret(name)
 	switch {
-	case slices.Contains(p.givenProfile.Secrets, name):
-		v.Reason = "it is a stored secret that the run is given"
+	case secret != nil && secret.Bound():
+		v.Reason = "it is a stand-in for a secret, whose value goes only to " + strings.Join(secret.HostNames(), ", ")
+	case secret != nil:
+		v.Reason = "it is a secret that the run is given"
 	case commandHas && setter != nil:
 		v.Reason = describeEnvRule(setter)
 	case commandHas && callerHas && d.kept && got == given:

@@ -122,7 +122,7 @@ func (p *planner) dropsByName(name string) bool {
 
 // settingsVariable is settings.Sandbox's Variable.
 func (p *planner) settingsVariable(name string) (value string, passed bool) {
-	passed = getenv(p.Plan.Env, name) != "" || slices.Contains(p.profile.Secrets, name)
+	passed = getenv(p.Plan.Env, name) != "" || p.profile.Secret(name) != nil
 	value = cmp.Or(getenv(p.Plan.Env, name), getenv(p.Host.Env, name))
 	if sensitive.Pair(name, value) || !passed && p.dropsByName(name) {
 		value = ""
