@@ -33,8 +33,9 @@ const (
 // the sandbox can reply. It returns AnswerNo once the context ends.
 type Approver func(context.Context, Question) Answer
 
-// JudgeAccess weighs a request to "read" or "write" one path, or to "connect" to one
-// HOST[:PORT]. It returns the Question for the person, with the narrowest Grant that serves,
+// JudgeAccess weighs a request to "read" or "write" one path, to "connect" to one HOST[:PORT], or to send each
+// "request" of a rule such as "POST api.example.com/v1/*".
+// It returns the Question for the person, with the narrowest Grant that serves,
 // or nil if the access is allowed already. It returns an error if the person is not to be
 // asked: approval is never, or a deny, hide or protect rule or a credential is in the way.
 func (o Options) JudgeAccess(act, target string) (*Question, error) {

@@ -45,8 +45,16 @@ func (o Options) CheckWrite(path string) (Verdict, error) {
 // CheckConnect says whether a command may connect to HOST[:PORT], or to a
 // URL's host; the port is 443 if left out. It resolves no name, so a name
 // that it allows is still refused if it leads to a private address.
+// For a host that gets only some requests, Rule lists them.
 func (o Options) CheckConnect(target string) (Verdict, error) {
 	verdict, err := approval.CheckConnect(options.Options(o), target)
+	return Verdict(verdict), err
+}
+
+// CheckRequest says whether a command may send an HTTP request, such as "POST api.example.com/v1/items" or a URL, which
+// means a GET. It takes the request to have no body and no special header, and resolves no name.
+func (o Options) CheckRequest(request string) (Verdict, error) {
+	verdict, err := approval.CheckRequest(options.Options(o), request)
 	return Verdict(verdict), err
 }
 

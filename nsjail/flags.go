@@ -55,6 +55,10 @@ func NetRoute(route profiles.Route) profiles.Flag { return flag("net-route", str
 // AllowHost lets the command reach HOST[:PORT], a *.domain, a range or an @group.
 func AllowHost(rule string) profiles.Flag { return flag("allow-host", rule) }
 
+// AllowRequest lets the command send the requests that a rule such as "GET api.example.com/v1/*" allows.
+// That host then gets no others, however else it is allowed.
+func AllowRequest(rule string) profiles.Flag { return flag("allow-request", rule) }
+
 // DenyHost refuses a host, whatever else allows it.
 func DenyHost(rule string) profiles.Flag { return flag("deny-host", rule) }
 

@@ -221,6 +221,12 @@ var keys = []key{
 		check: checkHost, apply: addHost, classify: classifyAllow, entries: hostEntries,
 	},
 	{
+		section: "network", name: "requests", shape: shapeStrings,
+		flag: "allow-request", usage: "send a host only requests like `RULE`: 'GET api.example.com/v1/*'; selects --net allow",
+		about: "Requests to allow, as METHOD[,METHOD] HOST[:PORT]/PATH. A host that is named here gets no others.",
+		check: checkRequest, apply: addRequest, classify: classifyRequest, entries: requestEntries,
+	},
+	{
 		section: "network", name: "deny", shape: shapeStrings,
 		flag: "deny-host", usage: "refuse `HOST[:PORT]`, whatever else allows it",
 		about: "Hosts to refuse, whatever else allows them.",

@@ -88,10 +88,18 @@ func classifyPort(b *baseline, s setting) effect {
 	return widensUnless(slices.Contains(*b.portList(s.key), port(s.text)))
 }
 
-// selectMode makes a layer that allows hosts, and names no mode, mean the
+// findAllowance returns a setting of the layer that allows a host, or requests to one.
+func (l *layer) findAllowance() (setting, bool) {
+	if allow, found := l.find("network", "allow"); found {
+		return allow, true
+	}
+	return l.find("network", "requests")
+}
+
+// selectMode makes a layer that allows hosts or requests, and names no mode, mean the
 // allow list. One that names a mode which takes no list contradicts itself.
 func (ld *loader) selectMode(l *layer) error {
-	allow, listed := l.find("network", "allow")
+	allow, listed := l.findAllowance()
 	mode, named := l.find("network", "mode")
 	switch {
 	case !listed:

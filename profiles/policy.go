@@ -25,7 +25,7 @@ func (p *Profile) Policy() []string {
 		sum := sha256.Sum256(p.SeccompJSON)
 		flat.Seccomp = "sha256:" + hex.EncodeToString(sum[:])
 	}
-	var lines []string
+	lines := p.ceilingLines()
 	for i := range keys {
 		switch k := &keys[i]; {
 		case k.section == "env", k.name == "timeout", k.name == "idle", k.name == "cacheLimit":
@@ -52,7 +52,7 @@ func (p *Profile) policyEntry(s setting) string {
 	switch k := s.key; {
 	case k.name == "runtimes" && Engine(s.text) != p.Engine, k.name == "toolchains" && p.Unlisted == UnlistedRead:
 		return ""
-	case k.section == "network" && k.shape == shapeStrings:
+	case k.section == "network" && (k.name == "allow" || k.name == "deny"):
 		if rule, err := policy.ParseRule(s.text); err == nil {
 			return rule.String()
 		}

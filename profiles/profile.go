@@ -25,6 +25,9 @@ type Profile struct {
 	CacheLimit int64
 	// Allow and Deny hold the host rules of all layers. Deny always wins.
 	Allow, Deny []HostRule
+	// Requests holds the request rules of all layers, and Ceilings those of the layers that may only restrict.
+	Requests []HostRule
+	Ceilings []Ceiling
 	// HostPorts of the host's loopback appear inside; Publish is the reverse.
 	HostPorts, Publish []uint16
 	Route              Route
@@ -222,7 +225,7 @@ const (
 	NetworkHost  NetworkMode = "host"
 )
 
-// HostRule is one entry of network.allow or network.deny, as written.
+// HostRule is one entry of network.allow or network.deny, as written, or of network.requests.
 type HostRule struct {
 	Text   string
 	Origin Origin

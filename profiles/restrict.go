@@ -31,7 +31,7 @@ type baseline struct {
 	// toolchains says that the layer's own only give back part of what its
 	// chain takes away with unlisted.
 	toolchains bool
-	// ownOpenNetwork says that the layer is the user's, over a network that allows any name.
+	// ownOpenNetwork says that the layer is the user's, over a network that allows any name and any request.
 	ownOpenNetwork bool
 }
 
@@ -48,7 +48,8 @@ type leftOut struct {
 func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 	var left leftOut
 	hadOwnToolchains := ld.profile.Unlisted == UnlistedNames
-	openNetwork := ld.profile.Network == NetworkOpen || ld.profile.Network == NetworkHost
+	_, isLimited := ld.profile.RequestLimit()
+	openNetwork := !isLimited && (ld.profile.Network == NetworkOpen || ld.profile.Network == NetworkHost)
 	for i, l := range layers {
 		if slices.Contains(ld.applied, l.id) || slices.Contains(ld.restricted, l.id) {
 			continue
@@ -77,6 +78,7 @@ func (ld *loader) restrict(layers []*layer, own bool) leftOut {
 			}
 		}
 	}
+	ld.profile.addCeiling(layers, left.widenings)
 	if !ld.profile.withholdsReads() {
 		left.uncovering = nil
 	}

@@ -12,8 +12,8 @@ func (o Origin) IsSaved() bool { return o.Source == savedSource }
 
 // SavableFlags are the flags that can be saved for a project: those that lift a refusal.
 var SavableFlags = []string{
-	"read", "write", "expose", "socket", "device", "mount", "git", "writes", "net", "allow-host", "host-port", "publish",
-	"env", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
+	"read", "write", "expose", "socket", "device", "mount", "git", "writes", "net", "allow-host", "allow-request",
+	"host-port", "publish", "env", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
 }
 
 // takesSaved reports whether the requested profile gets a saved flag. One that the user has written, and that does not
@@ -53,7 +53,7 @@ func (ld *loader) applySaved(hasDefault bool) error {
 			ld.applySetting(s)
 		}
 	}
-	if _, listed := l.find("network", "allow"); listed && p.Network == NetworkNone {
+	if _, listed := l.findAllowance(); listed && p.Network == NetworkNone {
 		p.Network = NetworkAllow
 	}
 	p.SavedPorts = slices.DeleteFunc(slices.Clone(p.Publish[published:]), func(n uint16) bool {
@@ -72,6 +72,8 @@ func (f Flag) subject() Flag {
 	case "mount":
 		spec := strings.TrimSuffix(strings.TrimSuffix(f.Value, ":rw"), ":ro")
 		f.Value = spec[strings.LastIndex(spec, ":/")+1:]
+	case "allow-request":
+		f.Value = canonicalRequest(f.Value)
 	default:
 		if k := findFlag(f.Name); k != nil && k.get != nil {
 			f.Value = ""

@@ -67,14 +67,16 @@ func (c *connection) widened() nsjail.Options {
 }
 
 type accessInput struct {
-	Access string `json:"access" jsonschema:"read, write or connect"`
-	Target string `json:"target" jsonschema:"one path; or HOST[:PORT] to connect to"`
+	Access string `json:"access" jsonschema:"read, write, connect or request"`
+	Target string `json:"target" jsonschema:"one path; HOST[:PORT] to connect to; or a request, as METHOD HOST/PATH"`
 	Reason string `json:"reason,omitempty" jsonschema:"one sentence for the person: why the task needs it"`
 }
 
+func isPathAccess(access string) bool { return access == "read" || access == "write" }
+
 // checkRequest evaluates a request. A relative path starts where the file tools start it.
 func (c *connection) checkRequest(access, target string) (*nsjail.Question, error) {
-	if access != "connect" && target != "" && !tilde.Starts(target) {
+	if isPathAccess(access) && target != "" && !tilde.Starts(target) {
 		target = c.absolute(target)
 	}
 	return c.widened().JudgeAccess(access, target)
@@ -107,7 +109,7 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 		return textResult("You may " + asked.Action + " for the rest of the session.")
 	}
 	lent, users := onceGrant{flags: asked.Grant}, "your next run"
-	if in.Access != "connect" {
+	if isPathAccess(in.Access) {
 		lent.paths, users = []string{
 			k.absolute(in.Target), asked.Grant[0].Value,
 		}, users+", or the next file tool that names it"

@@ -106,6 +106,8 @@ func (c *connection) explain(result nsjail.Result) (lines []string) {
 			line += c.howToAsk(flag[2:], d.Target, d.Fix)
 		case d.Kind == "resolve" || d.Kind == "connect":
 			line += c.howToAsk("connect", d.Target, d.Fix)
+		case d.Kind == "request":
+			line += c.howToAsk("request", requestRule(d), d.Fix)
 		default:
 			line += "Only the person can allow it, by starting cordon mcp with: " + d.Fix
 		}
@@ -115,6 +117,14 @@ func (c *connection) explain(result nsjail.Result) (lines []string) {
 		lines = append(lines, fmt.Sprintf("It refused %d more things.", more))
 	}
 	return lines
+}
+
+// requestRule returns the rule that a denial's fix names, or else its target. They differ for a WebSocket or a push.
+func requestRule(d nsjail.Denial) string {
+	if _, quoted, found := strings.Cut(d.Fix, "--allow-request "); found {
+		return strings.Trim(quoted, "'") // a rule spells a quote of its own as %27
+	}
+	return d.Target
 }
 
 // notes are warnings that the model has yet to get. The person gets them on stderr, which clients log.

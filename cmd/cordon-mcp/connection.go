@@ -90,7 +90,7 @@ func (c *connection) server() (*mcp.Server, error) {
 	addTool(c, s, "search_files", looks, (*call).searchFiles,
 		"Find the lines that match a regular expression, at most 200. It does not follow links, nor enter .git or node_modules below path.")
 	addTool(c, s, "request_access", acts, (*call).requestAccess,
-		"Ask the person for access to one path or one host, after the sandbox has refused it.")
+		"Ask the person for access to one path, one host or one kind of HTTP request, after the sandbox has refused it.")
 	addTool(c, s, "request_secret", acts, (*call).requestSecret,
 		"Ask the person for a secret, such as an API key. You never see its value: commands get it as a variable. Never ask for one in the conversation.")
 	addTool(c, s, "show_changes", looks, (*call).showChanges,

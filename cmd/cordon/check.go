@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -17,9 +18,10 @@ func (inv *invocation) checkCommand() *urfave.Command {
 		Usage: "say whether a command would be allowed something, and by which rule",
 		Description: `cordon check read ~/.ssh/config
 cordon check connect pypi.org --allow-host '*.org'
+cordon check request POST api.github.com/gists --allow-host @github:read
 cordon check env DATABASE_URL
 cordon check --json run git push`,
-		ArgsUsage: "env NAME\nread|write|connect TARGET\nrun 'SHELL LINE'|COMMAND ARG…",
+		ArgsUsage: "env NAME\nread|write|connect TARGET\nrequest [METHOD] URL\nrun 'SHELL LINE'|COMMAND ARG…",
 		Flags:     append(inv.sandbox.Flags(), cli.Flags(cli.JSON(&inv.json))...),
 		Action:    cli.Args(2, cli.Many, inv.check),
 	}
@@ -37,6 +39,8 @@ func (inv *invocation) check(args []string) error {
 	var verdict nsjail.Verdict
 	act, target, outcome := args[0], args[1], ""
 	switch {
+	case act == "request":
+		verdict, err = inv.options.CheckRequest(strings.Join(args[1:], " "))
 	case act != "run" && len(args) > 2:
 		err = fault.New("wrong number of arguments", "usage: cordon check [flags] read|write|connect|env TARGET")
 	case target == "":
@@ -59,7 +63,7 @@ func (inv *invocation) check(args []string) error {
 		}
 		verdict = run.Verdict
 	default:
-		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write, connect, env or run")
+		err = fault.New(fmt.Sprintf("cannot check %q", act), "use read, write, connect, request, env or run")
 	}
 	if err != nil {
 		return err

@@ -95,7 +95,7 @@ func TestParsing(t *testing.T) {
 		{"apply|a|--turn", 125, "flag needs an argument: --turn"},
 		{"diff|a|--stta", 125, "did you mean --stat?"},
 		{"job|wait|--|id|--json", 125, "wrong number of arguments cordon: fix: usage: cordon job wait [flags] ID"},
-		{"check|read", 125, "TARGET; or cordon check [flags] run"},
+		{"check|read", 125, "TARGET; or cordon check [flags] request"},
 		{"profile", 125, "no subcommand given cordon: fix: see cordon profile --help"},
 		{"profile|h", 125, `cordon profile has no subcommand "h"`},
 		{"profile|--json|list", 125, "unknown flag --json cordon: fix: see cordon profile --help"},

@@ -17,7 +17,8 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// QuestionFor decides on a request to "read" or "write" one path, or to "connect" to one HOST[:PORT].
+// QuestionFor decides on a request to "read" or "write" one path, to "connect" to one HOST[:PORT], or to send
+// each "request" that one request rule allows.
 // It returns the Question for the person, or nil if the access is allowed already.
 // It returns an error if the person is not to be asked.
 func QuestionFor(profile *profiles.Profile, host plan.Host, act, target string) (*Question, error) {
@@ -34,8 +35,10 @@ func QuestionFor(profile *profiles.Profile, host plan.Host, act, target string) 
 		question, err = pathQuestion(p, act, tilde.Expand(target, host.Home))
 	case act == "connect":
 		question, err = hostQuestion(p, profile, target)
+	case act == "request":
+		question, err = requestQuestion(p, profile, target)
 	default:
-		err = fault.New(fmt.Sprintf("cannot ask to %q", act), "use read, write or connect")
+		err = fault.New(fmt.Sprintf("cannot ask to %q", act), "use read, write, connect or request")
 	}
 	switch {
 	case question == nil:
@@ -115,16 +118,13 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 		return nil, err
 	}
 	verdict, action := p.Network.Policy.CheckHost(host, port), "connect to "+host.WithPort(port)
-	switch {
-	case verdict.Allowed:
+	if rules := p.Network.Policy.RequestRules(host, port); verdict.Allowed && len(rules) > 0 {
+		return nil, notOffered(action, verdict.String(), "ask for a request, as METHOD HOST/PATH")
+	} else if verdict.Allowed {
 		return nil, nil
-	case p.Engine.InPlace():
-		return nil, notOffered(action, "the landlock engine cannot allow one host, only the host's whole network",
-			"only the user can allow that, as cordon starts: --net host")
-	case verdict.Fix == policy.Fix{}:
-		return nil, notOffered(action, verdict.String(), "")
-	case host.MayServeCredentials():
-		return nil, notOffered(action, "it is a link-local or metadata address, where cloud machines hand out credentials", "")
+	}
+	if err := refuseToAsk(p, host, action, verdict); err != nil {
+		return nil, err
 	}
 	switch {
 	case verdict.Fix.HostPort != 0:
@@ -132,8 +132,33 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 	case verdict.Fix.AllowHost == host.Name:
 		action = "connect to " + host.Name + " on ports 80 and 443"
 	}
-	if verdict.Fix.AllowHost != "" && profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
-		action += ", and to the hosts in network.allow"
+	if verdict.Fix.AllowHost != "" {
+		action += alsoAllowed(profile)
 	}
 	return &Question{Action: action, Reason: verdict.String(), Grant: report.NetworkFix(verdict.Fix)}, nil
+}
+
+// refuseToAsk says why the person is not to be asked about a host, given the verdict on a connection to it.
+func refuseToAsk(p *plan.Plan, host policy.Host, action string, connection policy.Verdict) error {
+	switch {
+	case p.Engine.InPlace():
+		return notOffered(action, "the landlock engine cannot allow one host, only the host's whole network",
+			"only the user can allow that, as cordon starts: --net host")
+	case !connection.Allowed && connection.Fix == policy.Fix{}:
+		return notOffered(action, connection.String(), "")
+	case host.MayServeCredentials():
+		return notOffered(action, "it is a link-local or metadata address, where cloud machines hand out credentials", "")
+	}
+	return nil
+}
+
+// alsoAllowed tells of the rules that come into force when a grant turns the network on.
+func alsoAllowed(profile *profiles.Profile) (text string) {
+	if profile.Network == profiles.NetworkNone && len(profile.Allow) > 0 {
+		text += ", and to the hosts in network.allow"
+	}
+	if profile.Network == profiles.NetworkNone && len(profile.Requests) > 0 {
+		text += ", and send what network.requests allows"
+	}
+	return text
 }

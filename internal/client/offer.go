@@ -112,7 +112,7 @@ func (o *offer) askForGrants(approve approval.Approver, t runPolicy, denials []r
 			continue
 		}
 		granted = true
-		if act != "connect" {
+		if act == "read" || act == "write" {
 			t.profile = approval.WithGrant(t.profile, question.Grant[0])
 		}
 		// That answer was for the command too.

@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"fmt"
 	"strings"
 
+	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -29,7 +31,6 @@ func (d *draft) codexNetwork(t, features *table) {
 		d.Network.Mode = profiles.NetworkAllow
 	}
 	// The later table has the last word on a mode, a domain or a socket.
-	var limited string
 	domains, sockets := t.table("domains"), t.table("unix_sockets")
 	for _, layer := range tables {
 		layer.strictExcept("proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp", "allow_upstream_proxy",
@@ -37,20 +38,16 @@ func (d *draft) codexNetwork(t, features *table) {
 			"dangerously_allow_non_loopback_proxy", "dangerously_allow_all_unix_sockets")
 		switch layer.choice("mode", "limited", "full") {
 		case "limited":
-			limited = layer.path + `mode = "limited"`
+			d.readOnlyNetwork = layer.path + `mode = "limited"`
 		case "full":
-			limited = ""
+			d.readOnlyNetwork = ""
 		}
 		if layer != t {
 			domains, sockets = domains.overlaidBy(layer.table("domains")), sockets.overlaidBy(layer.table("unix_sockets"))
 		}
 	}
-	const blind = "cordon does not look inside TLS, so it cannot limit a request's method or path"
-	if limited != "" {
-		d.cannotImport(limited, blind)
-	}
 	if t.holdsTable("mitm") && len(t.table("mitm").keys()) > 0 {
-		d.cannotImport(t.path+"mitm", blind)
+		d.cannotImport(t.path+"mitm", "its hooks are not converted; write them as network.requests and secrets with hosts")
 	}
 	t.strictExcept("mitm") // as true or false, it only serves the mode
 	d.codexDomains(domains)
@@ -58,6 +55,26 @@ func (d *draft) codexNetwork(t, features *table) {
 	if d.Network.Mode == profiles.NetworkAllow && len(d.Network.Allow) == 0 {
 		d.Network.Mode = profiles.NetworkNone
 	}
+}
+
+// limitToReading turns each allowed host into a rule for the methods of Codex's limited mode: GET, HEAD and OPTIONS.
+func (d *draft) limitToReading() {
+	network, from := &d.Network, d.readOnlyNetwork
+	switch {
+	case from == "":
+		return
+	case network.Mode == profiles.NetworkOpen:
+		d.cannotImport(from, "a request rule names its hosts, so it cannot cover an open network; list the domains")
+	case len(network.Allow) > policy.MaxRequestRules:
+		d.cannotImport(from, fmt.Sprintf("a profile takes %d request rules", policy.MaxRequestRules))
+		return
+	case len(network.HostPorts) > 0:
+		d.note(from, "requests to the host's loopback cannot be limited, so its ports are left out")
+	}
+	for _, host := range network.Allow {
+		d.addGrant(&network.Requests, "allow-request", "GET,OPTIONS "+host+"/*", from)
+	}
+	network.Allow, network.HostPorts = nil, nil
 }
 
 func (d *draft) codexDomains(t *table) {

@@ -23,6 +23,7 @@ type draft struct {
 	Network struct {
 		Mode      profiles.NetworkMode `json:"mode,omitempty"`
 		Allow     []string             `json:"allow,omitempty"`
+		Requests  []string             `json:"requests,omitempty"`
 		Deny      []string             `json:"deny,omitempty"`
 		HostPorts []uint16             `json:"hostPorts,omitempty"`
 	} `json:"network,omitzero"`
@@ -46,6 +47,8 @@ type draft struct {
 	deniesAllHosts bool
 	deniedPorts    []source
 	deniedLoopback []string
+	// readOnlyNetwork names the setting, if any, that limits every host to reading.
+	readOnlyNetwork string
 }
 
 // source is a value with the words that name its place in the file.

@@ -81,6 +81,7 @@ func (d *draft) convert(root *table, path, format string) error {
 		d.fromCodex(root)
 	}
 	d.applyNetworkDenials()
+	d.limitToReading()
 	switch {
 	case root.failure != nil:
 		return root.failure

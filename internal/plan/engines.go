@@ -67,6 +67,7 @@ func (p *planner) adaptToLandlock() error {
 	p.profile = &bare
 	if engine.NeedsProxy(&bare) {
 		bare.Network, bare.Allow, bare.Deny, bare.HostPorts, bare.Publish = profiles.NetworkHost, nil, nil, nil, nil
+		bare.Requests, bare.Ceilings = nil, nil
 	}
 	bare.Paths = slices.DeleteFunc(slices.Clone(bare.Paths), func(r profiles.PathRule) bool { return r.Kind == profiles.Mount })
 	// No filter makes it give up its file rules.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,8 +28,12 @@ func (n Network) Proxied() bool {
 
 // refuseNetworkRules refuses what the host's own network would ignore.
 func (p *planner) refuseNetworkRules() error {
+	limit, isLimited := p.profile.RequestLimit()
 	switch {
 	case p.profile.Waives(profiles.PromiseNetwork):
+	case isLimited:
+		return fault.New("the host's network cannot limit a host to "+limit.Text+" ("+limit.Origin.String()+")",
+			"use --net open, or run without that promise: --waive network")
 	case len(p.profile.Deny) > 0:
 		return fault.New("the host's network cannot deny "+p.profile.Deny[0].Text+" ("+p.profile.Deny[0].Origin.String()+")",
 			"use --net open, or run without that promise: --waive network")
@@ -49,6 +54,12 @@ func (p *planner) addNetwork() (err error) {
 		return nil
 	}
 	n.Policy = policy.Policy{Mode: policy.Mode(p.profile.Network), HostPorts: p.profile.HostPorts}
+	if n.Policy.Requests, err = requestRules(p.profile.Requests); err != nil {
+		return err
+	}
+	if n.Policy.Ceilings, err = ceilings(p.profile.Ceilings); err != nil {
+		return err
+	}
 	if n.Policy.Allow, err = hostRules(p.profile.Allow); err != nil {
 		return err
 	}
@@ -81,6 +92,35 @@ func hostRules(written []profiles.HostRule) (rules []policy.Rule, err error) {
 	return rules, nil
 }
 
+func requestRules(written []profiles.HostRule) (rules []policy.RequestRule, err error) {
+	if len(written) > policy.MaxRequestRules {
+		return nil, fault.New(fmt.Sprintf("more than %d request rules", policy.MaxRequestRules), "cover several paths with one *")
+	}
+	for _, from := range written {
+		r, err := policy.ParseRequestRule(from.Text)
+		if err != nil {
+			return nil, err
+		}
+		r.Origin = from.Origin.String()
+		rules = append(rules, r)
+	}
+	return rules, nil
+}
+
+func ceilings(written []profiles.Ceiling) (list []policy.Policy, err error) {
+	for _, from := range written {
+		ceiling := policy.Policy{Mode: policy.Open}
+		if ceiling.Allow, err = hostRules(from.Groups); err != nil {
+			return nil, err
+		}
+		if ceiling.Requests, err = requestRules(from.Requests); err != nil {
+			return nil, err
+		}
+		list = append(list, ceiling)
+	}
+	return list, nil
+}
+
 func (p *planner) isHidden(path string) bool {
 	v, _ := p.tree.at(p.resolve(path).path)
 	return v.access() != accessRead && v.access() != accessWrite
@@ -106,6 +146,6 @@ func CanAddGateway(profile *profiles.Profile, host Host) bool {
 // withGateway puts an empty allow list, which lets as little out, in the place of no network.
 func withGateway(profile *profiles.Profile) *profiles.Profile {
 	gated := *profile
-	gated.Network, gated.Allow = profiles.NetworkAllow, nil
+	gated.Network, gated.Allow, gated.Requests = profiles.NetworkAllow, nil, nil
 	return &gated
 }

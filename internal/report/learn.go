@@ -90,6 +90,9 @@ func objection(d Denial, flag profiles.Flag, caution Caution) string {
 		if host, _, err := policy.ParseTarget(flag.Value); err == nil && host.MayServeCredentials() {
 			return "it is a link-local or metadata address"
 		}
+	case "allow-request":
+		rule, _ := policy.ParseRequestRule(flag.Value)
+		return objection(d, profiles.Flag{Name: "allow-host", Value: rule.Host().String()}, caution)
 	}
 	return ""
 }
@@ -142,6 +145,7 @@ type fragment struct {
 	Network struct {
 		Mode      string   `json:"mode,omitempty"`
 		Allow     []string `json:"allow,omitempty"`
+		Requests  []string `json:"requests,omitempty"`
 		HostPorts []int    `json:"hostPorts,omitempty"`
 		Publish   []int    `json:"publish,omitempty"`
 	} `json:"network,omitzero"`
@@ -155,7 +159,10 @@ type fragment struct {
 func (l Lesson) JSON() []byte {
 	out := fragment{Version: 1}
 	files, network := &out.Filesystem, &out.Network
-	lists := map[string]*[]string{"read": &files.Read, "write": &files.Write, "socket": &files.Sockets, "device": &files.Devices, "allow-host": &network.Allow}
+	lists := map[string]*[]string{
+		"read": &files.Read, "write": &files.Write, "socket": &files.Sockets, "device": &files.Devices,
+		"allow-host": &network.Allow, "allow-request": &network.Requests,
+	}
 	scalars := map[string]*string{"git": &files.Git, "net": &network.Mode, "seccomp": &out.Seccomp, "timeout": &out.Limits.Timeout}
 	ports := map[string]*[]int{"host-port": &network.HostPorts, "publish": &network.Publish}
 	for _, f := range l.flags {
@@ -167,7 +174,7 @@ func (l Lesson) JSON() []byte {
 			*ports[f.Name] = append(*ports[f.Name], port)
 		}
 	}
-	if len(network.Allow) > 0 {
+	if len(network.Allow)+len(network.Requests) > 0 {
 		network.Mode = cmp.Or(network.Mode, string(profiles.NetworkAllow))
 	}
 	// The encoder leaves DEL, C1 controls and direction marks as they are.

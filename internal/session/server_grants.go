@@ -24,7 +24,22 @@ func (s *server) updateGrants(flags []profiles.Flag, add bool, result *superviso
 // takesAtOnce reports whether the sandbox can take a change of these flags without being built again.
 func (s *server) takesAtOnce(flags []profiles.Flag) bool {
 	return s.sandbox == nil || s.sandbox.HasProxy() &&
-		!slices.ContainsFunc(flags, func(f profiles.Flag) bool { return f.Name != "allow-host" && f.Name != "deny-host" })
+		!slices.ContainsFunc(flags, func(f profiles.Flag) bool {
+			return f.Name != "allow-host" && f.Name != "allow-request" && f.Name != "deny-host"
+		})
+}
+
+// servesRequestsOf reports whether the sandbox need not be built again for the hosts that another plan intercepts.
+// Its CA is limited to those that it began with. A group's redirects alone are not worth refusing a grant for.
+func (s *server) servesRequestsOf(planned *plan.Plan) bool {
+	running, wanted := s.sandbox.Plan.Network.Policy, planned.Network.Policy
+	_, didNeedCompanion := running.Intercepted()
+	_, needsCompanion := wanted.Intercepted()
+	if !needsCompanion {
+		return s.users > 0 || running.InterceptsAllOf(wanted)
+	}
+	// Only a launch finds out, and says, that the companion is missing.
+	return (didNeedCompanion || s.users > 0) && running.InterceptsAllOf(wanted)
 }
 
 // regrant loads the profile again with these grants. changed are the flags that it gains if add is set, and else may lose.
@@ -56,7 +71,7 @@ func (s *server) regrant(grants, changed []profiles.Flag, add bool, result *supe
 	}
 	switch sandbox := s.sandbox; {
 	case sandbox == nil:
-	case s.takesAtOnce(changed):
+	case s.takesAtOnce(changed) && s.servesRequestsOf(planned):
 		sandbox.SetHosts(planned)
 	default:
 		if err := s.teardownWhenEmpty(result, "that grant"); err != nil && add {

@@ -42,16 +42,20 @@ func (s *server) followSaved() error {
 	added, removed := sessionFlagsNotIn(profile.Saved, s.profile.Saved), sessionFlagsNotIn(s.profile.Saved, profile.Saved)
 	var result supervisor.Result
 	defer func() { s.keepNotes(result) }()
-	switch changed := slices.Concat(added, removed); {
-	case len(changed) == 0:
-	case len(removed) == 0 && s.users > 0 && !s.takesAtOnce(added):
+	changed := slices.Concat(added, removed)
+	mustWait := len(changed) > 0 && len(removed) == 0 && s.users > 0 && !s.takesAtOnce(added)
+	if len(changed) > 0 && !mustWait {
+		// Only the new plan shows whether a request rule takes a rebuild.
+		err = s.regrant(s.grants, changed, len(removed) == 0, &result)
+		mustWait = fault.KindOf(err) == fault.Busy
+	}
+	if mustWait {
 		result.AddNotes(fault.New("session "+s.name+" gets "+profiles.Fix(added).String()+" only when nothing runs in it",
 			"wait for its commands and jobs, or see cordon job list"))
 		return nil
-	default:
-		if err := s.regrant(s.grants, changed, len(removed) == 0, &result); err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	s.saved = saved
 	return nil

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -14,13 +15,31 @@ func TestManualListsTheGroups(t *testing.T) {
 		if group.Name == registries {
 			hosts = "all of the above but GitHub's, and your [mirrors](#mirrors)"
 		}
+		if group.Name == githubRead {
+			hosts = "those of `@github` and its LFS storage, [read-only](requests.md#github-read-only)"
+		}
 		table += fmt.Sprintf("| `%s` | %s |\n", group.Name, hosts)
 	}
-	manual, err := os.ReadFile("../../../docs/network.md")
+	wantTable(t, "network.md", table)
+}
+
+func TestManualListsTheGroupsRules(t *testing.T) {
+	table := "| group | rules |\n|---|---|\n"
+	for _, group := range Groups() {
+		if texts := slices.Concat(group.Requests, group.Redirects); len(texts) > 0 && group.Name != registries {
+			table += fmt.Sprintf("| `%s` | `%s` |\n", group.Name, strings.Join(texts, "`, `"))
+		}
+	}
+	wantTable(t, "requests.md", table)
+}
+
+func wantTable(t *testing.T, page, table string) {
+	t.Helper()
+	manual, err := os.ReadFile("../../../docs/" + page)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if !strings.Contains(string(manual), table+"\n") {
-		t.Errorf("docs/network.md should have this table:\n%s", table)
+		t.Errorf("docs/%s should have this table:\n%s", page, table)
 	}
 }

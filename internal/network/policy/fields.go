@@ -12,6 +12,7 @@ func (p *Policy) Fields(c *wire.Codec) {
 	RuleList(c, &p.Allow)
 	RuleList(c, &p.Deny)
 	RuleList(c, &p.Keyed)
+	wire.List(c, &p.Ceilings, func(c *wire.Codec, ceiling *Policy) { ceiling.Fields(c) })
 	wire.List(c, &p.HostPorts, wire.Number)
 	wire.List(c, &p.Requests, func(c *wire.Codec, r *RequestRule) {
 		wire.Bytes(c, &r.Origin)

@@ -28,26 +28,50 @@ const (
 	githubRead = "@github:read"
 )
 
-// Shared storage and code hosts, such as storage.googleapis.com and github.com,
-// are left out even where a registry redirects to them: anyone can receive an upload there.
+// Anyone can receive an upload on shared storage and code hosts, such as storage.googleapis.com and github.com.
+// So they are never among Hosts, and Redirects only read from them.
 var registryGroups = []Group{
 	{Name: "@npm", Hosts: []string{"registry.npmjs.org", "registry.npmjs.com", "registry.yarnpkg.com", "repo.yarnpkg.com"}},
 	{Name: "@node", Hosts: []string{"nodejs.org"}},
 	{Name: "@deno", Hosts: []string{"jsr.io", "npm.jsr.io", "deno.land", "dl.deno.land"}},
-	{Name: "@playwright", Hosts: []string{"cdn.playwright.dev", "playwright.download.prss.microsoft.com"}},
+	{
+		Name: "@playwright", Hosts: []string{"cdn.playwright.dev", "playwright.download.prss.microsoft.com"},
+		Redirects: []string{"GET storage.googleapis.com:443/chrome-for-testing-public/*"},
+	},
 	{Name: "@pypi", Hosts: []string{"pypi.org", "pypi.python.org", "files.pythonhosted.org"}},
 	{Name: "@uv", Hosts: []string{"releases.astral.sh"}},
-	{Name: "@conda", Hosts: []string{"conda.anaconda.org", "repo.anaconda.com"}},
-	{Name: "@go", Hosts: []string{"proxy.golang.org", "sum.golang.org"}},
+	{
+		Name: "@conda", Hosts: []string{"conda.anaconda.org", "repo.anaconda.com"},
+		Redirects: []string{"GET binstar-cio-packages-prod.s3.amazonaws.com:443/*"},
+	},
+	{
+		Name: "@go", Hosts: []string{"proxy.golang.org", "sum.golang.org"},
+		Redirects: []string{"GET storage.googleapis.com:443/proxy-golang-org-prod/*"},
+	},
 	{Name: "@crates", Hosts: []string{"crates.io", "index.crates.io", "static.crates.io"}},
 	{Name: "@maven", Hosts: []string{
 		"repo.maven.apache.org", "repo1.maven.org",
 		"plugins.gradle.org", "plugins-artifacts.gradle.org",
 	}},
-	{Name: "@gradle", Hosts: []string{"plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"}},
+	{
+		Name:  "@gradle",
+		Hosts: []string{"plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org", "downloads.gradle.org"},
+		Redirects: []string{
+			"GET github.com:443/gradle/gradle-distributions/releases/download/*",
+			// The number is that repository's id.
+			"GET release-assets.githubusercontent.com:443/github-production-release-asset/696192900/*",
+		},
+	},
 	{Name: "@nuget", Hosts: []string{"api.nuget.org", "globalcdn.nuget.org", "azuresearch-usnc.nuget.org", "azuresearch-ussc.nuget.org"}},
 	{Name: "@rubygems", Hosts: []string{"rubygems.org", "index.rubygems.org"}},
-	{Name: "@composer", Hosts: []string{"repo.packagist.org", "packagist.org"}},
+	{
+		Name: "@composer", Hosts: []string{"repo.packagist.org", "packagist.org"},
+		Redirects: []string{
+			"GET api.github.com:443/repos/*/*/zipball/*",
+			"GET api.github.com:443/repositories/*/zipball/*", // a repository that was renamed
+			"GET codeload.github.com:443/*/*/legacy.zip/*",
+		},
+	},
 	{Name: "@apt", Hosts: []string{
 		"deb.debian.org", "security.debian.org",
 		"archive.ubuntu.com", "*.archive.ubuntu.com", "security.ubuntu.com", "ports.ubuntu.com",
@@ -60,11 +84,19 @@ var githubGroups = []Group{
 		"github.com", "api.github.com", "codeload.github.com", "uploads.github.com", "*.githubusercontent.com",
 	}},
 	{
-		Name:  githubRead,
-		Hosts: []string{"github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"},
+		Name: githubRead,
+		Hosts: []string{
+			"github.com", "api.github.com", "codeload.github.com", "uploads.github.com", "*.githubusercontent.com",
+			"github-cloud.s3.amazonaws.com",
+		},
+		// GraphQL is left out: its queries and its mutations are the same POST.
 		Requests: []string{
 			"GET github.com/*", "POST github.com/*/*/git-upload-pack",
+			// This only hands out URLs. An LFS upload is a PUT to the last host below.
+			"POST github.com/*/*/info/lfs/objects/batch",
 			"GET api.github.com/*", "GET codeload.github.com/*", "GET *.githubusercontent.com/*",
+			// These take uploads, and are named so that they stay read-only where another rule allows them.
+			"GET uploads.github.com/*", "GET github-cloud.s3.amazonaws.com/*",
 		},
 	},
 }

@@ -41,13 +41,31 @@ func (p Policy) limiting(host Host) *RequestRule {
 	return p.findRequestRule(func(r RequestRule) bool { return !r.redirect && r.host.covers(host) })
 }
 
+// anyLimiting is limiting, for the ceilings too.
+func (p Policy) anyLimiting(host Host) *RequestRule {
+	limit := p.limiting(host)
+	for _, ceiling := range p.Ceilings {
+		limit = cmp.Or(limit, ceiling.limiting(host))
+	}
+	return limit
+}
+
 // LimitsRequests reports whether some host gets only the requests that rules allow, however else it is allowed.
 func (p Policy) LimitsRequests() bool {
 	return p.findRequestRule(func(r RequestRule) bool { return !r.redirect }) != nil
 }
 
 // RequestRules returns the rules that host is limited to on port, or none if its requests are not judged there.
-func (p Policy) RequestRules(host Host, port uint16) (rules []RequestRule) {
+func (p Policy) RequestRules(host Host, port uint16) []RequestRule {
+	rules := p.ownRules(host, port)
+	for _, ceiling := range p.Ceilings {
+		rules = append(rules, ceiling.ownRules(host, port)...)
+	}
+	return rules
+}
+
+// ownRules leaves the ceilings out, which allow nothing.
+func (p Policy) ownRules(host Host, port uint16) (rules []RequestRule) {
 	if host.IsLoopback() || p.limiting(host) == nil && (p.Mode == Open || p.allowing(host, port, nil) != nil) {
 		return nil
 	}
@@ -92,33 +110,80 @@ func (p Policy) Intercepted() (rules []Rule, required bool) {
 			add(rule.host)
 		}
 	}
-	return rules, len(p.Keyed) > 0 || p.LimitsRequests()
+	required = len(p.Keyed) > 0 || p.LimitsRequests()
+	reachable := slices.Concat(p.Allow, rules)
+	for _, ceiling := range p.Ceilings {
+		for rule := range ceiling.requestRules() {
+			if !rule.redirect && (p.Mode == Open || slices.ContainsFunc(reachable, rule.host.overlaps)) {
+				add(rule.host)
+				required = true
+			}
+		}
+	}
+	return rules, required
+}
+
+// InterceptsAllOf reports whether the hosts of other.Intercepted are among those of p, whatever the ports.
+func (p Policy) InterceptsAllOf(other Policy) bool {
+	have, _ := p.Intercepted()
+	want, _ := other.Intercepted()
+	return !slices.ContainsFunc(want, func(w Rule) bool {
+		return !slices.ContainsFunc(have, func(h Rule) bool { return h.covers(w.sample()) })
+	})
 }
 
 // ChecksClaims reports whether CheckClaim could refuse a name, so that a connection has to be inspected.
 func (p Policy) ChecksClaims() bool {
-	return p.Mode != Open || len(p.Deny)+len(p.Keyed) > 0 || p.LimitsRequests()
+	return p.Mode != Open || len(p.Deny)+len(p.Keyed)+len(p.Ceilings) > 0 || p.LimitsRequests()
 }
 
 // CheckRequest decides one request to host and port, and the connection that carries it.
 func (p Policy) CheckRequest(host Host, port uint16, r Request) Verdict {
-	connection, rules := p.CheckHost(host, port), p.RequestRules(host, port)
-	limit := p.limiting(host)
-	if !connection.Allowed || len(rules) == 0 && (limit == nil || !p.Intercepts(host, port)) {
-		return connection
+	verdict := p.CheckHost(host, port)
+	mayPass := verdict.Allowed || verdict.Fix.AllowHost != ""
+	if !mayPass || verdict.Allowed && !p.Intercepts(host, port) {
+		return verdict
 	}
-	verdict := p.judge(host, port, rules, r)
-	if push, isPush := pushOf(r); isPush && verdict.Allowed {
-		verdict = p.judge(host, port, rules, push)
-	} else if isPush && verdict.Fix != (Fix{}) {
-		verdict.Fix = p.requestFix([]string{"GET", "POST"}, host, port,
-			literalPattern(strings.TrimSuffix(push.Target, "git-receive-pack"))+wildcard)
+	for _, ceiling := range p.Ceilings {
+		if within := ceiling.checkLimits(host, port, r); within != nil && !within.Allowed {
+			return Verdict{Reason: within.Reason + "; no flag lifts a limit from a file whose grants are not taken"}
+		}
 	}
 	if !verdict.Allowed {
-		if len(rules) == 0 {
-			rules = []RequestRule{*limit}
-		}
+		verdict.Fix = cmp.Or(p.judgeWithPush(host, port, nil, r).Fix, verdict.Fix)
+		return verdict
+	}
+	return *cmp.Or(p.checkLimits(host, port, r), &verdict)
+}
+
+// checkLimits returns nil if p's own rules do not limit the host.
+func (p Policy) checkLimits(host Host, port uint16, r Request) *Verdict {
+	rules, limit := p.ownRules(host, port), p.limiting(host)
+	if len(rules) == 0 && limit == nil {
+		return nil
+	}
+	verdict := p.judgeWithPush(host, port, rules, r)
+	if len(rules) == 0 {
+		rules = []RequestRule{*limit}
+	}
+	if !verdict.Allowed {
 		verdict.Reason = strings.TrimPrefix(verdict.Reason+"; "+limitedTo(host, rules), "; ")
+	}
+	return &verdict
+}
+
+func (p Policy) judgeWithPush(host Host, port uint16, rules []RequestRule, r Request) Verdict {
+	verdict := p.judge(host, port, rules, r)
+	push, isPush := pushOf(r)
+	switch {
+	case isPush && verdict.Allowed:
+		verdict = p.judge(host, port, rules, push)
+	case isPush && verdict.Fix != Fix{}:
+		repository := literalPattern(strings.TrimSuffix(push.Target, "git-receive-pack"))
+		verdict.Fix = p.requestFix([]string{"GET", "POST"}, host, port, repository.andBelow())
+	}
+	if isPush && !verdict.Allowed {
+		verdict.Reason = cmp.Or(verdict.Reason, "it starts a push")
 	}
 	return verdict
 }

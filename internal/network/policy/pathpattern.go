@@ -51,10 +51,15 @@ func parsePathPattern(text string) (pathPattern, error) {
 // literalPattern returns the pattern for one path alone, or for its start if it is too long.
 func literalPattern(path string) pathPattern {
 	path = normalize(path)
-	if len(path) > maxPattern {
+	if len(path) >= maxPattern {
 		path = path[:strings.LastIndexByte(path[:maxPattern-1], '/')+1] + wildcard
 	}
 	return pathPattern(path)
+}
+
+// andBelow widens a folder's pattern to all that it holds.
+func (p pathPattern) andBelow() pathPattern {
+	return pathPattern(strings.TrimSuffix(string(p), wildcard) + wildcard)
 }
 
 func (p pathPattern) String() string {
@@ -63,7 +68,7 @@ func (p pathPattern) String() string {
 		switch {
 		case c == wildcard[0]:
 			text.WriteByte('*')
-		case c > '~' || strings.IndexByte(" \"*<>^`{|}", c) >= 0:
+		case c > '~' || strings.IndexByte(" \"'*<>^`{|}", c) >= 0:
 			fmt.Fprintf(&text, "%%%02X", c)
 		default:
 			text.WriteByte(c)
@@ -112,7 +117,8 @@ func matchPath(pattern, path string) bool {
 		case want == anySegments && patternGoesOn:
 			end := len(path)
 			for range strings.Count(pattern, "/") {
-				if end = strings.LastIndexByte(path[:end], '/'); end < 0 {
+				end = strings.LastIndexByte(path[:end], '/')
+				if end < 0 {
 					return false
 				}
 			}
@@ -139,7 +145,8 @@ func matchSegment(pattern, segment string) bool {
 		if !isWild {
 			return strings.HasSuffix(segment, part)
 		}
-		if _, segment, found = strings.Cut(segment, part); !found {
+		_, segment, found = strings.Cut(segment, part)
+		if !found {
 			return false
 		}
 		pattern = rest

@@ -38,6 +38,8 @@ type Policy struct {
 	Allow, Deny []Rule
 	// Requests allow their hosts, and limit them to those requests however else they are allowed.
 	Requests []RequestRule
+	// Ceilings only restrict: a request to a host that one of them limits must pass that one too. Each is in mode Open.
+	Ceilings []Policy
 	// Keyed are the hosts of bound secrets. They are allowed by this.
 	Keyed []Rule
 	// HostPorts are the ports of the host's loopback that appear on the sandbox's.
@@ -93,21 +95,23 @@ func (p Policy) CheckHost(host Host, port uint16) Verdict {
 			return verdict
 		}
 	}
+	verdict := p.admit(p.allowing(host, port, nil), host, port)
 	if !p.isOn() {
-		return p.admit(nil, host, port)
+		return verdict
 	}
-	if rules := p.RequestRules(host, port); len(rules) > 0 {
+	if rules := p.RequestRules(host, port); len(rules) > 0 && (verdict.Allowed || len(p.ownRules(host, port)) > 0) {
 		return Verdict{Allowed: true, Reason: limitedTo(host, rules)}
 	}
-	if limit := p.limiting(host); limit != nil && !p.Intercepts(host, port) {
-		// The same site may answer on another port, so only a rule for that very port opens it.
-		if rule := p.allowing(host, port, func(r Rule) bool { return r.port == port }); rule != nil {
-			return p.admit(rule, host, port)
-		}
+	// The same site may answer on another port, so only a rule for that very port opens it.
+	if limit := p.anyLimiting(host); limit != nil && !p.Intercepts(host, port) && !p.namesPort(host, port) {
 		fix := Fix{AllowHost: host.WithPort(port), StayOpen: p.Mode == Open}
 		return Verdict{Reason: limitedTo(host, []RequestRule{*limit}), Fix: fix}
 	}
-	return p.admit(p.allowing(host, port, nil), host, port)
+	return verdict
+}
+
+func (p Policy) namesPort(host Host, port uint16) bool {
+	return p.allowing(host, port, func(r Rule) bool { return r.port == port }) != nil
 }
 
 // CheckLookup decides whether a name may be resolved: whether some port of it
@@ -124,14 +128,14 @@ func (p Policy) CheckLookup(host Host) Verdict {
 // say which name it is for, so no rule may depend on that.
 func (p Policy) RevealsName(host Host) bool {
 	covers := func(r Rule) bool { return r.covers(host) }
-	return p.Mode == Open && find(p.Deny, covers) == nil && find(p.Keyed, covers) == nil && p.limiting(host) == nil
+	return p.Mode == Open && find(p.Deny, covers) == nil && find(p.Keyed, covers) == nil && p.anyLimiting(host) == nil
 }
 
 // RevealsAddress reports whether an address of such a name may be given out: it is public, and no rule depends on it.
 func (p Policy) RevealsAddress(addr netip.Addr) bool {
 	return !slices.ContainsFunc(reached(addr), func(a netip.Addr) bool {
 		return p.classify(a) != public || find(p.Deny, func(r Rule) bool { return r.covers(Host{Addr: a}) }) != nil ||
-			p.limiting(Host{Addr: a}) != nil
+			p.anyLimiting(Host{Addr: a}) != nil
 	})
 }
 
@@ -142,8 +146,8 @@ func (p Policy) CheckResolved(host Host, addr netip.Addr, port uint16) Verdict {
 		return deniedBy(rule)
 	}
 	// A name must not be a way round the request rules of its address.
-	if limit := p.limiting(resolved); limit != nil && host != resolved && len(p.RequestRules(host, port)) == 0 &&
-		p.allowing(resolved, port, func(r Rule) bool { return r.port == port && !limit.host.allowsPort(port) }) == nil {
+	if limit := p.anyLimiting(resolved); limit != nil && host != resolved && len(p.RequestRules(host, port)) == 0 &&
+		(p.Intercepts(resolved, port) || !p.namesPort(resolved, port)) {
 		return Verdict{Reason: "its address " + limitedTo(resolved, []RequestRule{*limit})}
 	}
 	isMirror := p.allowing(host, port, func(r Rule) bool { return r.mirror }) != nil
@@ -194,7 +198,7 @@ func (p Policy) admit(rule *Rule, host Host, port uint16) Verdict {
 func (p Policy) guard(addr netip.Addr, port uint16, isMirror bool) Verdict {
 	named := func(a netip.Addr) bool {
 		return p.allowing(Host{Addr: a}, port, func(r Rule) bool { return r.prefix.Bits() >= widestNamingRange }) != nil ||
-			len(p.RequestRules(Host{Addr: a}, port)) > 0
+			len(p.ownRules(Host{Addr: a}, port)) > 0
 	}
 	for _, target := range reached(addr) {
 		class := p.classify(target)

@@ -57,7 +57,7 @@ func TestCheck(t *testing.T) {
 		{Allow, "@npm", "", "registry.npmjs.org", 443, true},
 		{Allow, "@npm", "", "pypi.org", 443, false},
 		{Allow, "@registries", "", "pypi.org", 443, true},
-		{Allow, "@registries", "", "github.com", 443, false},
+		{Allow, "@registries", "", "gitlab.com", 443, false},
 		{Allow, "@github", "", "raw.githubusercontent.com", 443, true},
 		{Allow, "10.2.0.0/16", "", "10.2.3.4", 80, true},
 		{Allow, "10.2.0.0/16", "", "10.2.3.4", 22, false},

@@ -59,7 +59,8 @@ func demandOf(r Request) (d demand, refusal string) {
 	}
 	path, query, _ := strings.Cut(r.Target, "?")
 	d = demand{methods: []string{r.Method}, path: path}
-	if d.readings, d.flaw = readingsOf(path); d.flaw != "" {
+	d.readings, d.flaw = readingsOf(path)
+	if d.flaw != "" {
 		d.flaw = "its path " + d.flaw
 	}
 	if refusal := d.readHeader(r.Header); refusal != "" {
@@ -110,7 +111,8 @@ func (d *demand) readHeader(header map[string][]string) (refusal string) {
 
 func (d *demand) addOverride(list, why string) {
 	for method := range strings.SplitSeq(strings.ToUpper(list), ",") {
-		if method = strings.TrimSpace(method); slices.Contains(knownMethods, method) {
+		method = strings.TrimSpace(method)
+		if slices.Contains(knownMethods, method) {
 			d.add(method, why)
 		} else if method != "" {
 			d.add(anyMethod, why)

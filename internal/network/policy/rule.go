@@ -263,10 +263,13 @@ func ruleFor(host Host) Rule {
 	return Rule{prefix: netip.PrefixFrom(host.Addr, host.Addr.BitLen())}
 }
 
-// overlaps reports whether some name is covered by both rules.
+// sample returns a host that only a rule at least as wide as r covers. r is no group.
+func (r Rule) sample() Host { return Host{Name: r.pattern, Addr: r.prefix.Addr()} }
+
+// overlaps reports whether some host is covered by both rules.
 func (r Rule) overlaps(other Rule) bool {
 	includes := func(a, b Rule) bool {
-		return slices.ContainsFunc(b.Members(), func(m Rule) bool { return a.covers(Host{Name: m.pattern}) })
+		return slices.ContainsFunc(b.Members(), func(m Rule) bool { return a.covers(m.sample()) })
 	}
 	return includes(r, other) || includes(other, r)
 }

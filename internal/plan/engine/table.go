@@ -92,7 +92,8 @@ func NeedsProxy(p *profiles.Profile) bool {
 	case len(p.HostPorts)+len(p.Publish) > 0:
 		return true
 	case p.Network == profiles.NetworkHost:
-		return len(p.Deny) > 0
+		_, isLimited := p.RequestLimit()
+		return isLimited || len(p.Deny) > 0
 	}
 	return p.Network != profiles.NetworkNone
 }
