@@ -74,21 +74,16 @@ func (c *connection) serve(ctx context.Context, raw net.Conn, dial func(context.
 	}
 	_ = raw.SetDeadline(time.Time{})
 
-	spoke, asked := c.serveHTTP(ctx, conn, client.closed, dial)
+	spoke, understood := c.serveHTTP(ctx, conn, client.closed, dial)
 	switch {
-	case ctx.Err() != nil || asked:
-	case spoke && !isHTTP2(conn):
+	case ctx.Err() != nil || understood:
+	case spoke || !c.secure:
 		c.refuseProtocol()
-	case !spoke && c.secure && c.otherName == "" && client.hungUp():
+	case c.secure && c.otherName == "" && client.hungUp():
 		c.report(Event{Failure: fault.New("the program closed its connection to "+c.target()+
 			" straight after the TLS handshake: it may pin certificates, and so refuse cordon's", untrustedFix)})
 	}
 	client.linger()
-}
-
-func isHTTP2(conn net.Conn) bool {
-	secured, ok := conn.(*tls.Conn)
-	return ok && secured.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 func (c *connection) refuseProtocol() {
@@ -132,21 +127,21 @@ func (c *connection) handshake(ctx context.Context, client *clientConn) net.Conn
 }
 
 // serveHTTP returns when conn is closed and every request has ended. It reports whether the client sent anything, and
-// whether that was a request.
+// whether that was HTTP.
 func (c *connection) serveHTTP(ctx context.Context, conn net.Conn, closed <-chan struct{},
 	dial func(context.Context) (net.Conn, error),
-) (spoke, asked bool) {
+) (spoke, understood bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c.upstream = &upstream{ctx: ctx, connection: c, dial: dial}
-	var active, handled atomic.Bool
+	var active, valid atomic.Bool
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(!c.secure)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			handled.Store(true)
+			valid.Store(true)
 			if !c.beginRequest() {
 				panic(http.ErrAbortHandler)
 			}
@@ -154,8 +149,11 @@ func (c *connection) serveHTTP(ctx context.Context, conn net.Conn, closed <-chan
 			c.forward(w, r)
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateActive {
+			switch state {
+			case http.StateActive:
 				active.Store(true)
+			case http.StateIdle: // as after HTTP/2's preface
+				valid.Store(true)
 			}
 		},
 		BaseContext:                  func(net.Listener) context.Context { return ctx },
@@ -178,7 +176,7 @@ func (c *connection) serveHTTP(ctx context.Context, conn net.Conn, closed <-chan
 	c.mutex.Unlock()
 	c.requests.Wait()
 	c.upstream.close()
-	return active.Load(), handled.Load()
+	return active.Load(), valid.Load()
 }
 
 func (c *connection) beginRequest() bool {

@@ -148,6 +148,11 @@ func (x *exchange) respond(response *http.Response) error {
 	if response.StatusCode == http.StatusSwitchingProtocols && response.Request.Header.Get("Upgrade") == "" {
 		return errors.New("the server switched protocols unasked")
 	}
+	if response.StatusCode == http.StatusNotModified || response.StatusCode == http.StatusNoContent {
+		// The HTTP/2 transport would miss the body that a Content-Length speaks of.
+		_ = response.Body.Close()
+		response.Body, response.ContentLength = http.NoBody, 0
+	}
 	if x.scrubber != nil {
 		if err := x.scrubber.response(response, x.cutOff); err != nil {
 			return err
