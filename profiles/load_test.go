@@ -3,6 +3,7 @@ package profiles
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -222,7 +223,7 @@ func TestBaseLayerIsWorkspaceWrite(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := slices.DeleteFunc(parsed.settings, func(s setting) bool { return s.key.name == "description" })
-	if base := baseLayer(); base.id != parsed.id || !slices.Equal(base.settings, want) {
+	if base := baseLayer(); base.id != parsed.id || !reflect.DeepEqual(base.settings, want) {
 		t.Errorf("baseLayer holds %v, the file %v", base.settings, want)
 	}
 }
