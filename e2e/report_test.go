@@ -23,9 +23,10 @@ type runResult struct {
 		Seccomp, Observed bool
 		Limits, Waived    []string
 	}
-	Usage   struct{ CPUMs, PeakMemoryBytes int }
-	Denials []reportedDenial
-	Changes []struct{ Path, Kind string }
+	Usage       struct{ CPUMs, PeakMemoryBytes int }
+	Denials     []reportedDenial
+	Changes     []struct{ Path, Kind string }
+	Connections []reportedConnection
 }
 
 type reportedDenial struct {
@@ -58,7 +59,7 @@ func TestResultObject(t *testing.T) {
 			shows(`"stdout":"out\n","stderr":"err\n","truncated":false,"enforced":{"engine":"namespaces","landlock":` +
 				fmt.Sprint(landlockABI) +
 				`,"seccomp":true,"network":"none","limits":["timeout"],"waived":[],"writes":"broker","observed":true},"killedBy":"","usage":{"cpuMs":`).
-			shows(`,"peakMemoryBytes":`).shows(`},"denials":[],"changes":[]}` + "\n")
+			shows(`,"peakMemoryBytes":`).shows(`},"denials":[],"changes":[],"connections":[]}` + "\n")
 		o.check(r.Usage.CPUMs > 0 && r.Usage.PeakMemoryBytes > 64<<20 && r.Usage.PeakMemoryBytes < 1<<30,
 			"what python used")
 

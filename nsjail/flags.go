@@ -80,6 +80,9 @@ func UseSecret(name string) profiles.Flag { return flag("secret", name) }
 // Seccomp chooses the system call filter: "default", "nested", "none", or a Docker or OCI file.
 func Seccomp(filter string) profiles.Flag { return flag("seccomp", filter) }
 
+// Log appends each decision to a file, as a line of JSON.
+func Log(file string) profiles.Flag { return flag("log", file) }
+
 // Timeout ends the command after a time, with ErrTimedOut.
 func Timeout(limit time.Duration) profiles.Flag { return flag("timeout", limit.String()) }
 

@@ -40,6 +40,8 @@ type Result struct {
 	// ChangesTruncated says that some are left out.
 	Changes          []Change
 	ChangesTruncated bool
+	// Connections are those that the sandbox was allowed to make, by host and port.
+	Connections []Connection
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -103,6 +105,19 @@ type Change struct {
 	Conflict bool `json:"conflict,omitempty"`
 }
 
+// Connection sums up the connections to one host and port.
+type Connection struct {
+	// Host is "*" for all that come after the first 256.
+	Host  string `json:"host"`
+	Port  uint16 `json:"port"`
+	Count int    `json:"count"`
+	// Sent and Received are in bytes, as the command sees them.
+	Sent     int64 `json:"sent"`
+	Received int64 `json:"received"`
+	// Secrets names those that the proxy added.
+	Secrets []string `json:"secrets"`
+}
+
 func publicChanges(changes []report.Change) []Change {
 	return convertAll(changes, func(c report.Change) Change { return Change(c) })
 }
@@ -116,6 +131,7 @@ func publicResult(r supervisor.Result) (Result, error) {
 		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Denials: denials, Enforced: Enforced(r.Enforced), Usage: Usage(r.Usage), Changes: publicChanges(r.Changes), Job: r.Job,
 		ChangesTruncated: r.ChangesTruncated, failures: r.Errors,
+		Connections: convertAll(r.Connections, func(c report.Connection) Connection { return Connection(c) }),
 	}, r.Err()
 }
 
@@ -127,5 +143,6 @@ func (r Result) JSON() []byte {
 		Denials: convertAll(r.Denials, Denial.internal), Enforced: report.Enforced(r.Enforced), Usage: report.Usage(r.Usage),
 		Changes: convertAll(r.Changes, func(c Change) report.Change { return report.Change(c) }), Job: r.Job,
 		ChangesTruncated: r.ChangesTruncated, Errors: r.failures,
+		Connections: convertAll(r.Connections, func(c Connection) report.Connection { return report.Connection(c) }),
 	}.JSON()
 }

@@ -394,6 +394,13 @@ var keys = []key{
 		get:   func(p *Profile) string { return string(p.Approval) },
 	},
 	{
+		name: "log", shape: shapeString,
+		flag: "log", usage: "append each decision to `FILE`, as a line of JSON",
+		about: "The file to which each decision is appended, as a line of JSON.",
+		check: checkPath, apply: setLog, classify: classifyLog,
+		get: func(p *Profile) string { return p.Log },
+	},
+	{
 		name: "engine", shape: shapeString,
 		flag: "engine", usage: "the `ENGINE`: auto, namespaces, landlock, host, or an OCI runtime such as runsc",
 		about: "What runs the command: one of these, or a name from runtimes. host is no sandbox.",

@@ -112,6 +112,9 @@ func Load(request Request) (*Profile, error) {
 	}
 	ld.extendToProject()
 	ld.profile.Files = ld.paths
+	if ld.profile.Log != "" {
+		ld.profile.Files = append(ld.profile.Files, ld.profile.Log)
+	}
 	return ld.profile, nil
 }
 

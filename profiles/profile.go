@@ -57,8 +57,10 @@ type Profile struct {
 	// that only they ask for.
 	Saved      []Flag
 	SavedPorts []uint16
-	// Files lists the files that were read. A run protects them, so that the
-	// command cannot widen the next run.
+	// Log is the absolute path of the file that gets each decision, or empty.
+	Log string
+	// Files lists the files that were read, and the Log. A run protects them, so that the
+	// command can neither widen the next run nor change the record.
 	Files []string
 
 	// workspace and home let two spellings of a path compare equal.

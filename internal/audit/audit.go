@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -128,10 +129,7 @@ func (l *Log) Close() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := l.err
-	if closeErr := l.file.Close(); err == nil {
-		err = closeErr
-	}
+	err := cmp.Or(l.err, l.file.Close())
 	l.err = os.ErrClosed
 	return err
 }

@@ -120,6 +120,9 @@ func (inv *invocation) begin() error {
 	inv.prepareOffer(t)
 	request := approval.Command{Args: c.Args, Dir: c.Dir, Profile: t.profile, Host: t.host, Approved: t.approved}
 	if inv.Approved, err = approval.Admit(c.Context, request, c.Approve); err != nil {
+		return errors.Join(err, supervisor.LogRefusal(t.profile, t.host, t.secrets, err))
+	}
+	if err := refuseLogAmong(extra, t.profile.Log); err != nil {
 		return err
 	}
 	if inv.Secrets, err = loadSecrets(t.profile, t.host); err != nil {
@@ -129,7 +132,7 @@ func (inv *invocation) begin() error {
 	if c.Detach {
 		return inv.start(&inv.RunRequest, extra)
 	}
-	if inv.streams, err = c.openStreams(inv.secrets); err != nil {
+	if inv.streams, err = c.openStreams(inv.secrets, t.profile.Log); err != nil {
 		return err
 	}
 	if err := inv.open(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra), inv.jobControl.startForwarding); err != nil {

@@ -51,7 +51,7 @@ type streams struct {
 }
 
 // openStreams passes a file on as it is, unless its output must be scrubbed. end must follow, also if it fails.
-func (c *Cmd) openStreams(secrets *scrub.Set) (s *streams, err error) {
+func (c *Cmd) openStreams(secrets *scrub.Set, log string) (s *streams, err error) {
 	s = new(streams)
 	outputs := [3]io.Writer{1: c.Stdout, 2: c.Stderr}
 	if c.Capture {
@@ -65,7 +65,7 @@ func (c *Cmd) openStreams(secrets *scrub.Set) (s *streams, err error) {
 		s.fds[i], err = s.descriptor(c, i, file, outputs[i] == nil)
 	}
 	if err == nil {
-		err = refuseDirectoryStreams(s.fds)
+		err = cmp.Or(refuseDirectoryStreams(s.fds), refuseLogAmong(s.fds[:], log))
 	}
 	if err != nil {
 		return s, err

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/hint"
 	"github.com/cordon/cordon/internal/notify"
@@ -45,6 +46,8 @@ type Config struct {
 	Filter seccomp.Program
 	// Journal is used only above level Nothing. It is the Observer's until StopRecording.
 	Journal *report.Journal
+	// Log gets each refusal of a path, at every level.
+	Log *audit.Log
 }
 
 // Observer serves one command. The broker's methods may be called from several threads, and on a nil Observer.
@@ -230,6 +233,7 @@ func (o *Observer) add(call *notify.Call, act plan.Act, target, rule string, fix
 		return
 	}
 	kind := hint.KindOf(act)
+	_ = o.Log.Add(audit.Entry{Kind: string(kind), Target: target, Outcome: audit.Refused, Rule: rule})
 	fix = sync.OnceValue(fix)
 	if kind == report.Write {
 		o.hints.add(target, rule, fix)

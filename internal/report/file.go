@@ -38,12 +38,16 @@ type step struct {
 func Reserve(name string, hostile ...string) (*File, error) {
 	f := new(File)
 	if err := f.reserve(name, hostile); err != nil {
-		if err = fmt.Errorf("cannot write the report to %s: %w", name, err); fault.Fix(err) == "" {
-			err = fault.WithFix(err, "name a file in a folder that exists and that you may write")
-		}
-		return nil, err
+		return nil, withUsualFix(fmt.Errorf("cannot write the report to %s: %w", name, err))
 	}
 	return f, nil
+}
+
+func withUsualFix(err error) error {
+	if fault.Fix(err) != "" {
+		return err
+	}
+	return fault.WithFix(err, "name a file in a folder that exists and that you may write")
 }
 
 func (f *File) reserve(name string, hostile []string) error {
@@ -55,6 +59,14 @@ func (f *File) reserve(name string, hostile []string) error {
 		f.stream = os.NewFile(uintptr(own), name)
 		return err
 	}
+	if err := f.locate(name, hostile); err != nil {
+		return err
+	}
+	return f.clear()
+}
+
+// locate resolves the file's folder, and records the way there.
+func (f *File) locate(name string, hostile []string) error {
 	f.spelled = name
 	if !path.IsAbs(name) {
 		cwd, err := unix.Getwd()
@@ -78,7 +90,7 @@ func (f *File) reserve(name string, hostile []string) error {
 				"if you mean "+fault.ShellWord(path.Join(f.dir, f.name))+", name that path instead")
 		}
 	}
-	return f.clear()
+	return nil
 }
 
 func descriptor(name string) (int, bool) {

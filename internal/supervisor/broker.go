@@ -72,7 +72,7 @@ func (t *Task) prepareBroker() (err error) {
 		slices.ContainsFunc(t.command.Filters, seccomp.Program.Traces) {
 		return nil
 	}
-	config := observe.Config{Watch: t.Observe, Profile: t.Profile, Plan: t.Plan, Filter: t.spec.Filter, Journal: &t.journal}
+	config := observe.Config{Watch: t.Observe, Profile: t.Profile, Plan: t.Plan, Filter: t.spec.Filter, Journal: &t.journal, Log: t.log}
 	if t.observer, err = observe.New(config); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -77,6 +78,10 @@ func (r *Result) Fail(err error) {
 	if refused, ok := errors.AsType[refusal](err); ok {
 		r.ExitCode, r.Denials = ExitNotExecutable, append(r.Denials, refused.denial)
 	}
+}
+
+func (r *Result) hasError(err error) bool {
+	return slices.ContainsFunc(r.Errors, func(told error) bool { return errors.Is(told, err) })
 }
 
 // refusal is the error of a command that the command policy keeps from starting.

@@ -6,11 +6,8 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -87,7 +84,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 		}
 	}
 	s.control = s.Early.control
-	s.Host.RunID = strconv.Itoa(os.Getpid()) + "-" + strconv.FormatInt(time.Now().UnixNano(), 36)
+	s.Host.RunID = newRunID()
 	err = s.prepare()
 	<-s.Early.forked
 	s.initPID = s.Early.pid
@@ -130,7 +127,13 @@ func (s *Sandbox) prepare() (err error) {
 	if err := s.openStage(); err != nil {
 		return err
 	}
+	if s.log, err = openLog(s.Profile, s.Host, s.abort); err != nil {
+		return err
+	}
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
+		return err
+	}
+	if err := s.Plan.CheckLog(); err != nil {
 		return err
 	}
 	if err := s.checkUndoable(); err != nil {
@@ -250,6 +253,9 @@ func (s *Sandbox) Close(result *Result) {
 	}
 	if s.home != nil {
 		s.home.Close()
+	}
+	if err := s.log.Close(); !result.hasError(err) {
+		result.Fail(err)
 	}
 	result.AddNotes(s.limits.Close())
 	s.Early.Release(s.initPID == 0)

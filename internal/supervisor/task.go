@@ -70,6 +70,9 @@ func (s *Sandbox) Start(request *RunRequest, streams []int) (*Task, error) {
 	t := &Task{Sandbox: s, RunRequest: request, conn: -1}
 	err := t.prepare()
 	if err == nil {
+		err = t.logStart()
+	}
+	if err == nil {
 		err = t.sendCommand(streams)
 	}
 	if err != nil {
@@ -235,6 +238,7 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 			}
 		}
 	}
+	t.logExit(result.ExitCode)
 	return result
 }
 
