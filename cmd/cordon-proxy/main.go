@@ -17,7 +17,7 @@ import (
 
 // modes serve until the supervisor closes its socket. An error reaches it as the cause of the exit.
 var modes = map[string]func(supervisor wire.Conn) error{
-	// "MODE": serveMODE, from the file of that name
+	"http": serveHTTP,
 }
 
 func main() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
@@ -77,7 +78,9 @@ type Plan struct {
 	Dir     string
 	Env     []string
 	Network Network
-	Sealed  Sealed
+	// Roots are the CAs of the servers that the companion talks to.
+	Roots  handover.Roots
+	Sealed Sealed
 	// Remaps are the detached mounts that the Tree operations refer to.
 	Remaps []Remap
 	// Caches must be acquired, and their mounts given to Spec.
@@ -209,7 +212,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
 		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
 		p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
-		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addRoots, p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.addCopiesFolder, p.prepareRecording,
 	} {
 		if err := step(); err != nil {

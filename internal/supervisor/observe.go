@@ -45,7 +45,7 @@ func (t *Task) AddObserved(result *Result) {
 		}
 	default: // whoever watches that closely shows the denials
 		for _, d := range failures[:min(len(failures), maxRefusalsShown)] {
-			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Fix.String()))
+			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Remedy()))
 		}
 	}
 	t.reportServices(result, t.Observe == observe.Everything)

@@ -23,7 +23,7 @@ func explainRefusals(denials, failures []proxy.Denial) (notes []error) {
 			if d.Target == "*" {
 				note = fmt.Errorf("%s connect: %s", list.verb, d.Rule)
 			}
-			if fix := d.Fix.String(); fix != "" {
+			if fix := d.Remedy(); fix != "" {
 				note = fault.WithFix(note, fix)
 			}
 			notes = append(notes, note)

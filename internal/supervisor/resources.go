@@ -40,6 +40,7 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 	}
 	if p.Network.Proxied() {
 		config := proxy.Config{Policy: p.Network.Policy, Publish: p.Network.Config.Publish, Env: s.Host.Env, Log: s.log}
+		config.Roots = p.Roots
 		// Every run in the project asks for a saved port, and only one can have it.
 		config.IfFree = s.Profile.SavedPorts
 		if s.proxy, err = proxy.Start(config); err != nil {

@@ -20,8 +20,10 @@ const (
 
 // probe shortens the pause between keep-alive probes. It leaves the limit on unanswered ones as it is.
 func (p *peer) probe() {
-	// This fails only on a closed socket.
-	_ = p.conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probeInterval})
+	if tcp, ok := p.conn.(*net.TCPConn); ok {
+		// This fails only on a closed socket.
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probeInterval})
+	}
 }
 
 // isGone reports whether the connection is over for the kernel, which no read reports after the end of input.

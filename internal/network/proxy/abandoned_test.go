@@ -32,11 +32,11 @@ func TestAbandonedConnectionsAreReleased(t *testing.T) {
 	for _, sent := range []string{"", frame, getFrom("ok.test"), upgrade, post, chunked} {
 		client := f.mustTunnel("ok.test", silent)
 		send(client.conn, sent)
-		closeAndForget(client.conn)
+		closeAndForget(client.conn.(*net.TCPConn))
 	}
 	plain := f.dial()
 	send(plain.conn, fmt.Sprintf("GET http://ok.test:%d/ HTTP/1.1\r\n\r\n", silent))
-	closeAndForget(plain.conn)
+	closeAndForget(plain.conn.(*net.TCPConn))
 	// Here it is the client that never closes.
 	f.mustTunnel("ok.test", serve(t, closeAndForget))
 

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/netns"
 )
@@ -50,7 +51,7 @@ func (s *Server) record(to target, err error) error {
 		if op, ok := errors.AsType[*net.OpError](err); ok {
 			cause = strings.Replace(cause, op.Error(), op.Err.Error(), 1)
 		}
-		s.failures.add(Connect, to.String(), policy.Verdict{Reason: cause})
+		s.failures.addAdvised(Connect, to.String(), policy.Verdict{Reason: cause}, fault.Fix(err))
 	}
 	return err
 }
@@ -59,7 +60,15 @@ func (s *Server) record(to target, err error) error {
 // gives the connection its server. If that is an upstream proxy that would not open a
 // tunnel, which only a plain HTTP client can do without, via is that proxy.
 // addrs are those of the name, if it has been resolved already.
+// An intercepted connection gets no server yet: the companion asks for those.
 func (s *Server) connect(accepted *connection, to target, addrs []netip.Addr, isHTTP bool) (via *upstreamProxy, err error) {
+	accepted.intercepted = s.route(accepted, to)
+	if accepted.intercepted {
+		if err := s.admit(to); err != nil {
+			return nil, s.record(to, err)
+		}
+		return nil, s.beginFlow(accepted, to)
+	}
 	ctx, cancel := context.WithTimeout(accepted.ctx, connectTimeout)
 	defer cancel()
 	server, via, err := s.open(ctx, to, addrs, isHTTP)
@@ -75,13 +84,8 @@ func (s *Server) open(ctx context.Context, to target, addrs []netip.Addr, isHTTP
 		server, err := s.openHostPort(ctx, to)
 		return server, nil, err
 	}
-	current := *s.policy.Load()
-	own, err := HostAddresses()
+	current, err := s.checkHost(to)
 	if err != nil {
-		return nil, nil, err
-	}
-	current.Own = own
-	if err := require(to, current.CheckHost(to.host, to.port)); err != nil {
 		return nil, nil, err
 	}
 	if company := s.upstream.proxyFor(to); company != nil {
@@ -100,6 +104,15 @@ func (s *Server) open(ctx context.Context, to target, addrs []netip.Addr, isHTTP
 	return server, nil, err
 }
 
+// checkHost returns the policy that allows the target, with the host's addresses in it.
+func (s *Server) checkHost(to target) (current policy.Policy, err error) {
+	current = *s.policy.Load()
+	if current.Own, err = HostAddresses(); err != nil {
+		return current, err
+	}
+	return current, require(to, current.CheckHost(to.host, to.port))
+}
+
 // openHostPort tries both loopback addresses, whichever one the client used,
 // because a server on the host often listens on only one.
 func (s *Server) openHostPort(ctx context.Context, to target) (*peer, error) {
@@ -114,9 +127,11 @@ func (s *Server) openHostPort(ctx context.Context, to target) (*peer, error) {
 // relayOpaque relays an allowed connection whose protocol is not known.
 func (s *Server) relayOpaque(accepted *connection, to target, via *upstreamProxy) {
 	switch {
+	case accepted.intercepted:
+		s.handOver(accepted, to, to.port == httpPort, nil)
 	case via != nil:
 		s.forwardNext(accepted, to, via)
-	case to.host.IsLoopback(), s.policy.Load().Mode == policy.Open && len(s.policy.Load().Deny) == 0:
+	case to.host.IsLoopback(), !s.policy.Load().ChecksClaims():
 		accepted.relay(accepted.client, pump, pump) // no name could be refused
 	default:
 		s.relayInspected(accepted, to)

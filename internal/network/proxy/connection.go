@@ -27,11 +27,21 @@ type connection struct {
 	delivered func()
 	// flow is set once the connection has been allowed.
 	flow *flow
+	// intercepted says that the companion judges its requests.
+	intercepted bool
+}
+
+// stream is a TCP socket, or a unix one that leads to the companion.
+type stream interface {
+	net.Conn
+	syscall.Conn
+	CloseRead() error
+	CloseWrite() error
 }
 
 // peer is one end of a connection.
 type peer struct {
-	conn *net.TCPConn
+	conn stream
 	// in may hold bytes that were read ahead; pump sends those first.
 	in *bufio.Reader
 	// finished is set once everything that was meant for the peer is written.
@@ -40,7 +50,7 @@ type peer struct {
 	beforeClose atomic.Pointer[func()]
 }
 
-func newPeer(conn *net.TCPConn) *peer { return &peer{conn: conn, in: bufio.NewReader(conn)} }
+func newPeer(conn stream) *peer { return &peer{conn: conn, in: bufio.NewReader(conn)} }
 
 func (p *peer) finish() {
 	p.finished.Store(true)
@@ -53,13 +63,13 @@ func (p *peer) close() {
 	if before := p.beforeClose.Load(); before != nil {
 		(*before)()
 	}
-	if !p.finished.Load() {
-		_ = p.conn.SetLinger(0)
+	if tcp, ok := p.conn.(*net.TCPConn); ok && !p.finished.Load() {
+		_ = tcp.SetLinger(0)
 	}
 	_ = p.conn.Close()
 }
 
-func newConnection(ctx context.Context, client *net.TCPConn, delivered func()) *connection {
+func newConnection(ctx context.Context, client stream, delivered func()) *connection {
 	s := &connection{client: newPeer(client), delivered: sync.OnceFunc(delivered)}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, s.client.close)
@@ -126,7 +136,7 @@ func (s *connection) relay(inside *peer, request, response direction) {
 
 // flush waits until the kernel has sent what was written. A reset would discard
 // it, and so would a close while input is unread.
-func flush(conn *net.TCPConn, timeout time.Duration) {
+func flush(conn stream, timeout time.Duration) {
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(flushPause) {
 		unsent := false
 		withFD(conn, func(fd int) {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -34,7 +35,12 @@ type Denial struct {
 	// Rule is the reason, with the deciding rule and its origin if there is one.
 	Rule string
 	Fix  policy.Fix
+	// Advice is a fix in words, for a failure that no flag mends.
+	Advice string
 }
+
+// Remedy returns the fix, in flags or in words.
+func (d Denial) Remedy() string { return cmp.Or(d.Fix.String(), d.Advice) }
 
 // Denials returns the refusals so far, oldest first.
 func (s *Server) Denials() []Denial { return s.denials.list() }
@@ -53,7 +59,12 @@ type Activity struct {
 // Record begins a count of its own, with bounds of its own. The function returned ends it.
 func (s *Server) Record() (end func() Activity) {
 	denials, failures, connections := s.denials.branch(), s.failures.branch(), s.traffic.branch()
-	return func() Activity { return Activity{denials(), failures(), connections()} }
+	return func() Activity {
+		if l := s.interception.link; l != nil {
+			l.flush()
+		}
+		return Activity{denials(), failures(), connections()}
+	}
 }
 
 func (j *denialLog) branch() (end func() []Denial) {
@@ -82,12 +93,17 @@ type denialLog struct {
 }
 
 func (j *denialLog) add(kind Kind, target string, verdict policy.Verdict) {
+	j.addAdvised(kind, target, verdict, "")
+}
+
+func (j *denialLog) addAdvised(kind Kind, target string, verdict policy.Verdict, advice string) {
 	entry := Denial{Kind: kind, Target: target, Rule: fault.Printable(verdict.String()), Fix: verdict.Fix}
+	entry.Advice = fault.Printable(advice)
 	_ = j.log.Add(audit.Entry{Kind: string(kind), Target: target, Outcome: j.outcome, Rule: verdict.String()})
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, branch := range j.branches {
-		branch.add(kind, target, verdict)
+		branch.addAdvised(kind, target, verdict, advice)
 	}
 	if _, known := j.indexes[entry]; !known && len(j.entries) >= MaxDenials {
 		entry = Denial{Kind: Connect, Target: "*", Rule: "more than can be listed"}

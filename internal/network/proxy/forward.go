@@ -26,6 +26,9 @@ func (s *Server) forwardNext(accepted *connection, to target, via *upstreamProxy
 // forward passes on one plain HTTP request, to the target and nowhere else, and
 // makes it the connection's last. via is nil if the connection's server is the target.
 func (s *Server) forward(accepted *connection, to target, via *upstreamProxy, r request) {
+	if accepted.intercepted {
+		r.header.Del("Host") // the companion has checked it, and it is the one name that checkNamedHost would refuse
+	}
 	if err := s.record(to, s.rewriteForNextHop(&r, to, via)); err != nil {
 		accepted.answer(errorResponse(err))
 		return
@@ -46,14 +49,23 @@ func (s *Server) forward(accepted *connection, to target, via *upstreamProxy, r 
 
 // rewriteForNextHop rewrites a request for the next hop.
 func (s *Server) rewriteForNextHop(r *request, to target, via *upstreamProxy) error {
-	claims, path := r.header["Host"], r.uri
-	if authority, rest, ok := cutAuthority(r.uri); ok {
-		claims, path = append(claims, authority), rest
+	claims := r.header["Host"]
+	if authority, _, ok := cutAuthority(r.uri); ok {
+		claims = append(claims, authority)
 	}
 	for _, claim := range claims {
 		if err := s.checkNamedHost(to, hostOf(claim)); err != nil {
 			return err
 		}
+	}
+	return r.addressTo(to, via)
+}
+
+// addressTo makes a request the last of its connection, in the form that the target takes, or via if that is not nil.
+func (r *request) addressTo(to target, via *upstreamProxy) error {
+	path := r.uri
+	if _, rest, ok := cutAuthority(r.uri); ok {
+		path = rest
 	}
 	// Anything else could lengthen the host that is put in front of it.
 	if !strings.HasPrefix(path, "/") || strings.EqualFold(r.method, "CONNECT") {

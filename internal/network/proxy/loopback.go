@@ -34,6 +34,8 @@ func (s *Server) serveProxyClient(accepted *connection) {
 	via, err := s.connect(accepted, to, nil, !tunnel || to.port == httpPort)
 	if err != nil {
 		accepted.answer(errorResponse(err))
+	} else if !tunnel && accepted.intercepted {
+		s.handOverRequest(accepted, to, r)
 	} else if !tunnel {
 		s.forward(accepted, to, via, r)
 	} else if _, err := io.WriteString(client.conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {

@@ -33,7 +33,7 @@ func (s *Server) serveRedirected(accepted *connection) {
 
 // originalDestination asks conntrack what the redirect replaced. x/sys has no
 // getter for a socket address, so this borrows two whose results start with one.
-func originalDestination(conn *net.TCPConn) (original netip.AddrPort, err error) {
+func originalDestination(conn stream) (original netip.AddrPort, err error) {
 	client, ok := conn.RemoteAddr().(*net.TCPAddr)
 	if !ok {
 		return original, errors.New("it has no peer")

@@ -22,6 +22,12 @@
 // in the clear, or anything inside TLS. A determined program can therefore still
 // reach other sites that an allowed server fronts.
 //
+// # What is handed over
+//
+// A connection to a host with a bound secret or a request rule goes to
+// cordon-proxy by descriptor; see package handover. Its servers are still
+// dialled here. Without that companion, such a host is unreachable.
+//
 // # Bounds
 //
 // There are at most MaxConnections connections, dns.MaxNames names and
@@ -46,6 +52,7 @@ import (
 
 	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/network/dns"
+	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/netns"
 )
@@ -72,6 +79,11 @@ type Config struct {
 	Env []string
 	// Log, if set, gets every decision.
 	Log *audit.Log
+	// Roots are for the companion.
+	Roots handover.Roots
+
+	// adjustLink is for tests.
+	adjustLink func(*link)
 }
 
 // Server serves one sandbox.
@@ -86,6 +98,8 @@ type Server struct {
 	denials, failures denialLog
 	traffic           traffic
 	log               *audit.Log
+
+	interception interception
 
 	// Unpublished are the ports of IfFree that were in use.
 	Unpublished []uint16
@@ -120,20 +134,15 @@ func Start(config Config) (*Server, error) {
 	s.names = dns.NewResponder(config.Policy, func(name string, verdict policy.Verdict) {
 		s.denials.add(Resolve, name, verdict)
 	}, s.lookupForSandbox)
-	s.SetPolicy(config.Policy)
+	s.policy.Store(&config.Policy)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.stop = context.WithCancel(context.Background())
 	if err := s.publish(config.Publish, config.IfFree); err != nil {
 		s.Close()
 		return nil, err
 	}
+	s.startInterception(config)
 	return s, nil
-}
-
-// SetPolicy replaces the rules, for the connections from now on. It opens no further host port.
-func (s *Server) SetPolicy(p policy.Policy) {
-	s.policy.Store(&p)
-	s.names.SetPolicy(p)
 }
 
 // connectionLimit leaves the supervisor descriptors for its other work. A
@@ -255,10 +264,7 @@ func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) boo
 		time.Sleep(acceptPause)
 		return true
 	}
-	select {
-	case s.slots <- struct{}{}:
-	default:
-		s.denials.add(Connect, "*", policy.Verdict{Reason: fmt.Sprintf("more than %d connections at once", cap(s.slots))})
+	if !s.takeSlot() {
 		(&peer{conn: conn}).close()
 		return true
 	}
@@ -270,6 +276,17 @@ func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) boo
 		<-s.slots
 	})
 	return true
+}
+
+// takeSlot reports whether there is room for one more connection, and records the refusal if not.
+func (s *Server) takeSlot() bool {
+	select {
+	case s.slots <- struct{}{}:
+		return true
+	default:
+		s.denials.add(Connect, "*", policy.Verdict{Reason: fmt.Sprintf("more than %d connections at once", cap(s.slots))})
+		return false
+	}
 }
 
 func hasBacklog(listener *net.TCPListener) (waiting bool) {

@@ -36,7 +36,7 @@ func TestDeniedNameIsRecordedAndNeverResolved(t *testing.T) {
 	}
 	target := fmt.Sprintf("bad.test:%d", port)
 	if got, want := f.Denials(), (Denial{
-		Connect, target, 2, "not on the allow list", policy.Fix{AllowHost: target},
+		Kind: Connect, Target: target, Count: 2, Rule: "not on the allow list", Fix: policy.Fix{AllowHost: target},
 	}); !slices.Equal(got, []Denial{want}) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"net"
 	"slices"
 	"sync"
 
@@ -29,7 +28,7 @@ type tally struct{ entries []*report.Connection }
 // more, whether they are spliced or the companion has the socket.
 type flow struct {
 	to     target
-	client *net.TCPConn
+	client stream
 	// The rest is guarded by traffic.mu.
 	entries        []*report.Connection
 	sent, received int64
