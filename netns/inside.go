@@ -61,7 +61,7 @@ func IsProxyVariable(name string) bool {
 func (c Config) ProxyEnv() []string {
 	// The port also speaks SOCKS5, but Python's httpx refuses to start if
 	// ALL_PROXY says so and its SOCKS extra is missing.
-	proxy := "=http://" + c.proxyAddr().String()
+	proxy := "=http://" + c.ProxyAddr().String()
 	const direct = "=localhost,127.0.0.1,::1"
 	return []string{
 		"HTTP_PROXY" + proxy, "http_proxy" + proxy,
@@ -75,7 +75,8 @@ func (c Config) ProxyEnv() []string {
 // firstProxyPort is below the ephemeral range and no common server's default.
 const firstProxyPort = 31280
 
-func (c Config) proxyAddr() netip.AddrPort {
+// ProxyAddr is where the proxy of RouteLoopback listens.
+func (c Config) ProxyAddr() netip.AddrPort {
 	port := uint16(firstProxyPort)
 	for slices.Contains(c.HostPorts, port) || slices.Contains(c.Publish, port) {
 		port++

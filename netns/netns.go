@@ -209,7 +209,7 @@ func (ns *Namespace) addRoute(config Config) error {
 		ns.Sockets.Close()
 		ns.Sockets.Fallback = err.Error()
 	}
-	fd, err := listen(unix.SOCK_STREAM, config.proxyAddr())
+	fd, err := listen(unix.SOCK_STREAM, config.ProxyAddr())
 	if err != nil {
 		return fmt.Errorf("cannot listen for proxy clients in the sandbox: %w", err)
 	}

@@ -62,6 +62,9 @@ func AllowRequest(rule string) profiles.Flag { return flag("allow-request", rule
 // DenyHost refuses a host, whatever else allows it.
 func DenyHost(rule string) profiles.Flag { return flag("deny-host", rule) }
 
+// SSH lets the command reach [USER@]HOST[:PORT], and log in there with the keys in the caller's SSH agent.
+func SSH(host string) profiles.Flag { return flag("ssh", host) }
+
 // HostPort lets the command reach a port of the host's loopback, as localhost.
 func HostPort(port int) profiles.Flag { return flag("host-port", strconv.Itoa(port)) }
 

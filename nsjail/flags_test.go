@@ -38,6 +38,7 @@ func TestConstructorsMeanWhatTheFlagsDo(t *testing.T) {
 		nsjail.Net(profiles.NetworkOpen):          {"net", "open"},
 		nsjail.NetRoute(profiles.RouteLoopback):   {"net-route", "loopback"},
 		nsjail.AllowRequest("GET a.test/*"):       {"allow-request", "GET a.test/*"},
+		nsjail.SSH("git@a.test"):                  {"ssh", "git@a.test"},
 		nsjail.AllowHost("a.test"):                {"allow-host", "a.test"},
 		nsjail.DenyHost("a.test"):                 {"deny-host", "a.test"},
 		nsjail.HostPort(5432):                     {"host-port", "5432"},

@@ -51,7 +51,7 @@ type Result struct {
 
 // Denial is one refusal, however often it recurred. Its text is safe to print.
 type Denial struct {
-	// Kind is "read", "write", "socket", "resolve", "connect", "request", "syscall", "limit",
+	// Kind is "read", "write", "socket", "resolve", "connect", "request", "ssh", "syscall", "limit",
 	// "command", "env", "publish" or "daemon".
 	Kind string `json:"kind"`
 	// Target is what was refused, or "*" for several.

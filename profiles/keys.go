@@ -233,6 +233,12 @@ var keys = []key{
 		check: checkHost, apply: addHost, classify: alwaysRestricts, entries: hostEntries,
 	},
 	{
+		section: "network", name: "ssh", shape: shapeStrings,
+		flag: "ssh", usage: "log in to `[USER@]HOST[:PORT]` with your SSH agent; the keys stay outside",
+		about: "Hosts to reach and log in to with the user's SSH agent: [USER@]HOST[:PORT], an ssh:// URL or an alias.",
+		check: checkSSH, apply: addSSH, classify: classifySSH, entries: sshEntries,
+	},
+	{
 		section: "network", name: "hostPorts", shape: shapePorts,
 		flag: "host-port", usage: "reach port `N` of the host's loopback, as localhost",
 		about: "Ports of the host's loopback to reach as localhost.",

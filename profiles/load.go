@@ -255,6 +255,9 @@ func (ld *loader) apply(layers ...*layer) error {
 		if err := ld.selectMode(l); err != nil {
 			return err
 		}
+		if err := ld.selectModeForSSH(l); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ type Profile struct {
 	// Requests holds the request rules of all layers, and Ceilings those of the layers that may only restrict.
 	Requests []HostRule
 	Ceilings []Ceiling
+	// SSH holds the hosts for which the user's SSH agent is lent, as login.ParseTarget spells them.
+	SSH []HostRule
 	// HostPorts of the host's loopback appear inside; Publish is the reverse.
 	HostPorts, Publish []uint16
 	Route              Route

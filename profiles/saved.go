@@ -13,7 +13,7 @@ func (o Origin) IsSaved() bool { return o.Source == savedSource }
 // SavableFlags are the flags that can be saved for a project: those that lift a refusal.
 var SavableFlags = []string{
 	"read", "write", "expose", "socket", "device", "mount", "git", "writes", "net", "allow-host", "allow-request",
-	"host-port", "publish", "env", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
+	"ssh", "host-port", "publish", "env", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
 }
 
 // takesSaved reports whether the requested profile gets a saved flag. One that the user has written, and that does not
@@ -59,7 +59,7 @@ func (ld *loader) applySaved(hasDefault bool) error {
 	p.SavedPorts = slices.DeleteFunc(slices.Clone(p.Publish[published:]), func(n uint16) bool {
 		return slices.ContainsFunc(ld.Flags, func(f Flag) bool { return f.Name == "publish" && port(f.Value) == n })
 	})
-	return nil
+	return ld.selectModeForSSH(l)
 }
 
 // subject is equal for two flags of which only one can hold.
@@ -72,6 +72,8 @@ func (f Flag) subject() Flag {
 	case "mount":
 		spec := strings.TrimSuffix(strings.TrimSuffix(f.Value, ":rw"), ":ro")
 		f.Value = spec[strings.LastIndex(spec, ":/")+1:]
+	case "ssh":
+		f.Value = canonicalSSH(f.Value)
 	case "allow-request":
 		f.Value = canonicalRequest(f.Value)
 	default:

@@ -104,7 +104,7 @@ func (c *connection) explain(result nsjail.Result) (lines []string) {
 			line += "That cannot be allowed; do without it."
 		case flag == "--read" || flag == "--write":
 			line += c.howToAsk(flag[2:], d.Target, d.Fix)
-		case d.Kind == "resolve" || d.Kind == "connect":
+		case (d.Kind == "resolve" || d.Kind == "connect") && flag != "--ssh":
 			line += c.howToAsk("connect", d.Target, d.Fix)
 		case d.Kind == "request":
 			line += c.howToAsk("request", requestRule(d), d.Fix)

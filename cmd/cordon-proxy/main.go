@@ -17,10 +17,12 @@ import (
 
 // modes serve until the supervisor closes its socket. An error reaches it as the cause of the exit.
 var modes = map[string]func(supervisor wire.Conn) error{
-	"http": serveHTTP,
+	"agent": serveAgent,
+	"http":  serveHTTP,
 }
 
 func main() {
+	exitIfProxyCommand()
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

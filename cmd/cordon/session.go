@@ -61,7 +61,7 @@ func eachSession(act func(*nsjail.Session) error) func([]string) error {
 
 // grantFlags are those that only widen.
 var grantFlags = []string{
-	"allow-host", "allow-request", "host-port", "publish", "read", "write", "expose", "socket", "device", "mount", "git", "net",
+	"allow-host", "allow-request", "ssh", "host-port", "publish", "read", "write", "expose", "socket", "device", "mount", "git", "net",
 }
 
 func sessionAllowCommand() *urfave.Command {

@@ -77,11 +77,7 @@ func (p *planner) adaptToLandlock() error {
 
 // finishForEngine is the last step. It has a plan for the namespaces engine.
 func (p *planner) finishForEngine() error {
-	// Another profile may write a workspace that this one only reads.
-	p.exposed = append(slices.Clip(p.roots), p.StatePath)
-	if !fsat.Within(p.home, p.workspace) {
-		p.exposed = slices.Concat(p.exposed, []string{p.project}, p.Enclosing)
-	}
+	p.exposed = p.exposedFolders()
 	if !p.Engine.InPlace() {
 		return nil
 	}
@@ -89,6 +85,16 @@ func (p *planner) finishForEngine() error {
 		return err
 	}
 	return p.facts().Check()
+}
+
+// exposedFolders returns the host folders that a sandbox may have written.
+func (p *planner) exposedFolders() []string {
+	exposed := append(slices.Clip(p.roots), p.StatePath)
+	if fsat.Within(p.home, p.workspace) {
+		return exposed
+	}
+	// Another profile may write a workspace that this one only reads.
+	return slices.Concat(exposed, []string{p.project}, p.Enclosing)
 }
 
 func (p *Plan) facts() engine.Facts {

@@ -19,6 +19,8 @@ type Network struct {
 	Shared bool
 	Config netns.Config
 	Policy policy.Policy
+	// OnLoopback is the text that some of the Copies are to have if the route comes to be the loopback.
+	OnLoopback map[string]string
 }
 
 // Proxied reports whether anything crosses the boundary, through the supervisor.

@@ -7,6 +7,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -198,7 +199,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	p.Network.Shared = !p.hasMounts || p.profile.Network == profiles.NetworkHost
 	if p.Network.Shared {
 		p.Network.Mode = profiles.NetworkHost
-		if err := p.refuseNetworkRules(); err != nil {
+		if err := cmp.Or(p.refuseSSHOnSharedNetwork(), p.refuseNetworkRules()); err != nil {
 			return nil, err
 		}
 	}
@@ -212,7 +213,8 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
 		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
 		p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
-		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addRoots, p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addSSHLogins, p.addRoots,
+		p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.addCopiesFolder, p.prepareRecording,
 	} {
 		if err := step(); err != nil {

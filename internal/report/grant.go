@@ -6,6 +6,7 @@ package report
 func Wanted(d Denial) (act, unsafeTarget string) {
 	switch {
 	case len(d.flags) == 0 || d.Target == Unnamed || d.First != "":
+	case d.flags[0].Name == "ssh": // a connection alone would not do, and keys are not lent on a command's say
 	case d.Kind == Resolve || d.Kind == Connect:
 		return string(Connect), d.Target
 	case d.Kind == Request:

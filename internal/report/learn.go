@@ -70,6 +70,8 @@ func objection(d Denial, flag profiles.Flag, caution Caution) string {
 		}
 	case "env":
 		return "its value may be a secret; if the command is to have it, add " + profiles.Fix{flag}.String()
+	case "ssh":
+		return "it lends your SSH keys; if the command is to log in with them, add " + profiles.Fix{flag}.String()
 	case "session":
 		return "no profile keeps a process running; add " + profiles.Fix{flag}.String()
 	case "mount":

@@ -35,6 +35,9 @@ func (t *Task) AddObserved(result *Result) {
 	}
 	denials, failures := network.Denials, network.Failures
 	result.Connections = network.Connections
+	if result.ExitCode != 0 || t.Observe != observe.Nothing {
+		t.suggestSSH(denials)
+	}
 	told := len(result.Notes)
 	switch {
 	case result.ExitCode == 0:
@@ -47,6 +50,9 @@ func (t *Task) AddObserved(result *Result) {
 		for _, d := range failures[:min(len(failures), maxRefusalsShown)] {
 			result.AddNotes(fault.New("could not reach "+d.Target+": "+d.Rule, d.Remedy()))
 		}
+	}
+	if result.ExitCode != 0 && len(result.Errors) == 0 {
+		result.AddNotes(t.explainKeylessSSH(network.Connections))
 	}
 	t.reportServices(result, t.Observe == observe.Everything)
 	hints := t.findHints(result, len(result.Notes) > told)

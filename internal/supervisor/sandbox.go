@@ -198,6 +198,9 @@ func (s *Sandbox) awaitReady() error {
 			return fmt.Errorf("start the proxy: %w", err)
 		}
 	}
+	if err := s.adaptToRoute(); err != nil {
+		return err
+	}
 	return s.services.attach(s.log)
 }
 

@@ -8,12 +8,14 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 )
 
-// Fix is what to add to a policy to lift a refusal. At most one of AllowHost, AllowRequest and HostPort is set.
+// Fix is what to add to a policy to lift a refusal. At most one of AllowHost, AllowRequest, SSH and HostPort is set.
 type Fix struct {
 	// AllowHost is the text of a rule.
 	AllowHost string
 	// AllowRequest is the text of a request rule.
 	AllowRequest string
+	// SSH is a value of --ssh, for a server at which the user has a login.
+	SSH string
 	// StayOpen is set under an open network, which either flag alone would turn into an allow list.
 	StayOpen bool
 	HostPort uint16
@@ -37,6 +39,8 @@ func (f Fix) Flags() iter.Seq2[string, string] {
 			yield("allow-host", f.AllowHost)
 		} else if f.AllowRequest != "" {
 			yield("allow-request", f.AllowRequest)
+		} else if f.SSH != "" {
+			yield("ssh", f.SSH)
 		} else if f.HostPort != 0 {
 			yield("host-port", strconv.Itoa(int(f.HostPort)))
 		}

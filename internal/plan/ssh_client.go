@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cordon/cordon/internal/ssh/login"
+	"github.com/cordon/cordon/mounts"
+	"github.com/cordon/cordon/netns"
+)
+
+const systemSSHConfig = "/etc/ssh/ssh_config"
+
+// setUpSSHClient gives ssh in the sandbox the logins' settings, ahead of the system's.
+func (p *planner) setUpSSHClient(logins []login.Login, socket, user string) (err error) {
+	client := login.Client{
+		Agent:  socket,
+		Supply: func(name, content string) string { return p.supplyForService(name, content, 0o644) },
+	}
+	if p.isSealed() {
+		client.User = user
+	}
+	if client.Route, err = p.supplySSHRoute(); err != nil {
+		return err
+	}
+	config := p.supplyForService("ssh_config", client.Config(logins), 0o644)
+	include := "Include " + config + "\n"
+	if p.profile.Image != "" {
+		p.includeInImage(include)
+		return nil
+	}
+	if found := p.resolve(systemSSHConfig); found.file.IsRegular() && !p.isHidden(found.path) {
+		text, _ := local.ReadFile(found.path, maxSSHFile) // nor could ssh read it
+		p.supplySystemFile(systemSSHConfig, include+string(text))
+	}
+	if !p.isSealed() {
+		// An ssh from conda or Homebrew reads no file in /etc. Like any other, it finds the home by passwd.
+		home := AccountHome(p.UID)
+		p.supplyInDotSSH(home, "config", config)
+		p.supplyInDotSSH(home, "known_hosts", p.supplyForService("known_hosts", login.KnownHosts(logins), 0o644))
+	}
+	return nil
+}
+
+// supplySSHRoute returns a file that says how ssh gets out. ssh knows no proxy variable, so on the loopback route
+// cordon-proxy is its ProxyCommand.
+func (p *planner) supplySSHRoute() (string, error) {
+	const name, direct = "ssh_route", "ProxyCommand none\n"
+	if p.Network.Config.Route == netns.RouteVeth {
+		return p.supplyForService(name, direct, 0o644), nil
+	}
+	program, err := p.showCompanion(login.ConnectName, sshFlag)
+	if err != nil {
+		return "", err
+	}
+	proxied := fmt.Sprintf("ProxyCommand %s %s %%h %%p\n", program, p.Network.Config.ProxyAddr())
+	if p.Network.Config.Route == netns.RouteLoopback {
+		return p.supplyForService(name, proxied, 0o644), nil
+	}
+	file := p.scratchCopy(name, direct)
+	p.Network.OnLoopback = map[string]string{file: proxied}
+	return p.placeForService(name, kindRead, mounts.Op{Kind: mounts.Bind, Source: file}), nil
+}
+
+// includeInImage prefers a file of its own: a package manager stops to ask if the config that it installs is there already.
+func (p *planner) includeInImage(include string) {
+	text, err := local.ReadFile(p.Sealed.Image.Root(p.StatePath)+systemSSHConfig, maxSSHFile)
+	if err == nil && !strings.Contains(string(text), "ssh_config.d/*.conf") {
+		p.supplyInImage(systemSSHConfig, include+string(text))
+	} else {
+		p.supplyInImage(systemSSHConfig+".d/00-cordon.conf", include)
+	}
+}
+
+// supplyInDotSSH shows a file of the sandbox's in a hidden ~/.ssh. A rule of the user's for that path wins.
+func (p *planner) supplyInDotSSH(home, name, source string) {
+	dir := p.resolve(home + "/.ssh")
+	target := join(dir.path, name)
+	if v, n := p.tree.at(target); home == "" || !dir.file.IsDir() || v.credential == nil || v.granted == accessHidden ||
+		v.granted == accessWrite || v.isLasting() || n != nil && n.link != "" {
+		return
+	}
+	p.showLinks(dir)
+	n := p.tree.root.ensure(target)
+	n.fixed = []mounts.Op{{Kind: mounts.Bind, Flags: mounts.FromInside, Source: source, Target: target}}
+	n.add(&rule{kind: kindCopy, layer: n.lastLayer(), key: "ssh", text: "settings", origin: builtIn, source: source})
+}
