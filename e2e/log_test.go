@@ -133,7 +133,7 @@ func TestALogThatCannotBeKeptStopsTheRun(t *testing.T) {
 	w.inside("echo ran", "--log", "~/elsewhere").succeeds().prints("ran\n")
 
 	w.write(".cordon.json", `{"log": "~/notes"}`)
-	w.inside("echo ran").refuses("cordon trust")
+	w.inside("echo ran").refuses("would widen access: log")
 	w.write(".cordon.json", `{"commands": {"deny": ["git push"]}}`)
 	w.write("~/.config/cordon/settings.json", `{"log": "~/all.log"}`)
 	w.cordon("-p", "read-only", "--", "git", "push").exits(126)
