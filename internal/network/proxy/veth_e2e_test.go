@@ -50,9 +50,9 @@ func TestVethAllowList(t *testing.T) {
 		}
 	}
 	want := []Denial{
-		{Connect, "ok.test:22", 1, "not on the allow list", policy.Fix{AllowHost: "ok.test:22"}},
-		{Connect, "192.0.2.1:443", 1, "not on the allow list", policy.Fix{AllowHost: "192.0.2.1:443"}},
-		{Resolve, "secret.test", 2, "not on the allow list", policy.Fix{AllowHost: "secret.test"}},
+		{Kind: Connect, Target: "ok.test:22", Count: 1, Rule: "not on the allow list", Fix: policy.Fix{AllowHost: "ok.test:22"}},
+		{Kind: Connect, Target: "192.0.2.1:443", Count: 1, Rule: "not on the allow list", Fix: policy.Fix{AllowHost: "192.0.2.1:443"}},
+		{Kind: Resolve, Target: "secret.test", Count: 2, Rule: "not on the allow list", Fix: policy.Fix{AllowHost: "secret.test"}},
 	}
 	if !slices.Equal(s.Denials(), want) || len(s.Failures()) != 2 {
 		t.Errorf("denials %v, failures %v", s.Denials(), s.Failures())
