@@ -10,7 +10,6 @@ import (
 	"net/http/httputil"
 	"net/textproto"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,6 +29,8 @@ type exchange struct {
 	scrubber *scrubber
 	// uploaded is set when the request's body has been read to its end.
 	uploaded atomic.Bool
+	// connected is set when the request has a connection to the server. From then on, the transport reads its body.
+	connected atomic.Bool
 }
 
 var errRefused = errors.New("refused")
@@ -115,12 +116,17 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	if !x.event.Verdict.Allowed {
 		return nil, errRefused
 	}
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) }}
 	secrets := boundTo(x.server.config.Secrets(), x.host, x.port)
-	if len(secrets) == 0 {
-		return x.upstream.roundTrip(out)
+	if len(secrets) > 0 {
+		// A request with no stand-in can still fetch what an earlier one left on the server.
+		x.scrubber = newScrubber(x.server.masks.get(secrets), out)
+		// This runs before ReverseProxy's hook, which passes the header on.
+		trace.Got1xxResponse = func(_ int, header textproto.MIMEHeader) error {
+			x.scrubber.header(http.Header(header))
+			return nil
+		}
 	}
-	// A request with no stand-in can still fetch what an earlier one left on the server.
-	x.scrubber = newScrubber(x.server.masks.get(secrets), out)
 	var used []string
 	if x.secure {
 		var err error
@@ -128,16 +134,8 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	var sent atomic.Bool
-	response, err := x.upstream.roundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
-		GotConn: func(httptrace.GotConnInfo) { sent.Store(true) },
-		// This runs before ReverseProxy's hook, which passes the header on.
-		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
-			x.scrubber.header(http.Header(header))
-			return nil
-		},
-	})))
-	if sent.Load() {
+	response, err := x.upstream.roundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), trace)))
+	if x.connected.Load() {
 		x.event.Secrets = used
 	}
 	return response, err
@@ -204,27 +202,4 @@ func (x *exchange) fail(_ http.ResponseWriter, out *http.Request, err error) {
 	x.event.Failure = err
 	x.report(x.event)
 	x.answer(http.StatusBadGateway, fmt.Sprintf("%s failed: %v", x.describe(), err), fault.Fix(err))
-}
-
-func (x *exchange) refuse(status int) {
-	x.report(x.event)
-	x.answer(status, fmt.Sprintf("refused %s: %s", x.describe(), x.event.Verdict), x.event.Verdict.Fix.String())
-}
-
-func (x *exchange) describe() string { return x.event.Method + " " + x.authority("") + x.event.Path }
-
-// answer sends a response of cordon's own.
-func (x *exchange) answer(status int, message, fix string) {
-	text := "cordon: " + fault.Printable(message) + "\n"
-	if fix != "" {
-		text += "cordon: fix: " + fault.Printable(fix) + "\n"
-	}
-	header := x.writer.Header()
-	clear(header)
-	header.Set("Content-Type", "text/plain; charset=utf-8")
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Content-Length", strconv.Itoa(len(text)))
-	x.closeIfUploading()
-	x.writer.WriteHeader(status)
-	_, _ = io.WriteString(x.writer, text)
 }

@@ -1,9 +1,11 @@
 package intercept
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"reflect"
@@ -11,6 +13,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/cordon/cordon/internal/network/policy"
 )
 
 func TestHeadersPassAsTheyAre(t *testing.T) {
@@ -107,6 +116,40 @@ func TestClientThatReadsOnlyAfterItsUploadGetsTheAnswer(t *testing.T) {
 	}
 }
 
+func TestRefusedHTTP2UploadIsReadToItsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, conn := net.Pipe()
+		go New(Config{}).Serve(t.Context(), conn, policy.Host{Name: site}, 80, nil, func(Event) {})
+		defer client.Close()
+		var block bytes.Buffer
+		encoder := hpack.NewEncoder(&block)
+		for _, field := range [][2]string{{":method", "PUT"}, {":scheme", "http"}, {":path", "/"}, {":authority", "other.test"}} {
+			_ = encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
+		}
+		framer := http2.NewFramer(client, client)
+		go func() {
+			write(client, http2.ClientPreface)
+			_ = framer.WriteSettings()
+			_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndHeaders: true})
+			for i := range 9 {
+				time.Sleep(streamPause / 8)
+				_ = framer.WriteData(1, i == 8, make([]byte, 16<<10))
+			}
+		}()
+		start, answer := time.Now(), ""
+		for {
+			if data, ok := must(framer.ReadFrame()).(*http2.DataFrame); ok {
+				if answer += string(data.Data()); data.StreamEnded() {
+					break
+				}
+			}
+		}
+		if took := time.Since(start); took != 9*streamPause/8 || !strings.Contains(answer, "refused PUT") {
+			t.Errorf("the stream ended after %v with %q", took, answer)
+		}
+	})
+}
+
 func TestHalfClosedClientIsServed(t *testing.T) {
 	got := make(chan string)
 	r := (&rig{}).start(t, func(_ http.ResponseWriter, r *http.Request) { got <- string(must(io.ReadAll(r.Body))) })
@@ -127,7 +170,8 @@ func TestExpectContinue(t *testing.T) {
 			request := r.request("PUT", path, strings.NewReader("data"), "Expect: 100-continue")
 			trace := &httptrace.ClientTrace{Got100Continue: func() { continued = true }}
 			_, body := r.read(r.send(request.WithContext(httptrace.WithClientTrace(t.Context(), trace))))
-			if continued != allowed || (body == "data") != allowed {
+			// Over HTTP/2 a refused upload is read too.
+			if continued != (allowed || r.clientVersion == 2) || (body == "data") != allowed {
 				t.Errorf("%s: continued is %v, and the body %q", path, continued, body)
 			}
 		}
