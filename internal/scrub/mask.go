@@ -150,7 +150,9 @@ func (s *stream) restart() {
 // Next takes data and returns what can be passed on, which is valid until the next call.
 func (s *MaskStream) Next(data []byte) []byte {
 	s.add(data)
-	if skip := s.mask.lastDelimiter(data); skip > 0 {
+	// A blank line may have begun in the last part.
+	before := min(len("\n\r"), s.Held()-len(data))
+	if skip := s.mask.lastDelimiter(s.secrets.held[s.Held()-len(data)-before:]) - before; skip > 0 {
 		s.anchors.restart()
 		s.anchors.search.offset += int64(skip)
 		data = data[skip:]

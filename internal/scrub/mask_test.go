@@ -92,8 +92,10 @@ func TestMaskHoldsNothingOrdinary(t *testing.T) {
 	for _, text := range []string{
 		"if", "100%", "66", "of\n", "data: " + prefixed.StandIn + "\r\n\r\n", `"` + prefixed.StandIn + `"`, "key " + prefixed.Value,
 	} {
-		if _, late := masked(m, text); late != "" {
-			t.Errorf("of %q, %q waits", text, late)
+		for cut := range len(text) {
+			if _, late := masked(m, text[:cut], text[cut:]); late != "" {
+				t.Errorf("of %q, cut at %d, %q waits", text, cut, late)
+			}
 		}
 	}
 	if _, late := masked(NewMask([]Swap{bare}), "faq\n"); late != "" {
