@@ -33,6 +33,7 @@ func (p *Plan) ForCaller(callerDir string, callerEnv []string, rules []profiles.
 	if own.Engine.Confined {
 		relocated.dropProxyVariables()
 	}
+	given := slices.Clone(own.Env)
 	// What the plan itself set or took away describes the sandbox, as does the folder that it made for $TMPDIR.
 	for _, variable := range slices.Concat(p.inherited, p.Env, []string{"TMPDIR="}) {
 		name, _, _ := strings.Cut(variable, "=")
@@ -49,5 +50,5 @@ func (p *Plan) ForCaller(callerDir string, callerEnv []string, rules []profiles.
 			own.Env = own.Env[:len(own.Env)-1]
 		}
 	}
-	return own.Dir, own.Env, nil
+	return own.Dir, p.trustForCaller(own.Env, given), nil
 }

@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
@@ -64,7 +68,7 @@ func (b *builder) placeImage() error {
 		switch op.Kind {
 		case mounts.Dir, mounts.File:
 		case mounts.Symlink:
-			if b.inImage(op.Target).Exists() {
+			if b.inImage(op.Target).Exists() && !strings.HasPrefix(op.Data, trustInside) {
 				continue // the host's /lib, say, is not the image's
 			}
 		default:
@@ -101,21 +105,51 @@ func (b *builder) bindsFile(op mounts.Op) bool {
 	return source.Exists() && !source.IsDir()
 }
 
-// onlyOnHost reports whether a path in an image means a file that the host has and the image lacks.
-func (p *Plan) onlyOnHost(inside string) bool {
+// imageLayers returns the host folders that an image's root is made of, the top one first, or nil if there is no image.
+func (p *Plan) imageLayers() (layers []string) {
 	image := p.Sealed.Image
-	if image.Name == "" || !resolve(inside, p.files.at).file.Exists() {
-		return false
+	if image.Name == "" {
+		return nil
 	}
 	state := resolve(p.givenHost.StatePath, p.files.at).path
 	system := homes.SystemPath(state, p.givenProfile.Home, image)
-	layers, _ := local.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
-	return !resolve(inside, func(name string) *file {
-		for _, layer := range layers {
-			if f := p.files.at(path.Join(system, layer.Name, name)); f.Exists() {
-				return f
-			}
+	entries, _ := local.ListPath(system, fsat.NoLimit) // a home that has not used the image has none
+	var numbers []int
+	for _, e := range entries {
+		if number, err := strconv.Atoi(e.Name); err == nil {
+			numbers = append(numbers, number)
 		}
-		return p.files.at(path.Join(image.Root(state), name))
+	}
+	slices.Sort(numbers)
+	for _, number := range slices.Backward(numbers) {
+		layers = append(layers, join(system, strconv.Itoa(number)))
+	}
+	return append(layers, image.Root(state))
+}
+
+// inLayers returns the host file that these layers show at a path whose folder holds no link, or "".
+func (p *Plan) inLayers(layers []string, inside string) string {
+	for _, layer := range layers {
+		file := path.Join(layer, inside)
+		if p.files.at(file).Type() == unix.S_IFCHR { // a whiteout
+			return ""
+		} else if p.files.at(file).Exists() {
+			return file
+		}
+	}
+	return ""
+}
+
+// onlyOnHost reports whether a path in an image means a file that the host has and the image lacks.
+func (p *Plan) onlyOnHost(inside string) bool {
+	if p.Sealed.Image.Name == "" || !resolve(inside, p.files.at).file.Exists() {
+		return false
+	}
+	layers := p.imageLayers()
+	return !resolve(inside, func(name string) *file {
+		if host := p.inLayers(layers, name); host != "" {
+			return p.files.at(host)
+		}
+		return noFile
 	}).file.Exists()
 }

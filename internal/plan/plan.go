@@ -100,6 +100,8 @@ type Plan struct {
 	Scratch []string
 	// Copies are settings files to write in one of those, by their paths.
 	Copies map[string]string
+	// Trust are the files, in another, by which programs trust the run's CA.
+	Trust []TrustFile
 	// Services must be started, and their sockets sent with the spec.
 	Services []service.Spec
 	// Filters are loaded for each command, besides the profile's.
@@ -118,6 +120,8 @@ type Plan struct {
 	searched bool
 	// inherited is Env before the plan's own steps changed it.
 	inherited []string
+	// trustVariables are those of Env that lead to the run's CA.
+	trustVariables []string
 	envPolicy
 	tree     rules
 	files    hostFiles
@@ -165,6 +169,7 @@ type planner struct {
 	mirrors      []policy.Source
 	settingsRead int
 	prefixes     []string
+	authorities  []namedAuthority
 }
 
 type placed struct {
@@ -214,7 +219,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
 		p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
 		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addSSHLogins, p.addRoots,
-		p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.addCopiesFolder, p.prepareRecording,
 	} {
 		if err := step(); err != nil {

@@ -47,6 +47,7 @@ func (p *Plan) SameSandbox(other *Plan) bool {
 	return slices.EqualFunc(p.mounts, other.mounts, sameOp) && slices.Equal(p.ruleset.Rules, other.ruleset.Rules) &&
 		slices.EqualFunc(p.Private, other.Private, (*caches.Private).Equal) && p.Caches.SameFilters(other.Caches) &&
 		maps.Equal(p.Copies, other.Copies) && reflect.DeepEqual(p.Services, other.Services) &&
+		slices.EqualFunc(p.Trust, other.Trust, sameTrustFile) &&
 		reflect.DeepEqual(p.Guard, other.Guard) && (!p.Writes.Brokered() || p.hasSameRules(other))
 }
 

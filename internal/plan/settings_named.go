@@ -50,6 +50,9 @@ func (r *settingsReader) namedPath(f *settingsFile, use settings.Use, value stri
 	if found.file.Exists() && !r.leavesArea(found) {
 		r.showLinks(found)
 	}
+	if use == settings.Authorities && !f.hostile {
+		r.authorities = append(r.authorities, namedAuthority{r.tool, spelled})
+	}
 	return value
 }
 

@@ -30,6 +30,8 @@ const (
 	Include Use = iota
 	// Read is a file or a folder that may be shown for the setting's sake, if it is Harmless.
 	Read
+	// Authorities is one of those that holds the certificate authorities that the tool trusts.
+	Authorities
 	// Need is one without which the tool would fail, and which a setting does not bring into sight.
 	Need
 	// Write is a folder that the tool writes to.

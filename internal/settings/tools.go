@@ -58,8 +58,9 @@ var Git = &Tool{
 		Include: "include.path includeif.*.path",
 		Read: `core.excludesfile core.attributesfile core.hookspath commit.template init.templatedir blame.ignorerevsfile
 			mailmap.file diff.orderfile format.signaturefile *fsck.skiplist gpg.ssh.allowedsignersfile gpg.ssh.revocationfile
-			http*.sslcainfo http*.sslcapath`,
-		Need: "core.fsmonitor http*.sslcert http*.sslkey http*.cookiefile",
+			http*.sslcapath`,
+		Authorities: "http*.sslcainfo",
+		Need:        "core.fsmonitor http*.sslcert http*.sslkey http*.cookiefile",
 	},
 }
 
@@ -84,14 +85,14 @@ var Tools = []*Tool{
 		Name: "pnpm", Places: []string{"$XDG_CONFIG_HOME/pnpm/config.yaml"},
 		rewrite: rewriteYAML, expands: true,
 		secret: npmSecrets, plain: "allowbuilds.*", mirrors: "registry registries.*", proxies: "*proxy",
-		paths: pathKeys{Read: "cafile", Write: "storedir cachedir statedir"},
+		paths: pathKeys{Authorities: "cafile", Write: "storedir cachedir statedir"},
 	},
 	{
 		Name: "Yarn 1", Places: []string{"~/.yarnrc"},
 		rewrite: rewriteYarnrc,
 		secret:  npmSecrets, mirrors: npmMirrors, logins: npmLogins, proxies: npmProxies,
 		paths: pathKeys{
-			Read: "cafile", Need: "prefix yarn-path yarn-offline-mirror", Write: "*cache-folder *global-folder *link-folder",
+			Authorities: "cafile", Need: "prefix yarn-path yarn-offline-mirror", Write: "*cache-folder *global-folder *link-folder",
 		},
 	},
 	{
@@ -100,14 +101,15 @@ var Tools = []*Tool{
 		secret: "*npmauthtoken *npmauthident", mirrors: "*npmregistryserver", logins: "*npmalwaysauth",
 		proxies: "*httpproxy *httpsproxy",
 		paths: pathKeys{
-			Read: "*cafilepath", Need: "yarnpath plugins plugins.path *httpskeyfilepath *httpscertfilepath", Write: "globalfolder",
+			Authorities: "*cafilepath", Write: "globalfolder",
+			Need: "yarnpath plugins plugins.path *httpskeyfilepath *httpscertfilepath",
 		},
 	},
 	{
 		Name: "Bun", Places: []string{"~/.bunfig.toml", "$XDG_CONFIG_HOME/.bunfig.toml"},
 		rewrite: rewriteTOML,
 		secret:  "*.username *.password *.token", mirrors: "install.registry install.registry.url install.scopes.*",
-		paths: pathKeys{Read: "install.cafile", Write: "install.cache install.cache.dir"},
+		paths: pathKeys{Authorities: "install.cafile", Write: "install.cache install.cache.dir"},
 	},
 	{
 		Name:     "pip",
@@ -116,7 +118,7 @@ var Tools = []*Tool{
 		Variable: "PIP_CONFIG_FILE", Sealed: true,
 		rewrite: rewritePip,
 		mirrors: "*.index-url *.extra-index-url", withMirrors: "*.trusted-host", proxies: "*.proxy",
-		paths: pathKeys{Read: "*.cert *.constraint", Need: "*.client-cert", Write: "*.cache-dir *.log"},
+		paths: pathKeys{Read: "*.constraint", Authorities: "*.cert", Need: "*.client-cert", Write: "*.cache-dir *.log"},
 	},
 	{
 		// It has no Variable: UV_CONFIG_FILE would turn the project's own settings off.
@@ -129,7 +131,7 @@ var Tools = []*Tool{
 		Name: "poetry", Places: []string{"$POETRY_CONFIG_DIR/config.toml $XDG_CONFIG_HOME/pypoetry/config.toml"},
 		rewrite: rewriteTOML,
 		secret:  "http-basic.* pypi-token.*",
-		paths:   pathKeys{Read: "certificates.*.cert", Write: "cache-dir data-dir virtualenvs.path"},
+		paths:   pathKeys{Authorities: "certificates.*.cert", Write: "cache-dir data-dir virtualenvs.path"},
 	},
 	{
 		Name: "conda",
@@ -142,7 +144,7 @@ var Tools = []*Tool{
 		rewrite:  rewriteYAML,
 		mirrors:  "channels default-channels channel-alias custom-channels.* custom-multichannels.* mirrored-channels.*",
 		proxies:  "proxy-servers.*",
-		paths:    pathKeys{Read: "ssl-verify", Need: "client-ssl-cert*", Write: "pkgs-dirs"},
+		paths:    pathKeys{Authorities: "ssl-verify", Need: "client-ssl-cert*", Write: "pkgs-dirs"},
 	},
 	{
 		Name: "Go", Places: []string{"$GOENV $XDG_CONFIG_HOME/go/env"}, Variable: "GOENV",
@@ -157,7 +159,8 @@ var Tools = []*Tool{
 		plain:   "alias.* patch.* profile.*",
 		mirrors: "source.*.registry registries.*.index", proxies: "http.proxy",
 		paths: pathKeys{
-			Include: "include include.path", Read: "http.cainfo", Need: "build.rustc*-wrapper", Write: "build.target-dir build.build-dir",
+			Include: "include include.path", Authorities: "http.cainfo", Need: "build.rustc*-wrapper",
+			Write: "build.target-dir build.build-dir",
 		},
 	},
 	{
@@ -192,7 +195,7 @@ var Tools = []*Tool{
 		Variable: "BUNDLE_USER_CONFIG",
 		rewrite:  rewriteYAML, judge: isBundlerSecret,
 		mirrors: "bundle-mirror--*",
-		paths:   pathKeys{Read: "bundle-ssl-ca-cert", Need: "bundle-ssl-client-cert", Write: "bundle-path"},
+		paths:   pathKeys{Authorities: "bundle-ssl-ca-cert", Need: "bundle-ssl-client-cert", Write: "bundle-path"},
 	},
 	{
 		Name: "mise",
@@ -215,7 +218,7 @@ const (
 	npmSigning = "sign-git-*"
 )
 
-var npmPaths = pathKeys{Read: "cafile", Need: "prefix script-shell", Write: "cache logs-dir store-dir cache-dir state-dir"}
+var npmPaths = pathKeys{Authorities: "cafile", Need: "prefix script-shell", Write: "cache logs-dir store-dir cache-dir state-dir"}
 
 // isGitSecret keeps a credential helper that is a program, or a script that only repeats variables.
 func isGitSecret(full, name, value string) bool {

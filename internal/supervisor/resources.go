@@ -70,7 +70,7 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 			return nil, fmt.Errorf("write the copy of a tool's settings: %w", err)
 		}
 	}
-	return slices.Concat(layers, s.lease.Mounts), nil
+	return slices.Concat(layers, s.lease.Mounts), s.createTrust()
 }
 
 // openRemaps returns a detached, idmapped mount for each of the plan's Remaps. The caller closes them.

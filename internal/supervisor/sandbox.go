@@ -119,6 +119,9 @@ func (s *Sandbox) open(planned func()) (err error) {
 	if s.lease != nil {
 		s.lease.Tidy()
 	}
+	if err := s.writeTrust(); err != nil {
+		return err
+	}
 	return s.awaitReady()
 }
 
