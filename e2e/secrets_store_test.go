@@ -122,7 +122,7 @@ func TestNoSandboxSeesOrChangesTheSecrets(t *testing.T) {
 func TestNewerSecretsAreLeftAlone(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.setSecret(fakeSecret, "KEY").succeeds()
-		const newer = `{"version": 2, "name": ["KEY"]}`
+		const newer = `{"version": 3, "name": ["KEY"]}`
 		for _, file := range []string{"/user@KEY", "/key.json"} {
 			before := w.read(secretStore + file)
 			w.write(secretStore+file, newer)

@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cordon/cordon/profiles"
@@ -78,7 +79,14 @@ func KeepEnv(name string) profiles.Flag { return flag("env", name) }
 func SetEnv(name, value string) profiles.Flag { return flag("env", name+"="+value) }
 
 // UseSecret gives the command a stored Secret as a variable, and scrubs it from the output.
-func UseSecret(name string) profiles.Flag { return flag("secret", name) }
+// With hosts, the command gets a stand-in, and the proxy puts the value into requests to them. The value may then
+// also be the variable of that name, in Cmd.Env or in this process.
+func UseSecret(name string, hosts ...string) profiles.Flag {
+	if len(hosts) > 0 {
+		name += "@" + strings.Join(hosts, ",")
+	}
+	return flag("secret", name)
+}
 
 // Seccomp chooses the system call filter: "default", "nested", "none", or a Docker or OCI file.
 func Seccomp(filter string) profiles.Flag { return flag("seccomp", filter) }

@@ -13,7 +13,7 @@ func (o Origin) IsSaved() bool { return o.Source == savedSource }
 // SavableFlags are the flags that can be saved for a project: those that lift a refusal.
 var SavableFlags = []string{
 	"read", "write", "expose", "socket", "device", "mount", "git", "writes", "net", "allow-host", "allow-request",
-	"ssh", "host-port", "publish", "env", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
+	"ssh", "host-port", "publish", "env", "secret", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
 }
 
 // takesSaved reports whether the requested profile gets a saved flag. One that the user has written, and that does not

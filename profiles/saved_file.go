@@ -80,6 +80,8 @@ func checkSavable(flags []Flag) error {
 			return fault.New("--"+clip(f.Name)+" cannot be saved", "use one of --"+strings.Join(SavableFlags, ", --"))
 		case f.Name == "seccomp" && namesFile(f.Value):
 			return fault.New("a seccomp file cannot be saved", "name it in a profile")
+		case f.Name == "secret" && !strings.Contains(f.Value, "@"):
+			return fault.New("a secret with no host cannot be saved, as every command would get its value", "write --secret NAME@HOST")
 		case !utf8.ValidString(f.Value):
 			return fault.New("--"+f.Name+": the value is not UTF-8, so it cannot be saved", "give the flag to each run")
 		}

@@ -143,8 +143,10 @@ func (c *connection) allow(ctx context.Context, flags []profiles.Flag) error {
 }
 
 // withSlot calls work with those grants for once in force that wanted, if set, picks. They are spent if work says that
-// it began.
-func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, work func(lent bool) (began bool, err error)) error {
+// it began. own are in force for this work alone.
+func (c *connection) withSlot(
+	ctx context.Context, wanted func(onceGrant) bool, work func(lent bool) (began bool, err error), own ...profiles.Flag,
+) error {
 	g := &c.grants
 	var taken []onceGrant
 	g.mu.Lock()
@@ -157,7 +159,7 @@ func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, 
 	})
 	g.mu.Unlock()
 	began, slots := false, int64(1)
-	if len(taken) > 0 {
+	if len(taken)+len(own) > 0 {
 		slots = maxAtOnce
 		defer func() {
 			g.mu.Lock()
@@ -171,7 +173,7 @@ func (c *connection) withSlot(ctx context.Context, wanted func(onceGrant) bool, 
 		return err
 	}
 	defer g.slots.Release(slots)
-	flags := c.beyondSessionGrants(taken)
+	flags := append(c.beyondSessionGrants(taken), own...)
 	if len(flags) > 0 {
 		if err := c.session.Allow(flags...); err != nil {
 			// Kept, it would fail every later command for as long as a job runs.

@@ -38,7 +38,7 @@ func connect(ctx context.Context, options nsjail.Options, staging nsjail.Staging
 	if err != nil {
 		return nil, err
 	}
-	if c.profile, err = profiles.Load(request); err != nil {
+	if c.profile, err = nsjail.LoadProfile(request); err != nil {
 		return nil, err
 	}
 	if c.profile.Home == "" || request.Attached {
@@ -92,7 +92,8 @@ func (c *connection) server() (*mcp.Server, error) {
 	addTool(c, s, "request_access", acts, (*call).requestAccess,
 		"Ask the person for access to one path, one host or one kind of HTTP request, after the sandbox has refused it.")
 	addTool(c, s, "request_secret", acts, (*call).requestSecret,
-		"Ask the person for a secret, such as an API key. You never see its value: commands get it as a variable. Never ask for one in the conversation.")
+		"Ask the person for a secret, such as an API key. You never see its value: commands get it as a variable. "+
+			"For an HTTPS API give its host, and the value stays outside the sandbox. Never ask for one in the conversation.")
 	addTool(c, s, "show_changes", looks, (*call).showChanges,
 		"Show the staged changes as a patch, or the files that each turn has changed.")
 	addTool(c, s, "undo_turn", acts, (*call).undoTurn, "Take back the file changes of the latest turn that made any.")

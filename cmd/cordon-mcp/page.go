@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,8 +30,10 @@ const (
 type secretPage struct {
 	*connection
 	name, id, path, url string
-	closed              context.Context
-	close               context.CancelFunc
+	// hosts are those that the secret will be bound to.
+	hosts  []string
+	closed context.Context
+	close  context.CancelFunc
 	// mu lets one value in.
 	mu     sync.Mutex
 	filled atomic.Bool
@@ -43,7 +46,7 @@ type pages struct {
 }
 
 // open returns the page for a secret. It is fresh unless an earlier call has left it open.
-func (all *pages) open(c *connection, name string) (p *secretPage, fresh bool, err error) {
+func (all *pages) open(c *connection, name string, hosts []string) (p *secretPage, fresh bool, err error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	maps.DeleteFunc(all.byName, func(_ string, p *secretPage) bool { return p.closed.Err() != nil })
@@ -56,7 +59,7 @@ func (all *pages) open(c *connection, name string) (p *secretPage, fresh bool, e
 	if err != nil {
 		return nil, false, err
 	}
-	p = &secretPage{connection: c, name: name, id: rand.Text(), path: "/" + rand.Text()}
+	p = &secretPage{connection: c, name: name, hosts: hosts, id: rand.Text(), path: "/" + rand.Text()}
 	p.url = "http://" + listener.Addr().String() + p.path
 	p.closed, p.close = context.WithTimeout(c.ctx, answerTimeout)
 	server := &http.Server{Handler: p, ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
@@ -83,6 +86,10 @@ func (p *secretPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		place = "the home " + p.profile.Home
 	}
 	message := "It is stored, encrypted, for " + place + ". The agent's commands can use it in this session."
+	if len(p.hosts) > 0 {
+		message += " They cannot read it. They can reach " + strings.Join(p.hosts, ", ") +
+			", and it is sent there alone: check that the key belongs to that host."
+	}
 	form := `<form method="post" autocomplete="off"><input type="password" name="value" size="60" aria-label="value" required autofocus> <button>Store</button></form>` +
 		`<p>For a value of several lines, use <code>cordon secret set ` + html.EscapeString(p.name) + ` &lt; FILE</code>.`
 	if r.Method == http.MethodPost {
@@ -107,7 +114,7 @@ func (p *secretPage) store(r *http.Request) error {
 	if p.closed.Err() != nil {
 		return errors.New("this page has been used, or has expired")
 	}
-	if err := p.options.SetSecret(p.name, r.PostForm.Get("value")); err != nil {
+	if err := p.options.SetSecret(p.name, r.PostForm.Get("value"), p.hosts...); err != nil {
 		return err
 	}
 	p.giveSecret(p.name, nsjail.AnswerSession)

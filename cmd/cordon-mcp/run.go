@@ -92,7 +92,7 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 	case strings.Contains(in.Command+in.Directory, "\x00"):
 		return nil, errors.New("command and directory cannot hold a NUL byte")
 	}
-	secrets, err := k.secretFlags(in)
+	secrets, forOnce, err := k.secretFlags(in)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,11 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 			return nsjail.AnswerNo
 		}
 		prepare(cmd)
-		result, err := k.try(cmd)
+		if cmd.Detach && len(forOnce) > 0 {
+			return nil, advise(fmt.Errorf("the person allowed %s once, and a job outlasts that", formatFlags(forOnce)),
+				"Call run, or call start_job again and have the person allow it for the session.")
+		}
+		result, err := k.try(cmd, forOnce)
 		switch {
 		case open != nil:
 			q := question{action: open.Action, why: open.Reason}
@@ -133,7 +137,7 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 }
 
 // try runs a command with the grants for once. They do not outlive it, and so neither may its processes.
-func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
+func (k *call) try(cmd *nsjail.Cmd, own []profiles.Flag) (result *nsjail.Result, err error) {
 	err = k.withSlot(k.ctx, func(onceGrant) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
 		if err := k.shareSecrets(); err != nil {
 			return false, err
@@ -155,7 +159,7 @@ func (k *call) try(cmd *nsjail.Cmd) (result *nsjail.Result, err error) {
 			err, r.Job = errors.Join(err, nsjail.Job{ID: r.Job}.Stop()), ""
 		}
 		return !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool { return d.Kind == "command" }), err
-	})
+	}, own...)
 	return result, err
 }
 

@@ -62,57 +62,122 @@ func (c *connection) holds(name string, spend bool) bool {
 	return how != nsjail.AnswerNo || c.profile.Secret(name) != nil
 }
 
+// secretHosts returns the hosts that a command's secret would be bound to. found is false if there is no such secret.
+func (c *connection) secretHosts(name string) (hosts []string, found bool, err error) {
+	if secret := c.profile.Secret(name); secret != nil && (secret.Bound() || !secret.MayBeStored()) {
+		return secret.HostNames(), true, nil
+	}
+	if found, err = c.options.HasSecret(name); err != nil || !found {
+		return nil, false, err
+	}
+	request, err := c.options.Request()
+	if err != nil {
+		return nil, false, err
+	}
+	request.Flags = append(slices.Clip(request.Flags), nsjail.UseSecret(name))
+	profile, err := nsjail.LoadProfile(request)
+	if err != nil {
+		return nil, false, err
+	}
+	return profile.Secret(name).HostNames(), true, nil
+}
+
 // secretFlags returns the flags that give a command its secrets, and asks about those that are not given yet.
-func (k *call) secretFlags(in commandInput) (flags []profiles.Flag, err error) {
+// A bound secret is part of the session's policy, so it takes a grant too. forOnce are those for this command alone.
+func (k *call) secretFlags(in commandInput) (flags, forOnce []profiles.Flag, err error) {
 	if len(in.Secrets) > maxSecrets {
-		return nil, fmt.Errorf("a command gets at most %d secrets", maxSecrets)
+		return nil, nil, fmt.Errorf("a command gets at most %d secrets", maxSecrets)
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(in.Secrets)))
+	hosts := map[string][]string{}
 	for _, name := range names {
-		if stored, err := k.options.HasSecret(name); err != nil {
-			return nil, err
-		} else if !stored {
-			return nil, advise(fmt.Errorf("there is no secret %s", name),
+		var found bool
+		if hosts[name], found, err = k.secretHosts(name); err != nil {
+			return nil, nil, err
+		} else if !found {
+			return nil, nil, advise(fmt.Errorf("there is no secret %s", name),
 				fmt.Sprintf(`Call request_secret with {"name":%q}, and try again.`, name))
 		}
-		flags = append(flags, profiles.Flag{Name: "secret", Value: name})
+		flags = append(flags, nsjail.UseSecret(name, hosts[name]...))
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return k.holds(name, true) })
+	if err := k.askForSecrets(in.Command, names, hosts); err != nil {
+		return nil, nil, err
+	}
+	for i, name := range names {
+		switch own := k.profile.Secret(name); {
+		case len(hosts[name]) == 0, own != nil && own.Bound(), slices.Contains(k.widened().Flags, flags[i]):
+		case own == nil && !k.holds(name, false):
+			forOnce = append(forOnce, flags[i])
+		default:
+			if err := k.allow(k.ctx, flags[i:i+1]); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return flags, forOnce, nil
+}
+
+// askForSecrets asks about those of a command's secrets that the person has not given, and spends those for once.
+func (k *call) askForSecrets(command string, names []string, hosts map[string][]string) error {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return k.holds(name, true) })
 	if len(names) == 0 {
-		return flags, nil
+		return nil
+	}
+	var described []string
+	why := boundWarning
+	for _, name := range names {
+		described = append(described, describeSecret(name, hosts[name]))
+		if len(hosts[name]) == 0 {
+			why = secretWarning
+		}
 	}
 	answer, err := k.ask(question{
-		action: "give the stored secret " + strings.Join(names, " and ") + " to the command " +
-			fault.Printable(fault.ShellWord(in.Command)), why: secretWarning,
+		action: "give the stored secret " + strings.Join(described, " and ") + " to the command " +
+			fault.Printable(fault.ShellWord(command)), why: why,
 	})
 	if err != nil {
-		return nil, withFallbackAdvice(err, "start cordon mcp with --secret "+strings.Join(names, " --secret "))
+		return withFallbackAdvice(err, "start cordon mcp with --secret "+strings.Join(names, " --secret "))
 	} else if answer == nsjail.AnswerOnce {
 		answer = nsjail.AnswerNo // this command is the once
 	}
 	for _, name := range names {
 		k.giveSecret(name, answer)
 	}
-	return flags, nil
+	return nil
 }
 
-const secretWarning = "a command can send a secret wherever it can connect. With the answer session, any command can have it"
+func describeSecret(name string, hosts []string) string {
+	if len(hosts) == 0 {
+		return name
+	}
+	return name + " (for " + strings.Join(hosts, ", ") + ")"
+}
+
+const (
+	secretWarning = "a command can send a secret wherever it can connect. With the answer session, any command can have it"
+	boundWarning  = "a command cannot read the value, but can reach those hosts and use it there. With the answer session, any command can"
+)
 
 type secretInput struct {
 	Name   string `json:"name" jsonschema:"the variable's name, such as API_KEY"`
+	Host   string `json:"host,omitempty" jsonschema:"the HTTPS HOST[:PORT] whose request headers carry it; a new secret is bound to that"`
 	Reason string `json:"reason,omitempty" jsonschema:"one sentence for the person: why the task needs it"`
 }
 
 func (k *call) requestSecret(in secretInput) (*mcp.CallToolResult, error) {
-	stored, err := k.options.HasSecret(in.Name)
+	hosts, found, err := k.secretHosts(in.Name)
 	switch {
 	case err != nil:
-	case !stored:
-		err = k.askForValue(in)
+	case !found:
+		if err = k.askForValue(in); err == nil {
+			hosts, _, err = k.secretHosts(in.Name)
+		}
 	case !k.holds(in.Name, false):
-		answer, refusal := k.ask(question{
-			action: "use the stored secret " + in.Name, why: secretWarning, reason: in.Reason,
-		})
+		q := question{action: "use the stored secret " + describeSecret(in.Name, hosts), why: secretWarning, reason: in.Reason}
+		if len(hosts) > 0 {
+			q.why = boundWarning
+		}
+		answer, refusal := k.ask(q)
 		if refusal != nil {
 			return nil, withFallbackAdvice(refusal, "start cordon mcp with --secret "+in.Name)
 		}
@@ -121,13 +186,38 @@ func (k *call) requestSecret(in secretInput) (*mcp.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	return textResult(fmt.Sprintf(
-		`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. In output it reads [secret:%[1]s].`, in.Name))
+	text := fmt.Sprintf(`The secret is ready. Call run or start_job with "secrets":[%q], and the command has it as $%[1]s. `, in.Name)
+	if len(hosts) > 0 {
+		return textResult(text + "That is a stand-in: use it as the key, in a header of HTTPS requests to " + strings.Join(hosts, ", ") + ".")
+	}
+	return textResult(text + "In output it reads [secret:" + in.Name + "].")
+}
+
+// newSecretHosts checks the host that the model wants a new secret bound to. It must be one that it could ask to reach.
+func (k *call) newSecretHosts(host string) ([]string, error) {
+	if host == "" {
+		return nil, nil
+	}
+	if len(host) > maxPath {
+		return nil, errLongPath
+	}
+	hosts, err := profiles.SecretHosts(host)
+	if err == nil {
+		_, err = k.checkRequest("connect", host)
+	}
+	return hosts, err
 }
 
 // askForValue sends the person to a page of ours, as what a form holds passes through the client.
 func (k *call) askForValue(in secretInput) error {
+	hosts, err := k.newSecretHosts(in.Host)
+	if err != nil {
+		return err
+	}
 	byHand := "Tell the person to run this in a terminal: cordon secret set " + in.Name
+	for _, host := range hosts {
+		byHand += " --host " + fault.ShellWord(host)
+	}
 	if k.profile.Approval == profiles.ApprovalNever {
 		return advise(fmt.Errorf("there is no secret %s, and approval is never, so the person is not asked", in.Name),
 			byHand+" ; and to start cordon mcp with --secret "+in.Name)
@@ -136,13 +226,13 @@ func (k *call) askForValue(in secretInput) error {
 	if can := k.elicitationModes(); can == nil || can.URL == nil {
 		return advise(fmt.Errorf("there is no secret %s, and this client cannot open a page for it", in.Name), byHand)
 	}
-	p, fresh, err := k.pages.open(k.connection, in.Name)
+	p, fresh, err := k.pages.open(k.connection, in.Name, hosts)
 	if err != nil {
 		return advise(err, byHand)
 	}
 	if fresh {
 		q := question{
-			action: "use a secret " + in.Name + " for this session",
+			action: "use a secret " + describeSecret(in.Name, hosts) + " for this session",
 			why:    "none is stored. Type it into cordon's page on this machine; the agent is not shown it",
 			reason: in.Reason,
 		}

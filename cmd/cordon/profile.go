@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/importer"
+	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -89,7 +90,7 @@ func listProfiles(request profiles.Request) error {
 }
 
 func showProfile(request profiles.Request) error {
-	profile, err := profiles.Load(request)
+	profile, err := nsjail.LoadProfile(request)
 	if err == nil {
 		_, err = os.Stdout.Write(profile.Show())
 	}

@@ -23,16 +23,21 @@ type secretFlags struct {
 func (inv *invocation) secretCommand() *urfave.Command {
 	var s secretFlags
 	exact := cli.Switch("exact", "keep the spaces around the value, and its line ends as they are", &s.exact)
+	host := cli.Value("host", "bind it for good to `HOST[:PORT]`: commands get a stand-in; may be repeated", func(host string) error {
+		s.secret.Hosts = append(s.secret.Hosts, host)
+		return nil
+	})
+	unbind := cli.Switch("no-host", "do not keep the hosts that it was bound to: commands get the new value", &s.secret.Unbind)
 	return &urfave.Command{
 		Name:        "secret",
 		Usage:       "store, list and remove secrets",
-		Description: "cordon secret set API_KEY <key.txt\ncordon --secret API_KEY -- ./deploy.sh",
+		Description: "cordon secret set API_KEY --host api.example.com <key.txt\ncordon --secret API_KEY -- ./deploy.sh",
 		Subcommands: []*urfave.Command{{
 			Name:         "set",
 			Usage:        "store a secret, from a prompt or stdin",
-			Description:  "cordon secret set API_KEY\ncordon secret set API_KEY -w . <key.txt",
+			Description:  "cordon secret set API_KEY --host api.example.com\ncordon secret set API_KEY -w . <key.txt",
 			ArgsUsage:    "NAME",
-			Flags:        append(s.scopeFlags(), cli.Flags(exact)...),
+			Flags:        append(s.scopeFlags(), cli.Flags(host, unbind, exact)...),
 			Action:       cli.Args(1, cli.Many, s.set),
 			OnUsageError: secretUsageError,
 		}, {
@@ -107,11 +112,12 @@ func (s *secretFlags) list([]string) error {
 		Workspace string    `json:"workspace,omitempty"`
 		Updated   time.Time `json:"updated"`
 		Key       string    `json:"key"`
+		Hosts     []string  `json:"hosts,omitempty"`
 	}
 	var entries []entry
 	var lines []string
 	for _, secret := range secrets {
-		e := entry{secret.Name, "user", secret.Home, secret.Workspace, secret.Updated, "file"}
+		e := entry{secret.Name, "user", secret.Home, secret.Workspace, secret.Updated, "file", secret.Hosts}
 		if e.Home != "" {
 			e.Scope = "home"
 		} else if e.Workspace != "" {
@@ -121,8 +127,12 @@ func (s *secretFlags) list([]string) error {
 			e.Key = "keyring"
 		}
 		entries = append(entries, e)
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%-24s %s  key in %s  %s %s",
-			e.Name, e.Updated.Local().Format(time.DateTime), e.Key, e.Scope, cmp.Or(e.Home, e.Workspace))))
+		line := strings.TrimSpace(fmt.Sprintf("%-24s %s  key in %s  %s %s",
+			e.Name, e.Updated.Local().Format(time.DateTime), e.Key, e.Scope, cmp.Or(e.Home, e.Workspace)))
+		if len(e.Hosts) > 0 {
+			line += "  only to " + strings.Join(e.Hosts, ", ")
+		}
+		lines = append(lines, line)
 	}
 	if !s.json {
 		return errors.Join(cli.PrintLines(lines...), listErr)

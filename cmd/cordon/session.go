@@ -62,6 +62,7 @@ func eachSession(act func(*nsjail.Session) error) func([]string) error {
 // grantFlags are those that only widen.
 var grantFlags = []string{
 	"allow-host", "allow-request", "ssh", "host-port", "publish", "read", "write", "expose", "socket", "device", "mount", "git", "net",
+	"secret",
 }
 
 func sessionAllowCommand() *urfave.Command {
@@ -78,6 +79,9 @@ func sessionAllowCommand() *urfave.Command {
 			}
 			if ctx.NArg() == 0 || len(grants) == 0 {
 				return cli.WrongArguments(ctx)
+			}
+			if slices.ContainsFunc(grants, func(f profiles.Flag) bool { return f.Name == "secret" && !strings.Contains(f.Value, "@") }) {
+				return fault.New("a secret with no host is given to one command, and not to a session", "write --secret NAME@HOST")
 			}
 			return namedSession(ctx.Args().First()).Allow(grants...)
 		},

@@ -88,7 +88,11 @@ func valueCandidates(f *Flag, prefix string) (candidates []string) {
 	if f == nil {
 		return nil
 	}
-	for _, choice := range f.choices {
+	choices := f.choices
+	if f.suggest != nil {
+		choices = f.suggest()
+	}
+	for _, choice := range choices {
 		candidates = append(candidates, prefix+choice+"\t")
 	}
 	return candidates

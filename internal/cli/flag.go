@@ -19,6 +19,8 @@ type Flag struct {
 	usage   string
 	group   string
 	choices []string
+	// suggest, if set, finds the choices when a shell asks for them.
+	suggest func() []string
 	// Either set or on is nil.
 	set func(value string) error
 	on  *bool

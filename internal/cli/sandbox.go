@@ -58,6 +58,9 @@ func profileFlag(spec profiles.FlagSpec, into *[]profiles.Flag) *Flag {
 		*into = append(*into, profiles.Flag{Name: name, Value: value})
 		return nil
 	})
+	if name == "secret" {
+		f.suggest = storedSecrets
+	}
 	if spec.Alias != "" {
 		f.Alias(spec.Alias)
 	}
@@ -108,4 +111,12 @@ func (s *Sandbox) Options() (nsjail.Options, error) {
 		o.Flags = append([]profiles.Flag{nsjail.Approval(profiles.ApprovalNever)}, o.Flags...)
 	}
 	return o, nil
+}
+
+func storedSecrets() (names []string) {
+	stored, _ := nsjail.Secrets() // a shell has no place for the error
+	for _, secret := range stored {
+		names = append(names, secret.Name)
+	}
+	return slices.Compact(names)
 }

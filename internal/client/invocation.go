@@ -7,34 +7,13 @@ import (
 
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/signals"
-	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/profiles"
 )
-
-// loadSecrets decrypts the secrets that the profile names.
-func loadSecrets(profile *profiles.Profile, host plan.Host) ([]scrub.Secret, error) {
-	if len(profile.Secrets) == 0 {
-		return nil, nil
-	}
-	within, err := options.SecretScope(profile, host)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, secret := range profile.Secrets {
-		if secret.Bound() || !secret.MayBeStored() {
-			return nil, errors.New("a secret cannot have hosts or another source yet")
-		}
-		names = append(names, secret.Name)
-	}
-	return secrets.Store{StatePath: host.StatePath}.Load(names, within)
-}
 
 // backend is where a command runs: in a sandbox of its own, or in a session.
 type backend interface {
@@ -125,9 +104,10 @@ func (inv *invocation) begin() error {
 	if err := refuseLogAmong(extra, t.profile.Log); err != nil {
 		return err
 	}
-	if inv.Secrets, err = loadSecrets(t.profile, t.host); err != nil {
+	if inv.Secrets, err = t.loadSecrets(c.Context, c.Env); err != nil {
 		return err
 	}
+	inv.Bindings = t.profile.Bindings()
 	inv.secrets = scrub.New(slices.Concat(t.secrets, inv.Secrets))
 	if c.Detach {
 		return inv.start(&inv.RunRequest, extra)

@@ -5,6 +5,7 @@ package hint
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
@@ -52,6 +53,9 @@ func Note(hints []Hint) error {
 	switch first.Kind {
 	case report.Env:
 		format = "the command did not get the variable %s: %s%s"
+		if name := first.UnsafeTarget; advice != "" && (strings.HasSuffix(name, "_KEY") || strings.HasSuffix(name, "_TOKEN")) {
+			advice += "; or, for an HTTPS API, keep the value outside with --secret " + fault.ShellWord(name+"@HOST")
+		}
 	case report.Publish:
 		format = "the host cannot reach port %s: %s%s"
 	case report.Daemon:

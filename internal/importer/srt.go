@@ -70,7 +70,7 @@ func (d *draft) srtCredentials(t *table, resolve func(string) string) {
 	t.strictExcept("allowPlaintextInject", "awsPairs", "sigv4")
 	noteMask := func(entry *table, from string) {
 		if entry.choice("mode", "deny", "mask") == "mask" {
-			d.note(from, "it is withheld, as no proxy puts a credential into requests; cordon secret gives a command the real one")
+			d.note(from, "it is withheld; --secret NAME@HOST has the proxy put a variable's value into requests to a host")
 		}
 	}
 	for _, entry := range t.list("files") {

@@ -19,7 +19,7 @@ import (
 
 // IsPerCommand reports whether a flag sets nothing for the rest of a session.
 func IsPerCommand(flag profiles.Flag) bool {
-	return flag.Name == "env" || flag.Name == "secret" || flag.Name == "timeout"
+	return flag.Name == "env" || flag.Name == "timeout" || isPlainSecret(flag)
 }
 
 // NamesPolicy reports whether the options ask for a policy of their own, which a running session must then have.
@@ -114,9 +114,12 @@ func UserHome() string {
 	return cmp.Or(plan.AccountHome(os.Geteuid()), "/nonexistent")
 }
 
-// LoadProfile is profiles.Load, with the kind of its errors set.
+// LoadProfile is profiles.Load, with the hosts that stored secrets are bound to, and the kind of its errors set.
 func LoadProfile(request profiles.Request) (*profiles.Profile, error) {
 	profile, err := profiles.Load(request)
+	if err == nil {
+		err = bindStored(profile, request)
+	}
 	return profile, fault.WithKind(err, fault.BadProfile)
 }
 

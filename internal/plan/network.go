@@ -65,6 +65,9 @@ func (p *planner) addNetwork() (err error) {
 	if n.Policy.Allow, err = hostRules(p.profile.Allow); err != nil {
 		return err
 	}
+	if n.Policy.Keyed, err = p.keyedHosts(); err != nil {
+		return err
+	}
 	if n.Policy.Deny, err = hostRules(p.profile.Deny); err != nil {
 		return err
 	}
@@ -149,5 +152,6 @@ func CanAddGateway(profile *profiles.Profile, host Host) bool {
 func withGateway(profile *profiles.Profile) *profiles.Profile {
 	gated := *profile
 	gated.Network, gated.Allow, gated.Requests = profiles.NetworkAllow, nil, nil
+	gated.Secrets = withoutHosts(profile.Secrets)
 	return &gated
 }

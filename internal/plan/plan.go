@@ -189,6 +189,9 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		uid: host.UID, givenProfile: profile, givenHost: host, began: time.Now(),
 	}}
 	maps.Copy(p.files, host.assumed)
+	if err := p.checkBoundSecrets(); err != nil {
+		return nil, err
+	}
 	if err := p.adaptToEngine(); err != nil {
 		return nil, err
 	}

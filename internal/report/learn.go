@@ -69,7 +69,8 @@ func objection(d Denial, flag profiles.Flag, caution Caution) string {
 			return "it " + why
 		}
 	case "env":
-		return "its value may be a secret; if the command is to have it, add " + profiles.Fix{flag}.String()
+		return "its value may be a secret; if the command is to have it, add " + profiles.Fix{flag}.String() +
+			"; to keep an API key outside, add --secret " + flag.Value + "@HOST"
 	case "ssh":
 		return "it lends your SSH keys; if the command is to log in with them, add " + profiles.Fix{flag}.String()
 	case "session":

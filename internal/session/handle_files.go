@@ -3,6 +3,7 @@ package session
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/fault"
@@ -32,7 +33,7 @@ func (h *Handle) JudgeWrite(name string) (*approval.Question, error) {
 	return &approval.Question{Action: fault.Printable("write " + string(r.data)), Reason: reason}, nil
 }
 
-// Scrubber returns a function that takes out the session's secrets, and the stored ones with these names.
+// Scrubber returns a function that takes out the session's secrets, and the stored ones and variables with these names.
 // The session scrubs those too from now on.
 func (h *Handle) Scrubber(names ...string) (func(string) string, error) {
 	client, err := h.connect()
@@ -49,14 +50,20 @@ func (h *Handle) Scrubber(names ...string) (func(string) string, error) {
 		if slices.ContainsFunc(known, func(secret scrub.Secret) bool { return secret.Name == name }) {
 			continue
 		}
-		var loaded []scrub.Secret
+		// A secret may come from the variable of its name. One from a command is known once that has run.
+		if value := strings.TrimSpace(os.Getenv(name)); secrets.CheckValue(value, false) == nil {
+			known = append(known, scrub.Secret{Name: name, Value: value})
+		}
+		var loaded []secrets.Opened
 		stored, err := store.Has(name, scope)
 		if stored {
 			loaded, err = store.Load([]string{name}, scope)
 		}
-		known = append(known, loaded...)
 		if err != nil {
 			return nil, err
+		}
+		for _, secret := range loaded {
+			known = append(known, secret.Secret)
 		}
 	}
 	if fresh := known[len(client.secrets):]; len(fresh) > 0 {

@@ -21,6 +21,9 @@ func newConfig(o options.Options, stage supervisor.Staging) (config, error) {
 	if isStream && strings.Contains(o.Profile, "/") {
 		return config{}, fault.New("a session reads its profile again and again, which it cannot do with "+o.Profile, "save it as a file")
 	}
+	if err == nil {
+		o, err = o.WithSecretHosts()
+	}
 	absolute := func(name string) string {
 		isFile := strings.Contains(name, "/") || strings.HasSuffix(name, ".json")
 		if !isFile || filepath.IsAbs(name) || strings.HasPrefix(name, "~/") {

@@ -17,6 +17,8 @@ type Persistent struct {
 	inUse, TmpLost bool
 	// searchPaths are those of all its callers.
 	searchPaths shadow.SearchPaths
+	// standIns are for the bound secrets that its commands have brought. Sandbox.Start is called by one at a time.
+	standIns standIns
 	// followed counts the commands and jobs whose servers are being looked for.
 	followed atomic.Int32
 }

@@ -28,6 +28,7 @@ func (request *RunRequest) Fields(c *wire.Codec) {
 	})
 	wire.List(c, &request.Locators, wire.String)
 	wire.List(c, &request.Secrets, SecretFields)
+	wire.List(c, &request.Bindings, wire.String)
 	wire.List(c, &request.Descriptors, wire.Number)
 	wire.Number(c, &request.Terminals)
 	wire.Number(c, &request.Umask)
@@ -50,6 +51,8 @@ type RunRequest struct {
 	// Locators are as in plan.Host. They are the calling process's, whatever Env is.
 	Locators []string
 	Secrets  []scrub.Secret
+	// Bindings are those of the profile for which the Secrets were fetched.
+	Bindings []string
 	// Descriptors, Terminals, Umask and Ignored are as in protocol.Command.
 	Descriptors []int
 	Terminals   uint8

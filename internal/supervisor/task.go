@@ -99,8 +99,8 @@ func (t *Task) prepare() (err error) {
 		t.command.Dir = plan.Chdir(t.command.Dir, t.Dir)
 		t.setenv("PWD", t.command.Dir)
 	}
-	for _, secret := range t.Secrets {
-		t.setenv(secret.Name, secret.Value)
+	if err := t.prepareSecrets(); err != nil {
+		return err
 	}
 	if len(t.ownFilter) > 0 {
 		t.command.Filters = append(slices.Clip(t.command.Filters), t.ownFilter)

@@ -15,6 +15,10 @@ import (
 // Version is that of the files, and of the exchange with cordon-secret.
 const Version = 1
 
+// boundVersion is that of a bound secret's file. A cordon that knows nothing of hosts must refuse it,
+// or it would give a command the value.
+const boundVersion = 2
+
 var (
 	errDamaged = errors.New("damaged")
 	errNewer   = errors.New("from a newer cordon")
@@ -32,9 +36,15 @@ type versioned struct {
 }
 
 // document is what a file holds.
-type document interface{ header() *versioned }
+type document interface {
+	header() *versioned
+	// versions returns the one that these contents are written with, and the newest that can be read.
+	versions() (own, newest int)
+}
 
 func (v *versioned) header() *versioned { return v }
+
+func (*versioned) versions() (own, newest int) { return Version, Version }
 
 func (f folder) read(file string, into document) error {
 	data, err := f.ReadFile(file, 1<<20)
@@ -43,10 +53,11 @@ func (f folder) read(file string, into document) error {
 			"check that it is a file of your own")
 	}
 	// The decoder's complaint is left out, because it quotes what it read.
-	switch whole := err == nil && json.Unmarshal(data, into) == nil; {
-	case into.header().Version > Version:
+	whole := err == nil && json.Unmarshal(data, into) == nil
+	switch own, newest := into.versions(); {
+	case into.header().Version > newest:
 		return fault.WithFix(fmt.Errorf("%s/%s is %w", f.path, file, errNewer), "upgrade cordon")
-	case !whole || into.header().Version != Version:
+	case !whole || into.header().Version != own:
 		return fmt.Errorf("%s/%s is %w", f.path, file, errDamaged)
 	}
 	return nil
@@ -56,7 +67,7 @@ func (f folder) read(file string, into document) error {
 // only copy. The caller holds the lock, so one name serves every draft.
 func (f folder) write(file string, from document) error {
 	const draft = ".draft"
-	from.header().Version = Version
+	from.header().Version, _ = from.versions()
 	_ = f.RemoveAll(draft) // one that stays makes Create fail
 	out, err := f.Create(draft, 0o600)
 	if err == nil {

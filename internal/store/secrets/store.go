@@ -5,6 +5,7 @@
 package secrets
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -27,6 +28,8 @@ type Store struct{ StatePath string }
 type Entry struct {
 	ID
 	Updated time.Time `json:"updated"`
+	// Hosts, if any, are the only ones that the value may go to. No command gets it.
+	Hosts []string `json:"hosts,omitempty"`
 }
 
 // record is a secret's file.
@@ -36,9 +39,29 @@ type record struct {
 	Age []byte `json:"age"`
 }
 
+func (r *record) versions() (own, newest int) {
+	if len(r.Hosts) > 0 {
+		return boundVersion, boundVersion
+	}
+	return Version, boundVersion
+}
+
+// Opened is a secret with its value.
+type Opened struct {
+	scrub.Secret
+	Hosts []string
+}
+
+// Binding is what Set makes of a secret's hosts. The zero Binding keeps those that it had.
+type Binding struct {
+	// Hosts are canonical.
+	Hosts []string
+	None  bool
+}
+
 // Set stores a value, in place of any that id had.
-func (s Store) Set(id ID, value string) error {
-	if err := errors.Join(id.Check(), checkValue(value)); err != nil {
+func (s Store) Set(id ID, value string, binding Binding) error {
+	if err := errors.Join(id.Check(), CheckValue(value, false)); err != nil {
 		return err
 	}
 	f, err := s.lock()
@@ -46,7 +69,11 @@ func (s Store) Set(id ID, value string) error {
 		return err
 	}
 	defer f.Close()
-	if err := f.read(id.file(), &record{}); errors.Is(err, errNewer) {
+	hosts, err := f.hostsToSet(id, binding)
+	if err != nil {
+		return err
+	}
+	if err := CheckValue(value, len(hosts) > 0); err != nil {
 		return err
 	}
 	key, err := f.keyToSeal()
@@ -62,10 +89,30 @@ func (s Store) Set(id ID, value string) error {
 			return err
 		}
 	}
-	return f.write(id.file(), &record{Entry: Entry{id, time.Now().UTC().Truncate(time.Second)}, Age: reply.Sealed})
+	return f.write(id.file(), &record{Entry: Entry{id, time.Now().UTC().Truncate(time.Second), hosts}, Age: reply.Sealed})
 }
 
-func checkValue(value string) error {
+// hostsToSet does not let damage take a binding away unasked.
+func (f folder) hostsToSet(id ID, binding Binding) ([]string, error) {
+	var former record
+	switch err := f.read(id.file(), &former); {
+	case errors.Is(err, errNewer):
+		return nil, err
+	case binding.None || len(binding.Hosts) > 0:
+		return binding.Hosts, nil
+	case err == nil:
+		return former.Hosts, nil
+	}
+	data, _ := f.ReadFile(id.file(), 1<<20) // there may be no file
+	if bytes.HasPrefix(data, fmt.Appendf(nil, `{"version":%d`, boundVersion)) || bytes.Contains(data, []byte(`"hosts"`)) {
+		return nil, fault.New("the secret "+id.Name+" was bound to hosts, and its file is damaged", id.command("set")+" --host HOST")
+	}
+	return nil, nil
+}
+
+// CheckValue says why a value cannot be a secret's, from whatever source. It does not repeat the value.
+func CheckValue(value string, bound bool) error {
+	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
 	switch {
 	case len(value) > scrub.MaxLength:
 		return fault.New(fmt.Sprintf("the secret is longer than %d bytes", scrub.MaxLength),
@@ -78,6 +125,9 @@ func checkValue(value string) error {
 		return fault.New(fmt.Sprintf("the secret is shorter than %d bytes, so ordinary output would be scrubbed with it",
 			scrub.MinLength),
 			"use a longer one, or pass it unscrubbed with --env NAME")
+	case bound && (strings.ContainsFunc(value, isControl) || strings.Trim(value, " ") != value):
+		return fault.New("the secret holds a line end or another control character, or starts or ends with a space, "+
+			"so it cannot go in an HTTP header", "bind only the token that requests carry; a key file needs a secret with no host")
 	}
 	return nil
 }
@@ -151,14 +201,30 @@ func (s Store) Has(name string, within Scope) (bool, error) {
 	return found, nil
 }
 
+// Hosts returns those that the secret which Load would find is bound to. It needs no key.
+// It returns none for a secret that cannot be read, which Load then refuses.
+func (s Store) Hosts(name string, within Scope) []string {
+	f, err := s.open()
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	id, _ := f.find(name, within)
+	r, err := f.record(id.file())
+	if err != nil {
+		return nil
+	}
+	return r.Hosts
+}
+
 // Load returns the named secrets for a command that runs within a home, if any, and a workspace.
-func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
+func (s Store) Load(names []string, within Scope) ([]Opened, error) {
 	f, err := s.open()
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	var ids []ID
+	var entries []Entry
 	var request Request
 	for _, name := range names {
 		id, found := f.find(name, within)
@@ -172,7 +238,7 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		ids, request.Open = append(ids, id), append(request.Open, r.Age)
+		entries, request.Open = append(entries, r.Entry), append(request.Open, r.Age)
 	}
 	if request.Key, err = f.key(); err != nil {
 		return nil, err
@@ -181,11 +247,11 @@ func (s Store) Load(names []string, within Scope) ([]scrub.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets := make([]scrub.Secret, len(ids))
-	for i, id := range ids {
-		secrets[i] = (scrub.Secret{Name: id.Name, Value: string(reply.Opened[i])})
-		if checkValue(secrets[i].Value) != nil {
-			return nil, id.damaged()
+	secrets := make([]Opened, len(entries))
+	for i, entry := range entries {
+		secrets[i] = Opened{scrub.Secret{Name: entry.Name, Value: string(reply.Opened[i])}, entry.Hosts}
+		if CheckValue(secrets[i].Value, false) != nil {
+			return nil, entry.damaged()
 		}
 	}
 	return secrets, nil
@@ -218,7 +284,7 @@ func (s Store) All() ([]scrub.Secret, error) {
 	reply, err := f.runHelper(request)
 	var secrets []scrub.Secret
 	for i, value := range reply.Opened {
-		if checkValue(string(value)) == nil {
+		if CheckValue(string(value), false) == nil {
 			secrets = append(secrets, scrub.Secret{Name: names[i], Value: string(value)})
 		}
 	}
