@@ -174,7 +174,7 @@ func TestBoundSecretIsInNoProcessOfTheSandbox(t *testing.T) {
 				}
 				p, resume := w.startWaiting(`echo "$KEY $GH_TOKEN $REMOTE $TWIN $SET ready"; read -r _`, flags...)
 				p.await("ready")
-				supervisor := p.cmd.Process.Pid
+				supervisor := p.Process.Pid
 				if inSession {
 					supervisor = testSession{w.world, name}.info().Pid
 				}
