@@ -28,6 +28,7 @@ var parts = []struct {
 	{"sessions", sessions},
 	{"mcp", throughMCP},
 	{"network", network},
+	{"intercept", intercept},
 	{"observe", observe},
 	{"image", image},
 	{"scrub", scrubbing},

@@ -24,8 +24,13 @@ var allowed = []string{"--allow-host", server}
 // clients are what this program does as the ordinary user, in a sandbox or beside one.
 var clients = map[string]func() error{"first-connection": firstConnection, "download": download, "many-connections": manyConnections, "api": throughAPI}
 
+func addServerAddress() error {
+	_, err := output(exec.Command("sh", "-ec", "ip link set lo up; ip address replace 192.0.2.1/32 dev lo"))
+	return err
+}
+
 func network(s *scene) error {
-	if _, err := output(exec.Command("sh", "-ec", "ip link set lo up; ip address add 192.0.2.1/32 dev lo")); err != nil {
+	if err := addServerAddress(); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", server)

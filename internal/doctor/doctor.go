@@ -85,7 +85,7 @@ func Diagnose() []Finding {
 		addFinding("caches", !result.Fallbacks.Has(mounts.Overlay), "private caches start from the host's and stay warm",
 			"caches that start from the host's are not kept between runs: "+result.Fallbacks.String(),
 			"set XDG_STATE_HOME to a folder on ext4, xfs or btrfs")
-		findings = append(findings, networkFinding())
+		findings = append(findings, networkFinding(), proxyFinding())
 	}
 	version := fmt.Sprintf("ABI %d", abi)
 	addFinding("landlock", abi >= landlock.FilesABI, version, version+": no second wall, so runs need --waive landlock",

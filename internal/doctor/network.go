@@ -30,7 +30,15 @@ func networkFinding() Finding {
 	}
 }
 
-func probeRoute() (route netns.Sockets, err error) {
+// proxyFinding says whether cordon-proxy starts, and is of this release.
+func proxyFinding() Finding {
+	if _, err := probeRoute(profiles.Flag{Name: "allow-request", Value: "GET doctor.invalid/"}); err != nil {
+		return Finding{"proxy", StatusLimited, "bound secrets and request rules do not work: " + err.Error(), fault.Fix(err)}
+	}
+	return Finding{"proxy", StatusOK, "cordon-proxy starts, for bound secrets and request rules", ""}
+}
+
+func probeRoute(more ...profiles.Flag) (route netns.Sockets, err error) {
 	store, err := options.OpenState()
 	if err != nil {
 		return route, err
@@ -50,6 +58,7 @@ func probeRoute() (route netns.Sockets, err error) {
 		{Name: "engine", Value: string(profiles.EngineNamespaces)},
 		{Name: "timeout", Value: "1m"},
 	}
+	cmd.Flags = append(cmd.Flags, more...)
 	result := cmd.Run()
 	return result.Route, errors.Join(result.Err(), caches.Forget(store, cmd.Workspace))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 )
 
-// systemRootFolders hold the system's bundle, or a file for each of its CAs.
-var systemRootFolders = []string{"/etc/ssl/certs", "/etc/pki/ca-trust/extracted/pem", "/etc/pki/tls/certs"}
+// systemRootsFolder may hold CAs that are in no bundle. Go's programs trust them.
+const systemRootsFolder = "/etc/ssl/certs"
 
 // addRoots chooses the CAs by which the companion verifies real servers: the system's, and those that the caller's
 // variables name. Whoever can add to them, and is on the way to a server, can have its secret.
@@ -19,8 +19,12 @@ func (p *planner) addRoots() error {
 	if intercepted, _ := p.Network.Policy.Intercepted(); len(intercepted) == 0 {
 		return nil
 	}
-	for _, spelled := range append(slices.Clone(systemRootFolders), "/etc/ssl/cert.pem") {
-		p.addRoot(p.resolve(spelled))
+	p.addRoot(p.resolve(systemRootsFolder))
+	for _, spelled := range systemBundles {
+		if bundle := p.resolve(spelled); bundle.file.IsRegular() {
+			p.addRoot(bundle)
+			break
+		}
 	}
 	for _, variable := range certificateVariables {
 		for spelled := range strings.SplitSeq(getenv(p.Host.Env, variable), ":") {

@@ -110,7 +110,7 @@ func (s *server) addUser(result *supervisor.Result, lag time.Duration) error {
 		}
 	}
 	if s.sandbox != nil {
-		stale := s.users == 0 && time.Since(s.checked) > lag && !s.isCurrent()
+		stale := s.users == 0 && (s.sandbox.CompanionFailed() || time.Since(s.checked) > lag && !s.isCurrent())
 		if stale || s.sandbox.Guard != nil && !s.sandbox.Guard.Resume() {
 			s.teardown(result)
 		}
