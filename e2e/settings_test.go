@@ -60,7 +60,7 @@ func TestSettingsThatNameWhatIsOutOfSight(t *testing.T) {
 		w.write("~/.config/git/ignore", "*.log\n")
 		w.host(`chmod +x ~/hooks/pre-commit; git init -q; touch a a.log
 			git config --global core.hooksPath ~/hooks; git config --global commit.gpgSign true`)
-		w.inside("git add -A && git commit -qm one && git ls-files", "--git", "commit").succeeds().says("checked").prints("a\n")
+		w.inside("git add -A && git commit -qm one && git ls-files", "--git", "commit").exits(0).says("checked").says("--git-sign").prints("a\n")
 		w.mkdir("~/.gnupg")
 		w.inside("git config commit.gpgSign", "--expose", "~/.gnupg").succeeds().prints("true\n")
 

@@ -44,6 +44,9 @@ func Mount(source, target string, writable bool) profiles.Flag {
 // Git says what git may change.
 func Git(mode profiles.GitMode) profiles.Flag { return flag("git", string(mode)) }
 
+// GitSign has commits and tags signed with the user's key, which stays outside. It selects Git(profiles.GitCommit).
+func GitSign() profiles.Flag { return flag("git-sign", "true") }
+
 // Writes says how the writable folders are guarded.
 func Writes(mode profiles.Writes) profiles.Flag { return flag("writes", string(mode)) }
 

@@ -14,7 +14,14 @@ type Fix []Flag
 func (f Fix) String() string {
 	var words []string
 	for _, flag := range f {
-		words = append(words, "--"+flag.Name, printableWord(flag.Value))
+		switch k := findFlag(flag.Name); {
+		case k == nil || k.shape != shapeBool:
+			words = append(words, "--"+flag.Name, printableWord(flag.Value))
+		case flag.Value == "true":
+			words = append(words, "--"+flag.Name)
+		default:
+			words = append(words, "--"+flag.Name+"="+printableWord(flag.Value))
+		}
 	}
 	return strings.Join(words, " ")
 }

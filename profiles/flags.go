@@ -20,6 +20,8 @@ type FlagSpec struct {
 	Section string
 	// Choices are the values with a fixed name. The flag may take others too, such as a file.
 	Choices []string
+	// Switch says that the command line gives no value, which stands for "true".
+	Switch bool
 }
 
 // FlagSpecs lists every flag that a Request accepts.
@@ -27,7 +29,7 @@ func FlagSpecs() []FlagSpec {
 	specs := make([]FlagSpec, 0, len(keys))
 	for i := range keys {
 		if k := &keys[i]; k.flag != "" {
-			specs = append(specs, FlagSpec{k.flag, k.alias, k.usage, k.section, slices.Clone(k.values)})
+			specs = append(specs, FlagSpec{k.flag, k.alias, k.usage, k.section, slices.Clone(k.values), k.shape == shapeBool})
 		}
 	}
 	return specs

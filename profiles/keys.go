@@ -164,6 +164,14 @@ var keys = []key{
 		get:   func(p *Profile) string { return string(p.Git) },
 	},
 	{
+		section: "filesystem", name: "gitSign", shape: shapeBool,
+		flag: "git-sign", usage: "sign commits with your key, which stays outside; selects --git commit",
+		about:  "Whether git's commits and tags are signed with your key, which stays outside.",
+		values: []string{"false", "true"}, classify: classifyGitSign,
+		apply: func(p *Profile, s setting) { p.GitSign = s.text == "true" },
+		get:   gitSignText,
+	},
+	{
 		section: "filesystem", name: "writes", shape: shapeString,
 		flag: "writes", usage: "how writable folders are guarded: `MODE` is broker or watched",
 		about:  "broker has cordon make each change, where the host allows it; watched has it clean up afterwards.",

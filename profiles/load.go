@@ -252,6 +252,7 @@ func (ld *loader) apply(layers ...*layer) error {
 			}
 			ld.profile.Seccomp, ld.profile.SeccompJSON = path, text
 		}
+		ld.selectGitMode(l)
 		if err := ld.selectMode(l); err != nil {
 			return err
 		}

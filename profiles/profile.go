@@ -21,6 +21,8 @@ type Profile struct {
 	Git     GitMode
 	Writes  Writes
 	Network NetworkMode
+	// GitSign has commits and tags signed outside the sandbox.
+	GitSign bool
 	// CacheLimit bounds the caches of all projects together, in bytes. Zero is the default bound.
 	CacheLimit int64
 	// Allow and Deny hold the host rules of all layers. Deny always wins.

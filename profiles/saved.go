@@ -12,7 +12,7 @@ func (o Origin) IsSaved() bool { return o.Source == savedSource }
 
 // SavableFlags are the flags that can be saved for a project: those that lift a refusal.
 var SavableFlags = []string{
-	"read", "write", "expose", "socket", "device", "mount", "git", "writes", "net", "allow-host", "allow-request",
+	"read", "write", "expose", "socket", "device", "mount", "git", "git-sign", "writes", "net", "allow-host", "allow-request",
 	"ssh", "host-port", "publish", "env", "secret", "seccomp", "memory", "cpus", "processes", "tmp-size", "timeout", "waive",
 }
 
@@ -56,6 +56,7 @@ func (ld *loader) applySaved(hasDefault bool) error {
 	if _, listed := l.findAllowance(); listed && p.Network == NetworkNone {
 		p.Network = NetworkAllow
 	}
+	ld.selectGitMode(l)
 	p.SavedPorts = slices.DeleteFunc(slices.Clone(p.Publish[published:]), func(n uint16) bool {
 		return slices.ContainsFunc(ld.Flags, func(f Flag) bool { return f.Name == "publish" && port(f.Value) == n })
 	})

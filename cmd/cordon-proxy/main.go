@@ -19,10 +19,12 @@ import (
 var modes = map[string]func(supervisor wire.Conn) error{
 	"agent": serveAgent,
 	"http":  serveHTTP,
+	"sign":  serveSign,
 }
 
 func main() {
 	exitIfProxyCommand()
+	exitIfGitsSigner()
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -24,6 +24,8 @@ type Flag struct {
 	// Either set or on is nil.
 	set func(value string) error
 	on  *bool
+	// bare says that set gets "true", unless the flag is written as NAME=VALUE.
+	bare bool
 }
 
 // Value returns a flag that calls set with each value. usage names the value in backquotes.
@@ -82,9 +84,12 @@ func Flags(flags ...*Flag) []urfave.Flag { return Group("", flags...) }
 // Apply defines every spelling of f.
 func (f *Flag) Apply(set *flag.FlagSet) error {
 	for _, name := range f.names {
-		if f.takesValue() {
+		switch {
+		case f.bare:
+			set.BoolFunc(name, f.usage, f.set)
+		case f.takesValue():
 			set.Func(name, f.usage, f.set)
-		} else {
+		default:
 			set.BoolVar(f.on, name, false, f.usage)
 		}
 	}
@@ -130,7 +135,7 @@ func (f *Flag) Spellings() (spellings []string) {
 	return spellings
 }
 
-func (f *Flag) takesValue() bool { return f.set != nil }
+func (f *Flag) takesValue() bool { return f.set != nil && !f.bare }
 
 func dashed(name string) string {
 	if len(name) == 1 {

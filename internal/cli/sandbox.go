@@ -61,6 +61,7 @@ func profileFlag(spec profiles.FlagSpec, into *[]profiles.Flag) *Flag {
 	if name == "secret" {
 		f.suggest = storedSecrets
 	}
+	f.bare = spec.Switch
 	if spec.Alias != "" {
 		f.Alias(spec.Alias)
 	}

@@ -97,7 +97,7 @@ func (p *planner) environment() []string {
 			env = setenv(env, r.Name, r.Value)
 		}
 	}
-	return env
+	return addGitParameters(env, p.gitParameters)
 }
 
 // Git reads numbered settings from these variables.

@@ -105,7 +105,8 @@ type Plan struct {
 	// Services must be started, and their sockets sent with the spec.
 	Services []service.Spec
 	// Filters are loaded for each command, besides the profile's.
-	Filters []seccomp.Program
+	Filters  []seccomp.Program
+	Unsigned Unsigned
 	// Warnings are rules that have no effect, each with its fix.
 	Warnings []error
 
@@ -122,6 +123,8 @@ type Plan struct {
 	inherited []string
 	// trustVariables are those of Env that lead to the run's CA.
 	trustVariables []string
+	// gitParameters are added to each command's GIT_CONFIG_PARAMETERS.
+	gitParameters string
 	envPolicy
 	tree     rules
 	files    hostFiles
@@ -170,6 +173,8 @@ type planner struct {
 	settingsRead int
 	prefixes     []string
 	authorities  []namedAuthority
+	// signingLeftOut says that a copy of git's settings has lost one that turns signing on.
+	signingLeftOut bool
 }
 
 type placed struct {
@@ -193,6 +198,9 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		return nil, err
 	}
 	if err := p.adaptToEngine(); err != nil {
+		return nil, err
+	}
+	if err := p.checkSigning(); err != nil {
 		return nil, err
 	}
 	if err := p.locate(); err != nil {
@@ -220,10 +228,10 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	for _, step := range []func() error{
 		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
 		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
-		p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
+		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
 		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addSSHLogins, p.addRoots,
 		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
-		p.addCopiesFolder, p.prepareRecording,
+		p.noteUnsigned, p.addCopiesFolder, p.prepareRecording,
 	} {
 		if err := step(); err != nil {
 			return nil, err

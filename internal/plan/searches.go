@@ -16,6 +16,7 @@ const (
 	globMatches searchKind = iota
 	untrackedFiles
 	submodules
+	gitSettings
 )
 
 // search returns the earlier plan's result, or else runs the search. The caller must not change the result.

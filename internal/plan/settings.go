@@ -140,6 +140,7 @@ func (r *settingsReader) add(f *settingsFile) *settingsFile {
 	if err == nil {
 		f.works = true // for an include that leads back here
 		f.Copy, err = r.tool.Clean(data, r.sandboxFor(f))
+		r.signingLeftOut = r.signingLeftOut || f.LostSigning && r.tool == settings.Git
 	}
 	switch {
 	case isReal:
@@ -233,9 +234,9 @@ func (r *settingsReader) sandboxFor(f *settingsFile) settings.Sandbox {
 	}
 }
 
-// canSign reports whether the user has granted what may be a signing key, or its agent.
+// canSign reports whether the user has granted signatures, or what may be a signing key or its agent.
 func (p *planner) canSign() bool {
-	return slices.ContainsFunc(p.granted, func(g grant) bool {
+	return p.profile.GitSign || slices.ContainsFunc(p.granted, func(g grant) bool {
 		gnupg := cmp.Or(getenv(p.Host.Env, "GNUPGHOME"), p.Home+"/.gnupg")
 		return g.rule.key == string(profiles.Socket) || g.rule.kind == kindExpose &&
 			(fsat.Within(g.found.path, p.resolve(gnupg).path) || fsat.Within(g.found.path, p.resolve(p.Home+"/.ssh").path))

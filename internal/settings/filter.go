@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/sensitive"
 )
 
@@ -98,6 +99,7 @@ func (f *filter) adapt(full, value string) (kept string, ok bool) {
 	case value == "":
 		return value, true
 	case matches(t.signing, full):
+		f.LostSigning = f.LostSigning || !s.CanSign && git.IsTrue(value)
 		return value, s.CanSign
 	case matches(t.proxies, full):
 		return value, isSwitch(value) || s.Reaches(value)

@@ -60,6 +60,8 @@ type Copy struct {
 	Text string
 	// HadSecret says that the original must not be read. Adapted says that it would not work in the sandbox.
 	HadSecret, Adapted bool
+	// LostSigning says that a setting which turns signing on is left out.
+	LostSigning bool
 	// Mirrors are the URLs of the registries that it names, with no credentials.
 	Mirrors []string
 }

@@ -24,6 +24,8 @@ type observation struct {
 	// daemons were killed when the command ended.
 	daemons []protocol.Daemon
 	servers servers
+	// tracesAtStart is for unsignedNote.
+	tracesAtStart []int64
 }
 
 // AddObserved completes a result, once the guard has looked at what the command wrote.
@@ -59,6 +61,7 @@ func (t *Task) AddObserved(result *Result) {
 	if t.Observe != observe.Everything {
 		result.AddNotes(hint.Note(hints.paths), hint.Note(hints.variables), hint.Note(hints.daemons))
 	}
+	result.AddNotes(t.unsignedNote())
 	t.AddUnsaved(result)
 	t.hostGuards.reportTaken(&t.journal)
 	var quarantined []string

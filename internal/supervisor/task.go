@@ -110,6 +110,7 @@ func (t *Task) prepare() (err error) {
 	}
 	t.command.Processes = uint64(t.meter.Processes)
 	t.prepareServers()
+	t.tracesAtStart = t.commitTraces()
 	err = t.prepareBroker()
 	t.observer.Describe(&t.command)
 	return err
