@@ -75,8 +75,6 @@ func (f Flag) subject() Flag {
 		f.Value = spec[strings.LastIndex(spec, ":/")+1:]
 	case "ssh":
 		f.Value = canonicalSSH(f.Value)
-	case "allow-request":
-		f.Value = canonicalRequest(f.Value)
 	default:
 		if k := findFlag(f.Name); k != nil && k.get != nil {
 			f.Value = ""

@@ -109,6 +109,8 @@ func ToSave(request Request) ([]Flag, error) {
 		switch {
 		case s.key.section == "env":
 			flag.Name = "env"
+		case s.key.flag == "allow-request":
+			flag.Value = canonicalRequest(s.text)
 		case s.key.shape == shapePorts:
 			flag.Value = fmt.Sprint(port(s.text))
 		case s.key.section == "filesystem" && s.key.get == nil && (flag != Flag{"device", "gpu"}):

@@ -56,6 +56,7 @@ func TestLearnChoosesTheSmallestAddition(t *testing.T) {
 		{"--write /home/me; --write /a/b --write /home/me/guarded; --read /a/\xff; ", "", 4},
 		{"--git write; --git commit; --seccomp none; --seccomp nested", "--git commit --seccomp nested", 2},
 		{"--allow-host 169.254.9.1:80; --allow-host '[fe80::1]:80'; --allow-host '[2001:db8::1]:80'", "--allow-host '[2001:db8::1]:80'", 2},
+		{"--allow-request 'GET 169.254.9.1/a'; --allow-request 'GET a.test/a'", "--allow-request 'GET a.test/a'", 1},
 		{"--allow-host 168.63.129.16:80; --allow-host '[fd20:ce::254]:80'; --allow-host '[64:ff9b::a9fe:a9fe]:80'; --allow-host 10.0.0.1:80", "--allow-host 10.0.0.1:80", 3},
 	} {
 		var j Journal
