@@ -56,7 +56,6 @@ func TestLearnChoosesTheSmallestAddition(t *testing.T) {
 		{"--write /home/me; --write /a/b --write /home/me/guarded; --read /a/\xff; ", "", 4},
 		{"--git write; --git commit; --seccomp none; --seccomp nested", "--git commit --seccomp nested", 2},
 		{"--allow-host 169.254.9.1:80; --allow-host '[fe80::1]:80'; --allow-host '[2001:db8::1]:80'", "--allow-host '[2001:db8::1]:80'", 2},
-		{"--allow-request 'GET 169.254.9.1/a'; --allow-request 'GET a.test/a'", "--allow-request 'GET a.test/a'", 1},
 		{"--allow-host 168.63.129.16:80; --allow-host '[fd20:ce::254]:80'; --allow-host '[64:ff9b::a9fe:a9fe]:80'; --allow-host 10.0.0.1:80", "--allow-host 10.0.0.1:80", 3},
 	} {
 		var j Journal
@@ -77,6 +76,18 @@ func TestLessonIsPrintable(t *testing.T) {
 }
 
 // parseFlags reads flags whose values hold no space.
+func TestARequestsFixIsLearnedAndOffered(t *testing.T) {
+	var j Journal
+	j.Add(Request, "GET a.test/s", 1, "rule", profiles.Flag{Name: "allow-request", Value: "WEBSOCKET a.test/s"})
+	j.Add(Request, "GET 169.254.9.1/a", 1, "rule", profiles.Flag{Name: "allow-request", Value: "GET 169.254.9.1/a"})
+	if l := Learn(j.Denials(), nil); l.Flags() != "--allow-request 'WEBSOCKET a.test/s'" || len(l.Withheld) != 1 {
+		t.Errorf("learned %s, and withheld %v", l.Flags(), l.Withheld)
+	}
+	if act, target := Wanted(j.Denials()[0]); act != "request" || target != "WEBSOCKET a.test/s" {
+		t.Errorf("offered %s %s", act, target)
+	}
+}
+
 func parseFlags(text string) (flags []profiles.Flag) {
 	for pair := range slices.Chunk(strings.Fields(text), 2) {
 		flags = append(flags, profiles.Flag{Name: strings.TrimPrefix(pair[0], "--"), Value: strings.Trim(pair[1], "'")})

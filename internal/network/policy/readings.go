@@ -26,7 +26,9 @@ type reading struct {
 }
 
 // steps are what servers do to a path before they route it. A chain of them may do these in any order, and repeatedly.
-var steps = []func(string) string{decode, turnBackslashes, dropParameters, mergeSlashes, dropQuery, foldUnicode}
+var steps = []func(string) string{
+	decode, turnBackslashes, dropParameters, endAtParameter, mergeSlashes, dropQuery, dropFragment, foldUnicode,
+}
 
 // readingsOf returns all that steps can make of a path, or else a flaw that completes "the path …".
 //
@@ -136,7 +138,7 @@ func dropParameters(path string) string {
 	}
 	segments := strings.Split(path, "/")
 	for i := range segments {
-		segments[i], _, _ = strings.Cut(segments[i], ";")
+		segments[i] = upTo(segments[i], ";")
 	}
 	return strings.Join(segments, "/")
 }
@@ -148,12 +150,16 @@ func mergeSlashes(path string) string {
 	return path
 }
 
-// dropQuery is what the second server does to a ? or # that the first has decoded. Some end a path at its first ; too.
-func dropQuery(path string) string {
-	if end := strings.LastIndexAny(path, "?#;"); end >= 0 {
-		return path[:end]
-	}
-	return path
+// dropQuery and dropFragment are what a second server does to a ? or # that the first has decoded.
+func dropQuery(path string) string    { return upTo(path, "?") }
+func dropFragment(path string) string { return upTo(path, "#") }
+
+// endAtParameter is for the routers that take a ; for the start of the query.
+func endAtParameter(path string) string { return upTo(path, ";") }
+
+func upTo(text, mark string) string {
+	text, _, _ = strings.Cut(text, mark)
+	return text
 }
 
 // foldUnicode turns full-width dots and slashes, among others, into ASCII ones.

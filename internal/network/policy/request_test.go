@@ -60,6 +60,7 @@ func TestPaths(t *testing.T) {
 			/v1/..%20/a /v1/..+/a /v1/..%3f /v1/..%23 /v1/%c0%ae%c0%ae/a /v1/%u002e%u002e/a /v1/%25u002e%25u002e/a
 			/v1/%ef%bc%8e%ef%bc%8e/a /v1/%e2%80%a5%ef%bc%8fa /v1/a%00 /v1/a%2500 /v1/a%0d%0ab /v1/.%09./a /v1/% /v1/%zz`,
 		},
+		{"/route/*", "/route/" + strings.Repeat("1.5,2.5;", 100) + "%2F", "/route;/a"},
 		{"/v1", "/v1 /v1?a", "/v1/ /v1/a /v1;a /v1.json"},
 		{"/v1*", "/v1 /v1beta /v1/a", "/v /v2"},
 		{"/*", "/ /a/../b //a /%00 /%", "a *"},
