@@ -132,9 +132,10 @@ func (f *filter) sign(message []byte) []byte {
 
 // logIn asks each agent that a grant lends for this user and key, until one signs.
 func (f *filter) logIn(user string, request signRequest) []byte {
-	target := "log in to " + user[:min(len(user), 255)] + "@" + f.grants[0].Name
-	refusal := service.Decision{Outcome: audit.Refused, Target: target, Rule: "--ssh " + f.grants[0].Target + " names another user"}
-	if wanted, err := login.ParseTarget(user + "@" + f.grants[0].Name); err == nil && wanted.User == user {
+	act := func(g login.Grant) string { return "log in to " + user[:min(len(user), 255)] + "@" + g.Name }
+	first := f.grants[0]
+	refusal := service.Decision{Outcome: audit.Refused, Target: act(first), Rule: "--ssh " + first.Target + " names another user"}
+	if wanted, err := login.ParseTarget(user + "@" + first.Name); err == nil && wanted.User == user {
 		refusal.Flag, refusal.Value = "ssh", wanted.String()
 	}
 	var asked []string
@@ -143,13 +144,13 @@ func (f *filter) logIn(user string, request signRequest) []byte {
 			continue
 		} else if !lends(g, request.Key) {
 			refusal = service.Decision{
-				Outcome: audit.Refused, Target: target, Rule: "IdentitiesOnly leaves that key out",
+				Outcome: audit.Refused, Target: act(g), Rule: "IdentitiesOnly leaves that key out",
 				Advice: "name it with IdentityFile in ~/.ssh/config",
 			}
 			continue
 		}
 		asked = append(asked, g.Agent)
-		allowed := service.Decision{Outcome: audit.Allowed, Target: target, Rule: "allowed by ssh " + g.Target + " (" + g.Origin + ")"}
+		allowed := service.Decision{Outcome: audit.Allowed, Target: act(g), Rule: "allowed by ssh " + g.Target + " (" + g.Origin + ")"}
 		if f.report(allowed) != nil {
 			return []byte{msgFailure}
 		}
@@ -157,7 +158,7 @@ func (f *filter) logIn(user string, request signRequest) []byte {
 		if err == nil {
 			return signature
 		}
-		refusal = failure(target, err)
+		refusal = failure(act(g), err)
 	}
 	_ = f.report(refusal) // it is refused either way
 	return []byte{msgFailure}
