@@ -149,6 +149,8 @@ func TestToolSSHInEachKindOfSandbox(t *testing.T) {
 	logsIn("--engine", "runc")
 	logsIn("--engine", "runsc")
 	logsIn("--home", "h")
+	w.write("reads.json", `{"extends": "workspace-write", "filesystem": {"unlisted": "read"}}`)
+	w.inside(sshPrefix+"/bin/"+firstLogin, "-p", "./reads.json", "--ssh", "git.test").succeeds().prints("first\n")
 	w.withOneNetworkNamespace("run", "--ssh", "git.test", "-c", `echo $HTTPS_PROXY; `+firstLogin).succeeds().shows("127.0.0.1").shows("first")
 
 	// The image borrows the host's ssh and libraries.

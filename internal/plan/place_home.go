@@ -52,7 +52,7 @@ func (b *builder) placePassage(top, n *node, in folder) error {
 			entry.Type, entry.Target = unix.S_IFLNK, c.link
 		case c.file.IsLink():
 			entry.Type, entry.Target = unix.S_IFLNK, c.file.target
-		case c.file.Exists() && !c.file.IsDir(), c.hidesState && b.isStateFile(c):
+		case c.file.Exists() && !c.file.IsDir(), c.fixed != nil, c.hidesState && b.isStateFile(c):
 			entry.Type = unix.S_IFREG
 		}
 		private.Entries = append(private.Entries, entry)

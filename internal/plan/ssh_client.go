@@ -84,4 +84,5 @@ func (p *planner) supplyInDotSSH(home, name, source string) {
 	n := p.tree.root.ensure(target)
 	n.fixed = []mounts.Op{{Kind: mounts.Bind, Flags: mounts.FromInside, Source: source, Target: target}}
 	n.add(&rule{kind: kindCopy, layer: n.lastLayer(), key: "ssh", text: "settings", origin: builtIn, source: source})
+	p.letRead(target)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/ssh/login"
 )
 
-const startAgent = `eval "$(ssh-agent)" && ssh-add, and in a session stop that first`
+const startAnAgent = `eval "$(ssh-agent)" && ssh-add, and in a session stop that first`
 
 // upstream is one connection to an agent of the user's.
 type upstream struct{ net.Conn }
@@ -21,7 +21,7 @@ type upstream struct{ net.Conn }
 // dial follows no link, since the socket may lie in a folder that the sandbox can write, such as /tmp.
 func dial(socket string) (upstream, error) {
 	if socket == "" {
-		return upstream{}, fault.New("there is no SSH agent: SSH_AUTH_SOCK is not set, or IdentityAgent is none", startAgent)
+		return upstream{}, fault.New("there is no SSH agent: SSH_AUTH_SOCK is not set, or IdentityAgent is none", startAnAgent)
 	}
 	var conn net.Conn
 	fd, err := unix.Openat2(unix.AT_FDCWD, socket, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
@@ -33,7 +33,7 @@ func dial(socket string) (upstream, error) {
 		err = errno
 	}
 	if err != nil {
-		return upstream{}, fault.WithFix(fmt.Errorf("no SSH agent answers at %s: %w", socket, err), startAgent)
+		return upstream{}, fault.WithFix(fmt.Errorf("no SSH agent answers at %s: %w", socket, err), startAnAgent)
 	}
 	return upstream{conn}, nil
 }
