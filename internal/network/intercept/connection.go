@@ -65,7 +65,8 @@ func (c *connection) serve(ctx context.Context, raw net.Conn, dial func(context.
 	var conn net.Conn = client
 	c.secure = first[0] == tlsHandshakeRecord
 	if c.secure {
-		if conn = c.handshake(ctx, client); conn == nil {
+		conn = c.handshake(ctx, client)
+		if conn == nil {
 			return
 		}
 	} else if first[0] < 'A' || first[0] > 'Z' {

@@ -143,7 +143,8 @@ func TestClientThatRejectsTheCertificateIsReported(t *testing.T) {
 	_ = conn.CloseWrite()
 	_, _ = io.Copy(io.Discard, conn)
 	_ = conn.Close()
-	if <-r.served; len(r.events) > 0 {
+	<-r.served
+	if len(r.events) > 0 {
 		t.Errorf("an unused HTTP/2 connection gave %+v", r.event())
 	}
 }
@@ -186,7 +187,8 @@ func TestClientsShareNoUpstreamConnectionAndStreamsShareOne(t *testing.T) {
 		t.Errorf("%d connections were made", r.dials.Load())
 	}
 	_ = conn.Close()
-	if <-r.served; r.alive.Load() != 1 {
+	<-r.served
+	if r.alive.Load() != 1 {
 		t.Errorf("%d are left", r.alive.Load())
 	}
 }

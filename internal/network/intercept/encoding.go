@@ -38,7 +38,8 @@ func narrowEncodings(header http.Header) {
 // list returns the items of a header that is a list, in lower case.
 func list(values []string) (items []string) {
 	for item := range strings.SplitSeq(strings.ToLower(strings.Join(values, ",")), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -103,7 +104,8 @@ func setLength(response *http.Response, length int64) {
 	for _, name := range []string{"Content-Length", "Content-Md5", "Content-Digest"} {
 		response.Header.Del(name)
 	}
-	if response.ContentLength = length; length >= 0 {
+	response.ContentLength = length
+	if length >= 0 {
 		response.Header.Set("Content-Length", strconv.FormatInt(length, 10))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"net/textproto"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,17 @@ type exchange struct {
 
 var errRefused = errors.New("refused")
 
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*[chunkSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, chunkSize)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[chunkSize]byte)(buffer)) }
+
 func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{connection: c, writer: w, in: r, event: Event{Method: r.Method}}
 	x.event.Path, _, _ = strings.Cut(c.outgoingURL(r).RequestURI(), "?")
@@ -47,7 +59,8 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.proxy = httputil.ReverseProxy{
-		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.respond, ErrorHandler: x.fail, ErrorLog: quiet(),
+		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.respond, ErrorHandler: x.fail,
+		ErrorLog: quiet(), BufferPool: &c.server.buffers,
 	}
 	if r.ProtoMajor == 1 {
 		ctx, cancel := c.withGrace(r.Context())

@@ -74,7 +74,8 @@ func TestResponsesWithNoBody(t *testing.T) {
 			t.Errorf("HEAD got %+v", response)
 		}
 		response := r.send(r.request("GET", "/", nil))
-		if _ = response.Body.Close(); response.StatusCode != http.StatusNotModified {
+		_ = response.Body.Close()
+		if response.StatusCode != http.StatusNotModified {
 			t.Errorf("GET got %+v", response)
 		}
 	})
@@ -139,7 +140,8 @@ func TestRefusedHTTP2UploadIsReadToItsEnd(t *testing.T) {
 		start, answer := time.Now(), ""
 		for {
 			if data, ok := must(framer.ReadFrame()).(*http2.DataFrame); ok {
-				if answer += string(data.Data()); data.StreamEnded() {
+				answer += string(data.Data())
+				if data.StreamEnded() {
 					break
 				}
 			}
@@ -254,7 +256,8 @@ func transfer(t testing.TB, r *rig, size int64) (peak uint64) {
 	copyAll := func(w io.Writer, source io.Reader) (total int64) {
 		for {
 			n, err := io.CopyN(w, source, size/4)
-			if total += n; err != nil {
+			total += n
+			if err != nil {
 				return total
 			}
 			var stats runtime.MemStats

@@ -19,7 +19,8 @@ func TestGRPC(t *testing.T) {
 		r := (&rig{plain: plain, clientVersion: 2, serverVersion: 2, secrets: boundSecret()}).start(t,
 			func(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set("Content-Type", "application/grpc")
-				if w.Header()["Content-Length"] = nil; r.URL.Path == "/missing" {
+				w.Header()["Content-Length"] = nil
+				if r.URL.Path == "/missing" {
 					w.Header().Set("Grpc-Status", "12")
 					return
 				}

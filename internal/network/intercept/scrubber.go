@@ -123,16 +123,19 @@ func (s *scrubber) content(response *http.Response, stream *scrub.MaskStream) (i
 	case err != nil:
 		return nil, err
 	case response.StatusCode == http.StatusPartialContent:
-		return s.trimRange(response, scrubBytes(content, stream))
+		return s.trimRange(response, scrubBytes(content, response.ContentLength, stream))
 	case s.request.Method == http.MethodPost && hasMessages(s.request.Header) && hasMessages(response.Header):
 		return scrubMessages(response, content, stream), nil
 	}
-	return scrubBytes(content, stream), nil
+	return scrubBytes(content, response.ContentLength, stream), nil
 }
 
 // scrubBytes scrubs a stream with no framing. If it breaks off, what is held is dropped.
-func scrubBytes(source io.Reader, stream *scrub.MaskStream) io.Reader {
-	buffer := make([]byte, chunkSize)
+func scrubBytes(source io.Reader, length int64, stream *scrub.MaskStream) io.Reader {
+	if length <= 0 {
+		length = chunkSize
+	}
+	buffer := make([]byte, min(length, chunkSize))
 	return &pieces{next: func() ([]byte, error) {
 		n, err := source.Read(buffer)
 		out := append(buffer[:0], stream.Next(buffer[:n])...)

@@ -54,8 +54,9 @@ type Config struct {
 
 // Server serves the intercepted connections of one sandbox.
 type Server struct {
-	config Config
-	masks  masks
+	config  Config
+	masks   masks
+	buffers bufferPool
 }
 
 // New returns a Server.

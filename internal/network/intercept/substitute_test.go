@@ -74,7 +74,8 @@ func TestValueThatNoHeaderCanHold(t *testing.T) {
 		strings.Contains(body, value[:8]) || fault.Fix(r.event().Failure) == "" || r.dials.Load() != 0 {
 		t.Errorf("got %d %q", response.StatusCode, body)
 	}
-	if r.get("/", "Authorization: "+basic("me:"+standIn)); !strings.Contains(<-got, basic("me:"+broken)) {
+	r.get("/", "Authorization: "+basic("me:"+standIn))
+	if !strings.Contains(<-got, basic("me:"+broken)) {
 		t.Error("it does not pass as Basic credentials")
 	}
 }

@@ -85,7 +85,8 @@ func messagesOf(data []byte) (messages []string) {
 		if open == "" {
 			open = opcode
 		}
-		if open += text; first&finalBit != 0 {
+		open += text
+		if first&finalBit != 0 {
 			messages, open = append(messages, open), ""
 		}
 	}
