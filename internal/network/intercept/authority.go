@@ -81,7 +81,8 @@ func constrain(ca *x509.Certificate, hosts []policy.Rule) {
 		}
 	}
 	slices.Sort(patterns)
-	for _, pattern := range slices.Compact(patterns) {
+	patterns = slices.Compact(patterns)
+	for _, pattern := range patterns {
 		name := strings.TrimPrefix(pattern, "*.")
 		ca.PermittedDNSDomains = append(ca.PermittedDNSDomains, name)
 		// A permitted name includes its subdomains.

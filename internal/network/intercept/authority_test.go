@@ -20,7 +20,7 @@ func verify(authority *Authority, host string, at time.Time) error {
 func TestAuthorityVouchesForItsHostsAlone(t *testing.T) {
 	for _, c := range []struct{ hosts, good, bad []string }{
 		{[]string{"a.test"}, []string{"a.test"}, []string{"b.test", "x.a.test", "xa.test", "test", "192.0.2.1", "2001:db8::1"}},
-		{[]string{"a.test", "x.a.test:8443"}, []string{"a.test", "x.a.test"}, []string{"y.x.a.test"}},
+		{[]string{"a.test", "a.test:443", "x.a.test:8443"}, []string{"a.test", "x.a.test"}, []string{"y.x.a.test"}},
 		{[]string{"*.a.test", "x.a.test", "a.test"}, []string{"a.test", "y.x.a.test", "under_score.a.test"}, []string{"b.test"}},
 		{[]string{"192.0.2.0/28", "2001:db8::1"}, []string{"192.0.2.7", "2001:db8::1"}, []string{"a.test", "192.0.2.16"}},
 		{[]string{"192.0.2.7", "a.test"}, []string{"192.0.2.7", "a.test"}, []string{"2001:db8::1"}},

@@ -61,7 +61,7 @@ func TestHelloMustNameTheConnectionsHost(t *testing.T) {
 // rawHTTP2 sends one request with just those fields, and returns the status.
 func (r *rig) rawHTTP2(fields ...string) string {
 	conn := must(tls.Dial("tcp", r.address, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}))
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	var block strings.Builder
 	encoder := hpack.NewEncoder(&block)
 	for i := 0; i < len(fields); i += 2 {

@@ -93,7 +93,7 @@ func TestRefusalGivesTheRuleAndTheFix(t *testing.T) {
 			event := r.event()
 			if response.StatusCode != http.StatusForbidden || !strings.Contains(body, site+"/v1/*") ||
 				!strings.Contains(body, "cordon: fix: --allow-request 'PUT "+site+"/v1/a'\n") ||
-				event.Method != "PUT" || event.Path != "/v1/a" || event.Verdict.Allowed {
+				event.Method != http.MethodPut || event.Path != "/v1/a" || event.Verdict.Allowed {
 				t.Errorf("got %d %q and %+v", response.StatusCode, body, event)
 			}
 		}
@@ -121,7 +121,7 @@ func TestRefusedHTTP2UploadIsReadToItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, conn := net.Pipe()
 		go New(Config{}).Serve(t.Context(), conn, policy.Host{Name: site}, 80, nil, func(Event) {})
-		defer client.Close()
+		defer func() { _ = client.Close() }()
 		var block bytes.Buffer
 		encoder := hpack.NewEncoder(&block)
 		for _, field := range [][2]string{{":method", "PUT"}, {":scheme", "http"}, {":path", "/"}, {":authority", "other.test"}} {
@@ -272,7 +272,7 @@ func transfer(t testing.TB, r *rig, size int64) (peak uint64) {
 		_, _ = io.CopyN(w, zeros{}, size)
 	})
 	response := r.send(r.request("PUT", "/", io.LimitReader(zeros{}, size)))
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if up, down := <-received, copyAll(io.Discard, response.Body); up != size || down != size {
 		t.Errorf("%d went up and %d came down", up, down)
 	}

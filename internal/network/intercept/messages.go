@@ -50,8 +50,9 @@ func scrubMessages(response *http.Response, source io.Reader, stream *scrub.Mask
 			return nil, err
 		}
 		payload.left = 0
-		header = binary.BigEndian.AppendUint32([]byte{header[0] &^ compressedFlag}, uint32(len(message)))
-		return append(append(header, stream.Next(message)...), stream.Flush()...), nil
+		out := binary.BigEndian.AppendUint32([]byte{header[0] &^ compressedFlag}, uint32(len(message)))
+		out = append(out, stream.Next(message)...)
+		return append(out, stream.Flush()...), nil
 	}}
 }
 

@@ -208,7 +208,7 @@ func (r *rig) send(request *http.Request) *http.Response {
 
 func (r *rig) read(response *http.Response) (*http.Response, string) {
 	r.t.Helper()
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
 		r.t.Fatalf("after %.200q: %v", body, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -138,8 +139,9 @@ func scrubBytes(source io.Reader, length int64, stream *scrub.MaskStream) io.Rea
 	buffer := make([]byte, min(length, chunkSize))
 	return &pieces{next: func() ([]byte, error) {
 		n, err := source.Read(buffer)
-		out := append(buffer[:0], stream.Next(buffer[:n])...)
+		out := stream.Next(buffer[:n])
 		if err == io.EOF {
+			out = slices.Clone(out)
 			out = append(out, stream.Flush()...)
 		}
 		return out, err

@@ -110,7 +110,7 @@ func TestEventsAreNotHeldBack(t *testing.T) {
 func TestErrorsQuoteNoSecret(t *testing.T) {
 	r := (&rig{secrets: boundSecret()}).start(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		write(conn, "HTTP/1.1 200 OK\r\n"+value+"\r\n\r\n")
 	})
 	response, body := r.get("/")

@@ -72,7 +72,7 @@ func (s *Server) Serve(ctx context.Context, client net.Conn, host policy.Host, p
 ) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	context.AfterFunc(ctx, func() { _ = client.Close() })
 	c := &connection{server: s, host: host, port: port, onEvent: report}
 	c.serve(ctx, client, dial)

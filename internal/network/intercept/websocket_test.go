@@ -18,7 +18,7 @@ func frame(first byte, text string) string {
 func openWebSocket(t *testing.T, r *rig, answer string) (*http.Response, io.Writer, *bufio.Reader) {
 	r.start(t, func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		write(conn, "HTTP/1.1 101 "+value+"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"+answer+
 			"Echo: "+r.Header.Get("Sec-Websocket-Protocol")+r.Header.Get("Sec-Websocket-Extensions")+"\r\n\r\n")
 		_, _ = io.Copy(conn, conn)
