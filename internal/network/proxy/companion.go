@@ -72,18 +72,17 @@ func (s *Server) runLink(l *link, setup *handover.Message) {
 			l.sending.Unlock()
 			return
 		}
-		hung := make(chan bool, 1)
+		killed := make(chan error, 1)
 		ended := make(chan struct{})
-		go func() { hung <- l.watch(s.running.Done(), ended) }()
+		go func() { killed <- l.watch(s.running.Done(), ended) }()
 		_ = l.conn.Send(setup) // a failure shows in the next Receive
 		l.sending.Unlock()
 
 		s.receiveAll(l)
 		close(ended)
-		isHung := <-hung
-		cause := l.process.Wait()
-		if isHung {
-			cause = errors.New("cordon-proxy stopped answering")
+		cause := <-killed
+		if cause == nil {
+			cause = l.process.Wait()
 		}
 		l.sending.Lock()
 		defer l.sending.Unlock()
@@ -100,17 +99,18 @@ func (l *link) explain(cause error) error {
 		"run the command again; a session starts a new cordon-proxy once its jobs have ended")
 }
 
-// watch kills the companion in the end, and reports whether that was for its silence.
-func (l *link) watch(closing, ended <-chan struct{}) (hung bool) {
+// watch kills the companion in the end. It returns why, or nil if the companion had ended by itself.
+// Like init, one that is killed is not waited for: it can run nothing more.
+func (l *link) watch(closing, ended <-chan struct{}) error {
 	defer l.process.Kill()
 	// This ends Receive and Send even if the process cannot die.
 	defer func() { _ = unix.Shutdown(int(l.conn), unix.SHUT_RDWR) }()
 	for {
 		select {
 		case <-closing:
-			return false
+			return errors.New("the sandbox has ended")
 		case <-ended:
-			return false
+			return nil
 		case <-time.After(l.probeEvery):
 		}
 		l.mu.Lock()
@@ -122,7 +122,7 @@ func (l *link) watch(closing, ended <-chan struct{}) (hung bool) {
 		silent := l.silent
 		l.mu.Unlock()
 		if silent > maxSilentProbes {
-			return true
+			return errors.New("cordon-proxy stopped answering")
 		} else if silent == 1 {
 			go func() { _ = l.send(&handover.Message{Kind: handover.Ping}) }()
 		}
@@ -152,9 +152,10 @@ func (s *Server) receiveAll(l *link) {
 		l.mu.Lock()
 		l.silent = 0
 		client, ping := l.clients[m.Client], l.pings[m.Call]
-		if m.Kind == handover.Pong {
+		switch m.Kind {
+		case handover.Pong:
 			delete(l.pings, m.Call)
-		} else if m.Kind == handover.Done {
+		case handover.Done:
 			delete(l.clients, m.Client)
 		}
 		l.mu.Unlock()

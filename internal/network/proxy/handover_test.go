@@ -46,9 +46,14 @@ func limiting(requests ...string) policy.Policy {
 	return p
 }
 
-func newIntercepting(t *testing.T, config Config, adjust ...func(*Server)) fixture {
+func newIntercepting(t *testing.T, config Config) fixture {
 	buildCompanion()
-	return newFixture(t, config, adjust...)
+	f := newFixture(t, config)
+	t.Cleanup(func() {
+		f.Close()
+		_ = f.interception.link.process.Wait() // so that the next test has no other child
+	})
+	return f
 }
 
 func answerWithRequest(out http.ResponseWriter, r *http.Request) {
@@ -222,6 +227,7 @@ func TestCloseDeliversAnInterceptedRequest(t *testing.T) {
 	port := serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) { arrived <- receive(r.Body, 99) })
 	f := newIntercepting(t, Config{Policy: limiting(fmt.Sprintf("POST ok.test:%d/", port))})
 	client := f.mustTunnel("ok.test", port)
+	expectResponse(t, client.conn, requestTo("GET", "ok.test", port, "/"), http.StatusForbidden, "") // the companion is up
 	send(client.conn, fmt.Sprintf("POST / HTTP/1.1\r\nHost: ok.test:%d\r\nContent-Length: 10\r\n\r\nlast words", port))
 	check(client.conn.Close())
 	f.Close()
