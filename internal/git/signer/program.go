@@ -108,7 +108,8 @@ func (s *Server) run(ctx context.Context, input []byte, args ...string) ([]byte,
 // complaint returns the last line of a signer's standard error that is meant for people.
 func complaint(stderr string) (last string) {
 	for line := range strings.Lines(stderr) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "[GNUPG:]") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "[GNUPG:]") {
 			last = strings.TrimPrefix(line, "gpg: ")
 		}
 	}
