@@ -16,6 +16,10 @@ packages=(
 # shellcheck disable=SC2034 # for the scripts that source this one
 downloads=${XDG_CACHE_HOME:-$HOME/.cache}/cordon-dev
 
+# The tests run Codex both as an agent and as a caller of cordon-bwrap.
+# shellcheck disable=SC2034
+codex=@openai/codex@0.177.3
+
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1
