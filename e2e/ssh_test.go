@@ -103,7 +103,7 @@ func TestSSHFollowsTheUsersConfigAndKeys(t *testing.T) {
 
 	w.refusedUntilFixed(`ssh-add -L; scp page work:a && `+sshPrefix+`/bin/rsync work:a /tmp/b && cat /tmp/b`,
 		"refused to resolve work", "--net", "allow").shows("text\n").shows("ssh-ed25519").lacks("unlent")
-	w.inside("true", "--ssh", "far").succeeds().says("does not follow ProxyJump").says("ssh -J JUMP")
+	w.inside("true", "--ssh", "far").exits(0).says("does not follow ProxyJump").says("ssh -J JUMP")
 
 	w.inside(firstLogin+" && "+secondLogin, "--ssh", "git.test", "--ssh", "second.test:2222").fails().prints("first\n")
 	w.host("cat " + w.dir + "/questions").prints("asked\n")
@@ -113,6 +113,8 @@ func TestSSHSaysWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	w := newSSHWorld(t, userID)
 	w.inside(firstLogin, "--allow-host", "git.test").fails().explains("refused to connect to git.test:22", "--ssh git.test")
+	w.inside("git clone git@git.test:r.git", "-p", "ci").fails().explains("refused to resolve git.test", "--ssh git.test")
+	w.inside("curl git.test", "-p", "ci").fails().explains("refused to resolve git.test", "--allow-host git.test")
 	w.inside(firstLogin, "--net", "open").fails().explains("none of your keys is lent", "--ssh git.test")
 	w.inside("ssh -p 5432 git.test", "--allow-host", "git.test").fails().says("fix: --allow-host git.test:5432")
 
@@ -126,6 +128,7 @@ func TestSSHSaysWhatIsMissing(t *testing.T) {
 	w.write("~/.ssh/config", "UserKnownHostsFile "+w.ws+"/hosts\n")
 	w.inside("true", "--ssh", "git.test").refuses("hosts is not read, since a sandbox can write it")
 	w.write("~/.ssh/config", "UserKnownHostsFile ~/hosts\n")
+	w.inside("true", "--ssh", "git.test", "--write", "/").refuses("hosts is not read").lacks("/etc/ssh")
 
 	w.write(".cordon.json", `{"network": {"ssh": ["git.test"]}}`)
 	w.inside("true").refuses("cordon profile trust")
@@ -151,6 +154,7 @@ func TestToolSSHInEachKindOfSandbox(t *testing.T) {
 	logsIn("--home", "h")
 	w.write("reads.json", `{"extends": "workspace-write", "filesystem": {"unlisted": "read"}}`)
 	w.inside(sshPrefix+"/bin/"+firstLogin, "-p", "./reads.json", "--ssh", "git.test").succeeds().prints("first\n")
+	// The route falls back to the loopback, for a user who is not in /etc/passwd.
 	w.withOneNetworkNamespace("run", "--ssh", "git.test", "-c", `echo $HTTPS_PROXY; `+firstLogin).succeeds().shows("127.0.0.1").shows("first")
 
 	// The image borrows the host's ssh and libraries.

@@ -56,21 +56,21 @@ func newSSHWorld(t *testing.T, uid int) *sshWorld {
 		echo "git.test $(cat first.pub)" >~/.ssh/known_hosts; ssh-keygen -q -H >/dev/null 2>&1
 		echo "[second.test]:2222,private.test $(cat second.pub)" >>~/.ssh/known_hosts`)
 	w.must(exec.Command("chown", "-R", fmt.Sprint(otherID), w.servers).Run())
-	w.serveSSH(publicIPv4+":22", "first")
-	w.serveSSH(secondIPv4+":2222", "second")
+	w.outside(func() {
+		w.serveSSH(w.listen(publicIPv4+":22"), "first")
+		w.serveSSH(w.listen(secondIPv4+":2222"), "second")
+	})
 	return w
 }
 
 // serveSSH starts an sshd for each connection, as inetd would. It runs as its one account.
-func (w *sshWorld) serveSSH(address, hostKey string) {
+func (w *sshWorld) serveSSH(listener net.Listener, hostKey string) {
 	config := w.dir + "/sshd-" + hostKey
 	w.write(config, strings.Join([]string{
 		"HostKey " + w.servers + "/" + hostKey, "AuthorizedKeysFile authorized_keys", "StrictModes no", "PasswordAuthentication no",
 		"KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp", "LoginGraceTime 0",
 		"SetEnv SERVER=" + hostKey + " PATH=/usr/bin:/bin:" + sshPrefix + "/bin\n",
 	}, "\n"))
-	var listener net.Listener
-	w.outside(func() { listener = w.listen(address) })
 	// Only this thread has the world's /etc, so the program that accepts is started from it.
 	file, err := listener.(*net.TCPListener).File()
 	w.must(err)
@@ -81,7 +81,7 @@ func (w *sshWorld) serveSSH(address, hostKey string) {
 	server := w.start(cmd)
 	w.t.Cleanup(func() {
 		if w.t.Failed() {
-			w.t.Logf("sshd at %s:\n%s", address, server.stderr.String())
+			w.t.Logf("sshd at %s:\n%s", listener.Addr(), server.stderr.String())
 		}
 	})
 }

@@ -73,8 +73,6 @@ func (f Flag) subject() Flag {
 	case "mount":
 		spec := strings.TrimSuffix(strings.TrimSuffix(f.Value, ":rw"), ":ro")
 		f.Value = spec[strings.LastIndex(spec, ":/")+1:]
-	case "ssh":
-		f.Value = canonicalSSH(f.Value)
 	default:
 		if k := findFlag(f.Name); k != nil && k.get != nil {
 			f.Value = ""

@@ -111,6 +111,8 @@ func ToSave(request Request) ([]Flag, error) {
 			flag.Name = "env"
 		case s.key.flag == "allow-request":
 			flag.Value = canonicalRequest(s.text)
+		case s.key.flag == "ssh":
+			flag.Value = canonicalSSH(s.text)
 		case s.key.shape == shapePorts:
 			flag.Value = fmt.Sprint(port(s.text))
 		case s.key.section == "filesystem" && s.key.get == nil && (flag != Flag{"device", "gpu"}):

@@ -31,6 +31,18 @@ func TestSSHLayers(t *testing.T) {
 	}
 }
 
+func TestSavedSSHTurnsTheNetworkOn(t *testing.T) {
+	w := newWorld(t, nil)
+	request := w.request("", Flag{"ssh", "git@a.test:r.git"})
+	flags, err := ToSave(request)
+	w.must(err)
+	_, err = Save(request, flags)
+	w.must(err)
+	if got := sshOutline(w.load("")); got != "allow git@a.test" || flags[0].Value != "git@a.test" {
+		t.Errorf("got %q from %v", got, flags)
+	}
+}
+
 func TestSSHNeedsTrustAndAProxy(t *testing.T) {
 	w := newWorld(t, files{settingsPath: networkFile(`"ssh": ["git@a"]`), projectPath: networkFile(`"ssh": ["a"]`)})
 	w.refuses(w.request(""), "network.ssh a")

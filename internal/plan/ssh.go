@@ -13,7 +13,7 @@ func (p *planner) addSSHConfig() error {
 	for i := 0; p.UID != 0 && i < min(len(queue), maxFiles); i++ {
 		found := p.resolve(queue[i])
 		data, err := local.ReadFile(found.path, maxSize)
-		if v, _ := p.tree.at(found.path); err != nil || v.access() != accessRead {
+		if v, _ := p.tree.at(found.path); err != nil || v.access() < accessRead {
 			continue
 		}
 		text := string(data)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -34,12 +35,24 @@ func (p *planner) setUpSSHClient(logins []login.Login, socket, user string) (err
 		p.supplySystemFile(systemSSHConfig, include+string(text))
 	}
 	if !p.isSealed() {
+		p.supplyOwnAccount(user)
 		// An ssh from conda or Homebrew reads no file in /etc. Like any other, it finds the home by passwd.
-		home := AccountHome(p.UID)
+		home := cmp.Or(AccountHome(p.UID), p.Home)
 		p.supplyInDotSSH(home, "config", config)
 		p.supplyInDotSSH(home, "known_hosts", p.supplyForService("known_hosts", login.KnownHosts(logins), 0o644))
 	}
 	return nil
+}
+
+// supplyOwnAccount is for a user whom only a directory service knows. That is out of reach, and ssh will not start
+// without an account.
+func (p *planner) supplyOwnAccount(user string) {
+	if AccountHome(p.UID) != "" || strings.ContainsAny(user+p.Home, ":\n") {
+		return
+	}
+	passwd, _ := local.ReadSystemFile("/etc/passwd") // then the user's is the only line
+	own := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", cmp.Or(user, p.sealedUser()), p.UID, p.GID, p.Home)
+	p.supplySystemFile("/etc/passwd", own+string(passwd))
 }
 
 // supplySSHRoute returns a file that says how ssh gets out. ssh knows no proxy variable, so on the loopback route
@@ -76,7 +89,7 @@ func (p *planner) includeInImage(include string) {
 func (p *planner) supplyInDotSSH(home, name, source string) {
 	dir := p.resolve(home + "/.ssh")
 	target := join(dir.path, name)
-	if v, n := p.tree.at(target); home == "" || !dir.file.IsDir() || v.credential == nil || v.granted == accessHidden ||
+	if v, n := p.tree.at(target); !dir.file.IsDir() || v.credential == nil || v.granted == accessHidden ||
 		v.granted == accessWrite || v.isLasting() || n != nil && n.link != "" {
 		return
 	}

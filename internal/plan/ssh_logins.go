@@ -123,8 +123,8 @@ func (p *planner) grantLogin(l login.Login, origin profiles.Origin) (login.Grant
 }
 
 // SSHFix returns the value of --ssh that would give the command a login to a host that it has tried, or "".
-// Port 0 is for a name that was not resolved, and asks whether it is an alias.
-func (p *Plan) SSHFix(unsafeHost string, port uint16) string {
+// orAlias is for a name that was not resolved, which ssh may have been meant to replace. Its port may be 0, for unknown.
+func (p *Plan) SSHFix(unsafeHost string, port uint16, orAlias bool) string {
 	target, err := login.ParseTarget(login.Target{Name: unsafeHost, Port: port}.String())
 	if err != nil || !p.Engine.Namespaces {
 		return ""
@@ -141,7 +141,7 @@ func (p *Plan) SSHFix(unsafeHost string, port uint16) string {
 		l, err := login.Resolve(account, candidate)
 		switch isAlias := l.HostName != target.Name; {
 		case err != nil || l.Agent == "":
-		case port == 0 && isAlias, !isAlias && l.Port == port && (port == login.DefaultPort || !l.KnownByName):
+		case orAlias && isAlias, !isAlias && l.Port == port && (port == login.DefaultPort || !l.KnownByName):
 			return candidate.String()
 		}
 	}
@@ -192,8 +192,15 @@ func (f *sshFiles) read(spelled string) string {
 
 // isWritable spares ~/.ssh in a workspace that is the home, where it stays hidden.
 func (f *sshFiles) isWritable(hostPath string) bool {
-	return f.tree.credentialAt(hostPath) == nil &&
+	return f.tree.credentialAt(hostPath) == nil && !f.onlyRootChanges(hostPath) &&
 		slices.ContainsFunc(f.hostile, func(root string) bool { return fsat.Within(hostPath, root) })
+}
+
+// onlyRootChanges spares /etc/ssh for an ordinary user who has granted all of /.
+func (f *sshFiles) onlyRootChanges(hostPath string) bool {
+	file := f.host.at(hostPath)
+	return f.uid != 0 && file.UID == 0 && (file.IsLink() || file.Perm()&0o022 == 0) &&
+		(hostPath == "/" || f.onlyRootChanges(path.Dir(hostPath)))
 }
 
 // explain adds the likelier cause to an error of package login.

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
@@ -36,15 +38,27 @@ func (t *Task) suggestSSH(denials []proxy.Denial) {
 		switch {
 		case d.Fix.AllowHost != d.Target: // such as for a private address behind the name
 			continue
+		case d.Kind == proxy.Resolve && namesSSHHost(t.Args, d.Target):
+			host, port = d.Target, login.DefaultPort
 		case d.Kind == proxy.Resolve:
 			host = d.Target
 		case err != nil:
 			continue
 		}
-		if fix := t.Plan.SSHFix(host, uint16(port)); fix != "" {
+		if fix := t.Plan.SSHFix(host, uint16(port), d.Kind == proxy.Resolve); fix != "" {
 			denials[i].Fix = policy.Fix{SSH: fix}
 		}
 	}
+}
+
+// namesSSHHost guesses from a command line whether a lookup, which holds no port, was for SSH.
+func namesSSHHost(args []string, host string) bool {
+	words := strings.Fields(strings.Join(args, " "))
+	runsSSH := slices.ContainsFunc(words, func(word string) bool { return slices.Contains([]string{"ssh", "scp", "sftp"}, path.Base(word)) })
+	return slices.ContainsFunc(words, func(word string) bool {
+		target, err := login.ParseTarget(word)
+		return err == nil && target.Name == host && target.Port == 0 && (runsSSH || target.User != "" || strings.HasPrefix(word, "ssh:"))
+	})
 }
 
 // explainKeylessSSH is for a failed command that has reached an SSH server, and had no key to log in with.
@@ -53,7 +67,7 @@ func (t *Task) explainKeylessSSH(connections []report.Connection) error {
 	if i < 0 {
 		return nil
 	}
-	fix := t.Plan.SSHFix(connections[i].Host, login.DefaultPort)
+	fix := t.Plan.SSHFix(connections[i].Host, login.DefaultPort, false)
 	if fix == "" {
 		return nil
 	}

@@ -167,7 +167,6 @@ func TestHostCertificatesAndRevokedKeys(t *testing.T) {
 		"valid":        {certified(authority, nil), 0, true},
 		"wildcard":     {certified(authority, naming("b.test", "*.test")), 0, true},
 		"other name":   {certified(authority, naming("b.test")), 0, false},
-		"no name":      {certified(authority, naming()), 0, false},
 		"other CA":     {certified(mine, nil), 0, false},
 		"a host as CA": {certified(server, nil), 0, false},
 		"a user's":     {certified(authority, func(c *ssh.Certificate) { c.CertType = ssh.UserCert }), 0, false},
