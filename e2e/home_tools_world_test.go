@@ -36,6 +36,7 @@ var toolPaths = map[string][]string{
 	"mise":          nil,
 	"node":          {".nvm/versions/node/*/bin"},
 	"npm-global":    {".npm-global/bin"},
+	"python":        {".local/opt/python/bin"},
 	"ruby":          {".rbenv/shims"},
 	"rust":          {".cargo/bin"},
 	"uv":            nil,
