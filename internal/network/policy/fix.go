@@ -35,13 +35,14 @@ func (f Fix) Flags() iter.Seq2[string, string] {
 		if f.StayOpen && !yield("net", string(Open)) {
 			return
 		}
-		if f.AllowHost != "" {
+		switch {
+		case f.AllowHost != "":
 			yield("allow-host", f.AllowHost)
-		} else if f.AllowRequest != "" {
+		case f.AllowRequest != "":
 			yield("allow-request", f.AllowRequest)
-		} else if f.SSH != "" {
+		case f.SSH != "":
 			yield("ssh", f.SSH)
-		} else if f.HostPort != 0 {
+		case f.HostPort != 0:
 			yield("host-port", strconv.Itoa(int(f.HostPort)))
 		}
 	}

@@ -31,7 +31,10 @@ func wantRequests(t *testing.T, p Policy, requests map[string]string) {
 
 func TestARuleLimitsItsHostHoweverElseItIsAllowed(t *testing.T) {
 	for _, p := range []Policy{
-		{Mode: Allow}, {Mode: Open}, {Mode: Allow, Allow: rules(t, "a.test")}, {Mode: Allow, Allow: rules(t, "*.test:*")},
+		{Mode: Allow},
+		{Mode: Open},
+		{Mode: Allow, Allow: rules(t, "a.test")},
+		{Mode: Allow, Allow: rules(t, "*.test:*")},
 		{Mode: Allow, Keyed: rules(t, "a.test a.test:8443")},
 	} {
 		p.Requests = requestRules(t, "GET a.test/v1/*")

@@ -117,8 +117,9 @@ func replaceEscapes(text string, replace func(escape, decoded string) string) st
 // normalize decodes what some clients encode and others do not, and no router gives a meaning to.
 // Other escapes stay, in upper case: a router that matches before it decodes does not take %61 for an a.
 func normalize(path string) string {
+	const meaningless = " !\"'()*+<>@[]^`{|}~"
 	return replaceEscapes(path, func(escape, decoded string) string {
-		if decoded[0] >= utf8.RuneSelf || strings.Contains(" !\"'()*+<>@[]^`{|}~", decoded) {
+		if decoded[0] >= utf8.RuneSelf || strings.Contains(meaningless, decoded) {
 			return decoded
 		}
 		return strings.ToUpper(escape)

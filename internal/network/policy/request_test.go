@@ -92,7 +92,7 @@ func TestPathsPastTheBoundsAreRefused(t *testing.T) {
 		"/v1/%" + strings.Repeat("25", 100):       "too many ways",
 		"/v1/" + strings.Repeat("%EF%B7%BA", 900): "too many ways",
 		"/v1/a\x00": "not a path",
-		"/v1/a HTTP/1.1\r\nHost: a.test\r\n\r\nPUT ": "not a path",
+		"/v1/a HTTP/1.1\r\nHost: a.test\r\n\r\nPUT /": "not a path",
 	} {
 		verdict := limited(t, "GET a.test/v1/*").CheckRequest(aTest, 443, Request{Method: "GET", Target: target})
 		if verdict.Allowed || !strings.Contains(verdict.Reason, want) {
