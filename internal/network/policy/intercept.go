@@ -19,12 +19,21 @@ func (p Policy) requestRules() iter.Seq[RequestRule] {
 		for _, allow := range p.Allow {
 			for _, rule := range findGroup(allow.group).rules {
 				rule.Origin = strings.TrimSuffix(allow.group+", "+allow.Origin, ", ")
-				if !yield(rule) {
+				if !p.deniesGroupOf(rule) && !yield(rule) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// deniesGroupOf reports whether rule is a redirect of a group that is denied, though @registries has it too.
+func (p Policy) deniesGroupOf(rule RequestRule) bool {
+	return rule.redirect && slices.ContainsFunc(p.Deny, func(deny Rule) bool {
+		return slices.ContainsFunc(findGroup(deny.group).rules, func(r RequestRule) bool {
+			return r.host == rule.host && r.path == rule.path
+		})
+	})
 }
 
 func (p Policy) findRequestRule(match func(RequestRule) bool) *RequestRule {

@@ -152,6 +152,9 @@ func TestRedirectsOnlyAdd(t *testing.T) {
 			t.Errorf("%+v intercepts %v", whole, hosts)
 		}
 	}
+	wantRequests(t, Policy{Mode: Allow, Allow: p.Allow, Deny: rules(t, "@playwright")}, map[string]string{
+		module: "", "storage.googleapis.com/chrome-for-testing-public/a": "GET storage.googleapis.com/chrome-for-testing-public/a",
+	})
 	p.Requests = requestRules(t, "PUT storage.googleapis.com/mine/*")
 	wantRequests(t, p, map[string]string{module: "", "PUT storage.googleapis.com/mine/a": ""})
 }
