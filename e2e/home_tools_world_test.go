@@ -109,8 +109,9 @@ func (w *toolWorld) prependPath(folders ...string) {
 	w.env = append(w.env, "PATH="+strings.Join(w.searchPath, ":"))
 }
 
-// watchHome returns a check that nothing in the home has changed, but for the workspace and cordon's own state.
-func (w *toolWorld) watchHome() (unchanged func()) {
+// watchHome returns a check that nothing in the home has changed, but for the workspace, cordon's own state and the
+// files in except.
+func (w *toolWorld) watchHome(except ...string) (unchanged func()) {
 	w.t.Helper()
 	w.mkdir("~/.local/state/cordon")
 	w.must(os.Chmod(w.path("~/.local/state/cordon"), 0o700))
@@ -120,6 +121,11 @@ func (w *toolWorld) watchHome() (unchanged func()) {
 		after := w.describeHome()
 		both := maps.Clone(before)
 		maps.Copy(both, after)
+		for _, name := range except {
+			delete(both, w.path(name))
+			// Replacing a file changes its folder's time.
+			delete(both, filepath.Dir(w.path(name)))
+		}
 		for _, path := range slices.Sorted(maps.Keys(both)) {
 			if before[path] != after[path] {
 				w.t.Errorf("the host's %s was %q, and is %q", path, before[path], after[path])
