@@ -33,10 +33,11 @@ func TestClientsPastTheLimitAreRefusedUntilOneLeaves(t *testing.T) {
 	}
 	var last *net.UnixConn
 	for i := range MaxClients {
-		var served bool
-		if last, served = dial(); !served {
+		client, served := dial()
+		if !served {
 			t.Fatalf("client %d is refused", i)
 		}
+		last = client
 	}
 	if _, served := dial(); served || !strings.Contains((<-refusals).Rule, "limit") {
 		t.Fatal("one more is served")

@@ -108,8 +108,8 @@ func (c *config) match(args []string) (holds bool, unjudged string) {
 		if !joined && len(args) > 0 && criterion != "all" && criterion != "canonical" && criterion != "final" {
 			list, args = args[0], args[1:]
 		}
-		met := true
-		switch patterns := strings.Split(list, ","); criterion {
+		met, patterns := true, strings.Split(list, ",")
+		switch criterion {
 		case "all":
 		case "canonical", "final":
 			met, c.wantsFinal = c.final, c.wantsFinal || criterion == "final"
@@ -120,7 +120,7 @@ func (c *config) match(args []string) (holds bool, unjudged string) {
 		case "user":
 			met = matchesList(patterns, c.user())
 		case "localuser":
-			met = matchesList(patterns, c.Account.User)
+			met = matchesList(patterns, c.User)
 		default:
 			unjudged = "Match " + criterion
 			continue
@@ -147,7 +147,7 @@ func (c *config) hostName() string {
 	return strings.ToLower(strings.NewReplacer("%%", "%", "%h", c.target.Name).Replace(name))
 }
 
-func (c *config) user() string { return cmp.Or(c.target.User, c.value("user"), c.Account.User) }
+func (c *config) user() string { return cmp.Or(c.target.User, c.value("user"), c.User) }
 
 // expand replaces ~, ${VARIABLE} and the tokens of a path. One that it does not know stays, so no such file is found.
 func (c *config) expand(text string) string {
@@ -156,7 +156,7 @@ func (c *config) expand(text string) string {
 	}
 	pairs := []string{
 		"%%", "%", "%d", c.Home, "%h", c.hostName(), "%n", c.target.Name, "%p", c.port(), "%r", c.user(),
-		"%u", c.Account.User, "%i", c.UID, "%k", cmp.Or(c.value("hostkeyalias"), c.target.Name),
+		"%u", c.User, "%i", c.UID, "%k", cmp.Or(c.value("hostkeyalias"), c.target.Name),
 	}
 	for _, rest := range strings.Split(text, "${")[1:] {
 		if name, _, closed := strings.Cut(rest, "}"); closed && c.Getenv(name) != "" {

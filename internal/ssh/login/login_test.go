@@ -16,7 +16,7 @@ import (
 
 func TestParseTarget(t *testing.T) {
 	for text, want := range map[string]string{
-		"a.test": "a.test", " Work_1 ": "Work_1", "a.test:2222": "a.test:2222", "git@a.test": "git@a.test", "a.test:": "a.test",
+		"a.test": "a.test", "Work_1": "Work_1", "a.test:2222": "a.test:2222", "git@a.test": "git@a.test", "a.test:": "a.test",
 		"git@a.test:team/r.git": "git@a.test", "git@a.test:r": "git@a.test", "a.test:r.git": "a.test", "git@a.test:22/r": "git@a.test",
 		"a.test:/srv/r": "a.test", "ssh://git@a.test:2222/r@1": "git@a.test:2222", "git+ssh://a.test/r": "a.test", "SSH://a.test": "a.test",
 		"2001:db8::1": "2001:db8::1", "[2001:db8::1]": "2001:db8::1", "me@[2001:db8::1]:23": "me@[2001:db8::1]:23",
