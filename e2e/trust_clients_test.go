@@ -23,6 +23,8 @@ func TestTrustOfCurl(t *testing.T) {
 
 		w.write("certs/company.pem", w.read(companyCAFile))
 		w.reaches("api.test other.test", curlWithToken, "--env", "CURL_CA_BUNDLE=certs/company.pem")
+		w.write("~/company.pem", w.read(companyCAFile))
+		w.reaches("api.test other.test", curlWithToken, "--env", "CURL_CA_BUNDLE="+w.path("~/company.pem"))
 		w.replace(trustedCerts, before+w.read(companyCAFile))
 		w.reaches("api.test other.test", curlWithToken+"; env -i "+curlWithToken)
 	})

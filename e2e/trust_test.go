@@ -19,7 +19,9 @@ func TestTrustInImages(t *testing.T) {
 	company := w.read(companyCAFile)
 	w.importRoot("bare")
 	w.importRoot("linked", tarFile("etc/pki/roots.pem", company), tarSymlink(trustedCerts[1:], "/etc/pki/roots.pem"))
-	on := func(image string) []string { return []string{"--image", image, "--home", image, "--mount", "/usr:/mnt/usr"} }
+	on := func(image string) []string {
+		return []string{"--image", image, "--home", image, "--mount", "/usr:/mnt/usr"}
+	}
 	w.reaches("api.test other.test", curlBothWays, on("linked")...)
 	w.reaches("api.test", curlBothWays, on("bare")...)
 	w.exec("sh", "-c", "cd ~/.local/state/cordon/homes && { grep -rlsa 'BEGIN CERT' .; find . -type l; }").prints("")
@@ -58,7 +60,9 @@ func TestTrustInASession(t *testing.T) {
 	w := newTrustWorld(t)
 	session := w.namedSession("trust")
 	w.flags = session.flags(w.flags...)
-	authority := func() string { return w.inside("cat $NODE_EXTRA_CA_CERTS", w.flags...).succeeds().shows("BEGIN").stdout }
+	authority := func() string {
+		return w.inside("cat $NODE_EXTRA_CA_CERTS", w.flags...).succeeds().shows("BEGIN").stdout
+	}
 	first := authority()
 	w.reaches("api.test", curlWithToken)
 	if authority() != first {
@@ -94,4 +98,9 @@ func TestTrustUnderTheCIProfile(t *testing.T) {
 	}
 	alone(other + ` && test -z "$NODE_EXTRA_CA_CERTS"`).succeeds().shows("GET other.test ")
 	alone(goDownload).fails().says("cordon-proxy")
+
+	// With a companion that does not start, the copies are what the host has.
+	w.host("cp /bin/false ~/alone/cordon-proxy")
+	const sums = "cksum /etc/ssl/certs/java/cacerts $SSL_CERT_FILE"
+	alone(other + " >/dev/null && " + sums).exits(0).prints(w.host(sums).stdout)
 }

@@ -77,6 +77,7 @@ func (p *planner) addTrust() error {
 	if err := t.showFolder(); err != nil && required {
 		return err
 	}
+	t.write(authorityName)
 	roots, isCovered := t.coverSystem()
 	for _, named := range p.authorities {
 		t.cover(t.find(named.path))

@@ -231,7 +231,7 @@ func TestASessionsCallerKeepsItsOwnAuthorities(t *testing.T) {
 	_, env, err := p.ForCaller(p.Dir, []string{"SSL_CERT_FILE=/etc/other.pem"}, rules)
 	must(t, err)
 	for _, want := range []string{
-		"SSL_CERT_FILE=/etc/other.pem", "NODE_EXTRA_CA_CERTS=/run/cordon/trust/ca.pem", "DENO_CERT=/run/cordon/trust/1-ca.pem",
+		"SSL_CERT_FILE=/etc/other.pem", "NODE_EXTRA_CA_CERTS=/run/cordon/trust/ca.pem", "DENO_CERT=/run/cordon/trust/2-ca.pem",
 	} {
 		if !slices.Contains(env, want) {
 			t.Errorf("%q lacks %s", env, want)

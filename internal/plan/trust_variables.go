@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// The files that every run has in its folder: the CA alone, and the system's roots with it.
+// The files for programs and people to name: the CA alone, and the system's roots with it.
 const authorityName, bundleName = "ca.pem", "bundle.pem"
 
 // addingVariables name authorities that a program trusts besides its own: Node's and Bun's, and Deno's.
@@ -26,7 +26,7 @@ func (t *truster) setVariables(roots []TrustStore, isCovered bool) {
 	for _, variable := range unset {
 		switch {
 		case slices.Contains(addingVariables, variable):
-			t.setTrust(variable, t.write(authorityName))
+			t.setTrust(variable, authorityName)
 		case !t.required, roots == nil:
 		case variable == "REQUESTS_CA_BUNDLE":
 			if getenv(t.inherited, "CURL_CA_BUNDLE") == "" { // which requests reads next

@@ -6,7 +6,6 @@ import (
 	"encoding/asn1"
 	"encoding/binary"
 	"encoding/pem"
-	"errors"
 	"fmt"
 )
 
@@ -18,18 +17,14 @@ type nameSET []struct {
 
 // HashedName returns the name under which OpenSSL looks for the authority in a folder of certificates.
 // Its subject must be ASCII.
-func HashedName(authority []byte) (string, error) {
-	block, _ := pem.Decode(authority)
-	if block == nil {
-		return "", errors.New("the certificate is not in PEM")
-	}
+func HashedName(authority *pem.Block) (string, error) {
 	var certificate struct {
 		Signed struct {
 			Version, Serial, Algorithm, Issuer, Validity asn1.RawValue
 			Subject                                      []nameSET
 		}
 	}
-	if _, err := asn1.Unmarshal(block.Bytes, &certificate); err != nil {
+	if _, err := asn1.Unmarshal(authority.Bytes, &certificate); err != nil {
 		return "", fmt.Errorf("read the certificate's subject: %w", err)
 	}
 	digest := sha1.New()

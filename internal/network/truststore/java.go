@@ -6,6 +6,8 @@ import (
 	"encoding/asn1"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/pem"
+	"hash"
 	"slices"
 )
 
@@ -18,32 +20,34 @@ func alias(certificate []byte) string {
 // jksHeader is the magic number and the version. The number of entries follows, then those, and then a digest.
 var jksHeader = []byte{0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2}
 
-// addToJKS leaves a store with a password of its own alone: Java would refuse the new digest when given that password.
-func addToJKS(store, certificate []byte) []byte {
+// extendJKS leaves a store with a password of its own alone: Java would refuse the new digest when given that password.
+func extendJKS(store []byte) Extension {
 	const trustedCertificate = 2
 	end := len(store) - sha1.Size
-	if end < len(jksHeader)+4 || !bytes.Equal(jksDigest(store[:end]), store[end:]) {
-		return store
+	if end < len(jksHeader)+4 || !bytes.Equal(jksDigest(store[:end]).Sum(nil), store[end:]) {
+		return unchanged(store)
 	}
-	order := binary.BigEndian
-	text := func(to []byte, s string) []byte { return append(order.AppendUint16(to, uint16(len(s))), s...) }
-	entry := text(order.AppendUint32(nil, trustedCertificate), alias(certificate))
-	entry = text(order.AppendUint64(entry, 0), "X.509") // the 0 is its date
-	entry = append(order.AppendUint32(entry, uint32(len(certificate))), certificate...)
-
-	added := slices.Concat(store[:end], entry, store[end:])
-	count, body := added[len(jksHeader):], added[:end+len(entry)]
+	head, order := slices.Clone(store[:end]), binary.BigEndian
+	count := head[len(jksHeader):]
 	order.PutUint32(count, order.Uint32(count)+1)
-	return append(body, jksDigest(body)...)
+	digest := jksDigest(head)
+	return Extension{head, func(authority *pem.Block) []byte {
+		text := func(to []byte, s string) []byte { return append(order.AppendUint16(to, uint16(len(s))), s...) }
+		entry := text(order.AppendUint32(nil, trustedCertificate), alias(authority.Bytes))
+		entry = text(order.AppendUint64(entry, 0), "X.509") // the 0 is its date
+		entry = append(order.AppendUint32(entry, uint32(len(authority.Bytes))), authority.Bytes...)
+		digest.Write(entry)
+		return digest.Sum(entry)
+	}}
 }
 
 // jksDigest is keyed by the password that every JDK's cacerts has.
-func jksDigest(body []byte) []byte {
+func jksDigest(body []byte) hash.Hash {
 	digest := sha1.New()
 	digest.Write(utf16BE("changeit"))
 	digest.Write([]byte("Mighty Aphrodite"))
 	digest.Write(body)
-	return digest.Sum(nil)
+	return digest
 }
 
 func utf16BE(ascii string) (encoded []byte) {
@@ -90,7 +94,8 @@ type attribute struct {
 // addToPKCS12 extends a store that has no password, as cacerts is from JDK 18 on.
 func addToPKCS12(store, certificate []byte) []byte {
 	var file pfx
-	if rest, err := asn1.Unmarshal(store, &file); err != nil || len(rest)+len(file.MAC.FullBytes) > 0 {
+	rest, err := asn1.Unmarshal(store, &file)
+	if err != nil || len(rest)+len(file.MAC.FullBytes) > 0 {
 		return store
 	}
 	var contents []asn1.RawValue

@@ -9,21 +9,29 @@ import (
 	"slices"
 )
 
-// Add returns a store that trusts what it did, and the authority, which is one certificate in PEM.
-// A store in a format that cannot be extended is returned as it is, so that it goes on working.
-func Add(store, authority []byte) []byte {
-	block, _ := pem.Decode(authority)
+// Extension is a store with room for an authority. Head, which is most of it, can be written before that is known.
+type Extension struct {
+	Head []byte
+	// Tail returns what follows Head. It may be called once.
+	Tail func(authority *pem.Block) []byte
+}
+
+// Extend prepares a store to trust one more authority. One in a format that cannot be extended stays as it is, so
+// that it goes on working.
+func Extend(store []byte) Extension {
 	switch {
-	case block == nil:
-		return store
 	case bytes.HasPrefix(store, jksHeader):
-		return addToJKS(store, block.Bytes)
+		return extendJKS(store)
 	case isDER(store):
-		return addToPKCS12(store, block.Bytes)
+		return Extension{Tail: func(authority *pem.Block) []byte { return addToPKCS12(store, authority.Bytes) }}
 	case len(store) == 0 || bytes.Contains(store, []byte("-----BEGIN ")):
-		return Join(store, authority)
+		return Extension{Join(store, nil), pem.EncodeToMemory}
 	}
-	return store
+	return unchanged(store)
+}
+
+func unchanged(store []byte) Extension {
+	return Extension{store, func(*pem.Block) []byte { return nil }}
 }
 
 // Join makes one PEM bundle of two.
@@ -34,7 +42,7 @@ func Join(first, second []byte) []byte {
 	if first[len(first)-1] != '\n' {
 		return slices.Concat(first, []byte("\n"), second)
 	}
-	return slices.Concat(first, second)
+	return append(slices.Clip(first), second...)
 }
 
 // isDER reports whether data starts as a SEQUENCE of 128 bytes or more, which no text does.
