@@ -9,7 +9,8 @@ import (
 )
 
 // hostCurl runs the host's curl in an image that has the host's /usr at /mnt/usr.
-const hostCurl = `curl() { libs=$(echo /mnt/usr/lib/*-linux-gnu); $CLEAR $libs/ld-linux*.so.* --library-path $libs /mnt/usr/bin/curl "$@"; }; `
+const hostCurl = `curl() { libs=$(echo /mnt/usr/lib/*-linux-gnu)
+	$CLEAR $libs/ld-linux*.so.* --library-path $libs /mnt/usr/bin/curl "$@"; }; `
 
 // curlBothWays runs it with the command's variables, and with none.
 const curlBothWays = hostCurl + "CLEAR=; " + curlWithToken + "; CLEAR='env -i'; " + curlWithToken
