@@ -12,7 +12,7 @@ import (
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/state"
-	"github.com/cordon/cordon/internal/workspace/planted"
+	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/internal/workspace/quarantine"
 )
 
@@ -46,7 +46,7 @@ type Restored struct {
 func (q Quarantine) open() (state.Dir, error) {
 	store, err := options.OpenState()
 	if err == nil {
-		fault.Tell(q.Warn, append(guard.Recover(store), planted.Recover(store)...)...)
+		fault.Tell(q.Warn, supervisor.RecoverKilled(store)...)
 	}
 	return store, err
 }

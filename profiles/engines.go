@@ -97,6 +97,10 @@ func (ld *loader) refuseUsersOwnKeys(project []*layer) error {
 			return withOrigin(s.origin, s.key, fault.New("a project cannot name a runtime",
 				"move it to your own "+settingsFile))
 		}
+		if s, ok := l.findAgentSetting(); ok {
+			return withOrigin(s.origin, s.key, fault.New("a project cannot define or change an agent",
+				"move it to "+ld.userPath(AgentPrefix+"NAME")))
+		}
 		if s, ok := l.find("filesystem", "cacheLimit"); ok && !users {
 			return withOrigin(s.origin, s.key, fault.New("a project cannot set the bound on all projects' caches",
 				"move it to your own "+settingsFile))

@@ -42,6 +42,9 @@ func flagLayer(flags []Flag) (*layer, error) {
 	l := &layer{file: file{id: flagsSource}}
 	origin := Origin{Source: flagsSource}
 	for _, flag := range flags {
+		if flag.Name == AgentFlag {
+			continue
+		}
 		k := findFlag(flag.Name)
 		if k == nil {
 			return nil, fault.New("unknown flag --"+clip(flag.Name), "see cordon run --help")

@@ -25,6 +25,9 @@ const (
 	shapeSource
 	// shapeVariables is an object of names and strings.
 	shapeVariables
+	// shapeRecords is a list of objects whose keys are rows too, and shapeObject any object.
+	shapeRecords
+	shapeObject
 )
 
 // key is one row of the profile format. Parsing, flags, layering, Show and
@@ -68,6 +71,8 @@ type setting struct {
 	// from and command are a secret's source.
 	from    SecretSource
 	command []string
+	// fields are those of a record.
+	fields []setting
 	// start is nil where a relative path starts at the workspace.
 	start *pathStart
 }
@@ -459,6 +464,101 @@ var keys = []key{
 			string(PromiseSeccomp), string(PromiseKillTree), string(PromiseLimits),
 		},
 		apply: addWaiver, classify: classifyWaiver, entries: waiverEntries,
+	},
+
+	{name: "agent", shape: shapeSection, about: "What cordon agent NAME runs, in the profile agent-NAME. Not accepted from a project."},
+	{
+		section: "agent", name: "program", shape: shapeString,
+		about: "The agent's program: a name in PATH, or an absolute path.",
+		check: checkAgentProgram, apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "args", shape: shapeStrings,
+		about: "Arguments that come before the user's.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "install", shape: shapeString,
+		about: "The command that installs the program, for the message when it is missing.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "version", shape: shapeString,
+		about: "The version of the program that this profile was tested with.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "state", shape: shapeRecords,
+		about: "Folders in whose place the agent gets its own, which last for the project.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent.state", name: "path", shape: shapeString, check: checkAgentPath,
+		about: "The folder. It starts with ~/ or an XDG variable.",
+	},
+	{
+		section: "agent.state", name: "variable", shape: shapeString, check: checkSecretName,
+		about: "The variable that moves it on the host. Inside it is set to the path.",
+	},
+	{
+		section: "agent", name: "settings", shape: shapeRecords,
+		about: "The user's files and folders that are copied into the state, less their secrets.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent.settings", name: "path", shape: shapeString, check: checkAgentPath,
+		about: "A path in one of the state folders.",
+	},
+	{
+		section: "agent.settings", name: "from", shape: shapeString, check: checkAgentPath,
+		about: "Where the host has it instead, unless the folder's variable is set.",
+	},
+	{
+		section: "agent.settings", name: "only", shape: shapeStrings,
+		about: "The only keys to copy, with dots between their parts. A part may be * or $PROJECT.",
+	},
+	{
+		section: "agent.settings", name: "omit", shape: shapeStrings,
+		about: "Keys to leave out, written likewise.",
+	},
+	{
+		section: "agent.settings", name: "set", shape: shapeObject,
+		about: "Values that the copy has at each start. A key may be $PROJECT.",
+	},
+	{
+		section: "agent", name: "local", shape: shapeStrings,
+		about: "Entries of the project's protected folders, as FOLDER/NAME, that the agent keeps in its state.",
+		check: checkLocalPath, apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "keys", shape: shapeRecords,
+		about: "API keys. The first that is stored or exported is bound to its hosts.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent.keys", name: "name", shape: shapeString, check: checkSecretName,
+		about: "The name of the secret and of its variable.",
+	},
+	{
+		section: "agent.keys", name: "hosts", shape: shapeStrings, check: checkSecretHost,
+		about: "The only hosts that get the value.",
+	},
+	{
+		section: "agent.keys", name: "baseUrl", shape: shapeString, check: checkSecretName,
+		about: "A variable with the URL of a gateway, which then gets the value instead.",
+	},
+	{
+		section: "agent.keys", name: "also", shape: shapeStrings, check: checkSecretName,
+		about: "More variables that get the stand-in.",
+	},
+	{
+		section: "agent.keys", name: "args", shape: shapeStrings,
+		about: "More arguments, when this key is the one in use.",
+	},
+	{
+		section: "agent", name: "telemetry", shape: shapeStrings,
+		about: "Hosts whose refusal is harmless, and is not given as the cause of a failure.",
+		check: checkHost, apply: applyAgent, classify: neverRestricts, entries: agentEntries,
 	},
 }
 

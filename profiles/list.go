@@ -32,7 +32,9 @@ func List(request Request) ([]Summary, error) {
 	}
 	for _, name := range names {
 		summary := Summary{name, ld.userPath(name), "unusable: the name belongs to a built-in"}
-		if _, taken := findBuiltin(name); !taken && name != defaultName {
+		if _, taken := findBuiltin(name); taken && strings.HasPrefix(name, AgentPrefix) {
+			summary.Description = "adds to the built-in agent"
+		} else if !taken && name != defaultName {
 			summary.Description = ld.describe(name)
 		}
 		list = append(list, summary)

@@ -91,9 +91,17 @@ func Load(request Request) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
+	agent, err := ld.applyAgentLayers()
+	if err != nil {
+		return nil, err
+	}
+	agentLayers := ld.layerNumber()
 	hasDefault, err := ld.applyRequested()
 	if err == nil && !hasDefault {
 		err = ld.restrictByDefault()
+	}
+	if err == nil {
+		err = ld.finishAgent(agent, agentLayers)
 	}
 	if err == nil {
 		err = ld.applySaved(hasDefault)
@@ -126,7 +134,11 @@ func (r Request) namesHome() bool {
 func Validate(request Request) error {
 	ld := newLoader(request)
 	ld.inspecting = true
-	if _, err := ld.applyRequested(); err != nil || ld.checkEngines() == nil {
+	_, err := ld.applyRequested()
+	if err == nil && ld.profile.Agent != nil && definesAgent([]*layer{{settings: ld.profile.Agent.written}}) {
+		err = ld.profile.Agent.fill()
+	}
+	if err != nil || ld.checkEngines() == nil {
 		return err
 	}
 	// The engine may be one of the settings' runtimes.

@@ -131,6 +131,10 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 		return p.string(k, v)
 	case shapeSecrets:
 		return p.list(k, v, p.secret)
+	case shapeRecords:
+		return p.list(k, v, p.record)
+	case shapeObject:
+		return p.object(k, v)
 	case shapeSource:
 		return p.secretSource(k, v)
 	case shapeStrings:
@@ -147,7 +151,7 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 	case k.shape == shapeVariables:
 		return p.variables(k, object)
 	}
-	return p.section(k.name, object)
+	return p.section(k.String(), object)
 }
 
 func (p *parser) version(k *key, v *hujson.Value) error {

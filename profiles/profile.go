@@ -57,6 +57,8 @@ type Profile struct {
 	// Runtimes are the OCI runtimes that the user's settings add to the engines: each name's program.
 	Runtimes map[string]string
 	Waive    []Promise
+	// Agent is nil unless an agent's profile was asked for.
+	Agent *Agent
 	// Saved are the flags that cordon allow saved and this profile takes. SavedPorts are those of Publish
 	// that only they ask for.
 	Saved      []Flag

@@ -47,7 +47,7 @@ func sectionSchema(section string) *schema {
 func keySchema(k *key) *schema {
 	switch k.shape {
 	case shapeSection:
-		return sectionSchema(k.name)
+		return sectionSchema(k.String())
 	case shapeVersion:
 		return &schema{Const: 1}
 	case shapeBool:
@@ -62,6 +62,10 @@ func keySchema(k *key) *schema {
 		secret := sectionSchema(secretSection)
 		secret.Required = []string{"name"}
 		return &schema{Type: "array", Items: secret}
+	case shapeRecords:
+		return recordsSchema(k)
+	case shapeObject:
+		return &schema{Type: "object"}
 	case shapeSource:
 		command := sectionSchema(sourceSection)
 		command.Required = []string{"command"}

@@ -60,16 +60,25 @@ func (p *Profile) showValue(k *key) string {
 	for _, s := range k.entries(p, k) {
 		items = append(items, showEntry(s))
 	}
-	if k.shape == shapeVariables {
+	return showItems(k, items)
+}
+
+func showItems(k *key, items []string) string {
+	switch k.shape {
+	case shapeVariables:
 		slices.Sort(items)
 		return enclose("{", items, "}")
+	case shapeString, shapeObject, shapeBool, shapeInteger:
+		return strings.Join(items, "")
 	}
 	return enclose("[", items, "]")
 }
 
 func showEntry(s setting) string {
 	switch s.key.shape {
-	case shapePorts:
+	case shapeRecords:
+		return showRecord(s)
+	case shapePorts, shapeObject, shapeBool, shapeInteger:
 		return s.text
 	case shapeSecrets:
 		return s.value

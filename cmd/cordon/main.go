@@ -80,7 +80,7 @@ cordon run --help                       # all the flags`,
 			inCategory("set up", inv.doctorCommand(), inv.allowCommand(), inv.profileCommand(), inv.secretCommand(),
 				inv.homeCommand(), inv.cacheCommand(),
 				companionCommand("image", "pull, import, build, list and remove images")),
-			inCategory("work with agents",
+			inCategory("work with agents", inv.agentCommand(),
 				companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(words))),
 	}
 	return cli.Program{

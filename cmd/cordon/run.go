@@ -28,10 +28,7 @@ cordon run --explain -c 'make && make install'`,
 		ArgsUsage: "[--] COMMAND [ARG…]\n-c 'SHELL LINE'",
 		Flags: slices.Concat(inv.sandbox.Flags(), inv.output.flags(), inv.staging.Flags(),
 			cli.Group("changes", inv.turnFlag()),
-			cli.Group("command", inv.lineFlag(), inv.descriptors.flag(),
-				cli.Value("session", "run in the persistent sandbox `NAME`, which the first command starts",
-					cli.StoreOptional(&inv.session)),
-				cli.Switch("detach", "run in the background, and print the job's ID", &inv.detach),
+			cli.Group("command", inv.lineFlag(), inv.descriptors.flag(), inv.sessionFlag(), inv.detachFlag(),
 				cli.Value("shell", "run `LINE` with bash or zsh and never ask at the terminal, as an agent's shell prefix",
 					cli.StoreOptional(&agentLine)),
 				cli.Switch("approved", "the person has approved this command already", &approved))),
@@ -55,6 +52,14 @@ cordon run --explain -c 'make && make install'`,
 			return inv.run(cmd)
 		}),
 	}
+}
+
+func (inv *invocation) sessionFlag() *cli.Flag {
+	return cli.Value("session", "run in the persistent sandbox `NAME`, which the first command starts", cli.StoreOptional(&inv.session))
+}
+
+func (inv *invocation) detachFlag() *cli.Flag {
+	return cli.Switch("detach", "run in the background, and print the job's ID", &inv.detach)
 }
 
 func (inv *invocation) lineFlag() *cli.Flag {

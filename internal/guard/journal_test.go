@@ -70,7 +70,7 @@ func TestRecoverAfterAReboot(t *testing.T) {
 			os.Chtimes(store.Path+"/runs/r", c.written, c.written), os.WriteFile(dir+"/.envrc", nil, 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		notes := Recover(store)
+		notes := Recover(store, func() {})
 		store.Close()
 		if _, err := os.Stat(dir + "/.envrc"); (err == nil) != c.stays {
 			t.Errorf("%s: %v, %v", name, err, notes)
@@ -113,7 +113,7 @@ func TestRecoverRemovesOnlyWhatIsDead(t *testing.T) {
 		os.Chtimes(store.Path+"/runs/stale", time.Time{}, time.Unix(1, 0))); err != nil {
 		t.Fatal(err)
 	}
-	notes := Recover(store)
+	notes := Recover(store, func() {})
 	for name, stays := range map[string]bool{
 		"live": true, "live.d": true, "future": true, "starting": true, "orphan.d": false, "stale": false,
 	} {

@@ -16,8 +16,8 @@ import (
 	"github.com/cordon/cordon/mounts"
 )
 
-// Recover does End for the runs that were killed before they could.
-func Recover(store state.Dir) (notes []error) {
+// Recover does End for the runs that were killed before they could. It calls more after each.
+func Recover(store state.Dir, more func()) (notes []error) {
 	runs, err := store.Sub(runsDir)
 	if err != nil {
 		return nil // absent before the first run
@@ -35,6 +35,7 @@ func Recover(store state.Dir) (notes []error) {
 			// Other launches wait here, or they would plan around what is about to go.
 			_ = state.Lock(runs, unix.LOCK_EX) // without locks isDead says no
 			notes = append(notes, recoverRun(store, id)...)
+			more()
 		}
 	}
 	return notes

@@ -62,12 +62,15 @@ func (p *planner) revealSystem() {
 // addPrivateHome comes after the profile's rules, which may show or hide the host's home instead.
 func (p *planner) addPrivateHome() error {
 	p.Caches = caches.NewLayout(p.StatePath, p.project)
+	if a := p.profile.Agent; a != nil {
+		p.Caches.SetOwner(a.Name)
+	}
 	if !p.showsOnlyNeeded() || !p.profile.Caches || !p.Engine.Namespaces {
 		return nil
 	}
 	home := new(homeRule)
 	home.takesNewFolders = p.Writes.Brokered()
-	if p.addPrivateFolder(p.Home, home, caches.HomeName) {
+	if p.addPrivateFolder(p.Home, home, p.Caches.HomeName()) {
 		for _, name := range []string{".cache", ".config", ".local"} {
 			p.keepState(join(p.home, name))
 		}
@@ -80,7 +83,7 @@ func (p *planner) addPrivateHome() error {
 			p.showLinks(found)
 			p.keepState(found.path)
 		} else if !fsat.Within(p.home, found.path) {
-			p.addPrivateFolder(dir, new(*stateRule), caches.XDGName(found.path))
+			p.addPrivateFolder(dir, new(*stateRule), p.Caches.XDGName(found.path))
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/mounts"
@@ -14,6 +15,9 @@ import (
 func (b *builder) placePrivate(n *node, in folder) error {
 	private := n.view.by.private
 	op := mounts.Op{Kind: mounts.Bind, Flags: in.create(), Source: private.Source, Target: n.path}
+	if in.live && in.writable {
+		b.guard(n, in, guard.Protected) // if the host removes the folder, the mount goes with it
+	}
 	in = folder{writable: n.view.isLasting() || b.Writes.Brokered(), rights: in.rights}
 	if in.writable {
 		op.Flags |= mounts.Writable
@@ -95,7 +99,9 @@ func (b *builder) isStateFile(n *node) bool {
 }
 
 // isPassage reports whether a node in a private folder is that folder's own, with no mount.
-func (n *node) isPassage() bool { return n.view.by.kind == kindPrivateHome || n.view.isLasting() }
+func (n *node) isPassage() bool {
+	return (n.view.by.kind == kindPrivateHome || n.view.isLasting()) && (n.view.by.private == nil || !n.decidesItself())
+}
 
 // hasMovableRoot reports whether a writable root lies below a folder that some sandbox of the project can rename.
 func (n *node) hasMovableRoot() bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/store/agents"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/images"
 	"github.com/cordon/cordon/internal/store/state"
@@ -88,7 +89,9 @@ type Plan struct {
 	Caches *caches.Layout
 	// Private are the private home and its like, to be prepared after that.
 	Private []*caches.Private
-	Writes  Writes
+	// Agent is nil unless the profile is an agent's. Its folders are among the Private ones.
+	Agent  *agents.State
+	Writes Writes
 	// Git is what the gate in package git goes by, under the broker.
 	Git   git.Rules
 	Guard guard.WatchList
@@ -194,7 +197,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		uid: host.UID, givenProfile: profile, givenHost: host, began: time.Now(),
 	}}
 	maps.Copy(p.files, host.assumed)
-	if err := p.checkBoundSecrets(); err != nil {
+	if err := cmp.Or(p.checkAgent(), p.checkBoundSecrets()); err != nil {
 		return nil, err
 	}
 	if err := p.adaptToEngine(); err != nil {
@@ -228,7 +231,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	for _, step := range []func() error{
 		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
 		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
-		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addToolchains,
+		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addAgent, p.addToolchains,
 		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addSSHLogins, p.addRoots,
 		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.noteUnsigned, p.addCopiesFolder, p.prepareRecording,

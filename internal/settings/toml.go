@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,10 +59,8 @@ func rewriteTOML(text string, f *filter) (string, error) {
 		}
 	}
 	flush()
-	if failure, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok && len(failure.Highlight) > 0 {
-		return "", fmt.Errorf("line %d is not TOML", parser.Shape(parser.Range(failure.Highlight)).Start.Line)
-	} else if parser.Error() != nil {
-		return "", errors.New("it is not TOML")
+	if err := tomlError(&parser); err != nil {
+		return "", err
 	}
 	if w.tooDeep {
 		return "", errTooDeep

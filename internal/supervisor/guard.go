@@ -5,6 +5,7 @@ import (
 
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/store/agents"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/workspace/changes"
 	"github.com/cordon/cordon/internal/workspace/planted"
@@ -12,7 +13,8 @@ import (
 
 // RecoverKilled finishes the clean-up of runs that were killed.
 func RecoverKilled(store state.Dir) []error {
-	return slices.Concat(guard.Recover(store), planted.Recover(store), changes.Recover(store))
+	removeMountPoints := func() { agents.ReleaseMountPoints(store, nil) }
+	return slices.Concat(guard.Recover(store, removeMountPoints), planted.Recover(store), changes.Recover(store))
 }
 
 // FollowGuard is the guard's Follow. The command chose the names in the notes, so the secrets are taken out.

@@ -18,7 +18,8 @@ func (t *Task) findHints(result *Result, explained bool) (h hints) {
 		return h
 	}
 	h.daemons = hint.Daemons(t.daemons, t.Profile.Commands.Background)
-	if result.ExitCode == 0 || !t.Confined() {
+	// An agent's arguments are prose, and it is meant to lack the caller's other keys.
+	if result.ExitCode == 0 || !t.Confined() || t.Profile.Agent != nil {
 		return h
 	}
 	command := hint.Parse(&t.command, t.Plan.Live())

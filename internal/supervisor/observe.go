@@ -42,6 +42,9 @@ func (t *Task) AddObserved(result *Result) {
 	}
 	told := len(result.Notes)
 	switch {
+	case t.Profile.Agent != nil && t.Observe != observe.Everything && (result.ExitCode != 0 || t.Terminals != 0):
+		// At a terminal an agent goes on after a refusal, and ends with 0.
+		result.AddNotes(explainAgentRefusals(t.Profile.Agent, result.ExitCode != 0, denials, failures)...)
 	case result.ExitCode == 0:
 	case t.Observe != observe.Everything:
 		result.AddNotes(explainRefusals(denials, failures)...)

@@ -62,6 +62,9 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 		}
 		s.privateLocks = append(s.privateLocks, int(lock))
 	}
+	if err := s.carrySettings(); err != nil {
+		return nil, err
+	}
 	if s.Guard, err = guard.Begin(store, s.Host.RunID, p.Guard, p.Scratch); err != nil {
 		return nil, fmt.Errorf("prepare the run: %w", err)
 	}

@@ -50,11 +50,13 @@ type Sandbox struct {
 	lease  *caches.Lease
 	// privateLocks keep the mount points in the private home from being removed.
 	privateLocks []int
-	home         *homes.Home
-	system       *homes.System
-	proxy        *proxy.Server
-	services     services
-	limits       *limits.Group
+	// mountPoints are the locks on the folders that were made in the project for an agent.
+	mountPoints []int
+	home        *homes.Home
+	system      *homes.System
+	proxy       *proxy.Server
+	services    services
+	limits      *limits.Group
 	// log is nil without --log.
 	log *audit.Log
 	// hostGuards are nil without the broker.
@@ -134,6 +136,9 @@ func (s *Sandbox) prepare() (err error) {
 		return err
 	}
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
+		return err
+	}
+	if err := s.openAgent(); err != nil {
 		return err
 	}
 	if err := s.Plan.CheckLog(); err != nil {
@@ -251,6 +256,7 @@ func (s *Sandbox) Close(result *Result) {
 		s.proxy.Close()
 	}
 	fsat.CloseAll(s.privateLocks)
+	s.closeAgent()
 	if s.lease != nil {
 		result.AddNotes(s.lease.Release()...)
 	}

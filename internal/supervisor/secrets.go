@@ -21,7 +21,9 @@ type standIns map[scrub.Secret]string
 // prepareSecrets is the last step that sets a variable. After it, nothing that init is sent holds a bound value.
 func (t *Task) prepareSecrets() error {
 	for _, secret := range t.Secrets {
-		t.setenv(secret.Name, secret.Value)
+		for _, name := range keyVariables(t.Profile.Agent, secret.Name) {
+			t.setenv(name, secret.Value)
+		}
 	}
 	if len(t.Secrets) == 0 && t.Session == nil {
 		return nil

@@ -18,6 +18,8 @@ type Layout struct {
 	// home is the user's, with no link. It is empty if the run has no store.
 	home  string
 	limit int64
+	// owner is empty for the private folders that a project's plain runs share.
+	owner string
 	// standIns are the private folders, by the host folder that each replaces.
 	standIns []standIn
 	// folders are the paths in the store that must exist, and disposable those in private folders that hold caches.
@@ -37,16 +39,28 @@ func NewLayout(statePath, project string) *Layout {
 // Enable gives the run the project's store. A limit of zero is DefaultLimit.
 func (l *Layout) Enable(home string, limit int64) {
 	l.home, l.limit = home, cmp.Or(limit, DefaultLimit)
-	l.standIns = []standIn{{home, HomeName}}
+	l.standIns = []standIn{{home, l.HomeName()}}
+}
+
+// SetOwner gives the run private folders that only runs of that owner share. It comes before Enable.
+// Any other run could remove their mount points, and so have the owner write where it can read.
+func (l *Layout) SetOwner(owner string) { l.owner = owner + "\x00" }
+
+// HomeName returns the name of the private home.
+func (l *Layout) HomeName() string {
+	if l.owner == "" {
+		return HomeName
+	}
+	return l.XDGName("")
 }
 
 // XDGName returns the name of the private folder that replaces an XDG folder outside the home.
-func XDGName(path string) string { return xdgPrefix + state.Key(path) }
+func (l *Layout) XDGName(path string) string { return xdgPrefix + state.Key(l.owner+path) }
 
 // AddXDG makes that private folder the backing of the caches in it, whether this run mounts it or not.
 func (l *Layout) AddXDG(path string) {
 	if !fsat.Within(path, l.home) && !fsat.Within(l.home, path) {
-		l.standIns = append(l.standIns, standIn{path, XDGName(path)})
+		l.standIns = append(l.standIns, standIn{path, l.XDGName(path)})
 	}
 }
 
@@ -62,7 +76,7 @@ func (l *Layout) inPrivate(path string) string {
 
 // MarkDisposable says that what the private folders hold at a host path is a cache, and goes before tools' state.
 func (l *Layout) MarkDisposable(path string) {
-	if part := l.inPrivate(path); part != "" && part != HomeName {
+	if part := l.inPrivate(path); part != "" && part != l.HomeName() {
 		l.disposable = append(l.disposable, part)
 	}
 }

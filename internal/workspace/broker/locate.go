@@ -59,6 +59,11 @@ func (c *call) decide(inside string, mount uint64) place {
 	if rule.Area == plan.Private && c.held != nil && c.held.planned == "" {
 		rule = plan.WriteRule{}
 	}
+	// If the host removes the folder that an agent's own is mounted on, that path is the project's again.
+	if (rule.Area == plan.Private || rule.Area == plan.PrivateDirect) && c.held != nil && c.held.planned != "" &&
+		c.plan.Agent != nil && c.plan.DecideWrite(c.held.planned).Area == plan.InRoot {
+		rule = plan.WriteRule{}
+	}
 	c.area = rule.Area
 	return place{rule: rule, inside: inside, mount: mount, Place: writes.Place{
 		Dir: -1, Path: rule.Host, Root: rule.Root, Protected: rule.Protected, Hidden: rule.Hidden, Git: rule.Git,

@@ -1,0 +1,137 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/store/secrets"
+	"github.com/cordon/cordon/profiles"
+)
+
+// Credential is what an agent would log in with. It is zero for an agent that needs none.
+type Credential struct {
+	// Kind is "key" or "login". Name is the key's, or the login's file.
+	Kind, Name string
+	// From is "store", "env" or "command" for a key.
+	From  string
+	Hosts []string
+	// Flags lend it to the sandbox, and Args tell the agent of it.
+	Flags []profiles.Flag
+	Args  []string
+}
+
+// Credential returns the first of the agent's keys that the store or the caller has.
+func (a *Agent) Credential() (Credential, error) {
+	for _, key := range a.Keys {
+		from, stored, err := a.findKey(key.Name)
+		if err != nil {
+			return Credential{}, err
+		} else if from != "" {
+			return a.bindKey(key, from, stored)
+		}
+	}
+	// A secret that the user binds for this run may be for a provider that the profile does not know.
+	if len(a.Keys) == 0 || slices.ContainsFunc(a.flags, func(f profiles.Flag) bool { return f.Name == "secret" }) {
+		return Credential{}, nil
+	}
+	return Credential{}, a.noCredential()
+}
+
+func (a *Agent) noCredential() error {
+	var names []string
+	for _, key := range a.Keys {
+		names = append(names, key.Name)
+	}
+	return fault.New(a.Name+" has no key: none of "+strings.Join(names, ", ")+" is stored or exported",
+		"export one, or run cordon secret set "+names[0]+"; if it needs none, cordon agent --no-key "+a.Name)
+}
+
+// findKey says where a key is, if anywhere, and which hosts its stored value is bound to.
+func (a *Agent) findKey(name string) (from profiles.SecretSource, stored []string, err error) {
+	if named := a.Profile.Secret(name); named != nil {
+		from = named.From
+	}
+	if from == profiles.FromDefault || from == profiles.FromStore {
+		within, err := options.SecretScope(a.Profile, a.Host)
+		if err != nil {
+			return "", nil, err
+		}
+		store := secrets.Store{StatePath: a.Host.StatePath}
+		if has, err := store.Has(name, within); has || err != nil {
+			return profiles.FromStore, store.Hosts(name, within), err
+		}
+	}
+	if from == profiles.FromDefault && strings.TrimSpace(a.getenv(name)) != "" {
+		from = profiles.FromEnv
+	}
+	return from, nil, nil
+}
+
+func (a *Agent) getenv(name string) string {
+	for _, variable := range slices.Backward(a.Host.Env) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+func (a *Agent) bindKey(key profiles.AgentKey, from profiles.SecretSource, stored []string) (Credential, error) {
+	c := Credential{Kind: "key", Name: key.Name, From: string(from), Hosts: key.Hosts, Args: key.Args}
+	if base := a.baseURL(key); base != "" {
+		host, err := gatewayHost(base)
+		if err != nil {
+			return Credential{}, fault.New(fmt.Sprintf("%s cannot go to the server in %s: %v", key.Name, key.BaseURL, err),
+				fmt.Sprintf("use an https:// URL with a host's name; or give the agent the key itself: "+
+					"cordon agent --no-key --env %s --allow-host HOST (or --host-port PORT) %s", key.Name, a.Name))
+		}
+		c.Hosts, c.Flags = []string{host}, []profiles.Flag{{Name: "env", Value: key.BaseURL + "=" + base}}
+	}
+	// A stored key may be bound to only some of them. If to none, loading the profile says so.
+	allowed := slices.DeleteFunc(slices.Clone(c.Hosts), func(host string) bool {
+		return profiles.Secret{Hosts: []profiles.HostRule{{Text: host}}}.Within(stored) != nil
+	})
+	if len(allowed) > 0 {
+		c.Hosts = allowed
+	}
+	if a.Profile.TurnsNetworkOff() {
+		return Credential{}, fault.New(a.Name+" cannot reach "+c.Hosts[0]+", since a profile or a flag turns the network off",
+			"cordon agent --net allow "+a.Name)
+	}
+	c.Flags = append(c.Flags, profiles.Flag{Name: "secret", Value: key.Name + "@" + strings.Join(c.Hosts, ",")})
+	return c, nil
+}
+
+// baseURL returns the value that the key's variable would have inside.
+func (a *Agent) baseURL(key profiles.AgentKey) string {
+	if key.BaseURL == "" {
+		return ""
+	}
+	for _, r := range slices.Backward(a.Profile.Env) {
+		if r.Kind == profiles.EnvSet && r.Name == key.BaseURL {
+			return r.Value
+		}
+	}
+	return a.getenv(key.BaseURL)
+}
+
+// gatewayHost returns the host of a URL, as a secret is bound to it. An error quotes no more of the URL than that.
+func gatewayHost(text string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case err != nil || u.Hostname() == "" || strings.ContainsAny(u.Host, "*,"):
+		return "", fault.New("it is not a URL", "")
+	case u.User != nil:
+		return "", fault.New("its URL holds a login, which the agent could read", "")
+	}
+	hosts, err := profiles.SecretHosts(u.Scheme + "://" + u.Host)
+	if err != nil {
+		return "", err
+	}
+	return cmp.Or(hosts...), nil
+}

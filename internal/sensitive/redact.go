@@ -1,0 +1,76 @@
+package sensitive
+
+import "strings"
+
+// Removed is what Redact leaves in place of a secret.
+const Removed = "[secret removed by cordon]"
+
+// Redact takes the secrets out of prose or of a program. Unlike Value it errs toward keeping, since a line such as
+// token = read_token() must go on working. It takes private keys, logins in URLs, tokens with a well-known prefix,
+// and what looks generated and is assigned to a secret's name.
+func Redact(text string) string {
+	var out strings.Builder
+	inKey := false
+	for line := range strings.Lines(text) {
+		before, after, begins := strings.Cut(line, "-----BEGIN")
+		if !inKey && begins && strings.Contains(after, "PRIVATE KEY") {
+			out.WriteString(redactLine(before) + Removed)
+			inKey, line = true, after
+		} else if !inKey || strings.ContainsAny(strings.TrimSpace(line), " (") && !strings.ContainsAny(line, ":-") {
+			inKey = false // the text only speaks of such a header
+			out.WriteString(redactLine(line))
+			continue
+		}
+		if _, end, ends := strings.Cut(line, "-----END"); ends {
+			_, rest, _ := strings.Cut(end, "-----")
+			out.WriteString(redactLine(rest))
+			inKey = false
+		}
+	}
+	return out.String()
+}
+
+func isValueRune(r rune) bool { return isNameRune(r) || r == '+' || r == '/' }
+
+func redactLine(line string) string {
+	if strings.Contains(line, "://") {
+		line = StripURLs(line)
+	}
+	var out strings.Builder
+	name := ""
+	for {
+		start := strings.IndexFunc(line, isValueRune)
+		if start < 0 {
+			return out.String() + line
+		}
+		end := len(line) - len(strings.TrimLeftFunc(line[start:], isValueRune))
+		between, word := line[:start], line[start:end]
+		out.WriteString(between)
+		if len(word) >= tokenLength && hasToken(word) || isAssigned(name, between, word) && !strings.HasPrefix(line[end:], "(") {
+			out.WriteString(Removed)
+		} else {
+			out.WriteString(word)
+		}
+		name, line = word, line[end:]
+	}
+}
+
+// isAssigned reports whether a word looks generated, and the text before it gives it to the name of a secret.
+func isAssigned(name, between, word string) bool {
+	const shortest = 8
+	if len(word) < shortest || !strings.ContainsAny(word, digits) || word[0] == '/' {
+		return false
+	}
+	switch strings.Trim(between, " \t\"'`\\") {
+	case "=", ":", ":=":
+	case "":
+		if name == "Bearer" || name == "Basic" {
+			return !isPhrase(word)
+		} else if !strings.HasPrefix(name, "--") {
+			return false
+		}
+	default:
+		return false
+	}
+	return namesSecret(name, word) && (!isPhrase(word) || strings.Contains(strings.ToUpper(name), "PASS"))
+}
