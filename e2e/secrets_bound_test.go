@@ -165,7 +165,7 @@ func TestBoundSecretIsInNoProcessOfTheSandbox(t *testing.T) {
 			flags []string
 			// processes is the least that the sandbox has: init and the shell, and a subreaper, or a shim and a guest.
 			processes int
-		}{{nil, 2}, {[]string{"--session"}, 3}, {[]string{"--engine", "crun"}, 4}} {
+		}{{nil, 2}, {[]string{"--session"}, 3}, {[]string{"--engine", "runc"}, 4}} {
 			for _, secret := range []string{"KEY@api.test", "KEY"} {
 				flags := append([]string{"-p", "all.json", "--secret", secret, "--secret", "TWIN", "--env", "SET=" + boundKey}, c.flags...)
 				name, inSession := fmt.Sprint("s", len(secret)), slices.Contains(flags, "--session")
@@ -173,7 +173,10 @@ func TestBoundSecretIsInNoProcessOfTheSandbox(t *testing.T) {
 					flags = append(flags, name)
 				}
 				p, resume := w.startWaiting(`echo "$KEY $GH_TOKEN $REMOTE $TWIN $SET ready"; read -r _`, flags...)
-				p.await("ready")
+				w.eventually(func() bool { return strings.Contains(p.stdout.String(), "ready") || p.stderr.String() != "" }, p.stdout.String)
+				if stderr := p.stderr.String(); stderr != "" {
+					t.Fatalf("%q: %s", flags, stderr)
+				}
 				supervisor := p.Process.Pid
 				if inSession {
 					supervisor = testSession{w.world, name}.info().Pid
@@ -208,9 +211,14 @@ func TestBoundSecretRefusesWhatWouldBringItInside(t *testing.T) {
 		w.inside("true", "--secret", "KEY").refuses("there is no secret KEY")
 		bound("echo " + boundKey).refuses("an argument holds the value of the secret KEY")
 		bound("true", "--env", "AUTH="+base64.StdEncoding.EncodeToString([]byte("me:"+boundKey))).refuses("the variable AUTH")
+		w.write("deny.json", `{"commands": {"deny": ["echo"]}}`)
+		w.inside("echo "+boundKey, "-p", "deny.json", "--log", "../log", "--secret", "KEY@api.test").fails()
+		w.host("cat ../log").shows(scrubbed).lacks(boundKey)
 		bound("true", "--yolo").refuses("no sandbox has no proxy")
 		bound("true", netHostFlags()...).refuses("the host's own network").says("--net open")
 		bound("true", "--env", "AUTH=other").succeeds()
+		w.env = append(w.env, "API_KEY="+boundKey)
+		w.inside(`test "$API_KEY"`).fails().says("--env API_KEY; or").says("--secret API_KEY@HOST")
 		w.env = append(w.env, "KEY=first line\nsecond line")
 		bound("true").refuses("cannot go in an HTTP header").lacks("second line")
 	})
@@ -251,7 +259,7 @@ func TestBoundSecretInASession(t *testing.T) {
 		s := w.namedSession("keyed")
 		standIn := s.run(`echo "$KEY" | tee /tmp/key`, "--secret", "KEY", "--undoable").succeeds().standIn()
 		s.run(`KEY=$(cat /tmp/key); ` + use).succeeds().shows(standIn)
-		w.awaitLog(s.detach(use), standIn+"\nGET api.test")
+		w.awaitLog(s.detach(use+"; echo up"), standIn+"\nGET api.test")
 		w.gotCredentials("api.test "+boundKey, "api.test "+boundKey)
 		s.run("true", "--secret", "KEY@other.test").refuses("cannot go to other.test")
 
@@ -288,20 +296,30 @@ func TestSecretFromACommand(t *testing.T) {
 	})
 }
 
+func TestMCPBindsASecretFromItsPage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	a := w.agent(mcpAsking)
+	var page string
+	a.browse = func(address string) {
+		page = w.exec("curl", "-sf", address).stdout
+		w.exec("curl", "-sf", "-d", url.Values{"value": {boundKey}}.Encode(), address)
+	}
+	a.call("request_secret", toolArgs{"name": "KEY", "host": "*.test"}).exits(1).shows("too wide")
+	a.answering("open").call("request_secret", toolArgs{"name": "KEY", "host": "api.test"}).exits(0).shows("stand-in")
+	if !strings.Contains(page, "They can reach api.test") {
+		t.Fatalf("the page is %q", page)
+	}
+	a.call("request_secret", toolArgs{"name": "KEY", "host": "other.test"}).exits(0).shows("requests to api.test.")
+	a.call("run", toolArgs{"command": `echo "$KEY"`, "secrets": []string{"KEY"}}).exits(0).standIn()
+	w.cordon("secret", "list").shows("only to api.test\n")
+}
+
 func TestMCPLendsABoundSecret(t *testing.T) {
 	intercepting(t, func(w *interceptWorld) {
-		a := w.agent(mcpAsking)
-		a.browse = func(page string) {
-			w.exec("curl", "-sf", page).shows("They can reach api.test")
-			w.exec("curl", "-sf", "-d", url.Values{"value": {boundKey}}.Encode(), page).shows("Stored")
-		}
-		a.call("request_secret", toolArgs{"name": "KEY", "host": "*.test"}).exits(1).shows("too wide")
-		a.answering("open").call("request_secret", toolArgs{"name": "KEY", "host": "api.test"}).exits(0).shows("stand-in")
+		w.setSecret(boundKey, "KEY", "--host", "api.test").succeeds()
 		use := toolArgs{"command": `echo "$KEY"; ` + sendKey + "https://api.test/", "secrets": []string{"KEY"}}
-		a.call("run", use).exits(0).standIn()
-		w.gotCredentials("api.test " + boundKey)
-
-		a = w.agent(mcpAsking)
+		a := w.agent(mcpAsking)
 		a.call("run", toolArgs{"command": "true", "secrets": []string{"KEY@other.test"}}).exits(1).shows("letters, digits")
 		a.answering("once").call("start_job", use).exits(1).shows("for the session")
 		standIn := a.answering("once").call("run", use).exits(0).standIn()
@@ -309,5 +327,8 @@ func TestMCPLendsABoundSecret(t *testing.T) {
 		w.gotCredentials("api.test " + boundKey)
 		a.run(`echo "<$KEY>"; KEY=` + standIn + "; " + sendKey + "https://api.test/").exits(1).shows("<>")
 		w.gotCredentials()
+		a.answering("session").call("run", use).exits(0)
+		a.call("run", use).exits(0).shows(standIn)
+		w.gotCredentials("api.test "+boundKey, "api.test "+boundKey)
 	})
 }

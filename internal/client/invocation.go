@@ -99,7 +99,7 @@ func (inv *invocation) begin() error {
 	inv.prepareOffer(t)
 	request := approval.Command{Args: c.Args, Dir: c.Dir, Profile: t.profile, Host: t.host, Approved: t.approved}
 	if inv.Approved, err = approval.Admit(c.Context, request, c.Approve); err != nil {
-		return errors.Join(err, supervisor.LogRefusal(t.profile, t.host, t.secrets, err))
+		return errors.Join(err, supervisor.LogRefusal(t.profile, t.host, t.secretsAtHand(c.Env), err))
 	}
 	if err := refuseLogAmong(extra, t.profile.Log); err != nil {
 		return err

@@ -60,6 +60,17 @@ func (t runPolicy) loadSecrets(ctx context.Context, env []string) (loaded []scru
 	return loaded, err
 }
 
+// secretsAtHand returns the values that need no fetching. A shell may have put one into a command that is refused.
+func (t runPolicy) secretsAtHand(env []string) []scrub.Secret {
+	known := slices.Clip(t.secrets)
+	for _, secret := range t.profile.Secrets {
+		if value, _ := secretVariable(secret, env, t.host.Env); secrets.CheckValue(value, false) == nil {
+			known = append(known, scrub.Secret{Name: secret.Name, Value: value})
+		}
+	}
+	return known
+}
+
 // defaultSource never takes a variable for a secret with no host: the user may expect a stored one that is bound.
 func defaultSource(secret profiles.Secret, store secrets.Store, within secrets.Scope) (profiles.SecretSource, error) {
 	if !secret.Bound() {
