@@ -131,7 +131,7 @@ func TestAgentGetsTheUsersSettingsLessSecrets(t *testing.T) {
 		ln -s ~/dotfiles/review ~/.ssh ~/ws/skill . && mkdir ~/ws/skill`).succeeds()
 	w.inside("ln -s ~/diary skill/planted", "--writes", "watched").succeeds()
 
-	first := w.fakeAgent(`cd ~/.fake; skills/review/run; grep -r '' . | grep -v '^./skills/review'`).succeeds()
+	first := w.fakeAgent(`cd ~/.fake; skills/review/run; grep -r '' . | grep -v '^./skills/review'`).exits(0)
 	first.shows("reviewed").shows("Be brief.").shows(`url = "https://docs.test"`).shows(`"trusted": true`).shows(`"sandbox": false`)
 	for _, text := range []string{boundKey, "hunter2", "account", "elsewhere", "of another", "of ssh", "of the user"} {
 		first.lacks(text)
@@ -185,11 +185,14 @@ func TestAgentsLocalSettingsStayOutOfTheProject(t *testing.T) {
 func TestAgentChecksOutTheProjectsTrackedSettings(t *testing.T) {
 	w := withFakeAgent(t)
 	w.host(`set -e; git init -q; mkdir -p .claude/commands; cd .claude; echo one | tee settings.json >commands/a.md; git add .; git commit -qm one
-		git checkout -qb two; echo two | tee settings.json commands/a.md commands/b.md >new.json; git add .; git commit -qm two
+		git checkout -qb two; echo two | tee commands/a.md >commands/b.md; git add .; git commit -qm two
+		git checkout -qb three; echo three >settings.json; git commit -qam three
 		git checkout -q main`).succeeds()
-	const look = "git status --short; cat .claude/settings.json .claude/new.json .claude/commands/*"
-	w.fakeAgent("git checkout -q two; " + look).prints("two\ntwo\ntwo\ntwo\n")
-	w.host(look).prints("two\ntwo\ntwo\ntwo\n")
+	const look = "git status --short; git branch --show-current; cat .claude/settings.json .claude/commands/*"
+	w.fakeAgent("git checkout -q two; " + look).succeeds().prints("two\none\ntwo\ntwo\n")
+	// The agent would go on seeing the old file, and could commit that.
+	w.fakeAgent("git checkout -q three").fails().says("--write " + w.path(".claude"))
+	w.host(look).prints("two\none\ntwo\ntwo\n")
 }
 
 func TestAgentsMountPointGoesAfterAKillAndGuardsNothingAway(t *testing.T) {
@@ -202,9 +205,9 @@ func TestAgentsMountPointGoesAfterAKillAndGuardsNothingAway(t *testing.T) {
 	// The mount goes with the folder, and the name is protected as before.
 	const plant = "echo x >x; mv x .claude/settings.json; echo x >.claude/settings.local.json"
 	_, finish := w.startFakeAgent("true", plant)
-	w.host("rmdir .claude && mkdir .claude").succeeds()
+	w.host("rmdir .claude && mkdir .claude && touch .claude/mine").succeeds()
 	finish().fails()
-	w.host("ls -A .claude").prints("")
+	w.host("ls -A .claude").prints("mine\n")
 }
 
 func TestAgentHasAStandInForItsKey(t *testing.T) {
@@ -214,7 +217,10 @@ func TestAgentHasAStandInForItsKey(t *testing.T) {
 		w.fakeAgent("echo started", "--no-key").prints("started\n")
 
 		w.env = append(w.env, "KEY="+boundKey)
-		w.fakeAgent(`env; [ "$KEY" = "$OTHER_NAME" ] && ` + sendKey + "https://api.test/").succeeds().standIn()
+		w.fakeAgent(`env; [ "$KEY" = "$OTHER_NAME" ] && ` + sendKey + "https://api.test/").succeeds()
+		if first, second := w.fakeAgent("env").standIn(), w.fakeAgent("env").standIn(); first != second {
+			t.Errorf("the stand-in was %s, and then %s", first, second)
+		}
 		w.gotCredentials("api.test " + boundKey)
 		w.fakeAgent(sendKey+`"$FAKE_URL"`, "--env", "FAKE_URL=https://other.test:8443/v1").succeeds()
 		w.gotCredentials("other.test:8443 " + boundKey)
@@ -245,12 +251,13 @@ func TestAgentTakesTheUsualRulesAndRefusesBadInput(t *testing.T) {
 	w.write(".cordon.json", `{"filesystem": {"hide": ["private"]}}`)
 	w.fakeAgent(`echo $FAKE_QUIET $MINE; cat private`).fails().prints("1 2\n")
 	w.fakeAgent("cat private", "--no-project").prints("text")
-	w.fakeAgent("echo x >~/.fake/x && ! touch x", "-p", "read-only").succeeds()
+	w.write("~/.config/cordon/settings.json", "{}")
+	w.fakeAgent("echo x >~/.fake/x && ! touch x 2>/dev/null", "-p", "read-only").succeeds()
 	w.inside("cat ~/.fake/x", "-p", "agent-fake").prints("x\n")
 	w.fakeAgent("cat ~/.fake/x", "--session", "s").prints("x\n")
 	w.cordon("session", "stop", "s").succeeds()
 	w.fakeAgent("touch kept", "--no-undo").succeeds()
-	w.fakeAgent("touch watched", "--writes", "watched").succeeds().says("cordon undo cannot take this run back")
+	w.fakeAgent("touch watched", "--writes", "watched").exits(0).says("cordon undo cannot take this run back")
 	w.cordon("history").lacks("touch")
 
 	w.cordon("agent").refuses("no agent given")

@@ -28,6 +28,8 @@ type Agent struct {
 	// Local are paths in the project's protected folders that the agent writes, and the host never gets.
 	Local []string
 	Keys  []AgentKey
+	// AllKeys binds each that there is, and not only the first. KeyOptional starts the agent with no key and no login.
+	AllKeys, KeyOptional bool
 	// Telemetry are hosts that the agent works without, so that their refusal is not given as the cause of a failure.
 	Telemetry []string
 
@@ -112,7 +114,7 @@ func applyAgent(p *Profile, s setting) {
 	a := p.Agent
 	if s.key.shape != shapeStrings {
 		a.written = slices.DeleteFunc(a.written, func(old setting) bool {
-			return old.key == s.key && (s.key.shape == shapeString || old.text == s.text)
+			return old.key == s.key && (s.key.shape != shapeRecords || old.text == s.text)
 		})
 	}
 	a.written = append(a.written, s)
@@ -132,6 +134,10 @@ func (a *Agent) fill() error {
 			a.Args = append(a.Args, s.text)
 		case "local":
 			a.Local = append(a.Local, s.text)
+		case "allKeys":
+			a.AllKeys = s.text == "true"
+		case "keyOptional":
+			a.KeyOptional = s.text == "true"
 		case "telemetry":
 			a.Telemetry = append(a.Telemetry, s.text)
 		case "state":

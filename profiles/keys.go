@@ -556,6 +556,16 @@ var keys = []key{
 		about: "More arguments, when this key is the one in use.",
 	},
 	{
+		section: "agent", name: "allKeys", shape: shapeBool,
+		about: "Whether the agent gets each of its keys that is stored or exported, and not only the first.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent", name: "keyOptional", shape: shapeBool,
+		about: "Whether the agent is started when there is no key and no login.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
 		section: "agent", name: "telemetry", shape: shapeStrings,
 		about: "Hosts whose refusal is harmless, and is not given as the cause of a failure.",
 		check: checkHost, apply: applyAgent, classify: neverRestricts, entries: agentEntries,

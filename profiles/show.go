@@ -49,7 +49,7 @@ func (p *Profile) showValue(k *key) string {
 		return enclose("{", p.showMembers(k.name), "}")
 	case k.name == "approval" && p.ApprovalOrigin == Origin{}:
 		return "" // saying on-request does more than leaving it out: the command line then offers grants
-	case k.shape == shapeBool, k.shape == shapeInteger, k.shape == shapeNumber:
+	case k.get != nil && (k.shape == shapeBool || k.shape == shapeInteger || k.shape == shapeNumber):
 		return k.get(p)
 	case k.get != nil && k.get(p) != "":
 		return jsonString(k.get(p))

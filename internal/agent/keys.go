@@ -27,16 +27,11 @@ type Credential struct {
 
 // Credential returns the first of the agent's keys that the store or the caller has.
 func (a *Agent) Credential() (Credential, error) {
-	for _, key := range a.Keys {
-		from, stored, err := a.findKey(key.Name)
-		if err != nil {
-			return Credential{}, err
-		} else if from != "" {
-			return a.bindKey(key, from, stored)
-		}
+	if c, err := a.keys(); c.Kind != "" || err != nil {
+		return c, err
 	}
 	// A secret that the user binds for this run may be for a provider that the profile does not know.
-	if len(a.Keys) == 0 || slices.ContainsFunc(a.flags, func(f profiles.Flag) bool { return f.Name == "secret" }) {
+	if len(a.Keys) == 0 || a.KeyOptional || slices.ContainsFunc(a.flags, func(f profiles.Flag) bool { return f.Name == "secret" }) {
 		return Credential{}, nil
 	}
 	return Credential{}, a.noCredential()
@@ -49,6 +44,27 @@ func (a *Agent) noCredential() error {
 	}
 	return fault.New(a.Name+" has no key: none of "+strings.Join(names, ", ")+" is stored or exported",
 		"export one, or run cordon secret set "+names[0]+"; if it needs none, cordon agent --no-key "+a.Name)
+}
+
+// keys returns the first key, and under AllKeys adds the later ones to it.
+func (a *Agent) keys() (all Credential, err error) {
+	for _, key := range a.Keys {
+		from, stored, err := a.findKey(key.Name)
+		if err != nil {
+			return Credential{}, err
+		} else if from == "" {
+			continue
+		}
+		c, err := a.bindKey(key, from, stored)
+		if err != nil || !a.AllKeys {
+			return c, err
+		}
+		all = Credential{
+			Kind: c.Kind, Name: strings.TrimPrefix(all.Name+","+c.Name, ","), From: cmp.Or(all.From, c.From),
+			Hosts: append(all.Hosts, c.Hosts...), Flags: append(all.Flags, c.Flags...), Args: append(all.Args, c.Args...),
+		}
+	}
+	return all, nil
 }
 
 // findKey says where a key is, if anywhere, and which hosts its stored value is bound to.

@@ -153,6 +153,10 @@ func (p *planner) addLocalFolder(at string, names []string) {
 	if !found.Exists() {
 		return
 	}
+	// A run with a scratch folder has a journal, by which the next launch learns that it was killed.
+	if !slices.Contains(p.Scratch, "agent") {
+		p.Scratch = append(p.Scratch, "agent")
+	}
 	name := "project+" + path.Base(at)
 	if path.Dir(at) != p.project {
 		name = "project-" + state.Key(at) + "+" + path.Base(at)
@@ -178,7 +182,7 @@ func (p *planner) showEntries(dir string, except []string) {
 	entries, _ := local.ListPath(dir, maxRebuilt) // what cannot be listed is not shown
 	for _, e := range entries {
 		if at := join(dir, e.Name); !slices.Contains(except, e.Name) {
-			p.tree.root.ensure(at).add(&rule{kind: kindReveal, key: "protect", text: at, origin: builtIn, source: at})
+			p.tree.root.ensure(at).add(&rule{kind: kindReveal, key: "protect", text: at, origin: builtIn, source: at, ofProject: true})
 		}
 	}
 }

@@ -53,6 +53,8 @@ func (p *Plan) DecideCheckout(hostPath string) Checkout {
 		// The command would go on seeing the old entries of a snapshot, and the source of a mount.
 		closed = closed || c.Protected != "" && (n.rebuilt || n.mounted())
 	}
+	// That goes for what is mounted in an agent's folder too, though not for what is in it.
+	closed = closed || n != nil && slices.ContainsFunc(n.rules, func(r *rule) bool { return r.ofProject })
 	if closed || c.Protected == "" || c.Spare == "" {
 		return Checkout{}
 	}

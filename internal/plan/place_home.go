@@ -60,6 +60,9 @@ func (b *builder) placePassage(top, n *node, in folder) error {
 			entry.Type = unix.S_IFREG
 		}
 		private.Entries = append(private.Entries, entry)
+		if b.Writes.Brokered() && c.view.by.ofProject {
+			c.area = InRoot // so that git can check it out
+		}
 		var err error
 		switch {
 		case entry.Type == unix.S_IFLNK:

@@ -63,6 +63,8 @@ type rule struct {
 	uncovers bool
 	// repository marks the rules on a .git, which may come to exist, and on the git directories behind it.
 	repository bool
+	// ofProject marks an entry of the project's that shows in a folder of an agent's.
+	ofProject bool
 	// private is set on the rule that mounts a private folder. takesNewFolders says that the broker makes any dot-folder there.
 	private         *caches.Private
 	takesNewFolders bool

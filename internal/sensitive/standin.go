@@ -34,8 +34,15 @@ var (
 // StandIn returns a random text of the value's length, which a client takes for the same kind of key.
 // It keeps only what is public: a well-known prefix, the alphabet and separators of a long key, and a JWT's header
 // and expiry. It is no secret itself, so it needs no more than the runtime's generator.
-func StandIn(value string) string {
-	if token, ok := standInJWT(value); ok {
+func StandIn(value string) string { return standIn(value, rand.IntN) }
+
+// SeededStandIn is StandIn that gives the same text for the same seed, and values of the same shape.
+func SeededStandIn(value string, seed [32]byte) string {
+	return standIn(value, rand.New(rand.NewChaCha8(seed)).IntN)
+}
+
+func standIn(value string, pick func(n int) int) string {
+	if token, ok := standInJWT(value, pick); ok {
 		return token
 	}
 	prefix := ""
@@ -51,13 +58,13 @@ func StandIn(value string) string {
 	if i := slices.IndexFunc(alphabets, fits); i >= 0 && len(body) >= leastShaped {
 		alphabet = alphabets[i]
 	}
-	standIn := []byte(random(alphabet, len(body)))
-	for i := range standIn {
+	text := []byte(random(alphabet, len(body), pick))
+	for i := range text {
 		if strings.IndexByte(kept, body[i]) >= 0 {
-			standIn[i] = body[i]
+			text[i] = body[i]
 		}
 	}
-	return prefix + string(standIn)
+	return prefix + string(text)
 }
 
 // separators returns the characters that give a key its form: a UUID's dashes, base64's padding, and what parts
@@ -78,16 +85,16 @@ func separators(body string) (kept string) {
 	return kept
 }
 
-func random(alphabet string, length int) string {
+func random(alphabet string, length int, pick func(n int) int) string {
 	text := make([]byte, length)
 	for i := range text {
-		text[i] = alphabet[rand.IntN(len(alphabet))]
+		text[i] = alphabet[pick(len(alphabet))]
 	}
 	return string(text)
 }
 
 // standInJWT leaves out the claims, which may name a person, but for the time at which a client must get a new token.
-func standInJWT(value string) (string, bool) {
+func standInJWT(value string, pick func(n int) int) (string, bool) {
 	parts := strings.Split(value, ".")
 	if len(parts) != 3 || !strings.HasPrefix(value, "eyJ") {
 		return "", false
@@ -109,6 +116,6 @@ func standInJWT(value string) (string, bool) {
 	}
 	payload += strings.Repeat(" ", size-len(payload)-1) + "}"
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
-	token := parts[0] + "." + encode(payload) + "." + encode(random(decimal+lowerCase+upperCase, len(decoded[2])))
+	token := parts[0] + "." + encode(payload) + "." + encode(random(decimal+lowerCase+upperCase, len(decoded[2]), pick))
 	return token, len(token) == len(value) // the decoder passes over line ends
 }

@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -10,6 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/scrub"
+	"github.com/cordon/cordon/internal/sensitive"
 	"github.com/cordon/cordon/internal/store/agents"
 	"github.com/cordon/cordon/profiles"
 )
@@ -57,6 +61,20 @@ func (s *Sandbox) closeAgent() {
 	if s.mountPoints != nil {
 		agents.ReleaseMountPoints(*s.Host.State, s.mountPoints)
 		s.mountPoints = nil
+	}
+}
+
+// keepAgentsStandIn gives a key the same stand-in for as long as the agent's state lasts, since an agent may remember
+// which key the person has agreed to use.
+func (s *Sandbox) keepAgentsStandIn(known standIns, secret scrub.Secret) {
+	isKey := func(key profiles.AgentKey) bool { return key.Name == secret.Name }
+	if s.Plan.Agent == nil || known[secret] != "" || !slices.ContainsFunc(s.Profile.Agent.Keys, isKey) {
+		return
+	}
+	seed := sha256.Sum256([]byte(s.Plan.Agent.Seed(*s.Host.State) + secret.Name))
+	// Two values of one shape must differ, as when a session's key is replaced.
+	if standIn := sensitive.SeededStandIn(secret.Value, seed); !slices.Contains(slices.Collect(maps.Values(known)), standIn) {
+		known[secret] = standIn
 	}
 }
 

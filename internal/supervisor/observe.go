@@ -45,6 +45,9 @@ func (t *Task) AddObserved(result *Result) {
 	case t.Profile.Agent != nil && t.Observe != observe.Everything && (result.ExitCode != 0 || t.Terminals != 0):
 		// At a terminal an agent goes on after a refusal, and ends with 0.
 		result.AddNotes(explainAgentRefusals(t.Profile.Agent, result.ExitCode != 0, denials, failures)...)
+		if t.observer != nil && result.ExitCode != 0 && len(result.Errors) == 0 && len(result.Notes) == told {
+			result.AddNotes(t.observer.Hint())
+		}
 	case result.ExitCode == 0:
 	case t.Observe != observe.Everything:
 		result.AddNotes(explainRefusals(denials, failures)...)

@@ -56,6 +56,7 @@ func (t *Task) boundSecrets(known standIns) (keyed []proxy.Secret, err error) {
 		if len(hosts) == 0 && !slices.ContainsFunc(t.Bindings, isOwn) {
 			continue
 		}
+		t.keepAgentsStandIn(known, secret)
 		next := proxy.Secret{Name: secret.Name, Value: secret.Value, StandIn: known.of(secret)}
 		next.Hosts, err = plan.HostRules(slices.DeleteFunc(hosts, func(host profiles.HostRule) bool {
 			return !slices.Contains(t.Bindings, secret.Name+"@"+host.Text)

@@ -19,6 +19,7 @@ import (
 //
 //	agents-v1/KEY/project                        the project's path, for a person who looks
 //	agents-v1/KEY/agent-NAME/                    each run holds a shared lock on it
+//	agents-v1/KEY/agent-NAME/seed                from which its keys' stand-ins are made
 //	agents-v1/KEY/agent-NAME/FOLDER/             what the agent has in place of one of the user's folders
 //	agents-v1/KEY/agent-NAME/FOLDER.entries/     the mount points in it
 //	agents-v1/KEY/agent-NAME/FOLDER.carried/     what was last copied into it
@@ -26,6 +27,7 @@ import (
 const (
 	topDir      = "agents-v1"
 	projectFile = "project"
+	seedFile    = "seed"
 )
 
 // State is what one agent has in one project.
@@ -76,6 +78,17 @@ func (s *State) Open(store state.Dir) (lock fsat.Dir, err error) {
 		}
 		lock.Close()
 	}
+}
+
+// Seed returns a random text that lasts as long as the state. It comes after Open.
+func (s *State) Seed(store state.Dir) string {
+	name, fresh := s.dir()+"/"+seedFile, fsat.TempName("")+fsat.TempName("")
+	if seed, _ := store.ReadFile(name, 1<<10); len(seed) > 0 {
+		return string(seed)
+	}
+	// If it is not kept, the next run has another.
+	_ = errors.Join(store.RemoveAll(name), store.WriteFile(name, []byte(fresh), 0o600))
+	return fresh
 }
 
 // Remove deletes the state, unless the agent is running. It reports whether there was any.
