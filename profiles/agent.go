@@ -30,6 +30,9 @@ type Agent struct {
 	Keys  []AgentKey
 	// AllKeys binds each that there is, and not only the first. KeyOptional starts the agent with no key and no login.
 	AllKeys, KeyOptional bool
+	// Lent names those of the Logins that the sandbox may use.
+	Logins []AgentLogin
+	Lent   []string
 	// Telemetry are hosts that the agent works without, so that their refusal is not given as the cause of a failure.
 	Telemetry []string
 
@@ -112,7 +115,7 @@ func applyAgent(p *Profile, s setting) {
 		p.Agent = new(Agent)
 	}
 	a := p.Agent
-	if s.key.shape != shapeStrings {
+	if s.key.shape != shapeStrings && s.key.name != "logins" {
 		a.written = slices.DeleteFunc(a.written, func(old setting) bool {
 			return old.key == s.key && (s.key.shape != shapeRecords || old.text == s.text)
 		})
@@ -146,6 +149,8 @@ func (a *Agent) fill() error {
 			a.Settings = append(a.Settings, AgentSetting{
 				Path: s.text, From: s.field("from"), Only: s.fieldList("only"), Omit: s.fieldList("omit"), Set: s.field("set"),
 			})
+		case "logins":
+			a.addLogin(s)
 		case "keys":
 			hosts, _ := SecretHosts(s.fieldList("hosts")...) // each has passed its check
 			a.Keys = append(a.Keys, AgentKey{
@@ -172,6 +177,8 @@ func (a *Agent) check(s setting) error {
 		return fault.New(quote(s.text)+" lies in none of the agent's state folders", `add its folder to "state"`)
 	case name == "settings" && !isDocument && s.field("only")+s.field("omit")+s.field("set") != "":
 		return fault.New(quote(s.text)+" has no keys to choose or set", "name a .json, .jsonc or .toml file")
+	case name == "logins":
+		return a.checkLogin(s.text)
 	case name == "keys" && s.field("hosts") == "":
 		return fault.New("the key "+s.text+" has no hosts", `write {"name": "`+s.text+`", "hosts": ["api.example.com"]}`)
 	}

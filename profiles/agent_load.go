@@ -96,6 +96,7 @@ func (ld *loader) finishAgent(name string, own int) error {
 		}
 	}
 	p.Agent.Name = name
+	p.lendLogins(ld.Flags)
 	return p.Agent.fill()
 }
 

@@ -42,7 +42,7 @@ func flagLayer(flags []Flag) (*layer, error) {
 	l := &layer{file: file{id: flagsSource}}
 	origin := Origin{Source: flagsSource}
 	for _, flag := range flags {
-		if flag.Name == AgentFlag {
+		if flag.Name == AgentFlag || flag.Name == LoginFlag {
 			continue
 		}
 		k := findFlag(flag.Name)

@@ -566,6 +566,107 @@ var keys = []key{
 		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
 	},
 	{
+		section: "agent", name: "logins", shape: shapeRecords,
+		about: "Logins that the agent keeps in files on the host. With no key, all that exist are lent.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
+		section: "agent.logins", name: "name", shape: shapeString, check: checkLoginName,
+		about: "The login's name. A later layer's entry of that name adds to it.",
+	},
+	{
+		section: "agent.logins", name: "path", shape: shapeString, check: checkAgentPath,
+		about: "Its JSON file, in one of the state folders.",
+	},
+	{
+		section: "agent.logins", name: "from", shape: shapeString, check: checkAgentPath,
+		about: "Where the host has it instead, unless the folder's variable is set.",
+	},
+	{
+		section: "agent.logins", name: "command", shape: shapeString,
+		about: "The command that logs in on the host, for messages.",
+	},
+	{
+		section: "agent.logins", name: "fallback", shape: shapeBool,
+		about: "Lend it only if no earlier entry is lent.",
+	},
+	{
+		section: "agent.logins", name: "access", shape: shapeString, check: checkLoginKey,
+		about: "The key of the access token or API key, with dots between its parts.",
+	},
+	{
+		section: "agent.logins", name: "also", shape: shapeStrings, check: checkLoginKey,
+		about: "More keys that hold that token.",
+	},
+	{
+		section: "agent.logins", name: "refresh", shape: shapeString, check: checkLoginKey,
+		about: "The key of the refresh token.",
+	},
+	{
+		section: "agent.logins", name: "id", shape: shapeString, check: checkLoginKey,
+		about: "The key of the ID token.",
+	},
+	{
+		section: "agent.logins", name: "expires", shape: shapeString, check: checkLoginKey,
+		about: "The key of the access token's expiry. With none, a JWT's own counts.",
+	},
+	{
+		section: "agent.logins", name: "refreshExpires", shape: shapeString, check: checkLoginKey,
+		about: "The key of the refresh token's expiry.",
+	},
+	{
+		section: "agent.logins", name: "refreshed", shape: shapeString, check: checkLoginKey,
+		about: "The key of the last refresh's time, in RFC 3339.",
+	},
+	{
+		section: "agent.logins", name: "scopes", shape: shapeString, check: checkLoginKey,
+		about: "The key of the granted scopes.",
+	},
+	{
+		section: "agent.logins", name: "keep", shape: shapeStrings, check: checkLoginKey,
+		about: "Keys with no secret that the agent needs too.",
+	},
+	{
+		section: "agent.logins", name: "claims", shape: shapeStrings,
+		about: "The claims that a JWT's stand-in keeps, besides exp.",
+	},
+	{
+		section: "agent.logins", name: "variable", shape: shapeString, check: checkSecretName,
+		about: "A variable that gets the stand-in, in place of a file.",
+	},
+	{
+		section: "agent.logins", name: "env", shape: shapeStrings, check: checkLoginVariable,
+		about: "Variables to set when the login is lent, as NAME=VALUE.",
+	},
+	{
+		section: "agent.logins", name: "args", shape: shapeStrings,
+		about: "More arguments, when the login is lent.",
+	},
+	{
+		section: "agent.logins", name: "requests", shape: shapeStrings, check: checkLoginRequest,
+		about: "The only requests that get the access token, as request rules.",
+	},
+	{
+		section: "agent.logins", name: "url", shape: shapeString, check: checkLoginURL,
+		about: "The OAuth token endpoint.",
+	},
+	{
+		section: "agent.logins", name: "clientId", shape: shapeString,
+		about: "The agent's OAuth client.",
+	},
+	{
+		section: "agent.logins", name: "agentHasSecret", shape: shapeBool,
+		about: "Take the client secret from the agent's own refresh request.",
+	},
+	{
+		section: "agent.logins", name: "json", shape: shapeBool,
+		about: "Send the refresh request as JSON, not as a form.",
+	},
+	{
+		section: "agent.logins", name: "locks", shape: shapeStrings, check: checkLoginLock,
+		about: "The agent's own locks on the file: $DIR/NAME for flock, and with a last / for a folder.",
+	},
+	{
 		section: "agent", name: "telemetry", shape: shapeStrings,
 		about: "Hosts whose refusal is harmless, and is not given as the cause of a failure.",
 		check: checkHost, apply: applyAgent, classify: neverRestricts, entries: agentEntries,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/logins"
 	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/intercept"
 	"github.com/cordon/cordon/internal/network/policy"
@@ -25,15 +26,18 @@ type httpMode struct {
 	sending    sync.Mutex
 
 	roots     handover.Roots
+	logins    []logins.Login
 	authority *intercept.Authority
 	policy    atomic.Pointer[policy.Policy]
 	secrets   atomic.Pointer[[]intercept.Secret]
 	// server is nil until the first client.
-	server *intercept.Server
+	server   *intercept.Server
+	draining bool
 
-	// mu guards dials, which await their answers, and lastCall.
+	// mu guards dials and asks, which await their answers, and lastCall.
 	mu       sync.Mutex
 	dials    map[uint64]chan<- dialed
+	asks     map[uint64]chan<- *handover.Message
 	lastCall uint64
 }
 
@@ -42,13 +46,15 @@ type dialed struct {
 	err  error
 }
 
-// dialError is a failure that the supervisor has recorded itself.
-type dialError struct{ error }
+// recordedError is a failure that the supervisor has recorded itself.
+type recordedError struct{ error }
+
+func (e recordedError) Unwrap() error { return e.error }
 
 func serveHTTP(supervisor wire.Conn) error {
 	// net/http logs what a server sends out of turn, which may be a secret.
 	log.SetOutput(io.Discard)
-	h := &httpMode{supervisor: supervisor, dials: map[uint64]chan<- dialed{}}
+	h := &httpMode{supervisor: supervisor, dials: map[uint64]chan<- dialed{}, asks: map[uint64]chan<- *handover.Message{}}
 	h.secrets.Store(new([]intercept.Secret))
 	for {
 		m := new(handover.Message)
@@ -69,7 +75,7 @@ func (h *httpMode) handle(m *handover.Message, fds []int) (err error) {
 		if h.authority, err = intercept.NewAuthority(hosts); err != nil {
 			return err
 		}
-		h.roots = m.Roots
+		h.roots, h.logins = m.Roots, m.Logins
 		h.policy.Store(&m.Policy)
 		h.send(handover.Message{Kind: handover.Ready, Data: h.authority.PEM()})
 	case handover.SetPolicy:
@@ -87,12 +93,19 @@ func (h *httpMode) handle(m *handover.Message, fds []int) (err error) {
 			}
 		}
 		go h.serve(m, fds)
+	case handover.Drain:
+		h.draining = true
+	case handover.Lent:
+		h.answerAsk(m)
 	case handover.Dialed:
 		h.answerDial(m, fds)
 	case handover.Ping:
 		h.send(handover.Message{Kind: handover.Pong, Call: m.Call})
 	default:
 		return fmt.Errorf("unknown message %d", m.Kind)
+	}
+	if h.draining && h.server != nil {
+		h.server.Drain()
 	}
 	return nil
 }
@@ -103,19 +116,15 @@ func (h *httpMode) startServer() error {
 	if err := confine(); err != nil {
 		return err
 	}
-	roots := sync.OnceValue(func() *x509.CertPool {
-		pool := x509.NewCertPool()
-		for _, text := range certificates {
-			pool.AppendCertsFromPEM(text)
-		}
-		return pool
-	})
+	roots := sync.OnceValue(func() *x509.CertPool { return poolOf(certificates) })
 	go roots() // beside the client's handshake
 	h.server = intercept.New(intercept.Config{
 		Authority: h.authority,
 		Policy:    func() policy.Policy { return *h.policy.Load() },
 		Secrets:   func() []intercept.Secret { return *h.secrets.Load() },
 		Roots:     roots,
+		Logins:    h.logins,
+		AskLogin:  h.askLogin,
 	})
 	return nil
 }
@@ -143,8 +152,9 @@ func (h *httpMode) serve(m *handover.Message, fds []int) {
 func (h *httpMode) report(client uint64, event intercept.Event) {
 	m := handover.Message{
 		Kind: handover.Event, Client: client, Method: event.Method, Path: event.Path, Verdict: event.Verdict, Used: event.Secrets,
+		Fix: event.Advice,
 	}
-	if _, recorded := errors.AsType[dialError](event.Failure); event.Failure != nil && !recorded {
+	if _, recorded := errors.AsType[recordedError](event.Failure); event.Failure != nil && !recorded {
 		m.Failure, m.Fix = event.Failure.Error(), fault.Fix(event.Failure)
 	}
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](event.Failure); unknown && len(h.roots.Writable) > 0 {
@@ -189,7 +199,7 @@ func (h *httpMode) answerDial(m *handover.Message, fds []int) {
 	case answer == nil:
 		fsat.CloseAll(fds)
 	case m.Failure != "":
-		answer <- dialed{err: dialError{errors.New(m.Failure)}}
+		answer <- dialed{err: recordedError{errors.New(m.Failure)}}
 	default:
 		conn, err := newHandedConn(fds, m.Data)
 		if err == nil {
@@ -197,4 +207,28 @@ func (h *httpMode) answerDial(m *handover.Message, fds []int) {
 		}
 		answer <- dialed{conn, err}
 	}
+}
+
+func (h *httpMode) askLogin(login int, ask logins.Ask) ([]byte, error) {
+	answer := make(chan *handover.Message, 1)
+	h.mu.Lock()
+	h.lastCall++
+	call := h.lastCall
+	h.asks[call] = answer
+	h.mu.Unlock()
+	h.send(handover.Message{Kind: handover.AskLogin, Call: call, Login: login, Ask: ask})
+	m := <-answer
+	if err := m.LoginFailure.Err(); err != nil {
+		return nil, recordedError{err}
+	}
+	return m.Data, nil
+}
+
+func (h *httpMode) answerAsk(m *handover.Message) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if answer := h.asks[m.Call]; answer != nil {
+		answer <- m
+	}
+	delete(h.asks, m.Call)
 }

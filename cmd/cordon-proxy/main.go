@@ -17,9 +17,10 @@ import (
 
 // modes serve until the supervisor closes its socket. An error reaches it as the cause of the exit.
 var modes = map[string]func(supervisor wire.Conn) error{
-	"agent": serveAgent,
-	"http":  serveHTTP,
-	"sign":  serveSign,
+	"agent":   serveAgent,
+	"http":    serveHTTP,
+	"refresh": serveRefresh,
+	"sign":    serveSign,
 }
 
 func main() {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/x509"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
@@ -28,4 +29,12 @@ func readRoots(paths []string) (texts [][]byte) {
 		}
 	}
 	return texts
+}
+
+func poolOf(certificates [][]byte) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, text := range certificates {
+		pool.AppendCertsFromPEM(text)
+	}
+	return pool
 }

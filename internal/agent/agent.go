@@ -1,5 +1,5 @@
 // Package agent turns an agent's name into a command line and the flags for its sandbox: it finds the program, and
-// chooses the key. It runs on the host, and trusts the caller's variables. It reads no key's value.
+// chooses the key. It runs on the host, and trusts the caller's variables. It reads no key's value, and keeps no token.
 package agent
 
 import (

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/profiles"
 )
@@ -25,13 +26,18 @@ type Credential struct {
 	Args  []string
 }
 
-// Credential returns the first of the agent's keys that the store or the caller has.
+// Credential returns the first of the agent's keys that the store or the caller has, or else its logins.
 func (a *Agent) Credential() (Credential, error) {
-	if c, err := a.keys(); c.Kind != "" || err != nil {
+	c, err := a.keys()
+	if err == nil && (c.Kind == "" || a.AllKeys) {
+		err = a.addLogins(&c)
+	}
+	if err != nil || c.Kind != "" {
 		return c, err
 	}
 	// A secret that the user binds for this run may be for a provider that the profile does not know.
-	if len(a.Keys) == 0 || a.KeyOptional || slices.ContainsFunc(a.flags, func(f profiles.Flag) bool { return f.Name == "secret" }) {
+	hasSecret := slices.ContainsFunc(a.flags, func(f profiles.Flag) bool { return f.Name == "secret" })
+	if len(a.Keys)+len(a.Logins) == 0 || a.KeyOptional || hasSecret {
 		return Credential{}, nil
 	}
 	return Credential{}, a.noCredential()
@@ -42,8 +48,17 @@ func (a *Agent) noCredential() error {
 	for _, key := range a.Keys {
 		names = append(names, key.Name)
 	}
-	return fault.New(a.Name+" has no key: none of "+strings.Join(names, ", ")+" is stored or exported",
-		"export one, or run cordon secret set "+names[0]+"; if it needs none, cordon agent --no-key "+a.Name)
+	var causes, fixes []string
+	if len(a.Logins) > 0 {
+		causes = append(causes, "no login in "+plan.LoginPath(a.Agent, a.Logins[0], a.Host))
+		fixes = append(fixes, a.Logins[0].Fix())
+	}
+	if len(names) > 0 {
+		causes = append(causes, "no key: none of "+strings.Join(names, ", ")+" is stored or exported")
+		fixes = append(fixes, "export one, or run cordon secret set "+names[0])
+	}
+	return fault.New(a.Name+" has "+strings.Join(causes, ", and "),
+		strings.Join(fixes, "; or for a key, ")+"; if it needs none, cordon agent --no-key "+a.Name)
 }
 
 // keys returns the first key, and under AllKeys adds the later ones to it.
@@ -116,11 +131,15 @@ func (a *Agent) bindKey(key profiles.AgentKey, from profiles.SecretSource, store
 		c.Hosts = allowed
 	}
 	if a.Profile.TurnsNetworkOff() {
-		return Credential{}, fault.New(a.Name+" cannot reach "+c.Hosts[0]+", since a profile or a flag turns the network off",
-			"cordon agent --net allow "+a.Name)
+		return Credential{}, a.networkIsOff(c.Hosts[0])
 	}
 	c.Flags = append(c.Flags, profiles.Flag{Name: "secret", Value: key.Name + "@" + strings.Join(c.Hosts, ",")})
 	return c, nil
+}
+
+func (a *Agent) networkIsOff(host string) error {
+	return fault.New(a.Name+" cannot reach "+host+", since a profile or a flag turns the network off",
+		"cordon agent --net allow "+a.Name)
 }
 
 // baseURL returns the value that the key's variable would have inside.

@@ -43,6 +43,13 @@ type Process struct {
 // It gets no variable but env and no stream. It has a session of its own, so the terminal's signals miss it,
 // and the kernel kills it if this process dies. Stop must follow.
 func Start(mode, feature string, env []string) (*Process, error) {
+	return start(mode, feature, env, unix.SIGKILL)
+}
+
+// StartLasting is Start for a task that must not be cut short. The process outlives this one, and has to end by itself.
+func StartLasting(mode, feature string) (*Process, error) { return start(mode, feature, nil, 0) }
+
+func start(mode, feature string, env []string, orphaned unix.Signal) (*Process, error) {
 	path, err := Find("cordon-proxy", feature)
 	if err != nil {
 		return nil, err
@@ -53,7 +60,7 @@ func Start(mode, feature string, env []string) (*Process, error) {
 	}
 	defer theirs.Close()
 	p := &Process{Conn: ours, path: path, done: make(chan struct{})}
-	if err := p.start([]string{"cordon-proxy", mode, Protocol}, env, theirs); err != nil {
+	if err := p.start([]string{"cordon-proxy", mode, Protocol}, env, theirs, orphaned); err != nil {
 		ours.Close()
 		return nil, fault.WithFix(fmt.Errorf("%s needs %s, which cannot be started: %w", feature, path, err),
 			"install it from the same release as cordon")
@@ -61,7 +68,7 @@ func Start(mode, feature string, env []string) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) start(args, env []string, control wire.Conn) error {
+func (p *Process) start(args, env []string, control wire.Conn, orphaned unix.Signal) error {
 	var stderr [2]int
 	if err := unix.Pipe2(stderr[:], unix.O_CLOEXEC); err != nil {
 		return err
@@ -78,7 +85,7 @@ func (p *Process) start(args, env []string, control wire.Conn) error {
 		var err error
 		p.pid, err = syscall.ForkExec(p.path, args, &syscall.ProcAttr{
 			Dir: "/", Env: env, Files: []uintptr{closed, closed, uintptr(stderr[1]), ControlFD: uintptr(control)},
-			Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL},
+			Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: orphaned},
 		})
 		forked <- err
 		if err == nil {

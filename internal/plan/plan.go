@@ -14,6 +14,7 @@ import (
 
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/logins"
 	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/plan/engine"
@@ -90,7 +91,9 @@ type Plan struct {
 	// Private are the private home and its like, to be prepared after that.
 	Private []*caches.Private
 	// Agent is nil unless the profile is an agent's. Its folders are among the Private ones.
-	Agent  *agents.State
+	Agent *agents.State
+	// Logins are those of the agent that the proxy is to know.
+	Logins []logins.Login
 	Writes Writes
 	// Git is what the gate in package git goes by, under the broker.
 	Git   git.Rules
@@ -230,9 +233,9 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 	// Each step may ask what the rules so far make of a path.
 	for _, step := range []func() error{
 		p.readMounts, p.addSealed, p.addSystemFolders, p.addProject, p.addGrants, p.addSystem, p.addCredentials,
-		p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
+		p.hideLogins, p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
 		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addAgent, p.addToolchains,
-		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addSSHLogins, p.addRoots,
+		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addLogins, p.addSSHLogins, p.addRoots,
 		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.noteUnsigned, p.addCopiesFolder, p.prepareRecording,
 	} {

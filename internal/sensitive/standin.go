@@ -45,12 +45,7 @@ func standIn(value string, pick func(n int) int) string {
 	if token, ok := standInJWT(value, pick); ok {
 		return token
 	}
-	prefix := ""
-	for _, known := range slices.Concat(prefixes, commonPrefixes, kindPrefixes) {
-		if strings.HasPrefix(value, known) && len(known) > len(prefix) && len(value)-len(known) >= leastShaped {
-			prefix = known
-		}
-	}
+	prefix := PublicPrefix(value)
 	body := value[len(prefix):]
 	kept := separators(body)
 	alphabet := decimal + lowerCase + upperCase
@@ -65,6 +60,16 @@ func standIn(value string, pick func(n int) int) string {
 		}
 	}
 	return prefix + string(text)
+}
+
+// PublicPrefix returns the well-known start of a key, or "".
+func PublicPrefix(value string) (prefix string) {
+	for _, known := range slices.Concat(prefixes, commonPrefixes, kindPrefixes) {
+		if strings.HasPrefix(value, known) && len(known) > len(prefix) && len(value)-len(known) >= leastShaped {
+			prefix = known
+		}
+	}
+	return prefix
 }
 
 // separators returns the characters that give a key its form: a UUID's dashes, base64's padding, and what parts

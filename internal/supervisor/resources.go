@@ -40,7 +40,7 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 	}
 	if p.Network.Proxied() {
 		config := proxy.Config{Policy: p.Network.Policy, Publish: p.Network.Config.Publish, Env: s.Host.Env, Log: s.log}
-		config.Roots = p.Roots
+		config.Roots, config.Logins = p.Roots, p.Logins
 		// Every run in the project asks for a saved port, and only one can have it.
 		config.IfFree = s.Profile.SavedPorts
 		if s.proxy, err = proxy.Start(config); err != nil {
@@ -63,6 +63,9 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 		s.privateLocks = append(s.privateLocks, int(lock))
 	}
 	if err := s.carrySettings(); err != nil {
+		return nil, err
+	}
+	if err := s.lendLogins(); err != nil {
 		return nil, err
 	}
 	if s.Guard, err = guard.Begin(store, s.Host.RunID, p.Guard, p.Scratch); err != nil {

@@ -254,6 +254,7 @@ func (s *Sandbox) Close(result *Result) {
 	s.services.close()
 	if s.proxy != nil {
 		s.proxy.Close()
+		result.AddNotes(s.proxy.LoginFailures()...)
 	}
 	fsat.CloseAll(s.privateLocks)
 	s.closeAgent()

@@ -1,6 +1,7 @@
 package intercept
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +16,8 @@ const streamPause = time.Second
 
 func (x *exchange) refuse(status int) {
 	x.report(x.event)
-	x.answer(status, fmt.Sprintf("refused %s: %s", x.describe(), x.event.Verdict), x.event.Verdict.Fix.String())
+	fix := cmp.Or(x.event.Verdict.Fix.String(), x.event.Advice)
+	x.answer(status, fmt.Sprintf("refused %s: %s", x.describe(), x.event.Verdict), fix)
 }
 
 func (x *exchange) describe() string { return x.event.Method + " " + x.authority("") + x.event.Path }

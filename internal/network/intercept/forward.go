@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/logins"
 	"github.com/cordon/cordon/internal/network/policy"
 )
 
@@ -71,12 +72,19 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 }
 
 // withGrace returns a context that outlives an HTTP/1 request's for a moment. net/http ends that one when the client
-// stops sending, which a client may do as soon as its request is complete.
+// stops sending, which a client may do as soon as its request is complete. Once the server drains, that moment
+// ends when the request has been sent.
 func (c *connection) withGrace(request context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
 	stopGrace := context.AfterFunc(request, func() { time.AfterFunc(halfCloseGrace, cancel) })
 	stop := context.AfterFunc(c.upstream.ctx, cancel)
-	return ctx, func() {
+	written := func(info httptrace.WroteRequestInfo) {
+		if info.Err == nil {
+			stop := context.AfterFunc(c.server.draining, func() { time.AfterFunc(flushGrace, cancel) })
+			context.AfterFunc(ctx, func() { stop() })
+		}
+	}
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: written}), func() {
 		stopGrace()
 		stop()
 		cancel()
@@ -122,18 +130,28 @@ func (u *upload) Read(data []byte) (int, error) {
 	return n, err
 }
 
+func requestOf(out *http.Request) policy.Request {
+	return policy.Request{Method: out.Method, Target: out.URL.RequestURI(), Header: out.Header, HasBody: out.Body != nil}
+}
+
 // RoundTrip judges the request as it will be sent, and only then adds secrets.
 func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
-	x.event.Verdict = x.server.config.Policy().CheckRequest(x.host, x.port,
-		policy.Request{Method: out.Method, Target: out.URL.RequestURI(), Header: out.Header, HasBody: out.Body != nil})
+	x.event.Verdict = x.server.config.Policy().CheckRequest(x.host, x.port, requestOf(out))
 	if !x.event.Verdict.Allowed {
 		return nil, errRefused
 	}
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) }}
+	if response, err := x.answerForLogin(out); response != nil || err != nil {
+		return response, err
+	}
+	lent, err := x.lendLogins(out)
+	if err != nil {
+		return nil, err
+	}
 	secrets := boundTo(x.server.config.Secrets(), x.host, x.port)
-	if len(secrets) > 0 {
+	if hidden := append(x.lentTokens(), secrets...); len(hidden) > 0 {
 		// A request with no stand-in can still fetch what an earlier one left on the server.
-		x.scrubber = newScrubber(x.server.masks.get(secrets), out)
+		x.scrubber = newScrubber(x.server.masks.get(hidden), out)
 		// This runs before ReverseProxy's hook, which passes the header on.
 		trace.Got1xxResponse = func(_ int, header textproto.MIMEHeader) error {
 			x.scrubber.header(http.Header(header))
@@ -142,14 +160,16 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	}
 	var used []string
 	if x.secure {
-		var err error
 		if used, err = substitute(out, secrets); err != nil {
 			return nil, err
 		}
 	}
 	response, err := x.upstream.roundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), trace)))
 	if x.connected.Load() {
-		x.event.Secrets = used
+		x.event.Secrets = append(used, lent.names()...)
+	}
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		lent.reject()
 	}
 	return response, err
 }
@@ -197,7 +217,7 @@ func (x *exchange) closeIfUploading() {
 
 // cutOff reports why a response that has begun does not go on.
 func (x *exchange) cutOff(err error) {
-	x.report(Event{Method: x.event.Method, Path: x.event.Path, Verdict: x.event.Verdict, Failure: x.scrubber.error(err)})
+	x.report(Event{Method: x.event.Method, Path: x.event.Path, Failure: x.scrubber.error(err)})
 }
 
 func (x *exchange) fail(_ http.ResponseWriter, out *http.Request, err error) {
@@ -214,5 +234,9 @@ func (x *exchange) fail(_ http.ResponseWriter, out *http.Request, err error) {
 	}
 	x.event.Failure = err
 	x.report(x.event)
-	x.answer(http.StatusBadGateway, fmt.Sprintf("%s failed: %v", x.describe(), err), fault.Fix(err))
+	status := http.StatusBadGateway
+	if logins.IsLasting(err) {
+		status = http.StatusBadRequest // agents try again after any other, and show the cause late
+	}
+	x.answer(status, fmt.Sprintf("%s failed: %v", x.describe(), err), fault.Fix(err))
 }

@@ -48,7 +48,7 @@ func (u *upstream) roundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	response, err := u.transport.RoundTrip(request)
-	return response, explainCertificate(err)
+	return response, ExplainCertificate(err)
 }
 
 func (u *upstream) start(first *http.Request) {
@@ -118,7 +118,8 @@ func (c *serverConn) Close() error {
 	return c.Conn.Close()
 }
 
-func explainCertificate(err error) error {
+// ExplainCertificate gives the fix for a server that is not trusted. It returns any other error as it is.
+func ExplainCertificate(err error) error {
 	failed, ok := errors.AsType[*tls.CertificateVerificationError](err)
 	if !ok {
 		return err

@@ -47,6 +47,7 @@ type link struct {
 	clients         map[uint64]*handedOver
 	pings           map[uint64]chan struct{}
 	lastID          uint64
+	draining        bool
 }
 
 func newLink(feature string) *link {
@@ -165,6 +166,8 @@ func (s *Server) receiveAll(l *link) {
 			close(l.ready)
 		case m.Kind == handover.Pong && ping != nil:
 			close(ping)
+		case m.Kind == handover.AskLogin:
+			s.workers.Go(func() { s.answerLogin(m) })
 		case client != nil:
 			s.receive(client, m)
 		}
@@ -206,6 +209,16 @@ func (l *link) failure() error {
 		return l.err
 	default:
 		return nil
+	}
+}
+
+// drain tells the companion that no client will read a response.
+func (l *link) drain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.draining = true
+	if len(l.clients) > 0 {
+		go func() { _ = l.send(&handover.Message{Kind: handover.Drain}) }()
 	}
 }
 

@@ -47,7 +47,11 @@ func (s *Server) handOver(accepted *connection, to target, isHTTP bool, first []
 	l.lastID++
 	id := l.lastID
 	l.clients[id] = h
+	draining := l.draining
 	l.mu.Unlock()
+	if draining { // the command ended before this was accepted
+		l.drain()
+	}
 
 	m := &handover.Message{Kind: handover.Serve, Client: id, Host: to.host.String(), Port: to.port}
 	// Once the proxy closes, the companion is killed.
@@ -106,20 +110,26 @@ func (s *Server) receive(h *handedOver, m *handover.Message) {
 	}
 }
 
+// requestHost leaves a usual port out, as a request rule does.
+func requestHost(to target) string {
+	text := to.String()
+	if to.port == httpsPort || to.port == httpPort {
+		return text[:strings.LastIndexByte(text, ':')]
+	}
+	return text
+}
+
 func (s *Server) recordEvent(h *handedOver, m *handover.Message) {
 	kind, subject := Connect, h.to.String()
 	if m.Method != "" {
-		if h.to.port == httpsPort || h.to.port == httpPort {
-			subject = subject[:strings.LastIndexByte(subject, ':')]
-		}
-		kind, subject = Request, m.Method+" "+subject+m.Path
+		kind, subject = Request, m.Method+" "+requestHost(h.to)+m.Path
 		subject = subject[:min(len(subject), maxReportedPath)]
 	}
 	switch {
-	case kind == Request && (m.Verdict.Allowed || m.Failure == ""):
+	case kind == Request && m.Verdict.Allowed:
 		s.recordRequest(h.accepted, subject, m.Verdict, m.Used)
 	case m.Failure == "":
-		s.denials.add(kind, subject, m.Verdict)
+		s.denials.addAdvised(kind, subject, m.Verdict, m.Fix)
 	}
 	if m.Failure != "" {
 		s.failures.addAdvised(kind, subject, policy.Verdict{Reason: m.Failure}, m.Fix)

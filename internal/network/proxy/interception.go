@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/logins"
 	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
 )
@@ -24,6 +25,8 @@ type interception struct {
 	// covered are the hosts that the CA is made for. required is as in policy.Intercepted.
 	covered  []policy.Rule
 	required bool
+	// keepers has one for each of the logins.
+	keepers []*logins.Keeper
 
 	// mu guards the rest, and orders changes of policy.
 	mu      sync.Mutex
@@ -41,14 +44,17 @@ func (s *Server) startInterception(config Config) {
 		return
 	}
 	feature := "a registry's redirect to its storage"
-	if i.required {
+	if slices.ContainsFunc(config.Logins, func(l logins.Login) bool { return l.Lent() }) {
+		feature = "an agent's login"
+	} else if i.required {
 		feature = "a bound secret or a request rule"
 	}
 	i.link = newLink(feature)
 	if config.adjustLink != nil {
 		config.adjustLink(i.link)
 	}
-	s.runLink(i.link, &handover.Message{Kind: handover.Setup, Policy: config.Policy, Roots: config.Roots})
+	s.keepLogins(config)
+	s.runLink(i.link, &handover.Message{Kind: handover.Setup, Policy: config.Policy, Roots: config.Roots, Logins: config.Logins})
 }
 
 // Authority waits for the companion, and returns the certificate of the sandbox's CA. It returns nil if nothing is

@@ -51,6 +51,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/audit"
+	"github.com/cordon/cordon/internal/logins"
 	"github.com/cordon/cordon/internal/network/dns"
 	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
@@ -81,6 +82,8 @@ type Config struct {
 	Log *audit.Log
 	// Roots are for the companion.
 	Roots handover.Roots
+	// Logins have their hosts among the policy's Keyed.
+	Logins []logins.Login
 
 	// adjustLink is for tests.
 	adjustLink func(*link)
@@ -220,8 +223,12 @@ func (s *Server) attach(kind netns.Kind, fd int) (err error) {
 
 // Close releases everything. Call it once the sandbox's processes have ended:
 // it waits until what they wrote has been sent on, for two seconds at most.
+// It also waits for a login's refresh that the server may have had.
 func (s *Server) Close() {
 	s.drain()
+	if l := s.interception.link; l != nil {
+		l.drain()
+	}
 	giveUp := time.AfterFunc(drainTimeout, s.stop)
 	s.undelivered.Wait()
 	giveUp.Stop()

@@ -52,12 +52,8 @@ func (s *Server) beginFlow(accepted *connection, to target) error {
 	return nil
 }
 
-// recordRequest notes the verdict on a request of an intercepted connection, and the secrets that were added to it.
+// recordRequest notes an allowed request of an intercepted connection, and the secrets that were added to it.
 func (s *Server) recordRequest(accepted *connection, request string, verdict policy.Verdict, secrets []string) {
-	if !verdict.Allowed {
-		s.denials.add(Request, request, verdict)
-		return
-	}
 	_ = s.log.Add(audit.Entry{Kind: string(Request), Target: request, Outcome: audit.Allowed, Rule: verdict.String(), Secrets: secrets})
 	s.traffic.mu.Lock()
 	defer s.traffic.mu.Unlock()

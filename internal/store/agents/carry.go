@@ -61,20 +61,32 @@ const (
 // carrier updates one folder. records is locked, and holds the list and each Document's last copy.
 type carrier struct{ folder, records fsat.Dir }
 
+func (f *Folder) openCarrier() (c carrier, err error) {
+	if c.folder, err = fsat.Host.Sub(f.Source); err != nil {
+		return c, err
+	}
+	if c.records, err = fsat.Host.Make(f.Source + carriedSuffix); err != nil {
+		c.folder.Close()
+		return c, err
+	}
+	if err = state.Lock(c.records, unix.LOCK_EX); err != nil {
+		c.close()
+	}
+	return c, err
+}
+
+func (c carrier) close() {
+	release(c.records)
+	c.folder.Close()
+}
+
 // Carry brings the folder's files up to date, after its Prepare. It returns a note for each that it had to leave.
 func (f *Folder) Carry() (notes []error, err error) {
-	var c carrier
-	if c.folder, err = fsat.Host.Sub(f.Source); err != nil {
+	c, err := f.openCarrier()
+	if err != nil {
 		return nil, err
 	}
-	defer c.folder.Close()
-	if c.records, err = fsat.Host.Make(f.Source + carriedSuffix); err != nil {
-		return nil, err
-	}
-	defer release(c.records)
-	if err := state.Lock(c.records, unix.LOCK_EX); err != nil {
-		return nil, err
-	}
+	defer c.close()
 	before, _ := c.records.ReadFile(listFile, MaxFileSize) // with no list, every file is copied again
 	old, list := decodeList(before), map[string]carried{}
 	for _, file := range f.Files {
