@@ -79,6 +79,16 @@ var registryGroups = []Group{
 	{Name: "@apk", Hosts: []string{"dl-cdn.alpinelinux.org"}},
 }
 
+// agentGroups have what a coding agent downloads for itself.
+var agentGroups = []Group{{
+	Name: "@opencode", Hosts: []string{"models.opencode.ai"},
+	// It fetches ripgrep for its search tools where that is not installed. The number is that repository's id.
+	Redirects: []string{
+		"GET github.com:443/BurntSushi/ripgrep/releases/download/*",
+		"GET release-assets.githubusercontent.com:443/github-production-release-asset/53631945/*",
+	},
+}}
+
 var githubGroups = []Group{
 	{Name: "@github", Hosts: []string{
 		"github.com", "api.github.com", "codeload.github.com", "uploads.github.com", "*.githubusercontent.com",
@@ -109,7 +119,7 @@ var groups = sync.OnceValue(func() []Group {
 	for _, group := range registryGroups {
 		all.Hosts, all.Redirects = appendNew(all.Hosts, group.Hosts), appendNew(all.Redirects, group.Redirects)
 	}
-	list := slices.Concat(registryGroups, githubGroups, []Group{all})
+	list := slices.Concat(registryGroups, githubGroups, []Group{all}, agentGroups)
 	for i, group := range list {
 		for n, text := range slices.Concat(group.Requests, group.Redirects) {
 			list[i].rules = append(list[i].rules, builtInRule(text, n >= len(group.Requests)))
