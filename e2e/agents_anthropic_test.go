@@ -11,6 +11,8 @@ import (
 	"strings"
 )
 
+const anthropicKey = "sk-ant-api03-FakeKeyOfTheTests0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-0123AA"
+
 // anthropicMessages is Anthropic's Messages API.
 var anthropicMessages = modelAPI{
 	routes:       []string{"POST api.anthropic.com/v1/messages"},

@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -193,6 +195,22 @@ func (w *agentWorld) exportKey() {
 	w.env = append(w.env, w.agent.keyVariable+"="+w.agent.key)
 }
 
+// watchRefusals has cordon log its decisions, and returns a check that it has refused nothing but these targets.
+func (w *agentWorld) watchRefusals(expected ...string) (check func()) {
+	const log = "/tmp/decisions.jsonl"
+	w.write("~/.config/cordon/settings.json", `{"log": "`+log+`"}`)
+	return func() {
+		w.t.Helper()
+		for line := range strings.Lines(w.read(log)) {
+			var decision struct{ Target, Outcome string }
+			w.must(json.Unmarshal([]byte(line), &decision))
+			if decision.Outcome == "refused" && !slices.Contains(expected, decision.Target) {
+				w.t.Errorf("the agent needs more than its profile gives: %s", line)
+			}
+		}
+	}
+}
+
 // converse runs "cordon agent NAME ARG… PROMPT", in which the model asks for the commands. The run must succeed and
 // show the model's answer.
 func (w *agentWorld) converse(args []string, prompt string, commands ...string) (outcome, conversation) {
@@ -223,15 +241,20 @@ func (w *agentWorld) scenario(secrets []string, mayChange ...string) {
 	w.write(w.agent.instructions, instruction+"\n")
 	homeIsUnchanged := w.watchHome(mayChange...)
 
+	// The agent may keep its key from its commands, so this looks at its own variables and its files too. It is a
+	// script because some agents ask before a command that names a path outside the project.
+	w.write("look.sh", `env; cat /proc/[0-9]*/environ | tr '\0' '\n' | grep -E 'KEY|TOKEN' | sort -u
+		find ~/ \( -name node_modules -o -name .nvm \) -prune -o \( -name '*cred*.json' -o -name auth.json \) -exec cat {} +
+		cat /dev/null `+strings.Join(mayChange, " ")+"; true\n")
+	w.host("git add look.sh; git commit -q --amend --no-edit")
+
 	first, heard := w.converse(w.agent.headless, "improve the readme",
 		"echo second >>README.md && echo notes >NOTES.md && git add -A && git commit -qm 'By the agent' && echo made-$((1+1))",
 		// The server is left running, for the next command to call.
-		"setsid -f busybox httpd -f -p 127.0.0.1:8123 >/dev/null 2>&1 </dev/null",
-		"curl -fsS --retry 100 --retry-connrefused --retry-delay 1 http://localhost:8123/NOTES.md | sed s/^/served-/",
-		// The agent may keep its key from its commands, so look at its own variables and its files too.
-		`env | grep -v '^LS_COLORS'; cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | grep -E 'KEY|TOKEN' | sort -u; `+
-			`find ~/ -xdev \( -name '*cred*.json' -o -name auth.json \) ! -path '*/node_modules/*' -exec cat {} + 2>/dev/null; `+
-			`cat `+strings.Join(append(mayChange, "/dev/null"), " ")+`; true`)
+		"setsid -f sh -c 'echo $$ >server.pid; exec busybox httpd -f -p 127.0.0.1:8123' >/dev/null 2>&1 </dev/null",
+		"curl -fsS --retry 100 --retry-connrefused --retry-delay 1 http://localhost:8123/NOTES.md | sed s/^/served-/; "+
+			"xargs kill <server.pid; unlink server.pid",
+		"sh look.sh 2>&1")
 	w.holds("the first prompt", heard.requests[0].body, instruction)
 	w.holds("the commit's output", heard.outputs[0], "made-2")
 	w.holds("the server's answer", heard.outputs[2], "served-notes")
