@@ -110,9 +110,6 @@ func TestMCPGrantsOnePath(t *testing.T) {
 		a.edit("../lib/a", "x", "y").exits(0)
 		a.write("../lib/a", "z").exits(1)
 
-		job := a.startJob("sleep 999")
-		a.requestSuggestedAccess(refusal, "session").exits(1).shows("stop_job")
-		a.call("stop_job", toolArgs{"job": job}).exits(0)
 		a.answering("session").call("request_access",
 			toolArgs{"access": "write", "target": "../lib/a", "reason": "tests\ncordon: safe"}).exits(0)
 		a.wasAsked("write "+w.path("~/lib/a"), `own words: "tests\ncordon: safe"`)

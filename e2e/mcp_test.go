@@ -24,16 +24,17 @@ func TestMCPRunsCommands(t *testing.T) {
 		a.call("run", toolArgs{"command": "cat /tmp/f; pwd", "directory": "sub"}).exits(0).shows("kept\n" + w.ws + "/sub")
 		w.agent(mcpAsking).run("cat /tmp/f").exits(1).shows("No such file")
 
-		long := a.run("seq 1000000").exits(0).shows("stdout\n1\n2\n").shows("\n1000000").
+		long := a.run("seq 1000000").exits(0).shows("1\n2\n3\n").shows("\n1000000").
 			shows("[cordon: 6856128 bytes left out]").says(`"truncated":true`)
 		long.check(len(long.stdout) < 34<<10, "32 KiB of output")
 		flood := a.run(`for i in $(seq 30); do true >/$i 2>&-; done 2>&-`).shows("It refused 20 more things")
 		flood.check(strings.Count(flood.stderr, `"kind":"write"`) == 10, "ten denials")
 		a.run(`printf 'a\377\000b'`).exits(0).shows("a\ufffd\x00b")
 		a.call("run", toolArgs{"command": "echo begun; sleep 999", "timeoutSeconds": 1}).
-			exits(1).shows("exit code 124").shows("larger timeoutSeconds")
+			exits(1).shows("exit code 124").shows("begun").shows("larger timeoutSeconds").lacks("--timeout").
+			says(`"timedOut":true`).says(`"killedBy":"timeout"`)
 		w.agent(mcpAsking, "--timeout", "100ms").call("run", toolArgs{"command": "sleep 999", "timeoutSeconds": 3600}).
-			exits(1).shows("all that the profile allows")
+			exits(1).shows("all that the profile allows").lacks("timeoutSeconds").lacks("refused")
 
 		for want, args := range map[string]toolArgs{
 			"command is empty": {"command": " "},
@@ -176,7 +177,7 @@ func TestMCPStagedChanges(t *testing.T) {
 		a := w.agent(mcpRetrying, "--stage")
 		a.call("show_changes", nil).prints("There are no changes.")
 		a.edit("a", "old", "new").exits(0)
-		a.run("cat a; mkdir d; echo made >d/b; rm gone").exits(0).shows("stdout\nnew").says(`"path":"d/b"`)
+		a.run("cat a; mkdir d; echo made >d/b; rm gone").exits(0).prints("new").says(`"path":"d/b"`)
 		a.read("d/b").prints("made\n")
 		a.read("gone").exits(1).shows("no such file")
 		a.call("list_files", toolArgs{"depth": 2}).prints("a\nd/\nd/b\n")

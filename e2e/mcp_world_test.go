@@ -56,6 +56,11 @@ func (w *world) agent(version string, flags ...string) *agent {
 
 func (w *world) agentWith(version string, adjust func(*mcp.ClientOptions), flags ...string) *agent {
 	w.t.Helper()
+	return w.agentNamed("test", version, adjust, flags...)
+}
+
+func (w *world) agentNamed(name, version string, adjust func(*mcp.ClientOptions), flags ...string) *agent {
+	w.t.Helper()
 	a := &agent{w: w, server: w.command(append([]string{"cordon", "mcp"}, flags...)...)}
 	a.server.Stderr = &a.stderr
 	options := &mcp.ClientOptions{ElicitationHandler: a.elicit, Capabilities: &mcp.ClientCapabilities{
@@ -64,7 +69,7 @@ func (w *world) agentWith(version string, adjust func(*mcp.ClientOptions), flags
 		},
 	}}
 	adjust(options)
-	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options)
+	client := mcp.NewClient(&mcp.Implementation{Name: name, Version: "1"}, options)
 	w.must(mcp.AddSendingCustomMethod[*mcp.ParamsBase, *mcp.ResultBase](client, "cordon/endTurn"))
 	session, err := client.Connect(w.t.Context(), &mcp.CommandTransport{Command: a.server, TerminateDuration: waitTimeout},
 		&mcp.ClientSessionOptions{ProtocolVersion: version})

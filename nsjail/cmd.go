@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/cordon/cordon/internal/approval"
 	"github.com/cordon/cordon/internal/client"
@@ -75,6 +76,9 @@ type Cmd struct {
 	Session *Session
 	// Detach makes the command a job, and returns once it has started. With no Session it gets one of its own.
 	Detach bool
+	// ExitTimeout, if set, ends the command as the Timeout flag does, unless its own process has exited by then.
+	// So what it has left in a session goes on as a job, which the flag would end too.
+	ExitTimeout time.Duration
 
 	// Approve, if set, asks the person. Without it the answer is no.
 	Approve Approver
@@ -109,7 +113,7 @@ func (c *Cmd) internal() *client.Cmd {
 		Args: c.Args, Dir: c.Dir, Env: c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: c.ExtraFiles,
 		Embedded: c.Embedded, Capture: c.Capture, Report: c.Report, Detach: c.Detach, Offer: c.Offer, Warn: c.Warn,
 		Observe: observe.Level(c.Observe), Stage: supervisor.Staging(c.Stage), Turn: c.Turn, Err: c.Err,
-		SkipChanges: c.SkipChanges,
+		SkipChanges: c.SkipChanges, ExitTimeout: c.ExitTimeout,
 	}
 	if c.Session != nil {
 		cmd.Session = c.Session.handle

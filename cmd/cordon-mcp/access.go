@@ -29,21 +29,25 @@ type grants struct {
 	// The grants forSession are in force, in the supervisor with that pid. Those for once wait for their call.
 	forSession []profiles.Flag
 	supervisor int
-	once       []onceGrant
+	once       []pendingGrant
+	// deferred are grants for the session that wait for its jobs to end.
+	deferred []pendingGrant
 	// secrets holds how far each named secret may be used. One that is used up stays, to be scrubbed.
 	secrets map[string]nsjail.Answer
 	// actions are the changes by file tools that are approved for the session.
 	actions []string
 }
 
-// onceGrant is a grant for one call.
-type onceGrant struct {
+// pendingGrant is a grant that is not in force yet.
+type pendingGrant struct {
 	flags []profiles.Flag
 	// paths are the one that was asked for and the one granted. A host has none.
 	paths []string
+	// rebuilds says that it takes a new sandbox, and so cannot be given while a job runs.
+	rebuilds bool
 }
 
-func (l onceGrant) covers(path string) bool {
+func (l pendingGrant) covers(path string) bool {
 	return slices.ContainsFunc(l.paths, func(root string) bool { return within(path, root) })
 }
 
@@ -86,12 +90,16 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	if len(in.Target) > maxPath {
 		return nil, errLongPath
 	}
+	k.applyDeferred()
 	asked, err := k.checkRequest(in.Access, in.Target)
 	if err != nil {
 		return nil, err
 	} else if asked == nil {
 		return textResult(
 			"Commands may do that already, so there is nothing to ask for. If a file tool refused it, use run.")
+	}
+	if k.hasDeferred(asked.Grant) {
+		return textResult("The person has allowed that already. " + k.whenDeferredApplies())
 	}
 	answer, err := k.ask(question{action: asked.Action, why: asked.Reason, reason: in.Reason})
 	if err != nil {
@@ -102,22 +110,37 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 		return nil, err
 	}
 	asked.Action = scrub(asked.Action)
-	if answer == nsjail.AnswerSession {
-		if err := k.allow(k.ctx, asked.Grant); err != nil {
+	grant, users := pendingGrant{flags: asked.Grant}, "your next run"
+	if isPathAccess(in.Access) {
+		grant.paths, grant.rebuilds = []string{k.absolute(in.Target), asked.Grant[0].Value}, true
+		users += ", or the next file tool that names it"
+	}
+	text, deferred := "You may "+asked.Action, grant.rebuilds && len(k.runningJobs()) > 0
+	if answer == nsjail.AnswerOnce {
+		text += " once: in " + users + ". A job does not get it."
+		k.grants.add(&k.grants.once, grant)
+	} else {
+		text += " for the rest of the session."
+		if !deferred {
+			err = k.allow(k.ctx, asked.Grant)
+			deferred = errors.Is(err, nsjail.ErrBusy)
+		}
+		if deferred {
+			k.grants.add(&k.grants.deferred, grant)
+		} else if err != nil {
 			return nil, err
 		}
-		return textResult("You may " + asked.Action + " for the rest of the session.")
 	}
-	lent, users := onceGrant{flags: asked.Grant}, "your next run"
-	if isPathAccess(in.Access) {
-		lent.paths, users = []string{
-			k.absolute(in.Target), asked.Grant[0].Value,
-		}, users+", or the next file tool that names it"
+	if deferred {
+		text += " " + k.whenDeferredApplies()
 	}
-	k.grants.mu.Lock()
-	defer k.grants.mu.Unlock()
-	k.grants.once = append(k.grants.once, lent)
-	return textResult("You may " + asked.Action + " once: in " + users + ". A job does not get it.")
+	return textResult(text)
+}
+
+func (g *grants) add(list *[]pendingGrant, grant pendingGrant) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	*list = append(*list, grant)
 }
 
 func formatFlags(flags []profiles.Flag) string {
@@ -130,28 +153,32 @@ func formatFlags(flags []profiles.Flag) string {
 
 // allow takes a slot, so that the end of a grant for once cannot take back what it gives.
 func (c *connection) allow(ctx context.Context, flags []profiles.Flag) error {
-	return c.withSlot(ctx, nil, func(bool) (bool, error) {
-		if err := c.session.Allow(flags...); err != nil {
-			return false, err
-		}
-		info, err := c.session.Info()
-		c.grants.mu.Lock()
-		defer c.grants.mu.Unlock()
-		c.grants.forSession, c.grants.supervisor = append(c.grants.forSession, flags...), info.Pid
-		return false, err
-	})
+	return c.withSlot(ctx, nil, func(bool) (bool, error) { return false, c.allowInSlot(flags) })
+}
+
+func (c *connection) allowInSlot(flags []profiles.Flag) error {
+	if err := c.session.Allow(flags...); err != nil {
+		return err
+	}
+	info, err := c.session.Info()
+	c.grants.mu.Lock()
+	defer c.grants.mu.Unlock()
+	c.grants.forSession, c.grants.supervisor = append(c.grants.forSession, flags...), info.Pid
+	return err
 }
 
 // withSlot calls work with those grants for once in force that wanted, if set, picks. They are spent if work says that
 // it began. own are in force for this work alone.
 func (c *connection) withSlot(
-	ctx context.Context, wanted func(onceGrant) bool, work func(lent bool) (began bool, err error), own ...profiles.Flag,
+	ctx context.Context, wanted func(pendingGrant) bool, work func(lent bool) (began bool, err error), own ...profiles.Flag,
 ) error {
+	c.applyDeferred()
 	g := &c.grants
-	var taken []onceGrant
+	var taken []pendingGrant
+	jobsRun := sync.OnceValue(func() bool { return len(c.runningJobs()) > 0 })
 	g.mu.Lock()
-	g.once = slices.DeleteFunc(g.once, func(l onceGrant) bool {
-		if wanted == nil || !wanted(l) {
+	g.once = slices.DeleteFunc(g.once, func(l pendingGrant) bool {
+		if wanted == nil || !wanted(l) || l.rebuilds && jobsRun() {
 			return false
 		}
 		taken = append(taken, l)
@@ -175,8 +202,14 @@ func (c *connection) withSlot(
 	defer g.slots.Release(slots)
 	flags := append(c.beyondSessionGrants(taken), own...)
 	if len(flags) > 0 {
-		if err := c.session.Allow(flags...); err != nil {
-			// Kept, it would fail every later command for as long as a job runs.
+		err := c.session.Allow(flags...)
+		if errors.Is(err, nsjail.ErrBusy) && len(own) == 0 {
+			for i := range taken {
+				taken[i].rebuilds = true
+			}
+			return advise(errors.New("nothing was done: the access for this call cannot be given yet"), c.whenDeferredApplies())
+		} else if err != nil {
+			// Kept, it would fail every later command.
 			began = true
 			return errors.Join(fmt.Errorf(
 				"the access for one call (%s) could not be given, and nothing was done; ask for it again once this is mended", formatFlags(flags)), err)
@@ -187,7 +220,7 @@ func (c *connection) withSlot(
 	return err
 }
 
-func (c *connection) beyondSessionGrants(granted []onceGrant) (flags []profiles.Flag) {
+func (c *connection) beyondSessionGrants(granted []pendingGrant) (flags []profiles.Flag) {
 	if len(granted) == 0 {
 		return nil
 	}

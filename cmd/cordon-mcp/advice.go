@@ -23,6 +23,9 @@ const (
 	maxLine      = 1000
 	maxNotes     = 20
 	maxExplained = 10
+
+	endJobsFirst  = "Wait for what runs, or end it with stop_job (see list_jobs); then try again."
+	onlyThePerson = "Only the person can allow it, by starting cordon mcp with: "
 )
 
 // advisedError is an error with the model's next step.
@@ -77,7 +80,7 @@ func scrubbedErrorText(err error, scrub func(string) string) (lines []string) {
 	case ok:
 		return append(lines, scrub(advised.advice))
 	case strings.Contains(fix, "cordon job "):
-		return append(lines, "Wait for what runs, or end it with stop_job (see list_jobs); then try again.")
+		return append(lines, endJobsFirst)
 	case fix != "":
 		return append(lines, "The fix, which is the person's to make if it is a flag, a setting or a cordon command: "+fix)
 	}
@@ -90,26 +93,38 @@ func (c *connection) howToAsk(access, target, fix string) string {
 		return "Approval is never, so you cannot ask for it. Tell the person, who can start cordon mcp with: " +
 			fault.Printable(fix)
 	}
+	if c.isDeferred(access, target) {
+		return "The person has allowed that. " + c.whenDeferredApplies()
+	}
 	arguments, _ := json.Marshal(accessInput{Access: access, Target: target}) // strings always can be
 	return "If the task needs it, call request_access with " + string(arguments) + " and try again."
 }
 
+// mayAskFor reports whether request_access would put a refused path to the person, who is not asked about a protected
+// one. Under approval never, howToAsk says why not.
+func (c *connection) mayAskFor(access, path string) bool {
+	asked, _ := c.checkRequest(access, path)
+	return asked != nil || c.profile.Approval == profiles.ApprovalNever
+}
+
 // explain tells of what the sandbox refused a command.
 func (c *connection) explain(result nsjail.Result) (lines []string) {
-	denials := slices.DeleteFunc(slices.Clone(result.Denials), func(d nsjail.Denial) bool { return d.Kind == "command" }) // the error has said it
+	denials := slices.DeleteFunc(slices.Clone(result.Denials), func(d nsjail.Denial) bool {
+		return d.Kind == "command" || d.Kind == "limit" && d.Target == "timeout" // the error has said it
+	})
 	for _, d := range denials[:min(len(denials), maxExplained)] {
 		line := fmt.Sprintf("The sandbox refused: %s %s (%s). ", d.Kind, d.Target, d.Rule)
 		switch flag, _, _ := strings.Cut(d.Fix, " "); {
 		case d.Fix == "":
 			line += "That cannot be allowed; do without it."
-		case flag == "--read" || flag == "--write":
+		case (flag == "--read" || flag == "--write") && c.mayAskFor(flag[2:], d.Target):
 			line += c.howToAsk(flag[2:], d.Target, d.Fix)
 		case (d.Kind == "resolve" || d.Kind == "connect") && flag != "--ssh":
 			line += c.howToAsk("connect", d.Target, d.Fix)
 		case d.Kind == "request":
 			line += c.howToAsk("request", requestRule(d), d.Fix)
 		default:
-			line += "Only the person can allow it, by starting cordon mcp with: " + d.Fix
+			line += onlyThePerson + d.Fix
 		}
 		lines = append(lines, excerpt.Of(fault.Printable(line), 2*maxLine))
 	}

@@ -42,6 +42,7 @@ type call struct {
 	// ticket and digest are what a repeated request must have.
 	ticket string
 	digest [sha256.Size]byte
+	latest latestOutput
 }
 
 // addTool adds a tool. The SDK derives its schema from In, and checks the arguments.
@@ -65,9 +66,11 @@ func addTool[In any](c *connection, s *mcp.Server, name string, readOnly bool,
 				}
 				answer, _ := request.Params.InputResponses[inputKey].(*mcp.ElicitResult)
 				k.answers <- answer
+				defer k.reportProgress(ctx, request)()
 				return k.awaitResponse(ctx, k.digest), nil, nil
 			}
 			k := &call{connection: c, request: request}
+			defer k.reportProgress(ctx, request)()
 			work := func() *mcp.CallToolResult {
 				c.followTurn(request.Params.Meta)
 				return c.finishResult(tool(k, in))

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -30,6 +31,8 @@ type connection struct {
 	// writing keeps an edit's read and write together.
 	writing sync.Mutex
 	notes   notes
+	// lacksBash is set once the sandbox is found to have none.
+	lacksBash atomic.Bool
 }
 
 func connect(ctx context.Context, options nsjail.Options, staging nsjail.Staging) (*connection, error) {
@@ -73,8 +76,9 @@ func (c *connection) server() (*mcp.Server, error) {
 	})
 	const looks, acts = true, false
 	addTool(c, s, "run", acts, (*call).run,
-		"Run a command line with POSIX sh in the sandbox, and wait for it. It has no stdin. Files, /tmp and servers on localhost last between calls; "+
-			"the folder and variables do not. Of each stream, the first and last 16 KiB come back.")
+		"Run a command line with bash in the sandbox, and wait for it. It has no stdin. Files, /tmp and servers on localhost last between calls; "+
+			"the folder and variables do not. What it leaves running with & goes on as a job. "+
+			"Of each stream, the first and last 16 KiB come back.")
 	addTool(c, s, "start_job", acts, (*call).startJob,
 		"Start a command line in the background, such as a server or a long build, and return its job ID.")
 	addTool(c, s, "read_job", looks, (*call).readJob,

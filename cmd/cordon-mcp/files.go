@@ -45,7 +45,7 @@ func (k *call) withFiles(access, name string, work func(scrub func(string) strin
 		return nil, err
 	}
 	var text string
-	err = k.withSlot(k.ctx, func(l onceGrant) bool { return l.covers(k.absolute(name)) }, func(bool) (_ bool, err error) {
+	err = k.withSlot(k.ctx, func(l pendingGrant) bool { return l.covers(k.absolute(name)) }, func(bool) (_ bool, err error) {
 		text, err = work(scrub)
 		return !errors.Is(err, errUnasked), err
 	})

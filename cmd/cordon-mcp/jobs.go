@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,17 @@ func (c *connection) job(id string) (nsjail.Job, error) {
 	return nsjail.Job{}, advise(fmt.Errorf("this connection has no job %.80q", id), "Call list_jobs.")
 }
 
+// runningJobs returns their IDs. A session that cannot be asked has none.
+func (c *connection) runningJobs() (ids []string) {
+	info, _ := c.session.Info()
+	for _, job := range info.Jobs {
+		if job.Running {
+			ids = append(ids, job.ID)
+		}
+	}
+	return ids
+}
+
 func state(j nsjail.Job) string {
 	if j.Running {
 		return "job " + j.ID + " is running"
@@ -69,7 +81,8 @@ type textWatcher struct {
 	text, recent string
 	found        func()
 	// scrub is for what a job logged before a secret was given. That comes in one piece.
-	scrub func(string) string
+	scrub  func(string) string
+	latest *latestOutput
 }
 
 func (l *textWatcher) Write(data []byte) (int, error) {
@@ -80,7 +93,7 @@ func (l *textWatcher) Write(data []byte) (int, error) {
 			l.found()
 		}
 	}
-	_, err := l.Writer.Write([]byte(piece))
+	_, err := io.WriteString(io.MultiWriter(&l.Writer, l.latest), piece)
 	return len(data), err
 }
 
@@ -98,7 +111,9 @@ func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	}
 	wait, cancel := context.WithTimeout(k.ctx, time.Duration(in.WaitSeconds)*time.Second)
 	defer cancel()
-	output := textWatcher{Writer: excerpt.Writer{Each: keptEach}, text: in.Until, found: cancel, scrub: scrub}
+	output := textWatcher{
+		Writer: excerpt.Writer{Each: keptEach}, text: in.Until, found: cancel, scrub: scrub, latest: &k.latest,
+	}
 	if in.WaitSeconds > 0 {
 		if in.Offset, err = job.Logs(wait, &output, in.Offset, true); err != nil && wait.Err() == nil {
 			return nil, err

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +23,6 @@ const (
 	maxCommand     = 100 << 10
 	defaultSeconds = 120
 	maxSeconds     = 3600
-	// maxListed and maxChangedPath bound the changes of a result.
-	maxListed, maxChangedPath = 200, 300
 	// keptEach is how much a model gets of the start of a stream, and again of its end.
 	keptEach = 16 << 10
 )
@@ -48,13 +44,10 @@ func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 			"Call start_job for what takes longer.")
 	}
 	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, defaultSeconds)) * time.Second
-	if k.profile.Timeout > 0 { // a flag would replace it
-		timeout = min(timeout, k.profile.Timeout)
-	}
 	stdout, stderr := excerpt.Writer{Each: keptEach}, excerpt.Writer{Each: keptEach}
 	result, err := k.execute(in.commandInput, func(cmd *nsjail.Cmd) {
-		cmd.Stdout, cmd.Stderr = &stdout, &stderr
-		cmd.Flags = append(cmd.Flags, profiles.Flag{Name: "timeout", Value: timeout.String()})
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(&stdout, &k.latest), io.MultiWriter(&stderr, &k.latest)
+		cmd.ExitTimeout = timeout
 	})
 	if result == nil {
 		return nil, err
@@ -62,9 +55,9 @@ func (k *call) run(in runInput) (*mcp.CallToolResult, error) {
 	result.Stdout, result.Stderr, result.Truncated = stdout.String(), stderr.String(), stdout.Cut() || stderr.Cut()
 	var advice []string
 	switch {
-	case result.TimedOut && timeout == k.profile.Timeout:
-		err, advice = nil, append(advice,
-			fmt.Sprintf("It was killed after %s, which is all that the profile allows.", timeout))
+	case result.TimedOut && k.profile.Timeout > 0 && k.profile.Timeout <= timeout:
+		err, advice = nil, append(advice, fmt.Sprintf("It was killed after %s, which is all that the profile allows, "+
+			"also to a job. Only the person can allow longer, by starting cordon mcp with --timeout.", k.profile.Timeout))
 	case result.TimedOut:
 		err, advice = nil, append(advice,
 			fmt.Sprintf("It was killed after %s. Call run with a larger timeoutSeconds, or call start_job.", timeout))
@@ -99,7 +92,11 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 	var approved nsjail.Question
 	answer, turnEnded := nsjail.AnswerNo, false
 	for {
-		cmd := k.session.Command(k.ctx, "/bin/sh", "-c", "--", in.Command)
+		shell := "bash"
+		if k.lacksBash.Load() {
+			shell = "/bin/sh"
+		}
+		cmd := k.session.Command(k.ctx, shell, "-c", "--", in.Command)
 		cmd.Dir, cmd.Observe, cmd.Flags = k.absolute(in.Directory), nsjail.ObserveWrites, append(cmd.Flags, secrets...)
 		var open *nsjail.Question
 		cmd.Approve = func(_ context.Context, q nsjail.Question) nsjail.Answer {
@@ -125,6 +122,11 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 				return result, withFallbackAdvice(err, "run it themselves, or allow it in the profile")
 			}
 			approved = *open
+		case shell == "bash" && shellIsMissing(err):
+			// Only a try can tell what an image has.
+			if !k.lacksBash.Swap(true) {
+				k.notes.add(errors.New("this sandbox has no bash, so commands run with /bin/sh"))
+			}
 		case result != nil && turnIsFull(*result) && !turnEnded:
 			if err := k.askForTurn(); err != nil {
 				return result, err
@@ -136,15 +138,23 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 	}
 }
 
+func shellIsMissing(err error) bool {
+	return errors.Is(err, nsjail.ErrNotFound) || errors.Is(err, nsjail.ErrNotExecutable)
+}
+
 // try runs a command with the grants for once. They do not outlive it, and so neither may its processes.
 func (k *call) try(cmd *nsjail.Cmd, own []profiles.Flag) (result *nsjail.Result, err error) {
-	err = k.withSlot(k.ctx, func(onceGrant) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
+	err = k.withSlot(k.ctx, func(pendingGrant) bool { return !cmd.Detach }, func(lent bool) (bool, error) {
 		if err := k.shareSecrets(); err != nil {
 			return false, err
 		}
 		var warnings []error
 		cmd.Warn = func(warning error) { warnings = append(warnings, warning) }
 		r, err := cmd.Run()
+		result = &r
+		if shellIsMissing(err) {
+			return false, err
+		}
 		for _, warning := range warnings {
 			// One that repeats a denial would send the model to the person, and the denial to request_access.
 			if fix := fault.Fix(warning); fix == "" || !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool {
@@ -153,7 +163,6 @@ func (k *call) try(cmd *nsjail.Cmd, own []profiles.Flag) (result *nsjail.Result,
 				k.notes.add(warning)
 			}
 		}
-		result = &r
 		if lent && r.Job != "" {
 			k.notes.add(errors.New("the processes that it left were stopped, as its access was for one call"))
 			err, r.Job = errors.Join(err, nsjail.Job{ID: r.Job}.Stop()), ""
@@ -161,45 +170,4 @@ func (k *call) try(cmd *nsjail.Cmd, own []profiles.Flag) (result *nsjail.Result,
 		return !slices.ContainsFunc(r.Denials, func(d nsjail.Denial) bool { return d.Kind == "command" }), err
 	}, own...)
 	return result, err
-}
-
-// report gives a Result as text and as cordon's JSON object. Some clients show the model only one of the two, so both
-// hold the advice.
-func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.CallToolResult {
-	if more := len(result.Changes) - maxListed; more > 0 {
-		count := strconv.Itoa(more)
-		if result.ChangesTruncated {
-			count = "Over " + count
-		}
-		result.Changes, result.ChangesTruncated = result.Changes[:maxListed], true
-		advice = append(advice, count+" more changes are not listed.")
-	}
-	advice = slices.Concat(k.errorText(err), advice, k.explain(result), k.errorText(k.notes.take()))
-	// A command chooses the number and the length of these.
-	result.Denials = result.Denials[:min(len(result.Denials), maxExplained)]
-	for i, d := range result.Denials {
-		result.Denials[i].Target, result.Denials[i].Fix = excerpt.Of(d.Target, maxLine), excerpt.Of(d.Fix, maxLine)
-	}
-	for i, change := range result.Changes {
-		result.Changes[i].Path = excerpt.Of(change.Path, maxChangedPath)
-	}
-	text := fmt.Sprintf("exit code %d", result.ExitCode)
-	if result.KilledBy != "" {
-		text += " (killed by the " + result.KilledBy + " limit)"
-	}
-	for _, stream := range [][2]string{
-		{"stdout", result.Stdout}, {"stderr", result.Stderr}, {"cordon", strings.Join(advice, "\n")},
-	} {
-		if stream[1] != "" {
-			text += "\n--- " + stream[0] + "\n" + strings.TrimSuffix(stream[1], "\n")
-		}
-	}
-	object := bytes.TrimSpace(result.JSON())
-	if len(advice) > 0 {
-		list, _ := json.Marshal(advice) // strings always can be
-		object = fmt.Appendf(bytes.TrimSuffix(object, []byte("}")), `,"advice":%s}`, list)
-	}
-	return &mcp.CallToolResult{Content: []mcp.Content{
-		&mcp.TextContent{Text: text},
-	}, StructuredContent: json.RawMessage(object), IsError: result.ExitCode != 0}
 }

@@ -100,13 +100,24 @@ func (k *call) secretFlags(in commandInput) (flags, forOnce []profiles.Flag, err
 		}
 		flags = append(flags, nsjail.UseSecret(name, hosts[name]...))
 	}
+	needsGrant := func(i int) bool {
+		own := k.profile.Secret(names[i])
+		return len(hosts[names[i]]) > 0 && (own == nil || !own.Bound()) && !slices.Contains(k.widened().Flags, flags[i])
+	}
+	for i, name := range names {
+		// An answer for this command alone cannot be kept for later, so the question waits.
+		if needsGrant(i) && len(k.runningJobs()) > 0 {
+			return nil, nil, advise(fmt.Errorf("to use the secret %s, the sandbox must be built again, and a job runs", name),
+				endJobsFirst)
+		}
+	}
 	if err := k.askForSecrets(in.Command, names, hosts); err != nil {
 		return nil, nil, err
 	}
 	for i, name := range names {
-		switch own := k.profile.Secret(name); {
-		case len(hosts[name]) == 0, own != nil && own.Bound(), slices.Contains(k.widened().Flags, flags[i]):
-		case own == nil && !k.holds(name, false):
+		switch {
+		case !needsGrant(i):
+		case k.profile.Secret(name) == nil && !k.holds(name, false):
 			forOnce = append(forOnce, flags[i])
 		default:
 			if err := k.allow(k.ctx, flags[i:i+1]); err != nil {

@@ -42,9 +42,7 @@ func (c *connection) followTurn(meta mcp.Meta) {
 	}
 	if c.staging == nsjail.Stage || c.turn.refused {
 		// The refusal takes half a second, and would come with every call.
-		if info, err := c.session.Info(); err == nil && slices.ContainsFunc(info.Jobs, func(j nsjail.Job) bool {
-			return j.Running
-		}) {
+		if len(c.runningJobs()) > 0 {
 			c.notes.add(errors.New("the last turn goes on until its jobs have ended"))
 			return
 		}

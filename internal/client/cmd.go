@@ -35,6 +35,7 @@ type Cmd struct {
 	Report         string
 	Session        *session.Handle
 	Detach         bool
+	ExitTimeout    time.Duration
 	Approve        approval.Approver
 	Offer          bool
 	Warn           func(error)

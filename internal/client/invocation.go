@@ -85,6 +85,7 @@ func (inv *invocation) begin() error {
 	inv.RunRequest = supervisor.RunRequest{
 		Args: c.Args, From: t.host.Dir, Dir: c.Dir, Env: c.Env, EnvRules: t.profile.Env, Umask: int(fsat.Umask()), Ignored: signals.Ignored(),
 		Timeout: t.profile.Timeout, Observe: c.Observe, Turn: c.Turn, Detach: c.Detach, ListChanges: !c.SkipChanges,
+		ExitTimeout: c.ExitTimeout,
 	}
 	if c.Env == nil {
 		inv.RunRequest.Env = t.host.Env

@@ -144,7 +144,7 @@ func (inv *invocation) handleStop() {
 	typed := relay != nil && relay.Typed(unix.VSUSP)
 	asked, withdrawn := typed || j.stopAsked, j.stopWithdrawn
 	j.stopAsked, j.stopWithdrawn = false, false
-	if !asked && (withdrawn || relay == nil || inv.Timeout > 0) {
+	if !asked && (withdrawn || relay == nil || inv.Timeout > 0 || inv.Cmd.ExitTimeout > 0) {
 		return
 	}
 	// Nothing may run while nobody guards the workspace.

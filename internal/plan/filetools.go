@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path"
+	"slices"
 
 	"github.com/cordon/cordon/profiles"
 )
@@ -32,7 +33,16 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 			roots = append(roots, relocated.workspace)
 		}
 	}
-	return roots
+	return append(roots, p.ownTempFolders()...)
+}
+
+// ownTempFolders returns the temporary folders that are the sandbox's, and not the host's.
+func (p *Plan) ownTempFolders() []string {
+	folders, named := p.PersistentTmp(), path.Clean(getenv(p.Env, "TMPDIR"))
+	if p.tmpMount(named) >= 0 || slices.Contains(p.Scratch, "tmp") {
+		folders = append(folders, named)
+	}
+	return folders
 }
 
 // FileBase returns the folder at which a relative name starts: the workspace, or the home that stands in for one.

@@ -44,21 +44,32 @@ func (s *server) decide(path string, write bool) plan.Verdict {
 	return s.sandbox.Plan.Decide(path, plan.Read)
 }
 
-// openInSandbox has init open a file for the file tools. recorder hears of what a write changes.
-func (s *server) openInSandbox(verb protocol.Verb, name string, recorder *supervisor.Recorder) (int, error) {
+// createInSandbox opens a file for the file tools to write, and says where the name leads. recorder hears of the change.
+func (s *server) createInSandbox(name string, recorder *supervisor.Recorder) (fd int, path string, err error) {
+	path, err = s.resolveForWriting(name)
+	if err != nil {
+		return -1, "", err
+	}
+	planned := s.sandbox.Plan
+	if planned.Writes.Brokered() && planned.DecideWrite(path).Area.Brokered() {
+		fd, err = s.createByBroker(name, path, recorder)
+		return fd, path, err
+	}
+	// With no broker a new protected name can be made, and the clean-up would take it away.
+	verdict := s.decide(path, true)
+	if !verdict.Allowed && verdict.Path == path && planned.Live().Caution(path, true) != "" {
+		return -1, path, s.withRule(remoteError{"cannot write " + name + ": permission denied", unix.EACCES}, path, true)
+	}
+	fd, err = s.openInSandbox(protocol.Create, name)
+	return fd, path, err
+}
+
+// openInSandbox has init open a file for the file tools.
+func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
 	sandbox, write := s.sandbox, verb == protocol.Create
 	path, act, roots := s.absolute(name), "read", s.readRoots
 	if write {
 		act, roots = "write", s.writeRoots
-	}
-	if write && sandbox.Plan.Writes.Brokered() {
-		resolved, err := s.resolveForWriting(name)
-		if err != nil {
-			return -1, err
-		}
-		if sandbox.Plan.DecideWrite(resolved).Area.Brokered() {
-			return s.createByBroker(name, resolved, recorder)
-		}
 	}
 	event, fds, err := sandbox.Ask(&protocol.Request{Verb: verb, Name: path, Roots: roots})
 	switch {
@@ -115,7 +126,7 @@ func (s *server) openFile(name string, result *supervisor.Result) ([]int, error)
 	if err := s.addUser(result, teardownDelay); err != nil {
 		return nil, err
 	}
-	fd, err := s.openInSandbox(protocol.Open, name, nil)
+	fd, err := s.openInSandbox(protocol.Open, name)
 	s.users, s.used = s.users-1, time.Now()
 	s.scheduleTeardown()
 	if err != nil {
@@ -128,16 +139,20 @@ func (s *server) writeFile(name string, data []byte, result *supervisor.Result) 
 	if err := s.addUser(result, 0); err != nil {
 		return err
 	}
-	title := "write " + fault.ShellWord(name)
+	sandbox, title := s.sandbox, "write "+fault.ShellWord(name)
 	recorder := s.newRecorder(false, title)
-	defer s.removeRecordedUser(recorder, result)
-	fd, err := s.openInSandbox(protocol.Create, name, recorder)
-	if err != nil {
-		return err
+	fd, path, err := s.createInSandbox(name, recorder)
+	if err == nil {
+		s.addTitle(title)
+		file := os.NewFile(uintptr(fd), name)
+		err = errors.Join(overwrite(file, data), file.Close())
 	}
-	s.addTitle(title)
-	file := os.NewFile(uintptr(fd), name)
-	return errors.Join(overwrite(file, data), file.Close())
+	s.removeRecordedUser(recorder, result)
+	// Some files are judged by their contents, so only now.
+	if quarantined := sandbox.TakeQuarantined(path); quarantined && err == nil {
+		return remoteError{"cannot write " + name + ": it went to quarantine", unix.EACCES} // a note says why
+	}
+	return err
 }
 
 // overwrite first writes the part by which the file grows, so that a full disk leaves it as it was.

@@ -129,7 +129,13 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 	sc.sendReply(*r)
 	sc.waiters.Done()
 	if j != nil {
-		go sc.waitJob(j, func(result *supervisor.Result) { result.ExitCode, result.Signal = r.result.ExitCode, r.result.Signal })
+		go sc.waitJob(j, func(result *supervisor.Result) {
+			result.ExitCode, result.Signal = r.result.ExitCode, r.result.Signal
+			t.AwaitEnd()
+			if t.HasTimedOut() { // the command's own status would hide what ended the job
+				*result = t.Outcome(event, heard)
+			}
+		})
 		defer j.copiers.Done()
 	}
 	for _, fd := range <-pipes {

@@ -88,8 +88,11 @@ func (t *Task) AddObserved(result *Result) {
 			t.journal.Add(report.Write, path, 1, refusal.Rule, refusal.Remedy().Fix...)
 		}
 	}
-	limit := t.Timeout
-	if result.TimedOut {
+	switch limit := time.Duration(t.timedOutAfter.Load()); {
+	case !result.TimedOut:
+	case limit != t.Timeout: // no flag lifts the caller's ExitTimeout
+		t.journal.Add(report.Limit, "timeout", 1, "timeout "+limit.String())
+	default:
 		// How long the command would have taken cannot be known.
 		longer := max(10*limit, limit, time.Minute).Round(time.Second)
 		t.journal.Add(report.Limit, "timeout", 1, "timeout "+limit.String(),
@@ -98,7 +101,7 @@ func (t *Task) AddObserved(result *Result) {
 	t.recordHints(hints, result.ExitCode != 0)
 	result.Denials, result.Enforced, result.Live = t.journal.Denials(), t.enforced(), live
 	result.Enforced.Observed = observed
-	if t.Timeout > 0 {
+	if t.Timeout > 0 || t.ExitTimeout > 0 {
 		result.Enforced.Limits = slices.Insert(result.Enforced.Limits, 0, "timeout")
 	}
 }

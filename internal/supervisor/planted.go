@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/workspace/broker"
 	"github.com/cordon/cordon/internal/workspace/pidfile"
@@ -84,6 +85,17 @@ func (g *hostGuards) tell(outcome planted.Outcome, result *Result) {
 		result.Fail(fault.WithFix(fmt.Errorf("cannot clean up the workspace: %w", outcome.Err),
 			"look at that path before host tools do; the next run tries again"))
 	}
+}
+
+// TakeQuarantined reports whether a clean-up has taken the file at a path. No command's report will then list it.
+func (s *Sandbox) TakeQuarantined(path string) bool {
+	g := s.hostGuards
+	if g == nil || len(g.taken) == 0 {
+		return false
+	}
+	host, before := s.Plan.DecideWrite(path).Host, len(g.taken)
+	g.taken = slices.DeleteFunc(g.taken, func(taken writes.Refusal) bool { return fsat.Within(host, taken.Path) })
+	return len(g.taken) < before
 }
 
 // reportTaken counts each quarantined file as a denial.

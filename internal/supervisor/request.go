@@ -34,6 +34,7 @@ func (request *RunRequest) Fields(c *wire.Codec) {
 	wire.Number(c, &request.Umask)
 	wire.Number(c, &request.Ignored)
 	wire.Signed(c, &request.Timeout)
+	wire.Signed(c, &request.ExitTimeout)
 	wire.Number(c, &request.Observe)
 	wire.Bytes(c, &request.Turn)
 	wire.List(c, &request.Approved, wire.Bytes)
@@ -61,6 +62,8 @@ type RunRequest struct {
 	Timeout     time.Duration
 	Observe     observe.Level
 	Turn        string
+	// ExitTimeout is as Timeout, but holds only until the command's own process exits.
+	ExitTimeout time.Duration
 	// Approved is what the person has just allowed for the rest of the session.
 	Approved []string
 	Detach   bool

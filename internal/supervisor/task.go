@@ -30,6 +30,7 @@ func (t *Task) AwaitExit(stopped func()) (protocol.Event, bool) {
 		case received && event.Kind == protocol.Stopped:
 			stopped()
 		case !received || event.Kind != protocol.Started:
+			t.exited.Store(true)
 			return event, received
 		}
 	}
@@ -62,7 +63,9 @@ type Task struct {
 	unsaved, abandoned []*writes.Refusal
 	conn               wire.Conn
 	timers             []*time.Timer
-	timedOut           atomic.Bool
+	// timedOutAfter is the duration that has ended the command, or zero.
+	timedOutAfter atomic.Int64
+	exited        atomic.Bool
 }
 
 // Start starts a command. Close must follow, unless it fails.
@@ -142,12 +145,22 @@ func (t *Task) sendCommand(streams []int) error {
 		return err
 	}
 	if t.Timeout > 0 {
-		t.after(t.Timeout, func() {
-			t.timedOut.Store(true)
-			t.Terminate()
+		t.after(t.Timeout, func() { t.timeOut(t.Timeout) })
+	}
+	if t.ExitTimeout > 0 && (t.Timeout == 0 || t.ExitTimeout < t.Timeout) {
+		t.after(t.ExitTimeout, func() {
+			if !t.exited.Load() {
+				t.timeOut(t.ExitTimeout)
+			}
 		})
 	}
 	return nil
+}
+
+func (t *Task) timeOut(after time.Duration) {
+	if t.timedOutAfter.CompareAndSwap(0, int64(after)) {
+		t.Terminate()
+	}
 }
 
 func (t *Task) after(delay time.Duration, act func()) {
@@ -192,7 +205,7 @@ func (t *Task) Next() (protocol.Event, bool) {
 
 // Outcome says how the command ended, from its last event.
 func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
-	result = Result{TimedOut: t.timedOut.Load(), ExitCode: event.Status.ExitStatus()}
+	result = Result{TimedOut: t.HasTimedOut(), ExitCode: event.Status.ExitStatus()}
 	if event.Status.Signaled() {
 		result.Signal, result.ExitCode = event.Status.Signal(), 128+int(event.Status.Signal())
 	}
@@ -202,7 +215,11 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 		result.Fail(t.awaitGuardError())
 	case result.TimedOut:
 		result.ExitCode, result.KilledBy = ExitTimedOut, "timeout"
-		err := fault.New(fmt.Sprintf("timed out after %s", t.Timeout), "allow longer with --timeout")
+		after, fix := time.Duration(t.timedOutAfter.Load()), "allow longer with --timeout"
+		if after != t.Timeout {
+			fix = "set a longer Cmd.ExitTimeout"
+		}
+		err := fault.New(fmt.Sprintf("timed out after %s", after), fix)
 		result.Errors = append(result.Errors, fault.WithKind(err, fault.TimedOut))
 	case !received && t.Session != nil && t.Session.Stopping.Load():
 		result.Fail(fault.New("the session was stopped, and the command with it",
@@ -267,4 +284,4 @@ func (t *Task) Close() {
 }
 
 // HasTimedOut reports whether the timeout has begun to end the command.
-func (t *Task) HasTimedOut() bool { return t.timedOut.Load() }
+func (t *Task) HasTimedOut() bool { return t.timedOutAfter.Load() != 0 }
