@@ -79,7 +79,7 @@ func TestPortMistakes(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, flag := range []string{"--host-port", "--publish"} {
 			w.inside("true", append(netHostFlags(), flag, "3000")...).refuses("no meaning on the host's own network")
-			for _, bad := range []string{"0", "65536", "80:8080", "http", ""} {
+			for _, bad := range []string{"0", "65536", "80:8080:1", "80:0", ":80", "http", ""} {
 				w.inside("true", flag, bad).refuses("is not a port")
 			}
 		}

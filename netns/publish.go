@@ -28,13 +28,34 @@ func (ns *Namespace) addPublisher(ports []uint16) error {
 			return fmt.Errorf("cannot let the command listen on port %d: %w", lowest, err)
 		}
 	}
+	theirs, ours, err := publisherPair()
+	if err == nil {
+		ns.Sockets.add(Publisher, theirs)
+		ns.publisher = ours
+	}
+	return err
+}
+
+func publisherPair() (theirs int, ours *net.UnixConn, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return fmt.Errorf("cannot create a socket pair for published ports: %w", err)
+		return -1, nil, fmt.Errorf("cannot create a socket pair for published ports: %w", err)
 	}
-	ns.Sockets.add(Publisher, pair[0])
-	ns.publisher, err = unixConn(pair[1])
-	return err
+	if ours, err = unixConn(pair[1]); err != nil {
+		closeFD(pair[0])
+		return -1, nil, err
+	}
+	return pair[0], ours, nil
+}
+
+// StartPublisher returns a Publisher socket, which it serves from now on. It is for a namespace that was
+// set up with no published port, and needs no capability. The caller closes the socket.
+func StartPublisher() (int, error) {
+	theirs, ours, err := publisherPair()
+	if err == nil {
+		go (&Namespace{publisher: ours}).ServePublished()
+	}
+	return theirs, err
 }
 
 const firstUnprivilegedPort = 1024

@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
 )
 
 // MaxDescriptor is the highest number that one of Cmd.ExtraFiles can have in the command: 1023.
@@ -56,6 +57,7 @@ type Cmd struct {
 	// default: the current folder if that is in the workspace, else the workspace.
 	Dir string
 	// Env, unless nil, stands for the calling process's variables. The profile's rules apply to it.
+	// A home or an image keeps it too; but if it holds all of the process's variables, only what it adds or changes.
 	Env []string
 	// A stream that is a terminal is relayed to a private one. Nothing waits for a Stdin that is no file.
 	Stdin          io.Reader
@@ -150,7 +152,17 @@ func (c *Cmd) Wait() (Result, error) {
 	return publicResult(c.process.Wait())
 }
 
-// Signal signals the command's process, between Start and its end.
+// Ports returns the sandbox's published ports, with the host's numbers, from Start on.
+// Session.Info has those that are added later too.
+func (c *Cmd) Ports() []profiles.Port {
+	if c.process == nil {
+		return nil
+	}
+	return c.process.Ports()
+}
+
+// Signal signals the command's process, between Start and its end. After SIGTERM, SIGINT, SIGHUP, SIGQUIT
+// or SIGKILL, what the command leaves running in a session is ended with it.
 func (c *Cmd) Signal(signal syscall.Signal) error {
 	if c.process == nil {
 		return errNotStarted

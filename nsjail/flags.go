@@ -75,6 +75,11 @@ func HostPort(port int) profiles.Flag { return flag("host-port", strconv.Itoa(po
 // Publish offers the server on a port inside on the host's loopback.
 func Publish(port int) profiles.Flag { return flag("publish", strconv.Itoa(port)) }
 
+// PublishAt is Publish at another port of the host's. For 0 cordon chooses a free one; see Cmd.Ports.
+func PublishAt(host, inside int) profiles.Flag {
+	return flag("publish", strconv.Itoa(host)+":"+strconv.Itoa(inside))
+}
+
 // KeepEnv keeps a variable that would be dropped.
 func KeepEnv(name string) profiles.Flag { return flag("env", name) }
 

@@ -42,6 +42,7 @@ func TestConstructorsMeanWhatTheFlagsDo(t *testing.T) {
 		nsjail.AllowHost("a.test"):                {"allow-host", "a.test"},
 		nsjail.DenyHost("a.test"):                 {"deny-host", "a.test"},
 		nsjail.HostPort(5432):                     {"host-port", "5432"},
+		nsjail.PublishAt(0, 8000):                 {"publish", "0:8000"},
 		nsjail.Publish(8000):                      {"publish", "8000"},
 		nsjail.KeepEnv("A"):                       {"env", "A"},
 		nsjail.SetEnv("A", "b=c"):                 {"env", "A=b=c"},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/session"
+	"github.com/cordon/cordon/profiles"
 )
 
 // Job is a command that was detached, or what a command has left running in its
@@ -18,6 +19,8 @@ type Job struct {
 	Running bool      `json:"running"`
 	// ExitCode is the command's, once the job has ended.
 	ExitCode int `json:"exitCode"`
+	// Ports are those that its session publishes, while it runs.
+	Ports []profiles.Port `json:"ports,omitempty"`
 }
 
 // Logs writes the job's output, both streams as one, from byte offset on, and

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
 )
 
 // The exit statuses that are cordon's own.
@@ -42,6 +43,8 @@ type Result struct {
 	ChangesTruncated bool
 	// Connections are those that the sandbox was allowed to make, by host and port.
 	Connections []Connection
+	// Ports are those that the sandbox publishes, with the host's numbers.
+	Ports []profiles.Port
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -130,7 +133,7 @@ func publicResult(r supervisor.Result) (Result, error) {
 		ExitCode: r.ExitCode, Signal: r.Signal, TimedOut: r.TimedOut, KilledBy: r.KilledBy, Interrupted: r.Interrupted,
 		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Denials: denials, Enforced: Enforced(r.Enforced), Usage: Usage(r.Usage), Changes: publicChanges(r.Changes), Job: r.Job,
-		ChangesTruncated: r.ChangesTruncated, failures: r.Errors,
+		ChangesTruncated: r.ChangesTruncated, Ports: r.Ports, failures: r.Errors,
 		Connections: convertAll(r.Connections, func(c report.Connection) Connection { return Connection(c) }),
 	}, r.Err()
 }
@@ -142,7 +145,7 @@ func (r Result) JSON() []byte {
 		Duration: r.Duration, Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Denials: convertAll(r.Denials, Denial.internal), Enforced: report.Enforced(r.Enforced), Usage: report.Usage(r.Usage),
 		Changes: convertAll(r.Changes, func(c Change) report.Change { return report.Change(c) }), Job: r.Job,
-		ChangesTruncated: r.ChangesTruncated, Errors: r.failures,
+		ChangesTruncated: r.ChangesTruncated, Ports: r.Ports, Errors: r.failures,
 		Connections: convertAll(r.Connections, func(c Connection) report.Connection { return report.Connection(c) }),
 	}.JSON()
 }

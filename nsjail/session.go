@@ -52,7 +52,7 @@ func (s *Session) Command(ctx context.Context, name string, args ...string) *Cmd
 	return cmd
 }
 
-// Allow widens the policy for the rest of the session. A host is added at once.
+// Allow widens the policy for the rest of the session. A host or a published port is added at once.
 // Anything else rebuilds the sandbox, temporary files kept, and is refused while a command or a job runs.
 func (s *Session) Allow(flags ...profiles.Flag) error { return s.handle.Allow(flags...) }
 
@@ -104,12 +104,15 @@ type SessionInfo struct {
 	// Policy is as for profiles.Profile.Policy, with what Allow has added.
 	Policy []string `json:"policy"`
 	Jobs   []Job    `json:"jobs"`
+	// Ports are those that it publishes, with the host's numbers.
+	Ports []profiles.Port `json:"ports"`
 }
 
 func publicInfo(i session.Info) SessionInfo {
 	return SessionInfo{
 		Name: i.Name, Crashed: i.Crashed, Pid: i.Pid, Workspace: i.Workspace, Staging: i.Staging, Started: i.Started, LastUsed: i.LastUsed,
-		Commands: i.Commands, Policy: i.Policy, Jobs: convertAll(i.Jobs, func(j session.Job) Job { return Job(j) }),
+		Commands: i.Commands, Policy: i.Policy, Ports: i.Ports,
+		Jobs: convertAll(i.Jobs, func(j session.Job) Job { return Job(j) }),
 	}
 }
 

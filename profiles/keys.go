@@ -19,6 +19,8 @@ const (
 	shapeSize
 	shapeStrings
 	shapePorts
+	// shapePublished is a list of ports, and of strings that map one port to another.
+	shapePublished
 	shapeMounts
 	shapeSecrets
 	// shapeSource is one of the key's values, or an object of sourceSection.
@@ -258,10 +260,10 @@ var keys = []key{
 		check: checkPort, apply: addPort, classify: classifyPort, entries: portEntries,
 	},
 	{
-		section: "network", name: "publish", shape: shapePorts,
-		flag: "publish", usage: "offer the server on port `N` inside on the host's loopback",
-		about: "Ports of servers inside to offer on the host's loopback.",
-		check: checkPort, apply: addPort, classify: classifyPort, entries: portEntries,
+		section: "network", name: "publish", shape: shapePublished, pattern: "^[0-9]+:[0-9]+$",
+		flag: "publish", usage: "offer the server on `[HOST:]PORT` on the host's loopback; HOST 0 picks a free port",
+		about: "Ports of servers inside to offer on the host's loopback: a number, or \"HOST:INSIDE\". Host port 0 is any free one.",
+		check: checkPublished, apply: addPublished, classify: classifyPublished, entries: publishedEntries,
 	},
 	{
 		section: "network", name: "route", shape: shapeString,
@@ -452,6 +454,13 @@ var keys = []key{
 		check: checkHome, pattern: "^$|" + namePattern, classify: classifyChoice,
 		apply: func(p *Profile, s setting) { p.Home = s.text },
 		get:   func(p *Profile) string { return p.Home },
+	},
+	{
+		name: "shared", shape: shapeBool,
+		about:  "Whether a sealed home sees the folder that all homes share.",
+		values: []string{"false", "true"}, classify: classifyShared,
+		apply: func(p *Profile, s setting) { p.NoShared = s.text == "false" },
+		get:   sharedText,
 	},
 	{
 		name: "waive", shape: shapeStrings,

@@ -35,13 +35,6 @@ func (p *Profile) hostList(k *key) *[]HostRule {
 	return &p.Allow
 }
 
-func (p *Profile) portList(k *key) *[]uint16 {
-	if k.name == "publish" {
-		return &p.Publish
-	}
-	return &p.HostPorts
-}
-
 func (p *Profile) hasHost(s setting) bool {
 	return slices.ContainsFunc(*p.hostList(s.key), func(r HostRule) bool { return r.Text == s.text })
 }
@@ -53,8 +46,8 @@ func addHost(p *Profile, s setting) {
 }
 
 func addPort(p *Profile, s setting) {
-	if list := p.portList(s.key); !slices.Contains(*list, port(s.text)) {
-		*list = append(*list, port(s.text))
+	if !slices.Contains(p.HostPorts, port(s.text)) {
+		p.HostPorts = append(p.HostPorts, port(s.text))
 	}
 }
 
@@ -69,7 +62,7 @@ func hostEntries(p *Profile, k *key) (entries []setting) {
 }
 
 func portEntries(p *Profile, k *key) (entries []setting) {
-	for _, n := range *p.portList(k) {
+	for _, n := range p.HostPorts {
 		entries = append(entries, setting{key: k, text: strconv.Itoa(int(n))})
 	}
 	return entries
@@ -85,7 +78,7 @@ func classifyAllow(b *baseline, s setting) effect {
 }
 
 func classifyPort(b *baseline, s setting) effect {
-	return widensUnless(slices.Contains(*b.portList(s.key), port(s.text)))
+	return widensUnless(slices.Contains(b.HostPorts, port(s.text)))
 }
 
 // findAllowance returns a setting of the layer that allows a host, or requests to one.

@@ -141,6 +141,8 @@ func (p *parser) value(k *key, v *hujson.Value) error {
 		return p.list(k, v, p.string)
 	case shapePorts:
 		return p.list(k, v, p.number)
+	case shapePublished:
+		return p.list(k, v, p.published)
 	case shapeMounts:
 		return p.list(k, v, p.mount)
 	}

@@ -33,8 +33,9 @@ type Profile struct {
 	// SSH holds the hosts for which the user's SSH agent is lent, as login.ParseTarget spells them.
 	SSH []HostRule
 	// HostPorts of the host's loopback appear inside; Publish is the reverse.
-	HostPorts, Publish []uint16
-	Route              Route
+	HostPorts []uint16
+	Publish   []Port
+	Route     Route
 	// Env holds the variable rules of all layers, earliest layer first.
 	Env []EnvRule
 	// Seccomp is SeccompDefault, SeccompNested, SeccompNone or the absolute
@@ -54,6 +55,8 @@ type Profile struct {
 	// Home and Image are empty for the user's own home and the host's system.
 	Home, Image string
 	Engine      Engine
+	// NoShared keeps the Home from the folder that homes share.
+	NoShared bool
 	// Runtimes are the OCI runtimes that the user's settings add to the engines: each name's program.
 	Runtimes map[string]string
 	Waive    []Promise
@@ -62,7 +65,7 @@ type Profile struct {
 	// Saved are the flags that cordon allow saved and this profile takes. SavedPorts are those of Publish
 	// that only they ask for.
 	Saved      []Flag
-	SavedPorts []uint16
+	SavedPorts []Port
 	// Log is the absolute path of the file that gets each decision, or empty.
 	Log string
 	// Files lists the files that were read, and the Log. A run protects them, so that the

@@ -57,8 +57,8 @@ func (ld *loader) applySaved(hasDefault bool) error {
 		p.Network = NetworkAllow
 	}
 	ld.selectGitMode(l)
-	p.SavedPorts = slices.DeleteFunc(slices.Clone(p.Publish[published:]), func(n uint16) bool {
-		return slices.ContainsFunc(ld.Flags, func(f Flag) bool { return f.Name == "publish" && port(f.Value) == n })
+	p.SavedPorts = slices.DeleteFunc(slices.Clone(p.Publish[published:]), func(saved Port) bool {
+		return slices.ContainsFunc(ld.Flags, func(f Flag) bool { return f.Name == "publish" && parsePublished(f.Value) == saved })
 	})
 	return ld.selectModeForSSH(l)
 }

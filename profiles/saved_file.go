@@ -113,6 +113,8 @@ func ToSave(request Request) ([]Flag, error) {
 			flag.Value = canonicalRequest(s.text)
 		case s.key.flag == "ssh":
 			flag.Value = canonicalSSH(s.text)
+		case s.key.shape == shapePublished:
+			flag.Value = parsePublished(s.text).String()
 		case s.key.shape == shapePorts:
 			flag.Value = fmt.Sprint(port(s.text))
 		case s.key.section == "filesystem" && s.key.get == nil && (flag != Flag{"device", "gpu"}):

@@ -91,7 +91,7 @@ func TestSavesAtOnceAreAllKept(t *testing.T) {
 	}
 	group.Wait()
 	p := w.load("", Flag{"publish", "8003"})
-	if len(p.Publish) != 12 || len(p.SavedPorts) != 11 || slices.Contains(p.SavedPorts, 8003) {
+	if len(p.Publish) != 12 || len(p.SavedPorts) != 11 || slices.Contains(p.SavedPorts, Port{8003, 8003}) {
 		t.Errorf("publishes %v, of which %v are only saved", p.Publish, p.SavedPorts)
 	}
 }

@@ -74,6 +74,8 @@ func keySchema(k *key) *schema {
 		return &schema{Type: "array", Items: stringSchema(k)}
 	case shapePorts:
 		return &schema{Type: "array", Items: &schema{Type: "integer", Minimum: 1, Maximum: 65535}}
+	case shapePublished:
+		return &schema{Type: "array", Items: &schema{AnyOf: []*schema{{Type: "integer", Minimum: 1, Maximum: 65535}, stringSchema(k)}}}
 	case shapeMounts:
 		mount := sectionSchema(mountSection)
 		mount.Required = []string{"source", "target"}

@@ -80,6 +80,10 @@ func showEntry(s setting) string {
 		return showRecord(s)
 	case shapePorts, shapeObject, shapeBool, shapeInteger:
 		return s.text
+	case shapePublished:
+		if port(s.text) != 0 {
+			return s.text
+		}
 	case shapeSecrets:
 		return s.value
 	case shapeMounts:

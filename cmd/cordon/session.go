@@ -106,9 +106,16 @@ func (inv *invocation) listSessions([]string) error {
 			continue
 		}
 		running := len(slices.DeleteFunc(s.Jobs, func(j nsjail.Job) bool { return !j.Running }))
-		lines = append(lines, fmt.Sprintf("%-20s %-8s %-13s %-7s idle %-8s %s",
+		lines = append(lines, fmt.Sprintf("%-20s %-8s %-13s %-7s idle %-8s %s%s",
 			s.Name, s.Staging, count(s.Commands, "command"), count(running, "job"),
-			time.Since(s.LastUsed).Round(time.Second), s.Workspace))
+			time.Since(s.LastUsed).Round(time.Second), s.Workspace, describePorts(s.Ports)))
 	}
 	return errors.Join(err, cli.PrintLines(lines...))
+}
+
+func describePorts(ports []profiles.Port) (text string) {
+	for _, port := range ports {
+		text += fmt.Sprintf("  localhost:%d->%d", port.Host, port.Inside)
+	}
+	return text
 }

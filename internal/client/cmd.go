@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
 )
 
 // Cmd is a command to run. The fields are those of nsjail.Cmd, which describes them.
@@ -53,6 +56,7 @@ type Process struct {
 	started, done chan struct{}
 	signals       chan syscall.Signal
 	result        supervisor.Result
+	published     atomic.Pointer[[]profiles.Port]
 }
 
 // Run runs the command and waits for it; outside a session, for every process that it started.
@@ -79,6 +83,14 @@ func (c *Cmd) Start() (*Process, error) {
 func (r *Process) Wait() supervisor.Result {
 	<-r.done
 	return r.result
+}
+
+// Ports returns those that were published when the command started.
+func (r *Process) Ports() []profiles.Port {
+	if ports := r.published.Load(); ports != nil {
+		return slices.Clone(*ports)
+	}
+	return nil
 }
 
 // Signal signals the command's process, unless it has ended.

@@ -22,6 +22,8 @@ type backend interface {
 	// open makes the sandbox ready for a command with these descriptors. It calls planned
 	// once what is left cannot take long; until then a signal ends the calling process.
 	open(o *supervisor.RunRequest, fds []int, planned func()) error
+	// ports returns those that are published for the command.
+	ports(o *supervisor.RunRequest) ([]profiles.Port, error)
 	// terminal returns the master and the peer of a private terminal.
 	terminal(o *supervisor.RunRequest) ([]int, error)
 	// start takes the three streams, unless the command detaches, and then those of o.Descriptors.
@@ -89,6 +91,8 @@ func (inv *invocation) begin() error {
 	}
 	if c.Env == nil {
 		inv.RunRequest.Env = t.host.Env
+	} else {
+		inv.EnvRules = plan.RulesForGiven(t.profile, c.Env, t.host.Env)
 	}
 	if c.Session != nil {
 		inv.Locators = plan.Locators(t.host.Env)
@@ -111,12 +115,18 @@ func (inv *invocation) begin() error {
 	inv.Bindings = t.profile.Bindings()
 	inv.secrets = scrub.New(slices.Concat(t.secrets, inv.Secrets))
 	if c.Detach {
+		if err := inv.notePorts(t.profile); err != nil {
+			return err
+		}
 		return inv.start(&inv.RunRequest, extra)
 	}
 	if inv.streams, err = c.openStreams(inv.secrets, t.profile.Log); err != nil {
 		return err
 	}
 	if err := inv.open(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra), inv.jobControl.startForwarding); err != nil {
+		return err
+	}
+	if err := inv.notePorts(t.profile); err != nil {
 		return err
 	}
 	if relay := inv.streams.relay; relay != nil {
@@ -131,5 +141,15 @@ func (inv *invocation) begin() error {
 	}
 	err = inv.start(&inv.RunRequest, slices.Concat(inv.streams.fds[:], extra))
 	inv.streams.closeChildEnds()
+	return err
+}
+
+// notePorts keeps the published ports for Process.Ports, before the command can start its server.
+func (inv *invocation) notePorts(profile *profiles.Profile) error {
+	if len(profile.Publish) == 0 {
+		return nil
+	}
+	ports, err := inv.ports(&inv.RunRequest)
+	inv.published.Store(&ports)
 	return err
 }

@@ -62,11 +62,15 @@ func (b *oneShot) open(o *supervisor.RunRequest, fds []int, planned func()) (err
 	b.config.Early = nil
 	b.cmd.warn(failed.Notes...)
 	if err == nil {
-		b.cmd.warn(b.sandbox.Plan.Warnings...)
+		b.cmd.warn(slices.Concat(b.sandbox.Plan.Warnings, b.sandbox.PortNotes)...)
 		return nil
 	}
 	failed.Errors = append(fault.Flatten(err), failed.Errors...)
 	return failed.Err()
+}
+
+func (b *oneShot) ports(*supervisor.RunRequest) ([]profiles.Port, error) {
+	return b.sandbox.Ports(), nil
 }
 
 func (b *oneShot) terminal(*supervisor.RunRequest) ([]int, error) { return b.sandbox.Terminal() }

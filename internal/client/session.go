@@ -3,9 +3,11 @@ package client
 import (
 	"syscall"
 
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/session"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
 )
 
 // sessionBackend runs a command in a session.
@@ -29,6 +31,12 @@ func (b *sessionBackend) loadPolicy(c *Cmd) (t runPolicy, err error) {
 func (b *sessionBackend) open(_ *supervisor.RunRequest, _ []int, planned func()) error {
 	planned()
 	return nil
+}
+
+func (b *sessionBackend) ports(o *supervisor.RunRequest) ([]profiles.Port, error) {
+	ports, err := b.client.Ports(o)
+	fault.Tell(b.warn, b.client.TakeNotes()...) // a port that was chosen just now is of no use once the command has ended
+	return ports, err
 }
 
 func (b *sessionBackend) terminal(o *supervisor.RunRequest) ([]int, error) {

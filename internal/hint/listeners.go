@@ -6,8 +6,10 @@ import (
 	"strconv"
 
 	"github.com/cordon/cordon/internal/network/tcptable"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/netns"
+	"github.com/cordon/cordon/profiles"
 )
 
 // A bind to port 0 gets one of these in a new network namespace, whatever the host's range is.
@@ -16,6 +18,8 @@ const firstEphemeral, lastEphemeral = 32768, 60999
 // Listeners finds the servers of one command that seem to wait for somebody outside. It is not safe for concurrent use.
 type Listeners struct {
 	Network netns.Config
+	// HostDir, if set, is the host's net folder of /proc. A port that is taken there is published at another.
+	HostDir string
 	// count is that of the sockets at the last poll, and examined what it was when the tables were last read.
 	count, examined int
 	// existing is how many sockets were there before the command.
@@ -55,8 +59,16 @@ func (l *Listeners) Poll(dir string) (hints []Hint) {
 		default:
 			l.decided[port] = true
 			number := strconv.Itoa(int(port))
-			hints = append(hints, Hint{report.Publish, number, "a server listens on it only inside the sandbox", flag("publish", number)})
+			hints = append(hints, Hint{report.Publish, number, "a server listens on it only inside the sandbox", l.fix(port)})
 		}
 	}
 	return hints[:min(len(hints), maxHints)]
+}
+
+func (l *Listeners) fix(port uint16) plan.Remedy {
+	wanted := profiles.Port{Host: port, Inside: port}
+	if l.HostDir != "" && tcptable.Read(l.HostDir).Listening[port] != "" {
+		wanted.Host = 0
+	}
+	return flag("publish", wanted.String())
 }

@@ -101,8 +101,7 @@ func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port ui
 	if o.hostPorts == nil {
 		o.hostPorts = tcptable.Read("/proc/self/net").Listening
 	}
-	if o.hostPorts[port] == "" || slices.Contains(o.Plan.Network.Config.Publish, port) ||
-		slices.Contains(o.Plan.Network.Config.HostPorts, port) {
+	if network := o.Network(); o.hostPorts[port] == "" || slices.Contains(network.Publish, port) || slices.Contains(network.HostPorts, port) {
 		return
 	}
 	if host.Addr.IsUnspecified() {

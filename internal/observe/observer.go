@@ -20,6 +20,7 @@ import (
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/workspace/writes"
+	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -42,6 +43,8 @@ type Config struct {
 	Watch   Level
 	Profile *profiles.Profile
 	Plan    *plan.Plan
+	// Network returns the Plan's with the ports that have been published since.
+	Network func() netns.Config
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
 	// Journal is used only above level Nothing. It is the Observer's until StopRecording.

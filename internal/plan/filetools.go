@@ -28,7 +28,10 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 		}
 	}
 	if p.givenProfile.Home != "" {
-		roots = append(roots, p.Sealed.Home, p.Sealed.Shared)
+		roots = append(roots, p.Sealed.Home)
+		if p.Sealed.Shared != "" {
+			roots = append(roots, p.Sealed.Shared)
+		}
 		if !p.Sealed.Detached {
 			roots = append(roots, relocated.workspace)
 		}

@@ -81,7 +81,10 @@ func (p *planner) addNetwork() (err error) {
 	default:
 		p.supplyOwnName()
 	}
-	n.Config.HostPorts, n.Config.Publish = n.Policy.HostPorts, p.profile.Publish
+	n.Config.HostPorts = n.Policy.HostPorts
+	for _, port := range p.profile.Publish {
+		n.Config.Publish = append(n.Config.Publish, port.Inside)
+	}
 	return n.Config.Validate()
 }
 

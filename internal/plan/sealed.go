@@ -37,6 +37,7 @@ type Sealed struct {
 	// Home and Shared are where the command finds its home and the shared
 	// folder; HostHome and HostShared are where the host has them once the home is
 	// in use. They are the same for an engine with no mounts, and empty with no home.
+	// Shared and HostShared are empty too if the profile keeps the home from that folder.
 	Home, Shared, HostHome, HostShared string
 	// Detached says that the run has no workspace, and starts in its home.
 	Detached bool
@@ -60,6 +61,9 @@ func (p *planner) seal() error {
 		s.Home, s.Shared = HomeInside, SharedInside
 		if !p.Engine.Namespaces {
 			s.Home, s.Shared = s.HostHome, s.HostShared
+		}
+		if p.profile.NoShared {
+			s.Shared, s.HostShared = "", ""
 		}
 		s.Detached = !p.Attached
 	}
@@ -136,7 +140,9 @@ func (p *planner) addSealed() error {
 			"attach a folder outside "+path.Dir(HomeInside))
 	}
 	p.tree.root.ensure(s.Home).add(&rule{kind: kindState, key: "home", text: p.profile.Home, origin: p.tree.base.origin, source: s.HostHome})
-	p.tree.root.ensure(s.Shared).add(&rule{kind: kindState, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})
+	if s.Shared != "" {
+		p.tree.root.ensure(s.Shared).add(&rule{kind: kindState, key: "shared", text: "by all homes", origin: builtIn, source: s.HostShared})
+	}
 	return nil
 }
 

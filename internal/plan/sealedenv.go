@@ -41,11 +41,14 @@ func (p *planner) sealEnvironment() {
 	}
 	if s.Home != "" {
 		search = s.Home + "/.local/bin:" + s.Home + "/go/bin:" + s.Home + "/.cargo/bin:" + search
-		env = append(env, "HOME="+s.Home, "SHARED_PATH="+s.Shared, "GOPATH="+s.Home+"/go",
+		env = append(env, "HOME="+s.Home, "GOPATH="+s.Home+"/go",
 			"NPM_CONFIG_PREFIX="+s.Home+"/.local",
 			// pip turns to the home by itself, unless the distribution forbids it for the sake of a system that it
 			// cannot reach here.
 			"PIP_BREAK_SYSTEM_PACKAGES=1")
+	}
+	if s.Shared != "" {
+		env = append(env, "SHARED_PATH="+s.Shared)
 	}
 	for _, variable := range append(env, "PATH="+search) {
 		if name, value, _ := strings.Cut(variable, "="); !p.userNamed(name) {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -146,11 +147,11 @@ type fragment struct {
 		Git     string   `json:"git,omitempty"`
 	} `json:"filesystem,omitzero"`
 	Network struct {
-		Mode      string   `json:"mode,omitempty"`
-		Allow     []string `json:"allow,omitempty"`
-		Requests  []string `json:"requests,omitempty"`
-		HostPorts []int    `json:"hostPorts,omitempty"`
-		Publish   []int    `json:"publish,omitempty"`
+		Mode      string            `json:"mode,omitempty"`
+		Allow     []string          `json:"allow,omitempty"`
+		Requests  []string          `json:"requests,omitempty"`
+		HostPorts []int             `json:"hostPorts,omitempty"`
+		Publish   []json.RawMessage `json:"publish,omitempty"`
 	} `json:"network,omitzero"`
 	Seccomp string `json:"seccomp,omitempty"`
 	Limits  struct {
@@ -167,14 +168,17 @@ func (l Lesson) JSON() []byte {
 		"allow-host": &network.Allow, "allow-request": &network.Requests,
 	}
 	scalars := map[string]*string{"git": &files.Git, "net": &network.Mode, "seccomp": &out.Seccomp, "timeout": &out.Limits.Timeout}
-	ports := map[string]*[]int{"host-port": &network.HostPorts, "publish": &network.Publish}
 	for _, f := range l.flags {
 		if list := lists[f.Name]; list != nil {
 			*list = append(*list, f.Value)
 		} else if scalar := scalars[f.Name]; scalar != nil {
 			*scalar = f.Value
-		} else if port, err := strconv.Atoi(f.Value); err == nil && ports[f.Name] != nil {
-			*ports[f.Name] = append(*ports[f.Name], port)
+		} else if port, err := strconv.Atoi(f.Value); f.Name == "host-port" && err == nil {
+			network.HostPorts = append(network.HostPorts, port)
+		} else if f.Name == "publish" && err == nil {
+			network.Publish = append(network.Publish, strconv.AppendInt(nil, int64(port), 10))
+		} else if f.Name == "publish" {
+			network.Publish = append(network.Publish, strconv.AppendQuote(nil, f.Value))
 		}
 	}
 	if len(network.Allow)+len(network.Requests) > 0 {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/profiles"
 )
 
 // Result is the object that --report and --json give. docs/reports.md describes each field.
@@ -27,6 +28,8 @@ type Result struct {
 	Changes    []Change `json:"changes"`
 	// Connections are those that were allowed.
 	Connections []Connection `json:"connections"`
+	// Ports are there if the sandbox publishes any.
+	Ports []profiles.Port `json:"ports,omitempty"`
 	// ChangesTruncated is there if Changes leaves some out.
 	ChangesTruncated bool `json:"changesTruncated,omitempty"`
 	// Job is there if processes of the command still run.

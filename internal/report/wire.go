@@ -52,3 +52,9 @@ func ConnectionFields(c *wire.Codec, connection *Connection) {
 	wire.Signed(c, &connection.Received)
 	wire.List(c, &connection.Secrets, wire.Bytes)
 }
+
+// PortFields codes a published port.
+func PortFields(c *wire.Codec, port *profiles.Port) {
+	wire.Number(c, &port.Host)
+	wire.Number(c, &port.Inside)
+}

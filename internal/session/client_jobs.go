@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/profiles"
 )
 
 // Job is a command that was detached, or what a command has left running. The fields are those of nsjail.Job.
@@ -20,6 +21,7 @@ type Job struct {
 	Started  time.Time
 	Running  bool
 	ExitCode int
+	Ports    []profiles.Port
 }
 
 func noSuchJob(id string) error {

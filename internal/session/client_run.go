@@ -141,6 +141,13 @@ func (c *Client) Terminal(request *supervisor.RunRequest) ([]int, error) {
 	return fds, err
 }
 
+// Ports returns those that are published for the command, which is yet to be run.
+func (c *Client) Ports(request *supervisor.RunRequest) ([]profiles.Port, error) {
+	r, _, err := c.ask(&call{method: methodPorts, run: *request})
+	c.notes = append(c.notes, r.result.Notes...)
+	return r.result.Ports, cmp.Or(err, r.result.Err())
+}
+
 // Run starts the command. It takes the three streams, unless it detaches, and then its other descriptors.
 func (c *Client) Run(request *supervisor.RunRequest, streams []int) error {
 	if err := c.conn.Send(&call{method: methodRun, run: *request}, streams...); err != nil {

@@ -167,6 +167,7 @@ type Info struct {
 	Started, LastUsed  time.Time
 	Policy             []string
 	Jobs               []Job
+	Ports              []profiles.Port
 }
 
 // Info describes the session, which must be running.
@@ -181,6 +182,7 @@ func (h *Handle) Info() (Info, error) {
 		Name: h.name, Pid: client.pid, Workspace: client.workspace, Staging: client.stage.Name(),
 		Started: time.Unix(0, client.started), LastUsed: time.Unix(0, client.used),
 		Commands: client.commands, Policy: client.widened, Jobs: append([]Job{}, client.jobs...),
+		Ports: append([]profiles.Port{}, client.ports...),
 	}, nil
 }
 
@@ -196,7 +198,7 @@ func List() (list []Info, failures error) {
 		case err == nil:
 			list = append(list, info)
 		case errors.Is(err, errCrashed):
-			list = append(list, Info{Name: name, Crashed: true, Policy: []string{}, Jobs: []Job{}})
+			list = append(list, Info{Name: name, Crashed: true, Policy: []string{}, Jobs: []Job{}, Ports: []profiles.Port{}})
 		case !errors.Is(err, errAbsent):
 			failures = errors.Join(failures, err)
 		}

@@ -27,7 +27,7 @@ import (
 
 const (
 	// protocolVersion is the version of these messages.
-	protocolVersion = 3
+	protocolVersion = 4
 	// configVersion is that of the config, which a session also stores.
 	configVersion = 1
 )
@@ -49,6 +49,7 @@ type helloReply struct {
 	started, used   int64
 	commands        int
 	jobs            []Job
+	ports           []profiles.Port
 }
 
 func (m *helloReply) Fields(c *wire.Codec) {
@@ -70,6 +71,7 @@ func (m *helloReply) Fields(c *wire.Codec) {
 	wire.Signed(c, &m.used)
 	wire.Number(c, &m.commands)
 	wire.List(c, &m.jobs, jobFields)
+	wire.List(c, &m.ports, report.PortFields)
 }
 
 func jobFields(c *wire.Codec, j *Job) {
@@ -80,6 +82,7 @@ func jobFields(c *wire.Codec, j *Job) {
 	j.Started = time.Unix(0, started)
 	wire.Bool(c, &j.Running)
 	wire.Number(c, &j.ExitCode)
+	wire.List(c, &j.Ports, report.PortFields)
 }
 
 // method is what a call asks for.
@@ -109,6 +112,8 @@ const (
 	methodJudgeWrite
 	// methodScrub has the secrets of its RunRequest scrubbed from now on. No command gets them.
 	methodScrub
+	// methodPorts comes before a command, like methodTerminal, and asks for the ports of the sandbox that will run it.
+	methodPorts
 )
 
 type call struct {
@@ -161,6 +166,7 @@ func (m *reply) Fields(c *wire.Codec) {
 	wire.List(c, &r.Changes, report.ChangeFields)
 	wire.Bool(c, &r.ChangesTruncated)
 	wire.List(c, &r.Connections, report.ConnectionFields)
+	wire.List(c, &r.Ports, report.PortFields)
 	wire.Bytes(c, &r.Job)
 	wire.List(c, &r.Errors, errorFields)
 	wire.List(c, &r.Notes, errorFields)

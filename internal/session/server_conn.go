@@ -43,10 +43,14 @@ func (sc *serverConn) sendHelloReply() bool {
 	w := helloReply{
 		version: protocolVersion, pid: os.Getpid(), config: sc.config, workspace: sc.request.Workspace, home: sc.profile.Home,
 		policy: sc.policy, widened: sc.widened, grants: sc.grants, approved: sc.approved, secrets: sc.secrets.List(),
-		started: sc.began.UnixNano(), used: sc.used.UnixNano(), commands: sc.commands,
+		started: sc.began.UnixNano(), used: sc.used.UnixNano(), commands: sc.commands, ports: sc.persistent.Ports(),
 	}
 	for _, j := range sc.jobs {
-		w.jobs = append(w.jobs, j.Job)
+		listed := j.Job
+		if j.Running {
+			listed.Ports = w.ports
+		}
+		w.jobs = append(w.jobs, listed)
 	}
 	sc.counted = !sc.persistent.Stopping.Load()
 	if sc.counted {
@@ -72,7 +76,7 @@ func (sc *serverConn) close() {
 
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
-	if slices.Contains([]method{methodRun, methodTerminal, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
+	if slices.Contains([]method{methodRun, methodTerminal, methodPorts, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
 		if err := sc.followSaved(); err != nil {
 			fsat.CloseAll(fds)
 			var r reply
@@ -112,6 +116,10 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	case methodTerminal:
 		if err = sc.acquire(&c.run, &r.result); err == nil {
 			fds, err = sc.sandbox.Terminal()
+		}
+	case methodPorts:
+		if err = sc.acquire(&c.run, &r.result); err == nil {
+			r.result.Ports = sc.sandbox.Ports()
 		}
 	case methodOpen:
 		fds, err = sc.openFile(c.name, &r.result)

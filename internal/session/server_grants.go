@@ -23,10 +23,15 @@ func (s *server) updateGrants(flags []profiles.Flag, add bool, result *superviso
 
 // takesAtOnce reports whether the sandbox can take a change of these flags without being built again.
 func (s *server) takesAtOnce(flags []profiles.Flag) bool {
-	return s.sandbox == nil || s.sandbox.HasProxy() &&
-		!slices.ContainsFunc(flags, func(f profiles.Flag) bool {
-			return f.Name != "allow-host" && f.Name != "allow-request" && f.Name != "deny-host"
-		})
+	return s.sandbox == nil || !slices.ContainsFunc(flags, func(f profiles.Flag) bool {
+		return !isPortFlag(f) && (!isHostFlag(f) || !s.sandbox.HasProxy())
+	})
+}
+
+func isPortFlag(f profiles.Flag) bool { return f.Name == "publish" }
+
+func isHostFlag(f profiles.Flag) bool {
+	return f.Name == "allow-host" || f.Name == "allow-request" || f.Name == "deny-host"
 }
 
 // servesRequestsOf reports whether the sandbox need not be built again for the hosts that another plan intercepts.
@@ -71,8 +76,15 @@ func (s *server) regrant(grants, changed []profiles.Flag, add bool, result *supe
 	}
 	switch sandbox := s.sandbox; {
 	case sandbox == nil:
-	case s.takesAtOnce(changed) && s.servesRequestsOf(planned):
-		sandbox.SetHosts(planned)
+	case s.takesAtOnce(changed) && s.servesRequestsOf(planned) && sandbox.CanSetPorts(planned):
+		if slices.ContainsFunc(changed, isPortFlag) {
+			if err := sandbox.SetPorts(profile, result); err != nil {
+				return err
+			}
+		}
+		if slices.ContainsFunc(changed, isHostFlag) {
+			sandbox.SetHosts(planned)
+		}
 	default:
 		if err := s.teardownWhenEmpty(result, "that grant"); err != nil && add {
 			return err

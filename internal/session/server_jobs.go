@@ -90,7 +90,7 @@ func (sc *serverConn) detach(t *supervisor.Task, output *os.File, r *reply) {
 	} else {
 		j := sc.newJob(t, began)
 		sc.copyToLog(j, output)
-		sc.acquired, r.result.Job = false, j.ID
+		sc.acquired, r.result.Job, r.result.Ports = false, j.ID, t.Ports()
 		go sc.waitJob(j, func(result *supervisor.Result) {
 			event, heard := t.AwaitExit(func() {})
 			t.AwaitEnd()

@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -78,9 +80,10 @@ func (sc *serverConn) startCommand(o *supervisor.RunRequest, streams []int, resu
 	return t, nil
 }
 
-// waitCommand joins a command to its caller. If the caller dies first, so does all that the command has started.
+// waitCommand joins a command to its caller. If the caller dies first, or cancels it, all that it has started ends.
 func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 	began := time.Now()
+	var cancelled atomic.Bool
 	answered, pipes := make(chan struct{}), make(chan []int, 1)
 	go func() {
 		defer close(pipes)
@@ -97,6 +100,9 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 				if err != nil {
 					t.Signal(protocol.SignalAll, unix.SIGKILL)
 					return
+				}
+				if asksToEnd(c.signal) {
+					cancelled.Store(true)
 				}
 				t.Signal(c.verb, c.signal)
 			}
@@ -117,9 +123,15 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 		}
 	})
 	var j *job
-	if event.Left && t.HasTimedOut() {
+	switch {
+	case !event.Left:
+	case t.HasTimedOut():
 		t.AwaitEnd()
-	} else if event.Left {
+	case cancelled.Load() || event.Status.Signal() == unix.SIGINT: // Ctrl-C comes by the terminal, and not by a call
+		// Whoever cancels a command waits for its pipes to close, and wants no job.
+		t.Terminate()
+		t.AwaitEnd()
+	default:
 		j = sc.newJob(t, began)
 		j.copiers.Add(1)
 	}
@@ -146,6 +158,10 @@ func (sc *serverConn) waitCommand(t *supervisor.Task, r *reply) {
 			_ = pipe.Close()
 		}
 	}
+}
+
+func asksToEnd(signal syscall.Signal) bool {
+	return slices.Contains([]syscall.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGKILL}, signal)
 }
 
 // finishCommand completes the Result of a command that has exited.

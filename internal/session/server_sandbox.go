@@ -60,6 +60,7 @@ func (s *server) build(result *supervisor.Result) (err error) {
 	}
 	s.readRoots, s.writeRoots = s.sandbox.Plan.FileRoots(false), s.sandbox.Plan.FileRoots(true)
 	s.outdated = false
+	result.AddNotes(s.sandbox.PortNotes...)
 	if s.persistent.TmpLost {
 		s.persistent.TmpLost = false
 		result.AddNotes(errors.New("the session's temporary files could not be kept"))

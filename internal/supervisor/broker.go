@@ -73,6 +73,7 @@ func (t *Task) prepareBroker() (err error) {
 		return nil
 	}
 	config := observe.Config{Watch: t.Observe, Profile: t.Profile, Plan: t.Plan, Filter: t.spec.Filter, Journal: &t.journal, Log: t.log}
+	config.Network = t.currentNetwork
 	if t.observer, err = observe.New(config); err != nil {
 		return err
 	}

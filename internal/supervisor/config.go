@@ -72,6 +72,7 @@ func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, err
 		}
 		err := s.open(planned)
 		if err == nil {
+			s.rememberPorts()
 			return s, nil
 		}
 		s.Close(result)

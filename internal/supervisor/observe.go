@@ -36,7 +36,7 @@ func (t *Task) AddObserved(result *Result) {
 		network = t.network()
 	}
 	denials, failures := network.Denials, network.Failures
-	result.Connections = network.Connections
+	result.Connections, result.Ports = network.Connections, t.Ports()
 	if result.ExitCode != 0 || t.Observe != observe.Nothing {
 		t.suggestSSH(denials)
 	}

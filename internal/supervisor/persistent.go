@@ -19,6 +19,8 @@ type Persistent struct {
 	searchPaths shadow.SearchPaths
 	// standIns are for the bound secrets that its commands have brought. Sandbox.Start is called by one at a time.
 	standIns standIns
+	// bindings are the published ports of its last sandbox.
+	bindings []binding
 	// followed counts the commands and jobs whose servers are being looked for.
 	followed atomic.Int32
 }

@@ -39,17 +39,13 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 		}
 	}
 	if p.Network.Proxied() {
-		config := proxy.Config{Policy: p.Network.Policy, Publish: p.Network.Config.Publish, Env: s.Host.Env, Log: s.log}
+		config := proxy.Config{Policy: p.Network.Policy, Env: s.Host.Env, Log: s.log}
 		config.Roots, config.Logins = p.Roots, p.Logins
-		// Every run in the project asks for a saved port, and only one can have it.
-		config.IfFree = s.Profile.SavedPorts
 		if s.proxy, err = proxy.Start(config); err != nil {
 			return nil, err
 		}
-		for _, port := range s.proxy.Unpublished {
-			p.Warnings = append(p.Warnings, fault.New(
-				fmt.Sprintf("port %d, which cordon allow saved, is in use on the host, so this run does not publish it", port),
-				fmt.Sprintf("stop what listens there, if this run needs it; or cordon allow --remove --publish %d", port)))
+		if s.PortNotes, err = s.publish(s.Profile); err != nil {
+			return nil, err
 		}
 	}
 	if s.lease, err = p.Caches.Acquire(store); err != nil {

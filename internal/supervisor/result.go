@@ -17,6 +17,7 @@ import (
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/netns"
+	"github.com/cordon/cordon/profiles"
 )
 
 // The exit statuses that are cordon's own.
@@ -51,6 +52,8 @@ type Result struct {
 	Changes          []report.Change
 	ChangesTruncated bool
 	Connections      []report.Connection
+	// Ports are those that the sandbox publishes.
+	Ports []profiles.Port
 	// Job is set if the command was detached, or has left processes running in its session.
 	Job string
 
@@ -140,7 +143,7 @@ func (r Result) JSON() []byte {
 	object := report.Result{
 		ExitCode: r.ExitCode, TimedOut: r.TimedOut, DurationMs: r.Duration.Milliseconds(), Stdout: r.Stdout, Stderr: r.Stderr, Truncated: r.Truncated,
 		Enforced: r.Enforced, KilledBy: r.KilledBy, Usage: r.Usage, Denials: r.Denials, Changes: r.Changes, Job: r.Job,
-		ChangesTruncated: r.ChangesTruncated, Connections: r.Connections,
+		ChangesTruncated: r.ChangesTruncated, Connections: r.Connections, Ports: r.Ports,
 	}
 	if r.Signal != 0 {
 		object.Signal = cmp.Or(unix.SignalName(r.Signal), r.Signal.String())

@@ -57,6 +57,9 @@ type Sandbox struct {
 	proxy       *proxy.Server
 	services    services
 	limits      *limits.Group
+	published   published
+	// PortNotes tell of the ports that the launch has chosen, or left out.
+	PortNotes []error
 	// log is nil without --log.
 	log *audit.Log
 	// hostGuards are nil without the broker.

@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/hint"
+	"github.com/cordon/cordon/netns"
 )
 
 const pollInterval = time.Second
@@ -26,7 +27,6 @@ func (t *Task) initFolder() string { return "/proc/" + strconv.Itoa(t.Early.pid)
 
 // prepareServers keeps a session's command from being told of the servers of those that run already.
 func (t *Task) prepareServers() {
-	t.servers.listeners.Network = t.Plan.Network.Config
 	if t.Session != nil && t.Session.followed.Load() > 0 {
 		t.servers.listeners.IgnoreExisting(t.initFolder() + "/net")
 	}
@@ -54,7 +54,7 @@ func (t *Task) FollowServers(tell func(error), stopOthers func()) (stop func()) 
 		polling.Lock()
 		defer polling.Unlock()
 		if timer != nil {
-			fault.Tell(tell, hint.Note(t.servers.poll(process.ProcPath()+"/net")))
+			fault.Tell(tell, hint.Note(t.servers.poll(process.ProcPath()+"/net", t.currentNetwork())))
 			timer.Reset(pollInterval)
 		}
 	})
@@ -69,9 +69,10 @@ func (t *Task) FollowServers(tell func(error), stopOthers func()) (stop func()) 
 	}
 }
 
-func (s *servers) poll(dir string) []hint.Hint {
+func (s *servers) poll(dir string, network netns.Config) []hint.Hint {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.listeners.Network, s.listeners.HostDir = network, "/proc/self/net"
 	hints := s.listeners.Poll(dir)
 	s.told = append(s.told, hints...)
 	return hints

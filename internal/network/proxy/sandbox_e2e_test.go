@@ -156,9 +156,12 @@ type sandbox struct {
 }
 
 func launch(t testing.TB, config Config, orders initOrders) (*sandbox, error) {
-	orders.Config.HostPorts, orders.Config.Publish = config.Policy.HostPorts, config.Publish
+	orders.Config.HostPorts = config.Policy.HostPorts
 	s := &sandbox{Server: must(Start(config)), t: t, init: reexec("init", string(must(json.Marshal(orders))))}
 	t.Cleanup(s.Close)
+	for _, port := range orders.Config.Publish {
+		must(s.Publish(port, port))
+	}
 	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
 	s.init.ExtraFiles = []*os.File{os.NewFile(uintptr(pair[1]), "supervisor")}
 	check(s.init.Start())

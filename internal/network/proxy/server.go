@@ -72,10 +72,6 @@ const (
 type Config struct {
 	// Policy needs no Own: the host's addresses are read for each connection.
 	Policy policy.Policy
-	// Publish is as in netns.Config.
-	Publish []uint16
-	// IfFree are those of them that are left out if they are in use on the host.
-	IfFree []uint16
 	// Env is the caller's environment, which may name an upstream proxy.
 	Env []string
 	// Log, if set, gets every decision.
@@ -104,13 +100,13 @@ type Server struct {
 
 	interception interception
 
-	// Unpublished are the ports of IfFree that were in use.
-	Unpublished []uint16
-
-	published []*net.TCPListener
+	// published are by the host's port.
+	published map[uint16][]*net.TCPListener
 	listeners []*net.TCPListener
 	queries   []net.PacketConn
-	inside    *netns.Dialer
+	// insideReady closes once inside is set.
+	inside      *netns.Dialer
+	insideReady chan struct{}
 
 	slots chan struct{}
 	// draining ends when Close begins, and running when it gives up waiting.
@@ -123,9 +119,9 @@ type Server struct {
 }
 
 // Start does what can fail for the user's reasons, so call it before the
-// command starts: it reads the upstream proxy and takes the published ports.
+// command starts: it reads the upstream proxy.
 func Start(config Config) (*Server, error) {
-	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit()), log: config.Log}
+	s := &Server{lookup: lookup, slots: make(chan struct{}, connectionLimit()), log: config.Log, insideReady: make(chan struct{})}
 	s.denials.log, s.denials.outcome = config.Log, audit.Refused
 	s.failures.log, s.failures.outcome = config.Log, audit.Failed
 	if config.Policy.Mode == policy.Allow || config.Policy.Mode == policy.Open {
@@ -140,10 +136,6 @@ func Start(config Config) (*Server, error) {
 	s.policy.Store(&config.Policy)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.stop = context.WithCancel(context.Background())
-	if err := s.publish(config.Publish, config.IfFree); err != nil {
-		s.Close()
-		return nil, err
-	}
 	s.startInterception(config)
 	return s, nil
 }
@@ -161,7 +153,7 @@ func connectionLimit() uint64 {
 
 // Attach serves the sockets that init sent, and takes over their descriptors,
 // also when it fails. The command need not wait for it: what arrives earlier is
-// queued. It must be called at most once, and return before Close is called.
+// queued. It must return before Close is called, and get at most one Publisher.
 func (s *Server) Attach(sockets netns.Sockets) error {
 	if len(sockets.Kinds) != len(sockets.FDs) {
 		defer sockets.Close()
@@ -177,15 +169,14 @@ func (s *Server) Attach(sockets netns.Sockets) error {
 	if err != nil {
 		return fmt.Errorf("cannot serve the sandbox's network sockets: %w", err)
 	}
-	for _, listener := range s.published {
-		s.serve(listener, s.servePublished)
-	}
 	return nil
 }
 
 func (s *Server) attach(kind netns.Kind, fd int) (err error) {
 	if kind == netns.Publisher {
-		s.inside, err = netns.NewDialer(fd)
+		if s.inside, err = netns.NewDialer(fd); err == nil {
+			close(s.insideReady)
+		}
 		return err
 	}
 	file := os.NewFile(uintptr(fd), string(kind))
@@ -233,8 +224,9 @@ func (s *Server) Close() {
 	s.undelivered.Wait()
 	giveUp.Stop()
 	s.stop()
-	for _, listener := range append(s.published, s.listeners...) {
-		_ = listener.Close()
+	closeListeners(s.listeners)
+	for host := range s.published {
+		s.Unpublish(host)
 	}
 	for _, conn := range s.queries {
 		_ = conn.Close()
@@ -259,10 +251,10 @@ func (s *Server) serve(listener *net.TCPListener, handle func(*connection)) {
 	})
 }
 
-// accept reports whether the listener's deadline is still ahead.
+// accept reports whether the listener is open, and its deadline still ahead.
 func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) bool {
 	conn, err := listener.AcceptTCP()
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
 		return false
 	}
 	if err != nil {

@@ -202,7 +202,9 @@ func TestDenialsAreBounded(t *testing.T) {
 }
 
 func TestPublishedPortInUse(t *testing.T) {
-	if _, err := Start(Config{Publish: []uint16{serve(t, echo)}}); err == nil || !strings.Contains(err.Error(), "in use") {
+	s := must(Start(Config{}))
+	defer s.Close()
+	if _, err := s.Publish(serve(t, echo), 1); err == nil || !strings.Contains(err.Error(), "in use") {
 		t.Error(err)
 	}
 }

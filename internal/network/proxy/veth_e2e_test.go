@@ -189,8 +189,8 @@ func TestHostPortAndPublish(t *testing.T) {
 	serveAt(t, ":6379", whoAmI)
 	for _, route := range []netns.Route{netns.RouteNone, netns.RouteVeth, netns.RouteLoopback} {
 		t.Run(string(route), func(t *testing.T) {
-			config := Config{Policy: policy.Policy{HostPorts: []uint16{5432, 5433}}, Publish: []uint16{3000}}
-			s := must(launch(t, config, initOrders{Config: netns.Config{Route: route}}))
+			config := Config{Policy: policy.Policy{HostPorts: []uint16{5432, 5433}}}
+			s := must(launch(t, config, initOrders{Config: netns.Config{Route: route, Publish: []uint16{3000}}}))
 			for _, host := range []string{"127.0.0.1", "::1"} {
 				for port, want := range map[uint16]string{5432: "127.0.0.1", 5433: "::1", 6379: ""} {
 					if got := s.reached(host, port); got != want {

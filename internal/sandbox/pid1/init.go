@@ -111,6 +111,8 @@ func (s *sandbox) serve() error {
 			return s.runOneShot(&request.Command, fds)
 		case request.Verb == protocol.Terminal:
 			fds, err = s.nextTerminal()
+		case request.Verb == protocol.Publish:
+			fds, err = startPublisher()
 		default:
 			fds, err = openInRoots(&request)
 		}
@@ -121,6 +123,14 @@ func (s *sandbox) serve() error {
 		_ = control.Send(answer, fds...) // the next Receive learns of a lost supervisor
 		closeAll(fds)
 	}
+}
+
+func startPublisher() ([]int, error) {
+	fd, err := netns.StartPublisher()
+	if err != nil {
+		return nil, err
+	}
+	return []int{fd}, nil
 }
 
 type stepError struct {

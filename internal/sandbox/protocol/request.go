@@ -32,6 +32,8 @@ const (
 	// Bind binds a socket to the path Name, with Command's Umask. It comes with the socket,
 	// the folder at which a relative path starts, and a connection for the answer.
 	Bind
+	// Publish asks for a netns.Publisher socket, if the sandbox began with none.
+	Publish
 )
 
 // Request is a message from the supervisor.
