@@ -70,7 +70,8 @@ func (s *Session) Stop() error { return s.handle.Stop() }
 // filesystem.fileTools says otherwise, it must lie in a granted folder. A relative name starts at the workspace.
 func (s *Session) Open(name string) (*os.File, error) { return s.handle.Open(name) }
 
-// WriteFile makes data, of up to 16 MiB, the contents of a file that is found as for Open. It makes missing folders.
+// WriteFile makes data the contents of a file that is found as for Open. It makes missing folders.
+// Files streams one that is not to be held in memory.
 func (s *Session) WriteFile(name string, data []byte) error { return s.handle.WriteFile(name, data) }
 
 // JudgeWrite returns the Question that the approval policy wants answered before a WriteFile, or nil.

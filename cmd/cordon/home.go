@@ -20,7 +20,7 @@ func (inv *invocation) homeCommand() *urfave.Command {
 	return &urfave.Command{
 		Name:        "home",
 		Usage:       "list, find, reset and remove sealed homes",
-		Description: "cordon --home work -- bash  # the first run makes the home\ncd \"$(cordon home path work)\"",
+		Description: "cordon --home work -- bash  # the first run makes the home\ncordon cp --home work:result.csv .",
 		Subcommands: []*urfave.Command{{
 			Name:        "list",
 			Usage:       "list the homes",

@@ -75,7 +75,7 @@ cordon run --help                       # all the flags`,
 			return cli.UnknownSubcommand(ctx)
 		},
 		Subcommands: slices.Concat(
-			inCategory("run commands", run, learn, check, inv.sessionCommand(), inv.jobCommand()),
+			inCategory("run commands", run, learn, check, inv.sessionCommand(), inv.jobCommand(), copyCommand()),
 			inCategory("see and undo changes", append(inv.changeCommands(), inv.quarantineCommand())...),
 			inCategory("set up", inv.doctorCommand(), inv.allowCommand(), inv.profileCommand(), inv.secretCommand(),
 				inv.homeCommand(), inv.cacheCommand(),

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"bytes"
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/internal/supervisor"
+	"github.com/cordon/cordon/internal/transfer"
 )
 
 // JudgeWrite returns the Question that the approval policy wants answered before a WriteFile, or nil.
@@ -83,13 +86,16 @@ func (h *Handle) Open(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fds[0]), name), nil
 }
 
-// maxWritten is the most that WriteFile takes.
-const maxWritten = 16 << 20
+// maxInMessage is the most that WriteFile sends in its call. More is streamed, to a file that takes the old one's place.
+const maxInMessage = 16 << 20
 
-// WriteFile makes data, of up to 16 MiB, the contents of a file that is found as for Open. It makes missing folders.
+// WriteFile makes data the contents of a file that is found as for Open. It makes missing folders.
 func (h *Handle) WriteFile(name string, data []byte) error {
-	if len(data) > maxWritten {
-		return fault.New("cannot write "+name+": that is more than 16 MiB", "write it with a command")
+	if len(data) > maxInMessage {
+		return h.withFiles(func(f *files) error {
+			f.asFileTools = true
+			return transfer.Write(context.Background(), transfer.Place{Tree: f, Path: name}, bytes.NewReader(data))
+		})
 	}
 	_, _, err := h.call(&call{method: methodWrite, name: name, data: data})
 	return err

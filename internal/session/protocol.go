@@ -114,6 +114,10 @@ const (
 	methodScrub
 	// methodPorts comes before a command, like methodTerminal, and asks for the ports of the sandbox that will run it.
 	methodPorts
+	// methodCopy is one step of a copy, which its verb names: Open, Mkdir with the mode in offset, Symlink with
+	// the target in data, Create for a draft, or Rename to give that its name. methodEndCopy follows the last.
+	methodCopy
+	methodEndCopy
 )
 
 type call struct {

@@ -69,6 +69,7 @@ type server struct {
 	sandboxState
 	turns
 	jobs     []*job
+	copies   []*copying
 	secrets  scrub.Registry
 	approved []string
 	commands int
@@ -187,6 +188,9 @@ func (s *server) stop(result *supervisor.Result) {
 	s.persistent.Stopping.Store(true)
 	s.lock.stopListening()
 	s.mu.Lock()
+	for _, c := range s.copies {
+		c.discard()
+	}
 	if s.sandbox != nil {
 		s.sandbox.Kill()
 	}

@@ -36,6 +36,7 @@ type serverConn struct {
 	conn wire.Conn
 	// counted and seated say that it is among the callers, and among the sandbox's users.
 	counted, acquired bool
+	copy              *copying
 }
 
 func (sc *serverConn) sendHelloReply() bool {
@@ -67,16 +68,18 @@ func (sc *serverConn) close() {
 	if sc.counted {
 		sc.callers--
 	}
+	var unheard supervisor.Result
 	if sc.acquired {
-		var unheard supervisor.Result
 		sc.removeUser(&unheard)
-		sc.keepNotes(unheard)
 	}
+	sc.endCopy(&unheard)
+	sc.keepNotes(unheard)
 }
 
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
-	if slices.Contains([]method{methodRun, methodTerminal, methodPorts, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
+	beginsCopy := c.method == methodCopy && sc.copy == nil
+	if beginsCopy || slices.Contains([]method{methodRun, methodTerminal, methodPorts, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
 		if err := sc.followSaved(); err != nil {
 			fsat.CloseAll(fds)
 			var r reply
@@ -121,6 +124,10 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 		if err = sc.acquire(&c.run, &r.result); err == nil {
 			r.result.Ports = sc.sandbox.Ports()
 		}
+	case methodCopy:
+		fds, err = sc.serveCopy(c, &r.result)
+	case methodEndCopy:
+		sc.endCopy(&r.result)
 	case methodOpen:
 		fds, err = sc.openFile(c.name, &r.result)
 	case methodWrite:

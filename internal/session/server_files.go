@@ -94,15 +94,19 @@ func (s *server) withRule(err error, path string, write bool) error {
 // createByBroker opens a file where init, like any command, may not write.
 func (s *server) createByBroker(name, path string, recorder *supervisor.Recorder) (int, error) {
 	fd, err := s.sandbox.CreateFile(path, recorder)
-	if err == nil {
-		return fd, nil
+	if err != nil {
+		return -1, s.explainBroker(err, name, path)
 	}
+	return fd, nil
+}
+
+func (s *server) explainBroker(err error, name, path string) error {
 	errno, _ := errors.AsType[unix.Errno](err)
 	failure := remoteError{fmt.Sprintf("cannot write %s: %s", name, err), errno}
 	if fix := fault.Fix(err); fix != "" {
-		return -1, fault.WithFix(failure, fix)
+		return fault.WithFix(failure, fix)
 	}
-	return -1, s.withRule(failure, path, true)
+	return s.withRule(failure, path, true)
 }
 
 // resolveForWriting returns the path that a name leads to, if the file tools may write there.

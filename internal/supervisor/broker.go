@@ -2,13 +2,11 @@ package supervisor
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/observe"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
@@ -120,20 +118,4 @@ func (t *Task) bind(socket, dir int, path string, umask uint32) error {
 		return event.Errno
 	}
 	return err
-}
-
-// CreateFile has the broker open a file for an agent's file tools to write. Its path is as the sandbox resolves it.
-func (s *Sandbox) CreateFile(path string, recorder *Recorder) (int, error) {
-	var command broker.Command
-	command.Gates, command.Recorders = s.writeHooks(recorder)
-	defer s.guardHost(&command).End() // no clean-up comes before the caller has written the file
-	fd, err := s.broker.NewServer(command).Create(path)
-	refusal, isRefusal := errors.AsType[*writes.Refusal](err)
-	switch {
-	case isRefusal && refusal.Rule != "":
-		return -1, fault.WithFix(fmt.Errorf("%w (%s)", unix.EACCES, refusal.Rule), refusal.Fix.String())
-	case isRefusal:
-		return -1, unix.EACCES
-	}
-	return fd, err
 }

@@ -113,6 +113,8 @@ func (s *sandbox) serve() error {
 			fds, err = s.nextTerminal()
 		case request.Verb == protocol.Publish:
 			fds, err = startPublisher()
+		case slices.Contains([]protocol.Verb{protocol.Mkdir, protocol.Symlink, protocol.Rename, protocol.Remove}, request.Verb):
+			err = changeEntry(&request)
 		default:
 			fds, err = openInRoots(&request)
 		}

@@ -34,6 +34,12 @@ const (
 	Bind
 	// Publish asks for a netns.Publisher socket, if the sandbox began with none.
 	Publish
+	// Mkdir makes the folder Name with Mode, and Symlink the link Name to Target. Both make missing parents.
+	Mkdir
+	Symlink
+	// Rename moves Name to Target, in the same folder. Remove removes the file Name.
+	Rename
+	Remove
 )
 
 // Request is a message from the supervisor.
@@ -42,6 +48,8 @@ type Request struct {
 	Signal  syscall.Signal
 	Name    string
 	Roots   []string
+	Target  string
+	Mode    uint32
 	Command Command
 }
 
@@ -51,6 +59,8 @@ func (r *Request) Fields(c *wire.Codec) {
 	wire.Number(c, &r.Signal)
 	wire.String(c, &r.Name)
 	wire.List(c, &r.Roots, wire.String)
+	wire.String(c, &r.Target)
+	wire.Number(c, &r.Mode)
 	r.Command.Fields(c)
 }
 
