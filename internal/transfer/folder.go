@@ -66,7 +66,7 @@ func withDot(name string) string {
 }
 
 func (f *Folder) relative(name string) string {
-	rest, _ := strings.CutPrefix(name+"/", f.prefix)
+	rest, _ := strings.CutPrefix(name, strings.TrimRight(f.prefix, "/"))
 	return withDot(strings.Trim(rest, "/"))
 }
 
