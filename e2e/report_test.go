@@ -27,6 +27,7 @@ type runResult struct {
 	Denials     []reportedDenial
 	Changes     []struct{ Path, Kind string }
 	Connections []reportedConnection
+	Ports       []struct{ Host, Inside int }
 }
 
 type reportedDenial struct {
