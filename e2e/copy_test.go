@@ -75,6 +75,18 @@ func TestCopyThatIsKilledLeavesTheOldFile(t *testing.T) {
 	}
 }
 
+func TestCopyThatCannotFinishLeavesTheOldFile(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.write("~/tool.conf", "old\n")
+	w.write("large", strings.Repeat("x", 2<<20))
+	s := w.namedSession("s")
+	s.run("echo old >/tmp/f", "--tmp-size", "1M", "--write", w.path("~/tool.conf")).succeeds()
+	w.cordon("cp", "large", "s:/tmp/f").exits(125).says("no space left")
+	w.cordon("cp", "large", "s:"+w.path("~/tool.conf")).refuses("its folder is read-only")
+	s.run("cat /tmp/f ~/tool.conf; ls -A /tmp").prints("old\nold\nf\n")
+}
+
 func TestCopyIntoAndOutOfAHome(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)

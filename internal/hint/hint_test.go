@@ -137,3 +137,16 @@ func TestAServerIsToldOfOnceAndOnlyIfItLasts(t *testing.T) {
 		}
 	}
 }
+
+func TestAPortThatTheHostUsesIsPublishedAtAnother(t *testing.T) {
+	listeners := Listeners{HostDir: t.TempDir()}
+	const table = "heading\n0: 0100007F:0BB8 00000000:0000 0A 0:0 0:0 0 1000 0 7 1\n"
+	if err := os.WriteFile(listeners.HostDir+"/tcp", []byte(table), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for port, want := range map[uint16]string{3000: "--publish 0:3000", 3001: "--publish 3001"} {
+		if got := listeners.fix(port).Fix.String(); got != want {
+			t.Errorf("got %q, not %q", got, want)
+		}
+	}
+}

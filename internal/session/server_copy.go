@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
@@ -111,13 +113,23 @@ func (c *copying) make(step *call) (fds []int, err error) {
 	}
 	draft := path.Join(path.Dir(c.target), fsat.TempName(transfer.DraftPrefix))
 	if fds, err = c.change(&protocol.Request{Verb: step.verb, Name: draft, Target: string(step.data)}); err != nil {
-		return nil, err
+		return nil, c.explainDraft(err, draft)
 	}
 	c.draft = draft
 	if step.verb == protocol.Symlink {
 		return nil, c.commit()
 	}
 	return fds, nil
+}
+
+// explainDraft tells why a file that is a writable root by itself cannot be replaced.
+func (c *copying) explainDraft(err error, draft string) error {
+	if !c.decide(c.target, true).Allowed || c.decide(draft, true).Allowed {
+		return err
+	}
+	cause := "cannot write " + c.name + ": a copy takes the file's place, and its folder is read-only"
+	fix := "--write " + fault.ShellWord(path.Dir(c.target)) + "; or write it in place, with cat in the session"
+	return fault.WithFix(remoteError{cause, unix.EACCES}, fix)
 }
 
 func (c *copying) commit() error {
