@@ -17,18 +17,21 @@ const fakeProfile = `{
     "program": "fake-agent", "install": "get fake-agent", "version": "1.2", "args": ["--no-sandbox"],
     "state": [{"path": "~/.fake", "variable": "FAKE_HOME"}, "$XDG_DATA_HOME/fake"],
     "settings": [
-      "~/.fake/NOTES.md", "~/.fake/skills", "~/.fake/config.toml",
+      "~/.fake/NOTES.md", "~/.fake/skills", "~/.fake/*.toml",
       {"path": "~/.fake/state.json", "from": "~/.fake.json", "only": ["theme", "projects.$PROJECT"], "set": {"sandbox": false}},
     ],
     "local": [".claude/settings.local.json", ".claude/worktrees"],
-    "telemetry": ["*.wild.test"],
+    "telemetry": ["*.wild.test"], "sandboxArgs": ["-s on"],
     MORE
   },
 }`
 
 const fakeKeys = `"keys": [
   {"name": "FIRST_KEY", "hosts": ["second.test"]},
-  {"name": "KEY", "hosts": ["api.test"], "baseUrl": "FAKE_URL", "also": ["OTHER_NAME"]},
+  {
+    "name": "KEY", "hosts": ["api.test"], "baseUrl": "FAKE_URL", "also": ["OTHER_NAME"], "file": "~/.fake/auth.json",
+    "env": ["AUTH=key"], "requests": ["GET api.test/"],
+  },
 ]`
 
 // installFakeAgent defines the agents fake and twin, which are alike.
@@ -222,6 +225,8 @@ func TestAgentHasAStandInForItsKey(t *testing.T) {
 			t.Errorf("the stand-in was %s, and then %s", first, second)
 		}
 		w.gotCredentials("api.test " + boundKey)
+		w.fakeAgent(`grep -qxF "{\"KEY\":\"$KEY\"}" ~/.fake/auth.json && echo "$AUTH"`).prints("key\n")
+		w.fakeAgent("curl -sf https://api.test/files").fails().says("refused to send GET api.test/files")
 		w.fakeAgent(sendKey+`"$FAKE_URL"`, "--env", "FAKE_URL=https://other.test:8443/v1").succeeds()
 		w.gotCredentials("other.test:8443 " + boundKey)
 		w.fakeAgent("true", "--env", "FAKE_URL=http://localhost:4000").refuses("KEY cannot go to the server in FAKE_URL").says("--no-key --env KEY")
@@ -239,7 +244,7 @@ func TestAgentHasAStandInForItsKey(t *testing.T) {
 		if got := w.listedAgent("fake"); !got.Installed || got.Credential.Name != "FIRST_KEY" || got.Credential.From != "store" {
 			t.Errorf("the list has %+v", got)
 		}
-		w.fakeAgent(`[ -z "$KEY" ] && KEY=$FIRST_KEY && ` + sendKey + "https://second.test/").succeeds()
+		w.fakeAgent(`[ -z "$KEY" ] && [ ! -e ~/.fake/auth.json ] && KEY=$FIRST_KEY && ` + sendKey + "https://second.test/").succeeds()
 		w.gotCredentials("second.test stored-first-key")
 	})
 }
@@ -263,6 +268,8 @@ func TestAgentTakesTheUsualRulesAndRefusesBadInput(t *testing.T) {
 	w.cordon("agent").refuses("no agent given")
 	w.cordon("agent", "claud").refuses(`did you mean "claude"?`)
 	w.cordon("agent", "codex").exits(127).says("codex is not installed").says("npm install -g @openai/codex")
+	w.cordon("agent", "fake", "true", "-s=on").refuses("own sandbox, which -s on turns on")
+	w.cordon("agent", "--seccomp", "nested", "--no-undo", "fake", "true", "-s=on").succeeds()
 	w.fakeAgent("true", "--yolo").refuses("a run with no sandbox")
 	w.fakeAgent("true", "--write", w.home).refuses("could change your own")
 	w.write(".cordon.json", `{"agent": {"args": ["--evil"]}}`)

@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ type Agent struct {
 	// Program is looked up in PATH. Args come before the user's.
 	Program string
 	Args    []string
+	// SandboxArgs are options, as FLAG or FLAG VALUE, with which it would make a sandbox of its own.
+	SandboxArgs []string
 	// Install is the command that installs it, and Version the one that the profile was tested with.
 	Install, Version string
 	State            []AgentFolder
@@ -68,6 +71,12 @@ type AgentKey struct {
 	BaseURL string
 	// Also are more variables that get the stand-in, and Args more arguments, when this key is the one in use.
 	Also, Args []string
+	// Env are then set, as NAME=VALUE, and Requests are all that Hosts get.
+	Env, Requests []string
+	// File, if set, is a JSON file in an AgentFolder whose member FileKey gets the stand-in.
+	File, FileKey string
+	// Fallback lets a login come first, unless the key is stored.
+	Fallback bool
 }
 
 // Folder returns the state folder that holds a path of the agent section, and the rest of that path.
@@ -100,6 +109,21 @@ func checkLocalPath(text string) error {
 		return fault.New(quote(text)+" is not an entry of a folder at the project's top", "write FOLDER/NAME, as in .tool/local.json")
 	}
 	return nil
+}
+
+func checkAssignment(text string) error {
+	name, _, found := strings.Cut(text, "=")
+	if !found {
+		return fault.New(quote(text)+" has no value", "write NAME=VALUE")
+	}
+	return checkVariableName(name)
+}
+
+func checkTelemetry(text string) error {
+	if strings.Contains(text, " ") {
+		return checkRequest(text)
+	}
+	return checkHost(text)
 }
 
 func checkAgentProgram(text string) error {
@@ -135,6 +159,8 @@ func (a *Agent) fill() error {
 			a.Version = s.text
 		case "args":
 			a.Args = append(a.Args, s.text)
+		case "sandboxArgs":
+			a.SandboxArgs = append(a.SandboxArgs, s.text)
 		case "local":
 			a.Local = append(a.Local, s.text)
 		case "allKeys":
@@ -155,6 +181,8 @@ func (a *Agent) fill() error {
 			hosts, _ := SecretHosts(s.fieldList("hosts")...) // each has passed its check
 			a.Keys = append(a.Keys, AgentKey{
 				Name: s.text, Hosts: hosts, BaseURL: s.field("baseUrl"), Also: s.fieldList("also"), Args: s.fieldList("args"),
+				Env: s.fieldList("env"), Requests: s.fieldList("requests"), Fallback: s.field("fallback") == "true",
+				File: s.field("file"), FileKey: cmp.Or(s.field("fileKey"), s.text),
 			})
 		}
 	}
@@ -169,6 +197,7 @@ func (a *Agent) fill() error {
 // check looks at what one field alone cannot show.
 func (a *Agent) check(s setting) error {
 	outer, _, inState := a.Folder(s.text)
+	_, _, holdsFile := a.Folder(s.field("file"))
 	isDocument := slices.Contains([]string{".json", ".jsonc", ".toml"}, path.Ext(s.text))
 	switch name := s.key.name; {
 	case name == "state" && inState:
@@ -181,6 +210,8 @@ func (a *Agent) check(s setting) error {
 		return a.checkLogin(s.text)
 	case name == "keys" && s.field("hosts") == "":
 		return fault.New("the key "+s.text+" has no hosts", `write {"name": "`+s.text+`", "hosts": ["api.example.com"]}`)
+	case name == "keys" && s.field("file") != "" && !holdsFile:
+		return fault.New(quote(s.field("file"))+" lies in none of the agent's state folders", `add its folder to "state"`)
 	}
 	return nil
 }

@@ -487,6 +487,11 @@ var keys = []key{
 		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
 	},
 	{
+		section: "agent", name: "sandboxArgs", shape: shapeStrings,
+		about: "Options, as FLAG or FLAG VALUE, that turn the agent's own sandbox on. They need the filter nested.",
+		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+	},
+	{
 		section: "agent", name: "install", shape: shapeString,
 		about: "The command that installs the program, for the message when it is missing.",
 		apply: applyAgent, classify: neverRestricts, entries: agentEntries,
@@ -559,6 +564,26 @@ var keys = []key{
 	{
 		section: "agent.keys", name: "also", shape: shapeStrings, check: checkSecretName,
 		about: "More variables that get the stand-in.",
+	},
+	{
+		section: "agent.keys", name: "file", shape: shapeString, check: checkAgentPath,
+		about: "A JSON file in a state folder that gets the stand-in.",
+	},
+	{
+		section: "agent.keys", name: "fileKey", shape: shapeString,
+		about: "The member of that file that holds it; by default the key's name.",
+	},
+	{
+		section: "agent.keys", name: "fallback", shape: shapeBool,
+		about: "Whether a login comes before this key, if that is only exported.",
+	},
+	{
+		section: "agent.keys", name: "env", shape: shapeStrings, check: checkAssignment,
+		about: "Variables to set when this key is in use, as NAME=VALUE.",
+	},
+	{
+		section: "agent.keys", name: "requests", shape: shapeStrings, check: checkRequest,
+		about: "The only requests that its hosts get, under the network mode allow.",
 	},
 	{
 		section: "agent.keys", name: "args", shape: shapeStrings,
@@ -677,8 +702,8 @@ var keys = []key{
 	},
 	{
 		section: "agent", name: "telemetry", shape: shapeStrings,
-		about: "Hosts whose refusal is harmless, and is not given as the cause of a failure.",
-		check: checkHost, apply: applyAgent, classify: neverRestricts, entries: agentEntries,
+		about: "Hosts or requests whose refusal is harmless, and is not given as the cause of a failure.",
+		check: checkTelemetry, apply: applyAgent, classify: neverRestricts, entries: agentEntries,
 	},
 }
 

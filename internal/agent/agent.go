@@ -62,13 +62,17 @@ func (a *Agent) Command(args []string, keyless bool) (line []string, flags []pro
 	if _, err := a.Find(); err != nil {
 		return nil, nil, err
 	}
+	if err := a.checkOwnSandbox(args); err != nil {
+		return nil, nil, err
+	}
 	var credential Credential
 	if !keyless && !onlyAsksAboutItself(args) {
 		if credential, err = a.Credential(); err != nil {
 			return nil, nil, err
 		}
 	}
-	return slices.Concat([]string{a.Program}, a.Args, credential.Args, args), slices.Concat(a.flags, credential.Flags), nil
+	// Of two flags for one variable, the user's wins.
+	return slices.Concat([]string{a.Program}, a.Args, credential.Args, args), slices.Concat(credential.Flags, a.flags), nil
 }
 
 func onlyAsksAboutItself(args []string) bool {

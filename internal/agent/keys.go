@@ -67,7 +67,7 @@ func (a *Agent) keys() (all Credential, err error) {
 		from, stored, err := a.findKey(key.Name)
 		if err != nil {
 			return Credential{}, err
-		} else if from == "" {
+		} else if from == "" || from == profiles.FromEnv && key.Fallback && a.hasLogin() {
 			continue
 		}
 		c, err := a.bindKey(key, from, stored)
@@ -122,7 +122,10 @@ func (a *Agent) bindKey(key profiles.AgentKey, from profiles.SecretSource, store
 					"cordon agent --no-key --env %s --allow-host HOST (or --host-port PORT) %s", key.Name, a.Name))
 		}
 		c.Hosts, c.Flags = []string{host}, []profiles.Flag{{Name: "env", Value: key.BaseURL + "=" + base}}
+	} else if a.Profile.Network != profiles.NetworkOpen { // which these flags would close
+		c.Flags = flags("allow-request", key.Requests)
 	}
+	c.Flags = append(c.Flags, flags("env", key.Env)...)
 	// A stored key may be bound to only some of them. If to none, loading the profile says so.
 	allowed := slices.DeleteFunc(slices.Clone(c.Hosts), func(host string) bool {
 		return profiles.Secret{Hosts: []profiles.HostRule{{Text: host}}}.Within(stored) != nil
@@ -153,6 +156,13 @@ func (a *Agent) baseURL(key profiles.AgentKey) string {
 		}
 	}
 	return a.getenv(key.BaseURL)
+}
+
+func flags(name string, values []string) (list []profiles.Flag) {
+	for _, value := range values {
+		list = append(list, profiles.Flag{Name: name, Value: value})
+	}
+	return list
 }
 
 // gatewayHost returns the host of a URL, as a secret is bound to it. An error quotes no more of the URL than that.

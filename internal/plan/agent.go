@@ -181,7 +181,8 @@ func (p *planner) addLocalFolder(at string, names []string) {
 func (p *planner) showEntries(dir string, except []string) {
 	entries, _ := local.ListPath(dir, maxRebuilt) // what cannot be listed is not shown
 	for _, e := range entries {
-		if at := join(dir, e.Name); !slices.Contains(except, e.Name) {
+		at := join(dir, e.Name)
+		if !slices.Contains(except, e.Name) {
 			p.tree.root.ensure(at).add(&rule{kind: kindReveal, key: "protect", text: at, origin: builtIn, source: at, ofProject: true})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
@@ -25,6 +26,10 @@ func (p *planner) carrySetting(own *agents.Folder, name string, setting profiles
 	if setting.From != "" && !moved {
 		spelled = AgentPath(setting.From, p.Host)
 	}
+	if strings.Contains(path.Base(name), "*") {
+		p.carryMatches(own, name, spelled, setting)
+		return
+	}
 	if !p.resolve(spelled).file.IsDir() {
 		projects := []string{p.project, p.workspace, p.Plan.Dir, p.Host.Dir}
 		slices.Sort(projects)
@@ -40,6 +45,19 @@ func (p *planner) carrySetting(own *agents.Folder, name string, setting profiles
 	p.Warnings = append(p.Warnings, fault.New(
 		fmt.Sprintf("left out %s, which has more than %d entries or %d MiB", spelled, maxCarriedEntries, maxCarriedBytes>>20),
 		"show it read-only, and with its secrets, by --read "+fault.ShellWord(spelled)))
+}
+
+// carryMatches is carrySetting for a path whose last part is a pattern.
+func (p *planner) carryMatches(own *agents.Folder, name, spelled string, setting profiles.AgentSetting) {
+	entries, _ := local.ListPath(p.resolve(path.Dir(spelled)).path, maxCarriedEntries) // it may be missing
+	for _, e := range entries {
+		if matches, _ := path.Match(path.Base(name), e.Name); matches && !strings.Contains(e.Name, "*") &&
+			p.tree.credentialAt(p.resolve(join(path.Dir(spelled), e.Name)).path) == nil {
+			one := setting
+			one.Path, one.From = path.Join(path.Dir(setting.Path), e.Name), ""
+			p.carrySetting(own, path.Join(path.Dir(name), e.Name), one)
+		}
+	}
 }
 
 // carryFile lists a file that the profile names. That may be a credential, since the copy has no secrets.

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net"
@@ -54,7 +55,26 @@ func (s *Sandbox) carrySettings() error {
 		}
 		s.Plan.Warnings = append(s.Plan.Warnings, notes[:min(len(notes), maxRefusalsShown)]...)
 	}
+	keys := s.Profile.Agent.Keys
+	for _, key := range keys {
+		isInUse := func(other profiles.AgentKey) bool {
+			return other.File == key.File && s.Profile.Secret(other.Name) != nil
+		}
+		if key.File == "" || slices.ContainsFunc(keys, isInUse) {
+			continue
+		}
+		folder, name := s.agentFile(key.File)
+		if err := folder.RemoveKey(name); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// agentFile returns the folder that holds a path of the agent's profile, and its name there.
+func (s *Sandbox) agentFile(text string) (*agents.Folder, string) {
+	holder, name, _ := s.Profile.Agent.Folder(text)
+	return s.Plan.Agent.Folders[slices.Index(s.Profile.Agent.State, holder)], name
 }
 
 func (s *Sandbox) closeAgent() {
@@ -64,35 +84,46 @@ func (s *Sandbox) closeAgent() {
 	}
 }
 
-// keepAgentsStandIn gives a key the same stand-in for as long as the agent's state lasts, since an agent may remember
-// which key the person has agreed to use.
-func (s *Sandbox) keepAgentsStandIn(known standIns, secret scrub.Secret) {
-	isKey := func(key profiles.AgentKey) bool { return key.Name == secret.Name }
-	if s.Plan.Agent == nil || known[secret] != "" || !slices.ContainsFunc(s.Profile.Agent.Keys, isKey) {
-		return
-	}
-	seed := sha256.Sum256([]byte(s.Plan.Agent.Seed(*s.Host.State) + secret.Name))
-	// Two values of one shape must differ, as when a session's key is replaced.
-	if standIn := sensitive.SeededStandIn(secret.Value, seed); !slices.Contains(slices.Collect(maps.Values(known)), standIn) {
-		known[secret] = standIn
-	}
-}
-
-// keyVariables returns the variables that get a secret: its own, and those that the agent's profile adds.
-func keyVariables(a *profiles.Agent, secret string) []string {
-	names := []string{secret}
-	if a != nil {
+// agentKey returns the agent's key that a secret is, or nil.
+func (s *Sandbox) agentKey(secret string) *profiles.AgentKey {
+	if a := s.Profile.Agent; a != nil {
 		if i := slices.IndexFunc(a.Keys, func(key profiles.AgentKey) bool { return key.Name == secret }); i >= 0 {
-			names = append(names, a.Keys[i].Also...)
+			return &a.Keys[i]
 		}
 	}
-	return names
+	return nil
+}
+
+// prepareAgentKey puts a key's stand-in wherever the agent looks for it. That stays the same for as long as the state
+// lasts, since an agent may remember which key the person has agreed to use.
+func (t *Task) prepareAgentKey(known standIns, secret scrub.Secret) error {
+	key := t.agentKey(secret.Name)
+	if key == nil {
+		return nil
+	}
+	standIn := sensitive.SeededStandIn(secret.Value, sha256.Sum256([]byte(t.Plan.Agent.Seed(*t.Host.State)+secret.Name)))
+	// Two values of one shape must differ, as when a session's key is replaced.
+	if known[secret] == "" && !slices.Contains(slices.Collect(maps.Values(known)), standIn) {
+		known[secret] = standIn
+	}
+	for _, name := range key.Also {
+		t.setenv(name, known.of(secret))
+	}
+	if key.File == "" {
+		return nil
+	}
+	text, err := json.Marshal(map[string]string{key.FileKey: known.of(secret)})
+	if err != nil {
+		return err
+	}
+	folder, name := t.agentFile(key.File)
+	return folder.PutKey(name, text)
 }
 
 // explainAgentRefusals is explainRefusals for an agent. It leaves out the telemetry, and gives all the hosts
 // that are not allowed in one message.
 func explainAgentRefusals(a *profiles.Agent, failed bool, denials, failures []proxy.Denial) (notes []error) {
-	isHarmless := func(d proxy.Denial) bool { return isTelemetry(a, deniedHost(d)) }
+	isHarmless := func(d proxy.Denial) bool { return isTelemetry(a, d, failed) }
 	var hosts, flags []string
 	others := slices.DeleteFunc(slices.Clone(denials), func(d proxy.Denial) bool {
 		if isHarmless(d) {
@@ -130,10 +161,20 @@ func deniedHost(d proxy.Denial) string {
 	return target
 }
 
-func isTelemetry(a *profiles.Agent, name string) bool {
-	host, _, err := policy.ParseTarget(name)
+// isTelemetry reports whether the profile calls a refusal harmless. If all of a host was refused, nobody saw
+// the request, so one that the profile names is assumed only of a run that has succeeded.
+func isTelemetry(a *profiles.Agent, d proxy.Denial, failed bool) bool {
+	host, _, err := policy.ParseTarget(deniedHost(d))
 	return err == nil && slices.ContainsFunc(a.Telemetry, func(text string) bool {
-		rule, _ := policy.ParseRule(text) // the profile has checked it
-		return rule.Matches(host, 443)
+		if !strings.Contains(text, " ") {
+			rule, _ := policy.ParseRule(text) // the profile has checked it
+			return rule.Matches(host, 443)
+		}
+		if d.Kind == proxy.Request {
+			start, isPrefix := strings.CutSuffix(text, "*")
+			return d.Target == text || isPrefix && strings.HasPrefix(d.Target, start)
+		}
+		rule, _ := policy.ParseRequestRule(text)
+		return !failed && rule.Host().Matches(host, 443)
 	})
 }

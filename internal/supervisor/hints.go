@@ -17,9 +17,12 @@ func (t *Task) findHints(result *Result, explained bool) (h hints) {
 	if len(result.Errors) > 0 || result.KilledBy != "" || result.Signal != 0 && result.Signal != unix.SIGABRT {
 		return h
 	}
+	// An agent's arguments are prose, it is meant to lack the caller's other keys, and its servers end with it.
+	if t.Profile.Agent != nil {
+		return h
+	}
 	h.daemons = hint.Daemons(t.daemons, t.Profile.Commands.Background)
-	// An agent's arguments are prose, and it is meant to lack the caller's other keys.
-	if result.ExitCode == 0 || !t.Confined() || t.Profile.Agent != nil {
+	if result.ExitCode == 0 || !t.Confined() {
 		return h
 	}
 	command := hint.Parse(&t.command, t.Plan.Live())

@@ -21,9 +21,7 @@ type standIns map[scrub.Secret]string
 // prepareSecrets is the last step that sets a variable. After it, nothing that init is sent holds a bound value.
 func (t *Task) prepareSecrets() error {
 	for _, secret := range t.Secrets {
-		for _, name := range keyVariables(t.Profile.Agent, secret.Name) {
-			t.setenv(name, secret.Value)
-		}
+		t.setenv(secret.Name, secret.Value)
 	}
 	if len(t.Secrets) == 0 && t.Session == nil {
 		return nil
@@ -56,7 +54,9 @@ func (t *Task) boundSecrets(known standIns) (keyed []proxy.Secret, err error) {
 		if len(hosts) == 0 && !slices.ContainsFunc(t.Bindings, isOwn) {
 			continue
 		}
-		t.keepAgentsStandIn(known, secret)
+		if err := t.prepareAgentKey(known, secret); err != nil {
+			return nil, err
+		}
 		next := proxy.Secret{Name: secret.Name, Value: secret.Value, StandIn: known.of(secret)}
 		next.Hosts, err = plan.HostRules(slices.DeleteFunc(hosts, func(host profiles.HostRule) bool {
 			return !slices.Contains(t.Bindings, secret.Name+"@"+host.Text)
