@@ -29,6 +29,7 @@ var parts = []struct {
 	{"mcp", throughMCP},
 	{"network", network},
 	{"intercept", intercept},
+	{"agent", agent},
 	{"observe", observe},
 	{"image", image},
 	{"scrub", scrubbing},
