@@ -25,7 +25,7 @@ const (
 )
 
 // storedSinceRelease are the folders of the state that the released version never made.
-var storedSinceRelease = []string{"quarantined", "planted", "pidfiles-v1", "writable-v1", "journals", "allowed"}
+var storedSinceRelease = []string{"quarantined", "planted", "pidfiles-v1", "writable-v1", "journals", "allowed", "agents-v1"}
 
 // newGoldenWorld returns an ordinary user's world at goldenDir, in a mount namespace of the test's own.
 func newGoldenWorld(t *testing.T) *world {

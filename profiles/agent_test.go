@@ -56,15 +56,15 @@ func TestTheUserAndTheProjectHaveTheirSayOverAnAgent(t *testing.T) {
 
 func TestBadAgentSections(t *testing.T) {
 	for members, want := range map[string]string{
-		`"state": ["/etc"]`:            "not a plain path in the home",
-		`"state": ["~/../x"]`:          "not a plain path in the home",
-		`"state": ["~/.a", "~/.a/b"]`:  `lies in "~/.a"`,
-		`"state": [{"variable": "X"}]`: `needs "path"`,
-		`"state": [1]`:                 "a string or an object",
-		`"settings": ["~/.ssh/id"]`:    "none of the agent's state folders",
-		`"local": ["../x"]`:            "not an entry of a folder",
-		`"keys": ["KEY"]`:              "has no hosts",
-		`"keys": [{"name": "K", "hosts": ["*"]}]`:                           "not to a group",
+		`"state": ["/etc"]`:                       "not a plain path in the home",
+		`"state": ["~/../x"]`:                     "not a plain path in the home",
+		`"state": ["~/.a", "~/.a/b"]`:             `lies in "~/.a"`,
+		`"state": [{"variable": "X"}]`:            `needs "path"`,
+		`"state": [1]`:                            "a string or an object",
+		`"settings": ["~/.ssh/id"]`:               "none of the agent's state folders",
+		`"local": ["../x"]`:                       "not an entry of a folder",
+		`"keys": ["KEY"]`:                         "has no hosts",
+		`"keys": [{"name": "K", "hosts": ["*"]}]`: "not to a group",
 		`"keys": [{"name": "K", "hosts": ["a.test"], "file": "~/x"}]`:       "none of the agent's state folders",
 		`"state": ["~/.a"], "settings": [{"path": "~/.a/x.md", "set": {}}]`: "has no keys",
 	} {

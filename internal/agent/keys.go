@@ -82,6 +82,11 @@ func (a *Agent) keys() (all Credential, err error) {
 	return all, nil
 }
 
+func (a *Agent) hasLogin() bool {
+	var c Credential
+	return a.addLogins(&c) == nil && c.Kind != ""
+}
+
 // findKey says where a key is, if anywhere, and which hosts its stored value is bound to.
 func (a *Agent) findKey(name string) (from profiles.SecretSource, stored []string, err error) {
 	if named := a.Profile.Secret(name); named != nil {

@@ -32,10 +32,23 @@ func Redact(text string) string {
 
 func isValueRune(r rune) bool { return isNameRune(r) || r == '+' || r == '/' }
 
-func redactLine(line string) string {
-	if strings.Contains(line, "://") {
-		line = StripURLs(line)
+// stripLogins is StripURLs that leaves queries to isAssigned, and leaves alone a login that a program fills in.
+func stripLogins(line string) string {
+	if !strings.Contains(line, "@") {
+		return line
 	}
+	parts := strings.Split(line, "://")
+	for i := 1; i < len(parts); i++ {
+		url, rest := cutAtAny(parts[i], " \t\r\n\"'")
+		if login, _, _ := strings.Cut(url, "@"); !strings.ContainsAny(login, "{<") && !strings.Contains(":"+login, ":$") {
+			parts[i] = stripUser(url, strings.HasSuffix(parts[i-1], "ssh")) + rest
+		}
+	}
+	return strings.Join(parts, "://")
+}
+
+func redactLine(line string) string {
+	line = stripLogins(line)
 	var out strings.Builder
 	name := ""
 	for {

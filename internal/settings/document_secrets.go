@@ -48,25 +48,36 @@ func textWithoutSecrets(key []string, text string) (kept string, isSecret bool) 
 	if name == "value" && len(key) > 1 {
 		name = key[len(key)-2]
 	}
-	kept = sensitive.Redact(text)
+	kept = text
+	if !strings.Contains(text, "{env:") { // which StripURLs does not know for a reference
+		kept = sensitive.StripURLs(text)
+	}
+	kept = sensitive.Redact(kept)
 	switch {
 	case kept == text && tellsOfSecret(key, text):
 		return text, false
 	case kept == sensitive.Removed, !sensitive.Value(text) && sensitive.Pair(name, text), sensitive.Name(name) && sensitive.Value(kept):
 		return sensitive.Removed, true
-	case sensitive.Value(strings.ReplaceAll(kept, sensitive.Removed, "$X")) && !tellsOfSecret(key, kept):
+	case sensitive.Value(withoutHarmless(kept)):
 		return sensitive.Removed, false
 	}
 	return kept, false
 }
 
+// withoutHarmless takes out what looks like a secret and has no value: a marker, and a header that names a variable.
+func withoutHarmless(text string) string {
+	text = strings.ReplaceAll(text, sensitive.Removed, "$X")
+	return strings.NewReplacer("Authorization: Bearer $", "$", "Authorization: token $", "$", "{env:", "${").Replace(text)
+}
+
 // tellsOfSecret reports whether a text only says where a secret is, or is a rule about one.
 func tellsOfSecret(key []string, text string) bool {
+	text = strings.TrimPrefix(text, "Bearer ")
 	_, isReference := wholeReference(text)
 	namesVariable := isIdentifier(text) && text == strings.ToUpper(text) && strings.Contains(text, "_") &&
 		slices.ContainsFunc(key, func(name string) bool { return matches("env_* *_env *_env_* envvar* *envvar*", strings.ToLower(name)) })
-	return isReference || namesVariable || matches("allow ask deny {env:*} {file:*} *${*}*", text) ||
-		strings.Contains(text, "Bearer $") || key[len(key)-1] == "key" && matches("ctrl+* alt+* shift+* cmd+* ?", text)
+	return isReference || namesVariable || matches("allow ask deny {env:*} {file:*}", text) ||
+		key[len(key)-1] == "key" && matches("ctrl+* alt+* shift+* cmd+* ?", text)
 }
 
 // CleanFile returns any other file of an agent's without its secrets. One that is not text is left as it is.

@@ -37,10 +37,11 @@ func TestDocumentsLoseTheirSecretsAndNothingElse(t *testing.T) {
 		`{"password": "a${b}c"}`:                                                  `{}`,
 		"\ufeff{ // token: abc\r\n\"a\": 1, \"token\": \"x\", \"token\": \"y\",}": `{"a": 1}`,
 
-		`{"apiKey": "{env:KEY}", "token": "${TOKEN}", "Authorization": "Bearer ${TOKEN}"}`: "",
-		`{"env_key": "MY_API_KEY", "bearer_token_env_var": "GH_TOKEN", "max_tokens": 100}`: "",
-		`{"read": {"*.key": "deny"}, "key": "ctrl+a", "selectedAuthType": "gemini-api-key"}`: "",
-		`{"deny": ["Read(./secrets/**)", "Bash(curl:*)"], "text": "\"\\\u0000\n日本"}`:         "",
+		`{"apiKey": "{env:KEY}", "token": "${TOKEN}", "Authorization": "Bearer ${TOKEN}"}`:                   "",
+		`{"url": "https://host.test/?token={env:TOKEN}", "command": "curl -H 'Authorization: Bearer $T' x"}`: "",
+		`{"env_key": "MY_API_KEY", "bearer_token_env_var": "GH_TOKEN", "max_tokens": 100}`:                   "",
+		`{"read": {"*.key": "deny"}, "key": "ctrl+a", "selectedAuthType": "gemini-api-key"}`:                 "",
+		`{"deny": ["Read(./secrets/**)", "Bash(curl:*)"], "text": "\"\\\u0000\n日本"}`:                         "",
 	} {
 		if want == "" {
 			want = text
@@ -109,13 +110,14 @@ func TestBadDocumentsAreRefusedUnquoted(t *testing.T) {
 func TestCleanFileKeepsProgramsWorking(t *testing.T) {
 	const removed = "[secret removed by cordon]"
 	for text, want := range map[string]string{
-		"Use " + fakeToken + ".\r\n":                                             "Use " + removed + "\r\n",
-		`api_key = "f3a9c1d7e5b2408899aa"` + "\npassword: hunter22\n":            `api_key = "` + removed + "\"\npassword: " + removed + "\n",
+		"Use " + fakeToken + ".\r\n":                                                 "Use " + removed + "\r\n",
+		`api_key = "f3a9c1d7e5b2408899aa"` + "\npassword: hunter22\n":                `api_key = "` + removed + "\"\npassword: " + removed + "\n",
 		"a\n-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nb": "a\n" + removed + "\nb",
-		"git clone https://me:pw@host.test/x\n":                                  "git clone https://host.test/x\n",
+		"git clone https://me:pw@host.test/x\n":                                      "git clone https://host.test/x\n",
 
 		"token = os.environ['TOKEN']\nkey = sha256sum(data)\ncurl -H \"Authorization: Bearer $TOKEN\"\n": "",
 		"Fetch https://host.test/search?key=name&page=2 first\n":                                         "",
+		`get(f"https://{user}:{password}@host.test/?token={token}")`:                                     "",
 		"\x00" + fakeToken: "",
 	} {
 		if want == "" {
