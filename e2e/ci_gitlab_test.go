@@ -77,6 +77,8 @@ func TestGitLabDriverRunsAJob(t *testing.T) {
 		}
 		j.stage("step_script", "touch ~/origin/new").exits(gitlabBuildFailure).
 			says("cordon: fix: --write " + w.path("~/origin"))
+		// The runner writes a job's variables into each script.
+		j.stage("step_script", "export MODE=fast; sh -c 'echo $MODE'; printenv JOB_RESPONSE_FILE || :").prints("fast\n")
 		j.stage("archive_cache", "cp "+project+"/out "+j.Cache).succeeds()
 
 		// Cancelling signals the process group.
