@@ -346,7 +346,7 @@ func TestAResultListsTheNetChanges(t *testing.T) {
 		}
 		for _, flags := range [][]string{{"--json"}, {"--json", "--session", w.namedSession("s").name}} {
 			w.host("rm -rf ./*; mkdir old; for f in edit gone mode replaced same old/x; do echo 1 >$f; done")
-			w.inside(work, flags...).succeeds().shows(`"changes":[` + strings.Join(want, ",") + "]}")
+			w.inside(work, flags...).succeeds().shows(`"changes":[` + strings.Join(want, ",") + `],"connections":`)
 		}
 	})
 }
