@@ -40,7 +40,7 @@ cordon agent list`,
 			ArgsUsage:   "NAME",
 			Flags:       cli.Flags(inv.sandbox.WorkspaceFlag()),
 			Action:      cli.Args(1, 1, inv.forgetAgent),
-		}},
+		}, inv.setupCommand()},
 	}
 }
 

@@ -22,7 +22,7 @@ func (inv *invocation) doctorCommand() *urfave.Command {
 }
 
 func (inv *invocation) doctor([]string) error {
-	findings, engines := nsjail.Diagnose(), nsjail.DiagnoseEngines()
+	findings, engines := append(nsjail.Diagnose(), claudeFindings()...), nsjail.DiagnoseEngines()
 	failed := slices.ContainsFunc(findings, func(f nsjail.Finding) bool { return f.Status == nsjail.StatusFailed })
 	if failed {
 		inv.exitCode = nsjail.ExitFailed

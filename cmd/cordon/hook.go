@@ -14,6 +14,7 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
+	"github.com/cordon/cordon/internal/claudecode"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/nsjail"
@@ -24,7 +25,7 @@ const (
 	// exitBlocks is the only status on which Claude Code stops a call. After any other failure the command runs, unconfined.
 	exitBlocks   = 2
 	maxHookInput = 8 << 20
-	hookEvent    = "PreToolUse"
+	hookEvent    = claudecode.BeforeTool
 )
 
 // hookCommand needs cordon's own words, to pass the flags on as they were written.
@@ -43,7 +44,7 @@ func (inv *invocation) hookCommand(words []string) *urfave.Command {
 			Action: cli.Args(0, 0, func([]string) error {
 				return inv.claudeHook(words[slices.Index(words, "claude-code")+1:])
 			}),
-		}},
+		}, inv.prefixCommand()},
 	}
 }
 
@@ -52,11 +53,12 @@ type hookCall struct {
 	Event        string                     `json:"hook_event_name"`
 	Conversation string                     `json:"session_id"`
 	Tool         string                     `json:"tool_name"`
+	Mode         string                     `json:"permission_mode"`
 	Dir          string                     `json:"cwd"`
 	Input        map[string]json.RawMessage `json:"tool_input"`
 }
 
-// hookReply leaves the decision out unless it is ask: allow would switch off Claude Code's own prompts.
+// hookReply with no decision leaves that to Claude Code.
 type hookReply struct {
 	Output struct {
 		Event    string                     `json:"hookEventName"`
@@ -84,16 +86,43 @@ func readHookCall() (call hookCall, err error) {
 	return call, nil
 }
 
+// line returns the shell line, or "" for a call that has none.
+func (call hookCall) line() (line string, err error) {
+	// A Monitor may watch something other than a command.
+	if call.Tool != "Bash" && (call.Tool != "Monitor" || call.Input["command"] == nil) {
+		return "", nil
+	}
+	if json.Unmarshal(call.Input["command"], &line) != nil || line == "" || strings.Contains(line, "\x00") {
+		return "", fault.New("tool_input.command is not a string, is empty, or holds a NUL byte", "send the command as text")
+	}
+	return line, nil
+}
+
+// reply gives Claude Code another line to run.
+func (call hookCall) reply(decision, reason, line string) (err error) {
+	var reply hookReply
+	// The new input replaces the old whole.
+	reply.Output.Event, reply.Output.Input = hookEvent, call.Input
+	reply.Output.Decision, reply.Output.Reason = decision, reason
+	if call.Input["command"], err = json.Marshal(line); err != nil {
+		return err
+	}
+	return cli.PrintJSON(reply)
+}
+
 // claudeHook answers one call. flags are the hook's own, which the sandbox gets.
 func (inv *invocation) claudeHook(flags []string) error {
 	call, err := readHookCall()
-	// A Monitor may watch something other than a command.
-	if err != nil || call.Tool != "Bash" && (call.Tool != "Monitor" || call.Input["command"] == nil) {
+	if err != nil || inAgentSandbox() {
 		return err
 	}
-	var line string
-	if json.Unmarshal(call.Input["command"], &line) != nil || line == "" || strings.Contains(line, "\x00") {
-		return fault.New("tool_input.command is not a string, is empty, or holds a NUL byte", "send the command as text")
+	line, err := call.line()
+	if line == "" {
+		return err
+	}
+	if claudecode.PrefixConfines(os.Getenv(claudecode.PrefixVariable)) {
+		return fault.New("cordon is both a hook and the shell prefix, and one sandbox cannot start in the other",
+			"the user must remove the hook; cordon doctor names the file")
 	}
 	program, err := os.Executable()
 	_, stagingErr := inv.staging.Mode()
@@ -108,32 +137,43 @@ func (inv *invocation) claudeHook(flags []string) error {
 		id := sha256.Sum256([]byte(call.Conversation + "\x00" + cmp.Or(inv.options.Workspace, call.Dir)))
 		run = append(run, fmt.Sprintf("--session=%s-%.6x", *inv.session, id))
 	}
-	command := shellCommand(line)
-	verdict, err := inv.options.CheckRun(command...)
+	verdict, err := inv.options.CheckRun(shellCommand(line)...)
 	if err == nil && (verdict.Allowed || verdict.NeedsApproval) {
 		err = inv.addProjectRules(&verdict, call.Dir, line)
 	}
-	var reply hookReply
+	var decision, reason string
 	switch {
 	case err != nil:
 		return err
 	case verdict.NeedsApproval:
 		// The rewritten command runs only if the person says yes, and the model writes nothing outside its quotes.
-		reply.Output.Decision, reply.Output.Reason = "ask", "cordon: "+fault.Printable(verdict.Rule)
+		decision, reason = "ask", "cordon: "+fault.Printable(verdict.Rule)
 		run = append(run, "--approved")
 	case !verdict.Allowed:
 		return fault.New("refused to run the command: "+verdict.Rule, verdict.Fix)
+	case inv.needsNoPrompt(call, line):
+		decision, reason = "allow", "cordon: it is confined, and needs no approval"
 	}
-	run = slices.Concat(run, []string{"--"}, command)
+	run = append(run, "--shell", line)
 	for i, word := range run {
 		run[i] = fault.ShellWord(word)
 	}
-	// The new input replaces the old whole.
-	reply.Output.Event, reply.Output.Input = hookEvent, call.Input
-	if call.Input["command"], err = json.Marshal(strings.Join(run, " ")); err != nil {
-		return err
+	return call.reply(decision, reason, strings.Join(run, " "))
+}
+
+// needsNoPrompt picks the lines that only read. Claude Code runs those unasked, but would not know them once rewritten.
+// Nor would its deny rules, so where it has any, the prompt stays.
+func (inv *invocation) needsNoPrompt(call hookCall, line string) bool {
+	if call.Mode != "default" && call.Mode != "acceptEdits" {
+		return false
 	}
-	return cli.PrintJSON(reply)
+	wary := inv.options
+	wary.Flags = append(slices.Clone(wary.Flags), nsjail.Approval(profiles.ApprovalUntrusted))
+	if verdict, err := wary.CheckRun(shellCommand(line)...); err != nil || !verdict.Allowed {
+		return false
+	}
+	traits, err := inv.options.Traits()
+	return err == nil && traits.Confined && !claudecode.HasOwnRules(cmp.Or(os.Getenv("CLAUDE_PROJECT_DIR"), call.Dir))
 }
 
 // pinWorkspace makes the project the workspace, so that a command can change all of it from

@@ -49,6 +49,9 @@ cordon run --explain -c 'make && make install'`,
 			default:
 				cmd.Offer = !inv.output.json
 			}
+			if agentLine != nil {
+				return inv.runForAgent(cmd)
+			}
 			return inv.run(cmd)
 		}),
 	}
@@ -92,8 +95,29 @@ func (inv *invocation) command(args []string) (*nsjail.Cmd, error) {
 	return cmd, nil
 }
 
-func (inv *invocation) run(cmd *nsjail.Cmd) error {
+// runForAgent also names what was refused to a line that succeeds. A model's "make | tail" does, whatever make met.
+func (inv *invocation) runForAgent(cmd *nsjail.Cmd) error {
+	cmd.Observe = nsjail.ObserveWrites
 	result, err := inv.output.run(cmd)
+	// The other kinds are told at any exit, or are guesses.
+	refused := slices.DeleteFunc(slices.Clone(result.Denials), func(d nsjail.Denial) bool {
+		return !slices.Contains([]string{"write", "socket", "resolve", "connect", "request"}, d.Kind)
+	})
+	if result.ExitCode == 0 && !inv.output.explain {
+		const most = 3
+		for _, denial := range refused[:min(len(refused), most)] {
+			cli.Report(denial.Explain())
+		}
+	}
+	if slices.ContainsFunc(refused, func(d nsjail.Denial) bool { return d.Fix != "" }) {
+		cli.Report(errors.New("only the user can add a flag, outside this sandbox: cordon allow FLAG saves it for the project"))
+	}
+	return inv.finish(result, err)
+}
+
+func (inv *invocation) run(cmd *nsjail.Cmd) error { return inv.finish(inv.output.run(cmd)) }
+
+func (inv *invocation) finish(result nsjail.Result, err error) error {
 	inv.exitCode = result.ExitCode
 	if inv.detach && !inv.output.json && result.Job != "" {
 		return errors.Join(err, cli.PrintLines(result.Job))
