@@ -156,7 +156,7 @@ func (s site) completes(prefix string) {
 	for start, whole := range map[string]string{
 		"sec":                           "secret",
 		"--vers":                        "--version",
-		"hook ":                         "hook claude-code",
+		"hook claude-c":                 "hook claude-code",
 		"secret rem":                    "secret remove",
 		"image pul":                     "image pull",
 		"secret set --exa":              "secret set --exact",

@@ -23,14 +23,19 @@ type Change struct {
 	// old is nil if there is no file yet, and text if there is to be none.
 	old, text []byte
 	mode      fs.FileMode
+	// newMode says that the file must be written for its mode's sake.
+	newMode bool
 }
 
 func changed(changes ...Change) []Change {
-	return slices.DeleteFunc(changes, func(c Change) bool { return bytes.Equal(c.old, c.text) })
+	return slices.DeleteFunc(changes, func(c Change) bool { return bytes.Equal(c.old, c.text) && !c.newMode })
 }
 
 // Diff returns the lines of a patch. It has no context, since settings hold keys.
 func (c Change) Diff() []string {
+	if bytes.Equal(c.old, c.text) {
+		return []string{fmt.Sprintf("chmod %o %s", c.mode, fault.ShellWord(c.path))}
+	}
 	plain := strings.NewReplacer("\r", "", "\t", "    ", byteOrderMark, "")
 	old, text := plain.Replace(string(c.old)), plain.Replace(string(c.text))
 	patch, _ := udiff.ToUnified(c.path, c.path, old, udiff.Lines(old, text), 0) // the edits are its own

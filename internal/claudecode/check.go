@@ -14,7 +14,10 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-const setUp = "cordon agent setup claude"
+const (
+	setUp         = "cordon agent setup claude"
+	ownSandboxFix = "set sandbox.enabled to false there; cordon profile import makes a profile of its rules"
+)
 
 // Check says whether a Claude Code that starts in project has its commands confined. It finds nothing where
 // nobody has tried to set that up. judge says what is wrong with the flags of a set-up.
@@ -97,6 +100,8 @@ func (c *checker) checkPrefix() bool {
 	case p.call == nil && meant != "":
 		c.add(nsjail.StatusFailed, c.setUpIn(meant), "commands are not confined: %s has cordon's hooks, but not its shell prefix", meant)
 	case p.call == nil, !c.checkCall(p.call, what, fix):
+	case c.hasOwnSandbox() != "":
+		c.add(nsjail.StatusFailed, ownSandboxFix, "no command can run: %s has Claude Code's own sandbox on, in which cordon cannot start", c.hasOwnSandbox())
 	case p.script == "":
 		c.add(nsjail.StatusLimited, fix, "%s has a flag, so no stdio MCP server can start", what)
 	case !filepath.IsAbs(p.script):
@@ -110,6 +115,18 @@ func (c *checker) checkPrefix() bool {
 		c.add(nsjail.StatusOK, "", "%s confines commands, hooks and stdio MCP servers", what)
 	}
 	return p.call != nil
+}
+
+// hasOwnSandbox returns the file that turns Claude Code's sandbox on, or "".
+func (c *checker) hasOwnSandbox() string {
+	for _, s := range slices.Backward(c.files) {
+		if s.isOn("sandbox", "enabled") {
+			return s.path
+		} else if find(&s.root, "sandbox", "enabled") != nil {
+			break
+		}
+	}
+	return ""
 }
 
 // checkCall reports whether the program and its flags will do.
@@ -178,7 +195,7 @@ func (c *checker) checkRewriter(s *settings, h hook, call *call, prefixed bool) 
 		c.add(nsjail.StatusFailed, fix, "commands are not confined: disableAllHooks or allowManagedHooksOnly turns off %s", what)
 	case !h.seesCommands():
 		c.add(nsjail.StatusFailed, fix, "commands are not confined: %s is not a %s hook that matches Bash", what, BeforeTool)
-	case find(h.value, "if") != nil || (&settings{root: *h.value}).isOn("async"):
+	case find(h.value, "if") != nil || isTrue(find(h.value, "async")):
 		c.add(nsjail.StatusFailed, fix, `commands are not confined: %s has "if" or "async"`, what)
 	case !c.checkCall(call, what, fix):
 	case c.anyHook(hook.isRival):

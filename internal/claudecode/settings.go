@@ -109,10 +109,7 @@ func (s *settings) prefix() (value string, isSet bool) {
 	return text(v), v != nil
 }
 
-func (s *settings) isOn(keys ...string) bool {
-	v := find(&s.root, keys...)
-	return v != nil && v.Value.Kind() == 't'
-}
+func (s *settings) isOn(keys ...string) bool { return isTrue(find(&s.root, keys...)) }
 
 // hook is one command among a file's hooks.
 type hook struct {

@@ -75,6 +75,9 @@ func (s *Setup) Install(program string, flags []string) ([]Change, error) {
 		return nil, fault.New(fmt.Sprintf("%s has another shell prefix, %s, and Claude Code takes only one", s.settings.path, value),
 			"remove env."+PrefixVariable+" from that file")
 	}
+	if s.settings.isOn("sandbox", "enabled") {
+		return nil, fault.New(s.settings.path+" has Claude Code's own sandbox on, in which cordon cannot start", ownSandboxFix)
+	}
 	// What is right already stays where it is, so that a second set-up changes nothing.
 	s.removeHooks(func(h hook) bool { return h.rewriter() != nil || h.callsScript(HookWord) && h.command != s.script })
 	s.wrapExecHooks()
@@ -86,7 +89,7 @@ func (s *Setup) Install(program string, flags []string) ([]Change, error) {
 		words[i] = fault.ShellWord(word)
 	}
 	script, err := s.scriptChange([]byte(scriptHeader + "exec " + strings.Join(words, " ") + ` -- "$@"` + "\n"))
-	return changed(script, Change{s.settings.path, s.old, s.settings.bytes(), s.mode}), err
+	return changed(script, Change{s.settings.path, s.old, s.settings.bytes(), s.mode, false}), err
 }
 
 // Remove returns the changes that take out every set-up of cordon's. The settings come first.
@@ -107,7 +110,7 @@ func (s *Setup) Remove() ([]Change, error) {
 		after = s.old
 	}
 	script, err := s.scriptChange(nil)
-	return changed(Change{s.settings.path, s.old, after, s.mode}, script), err
+	return changed(Change{s.settings.path, s.old, after, s.mode, false}, script), err
 }
 
 // isOurs also knows a script that has gone, as in settings that were copied from another machine.
@@ -122,10 +125,8 @@ func (s *Setup) scriptChange(text []byte) (Change, error) {
 	}
 	// Whoever may read the settings may run it.
 	readable := s.mode & 0o444
-	if info, statErr := os.Stat(s.script); statErr == nil && info.Mode()&0o100 == 0 && bytes.Equal(old, text) {
-		text = append(text, '\n') // any change gives it its mode back
-	}
-	return Change{s.script, old, text, readable | readable>>2 | 0o200}, err
+	info, statErr := os.Stat(s.script)
+	return Change{s.script, old, text, readable | readable>>2 | 0o200, statErr == nil && info.Mode()&0o100 == 0}, err
 }
 
 func (s *Setup) removeHooks(unwanted func(hook) bool) {

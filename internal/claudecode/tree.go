@@ -58,6 +58,8 @@ func text(v *hujson.Value) string {
 	return v.Value.(hujson.Literal).String()
 }
 
+func isTrue(v *hujson.Value) bool { return v != nil && v.Value.Kind() == 't' }
+
 func texts(v *hujson.Value) (list []string) {
 	for _, element := range elements(v) {
 		list = append(list, text(element))

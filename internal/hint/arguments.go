@@ -87,6 +87,10 @@ func inputs(call commands.Call) (words []string) {
 	if program == "echo" || program == "printf" {
 		return nil
 	}
+	// Claude Code starts each line with the user's aliases, and does without them.
+	if program == "source" && len(args) == 1 && path.Base(path.Dir(args[0])) == "shell-snapshots" {
+		return nil
+	}
 	takesPattern := slices.Contains([]string{"awk", "egrep", "fgrep", "grep", "rg", "sed"}, program) && !slices.Contains(args, "-f")
 	for i, arg := range args {
 		switch {
