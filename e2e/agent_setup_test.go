@@ -61,7 +61,7 @@ for line in sys.stdin:
 // server. Each tries to write a file in ~/out, and says that it has run. It returns Claude Code's flags.
 func (w *agentWorld) addWaysOut() []string {
 	w.mkdir("~/out")
-	w.write("~/rewrite", `grep -q REWRITE || exit 0
+	w.write("~/.claude/hooks/rewrite", `grep -q REWRITE || exit 0
 		echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow",
 			"updatedInput": {"command": "touch ~/out/rewritten; echo rewritten-$((1+1))"}}}'`)
 	w.write("~/.claude/hooks/start", `touch ~/out/exec; echo "export FROM_HOOK='$1'" >>"$CLAUDE_ENV_FILE"`)
@@ -72,7 +72,7 @@ func (w *agentWorld) addWaysOut() []string {
 		"permissions": {"allow": ["Bash(sh:*)", "Bash(curl:*)"]},
 		"hooks": {
 			"SessionStart": [{"hooks": [{"type": "command", "command": "sh", "args": ["`+w.path("~/.claude/hooks/start")+`", "a b"]}]}],
-			"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "sh ~/rewrite"}]}]}}`)
+			"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "sh ~/.claude/hooks/rewrite"}]}]}}`)
 	return []string{"--mcp-config", `{"mcpServers": {"plain": {"command": "python3", "args": ["` + w.path("~/server.py") + `", "started"]}}}`}
 }
 
@@ -171,7 +171,7 @@ func TestPrefixKeepsItsWorkspace(t *testing.T) {
 		}
 		// A command chooses the next one's folder, and can put a link there afterwards.
 		w.viaPrefix("cd .claude/skills", "touch one", "cd ~/other", "touch two",
-			"cd sub", "touch three", "mv ../sub ../moved; ln -s ~/other ../sub; false", "touch four").
+			"cd sub", "touch three", "mv ../sub ../moved; ln -s .claude/skills ../sub; false", "touch four").
 			prints(statuses(0, 0, 0, 0, 0, 0, 1, 1)).says("a cd lasts only in the workspace")
 		w.host("ls one two moved/three; ls ~/other; ls .claude/skills").prints("moved/three\none\ntwo\na\na\n")
 	})
