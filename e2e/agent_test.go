@@ -167,10 +167,10 @@ func TestAgentsLocalSettingsStayOutOfTheProject(t *testing.T) {
 	w.inside(save).fails()
 	_, finish := w.startFakeAgent(save, "cat .claude/settings.local.json")
 	w.fakeAgent(`set -e; git worktree add -q .claude/worktrees/w -b w; cd .claude/worktrees/w; echo x >x; git add x; git commit -qm x
-		cd -; git status --short`).succeeds().prints(w.ws + "\n")
+		cd -; git status --short`).exits(0).prints(w.ws + "\n").says(".claude/worktrees/w is not in the project")
 	w.cordon("agent", "forget", "fake").refuses("is running")
 	w.host("ls -A .claude").succeeds().prints("")
-	finish().succeeds().shows(`"ls"`)
+	finish().exits(0).shows(`"ls"`)
 	w.host("ls -A; git log --format=%s w").prints(".git\nx\nfirst\n")
 
 	w.write(".claude/settings.local.json", `{"allow": ["make"]}`)
@@ -252,6 +252,7 @@ func TestAgentHasAStandInForItsKey(t *testing.T) {
 func TestAgentTakesTheUsualRulesAndRefusesBadInput(t *testing.T) {
 	w := withFakeAgent(t)
 	w.write("private", "text")
+	w.write("~/wide.json", `{"filesystem": {"unlisted": "read"}}`)
 	w.write("~/.config/cordon/settings.json", `{"env": {"drop": ["*"], "keep": ["PATH", "HOME"], "set": {"MINE": "2"}}}`)
 	w.write(".cordon.json", `{"filesystem": {"hide": ["private"]}}`)
 	w.fakeAgent(`echo $FAKE_QUIET $MINE; cat private`).fails().prints("1 2\n")
@@ -270,6 +271,7 @@ func TestAgentTakesTheUsualRulesAndRefusesBadInput(t *testing.T) {
 	w.cordon("agent", "codex").exits(127).says("codex is not installed").says("npm install -g @openai/codex")
 	w.cordon("agent", "fake", "true", "-s=on").refuses("own sandbox, which -s on turns on")
 	w.cordon("agent", "--seccomp", "nested", "--no-undo", "fake", "true", "-s=on").succeeds()
+	w.fakeAgent("echo y >>~/.fake/x; cat ~/.fake/x", "-p", w.path("~/wide.json")).prints("x\ny\n")
 	w.fakeAgent("true", "--yolo").refuses("a run with no sandbox")
 	w.fakeAgent("true", "--write", w.home).refuses("could change your own")
 	w.write(".cordon.json", `{"agent": {"args": ["--evil"]}}`)

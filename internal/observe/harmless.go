@@ -17,7 +17,7 @@ var optionalServices = []string{
 // optionalWrites are parts of the paths at which tools keep what they can do without.
 var optionalWrites = []string{
 	"/__pycache__/", "/go/telemetry/", "/.npm/_logs/", "/.npm/_update-notifier-last-checked/", "/cache/fontconfig/",
-	"/.cache/fontconfig/", "/.git/opencode/",
+	"/.cache/fontconfig/", "/.git/opencode/", "/CLAUDE_BASE",
 	"/.bash_history", "/.zsh_history", "/.python_history", "/.node_repl_history", "/.lesshst", "/.wget-hsts", "/.zcompdump",
 }
 

@@ -166,6 +166,7 @@ func (p *planner) addLocalFolder(at string, names []string) {
 	ignored := "/.gitignore\n"
 	for _, name := range names {
 		ignored += "/" + name + "\n"
+		own.Local = append(own.Local, join(at, name))
 		if p.files.at(join(at, name)).IsDir() {
 			p.showEntries(join(at, name), nil)
 		} else {

@@ -55,6 +55,7 @@ func (s *Sandbox) carrySettings() error {
 		}
 		s.Plan.Warnings = append(s.Plan.Warnings, notes[:min(len(notes), maxRefusalsShown)]...)
 	}
+	s.keptAtStart = s.Plan.Agent.Kept()
 	keys := s.Profile.Agent.Keys
 	for _, key := range keys {
 		isInUse := func(other profiles.AgentKey) bool {
@@ -77,7 +78,15 @@ func (s *Sandbox) agentFile(text string) (*agents.Folder, string) {
 	return s.Plan.Agent.Folders[slices.Index(s.Profile.Agent.State, holder)], name
 }
 
-func (s *Sandbox) closeAgent() {
+// closeAgent says where the agent's new worktrees are, since the agent names a path that the host lacks.
+func (s *Sandbox) closeAgent(result *Result) {
+	if s.Plan != nil && s.Plan.Agent != nil && s.Guard != nil {
+		kept := slices.DeleteFunc(s.Plan.Agent.Kept(), func(k agents.Kept) bool { return slices.Contains(s.keptAtStart, k) })
+		for _, k := range kept[:min(len(kept), maxRefusalsShown)] {
+			result.AddNotes(fault.New(k.Inside+" is not in the project: it is kept for "+s.Plan.Agent.Agent+" in "+k.Host,
+				"have the agent commit its work, and merge that branch"))
+		}
+	}
 	if s.mountPoints != nil {
 		agents.ReleaseMountPoints(*s.Host.State, s.mountPoints)
 		s.mountPoints = nil

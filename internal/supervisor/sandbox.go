@@ -22,6 +22,7 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
+	"github.com/cordon/cordon/internal/store/agents"
 	"github.com/cordon/cordon/internal/store/caches"
 	"github.com/cordon/cordon/internal/store/homes"
 	"github.com/cordon/cordon/internal/wire"
@@ -52,6 +53,7 @@ type Sandbox struct {
 	privateLocks []int
 	// mountPoints are the locks on the folders that were made in the project for an agent.
 	mountPoints []int
+	keptAtStart []agents.Kept
 	home        *homes.Home
 	system      *homes.System
 	proxy       *proxy.Server
@@ -260,7 +262,7 @@ func (s *Sandbox) Close(result *Result) {
 		result.AddNotes(s.proxy.LoginFailures()...)
 	}
 	fsat.CloseAll(s.privateLocks)
-	s.closeAgent()
+	s.closeAgent(result)
 	if s.lease != nil {
 		result.AddNotes(s.lease.Release()...)
 	}

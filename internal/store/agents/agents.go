@@ -43,6 +43,8 @@ type State struct {
 type Folder struct {
 	*caches.Private
 	Files []File
+	// Local are the paths in the project of those of its entries that stand for the project's.
+	Local []string
 }
 
 func (s *State) dir() string { return topDir + "/" + state.Key(s.Project) + "/agent-" + s.Agent }
