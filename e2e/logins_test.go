@@ -199,7 +199,8 @@ func TestLoginServesOnlyItsRequests(t *testing.T) {
 
 	w.host("mkdir ~/ws/moved && cp ~/.fake/auth.json ~/ws/moved && cp -r ~/.fake ~/moved").succeeds()
 	w.env = append(w.env, "FAKE_HOME="+w.path("~/moved"))
-	w.agent("use; cat ~/moved/auth.json", "--read", w.path("~/moved")).shows("served 3")
+	w.write("~/moved/auth.json", loginText(3, 0))
+	w.agent("cat ~/moved/auth.json; use; cat ~/moved/auth.json", "--read", w.path("~/moved")).shows("served 4")
 	w.env = append(w.env, "FAKE_HOME="+w.path("moved"))
 	w.agent("use").refuses("the sandbox could replace the login")
 }
@@ -335,6 +336,23 @@ func TestLoginThatIsOfNoUseGetsOneMessage(t *testing.T) {
 	w.env = append(w.env, "HTTPS_PROXY=http://me:hunter%2F2@"+companyAddress)
 	w.agent("use").succeeds().prints("served 1\n")
 	w.expect(&asked, "second.test", true)
+}
+
+func TestLoginInASessionAndInAVariable(t *testing.T) {
+	w := withLogin(t)
+	w.installFakeAgent(strings.TrimSuffix(fakeLogins, "]") + `, {
+	  "name": "console", "fallback": true, "path": "~/.fake/state.json", "from": "~/.fake.json", "access": "key",
+	  "variable": "KEY", "env": ["MODE=console"], "requests": ["GET api.test/v1/*"],
+	}]`)
+	w.write("~/.fake.json", `{"key": "`+loginToken("access", 0)+`"}`)
+	const script = `echo "mode $MODE"; curl -sS -H "Authorization: Bearer $KEY" https://api.test/v1/model; env >&2`
+	w.agent(script).succeeds().prints("mode console\nserved 0\n")
+
+	w.logIn(0, -time.Minute)
+	t.Cleanup(func() { w.cordon("session", "stop", "s") })
+	w.agent(script+"; use", "--session", "s").succeeds().prints("mode \nunauthorized\nserved 1\n")
+	w.agent("use", "--session", "s").succeeds().prints("served 1\n")
+	w.agent("use", "--session", "s", "--no-key").refuses("lent login: fake")
 }
 
 func TestLoginGivesWayToAKey(t *testing.T) {

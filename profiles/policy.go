@@ -26,6 +26,11 @@ func (p *Profile) Policy() []string {
 		flat.Seccomp = "sha256:" + hex.EncodeToString(sum[:])
 	}
 	lines := p.ceilingLines()
+	if p.Agent != nil {
+		for _, name := range p.Agent.Lent {
+			lines = append(lines, "lent login: "+name)
+		}
+	}
 	for i := range keys {
 		switch k := &keys[i]; {
 		case k.section == "env", k.name == "timeout", k.name == "idle", k.name == "cacheLimit":

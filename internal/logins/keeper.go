@@ -14,10 +14,10 @@ const (
 	// requestMargin is how long a token must still last to be sent. agentMargin is the same for an agent that asks for
 	// a refresh. It is above the agents' own five minutes, or they would ask again at once.
 	requestMargin, agentMargin = 30 * time.Second, 10 * time.Minute
-	// A sandbox may cause maxRefreshes in an hour. A command can make a server answer 401, so that cause has fewer.
+	// A sandbox may get maxRefreshes in an hour. A command can make a server answer 401, so that cause has fewer.
 	maxRefreshes, maxAfterRejection = 12, 3
-	// retryPause follows a failure that may pass.
-	retryPause = 2 * time.Second
+	// The pause after a failure doubles with each one in a row that has reached the server.
+	firstPause, longestPause = time.Second, time.Minute
 )
 
 // Ask is a sandbox's need for the login's tokens. Nothing in it is trusted.
@@ -45,21 +45,26 @@ type Keeper struct {
 	clock func() time.Time
 
 	mu sync.Mutex
-	// sent has the times of the last hour's refreshes.
-	sent []time.Time
+	// renewed has the times of the last hour's refreshes.
+	renewed []time.Time
 	// newest is the last token that a refresh gave, and lifetime how long it had then.
 	newest   string
 	lifetime time.Duration
 	// failed is the last refresh that failed. It is not repeated at once, or at all if the server has refused it.
-	failed struct {
-		refresh, secret string
-		at              time.Time
-		sent            bool
-		err             error
-	}
+	failed attempt
 	// failure is for the user, until the file has another access token than failedFor.
 	failure   error
 	failedFor string
+}
+
+// attempt is a refresh that has failed.
+type attempt struct {
+	refresh, secret string
+	at              time.Time
+	pause           time.Duration
+	// refused says that the server would give the same answer again.
+	refused bool
+	err     error
 }
 
 func (k *Keeper) now() time.Time {
@@ -118,8 +123,8 @@ func (k *Keeper) freshen(t Tokens, ask Ask) (Tokens, error) {
 	if t.Access == k.newest {
 		margin = min(margin, k.lifetime/2)
 	}
-	k.sent = slices.DeleteFunc(k.sent, func(at time.Time) bool { return now.Sub(at) >= time.Hour })
-	rejected := ask.ByAgent && ask.Stale == t.Access && len(k.sent) < maxAfterRejection
+	k.renewed = slices.DeleteFunc(k.renewed, func(at time.Time) bool { return now.Sub(at) >= time.Hour })
+	rejected := ask.ByAgent && ask.Stale == t.Access && len(k.renewed) < maxAfterRejection
 	if !rejected && !t.expiresWithin(margin, now) {
 		return t, nil
 	}
@@ -138,7 +143,7 @@ func (k *Keeper) freshen(t Tokens, ask Ask) (Tokens, error) {
 }
 
 func (k *Keeper) refresh(t Tokens, secret string, now time.Time) error {
-	failed := &k.failed
+	failed := k.failed
 	switch {
 	case t.refresh == "":
 		return k.expired()
@@ -148,20 +153,26 @@ func (k *Keeper) refresh(t Tokens, secret string, now time.Time) error {
 		}
 		return fault.New("the login in "+k.File+" has expired, and only the agent's own request can refresh it",
 			"start the agent again")
-	case failed.refresh == t.refresh && failed.secret == secret &&
-		(failed.sent && IsLasting(failed.err) || now.Sub(failed.at) < retryPause):
+	case failed.refused && failed.refresh == t.refresh && failed.secret == secret, now.Sub(failed.at).Abs() < failed.pause:
 		return failed.err
-	case len(k.sent) >= maxRefreshes:
+	case len(k.renewed) >= maxRefreshes:
 		return fault.New(fmt.Sprintf("the login in %s needs more than %d refreshes in an hour", k.File, maxRefreshes),
 			"check this machine's clock, and start the agent again")
 	}
 	sent, err := k.Refresher(Ask{ClientSecret: secret, Stale: t.Access})
+	if err == nil {
+		k.failed = attempt{}
+		if sent {
+			k.renewed = append(k.renewed, now)
+		}
+		return nil
+	}
+	k.failed = attempt{
+		refresh: t.refresh, secret: secret, at: k.now(), pause: max(failed.pause, firstPause), refused: sent && IsLasting(err),
+		err: fmt.Errorf("cannot refresh the login in %s: %w", k.File, err),
+	}
 	if sent {
-		k.sent = append(k.sent, now)
+		k.failed.pause = min(2*k.failed.pause, longestPause)
 	}
-	if err != nil {
-		err = fmt.Errorf("cannot refresh the login in %s: %w", k.File, err)
-		failed.refresh, failed.secret, failed.at, failed.sent, failed.err = t.refresh, secret, k.now(), sent, err
-	}
-	return err
+	return k.failed.err
 }

@@ -33,6 +33,8 @@ type exchange struct {
 	uploaded atomic.Bool
 	// connected is set when the request has a connection to the server. From then on, the transport reads its body.
 	connected atomic.Bool
+	// switched is set when the connection becomes a WebSocket.
+	switched atomic.Bool
 }
 
 var errRefused = errors.New("refused")
@@ -64,7 +66,7 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 		ErrorLog: quiet(), BufferPool: &c.server.buffers,
 	}
 	if r.ProtoMajor == 1 {
-		ctx, cancel := c.withGrace(r.Context())
+		ctx, cancel := x.withGrace(r.Context())
 		defer cancel()
 		r = r.WithContext(ctx)
 	}
@@ -74,13 +76,18 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 // withGrace returns a context that outlives an HTTP/1 request's for a moment. net/http ends that one when the client
 // stops sending, which a client may do as soon as its request is complete. Once the server drains, that moment
 // ends when the request has been sent.
-func (c *connection) withGrace(request context.Context) (context.Context, context.CancelFunc) {
+func (x *exchange) withGrace(request context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
 	stopGrace := context.AfterFunc(request, func() { time.AfterFunc(halfCloseGrace, cancel) })
-	stop := context.AfterFunc(c.upstream.ctx, cancel)
+	stop := context.AfterFunc(x.upstream.ctx, cancel)
+	abandon := func() {
+		if !x.switched.Load() { // a WebSocket may have more to pass on
+			cancel()
+		}
+	}
 	written := func(info httptrace.WroteRequestInfo) {
 		if info.Err == nil {
-			stop := context.AfterFunc(c.server.draining, func() { time.AfterFunc(flushGrace, cancel) })
+			stop := context.AfterFunc(x.server.draining, func() { time.AfterFunc(flushGrace, abandon) })
 			context.AfterFunc(ctx, func() { stop() })
 		}
 	}
@@ -202,7 +209,9 @@ func (x *exchange) respond(response *http.Response) error {
 	if response.ContentLength != 0 {
 		x.proxy.FlushInterval = -1
 	}
-	if response.StatusCode != http.StatusSwitchingProtocols {
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		x.switched.Store(true)
+	} else {
 		x.closeIfUploading()
 	}
 	return nil

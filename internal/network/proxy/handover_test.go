@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/handover"
 	"github.com/cordon/cordon/internal/network/policy"
@@ -233,6 +235,57 @@ func TestCloseDeliversAnInterceptedRequest(t *testing.T) {
 	f.Close()
 	if len(arrived) == 0 || <-arrived != "last words" {
 		t.Errorf("the request was lost: %v", f.Failures())
+	}
+}
+
+func TestCloseDoesNotWaitForAnInterceptedResponse(t *testing.T) {
+	arrived := make(chan struct{})
+	port := serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
+		close(arrived)
+		<-r.Context().Done()
+	})
+	f := newIntercepting(t, Config{Policy: limiting(fmt.Sprintf("GET ok.test:%d/", port))})
+	client := f.mustTunnel("ok.test", port)
+	send(client.conn, requestTo("GET", "ok.test", port, "/"))
+	<-arrived
+	// With its socket open the client has no grace that could run out, so only the drain ends the request.
+	f.interception.link.drain()
+	if _, err := client.in.ReadByte(); err != io.EOF {
+		t.Errorf("the client's end: %v", err)
+	}
+	check(client.conn.Close())
+}
+
+func TestACutOffResponseIsLoggedAsAllowedOnce(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Content-Type", "application/grpc")
+		_, _ = io.WriteString(out, "\x01\x00\x00\x00\x04junk") // a message that cannot be decompressed
+	}))
+	defer server.Close()
+	port, p := server.Listener.Addr().(*net.TCPAddr).AddrPort().Port(), limiting()
+	p.Keyed = rules("ok.test:*")
+	file := must(os.Create(t.TempDir() + "/log"))
+	f := newIntercepting(t, Config{Policy: p, Log: audit.New(file, "run", func(error) {})})
+	end := f.Record()
+	check(f.AddSecrets([]Secret{{Name: "KEY", Value: "first-value", StandIn: "stand-in-01", Hosts: p.Keyed}}))
+	client := f.mustTunnel("ok.test", port)
+	send(client.conn, fmt.Sprintf("POST /a HTTP/1.1\r\nHost: ok.test:%d\r\nContent-Type: application/grpc\r\nContent-Length: 0\r\n\r\n", port))
+	_, _ = io.Copy(io.Discard, client.in)
+	check(client.conn.Close())
+	got := end()
+	var outcomes []audit.Outcome
+	for line := range strings.Lines(string(must(os.ReadFile(file.Name())))) {
+		var entry struct {
+			Kind    Kind
+			Outcome audit.Outcome
+		}
+		check(json.Unmarshal([]byte(line), &entry))
+		if entry.Kind == Request {
+			outcomes = append(outcomes, entry.Outcome)
+		}
+	}
+	if !slices.Equal(outcomes, []audit.Outcome{audit.Allowed, audit.Failed}) || len(got.Denials) > 0 {
+		t.Errorf("the log has %q, and the record %v", outcomes, got)
 	}
 }
 
