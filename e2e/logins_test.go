@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -336,6 +338,22 @@ func TestLoginThatIsOfNoUseGetsOneMessage(t *testing.T) {
 	w.env = append(w.env, "HTTPS_PROXY=http://me:hunter%2F2@"+companyAddress)
 	w.agent("use").succeeds().prints("served 1\n")
 	w.expect(&asked, "second.test", true)
+}
+
+func TestLoginBehindALinkOrAMountPoint(t *testing.T) {
+	w := withLogin(t)
+	w.logIn(0, -time.Minute)
+	w.host("mkdir ~/dotfiles && mv ~/.fake/auth.json ~/dotfiles && ln -s ../dotfiles/auth.json ~/.fake").succeeds()
+	w.agent("use").succeeds().prints("served 1\n")
+	w.saved(1)
+	w.host("test -L " + loginFile + " && ls -A ~/dotfiles").prints("auth.json\n")
+
+	w.logIn(1, -time.Minute)
+	file := w.path("~/dotfiles/auth.json")
+	w.must(unix.Mount(file, file, "", unix.MS_BIND, ""))
+	defer func() { w.must(unix.Unmount(file, unix.MNT_DETACH)) }()
+	w.agent("use").succeeds().prints("served 2\n")
+	w.saved(2)
 }
 
 func TestLoginInASessionAndInAVariable(t *testing.T) {

@@ -32,7 +32,8 @@ func (a *Agent) addLogin(s setting) {
 	}
 	switches := map[string]*bool{"fallback": &l.Fallback, "json": &l.JSON, "agentHasSecret": &l.AgentHasSecret}
 	for _, field := range s.fields {
-		switch name := field.key.name; field.key.shape {
+		name := field.key.name
+		switch field.key.shape {
 		case shapeStrings:
 			*lists[name] = append(*lists[name], field.text)
 		case shapeBool:
@@ -47,7 +48,8 @@ func (a *Agent) checkLogin(name string) error {
 	l := a.Logins[slices.IndexFunc(a.Logins, func(l AgentLogin) bool { return l.Name == name })]
 	_, _, inState := a.Folder(l.Path)
 	isSetting := slices.ContainsFunc(a.Settings, func(s AgentSetting) bool { return s.Path == l.Path })
-	switch cause := "the login " + name; {
+	cause := "the login " + name
+	switch {
 	case l.Path == "" || l.Access == "" || len(l.Requests) == 0:
 		return fault.New(cause+` needs "path", "access" and "requests"`, "give its file, the key of its token, and what that is for")
 	case l.Variable == "" && !inState:

@@ -26,7 +26,7 @@ const (
 	maxTokenAnswer = 1 << 20
 )
 
-// serveRefresh refreshes one login, and ends. It reads nothing from a sandbox, so it may write the host's file.
+// serveRefresh refreshes one login, and ends. It parses nothing from a sandbox, so it may write the host's file.
 // The supervisor's end stops it only until it has the server's socket.
 func serveRefresh(supervisor wire.Conn) error {
 	log.SetOutput(io.Discard)

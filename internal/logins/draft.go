@@ -37,7 +37,8 @@ func newDraft(dir fsat.Dir, name string) (*draft, error) {
 		return nil, err
 	}
 	// Only root can be refreshing another user's file. Anybody else may lack the group.
-	if err = d.file.Chown(info.UID, info.GID); info.UID == os.Geteuid() {
+	err = d.file.Chown(info.UID, info.GID)
+	if info.UID == os.Geteuid() {
 		err = nil
 	}
 	if err == nil {

@@ -76,7 +76,8 @@ func (l *Login) Hosts() (hosts []string) {
 	for _, rule := range rules {
 		hosts = append(hosts, rule.String())
 	}
-	if e := l.Endpoint(); l.URL != "" {
+	if l.URL != "" {
+		e := l.Endpoint()
 		hosts = append(hosts, e.Host.WithPort(e.Port))
 	}
 	return hosts
