@@ -45,7 +45,8 @@ func copyFiles(from, to string, isHome bool) error {
 		files = nsjail.HomeFiles(name)
 	}
 	files.Warn = cli.Report
-	switch ctx := context.Background(); {
+	ctx := context.Background()
+	switch {
 	case inwards && from == "-":
 		return files.Write(ctx, inside, os.Stdin)
 	case inwards:
