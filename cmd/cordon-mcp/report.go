@@ -36,7 +36,8 @@ func (k *call) report(result nsjail.Result, err error, advice ...string) *mcp.Ca
 // resultText is the standard output alone, for a command that succeeded and has nothing else to tell.
 func resultText(result nsjail.Result, advice []string) string {
 	var parts []string
-	switch status := fmt.Sprintf("exit code %d", result.ExitCode); {
+	status := fmt.Sprintf("exit code %d", result.ExitCode)
+	switch {
 	case result.KilledBy != "":
 		parts = append(parts, status+" (killed by the "+result.KilledBy+" limit)")
 	case result.ExitCode != 0 || strings.TrimSpace(result.Stdout) == "":
