@@ -124,6 +124,16 @@ func TestQuarantineBoundsFloods(t *testing.T) {
 	})
 }
 
+func TestQuarantineDoesNotCountMountPoints(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	const names = ".agents .amp .augment .claude .cline .codex .continue .cursor .gemini .idea .opencode .vscode"
+	out := w.insideWatched(`gone() { for f; do while [ -e $f ]; do sleep 0.02; done; done; }
+		for i in $(seq 10); do mkdir ` + names + `; gone ` + names + `; done
+		mkdir -p full/inner; mv full .codex; gone .codex`).exits(0)
+	out.check(len(w.quarantined("*")) == len(strings.Fields(names))+1, "the first of each name, and the one that holds something")
+}
+
 func TestGuardEndsTheRunWhenTheHostReplacesAFile(t *testing.T) {
 	asEach(t, func(w *world) {
 		for _, c := range [][2]string{
