@@ -8,7 +8,7 @@ func agent(s *scene) error {
 	const prepare = `mkdir -p .claude/skills .local/bin; ln -s /usr/bin/true .local/bin/claude
 		echo 'Be brief.' >.claude/CLAUDE.md; echo '{"model": "any"}' >.claude/settings.json
 		for skill in $(seq 50); do mkdir .claude/skills/$skill; for file in 1 2 3 4; do seq 500 >.claude/skills/$skill/$file.md; done; done
-		for project in $(seq 200); do printf '"/src/%s": {"note": "%01000d"},' $project 0; done | sed 's/.*/{"projects": {&"/": {}}}/' >.claude.json`
+		for project in $(seq 200); do printf '"/src/%s": {"note": "%01000d"},' $project 0; done | sed 's/.*/{"projects": {&"last": {}}}/' >.claude.json`
 	if err := s.shell(s.home, prepare); err != nil {
 		return err
 	}
