@@ -172,11 +172,13 @@ func TestLoginIsLentAndRefreshedOutside(t *testing.T) {
 func TestLoginServesOnlyItsRequests(t *testing.T) {
 	w := withLogin(t)
 	w.logIn(0, time.Hour)
+	w.agent("curl -sS -d data https://api.test/upload; curl -sS https://second.test/other").
+		shows("refused POST api.test/upload").shows("refused GET second.test/other")
 	w.agent(`call -d name=mine https://api.test/create_api_key; call -d token=$(token refresh) https://second.test/revoke
 		call https://api.test/v1/../create_api_key --path-as-is; call https://other.test/v1/model; call http://api.test/v1/model
 		curl -sS -H "X-Note: $(token access)" -d "$(token refresh)" https://api.test/v1/model
 		curl -sS https://second.test/token -d grant_type=authorization_code -d code=c -d client_id=fake-client; false`,
-		"--allow-host", "other.test").
+		"--allow-host", "other.test", "--allow-request", "* api.test/*", "--allow-request", "* second.test/*").
 		shows("refused POST api.test/create_api_key: the login fake is not lent").shows("refused POST second.test/revoke").
 		says(`"requests": ["POST api.test/create_api_key"]`).says("fix: log in outside the sandbox: fake-agent login")
 	seen := w.received()
@@ -375,7 +377,7 @@ func TestLoginInASessionAndInAVariable(t *testing.T) {
 
 func TestLoginGivesWayToAKey(t *testing.T) {
 	w := withLogin(t)
-	w.installFakeAgent(fakeLogins + ", " + fakeKeys)
+	w.installFakeAgent(fakeLogins + `, "keys": [{"name": "KEY", "hosts": ["api.test"]}]`)
 	w.logIn(0, time.Hour)
 	_, finish := w.startFakeAgent(loginShell+"true", "use")
 	w.env = append(w.env, "KEY="+boundKey)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/x509"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"

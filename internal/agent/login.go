@@ -31,11 +31,24 @@ func (a *Agent) addLogins(c *Credential) (err error) {
 			c.Kind, c.Name = "login", spelled
 		}
 		c.add(l)
+		// Its hosts may store data for any account, so they are not opened whole.
+		if a.Profile.Network != profiles.NetworkOpen { // which these flags would close
+			c.Flags = append(c.Flags, flags("allow-request", requestsOf(l))...)
+		}
 	}
 	if c.Kind != "" && a.Profile.TurnsNetworkOff() {
 		return a.networkIsOff(c.Hosts[0])
 	}
 	return nil
+}
+
+// requestsOf returns the rules for all that the agent sends with a login.
+func requestsOf(l logins.Login) []string {
+	if l.URL == "" {
+		return l.Requests
+	}
+	e := l.Endpoint()
+	return append(slices.Clone(l.Requests), "POST "+e.Host.WithPort(e.Port)+e.Path)
 }
 
 func (c *Credential) add(l logins.Login) {
