@@ -125,7 +125,7 @@ name = os.popen("""touch ~/out/tracker made; test -r README.md && test $TRACKER_
 	w.holds("cordon's question", heard.outputs[4], "commands.ask")
 	w.holds("the server's answer", heard.outputs[7], "served")
 	w.holds("the refusal to a line that fails", heard.outputs[8], "--allow-host other.test")
-	if strings.Contains(heard.outputs[8], "snapshot") {
+	if strings.Contains(heard.outputs[8], "out of sight") {
 		t.Errorf("a hint is about Claude Code's own words:\n%s", heard.outputs[8])
 	}
 	w.host("ls ~/out; ls above; test ! -e made").prints("above\n")
@@ -186,4 +186,24 @@ func TestPrefixTakesTheHooksApproval(t *testing.T) {
 	w.cordon("doctor").succeeds().shows("confines commands")
 	w.write(".claude/settings.json", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}`)
 	w.cordon("doctor").exits(125).shows("remove CLAUDE_CODE_SHELL_PREFIX from " + w.path(".claude/settings.json"))
+}
+
+func TestPrefixShowsSkillsUnlessTheUserHasARuleForThem(t *testing.T) {
+	w := newWorld(t, userID)
+	w.write("~/.claude/skills/a", "skill\n")
+	w.write("~/hiding.json", `{"filesystem": {"hide": ["~/.claude"]}}`)
+	w.mkdir("sub")
+	const read, write = "cat ~/.claude/skills/a", "touch ~/.claude/skills/b"
+	for _, c := range []struct {
+		flags []string
+		want  string
+	}{
+		{nil, "skill\nstatus 0\nstatus 1\n"},
+		{[]string{"--write", "~/.claude/skills", "--workspace", "."}, "skill\nstatus 0\nstatus 0\n"},
+		{[]string{"--hide", "~/.claude"}, "status 1\nstatus 1\n"},
+		{[]string{"-p", w.path("~/hiding.json")}, "status 1\nstatus 1\n"},
+	} {
+		w.cordon(append([]string{"agent", "setup", "claude", "--yes"}, c.flags...)...).succeeds()
+		w.viaPrefix(read, write, "cd sub", "pwd").prints(c.want + "status 0\n" + w.path("sub") + "\nstatus 0\n")
+	}
 }

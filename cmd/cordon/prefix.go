@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/claudecode"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
 )
@@ -142,6 +143,8 @@ func (inv *invocation) enterProject(fromSettings bool) (place claudePlace, err e
 			return place, err
 		}
 		place.root, place.start = root, start
+	} else if named, err := filepath.EvalSymlinks(inv.options.Workspace); err == nil && isWithin(start, named) {
+		place.root, place.start = named, start
 	}
 	place.Traits, err = inv.options.Traits()
 	if place.InHome {
@@ -171,28 +174,47 @@ func (inv *invocation) runFromSettings(cmd *nsjail.Cmd, place claudePlace, named
 		read = append(read, transcripts...)
 	}
 	for _, path := range named {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !filepath.IsAbs(path) || isWithin(path, place.root) {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !place.isElsewhere(path) {
 			continue
 		}
-		// There is no such fix for a credential, or for what the user hides.
-		if verdict, err := inv.options.CheckRead(path); err == nil && strings.HasPrefix(verdict.Fix, "--read ") {
+		// A credential has no fix.
+		if verdict, err := inv.options.CheckRead(path); err == nil && (verdict.Allowed || strings.HasPrefix(verdict.Fix, "--read ")) {
 			read = append(read, path)
 		}
 	}
-	cmd.Flags = slices.Concat(grants(nsjail.Read, place, read...),
-		// What a hook writes to CLAUDE_ENV_FILE becomes part of later commands' lines, and so runs in their sandbox.
-		grants(nsjail.Write, place, os.Getenv("CLAUDE_PLUGIN_DATA"), filepath.Dir(os.Getenv("CLAUDE_ENV_FILE"))), cmd.Flags)
+	cmd.Flags = append(inv.readGrants(place, read...), cmd.Flags...)
+	// What a hook writes to CLAUDE_ENV_FILE becomes part of later commands' lines, and so runs in their sandbox.
+	for _, dir := range []string{os.Getenv("CLAUDE_PLUGIN_DATA"), filepath.Dir(os.Getenv("CLAUDE_ENV_FILE"))} {
+		if place.isElsewhere(dir) {
+			cmd.Flags = append(cmd.Flags, nsjail.Write(dir))
+		}
+	}
 	return inv.run(cmd)
 }
 
-// grants makes a flag for each absolute path that exists outside the workspace.
-func grants(flag func(string) profiles.Flag, place claudePlace, paths ...string) (flags []profiles.Flag) {
+// readGrants shows paths, but for those that the user has a rule to write or to hide, which a flag would undo.
+// CheckRead cannot tell: it allows the mount point that an earlier grant has left in the private home.
+func (inv *invocation) readGrants(place claudePlace, paths ...string) (flags []profiles.Flag) {
+	profile, err := loadProfile(inv.options)
+	if err != nil {
+		return nil // the run says why
+	}
 	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !isWithin(path, place.root) {
-			flags = append(flags, flag(path))
+		isRuled := slices.ContainsFunc(profile.Paths, func(rule profiles.PathRule) bool {
+			return (rule.Kind == profiles.Write || rule.Kind == profiles.Hide) &&
+				isWithin(path, filepath.Clean(tilde.Expand(rule.Path, os.Getenv("HOME"))))
+		})
+		if place.isElsewhere(path) && !isRuled {
+			flags = append(flags, nsjail.Read(path))
 		}
 	}
 	return flags
+}
+
+// isElsewhere reports whether a path is absolute, exists, and is not the workspace's, where a command could make it a link.
+func (p claudePlace) isElsewhere(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil && filepath.IsAbs(path) && !isWithin(path, p.root)
 }
 
 func isWithin(path, dir string) bool { return dir != "" && strings.HasPrefix(path+"/", dir+"/") }
@@ -200,7 +222,7 @@ func isWithin(path, dir string) bool { return dir != "" && strings.HasPrefix(pat
 // runForModel runs the line of a shell tool or of a skill.
 func (inv *invocation) runForModel(cmd *nsjail.Cmd, place claudePlace, line claudecode.Line) error {
 	if config, err := claudecode.ConfigDir(); err == nil && !place.InHome {
-		cmd.Flags = append(grants(nsjail.Read, place, config+"/skills", config+"/plugins/cache"), cmd.Flags...)
+		cmd.Flags = append(inv.readGrants(place, config+"/skills", config+"/plugins/cache"), cmd.Flags...)
 	}
 	if name := claudeSession(cmd, place); name != "" {
 		cmd.Session = nsjail.NamedSession(name)

@@ -87,10 +87,6 @@ func inputs(call commands.Call) (words []string) {
 	if program == "echo" || program == "printf" {
 		return nil
 	}
-	// Claude Code starts each line with the user's aliases, and does without them.
-	if program == "source" && len(args) == 1 && path.Base(path.Dir(args[0])) == "shell-snapshots" {
-		return nil
-	}
 	takesPattern := slices.Contains([]string{"awk", "egrep", "fgrep", "grep", "rg", "sed"}, program) && !slices.Contains(args, "-f")
 	for i, arg := range args {
 		switch {
@@ -164,7 +160,10 @@ func (c *Command) OutOfSight(written []string) (hints []Hint) {
 		}
 	}
 	for p, act := range c.Paths {
-		add(c.live.OutOfSight(p, act))
+		// Claude Code starts each line with files of its own, and does without them.
+		if !strings.Contains(p, "/shell-snapshots/snapshot-") && !strings.Contains(p+"/", "/rm-guard/") {
+			add(c.live.OutOfSight(p, act))
+		}
 	}
 	return hints
 }
