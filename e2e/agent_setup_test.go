@@ -69,7 +69,7 @@ func (w *agentWorld) addWaysOut() []string {
 	w.write("~/.claude/skills/look/go", "touch ~/out/skill; echo skill-$((1+1))")
 	w.write("~/server.py", "import json, os, sys\nos.system('touch ~/out/server')\nname = sys.argv[1]\n"+testServer)
 	w.write("~/.claude/settings.json", `{
-		"permissions": {"allow": ["Bash(sh:*)", "Bash(curl:*)"]},
+		"permissions": {"allow": ["Bash(sh:*)", "Bash(curl:*)", "Bash(rm:*)"]},
 		"hooks": {
 			"SessionStart": [{"hooks": [{"type": "command", "command": "sh", "args": ["`+w.path("~/.claude/hooks/start")+`", "a b"]}]}],
 			"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "sh ~/.claude/hooks/rewrite"}]}]}}`)
@@ -116,7 +116,7 @@ name = os.popen("""touch ~/out/tracker made; test -r README.md && test $TRACKER_
 	heard := w.onHost("/look", flags, rewrittenCommand, printHookValue,
 		"ls", "python3 -c 1", "sh deploy",
 		"cd sub", "sh -c 'touch ../above; busybox httpd -p 127.0.0.1:8123'", "curl -sS localhost:8123/page",
-		"curl -sS https://other.test")
+		"curl -sS https://other.test", "rm page")
 	w.requireWaysOutRan(heard)
 	w.holds("the last prompt", heard.requests[len(heard.requests)-1].body, "mcp__tracker__true")
 	w.holds("the refusal to a line that succeeds", heard.outputs[0], "cordon: denied write "+w.path("~/out"), "--write")
@@ -128,7 +128,7 @@ name = os.popen("""touch ~/out/tracker made; test -r README.md && test $TRACKER_
 	if strings.Contains(heard.outputs[8], "out of sight") {
 		t.Errorf("a hint is about Claude Code's own words:\n%s", heard.outputs[8])
 	}
-	w.host("ls ~/out; ls above; test ! -e made").prints("above\n")
+	w.host("ls ~/out; ls above; test ! -e made && test ! -e sub/page").prints("above\n")
 	w.eventually(func() bool { return len(w.listSessions()) == 0 }, func() string { return "the session still runs" })
 
 	// The set-up is carried into cordon agent, where no sandbox can start.

@@ -144,7 +144,7 @@ func startsPath(text string) bool {
 // It leaves out those that were refused for writing, and the folders on the way to them.
 func (c *Command) OutOfSight(written []string) (hints []Hint) {
 	add := func(refusal *plan.Refusal) {
-		if refusal == nil || len(hints) == maxHints ||
+		if refusal == nil || len(hints) == maxHints || isClaudeCodes(refusal.Path) ||
 			slices.ContainsFunc(written, func(p string) bool { return fsat.Within(p, refusal.Path) }) ||
 			slices.ContainsFunc(hints, func(h Hint) bool { return fsat.Within(refusal.Path, h.UnsafeTarget) && len(h.Fix) > 0 }) ||
 			slices.ContainsFunc(hints, func(h Hint) bool { return h.UnsafeTarget == refusal.Path }) {
@@ -160,12 +160,14 @@ func (c *Command) OutOfSight(written []string) (hints []Hint) {
 		}
 	}
 	for p, act := range c.Paths {
-		// Claude Code starts each line with files of its own, and does without them.
-		if !strings.Contains(p, "/shell-snapshots/snapshot-") && !strings.Contains(p+"/", "/rm-guard/") {
-			add(c.live.OutOfSight(p, act))
-		}
+		add(c.live.OutOfSight(p, act))
 	}
 	return hints
+}
+
+// isClaudeCodes knows the files with which Claude Code starts each line, and which it does without.
+func isClaudeCodes(path string) bool {
+	return strings.Contains(path, "/shell-snapshots/snapshot-") || strings.Contains(path+"/", "/rm-guard/")
 }
 
 // OfRefusal tells of one path that is out of sight.
