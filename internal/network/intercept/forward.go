@@ -173,7 +173,7 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	}
 	response, err := x.upstream.roundTrip(out.WithContext(httptrace.WithClientTrace(out.Context(), trace)))
 	if x.connected.Load() {
-		x.event.Secrets = append(used, lent.names()...)
+		x.event.Secrets = slices.Concat(used, lent.names())
 	}
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
 		lent.reject()
