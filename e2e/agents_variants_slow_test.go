@@ -25,21 +25,26 @@ func (w *agentWorld) startOnConsole(answer string, args ...string) *console {
 	return w.onConsole(append([]string{"TERM=xterm-256color", "cordon", "agent", w.agent.name}, args...)...)
 }
 
-// quit presses Ctrl-D until the agent ends. cordon must have had nothing to say.
-func (c *console) quit() {
-	c.w.t.Helper()
+// keepPressing repeats a key until stop is called. An agent drops the keys that come before it is ready.
+func (c *console) keepPressing(key string) (stop func()) {
 	done := make(chan struct{})
-	defer close(done)
 	go func() {
 		for {
 			select {
 			case <-done:
 				return
 			case <-time.After(300 * time.Millisecond):
-				_, _ = c.master.WriteString(ctrlD)
+				_, _ = c.master.WriteString(key)
 			}
 		}
 	}()
+	return func() { close(done) }
+}
+
+// quit ends the agent. cordon must have had nothing to say.
+func (c *console) quit() {
+	c.w.t.Helper()
+	defer c.keepPressing(ctrlD)()
 	c.wait().exits(0).check(!strings.Contains(c.screen.String(), "cordon: fix:"), "nothing to fix in "+c.screen.String())
 }
 
@@ -56,7 +61,9 @@ func TestToolAgentCodexOnATerminal(t *testing.T) {
 			logIn(w)
 			c := w.startOnConsole("Wagtail", "work")
 			c.expect("continue")
-			c.press("\r").expect("Wagtail")
+			stop := c.keepPressing("\r")
+			c.expect("Wagtail")
+			stop()
 			w.awaitAnswer()
 			c.quit()
 			// It asks only once whether to trust the folder.
