@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,6 +36,19 @@ func TestToolAgentOpenCodeWithItsLogins(t *testing.T) {
 	w.agent.api = anthropicMessages
 	w.model.accept(func(key string) bool { return key == anthropicKey })
 	w.converse([]string{"run", "--model", "anthropic/claude-sonnet-4-6"}, "hello")
+	nothingWasRefused()
+}
+
+func TestToolAgentOpenCodeNeedsNoKeyAtATerminal(t *testing.T) {
+	w := newOpenCodeWorld(t, openCode)
+	w.net.setName("opencode.ai", publicIPv4)
+	nothingWasRefused := w.watchRefusals(w.path(".git/opencode"))
+	c := w.onConsole("TERM=xterm-256color", "cordon", "agent", "opencode", "--prompt", "hello")
+	w.eventually(func() bool {
+		return slices.ContainsFunc(w.net.received(), func(r seenRequest) bool {
+			return r.Method == http.MethodPost && r.Host == "opencode.ai"
+		})
+	}, c.screen.String)
 	nothingWasRefused()
 }
 
