@@ -17,7 +17,7 @@ piece() {
 	rm -rf "${store:?}/$name" "$store/$name.installed"
 	mkdir "$store/$name"
 	(
-		cd "$store/$name"
+		cd "$store/$name" || exit
 		"$@"
 	)
 	chown -hR "$tester:$tester" "$store/$name"
