@@ -33,7 +33,7 @@ func TestInterceptedConnectionsOnEachRoute(t *testing.T) {
 			w.inside(`curl -sS --http1.1 https://http1.test/in; curl -sS https://api.test/in http://api.test/in http://other.test/out
 				curl -sS -x "$ALL_PROXY" https://api.test/in
 				`+webGet+`http://api.test/out || `+webGet+`https://api.test/out`, append([]string{"--allow-host", "other.test", "--allow-request", "GET http1.test/in"}, onlyIn...)...).
-				fails().prints("GET http1.test /in HTTP/1.1\nGET api.test /in HTTP/2.0\nGET api.test /in HTTP/1.1\n"+
+				fails().prints("GET http1.test /in HTTP/1.1\nGET api.test /in HTTP/2.0\nGET api.test /in HTTP/1.1\n" +
 				"GET other.test /out HTTP/1.1\nGET api.test /in HTTP/2.0\n").
 				says("cordon: refused to send GET api.test/out").says("cordon: fix: --allow-request 'GET api.test/out'")
 			if seen := w.received(); len(seen) != 5 {

@@ -58,11 +58,12 @@ func newLoginWorld(plain *world) *loginWorld {
 	w.web.HandleFunc("api.test/v1/", func(out http.ResponseWriter, r *http.Request) {
 		w.lock.Lock()
 		defer w.lock.Unlock()
-		if r.Header.Get("Authorization") != "Bearer "+loginToken("access", w.generation) || r.URL.Path == "/v1/refuse" {
+		switch {
+		case r.Header.Get("Authorization") != "Bearer "+loginToken("access", w.generation) || r.URL.Path == "/v1/refuse":
 			http.Error(out, "unauthorized", http.StatusUnauthorized)
-		} else if r.URL.Path == "/v1/echo" {
+		case r.URL.Path == "/v1/echo":
 			_, _ = fmt.Fprintln(out, "echo", loginToken("access", 0), r.Header.Get("Authorization"))
-		} else {
+		default:
 			_, _ = fmt.Fprintln(out, "served", w.generation)
 		}
 	})

@@ -88,7 +88,7 @@ func TestTrustUnderTheCIProfile(t *testing.T) {
 	// A job adds its company's CA to an image's bundle, in place.
 	w.importRoot("base", tarFile(trustedCerts[1:], w.read(trustedCerts)))
 	w.write("company.pem", w.read(companyCAFile))
-	inImage := append(ci, "--mount", "/usr:/mnt/usr")
+	inImage := slices.Concat(ci, []string{"--mount", "/usr:/mnt/usr"})
 	w.onImage("base", hostCurl+goDownload+"; "+other, inImage...).exits(60).shows("GET storage.googleapis.com ")
 	w.onImage("base", hostCurl+"cat company.pem >>"+trustedCerts+"; "+other, inImage...).succeeds().shows("GET other.test ")
 
