@@ -113,7 +113,7 @@ func TestNetworkGroups(t *testing.T) {
 		}
 		w.inside(script, "-p", "ci").succeeds().prints(strings.Join(hosts["@registries"], "\n") + "\n")
 		w.inside(script, "-p", "contained", "--deny-host", "@registries").succeeds().
-			prints(strings.Join(hosts["@github:read"], "\n") + "\nother.test\n")
+			prints(strings.Join(slices.Concat(hosts["@github:read"], hosts["@opencode"]), "\n") + "\nother.test\n")
 	})
 }
 
