@@ -39,7 +39,10 @@ func newGeminiWorld(t *testing.T) *agentWorld {
 func googleAccessToken(generation int64) string { return fmt.Sprint("ya29.", googleSecret, generation) }
 
 // logInToGoogle gives the user a login that has expired. Its refresh token stays the same. It returns the newest generation.
-func (w *agentWorld) logInToGoogle() *atomic.Int64 {
+func (w *agentWorld) logInToGoogle() *atomic.Int64 { return w.logInToGoogleFor(3599) }
+
+// logInToGoogleFor gives the first refreshed token that many seconds.
+func (w *agentWorld) logInToGoogleFor(seconds int) *atomic.Int64 {
 	const refresh, scope = "1//" + googleSecret, "https://www.googleapis.com/auth/cloud-platform"
 	generation := new(atomic.Int64)
 	w.write(geminiLoginFile, fmt.Sprintf(`{"access_token": %q, "refresh_token": %q, "scope": %q, "token_type": "Bearer", "expiry_date": %d}`,
@@ -52,8 +55,12 @@ func (w *agentWorld) logInToGoogle() *atomic.Int64 {
 			http.Error(out, `{"error": "invalid_grant"}`, http.StatusBadRequest)
 			return
 		}
-		_, _ = fmt.Fprintf(out, `{"access_token": %q, "expires_in": 3599, "scope": %q, "token_type": "Bearer"}`,
-			googleAccessToken(generation.Add(1)), scope)
+		next, lifetime := generation.Add(1), 3599
+		if next == 1 {
+			lifetime = seconds
+		}
+		_, _ = fmt.Fprintf(out, `{"access_token": %q, "expires_in": %d, "scope": %q, "token_type": "Bearer"}`,
+			googleAccessToken(next), lifetime, scope)
 	})
 	w.answerJSON("POST oauth2.googleapis.com/tokeninfo", `{"expires_in": "3599", "scope": "`+scope+`"}`)
 	w.answerJSON("GET www.googleapis.com/oauth2/v2/userinfo", `{"email": "tester@example.com"}`)

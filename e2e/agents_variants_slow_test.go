@@ -98,22 +98,24 @@ func TestToolAgentGeminiOnATerminal(t *testing.T) {
 	}
 }
 
-// expireDuringARun has the server refuse the login's token from the model's second request on, before its time.
-func (w *agentWorld) expireDuringARun(generation *atomic.Int64) {
+// expireDuringARun has the server refuse the login's token from the model's second request on,
+// which follows the command.
+func (w *agentWorld) expireDuringARun(generation *atomic.Int64, command string) {
 	valid := w.model.accepts
 	w.model.accept(func(token string) bool { return valid(token) && (generation.Load() > 1 || w.model.calls == 0) })
-	ran, _ := w.converse(w.agent.headless, "work", "echo one", "echo two")
+	ran, _ := w.converse(w.agent.headless, "work", command, "echo two")
 	ran.check(generation.Load() == 2, "a second refresh")
 }
 
 func TestToolAgentCodexOutlastsItsToken(t *testing.T) {
 	w := newCodexWorld(t)
-	w.expireDuringARun(w.logInToChatGPT())
+	w.expireDuringARun(w.logInToChatGPT(), "echo one")
 }
 
+// Gemini CLI refreshes by the clock alone, and never after a 401, so its token must really run out.
 func TestToolAgentGeminiOutlastsItsToken(t *testing.T) {
 	w := newGeminiWorld(t)
-	w.expireDuringARun(w.logInToGoogle())
+	w.expireDuringARun(w.logInToGoogleFor(4), "sleep 4")
 }
 
 func TestToolAgentCodexWithoutWebSocket(t *testing.T) {
