@@ -92,6 +92,27 @@ func TestConnectionsAndDecisionsAreRecorded(t *testing.T) {
 	})
 }
 
+func TestTheRecordSaysWhichSecretWasUsed(t *testing.T) {
+	intercepting(t, func(w *interceptWorld) {
+		w.env = append(w.env, "KEY="+boundKey, "UNUSED=x"+strings.ToUpper(boundKey))
+		flags := []string{
+			"--secret", "KEY@api.test,other.test", "--secret", "UNUSED@api.test", "--allow-request", "GET api.test/in", "--log", "run.log",
+		}
+		for _, flags := range [][]string{flags, w.namedSession("s").flags(flags...)} {
+			w.write("run.log", "")
+			r, o := w.reported(sendKey+"'https://api.test/in?query' https://api.test/out; curl -sS https://other.test/", flags...)
+			var used []string
+			for _, c := range r.Connections {
+				used = append(used, fmt.Sprint(c.Host, c.Secrets, c.Sent > 0 && c.Received > 0))
+			}
+			o.exits(0).check(slices.Equal(used, []string{"api.test[KEY] true", "other.test[] true"}), "the key at one host alone")
+			allowed, refused := w.logged("run.log", "request GET api.test/in allowed"), w.logged("run.log", "request GET api.test/out refused")
+			o.check(slices.Equal(allowed.Secrets, []string{"KEY"}) && refused.Secrets == nil, "the key in the allowed request's line alone")
+			o.check(!strings.Contains(w.read("run.log"), boundKey), "no value in the log")
+		}
+	})
+}
+
 func TestTheCommandCannotChangeTheLog(t *testing.T) {
 	asEach(t, func(w *world) {
 		acts := []string{
