@@ -76,7 +76,7 @@ func (f *Folder) openCarrier() (c carrier, err error) {
 }
 
 func (c carrier) close() {
-	release(c.records)
+	state.Release(c.records)
 	c.folder.Close()
 }
 

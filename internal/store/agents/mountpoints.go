@@ -36,7 +36,7 @@ func (s *State) HoldMountPoints(store state.Dir) (locks []int, changed bool, err
 	if err != nil {
 		return nil, false, err
 	}
-	defer release(records)
+	defer state.Release(records)
 	for _, point := range s.MountPoints {
 		name := state.Key(point.Path)
 		_, err := fsat.Host.Stat(point.Path)
@@ -61,13 +61,13 @@ func (s *State) HoldMountPoints(store state.Dir) (locks []int, changed bool, err
 // ReleaseMountPoints removes those that no run needs any more, those of killed runs too.
 func ReleaseMountPoints(store state.Dir, locks []int) {
 	for _, fd := range locks {
-		release(fsat.Dir(fd))
+		state.Release(fsat.Dir(fd))
 	}
 	records, err := lockRecords(store)
 	if err != nil {
 		return // none was ever made
 	}
-	defer release(records)
+	defer state.Release(records)
 	entries, _ := records.List(fsat.NoLimit) // the next run looks again
 	for _, e := range entries {
 		fd, err := records.Open(e.Name, unix.O_RDONLY, 0)
@@ -80,7 +80,7 @@ func ReleaseMountPoints(store state.Dir, locks []int) {
 			_ = inParent(string(made), func(dir int, name string) error { return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR) })
 			_ = records.RemoveAll(e.Name)
 		}
-		release(fsat.Dir(fd))
+		state.Release(fsat.Dir(fd))
 	}
 }
 
@@ -94,12 +94,6 @@ func lockRecords(store state.Dir) (fsat.Dir, error) {
 		return -1, err
 	}
 	return records, nil
-}
-
-// release unlocks first. Closing alone would not, while a child that has yet to execute shares the descriptor.
-func release(lock fsat.Dir) {
-	_ = state.Lock(lock, unix.LOCK_UN)
-	lock.Close()
 }
 
 // inParent calls act with the folder that holds an absolute path, to which no link is followed.

@@ -59,7 +59,7 @@ func (c *collector) collect() (err error) {
 	if c.trash, err = c.stores.Make(trashName); err != nil {
 		return err
 	}
-	defer unlock(c.trash)
+	defer state.Release(c.trash)
 	if state.Lock(c.trash, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return nil // another run is at it
 	}

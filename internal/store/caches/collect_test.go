@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 const mib = 1 << 20
@@ -27,12 +28,12 @@ func newDisk(t *testing.T) disk {
 }
 
 // add makes the store of a project whose folder exists. The sizes are in MiB.
-func (d disk) add(name string, cache, state int, unused time.Duration) {
+func (d disk) add(name string, cache, kept int, unused time.Duration) {
 	d.Helper()
-	tree{"home/.cache/cache": strings.Repeat("x", cache*mib), "home/.tool/state": strings.Repeat("x", state*mib)}.
+	tree{"home/.cache/cache": strings.Repeat("x", cache*mib), "home/.tool/state": strings.Repeat("x", kept*mib)}.
 		write(d.T, d.path+"/"+name)
 	store := d.use(name)
-	defer unlock(store)
+	defer state.Release(store)
 	must(d.T, noteUse(store, d.path, []string{"home/.cache"}))
 	touch(store, time.Now().Add(-unused))
 }
@@ -101,7 +102,7 @@ func TestAStoreInUseIsEvictedOnlyWhenItsRunHasEnded(t *testing.T) {
 	busy := d.use("busy")
 	d.endRun(10, 0)
 	d.expect("old:state busy:cache", "old", "busy")
-	unlock(busy)
+	state.Release(busy)
 	d.endRun(10, 0)
 	d.expect("old:state", "old", "busy")
 }
@@ -123,7 +124,7 @@ func TestStateThatHasShrunkSinceItWasMeasuredStays(t *testing.T) {
 	d.add("other", 0, 31, time.Hour)
 	busy := d.use("other")
 	d.endRun(30, 0)
-	unlock(busy)
+	state.Release(busy)
 	d.add("other", 0, 1, 0)
 	d.endRun(30, 0)
 	d.expect("other:state", "other")
@@ -137,7 +138,7 @@ func TestLongUnusedStoresExpire(t *testing.T) {
 	gone := d.use("gone")
 	must(t, noteUse(gone, d.path+"/no-such-folder", nil))
 	touch(gone, time.Now().Add(-keepUnused-time.Hour))
-	unlock(gone)
+	state.Release(gone)
 	d.endRun(100, 0)
 	d.expect("kept:state recent:cache recent:state", "kept", "recent", "gone")
 }

@@ -139,6 +139,6 @@ func (l *Lease) closeStore() (err error) {
 		dir.Close()
 	}
 	touch(l.store, time.Now())
-	unlock(l.store)
+	state.Release(l.store)
 	return err
 }

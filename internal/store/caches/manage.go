@@ -85,7 +85,7 @@ func remove(stores fsat.Dir, name string) error {
 	if err != nil {
 		return err
 	}
-	defer unlock(store)
+	defer state.Release(store)
 	if trash, err := stores.Make(trashName); err == nil {
 		defer trash.Close()
 		if stores.Rename(name, trash, fsat.TempName("")) == nil {
@@ -100,7 +100,7 @@ func finishDeleting(stores fsat.Dir) error {
 	if err != nil {
 		return unlessAbsent(err)
 	}
-	defer unlock(trash)
+	defer state.Release(trash)
 	if err := state.Lock(trash, unix.LOCK_EX); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (m *migration) flatten(from backing, target string) error {
 		if err != nil {
 			return err
 		}
-		defer unlock(s.dir)
+		defer state.Release(s.dir)
 		delete(m.layers, from.name)
 	}
 	for _, folder := range m.folders(from) {
@@ -84,7 +84,7 @@ func install(store fsat.Dir, to backing, under bool) error {
 	if err != nil {
 		return err
 	}
-	defer unlock(s.dir)
+	defer state.Release(s.dir)
 	if !under {
 		return s.push(store, draftName)
 	}

@@ -84,12 +84,6 @@ func lockIdle(stores fsat.Dir, name string) (fsat.Dir, error) {
 	return store, nil
 }
 
-// unlock also closes. That alone would not do while a child that has yet to execute shares the descriptor.
-func unlock(dir fsat.Dir) {
-	_ = state.Lock(dir, unix.LOCK_UN)
-	dir.Close()
-}
-
 // record says whose a store is. On disk it is the version and these fields, with a NUL between.
 type record struct {
 	// project is empty if no run has named it.

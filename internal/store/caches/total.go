@@ -41,7 +41,7 @@ func updateTotal(stores fsat.Dir, change func(*total)) (t total) {
 		change(&t)
 		return t
 	}
-	defer unlock(fsat.Dir(fd))
+	defer state.Release(fsat.Dir(fd))
 	_ = state.Lock(fsat.Dir(fd), unix.LOCK_EX) // at worst one run's growth is lost
 	var text [128]byte
 	n, _ := unix.Pread(fd, text[:], 0)

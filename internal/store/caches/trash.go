@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 // Whatever is removed is first renamed into the trash. So no launch waits for the deleting, or finds half a cache.
@@ -22,7 +23,7 @@ func discard(stores, trash fsat.Dir, p *project) error {
 	if err != nil {
 		return err
 	}
-	defer unlock(store)
+	defer state.Release(store)
 	if !lastUse(store).Equal(p.lastUse) {
 		return errInUse // a run has come and gone since it was chosen
 	}
@@ -39,7 +40,7 @@ func discardCaches(stores, trash fsat.Dir, p *project) error {
 	if err != nil {
 		return err
 	}
-	defer unlock(store)
+	defer state.Release(store)
 	throwAway := func(dir fsat.Dir, name string) error {
 		return unlessAbsent(dir.Rename(name, trash, fsat.TempName("")))
 	}

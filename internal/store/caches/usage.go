@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/store/state"
 )
 
 const (
@@ -108,7 +109,7 @@ func describe(stores fsat.Dir, name string, since time.Time, b *budget) (*projec
 	p := &project{name: name, lastUse: lastUse(store), record: readRecord(store), usage: readUsage(store)}
 	idle, err := lockIdle(stores, name)
 	if err == nil {
-		unlock(idle)
+		state.Release(idle)
 	}
 	p.inUse = errors.Is(err, errInUse)
 	// A time in the future is that of a clock which has since been set back.

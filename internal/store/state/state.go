@@ -139,3 +139,9 @@ func Abandoned(dir fsat.Dir, name string) (info fsat.Info, ok bool) {
 	info, _ = fsat.Dir(fd).Stat("")
 	return info, info.Links > 0 // its run may just have replaced or removed it
 }
+
+// Release unlocks and closes. Closing alone would not do while a child that has yet to execute shares the descriptor.
+func Release(d fsat.Dir) {
+	_ = Lock(d, unix.LOCK_UN)
+	d.Close()
+}
