@@ -142,7 +142,11 @@ func TestResultNamesTheFix(t *testing.T) {
 
 func TestManyAtOnceLeakNothing(t *testing.T) {
 	eachWay(t, func(t *testing.T, sh shell) {
-		round := func() int {
+		descriptors := func() int {
+			open, _ := os.ReadDir("/proc/self/fd")
+			return len(open)
+		}
+		round := func() {
 			var all sync.WaitGroup
 			for i := range 8 {
 				all.Go(func() {
@@ -154,11 +158,15 @@ func TestManyAtOnceLeakNothing(t *testing.T) {
 				})
 			}
 			all.Wait()
-			open, _ := os.ReadDir("/proc/self/fd")
-			return len(open)
 		}
-		if before, after := round(), round(); after > before {
-			t.Fatalf("%d descriptors became %d", before, after)
+		round()
+		before := descriptors()
+		round()
+		// The broker's idle thread closes its listener when it wakes, which can be after Run has returned.
+		for deadline := time.Now().Add(30 * time.Second); descriptors() > before; time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("%d descriptors became %d", before, descriptors())
+			}
 		}
 	})
 }
