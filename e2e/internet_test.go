@@ -121,15 +121,30 @@ func (w *netWorld) setUpLinks() {
 	} {
 		script += "addr add " + addr + " dev lo\n"
 	}
-	w.outside(func() { w.ip(script) })
+	w.outside(func() {
+		w.ip(script)
+		w.awaitIPv6("2001:db8:1::1", publicIPv6, lanIPv6, nat64IPv6, sixToFourIPv6)
+	})
+	w.awaitIPv6(ownIPv6)
 }
 
-func (w *netWorld) ip(script string) {
+// awaitIPv6 waits for the kernel's worker that makes new addresses usable, and then adds their local routes.
+func (w *netWorld) awaitIPv6(addrs ...string) {
+	var routes string
+	w.eventually(func() bool {
+		routes = w.ip("route show table all type local\n")
+		return !slices.ContainsFunc(addrs, func(addr string) bool { return !strings.Contains(routes, "local "+addr+" ") })
+	}, func() string { return fmt.Sprint("not all of ", addrs, " have a local route:\n", routes) })
+}
+
+func (w *netWorld) ip(script string) string {
 	cmd := exec.Command("ip", "-batch", "-")
 	cmd.Stdin = strings.NewReader(script)
-	if out, err := cmd.CombinedOutput(); err != nil {
+	out, err := cmd.CombinedOutput()
+	if err != nil {
 		w.t.Fatalf("ip: %v: %s", err, out)
 	}
+	return string(out)
 }
 
 func (w *netWorld) replaceEtc() {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/cordon/cordon/nsjail"
@@ -27,9 +28,12 @@ func TestPortsAreKnownWhileTheCommandRuns(t *testing.T) {
 		if len(ports) != 1 || ports[0].Inside != 8000 {
 			t.Fatal(ports)
 		}
-		conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", ports[0].Host))
-		must(t, err)
-		must(t, conn.Close(), feed.Close())
+		// Nothing listens inside, so cordon accepts and resets. The reset may come before the dial has returned.
+		if conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", ports[0].Host)); !errors.Is(err, syscall.ECONNRESET) {
+			must(t, err)
+			must(t, conn.Close())
+		}
+		must(t, feed.Close())
 		if result, err := cmd.Wait(); err != nil || !slices.Equal(result.Ports, ports) {
 			t.Fatal(result.Ports, err)
 		}
