@@ -14,7 +14,7 @@ import (
 
 // dockerLine returns the flags of the line that the manual gives for Docker.
 func (w *world) dockerLine() []string {
-	page, err := os.ReadFile("../docs/engines.md")
+	page, err := os.ReadFile("../docs/containers.md")
 	w.must(err)
 	_, rest, _ := strings.Cut(string(page), "```sh\n")
 	line, _, _ := strings.Cut(rest, " -- ")

@@ -23,7 +23,7 @@ type builtin struct {
 
 // builtins returns them in the order of the manual.
 func builtins() (all []builtin) {
-	for _, name := range []string{"read-only", workspaceWrite, "contained", "ci", "sealed", fullAccess} {
+	for _, name := range []string{"read-only", workspaceWrite, "contained", "ci", "container", "sealed", fullAccess} {
 		if b, ok := findBuiltin(name); ok {
 			all = append(all, b)
 		}
