@@ -109,7 +109,7 @@ func (r *Responder) ServeUDP(conn *net.UDPConn) {
 		}
 		pending <- struct{}{}
 		answering.Go(func() {
-			if reply := r.answer(query[:size]); reply != nil {
+			if reply := r.Answer(query[:size]); reply != nil {
 				_, _, _ = conn.WriteMsgUDPAddrPort(reply, packetInfo[:infoSize], client)
 			}
 			<-pending
@@ -129,7 +129,7 @@ func (r *Responder) ServeTCP(conn net.Conn) {
 		if _, err := io.ReadFull(conn, query); err != nil {
 			return
 		}
-		reply := r.answer(query)
+		reply := r.Answer(query)
 		if reply == nil {
 			return
 		}
@@ -139,8 +139,8 @@ func (r *Responder) ServeTCP(conn net.Conn) {
 	}
 }
 
-// answer returns nil for what is not a query.
-func (r *Responder) answer(query []byte) []byte {
+// Answer returns the reply to a query, and nil for what is not one.
+func (r *Responder) Answer(query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil || header.Response {

@@ -41,7 +41,7 @@ func query(t testing.TB, name string, kind dnsmessage.Type) []byte {
 func ask(t *testing.T, r *Responder, name string, kind dnsmessage.Type) (addr netip.Addr, code dnsmessage.RCode) {
 	t.Helper()
 	var reply dnsmessage.Message
-	if err := reply.Unpack(r.answer(query(t, name, kind))); err != nil {
+	if err := reply.Unpack(r.Answer(query(t, name, kind))); err != nil {
 		t.Fatal(err)
 	}
 	for _, answer := range reply.Answers {
@@ -116,12 +116,12 @@ func FuzzAnswer(f *testing.F) {
 	f.Add(query(f, "no.test.", dnsmessage.TypeAAAA))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, _ := newResponder(t)
-		packed := r.answer(data)
+		packed := r.Answer(data)
 		if packed == nil {
 			return
 		}
 		var reply dnsmessage.Message
-		if err := reply.Unpack(packed); err != nil || len(packed) > 512 || r.answer(packed) != nil {
+		if err := reply.Unpack(packed); err != nil || len(packed) > 512 || r.Answer(packed) != nil {
 			t.Errorf("bad reply %x: %v", packed, err)
 		}
 		for _, name := range r.names {

@@ -54,7 +54,7 @@ func TestRealAddressesAreBounded(t *testing.T) {
 	longest := strings.Repeat(strings.Repeat("a", 60)+".", 4) + "a.ok.test."
 	for range MaxNames / maxRecords {
 		var reply dnsmessage.Message
-		packed := r.answer(query(t, longest, dnsmessage.TypeAAAA))
+		packed := r.Answer(query(t, longest, dnsmessage.TypeAAAA))
 		if err := reply.Unpack(packed); err != nil || len(packed) > 512 || len(reply.Answers) != maxRecords {
 			t.Fatalf("%d bytes, %d answers, %v", len(packed), len(reply.Answers), err)
 		}

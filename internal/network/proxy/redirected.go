@@ -19,6 +19,11 @@ func (s *Server) serveRedirected(accepted *connection) {
 		s.failures.add(Connect, "*", policy.Verdict{Reason: "cannot read a connection's destination: " + err.Error()})
 		return
 	}
+	s.serveDialled(accepted, original)
+}
+
+// serveDialled handles a connection that the command believes to lead to original.
+func (s *Server) serveDialled(accepted *connection, original netip.AddrPort) {
 	if original.Port() == netns.DNSPort {
 		accepted.delivered()
 		s.names.ServeTCP(accepted.client.conn)

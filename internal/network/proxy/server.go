@@ -263,9 +263,15 @@ func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) boo
 		time.Sleep(acceptPause)
 		return true
 	}
+	s.serveAccepted(conn, handle)
+	return true
+}
+
+// serveAccepted takes conn over, and does not wait for handle.
+func (s *Server) serveAccepted(conn *net.TCPConn, handle func(*connection)) {
 	if !s.takeSlot() {
 		(&peer{conn: conn}).close()
-		return true
+		return
 	}
 	s.undelivered.Add(1)
 	s.workers.Go(func() {
@@ -274,7 +280,6 @@ func (s *Server) accept(listener *net.TCPListener, handle func(*connection)) boo
 		accepted.close()
 		<-s.slots
 	})
-	return true
 }
 
 // takeSlot reports whether there is room for one more connection, and records the refusal if not.
