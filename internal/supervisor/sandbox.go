@@ -103,6 +103,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 		return err
 	}
 	s.broker = broker.New(s.Plan, s.initPID)
+	s.openSockets()
 	s.openGit()
 	s.openCheckouts()
 	if s.Plan.Writes.Brokered() {

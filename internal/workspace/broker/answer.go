@@ -22,6 +22,9 @@ func (c *call) answer() {
 		thread.Fail(errno)
 		return
 	}
+	if c.answerSocket() {
+		return
+	}
 	abi := abiOf(thread.Arch)
 	f := findForm(abi, thread.Number)
 	if f == nil {

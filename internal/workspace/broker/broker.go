@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/network/sockets"
 	"github.com/cordon/cordon/internal/plan"
 )
 
@@ -23,6 +24,8 @@ import (
 type Broker struct {
 	plan *plan.Plan
 	init int
+	// Sockets is nil unless the broker makes the socket calls too. It is set before the first Server.
+	Sockets *sockets.Network
 
 	// opened guards what the first call opens. Most launches make none.
 	opened  sync.Once
@@ -74,6 +77,9 @@ func (b *Broker) Close() {
 	}
 	for _, m := range b.mounts {
 		m.handle.Close()
+	}
+	if b.Sockets != nil {
+		b.Sockets.Close()
 	}
 	b.root.Close()
 	b.ownFDs.Close()

@@ -75,6 +75,9 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 			level > observe.Nothing && f.kind != landlock && (f.args[0] != fd || f.kind == bind)
 	}
 	list := append(traps(wanted, level == observe.Everything), s.Observer.Traps()...)
+	if s.Sockets != nil {
+		list = append(list, s.Sockets.Traps()...)
+	}
 	return base.Watching(list, level > observe.Nothing)
 }
 
