@@ -19,6 +19,8 @@ type Listener struct {
 // Call is a system call that waits for an answer. The zero Call is ready for Receive. Close must follow the last.
 type Call struct {
 	notification
+	// ByLink has Descriptor go through /proc, which needs no pidfd_getfd but a caller that is dumpable.
+	ByLink   bool
 	listener int
 	threads  map[uint32]*thread
 	// buffer serves each read of a path or a status in turn.
@@ -114,7 +116,9 @@ func (l *Listener) Close() {
 }
 
 // Detach returns the call for another goroutine to answer and Close, so that c can receive the next.
-func (c *Call) Detach() *Call { return &Call{notification: c.notification, listener: c.listener} }
+func (c *Call) Detach() *Call {
+	return &Call{notification: c.notification, ByLink: c.ByLink, listener: c.listener}
+}
 
 // Waiting reports whether the caller still waits. Only then was all that has
 // been read by its pid really its own, and not that of a successor.

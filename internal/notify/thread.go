@@ -71,6 +71,9 @@ func (c *Call) OpenLink(name string) (int, error) {
 // Descriptor returns a copy of one of the caller's. /proc/PID/fd would not do: it is closed if the caller is not dumpable.
 func (c *Call) Descriptor(number int32) (int, error) {
 	const pidfdThread = unix.O_EXCL
+	if c.ByLink {
+		return c.descriptorByLink(number)
+	}
 	return c.withThread(func(t *thread) (_ int, err error) {
 		if t.pidfd < 0 {
 			if t.pidfd, err = unix.PidfdOpen(int(c.tid), pidfdThread); err != nil {
@@ -100,13 +103,29 @@ func (c *Call) descriptorOfProcess(number int32) (int, error) {
 	return unix.PidfdGetfd(pidfd, int(number), 0)
 }
 
-// descriptorByLink returns only an O_PATH descriptor, which serves as a folder.
+// descriptorByLink returns only an O_PATH descriptor of the file.
 func (c *Call) descriptorByLink(number int32) (int, error) {
-	fd, err := unix.Open(c.Proc("fd/"+strconv.Itoa(int(number))), unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := c.OpenLink("fd/" + strconv.Itoa(int(number)))
 	if err == unix.ENOENT {
 		err = unix.EBADF
 	}
 	return fd, err
+}
+
+// DescriptorFlags returns the flags of one of the caller's descriptors, if that still is the file with this mount id and inode.
+func (c *Call) DescriptorFlags(number int32, mount, inode uint64) (flags uint32, ok bool) {
+	fd, err := c.withThread(func(t *thread) (int, error) {
+		return c.openIn(t, "fdinfo/"+strconv.Itoa(int(number)), unix.O_RDONLY)
+	})
+	if err != nil {
+		return 0, false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	n, _ := unix.Read(fd, c.scratch()) // it may have been closed, and then has no fields
+	info := status(c.scratch()[:max(n, 0)])
+	parsed, err := strconv.ParseUint(info.field("flags"), 8, 32)
+	isSame := info.field("mnt_id") == strconv.FormatUint(mount, 10) && info.field("ino") == strconv.FormatUint(inode, 10)
+	return uint32(parsed), err == nil && isSame
 }
 
 // status is the text of /proc/PID/status. It is empty if the caller has gone.

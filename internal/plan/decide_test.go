@@ -74,8 +74,8 @@ func TestVerdictsAndFixes(t *testing.T) {
 
 		{"", inLandlock, plan.Write, "/home/me/lib/code", "unlisted none", "--write /home/me/lib/code"},
 		{"", inLandlock, plan.Remove, "/home/me/lib/code", "unlisted none", "--write /home/me/lib"},
-		{"", inLandlock, plan.Write, ".vscode/x", "waived under the landlock engine", allowed},
-		{"read-only", "engine=landlock" + landlockWaivers, plan.Write, "new", "read .", "--write $T/project --waive protect"},
+		{"", inLandlock, plan.Write, ".vscode/x", "protect", "--write $T/project/.vscode/x"},
+		{"read-only", "engine=landlock" + landlockWaivers, plan.Write, "new", "read .", "--write $T/project"},
 	} {
 		got := f.plan(t, c.profile, c.flags).Decide(f.expand(c.path), c.act)
 		advice := got.Advice()

@@ -23,7 +23,7 @@ func EngineFor(profile *profiles.Profile, host Host) engine.Engine {
 // Probe returns host with the NoNamespaces that a launch would find, for a caller that launches nothing.
 func Probe(profile *profiles.Profile, host Host) Host {
 	// Without that waiver no other engine could run, and the first one's plan is the one to explain.
-	if !engine.HasFallback(profile) || !profile.Waives(profiles.PromiseMetadata) {
+	if !engine.HasFallback(profile) || !profile.Waives(profiles.PromisePrivateProc) {
 		return host
 	}
 	// No program has an empty name, so the child gets as far as it can and no further.
@@ -98,7 +98,10 @@ func (p *planner) exposedFolders() []string {
 }
 
 func (p *Plan) facts() engine.Facts {
-	return engine.Facts{Engine: p.Engine, Profile: p.givenProfile, ABI: p.givenHost.LandlockABI, InWritableRoot: p.inWritableRoot}
+	return engine.Facts{
+		Engine: p.Engine, Profile: p.givenProfile, ABI: p.givenHost.LandlockABI, InWritableRoot: p.inWritableRoot,
+		Brokered: p.Writes.Brokered(),
+	}
 }
 
 // Unkept returns the promises that the plan does not keep. One that was waived

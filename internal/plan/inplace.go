@@ -31,12 +31,28 @@ func (p *planner) confineInPlace() error {
 	for i, root := range p.Guard.Roots {
 		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Action < guard.Protected })
 	}
-	if err := p.grantAround(&p.tree.root, 0); err != nil {
+	p.keepBrokeredAreas(&p.tree.root)
+	if err := p.grantAround(&p.tree.root, 0, false); err != nil {
 		return err
 	}
 	p.redirectTemp()
 	p.redirectCaches()
+	for _, rule := range p.ruleset.Rules {
+		if rule.Rights&landlock.Write == landlock.Write {
+			p.Writes.direct = append(p.Writes.direct, rule.Path)
+		}
+	}
 	return nil
+}
+
+// keepBrokeredAreas forgets the areas that only a mount could make. At their paths lie the host's own files.
+func (p *planner) keepBrokeredAreas(n *node) {
+	if n.area != InRoot && (n.area != AboveRoot || p.rightsOf(n)&landlock.Write != landlock.Write) {
+		n.area = ReadOnly
+	}
+	for _, c := range n.children {
+		p.keepBrokeredAreas(c)
+	}
 }
 
 // rightsOf returns what the command may do at n, and at the paths below that no rule names.
@@ -87,18 +103,22 @@ func (p *planner) heritable(n *node) landlock.Rights {
 // grantAround adds the rules for n, which has inherited some rights. Landlock
 // only adds, so a folder with a hidden path below it gets no more than that
 // path may have, and each of its other entries gets a rule of its own.
-func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
+func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable bool) error {
 	want, file := p.rightsOf(n), p.files.at(n.path)
-	if inherited&landlock.Write == landlock.Write && want&landlock.Write != landlock.Write {
+	writable := want&landlock.Write == landlock.Write
+	if writable && p.Writes.Brokered() && (n.isInRoot() || n.aboveRoot) {
+		want &= landlock.Read | landlock.Connect
+	}
+	if inWritable && !writable && (inherited&landlock.Write)&^want != 0 {
 		p.noteLostPromise(n, file)
 	}
 	// A new home is made between now and the launch.
 	if file.IsLink() || !file.Exists() && !n.has(kindState) {
 		want = 0
 	}
-	// A writable folder cannot be split: nothing could be made in it.
+	// A writable folder cannot be split: what is made in it would have no rule.
 	own := want
-	if file.IsDir() && want&landlock.Write != landlock.Write {
+	if file.IsDir() && !writable {
 		own &= p.heritable(n)
 	}
 	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
@@ -116,7 +136,7 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights) error {
 		}
 	}
 	for _, c := range n.children {
-		if err := p.grantAround(c, inherited); err != nil {
+		if err := p.grantAround(c, inherited, inWritable || writable); err != nil {
 			return err
 		}
 	}
@@ -148,8 +168,10 @@ func (p *planner) noteLostPromise(n *node, file *file) {
 		lost = profiles.PromisePrivateTmp
 	case r.layer > 0:
 		lost = profiles.PromiseFileRules
+	case p.Writes.Brokered() && (!file.Exists() || file.IsLink()):
+		return
 	case !file.Exists(): // the guard takes it away if it appears
-	case r.kind == kindCredential || r.kind == kindEmpty:
+	case r.kind == kindCredential || r.kind == kindEmpty || p.Writes.Brokered():
 		lost = profiles.PromiseCredentials
 	}
 	if !slices.Contains(p.inWritableRoot, lost) {

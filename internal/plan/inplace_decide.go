@@ -9,8 +9,13 @@ import (
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 )
 
-// rightsAt returns what the Landlock rules grant at a path that holds no link.
+// rightsAt returns what the Landlock rules and the broker grant at a path that holds no link.
 func (p *Plan) rightsAt(file string) (rights landlock.Rights) {
+	if p.Writes.Brokered() {
+		if rule := p.DecideWrite(file); rule.Area.Brokered() && !rule.Protected {
+			rights = landlock.Write
+		}
+	}
 	for _, r := range p.ruleset.Rules {
 		if fsat.Within(file, r.Path) {
 			rights |= r.Rights
@@ -53,6 +58,9 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 			return d
 		}
 		return p.refuse(d, d.Rule)
+	}
+	if write && d.view.git && p.Writes.Brokered() {
+		return p.decideByMounts(d, s) // which asks git's gate
 	}
 	// A rule on a file grants nothing of its entry in the folder.
 	if !p.grantsInPlace(d.found, write) || d.Act >= Create && !p.grantsInPlace(resolved{path: path.Dir(d.Path)}, true) {

@@ -49,7 +49,11 @@ type Writes struct {
 	UID, GID, HostUID, HostGID int
 	// TruncateUnchecked says that Landlock would not stop a call that only truncates.
 	TruncateUnchecked bool
+	// InPlace says that the command sees the host's own tree and ids, so no mount refuses what the broker lets through.
+	InPlace bool
 
+	// direct are the paths that Landlock lets the command write, in place.
+	direct  []string
 	aliases *aliases
 }
 
@@ -61,7 +65,7 @@ func WhyWatched(profile *profiles.Profile, host Host) string {
 	switch e := EngineFor(profile, host); {
 	case profile.Writes == profiles.WritesWatched:
 		return "the profile asks for it"
-	case !e.Namespaces || e.Runtime:
+	case !e.Confined || e.Runtime:
 		return "the " + string(e.Name) + " engine has no broker"
 	case profile.Seccomp != profiles.SeccompDefault:
 		// The command could then mount, or use io_uring, whose calls pass no filter.
@@ -84,6 +88,7 @@ func (p *planner) chooseWrites() {
 		w.Mode = profiles.WritesWatched
 	}
 	w.HostUID, w.HostGID, w.TruncateUnchecked = p.UID, p.GID, p.LandlockABI < landlock.TruncateABI
+	w.InPlace = p.Engine.InPlace()
 	if !p.asRoot {
 		w.UID, w.GID = p.UID, p.GID
 	}
@@ -117,6 +122,10 @@ func (b *builder) allowWrites(n *node, in *folder, besides landlock.Rights) {
 	}
 }
 
+func (w *Writes) isDirect(path string) bool {
+	return slices.ContainsFunc(w.direct, func(top string) bool { return fsat.Within(path, top) })
+}
+
 func (w *Writes) rootOf(hostPath string) string {
 	for _, root := range w.Roots {
 		if fsat.Within(hostPath, root) {
@@ -137,6 +146,8 @@ type WriteRule struct {
 	Git bool
 	// OnlyFolder says that nothing but a folder may be put here.
 	OnlyFolder bool
+	// Top says that the path is writable and its folder is not. Where there are mounts, it is a mount point.
+	Top bool
 
 	node *node
 }
@@ -144,8 +155,12 @@ type WriteRule struct {
 // DecideWrite is the broker's view of the rules. The path is clean and holds no link.
 // Any number of threads may ask at once.
 func (p *Plan) DecideWrite(inside string) (rule WriteRule) {
+	if p.Writes.isDirect(inside) {
+		return WriteRule{Area: Direct}
+	}
 	v, n, path := p.tree.top(), &p.tree.root, strings.TrimPrefix(inside, "/")
 	rule.Area = n.area
+	above := accessHidden
 	for n != nil && path != "" {
 		name, rest, _ := strings.Cut(path, "/")
 		n = p.childOrAlias(n, name, rule.Area == InRoot)
@@ -154,6 +169,7 @@ func (p *Plan) DecideWrite(inside string) (rule WriteRule) {
 			v.descend(path, inside)
 			break
 		}
+		above = v.access()
 		v, path = p.tree.enter(v, n), rest
 		if n.area != ReadOnly {
 			rule.Area = n.area
@@ -166,6 +182,7 @@ func (p *Plan) DecideWrite(inside string) (rule WriteRule) {
 		isPinned := n != nil && (n.has(kindPin) || n.has(kindAnchor))
 		rule.Protected = isPinned || a != accessWrite
 		rule.Git = v.git && !isPinned
+		rule.Top = n != nil && a == accessWrite && above != accessWrite && n.file.Exists()
 		if rule.Root == "" { // a read-only mount in a root
 			rule.Area = ReadOnly
 		}

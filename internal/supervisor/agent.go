@@ -21,7 +21,7 @@ import (
 
 // WhyWatched is plan.WhyWatched, with what the calling process can tell of the host before a launch.
 func WhyWatched(profile *profiles.Profile, host plan.Host) string {
-	host.NoBroker = underFilter()
+	host.NoBroker = underFilter(plan.EngineFor(profile, host))
 	return plan.WhyWatched(profile, host)
 }
 

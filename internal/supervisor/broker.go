@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/observe"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
@@ -23,18 +24,25 @@ type noBrokerError string
 
 func (e noBrokerError) Error() string { return string(e) }
 
-// underFilter returns what a seccomp filter of this process's own keeps the broker from doing, or "".
-var underFilter = sync.OnceValue(func() string {
+// underFilter returns what a seccomp filter of this process's own keeps an engine's broker from doing, or "".
+func underFilter(e engine.Engine) string {
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode == 0 {
 		return ""
 	}
+	if why := whyNoListener(); why != "" || e.InPlace() {
+		return why
+	}
+	if _, err := unix.PidfdGetfd(-1, 0, 0); err != unix.EBADF {
+		return "a seccomp filter forbids pidfd_getfd"
+	}
+	return ""
+}
+
+var whyNoListener = sync.OnceValue(func() string {
 	if err := spawn.TryListener(); errors.Is(err, unix.EBUSY) {
 		return "another program listens to cordon's system calls, as WSL2's mirrored networking does"
 	} else if err != nil {
 		return "a seccomp filter forbids a listener"
-	}
-	if _, err := unix.PidfdGetfd(-1, 0, 0); err != unix.EBADF {
-		return "a seccomp filter forbids pidfd_getfd"
 	}
 	return ""
 })

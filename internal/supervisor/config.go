@@ -40,9 +40,6 @@ var ErrNoNamespaces = fault.WithKind(errors.New("cannot create a user namespace"
 // Launch returns a running sandbox, which the caller must Close, and then its Stage. planned is called while init is at work.
 // A failure can teach something about the host; the profile is then planned again with that fact.
 func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
-	if plan.WhyWatched(c.Profile, c.Host) == "" {
-		c.Host.NoBroker = underFilter()
-	}
 	if c.Gateway && plan.CanAddGateway(c.Profile, c.Host) {
 		trial := c
 		trial.Host.Gateway, c.Early = true, nil
@@ -65,6 +62,9 @@ func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
 // launchWithRetries tries again where a path changed between the planning and the mounting.
 func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, error) {
 	const attempts = 4
+	if plan.WhyWatched(c.Profile, c.Host) == "" {
+		c.Host.NoBroker = underFilter(plan.EngineFor(c.Profile, c.Host))
+	}
 	for attempt := 1; ; attempt++ {
 		s := &Sandbox{Config: c, guardFailure: make(chan error, 1)}
 		if attempt > 1 {

@@ -36,6 +36,8 @@ type Facts struct {
 	Profile *profiles.Profile
 	// ABI is the kernel's Landlock version.
 	ABI int
+	// Brokered says that the broker makes the command's changes.
+	Brokered bool
 	// InWritableRoot are the promises that have a path inside a writable root.
 	// Landlock only adds rights, so it cannot take such a path out again.
 	InWritableRoot []profiles.Promise

@@ -18,18 +18,23 @@ var traits = [families]Traits{
 // Table has a row for each promise. docs/engines.md is checked against it.
 var Table = []Row{
 	{profiles.PromiseFiles, cells{
-		inPlace: {Text: "ABI 3", lost: func(f Facts) bool { return f.ABI < landlock.TruncateABI }},
-		host:    never,
+		inPlace: {Text: "with the broker, or ABI 3", lost: func(f Facts) bool {
+			return !f.Brokered && f.ABI < landlock.TruncateABI
+		}},
+		host: never,
 	}},
 	{profiles.PromiseCredentials, cells{
 		inPlace: {Text: "outside writable roots", lost: inWritableRoot(profiles.PromiseCredentials)},
 		host:    never,
 	}},
 	{profiles.PromiseProtect, cells{
-		inPlace: {Text: "if nothing is writable", lost: inWritableRoot(profiles.PromiseProtect)},
+		inPlace: {Text: "with the broker", lost: inWritableRoot(profiles.PromiseProtect)},
 		host:    never,
 	}},
-	{profiles.PromiseMetadata, cells{inPlace: never, host: never}},
+	{profiles.PromiseMetadata, cells{
+		inPlace: {Text: "with the broker", lost: func(f Facts) bool { return !f.Brokered }},
+		host:    never,
+	}},
 	{profiles.PromisePrivateTmp, cells{inPlace: never, host: never}},
 	{profiles.PromisePrivateProc, cells{inPlace: never, host: never}},
 	{profiles.PromiseLandlock, cells{

@@ -53,14 +53,20 @@ func (b *Broker) open() error {
 		if b.root, b.openErr = openFolder(b.procPath("root")); b.openErr != nil {
 			return
 		}
-		if b.ownFDs, b.openErr = openFolder("/proc/self/fd"); b.openErr == nil {
+		if b.ownFDs, b.openErr = openFolder("/proc/self/fd"); b.openErr == nil && !b.plan.Writes.InPlace {
 			b.openErr = b.addPlannedMounts()
 		}
 	})
 	return b.openErr
 }
 
-func (b *Broker) procPath(name string) string { return "/proc/" + strconv.Itoa(b.init) + "/" + name }
+// procPath names a file in /proc that tells of the sandbox's mounts.
+func (b *Broker) procPath(name string) string {
+	if b.plan.Writes.InPlace {
+		return "/proc/self/" + name
+	}
+	return "/proc/" + strconv.Itoa(b.init) + "/" + name
+}
 
 func openFolder(path string) (fsat.Dir, error) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

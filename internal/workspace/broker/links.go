@@ -38,6 +38,9 @@ func (c *call) link() error {
 	}
 	at, err := c.locateFree(target, unix.EEXIST)
 	mount := at.mount
+	if c.plan.Writes.InPlace && errors.Is(err, errKernel) && c.leavesBrokeredArea(source, at) {
+		return unix.EXDEV
+	}
 	switch {
 	case err == nil:
 	case c.flags&unix.AT_EMPTY_PATH != 0 && (errors.Is(err, errKernel) || errors.Is(err, errElsewhere)):
@@ -50,12 +53,18 @@ func (c *call) link() error {
 	default:
 		return err
 	}
+	if c.plan.Writes.InPlace && err != nil {
+		return err
+	}
 	if mount != source.info.MountID || target.isDots() || target.slash {
 		return c.linkFile(source.file, target) // which cannot succeed, and says why
 	}
 	from, err := c.locateFile(source)
 	if err != nil {
 		return err
+	}
+	if c.plan.Writes.InPlace && (from.rule.Top || !from.isWith(at)) {
+		return unix.EXDEV
 	}
 	if below := at.rule.Below(); from.Info.IsLink() && len(below) > 0 {
 		return refuse(at.inside + "/" + below[0])
@@ -130,7 +139,7 @@ func (c *call) isShared(f found, at place) bool {
 		return false
 	}
 	// A copy would part the name from what the caller is still writing, and it can change that file anyway.
-	if f.isOpenForWriting() {
+	if c.isOpenForWriting(f) {
 		return false
 	}
 	c.mu.Lock()
@@ -145,7 +154,7 @@ func (c *call) changeExisting(change *writes.Change, f found, at place, empties 
 	switch {
 	case change.Copies && (at.nameless || at.isSingleFile()):
 		return &writes.Refusal{Path: at.inside, Rule: "it has a hard link elsewhere, and cannot be given a copy of its own"}
-	case at.nameless && at.Info.Links > 0 && change.Op == writes.Open && !f.isOpenForWriting():
+	case at.nameless && at.Info.Links > 0 && change.Op == writes.Open && !c.isOpenForWriting(f):
 		// No gate or recorder could be told which name it is that changes.
 		return &writes.Refusal{Path: at.inside, Rule: "this name of it has been removed, and it has another"}
 	case at.nameless:
@@ -165,7 +174,7 @@ func (c *call) changeExisting(change *writes.Change, f found, at place, empties 
 // isSingleFile reports whether the place is a writable root by itself, which is a mount point.
 func (p place) isSingleFile() bool {
 	folder, _ := p.Dir.Stat("")
-	return folder.MountID != p.Info.MountID
+	return p.rule.Top || folder.MountID != p.Info.MountID
 }
 
 // unshare puts a copy of a file in its place, and returns that.

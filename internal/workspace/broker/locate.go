@@ -56,7 +56,7 @@ func (c *call) decide(inside string, mount uint64) place {
 		rule = rule.ForMove()
 	}
 	// Another sandbox can rename the folders of the private home, and what is mounted in them then has a path there.
-	if rule.Area == plan.Private && c.held != nil && c.held.planned == "" {
+	if rule.Area == plan.Private && !c.plan.Writes.InPlace && c.held != nil && c.held.planned == "" {
 		rule = plan.WriteRule{}
 	}
 	// If the host removes the folder that an agent's own is mounted on, that path is the project's again.
@@ -85,6 +85,9 @@ func (c *call) locateName(f found) (place, error) {
 		return place{}, err
 	}
 	p := c.decide(strings.TrimSuffix(above, "/")+"/"+f.name, folder.MountID)
+	if p.rule.Top && c.plan.Writes.InPlace { // the entry belongs to its folder
+		p.rule, c.area = plan.WriteRule{}, plan.ReadOnly
+	}
 	p.Dir, p.Name = f.dir, f.name
 	p.inRemovedFolder = folder.Links == 0 && strings.HasSuffix(above, removedSuffix) // some servers count no links at all
 	return p, nil
@@ -129,7 +132,7 @@ func (c *call) locateFile(f found) (place, error) {
 		inside, err = c.pathOf(f.dir, m)
 		inside += "/" + f.name
 	}
-	if err == unix.ENAMETOOLONG && f.isOpenForWriting() {
+	if err == unix.ENAMETOOLONG && c.isOpenForWriting(f) {
 		// Nothing tells the folder of a file that deep. It was judged when it was opened.
 		c.area = plan.InRoot
 		return place{Place: writes.Place{Dir: -1, Info: f.info}, rule: plan.WriteRule{Area: plan.InRoot}, nameless: true}, nil

@@ -28,17 +28,17 @@ func (c *call) changeFile() error {
 	if err != nil {
 		return err
 	}
-	if c.at.byFD {
-		if flags, _ := unix.FcntlInt(uintptr(f.file), unix.F_GETFL, 0); flags&unix.O_PATH != 0 {
-			return unix.EBADF
-		}
+	if c.at.byFD && c.flagsOf(f)&unix.O_PATH != 0 {
+		return unix.EBADF
 	}
 	// A descriptor can come from the caller of cordon or from another sandbox, and the rules hold for its file all the same.
-	if f.held && !f.isOpenForWriting() {
+	if f.held && !c.plan.Writes.InPlace && !c.isOpenForWriting(f) {
 		f = c.insideCopy(f)
 	}
 	at, err := c.locateFile(f)
 	switch {
+	case c.plan.Writes.InPlace && c.isClosedInPlace(f, at, err):
+		return c.refuseInPlace(f)
 	case errors.Is(err, errElsewhere) && f.held && !f.info.IsDir() && (c.kind != truncate || !f.info.IsRegular() || f.info.Links == 0):
 		// A pipe, a memfd, or a file that the caller was given.
 		at = place{Place: writes.Place{Info: f.info}, onHost: true}
@@ -109,7 +109,10 @@ func (c *call) truncate(file fsat.Dir, info fsat.Info) error {
 const noID = ^uint32(0)
 
 // hostID translates an id as the sandbox's user namespace would, in which only the command's own is mapped.
-func hostID(id uint32, inside, host int) (int, error) {
+func hostID(ids *plan.Writes, id uint32, inside, host int) (int, error) {
+	if ids.InPlace {
+		return int(id), nil
+	}
 	if id != uint32(inside) {
 		return -1, unix.EINVAL
 	}
@@ -119,10 +122,10 @@ func hostID(id uint32, inside, host int) (int, error) {
 func (c *call) chown(file fsat.Dir) (err error) {
 	ids, owner, group := &c.plan.Writes, -1, -1
 	if c.uid != noID {
-		owner, err = hostID(c.uid, ids.UID, ids.HostUID)
+		owner, err = hostID(ids, c.uid, ids.UID, ids.HostUID)
 	}
 	if c.gid != noID && err == nil {
-		group, err = hostID(c.gid, ids.GID, ids.HostGID)
+		group, err = hostID(ids, c.gid, ids.GID, ids.HostGID)
 	}
 	if err != nil {
 		return unlessReadOnly(file, err)
@@ -167,7 +170,7 @@ func translateACL(acl []byte, ids *plan.Writes) []byte {
 		default:
 			continue
 		}
-		id, _ := hostID(binary.LittleEndian.Uint32(acl[at+4:]), inside, host) // the kernel refuses -1 in its turn
+		id, _ := hostID(ids, binary.LittleEndian.Uint32(acl[at+4:]), inside, host) // the kernel refuses -1 in its turn
 		binary.LittleEndian.PutUint32(acl[at+4:], uint32(id))
 	}
 	return acl

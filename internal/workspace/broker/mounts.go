@@ -94,6 +94,10 @@ func (b *Broker) hasMount(file fsat.Dir, id uint64) bool {
 	if err == nil && !strings.HasPrefix(path, "/") { // a pipe or a socket
 		return false
 	}
+	// The supervisor's own memory is a file there, wherever that is mounted.
+	if b.plan.Writes.InPlace && isOn(file, unix.PROC_SUPER_MAGIC) {
+		return false
+	}
 	// The quick proof is that the file's own path leads to that mount from the sandbox's root.
 	if found, info, err := b.openInside(path); err == nil {
 		found.Close()

@@ -36,6 +36,8 @@ func (c *call) jump(link found) (found, error) {
 		return link, unix.EXDEV
 	case c.listsOwnDescriptors(link.dir):
 		return c.ownDescriptor(link.name, link.slash)
+	case c.plan.Writes.InPlace && !c.isOfSandbox(link.dir):
+		return link, errElsewhere
 	}
 	file, err := c.lookup(link.dir, link.name, 0, 0)
 	if err != nil {
@@ -86,7 +88,7 @@ func (c *call) ownDescriptor(name string, slash bool) (found, error) {
 	if err != nil {
 		return found{}, err
 	}
-	f, err := describe(found{dir: -1, file: file, held: true})
+	f, err := describe(found{dir: -1, file: file, held: true, number: int32(number)})
 	f = c.insideCopy(f)
 	f.slash = slash
 	return f, err

@@ -50,6 +50,14 @@ func (c *call) locateBoth(source, target found) (from, at place, err error) {
 	if from, err = c.locateName(source); err != nil {
 		return from, at, err
 	}
+	if c.plan.Writes.InPlace {
+		if at, err = c.locateName(target); err != nil {
+			return from, at, err
+		}
+		if (from.rule.Area.Brokered() || at.rule.Area.Brokered()) && !from.isWith(at) {
+			return from, at, unix.EXDEV
+		}
+	}
 	if !from.rule.Area.Brokered() {
 		err = from.lookUp()
 		return from, at, err

@@ -22,6 +22,8 @@ type found struct {
 	info fsat.Info
 	// held says that file is a copy of one of the caller's descriptors. Any other is O_PATH.
 	held bool
+	// number is that descriptor's.
+	number int32
 }
 
 // spelled returns the name with its slash, which some calls refuse.
@@ -35,13 +37,22 @@ func (f found) spelled() string {
 // isDots reports whether the path ends in no entry of a folder. Each call that changes an entry fails on that.
 func (f found) isDots() bool { return f.name == "." || f.name == ".." }
 
-func (f found) isOpenForWriting() bool {
+// flagsOf returns those with which the caller has a file open, or 0.
+func (c *call) flagsOf(f found) uint32 {
 	if !f.held {
-		return false
+		return 0
 	}
-	flags, _ := unix.FcntlInt(uintptr(f.file), unix.F_GETFL, 0) // it is open
-	return writesData(uint32(flags))
+	if !c.thread.ByLink {
+		flags, _ := unix.FcntlInt(uintptr(f.file), unix.F_GETFL, 0) // it is open
+		return uint32(flags)
+	}
+	if flags, ok := c.thread.DescriptorFlags(f.number, f.info.MountID, f.info.Inode); ok {
+		return flags
+	}
+	return 0
 }
+
+func (c *call) isOpenForWriting(f found) bool { return writesData(c.flagsOf(f)) }
 
 // last says what to do with the last name of a path.
 type last uint8
@@ -100,7 +111,7 @@ func (c *call) find(op operand, end last) (found, error) {
 		return found{}, err
 	}
 	if isEmpty {
-		return describe(found{dir: -1, file: start, held: op.dir != unix.AT_FDCWD})
+		return describe(found{dir: -1, file: start, held: op.dir != unix.AT_FDCWD, number: op.dir})
 	}
 	return c.walk(start, op.unsafePath, end)
 }

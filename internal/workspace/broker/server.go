@@ -74,7 +74,8 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 		return s.plan.Writes.Brokered() || f.kind == rename && s.BeforeRename != nil ||
 			level > observe.Nothing && f.kind != landlock && (f.args[0] != fd || f.kind == bind)
 	}
-	list := append(traps(wanted, level == observe.Everything), s.Observer.Traps()...)
+	futimens := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
+	list := append(traps(wanted, level == observe.Everything, futimens), s.Observer.Traps()...)
 	if s.Sockets != nil {
 		list = append(list, s.Sockets.Traps()...)
 	}
@@ -155,7 +156,7 @@ func (s *Server) addWorker() {
 }
 
 func (s *Server) work() {
-	thread := new(notify.Call)
+	thread := &notify.Call{ByLink: s.plan.Writes.InPlace}
 	defer thread.Close()
 	p, err := dropPrivilege()
 	if err != nil {

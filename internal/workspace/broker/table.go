@@ -95,7 +95,7 @@ type form struct {
 }
 
 // forms has every call that can change a file by its path, and those on a descriptor that need no right to write.
-// futimens is left out, since tar and cp make one for each file: it can set the times of a file that is open for reading.
+// Where mounts confine it futimens is not trapped, since tar and cp make one for each file.
 // A call that the default filter refuses is not here either.
 var forms = []form{
 	{"open", [4]int16{2, 5, none, 5}, open, [6]arg{path, flags, mode}, 0},
@@ -187,8 +187,8 @@ const writeFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 // socketcallBind is SYS_BIND.
 const socketcallBind = 2
 
-// traps returns those that catch the wanted forms. With reads, they catch every open.
-func traps(wanted func(*form) bool, reads bool) (list []seccomp.Trap) {
+// traps returns those that catch the wanted forms. With reads they catch every open, and with futimens that too.
+func traps(wanted func(*form) bool, reads, futimens bool) (list []seccomp.Trap) {
 	for i := range forms {
 		f := &forms[i]
 		if !wanted(f) {
@@ -199,7 +199,7 @@ func traps(wanted func(*form) bool, reads bool) (list []seccomp.Trap) {
 			switch {
 			case a == flags && f.kind == open && !reads:
 				trap.Arg, trap.Bits = uint32(at), writeFlags
-			case a == pathOrFD:
+			case a == pathOrFD && !futimens:
 				trap.Arg, trap.Bits, trap.High = uint32(at), ^uint32(0), true
 			case a == socketArgs:
 				trap.Is = socketcallBind
