@@ -26,8 +26,8 @@ type Trap struct {
 	// If Bits is not zero, the low half of argument Arg must have one of them. With High, either half may.
 	Arg, Bits uint32
 	High      bool
-	// If Is is not zero, the low half of argument Arg must be that.
-	Is uint32
+	// If Is is not zero, the low half of argument Arg must be that, or between that and UpTo.
+	Is, UpTo uint32
 }
 
 // X32Bit marks the numbers of the x32 ABI.
@@ -68,8 +68,12 @@ const maxChain = 4
 // search returns the code that finds the loaded number among traps, which are sorted by it.
 // Where no trap applies, it skips its own rest and the next after instructions.
 func search(traps []Trap, after int) (code []bpf.Instruction) {
-	if len(traps) > maxChain {
-		half := len(traps) / 2
+	// Traps of one number stay together.
+	half := len(traps) / 2
+	for half > 0 && traps[half-1].Number == traps[half].Number {
+		half--
+	}
+	if len(traps) > maxChain && half > 0 {
 		high := search(traps[half:], after)
 		low := search(traps[:half], len(high)+after)
 		split := []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, traps[half].Number, 1), bpf.Jump{Skip: uint32(len(low))}}
@@ -80,6 +84,10 @@ func search(traps []Trap, after int) (code []bpf.Instruction) {
 		arg := offsetArgs + 8*trap.Arg
 		var test []bpf.Instruction
 		switch {
+		case trap.UpTo != 0:
+			test = []bpf.Instruction{
+				load(arg), unless(bpf.JumpGreaterOrEqual, trap.Is, 2), unless(bpf.JumpLessOrEqual, trap.UpTo, 1), notify,
+			}
 		case trap.Is != 0:
 			test = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, trap.Is, 1), notify}
 		case trap.Bits != 0:

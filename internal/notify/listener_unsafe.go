@@ -46,8 +46,8 @@ type response struct {
 
 // addFD is the kernel's struct seccomp_notif_addfd.
 type addFD struct {
-	id                         uint64
-	flags, source, _, newFlags uint32
+	id                              uint64
+	flags, source, number, newFlags uint32
 }
 
 // Adopt takes over the descriptor of a listener. endsWithCallers says that Stop is not needed to end a Receive:
@@ -139,7 +139,16 @@ func (c *Call) Return(value int) { c.answer(response{id: c.id, value: int64(valu
 // Install gives the caller a copy of a descriptor, and returns its number there. The call still waits.
 // SECCOMP_ADDFD_FLAG_SEND would end it too, but with the result 0 if a signal or a suspend interrupts this thread meanwhile.
 func (c *Call) Install(fd int, closeOnExec bool) (int, error) {
-	request := addFD{id: c.id, source: uint32(fd)}
+	return c.install(addFD{id: c.id, source: uint32(fd)}, closeOnExec)
+}
+
+// InstallAt is Install at a given number. It closes what the caller has there.
+func (c *Call) InstallAt(fd, number int, closeOnExec bool) error {
+	_, err := c.install(addFD{c.id, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(fd), uint32(number), 0}, closeOnExec)
+	return err
+}
+
+func (c *Call) install(request addFD, closeOnExec bool) (int, error) {
 	if closeOnExec {
 		request.newFlags = unix.O_CLOEXEC
 	}

@@ -67,7 +67,8 @@ func (s *Sandbox) currentNetwork() netns.Config {
 
 // CanSetPorts reports whether the running sandbox can take the published ports of another plan.
 func (s *Sandbox) CanSetPorts(planned *plan.Plan) bool {
-	return !slices.ContainsFunc(planned.Network.Config.Publish, func(port uint16) bool { return !s.Plan.Network.Config.CanPublish(port) })
+	return s.Plan.BrokersSockets() ||
+		!slices.ContainsFunc(planned.Network.Config.Publish, func(port uint16) bool { return !s.Plan.Network.Config.CanPublish(port) })
 }
 
 // SetPorts makes the running sandbox's published ports those of another profile. If it fails, they stay as they were.
@@ -79,6 +80,7 @@ func (s *Sandbox) SetPorts(profile *profiles.Profile, result *Result) (err error
 		if s.proxy, err = proxy.Start(proxy.Config{Policy: s.Plan.Network.Policy, Log: s.log}); err != nil {
 			return err
 		}
+		s.reachInside()
 	}
 	if !s.proxy.ReachesInside() {
 		event, fds, err := s.Ask(&protocol.Request{Verb: protocol.Publish})

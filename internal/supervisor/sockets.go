@@ -8,5 +8,19 @@ func (s *Sandbox) openSockets() {
 		return
 	}
 	config := sockets.Config{Init: s.initPID, Shared: s.Plan.Network.Shared}
+	if s.proxy != nil {
+		config.Proxy = s.proxy
+	}
+	if s.HasProxy() {
+		config.Answer = s.proxy.Answer
+	}
 	s.broker.Sockets = sockets.New(config)
+	s.reachInside()
+}
+
+// reachInside lets the proxy's published ports lead to the broker's sockets, if there are both.
+func (s *Sandbox) reachInside() {
+	if s.proxy != nil && s.broker.Sockets != nil {
+		s.proxy.ReachInsideBy(s.broker.Sockets.Dial)
+	}
 }

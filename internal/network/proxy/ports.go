@@ -16,7 +16,10 @@ import (
 // serveHostPort handles a connection to the sandbox's loopback that is meant for
 // the same port of the host's.
 func (s *Server) serveHostPort(accepted *connection) {
-	to := localTarget(accepted)
+	s.relayToHostPort(accepted, localTarget(accepted))
+}
+
+func (s *Server) relayToHostPort(accepted *connection, to target) {
 	if _, err := s.connect(accepted, to, nil, false); err == nil {
 		s.relayOpaque(accepted, to, nil)
 	}
@@ -66,8 +69,17 @@ func (s *Server) Unpublish(host uint16) {
 	delete(s.published, host)
 }
 
-// ReachesInside reports whether Attach has had the Publisher socket.
-func (s *Server) ReachesInside() bool { return s.inside != nil }
+// Dial connects to an address as the sandbox sees it.
+type Dial func(context.Context, netip.AddrPort) (*net.TCPConn, error)
+
+// ReachInsideBy stands for the Publisher socket where there is no network namespace. Call it once at most.
+func (s *Server) ReachInsideBy(dial Dial) {
+	s.dialInside = dial
+	close(s.insideReady)
+}
+
+// ReachesInside reports whether published ports lead anywhere yet.
+func (s *Server) ReachesInside() bool { return s.dialInside != nil }
 
 // listenOnLoopbacks takes one port on every loopback address, or on none.
 func listenOnLoopbacks(port uint16) (listeners []*net.TCPListener, taken uint16, err error) {
@@ -104,7 +116,7 @@ func (s *Server) servePublished(accepted *connection, port uint16) {
 	ctx, cancel := context.WithTimeout(accepted.ctx, connectTimeout)
 	defer cancel()
 	// A failure is not recorded: it is usual to poll a port until its server is up.
-	if server, err := dialFirst(ctx, addrs, s.inside.Dial); err == nil {
+	if server, err := dialFirst(ctx, addrs, s.dialInside); err == nil {
 		accepted.connectTo(server)
 		accepted.relay(server, pump, pump)
 	}

@@ -104,8 +104,9 @@ type Server struct {
 	published map[uint16][]*net.TCPListener
 	listeners []*net.TCPListener
 	queries   []net.PacketConn
-	// insideReady closes once inside is set.
-	inside      *netns.Dialer
+	inside    *netns.Dialer
+	// insideReady closes once dialInside is set.
+	dialInside  Dial
 	insideReady chan struct{}
 
 	slots chan struct{}
@@ -163,7 +164,7 @@ func (s *Server) Attach(sockets netns.Sockets) error {
 	for i, kind := range sockets.Kinds {
 		err = cmp.Or(err, s.attach(kind, sockets.FDs[i]))
 	}
-	if err == nil && len(s.published) > 0 && s.inside == nil {
+	if err == nil && len(s.published) > 0 && !s.ReachesInside() {
 		err = errors.New("there is none for the published ports")
 	}
 	if err != nil {
@@ -175,7 +176,7 @@ func (s *Server) Attach(sockets netns.Sockets) error {
 func (s *Server) attach(kind netns.Kind, fd int) (err error) {
 	if kind == netns.Publisher {
 		if s.inside, err = netns.NewDialer(fd); err == nil {
-			close(s.insideReady)
+			s.ReachInsideBy(s.inside.Dial)
 		}
 		return err
 	}

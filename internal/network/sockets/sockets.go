@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/udp"
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/seccomp"
 )
@@ -32,21 +33,40 @@ type Config struct {
 	Shared bool
 	// Proxy is nil if nothing leaves.
 	Proxy Proxy
+	// Answer replies to a DNS query. It is nil if the network is off.
+	Answer func(unsafeQuery []byte) []byte
 }
 
 // Network has the sockets of one sandbox, which its commands share. Any number of threads may use it at once.
 type Network struct {
 	Config
+	// UDP is nil on a Shared network.
+	UDP *udp.Network
 }
 
 // New makes no system call. Close must follow the last Serve.
-func New(config Config) *Network { return &Network{Config: config} }
+func New(config Config) *Network {
+	n := &Network{Config: config}
+	if !config.Shared {
+		n.UDP = udp.New(config.Answer)
+	}
+	return n
+}
 
 // Close releases the sockets that are held.
-func (n *Network) Close() {}
+func (n *Network) Close() {
+	if n.UDP != nil {
+		n.UDP.Close()
+	}
+}
 
 // Traps selects the calls that Serve is to get.
-func (n *Network) Traps() []seccomp.Trap { return nil }
+func (n *Network) Traps() (traps []seccomp.Trap) {
+	if n.UDP != nil {
+		traps = udp.Traps()
+	}
+	return traps
+}
 
 // Call is a trapped call, and what the broker does for it.
 type Call struct {
@@ -54,7 +74,9 @@ type Call struct {
 }
 
 // Serve answers a call, unless it is none of those that Traps selects.
-func (n *Network) Serve(Call) (answered bool) { return false }
+func (n *Network) Serve(call Call) (answered bool) { return n.UDP != nil && n.UDP.Serve(call.Call) }
 
 // Dial connects to the server that the command has at an address, as the command sees it.
-func (n *Network) Dial(context.Context, netip.AddrPort) (*net.TCPConn, error) { return nil, unix.ECONNREFUSED }
+func (n *Network) Dial(context.Context, netip.AddrPort) (*net.TCPConn, error) {
+	return nil, unix.ECONNREFUSED
+}

@@ -1,0 +1,242 @@
+// Package udp gives UDP sockets to a command that has no network namespace. It runs in the supervisor, on the broker's
+// workers, and trusts no argument of a call.
+//
+// The destination of a sendmsg is in memory, where no filter can check it, so no real UDP socket may reach the command.
+// It gets a stand-in: one end of a SOCK_SEQPACKET pair, which ignores addresses and cannot be connected elsewhere.
+// A datagram to port 53 goes to cordon's resolver, one to loopback goes to another stand-in, and any other is refused.
+//
+// A stand-in gets a descriptor number in a small range, for which the filter traps the calls that carry a datagram's
+// address. Safety does not depend on that: under another number a stand-in still connects, writes and reads.
+package udp
+
+import (
+	"net/netip"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/notify"
+	"github.com/cordon/cordon/seccomp"
+)
+
+const (
+	// firstNumber and lastNumber bound the range. It ends where select's sets and the usual RLIMIT_NOFILE do.
+	firstNumber, lastNumber = 960, 1023
+	// margin is how far a process's own descriptors must be from the number that a stand-in takes.
+	margin = 32
+	// maxSockets bounds the stand-ins of a sandbox. Each holds two of the supervisor's descriptors.
+	maxSockets = 1024
+	// maxQueries bounds the lookups under way. Any more wait.
+	maxQueries = 64
+)
+
+// Network is the UDP of one sandbox. It is safe for concurrent use.
+type Network struct {
+	// answer is nil if the network is off.
+	answer  func(unsafeQuery []byte) []byte
+	queries chan struct{}
+	closed  chan struct{}
+	// installing keeps two workers from choosing one number.
+	installing sync.Mutex
+
+	// mu guards the rest, and each socket's addresses.
+	mu sync.Mutex
+	// sockets are by the inode of the command's end.
+	sockets map[uint64]*socket
+	ports   map[port]*socket
+	// sweepAt is the number of sockets at which the closed ones are next looked for.
+	sweepAt  int
+	lastPort uint16
+	unrouted bool
+}
+
+// New returns a Network whose DNS queries go to answer, which is nil if the network is off. Close must follow.
+func New(answer func(unsafeQuery []byte) []byte) *Network {
+	return &Network{
+		answer: answer, queries: make(chan struct{}, maxQueries), closed: make(chan struct{}),
+		sockets: map[uint64]*socket{}, ports: map[port]*socket{},
+	}
+}
+
+// Traps returns the calls that Serve needs besides socket, bind, connect, getsockname and getpeername.
+func Traps() []seccomp.Trap {
+	// glibc gives a lookup up if it cannot set these, so they are trapped for any number.
+	traps := []seccomp.Trap{
+		{Number: unix.SYS_SETSOCKOPT, Arg: 2, Is: unix.IP_RECVERR}, {Number: unix.SYS_SETSOCKOPT, Arg: 2, Is: unix.IPV6_RECVERR},
+	}
+	for _, number := range []uint32{
+		unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG,
+		unix.SYS_SETSOCKOPT, unix.SYS_GETSOCKOPT,
+	} {
+		traps = append(traps, seccomp.Trap{Number: number, Is: firstNumber, UpTo: lastNumber})
+	}
+	return traps
+}
+
+// Serve answers a call that makes a UDP socket or is about a stand-in, and reports whether it was one.
+// It may wait for as long as the caller would.
+func (n *Network) Serve(call *notify.Call) bool {
+	var result int
+	var err error
+	if call.Number == unix.SYS_SOCKET {
+		if !asksForUDP(call.Args) {
+			return false
+		}
+		result, err = n.open(call)
+	} else {
+		act := actFor(call.Number)
+		if act == nil {
+			return false
+		}
+		s := n.find(call)
+		if s == nil {
+			return false
+		}
+		result, err = act(s, call)
+	}
+	switch errno, _ := err.(unix.Errno); {
+	case err == nil:
+		call.Return(result)
+	case err == errKernel:
+		call.Continue()
+	case errno == 0:
+		call.Fail(unix.EBADF) // the stand-in has been closed
+	default:
+		call.Fail(errno)
+	}
+	return true
+}
+
+func asksForUDP(args [6]uint64) bool {
+	family, kind, protocol := int32(args[0]), int32(args[1])&^(unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK), int32(args[2])
+	return (family == unix.AF_INET || family == unix.AF_INET6) && kind == unix.SOCK_DGRAM &&
+		(protocol == 0 || protocol == unix.IPPROTO_UDP)
+}
+
+// open gives the caller a new stand-in, and returns its number.
+func (n *Network) open(call *notify.Call) (number int, err error) {
+	n.installing.Lock()
+	defer n.installing.Unlock()
+	if !n.hasRoom() {
+		return 0, unix.ENFILE
+	}
+	s, err := newSocket(n, int32(call.Args[0]) == unix.AF_INET6, call.Args[1]&unix.SOCK_NONBLOCK != 0)
+	if err != nil {
+		return 0, err
+	}
+	withFD(s.theirs, func(fd int) { number, err = install(call, fd) })
+	if err != nil {
+		s.close()
+		return 0, err
+	}
+	// The thread may end before the socket does.
+	process, _ := call.OwnIDs()
+	s.link = "/proc/" + process + "/fd/" + strconv.Itoa(number)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.sockets == nil {
+		s.close()
+		return number, nil
+	}
+	n.sockets[s.inode] = s
+	go s.forwardWrites()
+	return number, nil
+}
+
+// install prefers the highest free number of the range. Taking a number closes what another thread has opened there
+// in the meantime, hence the margin: the kernel gives out the lowest.
+func install(call *notify.Call, fd int) (int, error) {
+	closeOnExec := call.Args[1]&unix.SOCK_CLOEXEC != 0
+	isFree := func(number int) bool {
+		return unix.Lstat(call.Proc("fd/"+strconv.Itoa(number)), new(unix.Stat_t)) == unix.ENOENT
+	}
+	for number := lastNumber; number >= firstNumber; number-- {
+		if !isFree(number) {
+			continue
+		}
+		if isFree(number-margin) && call.InstallAt(fd, number, closeOnExec) == nil {
+			return number, nil
+		}
+		break
+	}
+	return call.Install(fd, closeOnExec)
+}
+
+// find returns the stand-in that a call's first argument names, if it names one.
+func (n *Network) find(call *notify.Call) *socket {
+	n.mu.Lock()
+	isEmpty := len(n.sockets) == 0
+	n.mu.Unlock()
+	if isEmpty {
+		return nil
+	}
+	inode := socketAt(call.Proc("fd/" + strconv.Itoa(int(int32(call.Args[0])))))
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.sockets[inode]
+}
+
+// socketAt returns the inode of the socket that a link in /proc stands for, or 0. A stat could hang on a dead mount.
+func socketAt(link string) uint64 {
+	const prefix = "socket:["
+	var text [32]byte
+	size, err := unix.Readlink(link, text[:])
+	if err != nil || size <= len(prefix) || string(text[:len(prefix)]) != prefix {
+		return 0
+	}
+	inode, _ := strconv.ParseUint(string(text[len(prefix):size-1]), 10, 64)
+	return inode
+}
+
+// hasRoom releases the closed stand-ins from time to time, since no close is trapped.
+func (n *Network) hasRoom() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.sockets) >= n.sweepAt {
+		for _, s := range n.sockets {
+			n.releaseIfClosed(s)
+		}
+		n.sweepAt = min(2*len(n.sockets)+8, maxSockets)
+	}
+	return len(n.sockets) < maxSockets
+}
+
+// releaseIfClosed needs the lock.
+func (n *Network) releaseIfClosed(s *socket) bool {
+	if !s.isClosed() {
+		return false
+	}
+	s.close()
+	delete(n.sockets, s.inode)
+	delete(n.ports, s.port())
+	return true
+}
+
+// TriedToLeave reports whether a datagram has been refused because the network is off, since the last call.
+func (n *Network) TriedToLeave() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	tried := n.unrouted
+	n.unrouted = false
+	return tried
+}
+
+// Close releases the stand-ins. It does not wait for a lookup.
+func (n *Network) Close() {
+	close(n.closed)
+	n.mu.Lock()
+	sockets := n.sockets
+	n.sockets = nil
+	n.mu.Unlock()
+	for _, s := range sockets {
+		s.close()
+	}
+}
+
+func loopback(is6 bool) netip.Addr {
+	if is6 {
+		return netip.IPv6Loopback()
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
