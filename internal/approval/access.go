@@ -141,8 +141,8 @@ func hostQuestion(p *plan.Plan, profile *profiles.Profile, target string) (*Ques
 // refuseToAsk says why the person is not to be asked about a host, given the verdict on a connection to it.
 func refuseToAsk(p *plan.Plan, host policy.Host, action string, connection policy.Verdict) error {
 	switch {
-	case p.Engine.InPlace():
-		return notOffered(action, "the landlock engine cannot allow one host, only the host's whole network",
+	case p.Engine.InPlace() && !p.BrokersSockets():
+		return notOffered(action, "with no broker the landlock engine cannot allow one host, only the host's whole network",
 			"only the user can allow that, as cordon starts: --net host")
 	case !connection.Allowed && connection.Fix == policy.Fix{}:
 		return notOffered(action, connection.String(), "")

@@ -85,8 +85,9 @@ func Sealed(profile *profiles.Profile, host plan.Host) bool {
 		len(profile.HostPorts) > 0 {
 		return false
 	}
-	// Any network that the landlock engine gives is the host's.
-	return (profile.Network == profiles.NetworkNone || !plan.EngineFor(profile, plan.Probe(profile, host)).InPlace()) &&
+	// With this waiver the landlock engine gives the host's network, should the launch find that no broker can run.
+	mayShare := profile.Network != profiles.NetworkNone && profile.Waives(profiles.PromiseNetwork)
+	return (!mayShare || !plan.EngineFor(profile, plan.Probe(profile, host)).InPlace()) &&
 		!slices.ContainsFunc(profile.Paths, func(r profiles.PathRule) bool {
 			// A built-in's rules count only for an attached workspace.
 			inForce := host.Attached || !r.Origin.IsBuiltIn()

@@ -65,7 +65,7 @@ func (p *planner) adaptToLandlock() error {
 	// Until finishForEngine has seen the waivers, nothing comes of what is left out here.
 	bare := *p.profile
 	p.profile = &bare
-	if engine.NeedsProxy(&bare) {
+	if engine.NeedsProxy(&bare) && !hasProxy(p.givenProfile, p.givenHost) {
 		bare.Network, bare.Allow, bare.Deny, bare.HostPorts, bare.Publish = profiles.NetworkHost, nil, nil, nil, nil
 		bare.Requests, bare.Ceilings = nil, nil
 	}

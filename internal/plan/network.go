@@ -28,6 +28,16 @@ func (n Network) Proxied() bool {
 	return n.Config.Route != netns.RouteNone || len(n.Config.HostPorts)+len(n.Config.Publish) > 0
 }
 
+// hasProxy reports whether a sandbox's connections can be made to go to the proxy: by a namespace, or by the broker.
+func hasProxy(profile *profiles.Profile, host Host) bool {
+	return EngineFor(profile, host).Namespaces || WhyWatched(profile, host) == ""
+}
+
+// whyNoProxy describes a confined sandbox for which hasProxy does not hold.
+func (p *planner) whyNoProxy() string {
+	return "the landlock engine with no broker (" + WhyWatched(p.givenProfile, p.givenHost) + ")"
+}
+
 // refuseNetworkRules refuses what the host's own network would ignore.
 func (p *planner) refuseNetworkRules() error {
 	limit, isLimited := p.profile.RequestLimit()
@@ -75,6 +85,9 @@ func (p *planner) addNetwork() (err error) {
 	case p.profile.Network != profiles.NetworkNone:
 		p.addMirrors()
 		n.Config.Route = netns.Route(p.profile.Route)
+		if p.Engine.InPlace() { // the broker has one way, which serves every program as the veth does
+			n.Config.Route = netns.RouteVeth
+		}
 		p.supplyResolver()
 	case p.profile.Image != "":
 		p.supplyResolver() // an image does not know even localhost
@@ -145,10 +158,9 @@ func (p *planner) dropProxyVariables() {
 	})
 }
 
-// CanAddGateway reports whether Host.Gateway makes a difference: the network is off, and cordon itself runs the namespaces.
+// CanAddGateway reports whether Host.Gateway makes a difference: the network is off, and cordon itself runs the sandbox.
 func CanAddGateway(profile *profiles.Profile, host Host) bool {
-	e := EngineFor(profile, host)
-	return profile.Network == profiles.NetworkNone && e.Namespaces && !e.Runtime
+	return profile.Network == profiles.NetworkNone && hasProxy(profile, host) && !EngineFor(profile, host).Runtime
 }
 
 // withGateway puts an empty allow list, which lets as little out, in the place of no network.

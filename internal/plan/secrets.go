@@ -21,10 +21,8 @@ func (p *planner) checkBoundSecrets() error {
 	switch {
 	case !p.Engine.Confined:
 		lacks, fix = "a run with no sandbox", "run it in a sandbox"
-	case !p.Engine.Namespaces && p.NoNamespaces:
-		lacks, fix = "a host without user namespaces", "see cordon doctor"
-	case !p.Engine.Namespaces:
-		lacks, fix = "the "+string(p.Engine.Name)+" engine", "use --engine namespaces"
+	case !hasProxy(p.givenProfile, p.givenHost):
+		lacks, fix = p.whyNoProxy(), "see cordon doctor"
 	case p.profile.Network == profiles.NetworkHost:
 		lacks, fix = "the host's own network", "use --net open"
 	default:

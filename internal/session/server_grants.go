@@ -65,14 +65,15 @@ func (s *server) regrant(grants, changed []profiles.Flag, add bool, result *supe
 	host := s.host
 	host.State = nil
 	if s.sandbox != nil {
-		host.StageName = s.sandbox.Host.StageName
+		host.StageName, host.NoBroker = s.sandbox.Host.StageName, s.sandbox.Host.NoBroker
 	}
 	planned, err := plan.Make(profile, plan.Probe(profile, host))
 	if err != nil {
 		return err
 	}
-	if add && planned.Engine.InPlace() && engine.NeedsProxy(profile) && !engine.NeedsProxy(base) {
-		return fault.New("the landlock engine cannot allow one host or port, only the host's whole network", "cordon session allow "+s.name+" --net host")
+	if add && planned.Engine.InPlace() && !planned.BrokersSockets() && engine.NeedsProxy(profile) && !engine.NeedsProxy(base) {
+		return fault.New("with no broker the landlock engine cannot allow one host or port, only the host's whole network",
+			"cordon session allow "+s.name+" --net host")
 	}
 	switch sandbox := s.sandbox; {
 	case sandbox == nil:

@@ -58,8 +58,11 @@ var Table = []Row{
 	}},
 	{profiles.PromiseNetwork, cells{
 		namespaces: ownNetwork, container: ownNetwork, kernel: ownNetwork,
-		inPlace: {Text: "none and host", lost: func(f Facts) bool { return NeedsProxy(f.Profile) }},
-		host:    {Text: "no", lost: func(f Facts) bool { return f.Profile.Network != profiles.NetworkHost }},
+		inPlace: {
+			Text: "with the broker, or none and host", ceded: ownNetwork.ceded,
+			lost: func(f Facts) bool { return !f.Brokered && NeedsProxy(f.Profile) },
+		},
+		host: {Text: "no", lost: func(f Facts) bool { return f.Profile.Network != profiles.NetworkHost }},
 	}},
 	{profiles.PromiseSeccomp, cells{
 		host: {Text: "no", lost: func(f Facts) bool { return f.Profile.Seccomp != profiles.SeccompNone }},

@@ -74,7 +74,7 @@ func Init() error {
 			return err
 		}
 	}
-	if len(s.Network.Publish) > 0 {
+	if s.OwnNetwork && len(s.Network.Publish) > 0 {
 		go s.network.ServePublished()
 	}
 	if err := s.ignoreSignals(); err != nil {
