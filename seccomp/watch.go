@@ -130,7 +130,8 @@ func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, 
 	}
 	rest := p.instructions()
 	for i, in := range rest {
-		if refusals && returns(in, unix.SECCOMP_RET_ERRNO) && in.K&unix.SECCOMP_RET_DATA != uint32(unix.ENOSYS) {
+		errno := unix.Errno(in.K & unix.SECCOMP_RET_DATA) // with 0, the call succeeds and does nothing
+		if refusals && returns(in, unix.SECCOMP_RET_ERRNO) && errno != unix.ENOSYS && errno != 0 {
 			rest[i].K = unix.SECCOMP_RET_USER_NOTIF
 		}
 	}

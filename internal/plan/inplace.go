@@ -38,7 +38,11 @@ func (p *planner) confineInPlace() error {
 	p.redirectTemp()
 	p.redirectCaches()
 	for _, rule := range p.ruleset.Rules {
-		if rule.Rights&landlock.Write == landlock.Write {
+		if rule.Rights&landlock.Write != landlock.Write {
+			continue
+		}
+		// A device may be used. Its mode and its folder stay the host's.
+		if v, _ := p.tree.at(rule.Path); v.device == nil {
 			p.Writes.direct = append(p.Writes.direct, rule.Path)
 		}
 	}
@@ -47,7 +51,7 @@ func (p *planner) confineInPlace() error {
 
 // keepBrokeredAreas forgets the areas that only a mount could make. At their paths lie the host's own files.
 func (p *planner) keepBrokeredAreas(n *node) {
-	if n.area != InRoot && (n.area != AboveRoot || p.rightsOf(n)&landlock.Write != landlock.Write) {
+	if n.area != InRoot {
 		n.area = ReadOnly
 	}
 	for _, c := range n.children {

@@ -58,6 +58,11 @@ func (p *Plan) builtInFilter() (filter seccomp.Program, err error) {
 			return nil, err
 		}
 	}
+	if p.Writes.InPlace && p.Writes.Brokered() {
+		if filter, err = forBrokerInPlace(filter); err != nil {
+			return nil, err
+		}
+	}
 	if p.Engine.InPlace() {
 		return withoutNamespaces(filter, !p.Network.Shared)
 	}

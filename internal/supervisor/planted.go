@@ -36,7 +36,7 @@ func (s *Sandbox) newHostGuards() *hostGuards {
 	granted := func() []string { return scope().Granted }
 	g := &hostGuards{
 		ledger: planted.New(*s.Host.State, s.Host.RunID, scope), searchPaths: new(shadow.SearchPaths),
-		pidFiles: pidfile.Keeper{Store: *s.Host.State, InitPID: s.initPID, Granted: granted},
+		pidFiles: pidfile.Keeper{Store: *s.Host.State, InitPID: s.initPID, IsOwn: s.broker.HasProcess, Granted: granted},
 	}
 	if s.Session != nil {
 		g.searchPaths = &s.Session.searchPaths

@@ -33,6 +33,8 @@ type Broker struct {
 	// root is the sandbox's, and ownFDs this process's folder of descriptors in /proc.
 	root, ownFDs fsat.Dir
 	umask        uint32
+	// roots stand for the mounts of the writable roots, where the sandbox has none.
+	roots []*mount
 
 	// retained counts the Closes to come besides the owner's.
 	retained atomic.Int32
@@ -44,7 +46,13 @@ type Broker struct {
 }
 
 // New prepares to serve the sandbox whose init is given. Close must follow the Stop of each Server.
-func New(p *plan.Plan, init int) *Broker { return &Broker{plan: p, init: init, root: -1, ownFDs: -1} }
+func New(p *plan.Plan, init int) *Broker {
+	b := &Broker{plan: p, init: init, root: -1, ownFDs: -1}
+	if p.Writes.InPlace {
+		b.holdRoots()
+	}
+	return b
+}
 
 func (b *Broker) open() error {
 	b.opened.Do(func() {
@@ -86,6 +94,9 @@ func (b *Broker) Close() {
 	}
 	if b.Sockets != nil {
 		b.Sockets.Close()
+	}
+	for _, root := range b.roots {
+		root.handle.Close()
 	}
 	b.root.Close()
 	b.ownFDs.Close()

@@ -38,11 +38,12 @@ func (c *call) link() error {
 	}
 	at, err := c.locateFree(target, unix.EEXIST)
 	mount := at.mount
-	if c.plan.Writes.InPlace && errors.Is(err, errKernel) && c.leavesBrokeredArea(source, at) {
-		return unix.EXDEV
-	}
 	switch {
 	case err == nil:
+	case c.plan.Writes.InPlace && errors.Is(err, errKernel) && c.leavesBrokeredArea(source, at):
+		return unix.EXDEV
+	case c.plan.Writes.InPlace:
+		return err
 	case c.flags&unix.AT_EMPTY_PATH != 0 && (errors.Is(err, errKernel) || errors.Is(err, errElsewhere)):
 		// With this flag the kernel would take no descriptor that the broker has opened.
 		folder, statErr := target.dir.Stat(".")
@@ -51,9 +52,6 @@ func (c *call) link() error {
 		}
 		mount = folder.MountID
 	default:
-		return err
-	}
-	if c.plan.Writes.InPlace && err != nil {
 		return err
 	}
 	if mount != source.info.MountID || target.isDots() || target.slash {

@@ -168,6 +168,9 @@ func (c *call) locateFile(f found) (place, error) {
 	if p.nameless && byName && p.Info.Links > 0 {
 		return p, errMoved
 	}
+	if p.nameless && c.plan.Writes.InPlace && c.staysClosed(p) {
+		return p, refuse(strings.TrimSuffix(inside, removedSuffix))
+	}
 	return p, nil
 }
 
@@ -177,6 +180,11 @@ func (c *call) openParent(f found, inside string, m *mount) (fsat.Dir, error) {
 		// This needs the right to search the folder itself, and the other way that to search all those above it.
 		if parent, err := c.keep(f.file.Open("..", unix.O_PATH, 0)); err == nil {
 			return parent, nil
+		}
+	}
+	if c.plan.Writes.InPlace {
+		if now, err := c.readPath(f.file); err == nil { // the host may have moved the root
+			inside = now
 		}
 	}
 	start, parent := c.root, gopath.Dir(inside)

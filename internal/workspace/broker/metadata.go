@@ -38,7 +38,7 @@ func (c *call) changeFile() error {
 	at, err := c.locateFile(f)
 	switch {
 	case c.plan.Writes.InPlace && c.isClosedInPlace(f, at, err):
-		return c.refuseInPlace(f)
+		return c.refuseAsReadOnly()
 	case errors.Is(err, errElsewhere) && f.held && !f.info.IsDir() && (c.kind != truncate || !f.info.IsRegular() || f.info.Links == 0):
 		// A pipe, a memfd, or a file that the caller was given.
 		at = place{Place: writes.Place{Info: f.info}, onHost: true}

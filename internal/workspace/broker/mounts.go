@@ -69,7 +69,9 @@ func (b *Broker) mountOf(file fsat.Dir, id uint64) *mount {
 		return m
 	}
 	m = &mount{handle: -1}
-	if b.hasMount(file, id) {
+	if b.plan.Writes.InPlace {
+		m.ours = b.hasMount(file, id) // a handle would keep the user from unmounting it
+	} else if b.hasMount(file, id) {
 		handle, err := unix.Openat(int(b.ownFDs), strconv.Itoa(int(file)), unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return m
@@ -92,10 +94,6 @@ func (b *Broker) mountOf(file fsat.Dir, id uint64) *mount {
 func (b *Broker) hasMount(file fsat.Dir, id uint64) bool {
 	path, err := b.readPath(file)
 	if err == nil && !strings.HasPrefix(path, "/") { // a pipe or a socket
-		return false
-	}
-	// The supervisor's own memory is a file there, wherever that is mounted.
-	if b.plan.Writes.InPlace && isOn(file, unix.PROC_SUPER_MAGIC) {
 		return false
 	}
 	// The quick proof is that the file's own path leads to that mount from the sandbox's root.
@@ -122,6 +120,9 @@ func (b *Broker) pathOf(file fsat.Dir, m *mount) (string, error) {
 	path, err := b.readPath(file)
 	if err == unix.ENAMETOOLONG {
 		path, err = b.longPath(file)
+	}
+	if err == nil && b.plan.Writes.InPlace {
+		return b.pathBeforeMove(file, path)
 	}
 	isMovable := b.plan.Writes.RootsCanMove
 	if err != nil || m.planned == "" || !isMovable && fsat.Within(path, m.planned) {

@@ -193,6 +193,8 @@ func (c *call) openExisting(f found) error {
 	case f.info.Type() == unix.S_IFCHR, f.info.Type() == unix.S_IFBLK:
 		c.area = plan.Direct
 		return errKernel // opening a device is an act of the caller's own
+	case c.plan.Writes.InPlace && isOn(f.file, unix.PROC_SUPER_MAGIC):
+		return errKernel // it has the supervisor's own memory, also where it is mounted in a root
 	}
 	at, err := c.locateFile(f)
 	onlyReads := c.flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY

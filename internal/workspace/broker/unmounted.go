@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,14 +34,13 @@ func (c *call) leavesBrokeredArea(source found, at place) bool {
 // isClosedInPlace reports whether a read-only mount would keep the length or the metadata of a file as it is.
 // at and err are what locateFile has said of it.
 func (c *call) isClosedInPlace(f found, at place, err error) bool {
-	isDevice := f.info.Type() == unix.S_IFCHR || f.info.Type() == unix.S_IFBLK
 	switch {
 	case err != nil && !errors.Is(err, errElsewhere):
 		return false
-	case isDevice && isOn(f.file, unix.DEVPTS_SUPER_MAGIC):
-		return !c.isOpenForWriting(f)
-	case isDevice: // root owns the host's
-		return !(c.kind == utimes && c.times == nil && at.rule.Area == plan.Direct)
+	case f.info.Type() == unix.S_IFCHR || f.info.Type() == unix.S_IFBLK:
+		// Root owns the host's devices. The command may change its own terminal, and "touch /dev/null".
+		isHarmless := c.kind == utimes && c.times == nil || isOn(f.file, unix.DEVPTS_SUPER_MAGIC)
+		return !at.rule.Area.Brokered() && (!isHarmless || !c.isOpenForWriting(f))
 	case err != nil:
 		return !hasNoName(f)
 	}
@@ -51,8 +52,9 @@ func hasNoName(f found) bool {
 	return isOn(f.file, unix.PIPEFS_MAGIC) || isOn(f.file, unix.SOCKFS_MAGIC) || f.info.IsRegular() && f.info.Links == 0
 }
 
-func (c *call) refuseInPlace(found) error {
-	if c.area = plan.ReadOnly; c.kind == truncate && c.mayContinue() {
+func (c *call) refuseAsReadOnly() error {
+	c.area = plan.ReadOnly
+	if c.kind == truncate && c.mayContinue() {
 		return errKernel
 	}
 	return unix.EROFS
@@ -63,21 +65,68 @@ func isOn(file fsat.Dir, magic int64) bool {
 	return unix.Fstatfs(int(file), &system) == nil && system.Type == magic
 }
 
-// maxAncestors bounds the search for init among a process's parents.
-const maxAncestors = 256
+// staysClosed reports whether a rule holds for a file that has lost its name. Landlock lets a command take an O_PATH
+// descriptor of a hidden file, which it could keep until the host replaces that.
+func (c *call) staysClosed(at place) bool {
+	rule := c.plan.DecideWrite(strings.TrimSuffix(at.inside, removedSuffix))
+	return rule.Hidden || rule.Protected && !rule.Git && at.Info.Links > 0
+}
 
-// isOfSandbox reports whether a folder of /proc is about a process below init. The others are not the command's to look into.
+// holdRoots opens the roots that are folders, so that the host may move one during the run.
+func (b *Broker) holdRoots() {
+	for _, path := range b.plan.Writes.Roots {
+		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+		fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
+		if err != nil {
+			continue
+		}
+		if info, _ := fsat.Dir(fd).Stat(""); b.plan.DecideWrite(path).MayBe(info) {
+			b.roots = append(b.roots, &mount{handle: fsat.Dir(fd), planned: path})
+		} else {
+			fsat.Dir(fd).Close()
+		}
+	}
+}
+
+// pathBeforeMove returns the path that a file had at the launch, if it lies in a root that has been moved since.
+func (b *Broker) pathBeforeMove(file fsat.Dir, path string) (string, error) {
+	isInPlace := func(root *mount) bool { return fsat.Within(path, root.planned) }
+	if slices.ContainsFunc(b.roots, isInPlace) || b.plan.DecideWrite(path).Area != plan.ReadOnly {
+		return path, nil
+	}
+	for _, root := range b.roots {
+		top, err := b.readPath(root.handle)
+		if err != nil || !fsat.Within(path, top) {
+			continue
+		}
+		// Another sandbox can move it again between the two readings.
+		if below := path[len(top):]; root.holds(file, cmp.Or(below, "/.")) {
+			return root.planned + below, nil
+		}
+	}
+	return path, nil
+}
+
+// isOfSandbox reports whether a folder of /proc is about a process of the sandbox. The others are not the command's to look into.
 func (c *call) isOfSandbox(dir fsat.Dir) bool {
 	path, _ := c.readPath(dir)
 	rest, inProc := strings.CutPrefix(path, "/proc/")
-	pid, _, _ := strings.Cut(rest, "/")
-	for range maxAncestors {
-		status, err := os.ReadFile("/proc/" + pid + "/status")
-		if err != nil || !inProc {
-			return false
-		}
-		_, rest, _ = strings.Cut(string(status), "\nPPid:\t")
-		if pid, _, _ = strings.Cut(rest, "\n"); pid == strconv.Itoa(c.init) {
+	name, _, _ := strings.Cut(rest, "/")
+	pid, err := strconv.Atoi(name)
+	return inProc && err == nil && c.HasProcess(pid)
+}
+
+// maxAncestors bounds the search for init among a process's parents.
+const maxAncestors = 256
+
+// HasProcess reports whether a pid of the host's is one by which the command knows a process of its own.
+func (b *Broker) HasProcess(pid int) bool {
+	for step := 0; b.plan.Writes.InPlace && pid > 1 && step < maxAncestors; step++ {
+		status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // one that has ended has no parent
+		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+		parent, _, _ := strings.Cut(rest, "\n")
+		pid, _ = strconv.Atoi(parent)
+		if pid == b.init {
 			return true
 		}
 	}

@@ -24,6 +24,8 @@ type Keeper struct {
 	Store state.Dir
 	// InitPID is the host's pid of the sandbox's first process.
 	InitPID int
+	// IsOwn reports whether a pid of the host's is how the sandbox knows one of its own processes.
+	IsOwn func(pid int) bool
 	// Granted returns the paths that a rule makes writable by name.
 	Granted func() []string
 }
@@ -61,7 +63,7 @@ func (k Keeper) holderOf(p *writes.Place) string {
 	// PostgreSQL negates the pid of a server in single-user mode.
 	pid, err := strconv.Atoi(strings.TrimPrefix(strings.TrimSpace(first), "-"))
 	// A server in a container is often its first process, and no pid file is that of the host's.
-	if err != nil || pid <= 1 {
+	if err != nil || pid <= 1 || k.IsOwn(pid) {
 		return ""
 	}
 	written := time.Unix(0, p.Info.Modified).Add(clockSlack)
