@@ -14,7 +14,7 @@ func TestABoundSecretNeedsAProxyWhateverIsWaived(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", "net=host waive=network", "the host's own network"},
 		{"danger-full-access", "", "no sandbox"},
-		{"", "engine=landlock waive=network,metadata,private-tmp,private-proc", "the landlock engine"},
+		{"", "engine=landlock writes=watched waive=network", "the landlock engine with no broker"},
 	} {
 		_, err := plan.Make(f.load(t, c[0], c[1]+" secret=KEY@api.test"))
 		if got := fmt.Sprint(err); !strings.Contains(got, "KEY is bound to api.test") || !strings.Contains(got, c[2]) {

@@ -18,7 +18,7 @@ func TestHostFactsGiveTheSpecOfTheProfileThatTheyStandFor(t *testing.T) {
 	}{
 		{"", "net=allow", func(h *plan.Host) { h.Gateway = true }},
 		{"engine=runc", "engine=runc", func(h *plan.Host) { h.Gateway = true }},
-		{"waive=protect" + landlockWaivers, inLandlock, func(h *plan.Host) { h.NoNamespaces, h.Gateway = true, true }},
+		{"waive=protect" + landlockWaivers, inLandlock + " net=allow", func(h *plan.Host) { h.NoNamespaces, h.Gateway = true, true }},
 	} {
 		profile, host := f.load(t, "", c.flags)
 		c.adjust(&host)
