@@ -9,14 +9,15 @@ import (
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/git/signer"
 	"github.com/cordon/cordon/internal/git/signing"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/internal/wire"
 )
 
 // exitIfGitsSigner is all of the program where git runs it, in the sandbox.
 func exitIfGitsSigner() {
-	if dir, name := path.Split(os.Args[0]); name == signing.Client {
-		os.Exit(signer.Client(dir+signing.Mode, os.Args[1:]))
+	if path.Base(os.Args[0]) == signing.Client {
+		os.Exit(signer.Client(protocol.ServiceDir+"/"+signing.Mode, os.Args[1:]))
 	}
 }
 

@@ -110,6 +110,8 @@ type Plan struct {
 	Trust []TrustFile
 	// Services must be started, and their sockets sent with the spec.
 	Services []service.Spec
+	// Links are symbolic links to make beside their sockets, by their paths, where there are no mounts.
+	Links map[string]string
 	// Filters are loaded for each command, besides the profile's.
 	Filters  []seccomp.Program
 	Unsigned Unsigned
@@ -237,7 +239,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addAgent, p.addToolchains,
 		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addLogins, p.addSSHLogins, p.addRoots,
 		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
-		p.noteUnsigned, p.addCopiesFolder, p.prepareRecording,
+		p.noteUnsigned, p.addCopiesFolder, p.addRunFolders, p.prepareRecording,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -18,6 +18,11 @@ func (p *planner) serve(spec service.Spec) (socket string, err error) {
 	if err := p.checkCanServe(spec.Feature); err != nil {
 		return "", err
 	}
+	if p.Engine.InPlace() {
+		spec.Path = p.servicePath(spec.Mode)
+		p.Services = append(p.Services, spec)
+		return p.socketInPlace(spec.Mode), nil
+	}
 	// Spec adds the number of descriptors that come before the sockets.
 	op := mounts.Op{Kind: mounts.Socket, Mode: 0o600, ID: uint64(len(p.Services))}
 	socket = p.placeForService(spec.Mode, kindSocket, op)
@@ -28,12 +33,15 @@ func (p *planner) serve(spec service.Spec) (socket string, err error) {
 	return socket, nil
 }
 
-// checkCanServe refuses an engine that has no /dev of the sandbox's own, or whose command cannot reach a socket there.
+// checkCanServe refuses an engine that cannot give the command a socket of the sandbox's own.
 func (p *planner) checkCanServe(feature string) error {
 	switch {
-	case !p.Engine.Namespaces:
+	case !p.Engine.Confined:
 		return fault.New(fmt.Sprintf("%s needs a socket that only the sandbox can reach, and the %s engine has no mounts",
 			feature, p.Engine.Name), "use --engine namespaces, or leave "+feature+" out")
+	case !hasProxy(p.givenProfile, p.givenHost):
+		return fault.New(feature+" needs a socket that only the sandbox can reach, which "+p.whyNoProxy()+" cannot make",
+			"see cordon doctor, or leave "+feature+" out")
 	case p.Engine.BehavesAs == profiles.EngineKrun:
 		return fault.New(feature+" needs a unix socket, and none leads out of krun's virtual machine",
 			"use --engine runsc, or leave "+feature+" out")
@@ -42,8 +50,11 @@ func (p *planner) checkCanServe(feature string) error {
 }
 
 // supplyForService puts a read-only file beside the sockets, and returns its path.
-func (p *planner) supplyForService(name, content string, mode uint32) string {
-	return p.placeForService(name, kindRead, mounts.Op{Kind: mounts.File, Mode: mode, Data: content})
+func (p *planner) supplyForService(name, content string) string {
+	if p.Engine.InPlace() {
+		return p.addCopy(p.servicePath(name), content)
+	}
+	return p.placeForService(name, kindRead, mounts.Op{Kind: mounts.File, Mode: 0o644, Data: content})
 }
 
 // showCompanion puts cordon-proxy beside the sockets, as a program of that name, and returns its path.
@@ -51,6 +62,10 @@ func (p *planner) showCompanion(name, feature string) (string, error) {
 	program, err := companion.Find("cordon-proxy", feature)
 	if err != nil {
 		return "", err
+	}
+	if p.Engine.InPlace() {
+		p.Links = map[string]string{p.servicePath(name): p.resolve(program).path} // only git needs one there
+		return p.servicePath(name), nil
 	}
 	return p.placeForService(name, kindRead, mounts.Op{Kind: mounts.Bind, Source: p.resolve(program).path}), nil
 }

@@ -105,10 +105,13 @@ func (r *settingsReader) supplyByVariable(variable string, texts []string) {
 
 // scratchCopy has the supervisor write a file in the run's own folder, and returns its path on the host.
 func (p *planner) scratchCopy(name, text string) string {
+	return p.addCopy(fmt.Sprintf("%s/%s-%d", guard.ScratchPath(p.StatePath, p.RunID, copiesScratch), name, len(p.Copies)), text)
+}
+
+func (p *planner) addCopy(file, text string) string {
 	if p.Copies == nil {
 		p.Copies = map[string]string{}
 	}
-	file := fmt.Sprintf("%s/%s-%d", guard.ScratchPath(p.StatePath, p.RunID, copiesScratch), name, len(p.Copies))
 	p.Copies[file] = text
 	return file
 }

@@ -128,7 +128,7 @@ func (p *planner) supplyAllowedSigners(config signing.Settings) {
 		keys, texts = append(keys, key), append(texts, string(data))
 	}
 	for i, key := range keys {
-		p.configureGit(key + "=" + p.supplyForService(key, texts[i], 0o644))
+		p.configureGit(key + "=" + p.supplyForService(key, texts[i]))
 	}
 }
 

@@ -14,18 +14,18 @@ const systemSSHConfig = "/etc/ssh/ssh_config"
 
 // setUpSSHClient gives ssh in the sandbox the logins' settings, ahead of the system's.
 func (p *planner) setUpSSHClient(logins []login.Login, socket, user string) (err error) {
-	client := login.Client{
-		Agent:  socket,
-		Supply: func(name, content string) string { return p.supplyForService(name, content, 0o644) },
+	if err := p.checkSSHCanName(); err != nil {
+		return err
 	}
+	client := login.Client{Agent: socket, Supply: p.supplyForService}
 	if p.isSealed() {
 		client.User = user
 	}
 	if client.Route, err = p.supplySSHRoute(); err != nil {
 		return err
 	}
-	config := p.supplyForService("ssh_config", client.Config(logins), 0o644)
-	include := "Include " + config + "\n"
+	config := p.supplyForService("ssh_config", client.Config(logins))
+	include := "Include " + login.Quote(config) + "\n"
 	if p.profile.Image != "" {
 		p.includeInImage(include)
 		return nil
@@ -39,7 +39,7 @@ func (p *planner) setUpSSHClient(logins []login.Login, socket, user string) (err
 		// An ssh from conda or Homebrew reads no file in /etc. Like any other, it finds the home by passwd.
 		home := cmp.Or(AccountHome(p.UID), p.Home)
 		p.supplyInDotSSH(home, "config", config)
-		p.supplyInDotSSH(home, "known_hosts", p.supplyForService("known_hosts", login.KnownHosts(logins), 0o644))
+		p.supplyInDotSSH(home, "known_hosts", p.supplyForService("known_hosts", login.KnownHosts(logins)))
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (p *planner) supplyOwnAccount(user string) {
 func (p *planner) supplySSHRoute() (string, error) {
 	const name, direct = "ssh_route", "ProxyCommand none\n"
 	if p.Network.Config.Route == netns.RouteVeth {
-		return p.supplyForService(name, direct, 0o644), nil
+		return p.supplyForService(name, direct), nil
 	}
 	program, err := p.showCompanion(login.ConnectName, sshFlag)
 	if err != nil {
@@ -68,7 +68,7 @@ func (p *planner) supplySSHRoute() (string, error) {
 	}
 	proxied := fmt.Sprintf("ProxyCommand %s %s %%h %%p\n", program, p.Network.Config.ProxyAddr())
 	if p.Network.Config.Route == netns.RouteLoopback {
-		return p.supplyForService(name, proxied, 0o644), nil
+		return p.supplyForService(name, proxied), nil
 	}
 	file := p.scratchCopy(name, direct)
 	p.Network.OnLoopback = map[string]string{file: proxied}
@@ -91,6 +91,9 @@ func (p *planner) supplyInDotSSH(home, name, source string) {
 	target := join(dir.path, name)
 	if v, n := p.tree.at(target); !dir.file.IsDir() || v.credential == nil || v.granted == accessHidden ||
 		v.granted == accessWrite || v.isLasting() || n != nil && n.link != "" {
+		return
+	}
+	if p.Engine.InPlace() {
 		return
 	}
 	p.showLinks(dir)

@@ -126,7 +126,7 @@ func (p *planner) grantLogin(l login.Login, origin profiles.Origin) (login.Grant
 // orAlias is for a name that was not resolved, which ssh may have been meant to replace. Its port may be 0, for unknown.
 func (p *Plan) SSHFix(unsafeHost string, port uint16, orAlias bool) string {
 	target, err := login.ParseTarget(login.Target{Name: unsafeHost, Port: port}.String())
-	if err != nil || !p.Engine.Namespaces {
+	if err != nil || !hasProxy(p.givenProfile, p.givenHost) {
 		return ""
 	}
 	account := (&sshFiles{Plan: p, host: hostFiles{}, hostile: p.exposed}).account()

@@ -96,6 +96,10 @@ func (p *planner) hasProgram(name string) bool {
 func (t *truster) hostFolder() string { return guard.ScratchPath(t.StatePath, t.RunID, trustScratch) }
 
 func (t *truster) showFolder() error {
+	if t.Engine.InPlace() {
+		t.folder = t.hostFolder()
+		return nil
+	}
 	// Inside another sandbox, variables may name that one's files.
 	folder := trustInside
 	for i := 2; t.files.at(folder).Exists(); i++ {
@@ -134,7 +138,7 @@ func (t *truster) cover(f authorityFile) bool {
 		return false
 	case slices.Contains(t.covered, f.path):
 		return true
-	case len(t.covered) >= maxTrustFiles, f.editable, f.inImage && !t.required:
+	case len(t.covered) >= maxTrustFiles, f.editable, f.isCopy, f.inImage && !t.required:
 		return false
 	case f.inImage:
 		t.linkInImage(f.path, t.copyOf(f))

@@ -26,12 +26,17 @@ type authorityFile struct {
 	store            TrustStore
 	// editable says that the command can write there, or that git would take a copy for an edit.
 	editable, inImage bool
+	// isCopy says that it is one of the plan's Copies, which does not exist yet.
+	isCopy bool
 }
 
 // find looks for a file as the command will. A relative path starts at the command's folder.
 func (t *truster) find(spelled string) authorityFile {
 	if !path.IsAbs(spelled) {
 		spelled = t.Plan.Dir + "/" + spelled
+	}
+	if text, isCopy := t.Copies[spelled]; isCopy {
+		return authorityFile{path: spelled, exists: true, readable: true, isCopy: true, store: TrustStore{text: text}}
 	}
 	found := resolve(spelled, t.look)
 	v, n := t.tree.at(found.path)

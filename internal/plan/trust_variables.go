@@ -53,7 +53,7 @@ func (t *truster) extendNamed(variable string) bool {
 	switch {
 	case t.cover(f) && !f.inImage:
 		t.trustVariables = append(t.trustVariables, variable)
-	case f.readable && t.required:
+	case f.readable && t.required, f.isCopy:
 		t.setTrust(variable, t.copyOf(f))
 	}
 	return f.exists || f.editable || f.inImage || !t.required

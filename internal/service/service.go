@@ -9,11 +9,13 @@
 //	ack                     ──▶     once it is on record
 //
 // The supervisor makes the socket, and init binds it in the sandbox's own /dev. So it has no name on the host.
+// Where there are no mounts, Start binds it in a folder that no other sandbox or user can enter.
 package service
 
 import (
 	"errors"
 	"fmt"
+	"path"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/companion"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/wire"
 )
 
@@ -37,6 +40,8 @@ type Spec struct {
 	// Env is all the variables that the mode gets.
 	Env    []string
 	Config wire.Message
+	// Path is where Start is to bind the socket. If it is empty, init does that.
+	Path string
 }
 
 // Decision is what a mode made of one request. The client may have chosen its texts.
@@ -90,6 +95,9 @@ func Start(spec Spec) (*Service, error) {
 	}
 	s := &Service{Spec: spec, process: process}
 	s.Socket, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil && spec.Path != "" {
+		err = listenAt(s.Socket, spec.Path)
+	}
 	if err == nil {
 		err = process.Conn.Send(spec.Config)
 	}
@@ -98,6 +106,20 @@ func Start(spec Spec) (*Service, error) {
 		return nil, fmt.Errorf("prepare %s: %w", spec.Feature, err)
 	}
 	return s, nil
+}
+
+// listenAt takes a path that may be too long for a socket's address.
+func listenAt(socket int, file string) error {
+	fd, err := fsat.Host.Open(path.Dir(file), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	dir := fsat.Dir(fd)
+	defer dir.Close()
+	if err := unix.Bind(socket, &unix.SockaddrUnix{Name: dir.ProcPath() + "/" + path.Base(file)}); err != nil {
+		return err
+	}
+	return unix.Listen(socket, unix.SOMAXCONN)
 }
 
 // Attach returns the mode's reason not to run, or lets it accept clients. From then on record gets each decision

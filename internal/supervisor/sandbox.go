@@ -174,7 +174,7 @@ func (s *Sandbox) prepare() (err error) {
 	if !s.spec.Confined {
 		return s.send(s.spec)
 	}
-	sockets, err := s.services.start(s.Plan.Services)
+	sockets, err := s.services.start(s.Plan)
 	if err != nil {
 		return err
 	}

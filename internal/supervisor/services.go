@@ -3,11 +3,13 @@ package supervisor
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/report"
 	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/profiles"
@@ -32,13 +34,21 @@ type serviceRefusal struct {
 }
 
 // start returns the sockets for init to bind, which stay the services' own.
-func (s *services) start(specs []service.Spec) (sockets []int, err error) {
-	for _, spec := range specs {
+func (s *services) start(p *plan.Plan) (sockets []int, err error) {
+	for link, program := range p.Links {
+		if err := os.Symlink(program, link); err != nil {
+			return nil, fmt.Errorf("give the command cordon-proxy: %w", err)
+		}
+	}
+	for _, spec := range p.Services {
 		started, err := service.Start(spec)
 		if err != nil {
 			return nil, err
 		}
-		s.running, sockets = append(s.running, started), append(sockets, started.Socket)
+		s.running = append(s.running, started)
+		if spec.Path == "" {
+			sockets = append(sockets, started.Socket)
+		}
 	}
 	return sockets, nil
 }

@@ -9,7 +9,7 @@ const (
 	Feature = "--git-sign"
 	// Mode is cordon-proxy's mode, and the name of its socket in the sandbox.
 	Mode = "sign"
-	// Client is the name under which cordon-proxy is git's signing program in the sandbox. It lies beside the socket.
+	// Client is the name under which cordon-proxy is git's signing program in the sandbox.
 	Client = "git-sign"
 )
 

@@ -38,10 +38,11 @@ func (c Client) Config(logins []Login) string {
 		// ssh finds NAME.pub, and then the key in the agent.
 		for j, key := range l.Identities {
 			file := c.Supply(fmt.Sprintf("ssh_key_%d_%d.pub", i, j), key.Line())
-			fmt.Fprintf(&text, "  IdentityFile %s\n", strings.TrimSuffix(file, ".pub"))
+			fmt.Fprintf(&text, "  IdentityFile %s\n", Quote(strings.TrimSuffix(file, ".pub")))
 		}
 		for j, key := range l.Certificates {
-			fmt.Fprintf(&text, "  CertificateFile %s\n", c.Supply(fmt.Sprintf("ssh_certificate_%d_%d.pub", i, j), key.Line()))
+			file := c.Supply(fmt.Sprintf("ssh_certificate_%d_%d.pub", i, j), key.Line())
+			fmt.Fprintf(&text, "  CertificateFile %s\n", Quote(file))
 		}
 	}
 	// A name's address is made up, so ssh is not to record it.
@@ -52,8 +53,16 @@ func (c Client) Config(logins []Login) string {
   UpdateHostKeys no
   Include %s
 Host *
-`, strings.Join(hosts, ","), c.Agent, c.Supply("known_hosts", KnownHosts(logins)), c.Route)
+`, strings.Join(hosts, ","), Quote(c.Agent), Quote(c.Supply("known_hosts", KnownHosts(logins))), Quote(c.Route))
 	return text.String()
+}
+
+// Quote makes one word of a path in an ssh_config. The path holds no double quote or backslash.
+func Quote(path string) string {
+	if strings.ContainsAny(path, " \t'#=") {
+		return `"` + path + `"`
+	}
+	return path
 }
 
 func (c Client) writeServer(text *strings.Builder, l Login) {
