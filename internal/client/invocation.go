@@ -112,6 +112,9 @@ func (inv *invocation) begin() error {
 	if inv.Secrets, err = t.loadSecrets(c.Context, c.Env); err != nil {
 		return err
 	}
+	if err := supervisor.GuardKeys(t.profile, inv.Secrets); err != nil {
+		return err
+	}
 	inv.Bindings = t.profile.Bindings()
 	inv.secrets = scrub.New(slices.Concat(t.secrets, inv.Secrets))
 	if c.Detach {

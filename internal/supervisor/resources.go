@@ -39,6 +39,9 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 		}
 	}
 	if p.Network.Proxied() {
+		if err := GuardKeys(s.Profile, nil); err != nil {
+			return nil, err
+		}
 		config := proxy.Config{Policy: p.Network.Policy, Env: s.Host.Env, Log: s.log}
 		config.Roots, config.Logins = p.Roots, p.Logins
 		if s.proxy, err = proxy.Start(config); err != nil {
