@@ -15,6 +15,7 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
+	_ "github.com/cordon/cordon/cmd/cordon/ahead"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/goruntime"
 	"github.com/cordon/cordon/nsjail"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/commands"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/observe"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
@@ -30,7 +31,7 @@ type oneShot struct {
 
 func (b *oneShot) loadPolicy(c *Cmd) (runPolicy, error) {
 	if c.Profile != "danger-full-access" && !slices.ContainsFunc(c.Flags, func(f profiles.Flag) bool { return f.Name == "engine" }) {
-		b.config.Early, _ = supervisor.ForkEarly() // the launch tries again
+		b.config.Early, _ = forkinit.StartUsual() // the launch tries again
 	}
 	host, request, err := c.Locate()
 	if err != nil {

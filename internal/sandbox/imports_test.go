@@ -13,12 +13,12 @@ const module = "github.com/cordon/cordon/"
 // and is initialised before init can start.
 var (
 	ownImports = []string{
-		"mounts", "netns", "seccomp", "internal/fault", "internal/fsat", "internal/signals", "internal/wire",
+		"mounts", "netns", "seccomp", "internal/fault", "internal/forkinit", "internal/fsat", "internal/signals", "internal/wire",
 	}
 	otherImports = []string{
 		"C", "bytes", "cmp", "context", "embed", "encoding/binary", "encoding/json", "errors", "fmt", "io", "io/fs", "maps",
 		"math", "math/bits", "math/rand/v2", "net", "net/netip", "os", "os/signal", "path", "path/filepath", "runtime",
-		"slices", "strconv", "strings", "sync", "syscall", "time", "unicode", "unicode/utf8", "unsafe",
+		"slices", "strconv", "strings", "sync", "sync/atomic", "syscall", "time", "unicode", "unicode/utf8", "unsafe",
 
 		"github.com/google/nftables", "github.com/google/nftables/expr", "github.com/vishvananda/netlink", // netns
 		"github.com/opencontainers/runtime-spec/specs-go", // oci

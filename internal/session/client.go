@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/supervisor"
@@ -154,7 +155,7 @@ func (c *Client) spawn(lock *serverLock, next *config) error {
 	defer ours.Close()
 	// With no stream of the caller's, whose reader would wait for the session's end.
 	files := []uintptr{
-		supervisor.DevNull, supervisor.DevNull, supervisor.DevNull,
+		forkinit.DevNull, forkinit.DevNull, forkinit.DevNull,
 		starterFD: uintptr(theirs), lockFD: uintptr(lock.fd), listenerFD: uintptr(lock.listener),
 	}
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{supervisorName, c.name}, &syscall.ProcAttr{
@@ -164,7 +165,7 @@ func (c *Client) spawn(lock *serverLock, next *config) error {
 	if err != nil {
 		return fmt.Errorf("start the session's supervisor: %w", err)
 	}
-	go supervisor.Reap(pid)
+	go forkinit.Reap(pid)
 	var ready reply
 	if err = ours.Send(next); err == nil {
 		_, err = ours.Receive(&ready)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
@@ -23,7 +24,7 @@ type Config struct {
 	Workspace   string
 	OpenChanges func(state.Dir, string) (*changes.Store, error)
 	// Early, if set, was forked before the profile was known. Launch takes it over.
-	Early *InitProcess
+	Early *forkinit.Process
 	// Streams are what Landlock lets commands open again, as /dev/stdout and the like.
 	Streams []int
 	// Unobserved says that no command's refused calls will be reported.
@@ -93,11 +94,11 @@ func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, err
 // Confined says whether there is a sandbox at all.
 func (c *Config) Confined() bool { return engine.For(c.Profile).Confined }
 
-// cloneConfig is asked before there is a plan.
-func (c *Config) cloneConfig() cloneConfig {
+// firstProcess is asked before there is a plan.
+func (c *Config) firstProcess() forkinit.Config {
 	e := plan.EngineFor(c.Profile, c.Host)
 	if e.InPlace() {
-		return cloneConfig{argv0: protocol.WatchdogName}
+		return forkinit.Config{Argv0: protocol.WatchdogName}
 	}
-	return cloneConfig{argv0: protocol.InitName, isolated: e.Namespaces}
+	return forkinit.Config{Argv0: protocol.InitName, Isolated: e.Namespaces}
 }

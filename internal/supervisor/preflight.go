@@ -7,11 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/forkinit"
 )
 
 func Preflight() error {
-	// Whatever the caller left open, a directory above all, must not reach even init.
-	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+	if err := forkinit.CloseInherited(); err != nil {
 		return fault.WithFix(fmt.Errorf("cannot close inherited descriptors: %w", err), "use Linux 5.15 or later")
 	}
 	return refuseBorrowedPrivilege()

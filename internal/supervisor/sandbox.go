@@ -13,6 +13,7 @@ import (
 
 	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/git/tracked"
@@ -21,6 +22,7 @@ import (
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/plan/engine"
+	_ "github.com/cordon/cordon/internal/sandbox" // which takes over in the first process
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/store/agents"
 	"github.com/cordon/cordon/internal/store/caches"
@@ -84,21 +86,21 @@ type Sandbox struct {
 }
 
 func (s *Sandbox) open(planned func()) (err error) {
-	if s.Early == nil || s.Early.cloneConfig != s.cloneConfig() {
+	if s.Early == nil || s.Early.Config != s.firstProcess() {
 		s.Early.Release(false)
-		if s.Early, err = s.cloneConfig().start(); err != nil {
+		if s.Early, err = s.firstProcess().Start(); err != nil {
 			return err
 		}
 	}
-	s.control = s.Early.control
+	s.control = wire.Conn(s.Early.Control)
 	s.Host.RunID = newRunID()
 	err = s.prepare()
-	<-s.Early.forked
-	s.initPID = s.Early.pid
+	var forkErr error
+	s.initPID, forkErr = s.Early.Pid()
 	// No waiver would help a launch that gets no namespaces.
 	_, broken := errors.AsType[engine.Broken](err)
-	if s.Early.err != nil && (err == nil || broken || errors.Is(err, errInitDied)) {
-		return s.Early.err
+	if forkErr != nil && (err == nil || broken || errors.Is(err, errInitDied)) {
+		return explainNamespaces(forkErr, "/")
 	} else if err != nil {
 		return err
 	}
@@ -235,7 +237,7 @@ func (s *Sandbox) Kill() {
 	if !plan.EngineFor(s.Profile, s.Host).InPlace() { // which ends by itself, after all the others
 		_ = unix.Kill(s.initPID, unix.SIGKILL) // the kernel ends the namespace with it
 	}
-	Reap(s.initPID)
+	forkinit.Reap(s.initPID)
 	s.initPID = 0
 }
 
@@ -278,14 +280,6 @@ func (s *Sandbox) Close(result *Result) {
 	}
 	result.AddNotes(s.limits.Close())
 	s.Early.Release(s.initPID == 0)
-}
-
-func Reap(pid int) {
-	for {
-		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-			return
-		}
-	}
 }
 
 // HasProxy reports whether SetHosts can change what the running sandbox reaches.

@@ -23,7 +23,10 @@ type servers struct {
 	told      []hint.Hint
 }
 
-func (t *Task) initFolder() string { return "/proc/" + strconv.Itoa(t.Early.pid) }
+func (t *Task) initFolder() string {
+	pid, _ := t.Early.Pid() // a task has an init
+	return "/proc/" + strconv.Itoa(pid)
+}
 
 // prepareServers keeps a session's command from being told of the servers of those that run already.
 func (t *Task) prepareServers() {

@@ -22,6 +22,7 @@
 package protocol
 
 import (
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/wire"
 	"github.com/cordon/cordon/mounts"
@@ -31,13 +32,13 @@ import (
 
 // The argv[0] of a sandbox's first process. The binary must import package sandbox, which acts on them.
 const (
-	InitName = "cordon-init"
+	InitName = forkinit.InitName
 	// WatchdogName is started in init's place under the landlock engine, and starts init.
 	WatchdogName = "cordon-warden"
 )
 
 // ControlFD is init's end of the socket.
-const ControlFD = 3
+const ControlFD = forkinit.ControlFD
 
 // ServiceDir holds the sockets that are served from the host, and the files that go with them.
 const ServiceDir = "/dev/cordon"

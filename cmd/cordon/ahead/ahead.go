@@ -1,0 +1,43 @@
+// Package ahead forks init before the command line is parsed, if that looks like a plain run. It runs on the host.
+//
+// Go initialises a package as soon as its imports are ready, so this comes a millisecond before main. An import
+// of much more than package os would lose that.
+package ahead
+
+import (
+	"os"
+	"strings"
+
+	"github.com/cordon/cordon/internal/forkinit"
+)
+
+func init() {
+	if len(os.Args) > 1 && looksLikePlainRun(os.Args[1:]) {
+		forkinit.StartAhead()
+	}
+}
+
+// otherwise are the beginnings of the words with which a run may need no such init.
+var otherwise = []string{"session", "detach", "engine", "yolo", "danger-full-access", "version", "help"}
+
+// looksLikePlainRun is a guess. A wrong one costs a millisecond or a wasted fork, and changes nothing else.
+func looksLikePlainRun(words []string) bool {
+	if words[0] != "run" && !strings.HasPrefix(words[0], "-") {
+		return false
+	}
+	isFlags := true
+	for _, word := range words {
+		name := strings.TrimLeft(word, "-")
+		// The descriptors that are to be passed on are known by not being close-on-exec yet.
+		if strings.HasPrefix(name, "fd") || strings.Contains(word, "/fd/") {
+			return false
+		}
+		isFlags = isFlags && word != "--"
+		for _, start := range otherwise {
+			if isFlags && strings.HasPrefix(name, start) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,28 @@
+package ahead
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLooksLikePlainRun(t *testing.T) {
+	for line, want := range map[string]bool{
+		"-- make":                        true,
+		"run make":                       true,
+		"-p ci -c make":                  true,
+		"-- make --version":              true,
+		"undo":                           false,
+		"--version":                      false,
+		"run --help":                     false,
+		"--session=s -- make":            false,
+		"-p danger-full-access -- make":  false,
+		"--fd 3 -- make":                 false,
+		"run -fd=3 make":                 false,
+		"-- diff /dev/fd/63 b":           false,
+		"-- tool --file=/proc/self/fd/9": false,
+	} {
+		if got := looksLikePlainRun(strings.Fields(line)); got != want {
+			t.Errorf("%s: got %t", line, got)
+		}
+	}
+}
