@@ -61,48 +61,82 @@ func unless(test bpf.JumpTest, value uint32, skip uint8) bpf.Instruction {
 	return bpf.JumpIf{Cond: test, Val: value, SkipFalse: skip}
 }
 
-// maxChain is how many traps are tried one after another. When the kernel loads a filter it runs it for every
-// call's number, so a launch pays for a long chain.
-const maxChain = 4
+// span is a trap that selects the numbers up to last too. The kernel takes most of a microsecond to compile
+// each instruction, and most trapped calls are neighbours.
+type span struct {
+	Trap
+	last uint32
+}
 
-// search returns the code that finds the loaded number among traps, which are sorted by it.
-// Where no trap applies, it skips its own rest and the next after instructions.
-func search(traps []Trap, after int) (code []bpf.Instruction) {
-	// Traps of one number stay together.
-	half := len(traps) / 2
-	for half > 0 && traps[half-1].Number == traps[half].Number {
+func (t Trap) testsArgument() bool { return t.Bits|t.Is|t.UpTo != 0 }
+
+// spans returns the traps of one ABI, sorted by number.
+func spans(traps []Trap, compat bool) []span {
+	list := make([]span, 0, len(traps))
+	for _, t := range traps {
+		if t.Compat == compat {
+			list = append(list, span{t, t.Number})
+		}
+	}
+	slices.SortFunc(list, func(a, b span) int { return int(a.Number) - int(b.Number) })
+	joined := list[:0]
+	for _, s := range list {
+		if n := len(joined) - 1; n >= 0 && !s.testsArgument() && !joined[n].testsArgument() && s.Number <= joined[n].last+1 {
+			joined[n].last = s.last
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined
+}
+
+// maxChain is how many spans are tried one after another. When the kernel loads a filter it runs it for every
+// call's number, so a launch pays for a long chain.
+const maxChain = 6
+
+// search returns the code that finds the loaded number among spans.
+// Where none applies, it skips its own rest and the next after instructions.
+func search(list []span, after int) (code []bpf.Instruction) {
+	// Those of one number stay together.
+	half := len(list) / 2
+	for half > 0 && list[half-1].last >= list[half].Number {
 		half--
 	}
-	if len(traps) > maxChain && half > 0 {
-		high := search(traps[half:], after)
-		low := search(traps[:half], len(high)+after)
-		split := []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, traps[half].Number, 1), bpf.Jump{Skip: uint32(len(low))}}
+	if len(list) > maxChain && half > 0 {
+		high := search(list[half:], after)
+		low := search(list[:half], len(high)+after)
+		split := []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, list[half].Number, 1), bpf.Jump{Skip: uint32(len(low))}}
 		return slices.Concat(split, low, high)
 	}
-	notify := bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
-	for _, trap := range traps {
-		arg := offsetArgs + 8*trap.Arg
-		var test []bpf.Instruction
-		switch {
-		case trap.UpTo != 0:
-			test = []bpf.Instruction{
-				load(arg), unless(bpf.JumpGreaterOrEqual, trap.Is, 2), unless(bpf.JumpLessOrEqual, trap.UpTo, 1), notify,
-			}
-		case trap.Is != 0:
-			test = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, trap.Is, 1), notify}
-		case trap.Bits != 0:
-			test = []bpf.Instruction{load(arg), unless(bpf.JumpBitsSet, trap.Bits, 1), notify}
-		default:
-			code = append(code, unless(bpf.JumpEqual, trap.Number, 1), notify)
-			continue
+	for _, s := range list {
+		test := s.test()
+		if s.last > s.Number {
+			code = append(code, unless(bpf.JumpGreaterOrEqual, s.Number, 2), unless(bpf.JumpLessOrEqual, s.last, 1))
+		} else {
+			code = append(code, unless(bpf.JumpEqual, s.Number, uint8(len(test))))
 		}
-		if trap.High {
-			test = append(test, load(arg+4), unless(bpf.JumpBitsSet, trap.Bits, 1), notify)
-		}
-		code = slices.Concat(code, []bpf.Instruction{unless(bpf.JumpEqual, trap.Number, uint8(len(test)+1))}, test)
-		code = append(code, load(offsetNumber))
+		code = append(code, test...)
 	}
 	return append(code, bpf.Jump{Skip: uint32(after)})
+}
+
+// test returns the code for a call that has the trap's number. Unless it notifies, it leaves that number loaded.
+func (t Trap) test() (code []bpf.Instruction) {
+	arg, notify := offsetArgs+8*t.Arg, bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
+	switch {
+	case t.UpTo != 0:
+		code = []bpf.Instruction{load(arg), unless(bpf.JumpGreaterOrEqual, t.Is, 2), unless(bpf.JumpLessOrEqual, t.UpTo, 1), notify}
+	case t.Is != 0:
+		code = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, t.Is, 1), notify}
+	case t.Bits != 0:
+		code = []bpf.Instruction{load(arg), unless(bpf.JumpBitsSet, t.Bits, 1), notify}
+	default:
+		return []bpf.Instruction{notify}
+	}
+	if t.High {
+		code = append(code, load(arg+4), unless(bpf.JumpBitsSet, t.Bits, 1), notify)
+	}
+	return append(code, load(offsetNumber))
 }
 
 func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, error) {
@@ -117,9 +151,7 @@ func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, 
 			bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EBUSY)})
 	}
 	for compat, arch := range []uint32{calls[0].arch, calls[len(calls)-1].arch} {
-		own := slices.DeleteFunc(slices.Clone(traps), func(t Trap) bool { return t.Compat != (compat == 1) })
-		slices.SortFunc(own, func(a, b Trap) int { return int(a.Number) - int(b.Number) })
-		found := search(own, 0)
+		found := search(spans(traps, compat == 1), 0)
 		code = append(code, load(offsetArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1},
 			bpf.Jump{Skip: uint32(2 + len(found))}, load(offsetNumber), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(X32Bit)})
 		code = append(code, found...)

@@ -2,6 +2,8 @@ package seccomp
 
 import (
 	"encoding/binary"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -71,6 +73,33 @@ func TestWatchingOnlyTrapsLeavesRefusalsToTheKernel(t *testing.T) {
 	for nr, want := range map[uint32]seccomptest.Verdict{82: notified, 165: seccomptest.Errno(unix.EPERM), 0: seccomptest.Allow} {
 		if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{}); got != want || vm.ReadsArgs(unix.AUDIT_ARCH_X86_64, nr) {
 			t.Errorf("call %d gets %#x, want %#x whatever its arguments", nr, got, want)
+		}
+	}
+}
+
+func TestWatchingSelectsExactlyItsTraps(t *testing.T) {
+	const numbers = 60
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		traps := make([]Trap, random.IntN(2*numbers))
+		for i := range traps {
+			traps[i] = []Trap{{}, {}, {}, {Is: 3}, {Is: 2, UpTo: 4}, {Bits: 1}}[random.IntN(6)]
+			traps[i].Number, traps[i].Compat = random.Uint32N(numbers), random.IntN(4) == 0
+		}
+		watching, err := Program(nil).watching(traps, false, "amd64")
+		if err != nil {
+			t.Fatal(err)
+		}
+		vm := seccomptest.New(t, watching)
+		for nr := range uint32(numbers + 1) {
+			arg := random.Uint32N(6)
+			want := slices.ContainsFunc(traps, func(trap Trap) bool {
+				matches := trap.Is != 0 && arg >= trap.Is && arg <= max(trap.Is, trap.UpTo) || arg&trap.Bits != 0
+				return !trap.Compat && trap.Number == nr && (matches || trap == Trap{Number: nr})
+			})
+			if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{uint64(arg)}); (got == notified) != want {
+				t.Fatalf("call %d(%d) gets %#x under %v", nr, arg, got, traps)
+			}
 		}
 	}
 }

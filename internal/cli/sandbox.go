@@ -2,6 +2,7 @@ package cli
 
 import (
 	"slices"
+	"sync"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -19,6 +20,9 @@ type Sandbox struct {
 	flags              []urfave.Flag
 }
 
+// flagSpecs is made once, since a launch builds the flags of every subcommand.
+var flagSpecs = sync.OnceValue(profiles.FlagSpecs)
+
 // Flags returns them all. Several commands take them, and a launch pays for building them, so they share one list.
 func (s *Sandbox) Flags() []urfave.Flag {
 	if s.flags == nil {
@@ -34,7 +38,7 @@ func (s *Sandbox) newFlags() []urfave.Flag {
 		s.WorkspaceFlag())
 	flags = append(flags, Group("without a sandbox",
 		Switch("yolo", "use the profile danger-full-access", &s.yolo).Alias("dangerously-bypass-approvals-and-sandbox"))...)
-	for _, spec := range profiles.FlagSpecs() {
+	for _, spec := range flagSpecs() {
 		f := profileFlag(spec, &s.options.Flags)
 		f.group = sectionHeading(spec.Section)
 		flags = append(flags, f)
@@ -44,7 +48,7 @@ func (s *Sandbox) newFlags() []urfave.Flag {
 
 // ProfileFlags returns the named flags of a profile's keys. They append their values to into.
 func ProfileFlags(into *[]profiles.Flag, names ...string) (flags []*Flag) {
-	for _, spec := range profiles.FlagSpecs() {
+	for _, spec := range flagSpecs() {
 		if slices.Contains(names, spec.Name) {
 			flags = append(flags, profileFlag(spec, into))
 		}

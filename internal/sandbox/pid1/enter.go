@@ -28,7 +28,6 @@ func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	if err := mapIDs(spec); err != nil {
 		return made, &stepError{protocol.StepNamespace, err}
 	}
-	randomizePids()
 	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
 	networkErr := make(chan error, 1)
 	network, namespace := new(netns.Namespace), -1

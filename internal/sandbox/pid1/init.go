@@ -40,6 +40,11 @@ type sandbox struct {
 // Init is init's main function. Commands inherit the credentials, Landlock domain and keyring of the calling thread.
 func Init() error {
 	s := &sandbox{resources: resources{network: new(netns.Namespace)}}
+	// These need no spec, and the supervisor is still planning.
+	if unix.Getpid() == 1 {
+		randomizePids()
+	}
+	spawn.FileLimit()
 	fds, err := control.Receive(&s.Spec)
 	if err != nil {
 		return fmt.Errorf("read the plan: %w", err)
