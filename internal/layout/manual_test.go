@@ -81,3 +81,19 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsGoIsPartOfAnExample(t *testing.T) {
+	page, err := os.ReadFile("../../docs/go.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	examples, err := os.ReadFile("../../nsjail/example_test.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, block, found := strings.Cut(string(page), "```go\n")
+	block, _, _ = strings.Cut(block, "```")
+	if !found || !strings.Contains(strings.ReplaceAll(string(examples), "\n\t", "\n"), block) {
+		t.Errorf("nsjail/example_test.go lacks:\n%s", block)
+	}
+}
