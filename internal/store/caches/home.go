@@ -22,6 +22,9 @@ type Private struct {
 	Source string
 	// Entries must be in it before the mounts are made. A folder comes before what it holds.
 	Entries []Entry
+	// Linked says that the run has no mounts, and finds the folder by its path. Alias, if set, is a shorter one.
+	Linked bool
+	Alias  string
 }
 
 // Entry is a mount point, a folder that leads to one, or a link that the host has on the way.
@@ -57,15 +60,20 @@ func (p *Private) Prepare(stateDir state.Dir) (lock fsat.Dir, err error) {
 	if err != nil {
 		return -1, fmt.Errorf("open the private home: %w", err)
 	}
-	if err = ledger.update(p.Entries, func(o others) error { return arrange(store, name, p.Entries, o) }); err != nil {
+	err = ledger.update(p.Entries, func(o others) error { return p.arrange(store, ledger, o) })
+	if err == nil && p.Alias != "" {
+		err = p.placeAlias(stateDir)
+	}
+	if err != nil {
 		ledger.dir.Close()
 		return -1, fmt.Errorf("prepare the private home %s: %w", p.Source, err)
 	}
 	return ledger.dir, nil
 }
 
-// arrange makes the wanted entries of the folder name, and deals with the others.
-func arrange(store fsat.Dir, name string, wanted []Entry, o others) error {
+// arrange makes the folder's entries, and deals with the others.
+func (p *Private) arrange(store fsat.Dir, l ledger, o others) error {
+	name := path.Base(p.Source)
 	if err := place(store, Entry{Path: name, Type: unix.S_IFDIR}); err != nil {
 		return err
 	}
@@ -74,13 +82,22 @@ func arrange(store fsat.Dir, name string, wanted []Entry, o others) error {
 		return err
 	}
 	defer top.Close()
+	if p.Alias != "" && o.running {
+		if err := checkFree(top, p.Entries); err != nil {
+			return err
+		}
+	}
 	for _, e := range slices.Backward(o.stale) {
 		_ = inParent(top, e, removeUnused) // what cannot be reached has become the sandboxes' own
+		l.uncover(top, e)
 	}
-	for _, e := range wanted {
+	for _, e := range p.Entries {
 		// Its folder has just been found to be no link. If it has become one since, init will not mount through it.
 		if found, _ := top.Stat(e.Path); found.Type() == e.Type && (found.IsRegular() || found.IsDir() && found.Perm()&0o700 == 0o700) {
 			continue
+		}
+		if p.Linked {
+			l.cover(top, e)
 		}
 		if err := inParent(top, e, place); err != nil {
 			return err
@@ -127,7 +144,10 @@ func place(dir fsat.Dir, e Entry) error {
 	case unix.S_IFDIR:
 		return dir.Mkdir(e.Path)
 	case unix.S_IFLNK:
-		return unix.Symlinkat(e.Target, int(dir), e.Path)
+		if err := unix.Symlinkat(e.Target, int(dir), e.Path); err != nil && !holdsTarget(dir, e) {
+			return err
+		}
+		return nil
 	}
 	if err := unix.Mknodat(int(dir), e.Path, unix.S_IFREG|placeholderMode, 0); !errors.Is(err, unix.EEXIST) {
 		return err

@@ -17,6 +17,7 @@ import (
 //	NAME.entries/         each run holds a shared lock on it
 //	NAME.entries/list     the type, path and target of each entry, each followed by a NUL
 //	NAME.entries/turn/    a launch holds the lock on it while it reads and changes the entries
+//	NAME.entries/covered-KEY   what was at the path of a link
 type ledger struct{ dir fsat.Dir }
 
 const (
@@ -35,6 +36,8 @@ func openLedger(store fsat.Dir, name string) (ledger, error) {
 type others struct {
 	// stale are those that no run needs any more, and unshared those that only some of the overlapping runs do.
 	stale, unshared []Entry
+	// running says that one of them is still going.
+	running bool
 }
 
 // update notes the entries that a run wants, and calls arrange. It leaves the shared lock on the ledger.
@@ -60,7 +63,7 @@ func (l ledger) update(wanted []Entry, arrange func(others) error) error {
 	listed, o := wanted, others{stale: without(earlier, wanted)}
 	if state.Lock(l.dir, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		listed = sortedByPath(slices.Concat(wanted, o.stale))
-		o = others{unshared: slices.Concat(o.stale, without(wanted, earlier))}
+		o = others{unshared: slices.Concat(o.stale, without(wanted, earlier)), running: true}
 	}
 	if err := errors.Join(state.Lock(l.dir, unix.LOCK_SH), arrange(o)); err != nil {
 		return err

@@ -127,6 +127,8 @@ type Folder struct {
 	// Except are patterns, relative to Path, for the host's files that do not come along.
 	Except []string
 	Traits Traits
+	// Variable, if there is one, moves the tool's folder. Value is what it is, also if only Go's own file sets it.
+	Variable, Value string
 }
 
 // Folders returns where the tools will look for their caches, given the variables that the command gets.
@@ -147,14 +149,19 @@ func Folders(home string, getenv func(string) string) []Folder {
 		if !filepath.IsAbs(dir) {
 			continue
 		}
+		var variable, value string
+		if first := t.places[0]; first[0] == '$' {
+			variable, _, _ = strings.Cut(first[1:], "/")
+			value = lookup(variable)
+		}
 		if t.warm == nil && t.cold == nil {
-			folders = append(folders, Folder{filepath.Clean(dir), t.except, t.traits})
+			folders = append(folders, Folder{filepath.Clean(dir), t.except, t.traits, variable, value})
 		}
 		for _, name := range t.warm {
-			folders = append(folders, Folder{filepath.Join(dir, name), t.except, t.traits})
+			folders = append(folders, Folder{filepath.Join(dir, name), t.except, t.traits, variable, value})
 		}
 		for _, name := range t.cold {
-			folders = append(folders, Folder{filepath.Join(dir, name), nil, Cold})
+			folders = append(folders, Folder{filepath.Join(dir, name), nil, Cold, variable, value})
 		}
 	}
 	return folders

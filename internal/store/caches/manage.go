@@ -86,6 +86,7 @@ func remove(stores fsat.Dir, name string) error {
 		return err
 	}
 	defer state.Release(store)
+	removeAliases(stores, name)
 	if trash, err := stores.Make(trashName); err == nil {
 		defer trash.Close()
 		if stores.Rename(name, trash, fsat.TempName("")) == nil {
@@ -109,7 +110,13 @@ func finishDeleting(stores fsat.Dir) error {
 
 // Forget removes the store of a project that will not be used again.
 func Forget(stateDir state.Dir, folder string) error {
-	return stateDir.RemoveAll(storesDir + "/" + state.Key(folder))
+	stores, err := stateDir.Sub(storesDir)
+	if err != nil {
+		return unlessAbsent(err)
+	}
+	defer stores.Close()
+	removeAliases(stores, state.Key(folder))
+	return stores.RemoveAll(state.Key(folder))
 }
 
 // SizeText spells a number of bytes for people.

@@ -17,6 +17,7 @@ import (
 //	caches-v1/                       locked while a store's lock is changed or tried
 //	caches-v1/.total                 what all stores took when last measured, and how much may have come since
 //	caches-v1/.trash/                what is still to be deleted; locked by whoever enforces the limit
+//	caches-v1/ALIAS                  a link to a private folder, for runs with no mounts
 //	caches-v1/KEY/project            the record; its time is that of the last use
 //	caches-v1/KEY/usage              what the store took when last measured
 //	caches-v1/KEY/home/, xdg-KEY/    the private folders
