@@ -16,7 +16,7 @@ import (
 // An agent has folders of cordon's state in place of its own in the user's home. They are private folders, like the
 // private home, but belong to the agent as well as the project, and are not caches.
 
-// checkAgent refuses a run in which the agent's state could not be mounted.
+// checkAgent refuses a run in which the agent's state could not be its own.
 func (p *planner) checkAgent() error {
 	var lacks, fix string
 	switch a := p.profile.Agent; {
@@ -24,10 +24,6 @@ func (p *planner) checkAgent() error {
 		return nil
 	case !p.Engine.Confined:
 		lacks, fix = "a run with no sandbox", "leave --yolo out, or run "+a.Program+" itself"
-	case !p.Engine.Namespaces && p.NoNamespaces:
-		lacks, fix = "a host without user namespaces", "see cordon doctor"
-	case !p.Engine.Namespaces:
-		lacks, fix = "the "+string(p.Engine.Name)+" engine", "use --engine namespaces"
 	case p.profile.Home != "":
 		lacks, fix = "a sealed home", "leave --home out, or use cordon run --home "+p.profile.Home+" -- "+a.Program
 	default:
@@ -77,6 +73,9 @@ func (p *planner) addAgent() error {
 		}
 	}
 	for _, dir := range slices.Compact([]string{p.project, p.Plan.Dir}) {
+		if p.Engine.InPlace() {
+			break
+		}
 		p.addLocalFolders(dir)
 	}
 	return nil
@@ -113,6 +112,10 @@ func (p *planner) addAgentFolder(folder profiles.AgentFolder) (*agents.Folder, e
 
 func (p *planner) mountAgentFolder(at, name string) *agents.Folder {
 	own := p.Agent.AddFolder(p.StatePath, name)
+	if p.Engine.InPlace() {
+		p.addLinkedFolder(at, own.Private)
+		return own
+	}
 	p.Private = append(p.Private, own.Private)
 	p.tree.root.ensure(at).add(&rule{
 		kind: kindLasting, key: "private", text: "state of " + p.Agent.Agent, origin: builtIn, private: own.Private,

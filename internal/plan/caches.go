@@ -29,8 +29,8 @@ func (p *planner) addCaches() error {
 	p.enableCaches()
 	if p.Engine.Namespaces {
 		p.findPnpmStoreOnDisk()
-		p.moveGemHome()
 	}
+	p.moveGemHome()
 	warm := map[*rule]caches.Warm{}
 	for _, c := range p.cacheFolders() {
 		v, n := p.tree.at(c.Path)
@@ -38,7 +38,7 @@ func (p *planner) addCaches() error {
 		case why != "":
 			p.warnOfCache(c, "has no effect: "+why, "name the folder in which the tool keeps its cache, or remove the entry")
 		case !p.Engine.Namespaces:
-			p.showCacheInPlace(c)
+			p.addCacheInPlace(c, v)
 		case v.granted == accessCache:
 			if outer, isWarm := warm[v.by]; isWarm {
 				p.filterNested(outer, c, n)
@@ -46,9 +46,7 @@ func (p *planner) addCaches() error {
 		default:
 			p.addCache(c, v, n, warm)
 		}
-		if p.Engine.Namespaces {
-			p.pointToolsAt(c)
-		}
+		p.pointToolsAt(c)
 	}
 	return nil
 }
@@ -183,7 +181,7 @@ func (p *planner) addColdCache(c cacheFolder, v view) {
 	case p.inPrivateHome(c.Path):
 		p.Caches.Unmounted(c.Folder)
 		p.showLinks(c.found)
-		p.keepCacheFolder(c.Path)
+		p.keepState(p.cacheTop(c.Path))
 	case v.isLasting(): // an XDG folder outside the home
 		p.Caches.Unmounted(c.Folder)
 		p.showLinks(c.found)
@@ -192,13 +190,13 @@ func (p *planner) addColdCache(c cacheFolder, v view) {
 	}
 }
 
-// keepCacheFolder has a cache in the private home written without the broker. One rule serves a tool's whole dot-folder.
-func (p *planner) keepCacheFolder(resolved string) {
+// cacheTop returns the folder that gets the rule for a cache in the private home. One serves a tool's whole dot-folder.
+func (p *planner) cacheTop(resolved string) string {
 	name, _, _ := strings.Cut(resolved[len(p.home)+1:], "/")
 	if isStateName(name) {
-		resolved = join(p.home, name)
+		return join(p.home, name)
 	}
-	p.keepState(resolved)
+	return resolved
 }
 
 func (p *planner) addWarmCache(c cacheFolder) caches.Warm {

@@ -55,7 +55,7 @@ func (p *planner) leavesPnpmStoreOpen() bool {
 // The gems that are there stay on Ruby's search path.
 func (p *planner) moveGemHome() {
 	const folder = "/.local/share/gem/cordon"
-	if getenv(p.Plan.Env, "GEM_HOME") != "" || !p.inPrivateHome(p.home+folder) {
+	if getenv(p.Plan.Env, "GEM_HOME") != "" || !p.inPrivateHome(p.home+folder) && p.linked.holder(p.home) == nil {
 		return
 	}
 	if p.files.at(p.project+"/Gemfile").Exists() || p.files.at(p.workspace+"/Gemfile").Exists() {

@@ -33,6 +33,7 @@ func (p *Plan) ForCaller(callerDir string, callerEnv []string, rules []profiles.
 	if own.Engine.Confined {
 		relocated.dropProxyVariables()
 	}
+	own.Env = relocated.pointAtPrivateFolders(own.Env)
 	given := slices.Clone(own.Env)
 	// What the plan itself set or took away describes the sandbox, as does the folder that it made for $TMPDIR.
 	for _, variable := range slices.Concat(p.inherited, p.Env, []string{"TMPDIR="}) {

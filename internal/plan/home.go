@@ -65,7 +65,11 @@ func (p *planner) addPrivateHome() error {
 	if a := p.profile.Agent; a != nil {
 		p.Caches.SetOwner(a.Name)
 	}
-	if !p.showsOnlyNeeded() || !p.profile.Caches || !p.Engine.Namespaces {
+	if p.Engine.InPlace() {
+		p.addLinkedHome()
+		return nil
+	}
+	if !p.showsOnlyNeeded() || !p.profile.Caches {
 		return nil
 	}
 	home := new(homeRule)
@@ -75,7 +79,9 @@ func (p *planner) addPrivateHome() error {
 			p.keepState(join(p.home, name))
 		}
 		if !home.takesNewFolders {
-			p.keepKnownFolders(home.private.Source)
+			for _, name := range p.knownFolders(home.private.Source) {
+				p.keepState(join(p.home, name))
+			}
 		}
 	}
 	for _, dir := range p.movedXDGFolders() {
@@ -101,14 +107,22 @@ func (p *planner) movedXDGFolders() (dirs []string) {
 	return dirs
 }
 
-// addPrivateFolder puts the project's private folder of a name at a path that only cordon's own rules keep out of sight.
-func (p *planner) addPrivateFolder(spelled string, r *rule, name string) bool {
-	found := p.resolve(spelled)
+// mayBePrivate reports whether only cordon's own rules keep a folder out of sight.
+func (p *planner) mayBePrivate(found resolved) bool {
 	v, n := p.tree.at(found.path)
 	switch {
 	case found.broken, found.path == "/", found.file.Exists() && !found.file.IsDir(), fsat.Within(found.path, "/dev"),
 		v.access() != accessEmpty && v.access() != accessPrivate, v.isLasting(), n != nil && n.has(kindPrivate),
 		p.refusePlantedLink(found, "") != nil:
+		return false
+	}
+	return true
+}
+
+// addPrivateFolder puts the project's private folder of a name at a path, if that mayBePrivate.
+func (p *planner) addPrivateFolder(spelled string, r *rule, name string) bool {
+	found := p.resolve(spelled)
+	if !p.mayBePrivate(found) {
 		return false
 	}
 	r.private = p.Caches.Private(name)
@@ -118,8 +132,8 @@ func (p *planner) addPrivateFolder(spelled string, r *rule, name string) bool {
 	return true
 }
 
-// keepKnownFolders is for a home with no broker, where no rule can allow a folder by the look of its name.
-func (p *planner) keepKnownFolders(privateHome string) {
+// knownFolders names those that are writable with no broker, where no rule can allow a folder by the look of its name.
+func (p *planner) knownFolders(privateHome string) []string {
 	names := slices.Clone(stateFolders)
 	for _, dir := range []string{p.resolve(privateHome).path, p.home} {
 		entries, _ := local.ListPath(dir, maxRebuilt) // the private home is made at the first launch
@@ -128,9 +142,7 @@ func (p *planner) keepKnownFolders(privateHome string) {
 			names = append(names, e.Name)
 		}
 	}
-	for _, name := range names {
-		p.keepState(join(p.home, name))
-	}
+	return names
 }
 
 // inPrivateHome reports whether a path with no link in it is part of the private home, with nothing mounted on it or above it.

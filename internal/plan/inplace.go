@@ -36,7 +36,10 @@ func (p *planner) confineInPlace() error {
 		return err
 	}
 	p.redirectTemp()
+	p.linkPrivateFolders()
+	p.Plan.Env = p.pointAtPrivateFolders(p.Plan.Env)
 	p.redirectCaches()
+	p.inherited = p.pointAtPrivateFolders(p.inherited)
 	for _, rule := range p.ruleset.Rules {
 		if rule.Rights&landlock.Write != landlock.Write {
 			continue

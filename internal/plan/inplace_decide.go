@@ -59,6 +59,10 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 		}
 		return p.refuse(d, d.Rule)
 	}
+	if p.linked.hostPath(d.Path) != "" { // examine has turned to the host's path for all that fails there
+		d.Allowed = true
+		return d
+	}
 	if write && d.view.git && p.Writes.Brokered() {
 		return p.decideByMounts(d, s) // which asks git's gate
 	}

@@ -50,6 +50,8 @@ type Host struct {
 	NoNamespaces bool
 	// NoBroker says why the host lets no broker run, if a launch has found that.
 	NoBroker string
+	// HomeSlot chooses another private home, for a run with no mounts whose links do not fit those of one that is going.
+	HomeSlot int
 	// Gateway asks for one although the network is off, where CanAddGateway holds.
 	Gateway bool
 	// Locators are the variables of a session's other callers that say where credentials and toolchains are.
@@ -146,6 +148,8 @@ type Plan struct {
 	inWritableRoot []profiles.Promise
 	exposed        []string
 	toolchains     []Toolchain
+	// linked are the private folders of a plan with no mounts.
+	linked linkedFolders
 }
 
 // Remap is a folder that root is to use as if it were its owner.
@@ -183,6 +187,7 @@ type planner struct {
 	authorities  []namedAuthority
 	// signingLeftOut says that a copy of git's settings has lost one that turns signing on.
 	signingLeftOut bool
+	inPlaceHome
 }
 
 type placed struct {

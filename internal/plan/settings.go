@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -93,6 +94,9 @@ func (r *settingsReader) addPlaces(places []string, variable string, isSystem bo
 	for _, f := range active {
 		texts = append(texts, f.Text)
 		r.noteMirrors(f)
+	}
+	if variable == "GOENV" {
+		r.goSettings = strings.Join(texts, "")
 	}
 	isNeeded := slices.ContainsFunc(active, func(f *settingsFile) bool { return !f.works || r.relocates })
 	if isNeeded && variable != "" && !r.isSealed() {
@@ -230,8 +234,17 @@ func (r *settingsReader) sandboxFor(f *settingsFile) settings.Sandbox {
 		Path:     func(use settings.Use, value string) string { return r.namedPath(f, use, value) },
 		Reaches:  r.reachesProxy,
 		Dir:      path.Dir(f.found.path),
+		Home:     r.movedHome(),
 		CanSign:  r.canSign(),
 	}
+}
+
+// movedHome returns the user's home if the command's HOME names another folder.
+func (p *planner) movedHome() string {
+	if p.linked.holder(p.home) == nil {
+		return ""
+	}
+	return p.home
 }
 
 // canSign reports whether the user has granted signatures, or what may be a signing key or its agent.

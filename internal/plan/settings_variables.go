@@ -29,11 +29,16 @@ func (r *settingsReader) placeWithoutMounts(f *settingsFile, v view) {
 	// A tool may write a login to a credential while the command runs, and a Landlock rule would stay with the file.
 	isClosed := f.HadSecret || v.credential != nil && hasVariable
 	f.works = !isClosed && (!f.Adapted || !hasVariable)
+	if isClosed && !hasVariable {
+		r.showSettingsLinks(f)
+		r.closedSettings = append(r.closedSettings, f.found.path)
+	}
 	switch {
 	case r.writable(f.found.path): // no rule can take a right away there
 	case isClosed && v.credential == nil:
 		n.add(&rule{kind: kindCredential, key: "credential", text: f.spelled, origin: "it holds a secret", source: f.found.path})
 	case !isClosed && v.access() < accessRead:
+		r.showSettingsLinks(f)
 		n.add(&rule{
 			kind: kindExpose, key: "settings", text: f.spelled, origin: "it holds no secret", source: f.found.path, uncovers: true,
 		})

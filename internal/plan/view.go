@@ -96,6 +96,9 @@ func (v *view) apply(r *rule, unlisted access) {
 	} else if r.kind != kindHome && r.kind != kindReveal && r.kind <= kindHide {
 		v.git = false
 	}
+	if r.uncovers && r.kind <= kindLasting { // a private folder at its own path, in cordon's state
+		v.credential = nil
+	}
 	switch r.kind {
 	case kindEmpty:
 		v.set(accessEmpty, r)

@@ -16,16 +16,35 @@ func rewriteGit(text string, f *filter) (string, error) {
 	kept := settings[:0]
 	for _, s := range settings {
 		s, ok := f.gitSetting(s)
-		// Git takes this for the folder that really holds the file, which the copy may not be in.
-		if condition, below, isRelative := strings.Cut(s.Subsection, ":./"); isRelative && s.Section == "includeif" &&
-			(condition == "gitdir" || condition == "gitdir/i") {
-			s.Subsection = condition + ":" + f.sandbox.Dir + "/" + below
-		}
+		s = f.withGitFolders(s)
 		if ok && s.Section != "" {
 			kept = append(kept, s)
 		}
 	}
 	return git.FormatConfig(kept), nil
+}
+
+// withGitFolders spells out the folders with which git compares a repository's path.
+func (f *filter) withGitFolders(s git.Setting) git.Setting {
+	inHome := func(text string) string {
+		if rest, ok := strings.CutPrefix(text, "~/"); ok && f.sandbox.Home != "" {
+			f.Adapted = true
+			return f.sandbox.Home + "/" + rest
+		}
+		return text
+	}
+	condition, pattern, _ := strings.Cut(s.Subsection, ":")
+	switch {
+	case s.Section == "includeif" && (condition == "gitdir" || condition == "gitdir/i"):
+		// Git takes this for the folder that really holds the file, which the copy may not be in.
+		if below, isRelative := strings.CutPrefix(pattern, "./"); isRelative {
+			pattern = f.sandbox.Dir + "/" + below
+		}
+		s.Subsection = condition + ":" + inHome(pattern)
+	case s.Section == "safe" && s.Key == "directory":
+		s.Value = inHome(s.Value)
+	}
+	return s
 }
 
 func firstBrokenLine(text string, otherwise error) error {

@@ -49,6 +49,8 @@ type Sandbox struct {
 	Reaches func(proxy string) bool
 	// Dir is the folder that really holds the file.
 	Dir string
+	// Home is the user's, if ~ is another folder for the command.
+	Home string
 	// CanSign says that the command may have the user's signing keys.
 	CanSign bool
 	// MirrorsOnly leaves out all but the registries.

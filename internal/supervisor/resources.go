@@ -51,15 +51,10 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 			return nil, err
 		}
 	}
-	if s.lease, err = p.Caches.Acquire(store); err != nil {
-		return nil, err
-	}
-	for _, private := range p.Private {
-		lock, err := private.Prepare(store)
-		if err != nil {
-			return nil, fault.WithFix(err, "free some disk space, or start afresh with cordon cache clean")
+	if s.lease == nil {
+		if err := s.acquirePrivate(); err != nil {
+			return nil, err
 		}
-		s.privateLocks = append(s.privateLocks, int(lock))
 	}
 	if err := s.carrySettings(); err != nil {
 		return nil, err

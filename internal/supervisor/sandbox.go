@@ -149,6 +149,9 @@ func (s *Sandbox) prepare() (err error) {
 	if err := s.openAgent(); err != nil {
 		return err
 	}
+	if err := s.chooseHome(); err != nil {
+		return err
+	}
 	if err := s.Plan.CheckLog(); err != nil {
 		return err
 	}

@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cordon/cordon/internal/fsat"
+)
+
+// pointAtPrivateFolders returns the variables with each path that a private folder stands for changed to its own.
+// So HOME moves, and whatever leads below it, as CARGO_HOME or an entry of PATH may. What the host shows stays.
+func (p *planner) pointAtPrivateFolders(env []string) []string {
+	if len(p.linked) == 0 {
+		return env
+	}
+	env = slices.Clone(env)
+	for i, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if !strings.HasPrefix(value, "/") && !strings.Contains(value, ":/") {
+			continue
+		}
+		entries := strings.Split(value, ":")
+		for j, entry := range entries {
+			entries[j] = p.privatePath(entry)
+		}
+		env[i] = name + "=" + strings.Join(entries, ":")
+	}
+	return env
+}
+
+// privatePath leaves alone any text that does not start with a folder's path: a variable need not hold one, and a look
+// at a path can be slow.
+func (p *planner) privatePath(text string) string {
+	isCandidate := fsat.Within(text, p.Home) || p.linked.holder(text) != nil ||
+		slices.ContainsFunc(xdgDefaults, func(xdg [2]string) bool { return text == getenv(p.Host.Env, xdg[0]) })
+	if !isCandidate || !strings.HasPrefix(text, "/") || strings.ContainsAny(text, "\n") {
+		return text
+	}
+	found := p.resolve(text)
+	inside := p.linked.inside(found.path)
+	if inside == found.path || found.broken || fsat.Within(found.path, p.StatePath) {
+		return text
+	}
+	if strings.HasSuffix(text, "/") {
+		inside += "/"
+	}
+	return inside
+}
