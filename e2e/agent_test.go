@@ -64,7 +64,7 @@ func (w *world) fakeAgent(script string, flags ...string) outcome {
 // startFakeAgent runs before, and waits to run after until the returned function is called.
 func (w *world) startFakeAgent(before, after string, flags ...string) (p *process, finish func() outcome) {
 	w.t.Helper()
-	cmd := w.command(append([]string{"cordon"}, fakeAgentArgs(before+"; echo waiting; read -r _; "+after, flags...)...)...)
+	cmd := w.command(w.cordonLine(fakeAgentArgs(before+"; echo waiting; read -r _; "+after, flags...)...)...)
 	stdin, err := cmd.StdinPipe()
 	w.must(err)
 	p = w.start(cmd)
@@ -95,7 +95,7 @@ func (w *world) listedAgent(name string) listedFakeAgent {
 }
 
 func TestAgentKeepsItsOwnHistoryAndIsUndone(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.installFakeAgent("")
 		w.write("~/.fake/history", "of the host\n")
 		w.host("git init -q && git commit -q --allow-empty -m first && mkdir ~/other").succeeds()

@@ -37,7 +37,7 @@ func TestOnlyWhatIsNeededIsInSight(t *testing.T) {
 }
 
 func TestAToolsStateLastsForTheProject(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.write("~/.tool/count", "host\n")
 		w.mkdir("~/elsewhere")
 		const work = `for d in .tool .new-tool/a .cache/t .config/t .local/share/t .local/state/t; do
@@ -53,7 +53,7 @@ func TestAToolsStateLastsForTheProject(t *testing.T) {
 }
 
 func TestStateCanBeMovedBetweenDotFolders(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		// mv would copy where a rename fails.
 		w.inside(`cd; mkdir .a .cache/d; echo 1 >.a/f; python3 -c 'import os
 os.rename(".a/f", ".cache/f"); os.link(".cache/f", ".a/g"); os.rename(".cache/f", ".config/f"); os.rename(".cache/d", ".d")
@@ -62,7 +62,7 @@ os.rename(".a", ".b")'; cat .config/f .b/g; rm -r .b .d && mkdir .b`).succeeds()
 }
 
 func TestAWriteThatIsMeantForTheUserFails(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		for _, flags := range withAndWithoutBroker {
 			w.inside("mkdir -p ~/.cache/d; echo 1 >~/.cache/f", flags...).succeeds()
 			for _, work := range []string{
@@ -81,7 +81,7 @@ func TestAWriteThatIsMeantForTheUserFails(t *testing.T) {
 }
 
 func TestHidingHoldsForPrivateStateToo(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.inside("mkdir ~/.tool; echo 1 | tee ~/.tool/f ~/.config/token").succeeds()
 		for _, flags := range withAndWithoutBroker {
 			flags = append([]string{"--hide", "~/.tool", "--hide", "~/.config/token", "--hide", "~/.cache/new"}, flags...)
@@ -92,7 +92,7 @@ func TestHidingHoldsForPrivateStateToo(t *testing.T) {
 }
 
 func TestAnXDGFolderIsPrivateWhereverItIs(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.write(w.dir+"/data/secret", "host\n")
 		w.env = append(w.env, "XDG_DATA_HOME="+w.dir+"/data", "XDG_CACHE_HOME="+w.home+"/var/cache")
 		const work = `for d in $XDG_DATA_HOME $XDG_CACHE_HOME; do echo x >>$d/f; wc -l <$d/f; done; ls $XDG_DATA_HOME`
@@ -103,7 +103,7 @@ func TestAnXDGFolderIsPrivateWhereverItIs(t *testing.T) {
 }
 
 func TestAGrantLeavesNothingInThePrivateHome(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.host("mkdir -p ~/a/b ~/.config/t; echo 1 >~/a/b/f; echo 2 >~/.config/t/f; ln -s a/b ~/link")
 		const list = "cd; find . -path ./ws -prune -o -print | sort"
 		before := w.inside(list).succeeds().stdout
@@ -118,7 +118,7 @@ func TestAGrantLeavesNothingInThePrivateHome(t *testing.T) {
 }
 
 func TestWhatARunLeavesInThePrivateHomeCannotMisleadTheNext(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.host("mkdir -p ~/.config/link/d ~/.config/file/d ~/.config/closed/d ~/victim; echo 1 >~/.config/link/d/f")
 		w.inside("cd ~/.config; ln -s ~/victim link; echo kept >file; mkdir -m0 closed; chmod 0 .").succeeds()
 		w.inside("cd ~/.config; cat link/d/f file.displaced-*; ls closed",
@@ -146,7 +146,7 @@ func TestARootKeepsItsRulesWhenAnotherSandboxMovesItsMountPoint(t *testing.T) {
 }
 
 func TestAHomeThatIsMissingOrTemporaryIsPrivateToo(t *testing.T) {
-	asEach(t, func(w *world) {
+	asEachAndInDocker(t, func(w *world) {
 		w.env = append(w.env, "XDG_STATE_HOME="+w.dir+"/state")
 		for _, home := range []string{"/nonexistent", "/tmp/nowhere/home"} {
 			w.env = append(w.env, "HOME="+home)

@@ -96,7 +96,7 @@ func (r *engineWorld) showsOnlyToolchains() {
 	r.env = append(r.env, "SSL_CERT_FILE="+r.path("~/certs/corp.pem"))
 	o := r.run(`fake-conda; cat "$SSL_CERT_FILE" ~/certs/corp.pem ~/miniforge3/conda-meta/state`).shows("conda\n" + certificate)
 	o.check(strings.Contains(o.stdout, "PRIVATE") == (r.engine == profiles.EngineHost), "the secrets only where there is no wall")
-	if builtInEngine(r.engine).Namespaces {
+	if builtInEngine(r.engine).Confined {
 		r.run("mkdir -p ~/.cache/tool && echo kept >~/.cache/tool/state && ! touch ~/notes.txt").succeeds()
 		r.run("cat ~/.cache/tool/state").succeeds().prints("kept\n")
 	}

@@ -31,6 +31,8 @@ type world struct {
 	// dir holds home; both belong to uid. ws is home/ws, where commands start.
 	dir, home, ws string
 	env           []string
+	// docker is set by moveIntoDocker.
+	docker []string
 }
 
 // asEach runs a test as an ordinary user and as root, in parallel with others.
@@ -200,7 +202,7 @@ func (w *world) host(script string) outcome {
 // cordon runs cordon with these arguments.
 func (w *world) cordon(args ...string) outcome {
 	w.t.Helper()
-	return w.exec(append([]string{"cordon"}, args...)...)
+	return w.exec(w.cordonLine(args...)...)
 }
 
 // inside runs a shell script in a sandbox with these flags.
@@ -211,7 +213,7 @@ func (w *world) inside(script string, flags ...string) outcome {
 
 // sandbox prepares what inside runs.
 func (w *world) sandbox(script string, flags ...string) *exec.Cmd {
-	return w.command(append(append([]string{"cordon", "run"}, flags...), "-c", script)...)
+	return w.command(append(append(w.cordonLine("run"), flags...), "-c", script)...)
 }
 
 // outcome is how a program ended. Its checks return it, so that they chain.

@@ -72,10 +72,10 @@ func (p *planner) addAgent() error {
 			}
 		}
 	}
+	if p.Engine.InPlace() { // only a mount could put a folder of the agent's in the project
+		return nil
+	}
 	for _, dir := range slices.Compact([]string{p.project, p.Plan.Dir}) {
-		if p.Engine.InPlace() {
-			break
-		}
 		p.addLocalFolders(dir)
 	}
 	return nil

@@ -74,11 +74,11 @@ func (p *planner) redirectCaches() {
 		case name == "YARN_CACHE_FOLDER" && c.Value == "": // Yarn 2 would take that one over its project's own cache
 			name = "XDG_CACHE_HOME"
 		case strings.HasSuffix(c.rule.text, "/.m2/repository"):
-			maven += " -Dmaven.repo.local=" + p.letWrite(p.Caches.Plain("$MAVEN_OPTS"))
+			maven += " -Dmaven.repo.local=" + p.letWrite(p.Caches.ByVariable("MAVEN_OPTS"))
 		}
 		if name != "" && !slices.Contains(moved, name) {
 			moved = append(moved, name)
-			set(name, p.letWrite(p.Caches.Plain("$"+name)))
+			set(name, p.letWrite(p.Caches.ByVariable(name)))
 		}
 	}
 	for _, c := range p.installedCaches {
@@ -117,7 +117,7 @@ func (p *planner) goSetting(name string) string {
 	return cmp.Or(getenv(p.inherited, name), value)
 }
 
-// offerGoModules makes a proxy of the host's modules. It knows only some of a module's versions, so the real one comes first.
+// offerGoModules makes a proxy of the host's modules. That knows only some versions, so a real one comes first.
 func (p *planner) offerGoModules() {
 	goPath, _, _ := strings.Cut(p.goSetting("GOPATH"), ":")
 	modules := path.Join(cmp.Or(p.goSetting("GOMODCACHE"), cmp.Or(goPath, p.Home+"/go")+"/pkg/mod"), "cache/download")
@@ -126,13 +126,12 @@ func (p *planner) offerGoModules() {
 	}
 	own := (&url.URL{Scheme: "file", Path: modules}).String()
 	proxies := cmp.Or(p.goSetting("GOPROXY"), "https://proxy.golang.org,direct")
-	end := strings.IndexAny(proxies+",", ",|")
-	if first := proxies[:end]; first == "off" || first == "direct" || p.isOffline() {
-		proxies = own + "," + proxies
-	} else {
-		proxies = first + "|" + own + proxies[end:]
+	first := proxies[:strings.IndexAny(proxies+",", ",|")]
+	if first != "off" && first != "direct" && !p.isOffline() {
+		// It is asked again afterwards, so that its refusal of a module still ends the search.
+		own = first + "|" + own
 	}
-	p.Plan.Env = setenv(p.Plan.Env, "GOPROXY", proxies)
+	p.Plan.Env = setenv(p.Plan.Env, "GOPROXY", own+","+proxies)
 }
 
 func (p *planner) isOffline() bool {

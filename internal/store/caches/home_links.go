@@ -27,11 +27,14 @@ const (
 )
 
 // UseLinks gives the run the private folders of a slot, which no run with mounts uses. It comes before Enable.
-func (l *Layout) UseLinks(slot int) { l.owner += "\x00links " + strconv.Itoa(slot) + "\x00" }
+func (l *Layout) UseLinks(slot int) { l.owner += linksOwner(slot) }
+
+func linksOwner(slot int) string { return "\x00links " + strconv.Itoa(slot) + "\x00" }
 
 // Linked is Private for a run with no mounts. The folder gets a short name, since a socket's path may have 108 bytes.
 func (l *Layout) Linked(name string) *Private {
 	private := l.Private(name)
+	l.hasLinkedHome = l.hasLinkedHome || name == l.HomeName()
 	private.Linked, private.Alias = true, path.Dir(l.store)+"/"+state.Key(private.Source)[:aliasLength]
 	return private
 }

@@ -20,6 +20,8 @@ type Layout struct {
 	limit int64
 	// owner is empty for the private folders that a project's plain runs share.
 	owner string
+	// hasLinkedHome says that the run has a private home and no mounts.
+	hasLinkedHome bool
 	// standIns are the private folders, by the host folder that each replaces.
 	standIns []standIn
 	// folders are the paths in the store that must exist, and disposable those in private folders that hold caches.
@@ -88,6 +90,9 @@ func (l *Layout) Plain(key string) string {
 	l.folders = append(l.folders, name)
 	return l.store + "/" + name
 }
+
+// ByVariable is Plain for the folder that a variable leads a tool to, with no mounts and no private home.
+func (l *Layout) ByVariable(name string) string { return l.Plain("$" + name) }
 
 // Unmounted is for a cache that is simply a folder of the private home, or of its like. That folder gets what runs
 // wrote while the cache was Layered.
