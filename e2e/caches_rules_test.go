@@ -208,17 +208,24 @@ func TestCachesOfTheEarlierLayoutStayWarm(t *testing.T) {
 	})
 }
 
-func TestCachesUnderLandlockAreFoundByVariables(t *testing.T) {
-	asEach(t, func(w *world) {
-		w.seedCaches(".npm .m2/repository .cache/ms-playwright")
+func TestCachesWithNoMountsStartEmptyAndStayWarm(t *testing.T) {
+	asEachInDocker(t, func(w *world) {
 		w.write("~/.npm/_logs/a", "fake-secret\n")
 		w.write("~/.cache/ms-playwright/mcp-chrome/Cookies", "fake-secret\n")
-		const folders = `"$XDG_CACHE_HOME" "$CCACHE_DIR" "$NUGET_PACKAGES" "$BUN_INSTALL_CACHE_DIR" "$npm_config_cache"`
-		flags := []string{"--engine", "landlock"}
-		flags = append(flags, waiving(w.inside("true", flags...).wantedWaivers()...)...)
-		w.inside(`set -e; for dir in `+folders+`; do mkdir -p "$dir"; echo a >"$dir/a"; done`, flags...).exits(0)
-		w.inside(`for dir in `+folders+`; do cat "$dir/a"; done; cat ~/.m2/repository/seed/host "$PLAYWRIGHT_BROWSERS_PATH/seed/host"
-			cat ~/.npm/_logs/a ~/.cache/ms-playwright/mcp-chrome/Cookies`, flags...).prints("a\na\na\na\na\nhost\nhost\n")
-		w.inside("cat ~/.m2/repository/seed/host", append(flags, "--hide", "~/.m2")...).fails().prints("")
+		unchanged := w.seedCaches(".npm .m2/repository .cache/ms-playwright")
+		const fill = `set -e; for dir in "$@"; do mkdir -p "$dir"; echo a >>"$dir/a"; wc -l <"$dir/a"; done | sort -u`
+		for folders, flags := range map[string][]string{
+			"~/.npm ~/.cache/ccache ~/.nuget/packages ~/.m2/repository ~/go/pkg/mod": nil,
+			// The home is then the host's, and variables move the caches.
+			`"$npm_config_cache" "$CCACHE_DIR" "$NUGET_PACKAGES" "$BUN_INSTALL_CACHE_DIR" "$GOPATH"`: w.oldView(),
+		} {
+			w.inside("set -- "+folders+"; "+fill, flags...).succeeds().prints("1\n")
+			w.inside("set -- "+folders+"; "+fill, flags...).succeeds().prints("2\n")
+		}
+		const maven = `tail=${MAVEN_OPTS##*local.tail=}; cat "$tail/seed/host"; `
+		w.inside(maven+"cat ~/.cache/ms-playwright/seed/host ~/.cache/ms-playwright/mcp-chrome/Cookies ~/.npm/_logs/a "+w.path("~/.npm/_logs/a")).
+			prints("host\nhost\n")
+		w.inside("cat "+w.path("~/.m2/repository/seed/host"), "--hide", "~/.m2").fails().prints("")
+		unchanged()
 	})
 }

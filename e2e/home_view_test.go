@@ -48,7 +48,7 @@ func TestAToolsStateLastsForTheProject(t *testing.T) {
 		}
 		w.inside(work, "-w", w.path("~/elsewhere")).succeeds().prints("1\n")
 		w.host("cat ~/.tool/count; ls -A ~").prints("host\n.gitconfig\n.local\n.tool\nelsewhere\nws\n")
-		w.inside("mkdir -p ~/.tool", "-p", "read-only").fails()
+		w.inside("mkdir -p ~/.tool/new", "-p", "read-only").fails()
 	})
 }
 
@@ -68,9 +68,13 @@ func TestAWriteThatIsMeantForTheUserFails(t *testing.T) {
 			for _, work := range []string{
 				"echo 1 >~/notes.txt", "mkdir -p ~/.ssh && echo 1 >~/.ssh/config", "echo 1 >>~/.bashrc", "mkdir ~/.bashrc",
 				"echo 1 >~/.newrc", "mkdir ~/folder", "ln -s .cache ~/.link", "ln ~/.cache/f ~/.linked", "mv ~/.cache/f ~/.moved",
-				"mv ~/.cache/d ~/moved", "git config --global a.b c", "chmod 0 ~",
+				"mv ~/.cache/d ~/moved", "git config --global a.b c",
 			} {
 				w.inside(work, flags...).fails()
+			}
+			// With neither mounts nor a broker, metadata is waived.
+			if w.docker == nil || flags == nil {
+				w.inside("chmod 0 ~", flags...).fails()
 			}
 		}
 		w.inside("echo 1 >~/notes.txt").fails().says("refused to write " + w.path("~/notes.txt"))

@@ -48,8 +48,8 @@ func TestLinkedHomeLeadsToWhatIsShown(t *testing.T) {
 		w.write("~/.npmrc", "fund=false\n//a.test/:_authToken=hunter2\n")
 		w.env = append(w.env, "CARGO_HOME="+w.path("~/.cargo"))
 		w.inside(`set -e; ~/.cargo/bin/fake-tool; git config user.name; cat ~/data/a; echo new >~/ws/file
-			echo state >"$CARGO_HOME/state"; cat ~/.cargo/state; grep fund ~/.npmrc; ls ~ >/dev/null; ! test -e ~/.bashrc`, "--read", "~/data").
-			succeeds().prints("tool\nTest\ndata\nstate\nfund=false\n")
+			echo state >"$CARGO_HOME/state"; cat ~/.cargo/state; ls ~ >/dev/null; ! test -e ~/.bashrc`, "--read", "~/data").
+			succeeds().prints("tool\nTest\ndata\nstate\n")
 		w.host("cat file; ls ~/.cargo").prints("new\nbin\n")
 		w.inside(`cat ~/.npmrc "$npm_config_userconfig" `+w.path("~/.npmrc")).shows("fund=false").lacks("hunter2")
 		w.inside("cat ~/.npmrc", "--expose", "~/.npmrc").succeeds().shows("hunter2")

@@ -21,7 +21,10 @@ import (
 
 // WhyWatched is plan.WhyWatched, with what the calling process can tell of the host before a launch.
 func WhyWatched(profile *profiles.Profile, host plan.Host) string {
-	host.NoBroker = underFilter(plan.EngineFor(profile, host))
+	if underFilter(plan.EngineFor(profile, host)) != "" { // such a filter may forbid namespaces too
+		host = plan.Probe(profile, host)
+		host.NoBroker = underFilter(plan.EngineFor(profile, host))
+	}
 	return plan.WhyWatched(profile, host)
 }
 
