@@ -12,11 +12,11 @@ func TestDocsHoldTheLists(t *testing.T) {
 		{"System secrets", SystemSecrets},
 		{"Kernel secrets", kernelSecrets},
 		{"In the home", ProtectedInHome},
-		{"Always writable", stateFolders},
 		{"Look empty", runtimeDirs},
 		{"Shown again", passThrough},
 		{"`--device gpu`", gpuNodes},
 	}))
+	holdsLists(t, "watched.md", []Group{{"Always writable", stateFolders}})
 	holdsLists(t, "homes.md", []Group{{"System folders", SystemFolders}, {"The caller's variables that are kept", SealedVariables}})
 }
 
