@@ -108,9 +108,16 @@ func (o *Observer) connectedLocally(call *notify.Call, host policy.Host, port ui
 		host = policy.Host{Name: "localhost"}
 	}
 	target := host.WithPort(port)
-	if tcptable.Read(call.Proc("net")).Listening[port] != "" {
+	if o.listensInside(call, port) {
 		o.Journal.Withdraw(report.Connect, target) // it was waiting for a server of its own
 	} else if call.Waiting() {
 		o.addVerdict(report.Connect, target, o.Plan.Network.Policy.CheckHost(host, port))
 	}
+}
+
+func (o *Observer) listensInside(call *notify.Call, port uint16) bool {
+	if o.Listens != nil {
+		return o.Listens(port)
+	}
+	return tcptable.Read(call.Proc("net")).Listening[port] != ""
 }

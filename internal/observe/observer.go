@@ -45,6 +45,8 @@ type Config struct {
 	Plan    *plan.Plan
 	// Network returns the Plan's with the ports that have been published since.
 	Network func() netns.Config
+	// Listens, where the sandbox has no network namespace, reports whether it has a server on a port.
+	Listens func(port uint16) bool
 	// Filter is the built-in one, or empty.
 	Filter seccomp.Program
 	// Journal is used only above level Nothing. It is the Observer's until StopRecording.

@@ -71,6 +71,8 @@ func (o *Observer) refused(call *notify.Call) {
 	name, first := callName(call.Number), uint32(call.Args[0])
 	rule, filter := "seccomp "+o.Profile.Seccomp+" (built in)", ""
 	switch {
+	case call.Number == unix.SYS_SETSOCKOPT, call.Number == unix.SYS_SENDTO, call.Number == unix.SYS_SENDMSG, call.Number == unix.SYS_SENDMMSG:
+		return // programs do without, as on an older kernel
 	case (name == "socket" || name == "socketpair") && o.Plan.Engine.InPlace() && !o.Plan.Network.Shared:
 		if first == unix.AF_INET || first == unix.AF_INET6 {
 			o.Journal.Add(report.Syscall, "socket", 1, "network none, under the landlock engine",

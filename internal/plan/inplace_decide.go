@@ -51,8 +51,7 @@ func (p *Plan) closedBy(found resolved, write bool) string {
 func (p *Plan) decideInPlace(d decision, s sight) decision {
 	a, write := d.view.access(), d.Act.writes()
 	if d.Act == Connect {
-		d.Allowed = d.found.file.Type() != unix.S_IFSOCK || !p.landlocksConnections() ||
-			p.rightsAt(d.Path)&landlock.Connect != 0 ||
+		d.Allowed = d.found.file.Type() != unix.S_IFSOCK || p.reachesInPlace(d.Path) ||
 			s.madeSocket(d.found.file) && p.grantsInPlace(d.found, true)
 		if d.Allowed {
 			return d

@@ -19,9 +19,43 @@ var absentCalls = []uint32{
 	unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
 }
 
+// absentOptions are the socket options by which a connection could go elsewhere than where the broker has sent it.
+var absentOptions = []struct{ level, name uint32 }{
+	// Source routes.
+	{unix.IPPROTO_IP, unix.IP_OPTIONS},
+	{unix.IPPROTO_IPV6, unix.IPV6_RTHDR},
+	{unix.IPPROTO_IPV6, unix.IPV6_2292PKTOPTIONS},
+	// It would let a server choose its real port.
+	{unix.IPPROTO_IP, unix.IP_LOCAL_PORT_RANGE},
+	// It puts the handshake off until the port may be another program's.
+	{unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT},
+	// It can turn the socket into one of another protocol, such as SMC.
+	{unix.IPPROTO_TCP, unix.TCP_ULP},
+}
+
+// socketRules says what the filter does to keep the command off the host's network.
+type socketRules uint8
+
+const (
+	anySockets socketRules = iota
+	onlyUnixSockets
+	// onlyByBroker leaves families and protocols to the broker, which makes every socket.
+	onlyByBroker
+)
+
+func (p *Plan) socketRules() socketRules {
+	switch {
+	case p.Network.Shared:
+		return anySockets
+	case p.BrokersSockets():
+		return onlyByBroker
+	}
+	return onlyUnixSockets
+}
+
 // withoutNamespaces puts the landlock engine's rules before a built-in filter, which may be empty.
 // They do what a filter can of the work of the missing namespaces.
-func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, error) {
+func withoutNamespaces(builtIn seccomp.Program, sockets socketRules) (seccomp.Program, error) {
 	// Offsets in struct seccomp_data. An argument's low half comes first.
 	const number, arch, args, x32Bit = 0, 4, 16, 1 << 30
 	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
@@ -49,10 +83,21 @@ func withoutNamespaces(builtIn seccomp.Program, offline bool) (seccomp.Program, 
 	// Landlock lets a process set another's limits, and one on CPU time kills.
 	code = append(code, is(unix.SYS_PRLIMIT64, 0, 8),
 		load(args), is(0, 5, 0), load(args+2*8), is(0, 0, 2), load(args+2*8+4), is(0, 1, 0), fail(unix.EPERM), load(number))
-	if offline {
+	switch sockets {
+	case onlyUnixSockets:
 		// Landlock knows TCP ports only. With no socket there is no UDP either, and no loopback, which is the host's.
 		code = append(code, is(unix.SYS_SOCKET, 1, 0), is(unix.SYS_SOCKETPAIR, 0, 3), load(args),
 			is(unix.AF_UNIX, 1, 0), fail(unix.EACCES))
+	case onlyByBroker:
+		// With this flag a send connects, to an address that the broker has not seen.
+		for _, send := range []struct{ call, flags uint32 }{{unix.SYS_SENDTO, 3}, {unix.SYS_SENDMSG, 2}, {unix.SYS_SENDMMSG, 3}} {
+			code = append(code, is(send.call, 0, 4), load(args+8*send.flags),
+				bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.MSG_FASTOPEN, SkipFalse: 1}, fail(unix.EOPNOTSUPP), load(number))
+		}
+		code = append(code, is(unix.SYS_SETSOCKOPT, 0, uint8(5*len(absentOptions))))
+		for _, option := range absentOptions {
+			code = append(code, load(args+8), is(option.level, 0, 3), load(args+2*8), is(option.name, 0, 1), fail(unix.ENOPROTOOPT))
+		}
 	}
 	if len(builtIn) == 0 {
 		code = append(code, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})

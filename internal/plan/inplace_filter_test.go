@@ -37,22 +37,22 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 		{"32 bits", foreign, 359, [6]uint64{unix.AF_INET}, unix.EPERM, unix.EPERM},
 	} {
 		for _, builtIn := range []seccomp.Program{nil, standard} {
-			for offline, want := range map[bool]unix.Errno{true: c.offline, false: c.online} {
-				if got := simulateFilter(t, builtIn, offline).Refusal(c.arch, c.call, c.args); got != want {
-					t.Errorf("%s, offline %v, %d bytes built in: got errno %d, want %d", c.name, offline, len(builtIn),
+			for rules, want := range map[socketRules]unix.Errno{onlyUnixSockets: c.offline, anySockets: c.online, onlyByBroker: c.online} {
+				if got := simulateFilter(t, builtIn, rules).Refusal(c.arch, c.call, c.args); got != want {
+					t.Errorf("%s, rules %d, %d bytes built in: got errno %d, want %d", c.name, rules, len(builtIn),
 						got, want)
 				}
 			}
 		}
 	}
-	if simulateFilter(t, standard, true).Refusal(own, unix.SYS_BPF, [6]uint64{}) != unix.EPERM {
+	if simulateFilter(t, standard, onlyByBroker).Refusal(own, unix.SYS_BPF, [6]uint64{}) != unix.EPERM {
 		t.Error("the built-in filter does not follow")
 	}
 }
 
-func simulateFilter(t *testing.T, builtIn seccomp.Program, offline bool) seccomp.Simulator {
+func simulateFilter(t *testing.T, builtIn seccomp.Program, rules socketRules) seccomp.Simulator {
 	t.Helper()
-	program, err := withoutNamespaces(builtIn, offline)
+	program, err := withoutNamespaces(builtIn, rules)
 	if err != nil {
 		t.Fatal(err)
 	}

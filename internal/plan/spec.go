@@ -64,7 +64,7 @@ func (p *Plan) builtInFilter() (filter seccomp.Program, err error) {
 		}
 	}
 	if p.Engine.InPlace() {
-		return withoutNamespaces(filter, !p.Network.Shared)
+		return withoutNamespaces(filter, p.socketRules())
 	}
 	return filter, nil
 }

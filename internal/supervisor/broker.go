@@ -80,6 +80,9 @@ func (t *Task) prepareBroker() (err error) {
 	}
 	config := observe.Config{Watch: t.Observe, Profile: t.Profile, Plan: t.Plan, Filter: t.spec.Filter, Journal: &t.journal, Log: t.log}
 	config.Network = t.currentNetwork
+	if t.broker.Sockets != nil {
+		config.Listens = t.broker.Sockets.Listens
+	}
 	if t.observer, err = observe.New(config); err != nil {
 		return err
 	}

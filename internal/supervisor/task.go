@@ -209,6 +209,7 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 	if event.Status.Signaled() {
 		result.Signal, result.ExitCode = event.Status.Signal(), 128+int(event.Status.Signal())
 	}
+	event.Offline = event.Offline || t.triedToLeave() && event.Status != 0
 	switch {
 	case len(t.guardFailure) > 0:
 		result = Result{}

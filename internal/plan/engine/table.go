@@ -43,7 +43,7 @@ var Table = []Row{
 	}},
 	{profiles.PromiseHostSockets, cells{
 		namespaces: abstractSockets, container: abstractSockets,
-		inPlace: {Text: "ABI 9", lost: func(f Facts) bool { return f.ABI < landlock.ConnectABI }},
+		inPlace: {Text: "with the broker, or ABI 9", lost: func(f Facts) bool { return !f.Brokered && f.ABI < landlock.ConnectABI }},
 		host:    never,
 	}},
 	{profiles.PromiseKillTree, cells{inPlace: never, host: never}},

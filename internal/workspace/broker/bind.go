@@ -13,6 +13,9 @@ import (
 // bind gives a unix socket a path. Init makes the call, since the socket keeps the path as it was spelled,
 // and programs hand that on to their clients: it must be resolved from the sandbox's root.
 func (c *call) bind() error {
+	if c.Sockets != nil {
+		return c.bindHeld()
+	}
 	if c.Observer != nil {
 		c.Observer.NoteSocket()
 	}

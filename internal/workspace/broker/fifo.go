@@ -36,7 +36,7 @@ func (c *call) openSpecial(file fsat.Dir) error {
 // waitForReader finishes the open of a FIFO in the background, so that the worker is free.
 func (c *call) waitForReader() {
 	fifo := c.result.fd
-	if !c.beginWait() {
+	if !c.beginWait(maxWaiting) {
 		fsat.Dir(fifo).Close()
 		c.thread.Fail(unix.ENFILE)
 		return

@@ -35,6 +35,8 @@ type Server struct {
 	*Broker
 	Command
 	listener *notify.Listener
+	// base is set if the broker makes socket calls, and the filter that traps them has refusals too.
+	base *seccomp.Simulator
 	// stopping closes at Stop. busy counts the calls that are being made.
 	stopping chan struct{}
 	busy     sync.WaitGroup
@@ -44,7 +46,7 @@ type Server struct {
 
 	// counts guards the rest.
 	counts sync.Mutex
-	// workers includes the idle ones. waiting counts the opens that wait for a FIFO.
+	// workers includes the idle ones. waiting counts the calls that wait for a FIFO or a socket.
 	workers, idle, waiting int
 	// received counts the calls, and checked is what that was when the timer last looked.
 	received, checked uint64
@@ -76,10 +78,11 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 	}
 	futimens := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
 	list := append(traps(wanted, level == observe.Everything, futimens), s.Observer.Traps()...)
-	if s.Sockets != nil {
-		list = append(list, s.Sockets.Traps()...)
+	forSockets, err := s.socketTraps(base)
+	if err != nil {
+		return nil, err
 	}
-	return base.Watching(list, level > observe.Nothing)
+	return base.Watching(append(list, forSockets...), level > observe.Nothing)
 }
 
 // Start takes over the filter's listener. endsWithCallers is as in package notify. Stop must follow.
@@ -256,10 +259,10 @@ func (s *Server) checkStall() {
 }
 
 // beginWait counts a call that goes on in the background, if there is room. endWait must then follow.
-func (s *Server) beginWait() bool {
+func (s *Server) beginWait(limit int) bool {
 	s.counts.Lock()
 	defer s.counts.Unlock()
-	if s.waiting == maxWaiting {
+	if s.waiting >= limit {
 		return false
 	}
 	s.waiting++

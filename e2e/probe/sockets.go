@@ -1,0 +1,62 @@
+//go:build e2e
+
+package main
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func init() { acts["race-connect"] = raceConnect }
+
+// raceConnect connects to servers of its own, while another thread swaps the descriptor and the address for ones that lead
+// to a TCP port and to an abstract name of the host's. It prints how often it has reached its own.
+func raceConnect(args []string) error {
+	const rounds, number, size = 500, 500, unix.SizeofSockaddrInet4
+	port, err := strconv.Atoi(args[0])
+	if err != nil {
+		return err
+	}
+	own, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	tcp := func(port int) (a [size]byte) {
+		return [size]byte{unix.AF_INET, 0, byte(port >> 8), byte(port), 127, 0, 0, 1}
+	}
+	abstract := [size]byte{unix.AF_UNIX}
+	copy(abstract[3:], args[1])
+	addresses := [][size]byte{tcp(own.Addr().(*net.TCPAddr).Port), tcp(port), abstract}
+	address, reached := new([size]byte), 0
+	var sockets [3]atomic.Int32
+	go func() {
+		for i := 0; ; i++ {
+			*address = addresses[i%len(addresses)]
+			_ = unix.Dup3(int(sockets[i/len(addresses)%len(sockets)].Load()), number, 0) // it may have been closed
+		}
+	}()
+	for range rounds {
+		for i, kind := range [][2]int{{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_UNIX, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM}} {
+			fd, err := unix.Socket(kind[0], kind[1]|unix.SOCK_NONBLOCK, 0)
+			if err != nil {
+				return err
+			}
+			if old := sockets[i].Swap(int32(fd)); old != 0 {
+				_ = unix.Close(int(old))
+			}
+		}
+		for range 4 {
+			_, _, _ = unix.Syscall(unix.SYS_CONNECT, number, uintptr(unsafe.Pointer(address)), size)
+		}
+		if _, err := unix.Getpeername(int(sockets[0].Load())); err == nil {
+			reached++
+		}
+	}
+	fmt.Println(reached)
+	return nil
+}

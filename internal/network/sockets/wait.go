@@ -1,0 +1,130 @@
+package sockets
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/notify"
+)
+
+const (
+	// signalPoll is how often a waiting caller is looked at. Once its call is received, only a fatal signal wakes it.
+	signalPoll = 25 * time.Millisecond
+	// errRestart is the kernel's ERESTARTSYS: the call is made again after the handler, or fails with EINTR.
+	errRestart = unix.Errno(512)
+)
+
+// wait is the rest of a call that blocks.
+type wait struct {
+	// check returns the call's result, or errWaiting. It is called with the socket's lock.
+	check func() error
+	// wake, if set, closes when check has a result. finish, if set, comes last.
+	wake   <-chan struct{}
+	finish func()
+	// timedOut is the result once SO_SNDTIMEO has passed.
+	timedOut error
+}
+
+// await frees the worker for other calls. It returns errWaiting, or an errno if it cannot wait.
+func (c Call) await(s *socket, w wait) error {
+	limit, _ := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO) // it is a socket
+	if w.finish == nil {
+		w.finish = func() {}
+	}
+	if !c.Broker.InBackground(func(call *notify.Call, stopping <-chan struct{}) {
+		defer w.finish()
+		reply(call, 0, w.run(s, call, stopping, time.Duration(limit.Nano())))
+	}) {
+		w.finish()
+		return unix.ENOBUFS
+	}
+	return errWaiting
+}
+
+func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit time.Duration) error {
+	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, signalPoll) {
+		select {
+		case <-stopping:
+			return unix.ESRCH
+		case <-w.wake:
+		case <-time.After(pause):
+		}
+		if !call.Waiting() {
+			return unix.ESRCH
+		}
+		s.mu.Lock()
+		err := w.check()
+		s.mu.Unlock()
+		if err != errWaiting {
+			return err
+		}
+		isSignalled := call.Signalled()
+		call.Close() // thousands may wait
+		switch {
+		case isSignalled && limit > 0:
+			return unix.EINTR
+		case isSignalled:
+			return errRestart
+		case limit > 0 && time.Since(began) >= limit:
+			return w.timedOut
+		}
+	}
+}
+
+// watcher is an epoll instance for the handshakes that are under way. It keeps no socket open.
+type watcher struct {
+	fd   int
+	file *os.File
+}
+
+// watch has a socket settled when its handshake ends.
+func (n *Network) watch(s *socket) (err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	w := &n.handshakes
+	if w.file == nil {
+		if w.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+			return err
+		}
+		_ = unix.SetNonblock(w.fd, true) // it is open; this makes os.NewFile poll it
+		w.file = os.NewFile(uintptr(w.fd), "handshakes")
+		go n.settleWatched(w.file)
+	}
+	event := unix.EpollEvent{Events: unix.EPOLLOUT | unix.EPOLLONESHOT, Fd: int32(s.inode), Pad: int32(s.inode >> 32)}
+	if err = unix.EpollCtl(w.fd, unix.EPOLL_CTL_ADD, s.fd, &event); err == unix.EEXIST {
+		err = unix.EpollCtl(w.fd, unix.EPOLL_CTL_MOD, s.fd, &event)
+	}
+	return err
+}
+
+// settleWatched ends when the file is closed.
+func (n *Network) settleWatched(file *os.File) {
+	raw, _ := file.SyscallConn() // which fails only for nil
+	var events [32]unix.EpollEvent
+	for count := 0; ; {
+		if raw.Read(func(fd uintptr) bool {
+			count, _ = unix.EpollWait(int(fd), events[:], 0)
+			return count > 0
+		}) != nil {
+			return
+		}
+		for _, event := range events[:count] {
+			n.settleByInode(uint64(uint32(event.Fd)) | uint64(event.Pad)<<32)
+		}
+	}
+}
+
+func (n *Network) settleByInode(inode uint64) {
+	if s := n.lock(inode); s != nil {
+		n.settle(s)
+		s.mu.Unlock()
+	}
+}
+
+func (w *watcher) close() {
+	if w.file != nil {
+		_ = w.file.Close()
+	}
+}
