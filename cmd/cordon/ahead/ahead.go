@@ -1,4 +1,5 @@
-// Package ahead forks init before the command line is parsed, if that looks like a plain run. It runs on the host.
+// Package ahead does two things for a launch's speed before main: it forks init, if the command line looks like a
+// plain run, and it enlarges the stack. It runs on the host, and the latter in init too.
 //
 // Go initialises a package as soon as its imports are ready, so this comes a millisecond before main. An import
 // of much more than package os would lose that.
@@ -15,6 +16,7 @@ func init() {
 	if len(os.Args) > 1 && looksLikePlainRun(os.Args[1:]) {
 		forkinit.StartAhead()
 	}
+	growStack(false)
 }
 
 // otherwise are the beginnings of the words with which a run may need no such init.
