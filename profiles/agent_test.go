@@ -74,3 +74,15 @@ func TestBadAgentSections(t *testing.T) {
 		}
 	}
 }
+
+func TestAgentsTakeOnlyTheWaiversOfContainer(t *testing.T) {
+	w := newWorld(t, files{settingsPath: `{"filesystem": {"write": ["/w"]}}`, minePath: `{"extends": "agent-codex"}`})
+	for _, name := range builtinAgents {
+		if got, want := w.load(AgentPrefix+name).Waive, w.load(Container).Waive; !slices.Equal(got, want) {
+			t.Errorf("%s waives %v, want %v", name, got, want)
+		}
+	}
+	if slices.ContainsFunc(w.load("mine").Paths, func(r PathRule) bool { return r.Path == "/w" }) {
+		t.Error("a profile that extends an agent's has the grants of default")
+	}
+}

@@ -1,6 +1,9 @@
 package profiles
 
-import "embed"
+import (
+	"embed"
+	"slices"
+)
 
 // The profile names that the code itself refers to.
 const (
@@ -8,6 +11,19 @@ const (
 	workspaceWrite = "workspace-write"
 	fullAccess     = "danger-full-access"
 )
+
+// Container is the built-in profile that also runs where user namespaces are forbidden.
+const Container = "container"
+
+// ContainerWaives reports whether that profile waives a promise.
+func ContainerWaives(promise Promise) bool {
+	b, _ := findBuiltin(Container)
+	settings, _ := parse(b.name, b.text) // a test loads each built-in
+	return slices.ContainsFunc(settings, func(s setting) bool { return s.key.name == "waive" && s.text == string(promise) })
+}
+
+// IsDefault reports whether no other profile than "default" was asked for.
+func (p *Profile) IsDefault() bool { return p.Name == defaultName }
 
 // builtinPrefix starts the Origin.Source of a built-in's rules.
 const builtinPrefix = "built-in "
@@ -23,7 +39,7 @@ type builtin struct {
 
 // builtins returns them in the order of the manual.
 func builtins() (all []builtin) {
-	for _, name := range []string{"read-only", workspaceWrite, "contained", "ci", "container", "sealed", fullAccess} {
+	for _, name := range []string{"read-only", workspaceWrite, "contained", "ci", Container, "sealed", fullAccess} {
 		if b, ok := findBuiltin(name); ok {
 			all = append(all, b)
 		}

@@ -27,6 +27,8 @@ func newLayer(source string, f file) (*layer, error) {
 
 func (l *layer) builtin() bool { return strings.HasPrefix(l.source, builtinPrefix) }
 
+func (l *layer) builtinAgent() bool { return strings.HasPrefix(l.source, builtinPrefix+AgentPrefix) }
+
 // find returns the layer's setting of a scalar key.
 func (l *layer) find(section, name string) (setting, bool) {
 	for _, s := range l.settings {
@@ -51,7 +53,8 @@ func (ld *loader) follow(top *layer) (chain, error) {
 		child := c.layers[0]
 		extends, ok := child.find("", "extends")
 		if !ok || extends.text == defaultName {
-			c.onDefault = ok
+			// An agent's profile extends container for its waivers alone.
+			c.onDefault = ok && !slices.ContainsFunc(c.layers, (*layer).builtinAgent)
 			return c, nil
 		}
 		parent, err := ld.open(extends.text, child.dir, false)

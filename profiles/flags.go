@@ -35,6 +35,16 @@ func FlagSpecs() []FlagSpec {
 	return specs
 }
 
+// FindFlag returns the last of the run's flags that has one of these names.
+func (p *Profile) FindFlag(names ...string) (Flag, bool) {
+	for _, flag := range slices.Backward(p.flags) {
+		if slices.Contains(names, flag.Name) {
+			return flag, true
+		}
+	}
+	return Flag{}, false
+}
+
 const flagsSource = "flags"
 
 // flagLayer checks the flags as their keys are checked.

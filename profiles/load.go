@@ -78,6 +78,7 @@ func newLoader(request Request) *loader {
 
 		workspace: request.Workspace,
 		home:      request.Home,
+		flags:     request.Flags,
 	}}
 }
 

@@ -44,6 +44,10 @@ func TestLayering(t *testing.T) {
 			},
 			"write:. write:h hide:h timeout=1m0s",
 		},
+		{
+			"container is default with waivers", Container, files{settingsPath: `{"filesystem": {"write": ["/w"]}}`},
+			"write:. write:/w waive=[private-tmp private-proc kill-tree]",
+		},
 		{"a file builds on workspace-write", "mine", files{minePath: "{}"}, "write:."},
 		{"unless it extends another", "mine", files{minePath: `{"extends": "read-only"}`}, "read:. caches=false"},
 		{"a built-in's name is its own", "read-only", files{"config/profiles/read-only.json": "{}"}, "read:. caches=false"},
@@ -252,7 +256,8 @@ func TestList(t *testing.T) {
 	w.must(err)
 	wants := []string{
 		"default|built-in|workspace-write", "read-only|built-in|Read", "workspace-write|built-in|Read",
-		"contained|built-in|As", "ci|built-in|As", "sealed|built-in|A home", "danger-full-access|built-in|No sandbox",
+		"contained|built-in|As", "ci|built-in|As", "container|built-in|As",
+		"sealed|built-in|A home", "danger-full-access|built-in|No sandbox",
 		"broken|config/profiles/broken.json|unusable: config/profiles/broken.json:1: bad JSON",
 		"ci|config/profiles/ci.json|unusable", "mine|config/profiles/mine.json|for notes",
 	}

@@ -76,6 +76,8 @@ type Profile struct {
 	workspace, home string
 	// modeOrigin is the last place that named the network mode.
 	modeOrigin Origin
+	// flags are the last layer, as they were given.
+	flags []Flag
 }
 
 // Limits bound what a sandbox uses. Zero is no limit.

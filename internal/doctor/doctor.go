@@ -65,12 +65,7 @@ func Diagnose() []Finding {
 
 	switch result, err := launchProbe(profiles.EngineNamespaces); {
 	case errors.Is(err, supervisor.ErrNoNamespaces):
-		if _, autoErr := launchProbe(profiles.EngineAuto); autoErr != nil {
-			findings = append(findings, Finding{"sandbox", StatusFailed, autoErr.Error(), fault.Fix(autoErr)})
-		} else {
-			findings = append(findings,
-				Finding{"sandbox", StatusLimited, "runs use the landlock engine, with your waivers: " + err.Error(), fault.Fix(err)})
-		}
+		findings = append(findings, findingsWithoutNamespaces(err)...)
 	case err != nil:
 		findings = append(findings, Finding{"sandbox", StatusFailed, err.Error(), fault.Fix(err)})
 	default:

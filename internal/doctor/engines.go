@@ -55,6 +55,25 @@ func DiagnoseEngines() []EngineFinding {
 	return findings
 }
 
+// findingsWithoutNamespaces tells what a default run does on a host that has refused them for this cause.
+func findingsWithoutNamespaces(cause error) []Finding {
+	_, err := launchProbe(profiles.EngineAuto)
+	if err == nil {
+		return []Finding{{"sandbox", StatusLimited, "runs use the landlock engine, with your waivers: " + cause.Error(), fault.Fix(cause)}}
+	}
+	failures := fault.Flatten(err)
+	last := failures[len(failures)-1]
+	second := Finding{profiles.Container, StatusLimited, last.Error(), fault.Fix(last)}
+	if broken, ok := errors.AsType[engine.Broken](last); ok {
+		if _, err := launchProbe(profiles.EngineLandlock, broken.Fix()...); err != nil {
+			second.Detail, second.Fix = "nor will the landlock engine do: "+err.Error(), fault.Fix(err)
+		} else {
+			second.Detail += "; without them, a real sandbox started and held"
+		}
+	}
+	return []Finding{{"sandbox", StatusFailed, cause.Error(), fault.Fix(cause)}, second}
+}
+
 func probeEngine(name profiles.Engine) Finding {
 	found := Finding{Name: string(name), Status: StatusOK, Detail: "a real sandbox started and held"}
 	if name == profiles.EngineHost {

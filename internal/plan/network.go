@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/network/policy"
+	"github.com/cordon/cordon/internal/plan/engine"
 	"github.com/cordon/cordon/netns"
 	"github.com/cordon/cordon/profiles"
 )
@@ -41,14 +42,17 @@ func (p *planner) whyNoProxy() string {
 // refuseNetworkRules refuses what the host's own network would ignore.
 func (p *planner) refuseNetworkRules() error {
 	limit, isLimited := p.profile.RequestLimit()
+	fix := "use --net open, or run without that promise: --waive network"
+	flag, hasFlag := engine.NetworkFlag(p.profile)
+	if hasFlag {
+		fix = "use --net open, or leave out " + profiles.Fix{flag}.String()
+	}
 	switch {
-	case p.profile.Waives(profiles.PromiseNetwork):
+	case p.profile.Waives(profiles.PromiseNetwork) && !hasFlag:
 	case isLimited:
-		return fault.New("the host's network cannot limit a host to "+limit.Text+" ("+limit.Origin.String()+")",
-			"use --net open, or run without that promise: --waive network")
+		return fault.New("the host's network cannot limit a host to "+limit.Text+" ("+limit.Origin.String()+")", fix)
 	case len(p.profile.Deny) > 0:
-		return fault.New("the host's network cannot deny "+p.profile.Deny[0].Text+" ("+p.profile.Deny[0].Origin.String()+")",
-			"use --net open, or run without that promise: --waive network")
+		return fault.New("the host's network cannot deny "+p.profile.Deny[0].Text+" ("+p.profile.Deny[0].Origin.String()+")", fix)
 	case len(p.profile.HostPorts)+len(p.profile.Publish) > 0:
 		return fault.New("host ports and published ports have no meaning on the host's own network, which reaches all ports",
 			"leave them out, or use --net open")

@@ -55,7 +55,7 @@ func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
 	c.Host.NoNamespaces, c.Early = true, nil
 	s, err := c.launchWithRetries(result, planned)
 	if err != nil {
-		return nil, engine.ExplainFallback(cause, err)
+		return nil, engine.ExplainFallback(c.Profile, cause, err)
 	}
 	return s, nil
 }
@@ -74,6 +74,7 @@ func (c Config) launchWithRetries(result *Result, planned func()) (*Sandbox, err
 		err := s.open(planned)
 		if err == nil {
 			s.rememberPorts()
+			s.warnOfAgentFallback()
 			return s, nil
 		}
 		s.Close(result)

@@ -41,6 +41,8 @@ type Facts struct {
 	// InWritableRoot are the promises that have a path inside a writable root.
 	// Landlock only adds rights, so it cannot take such a path out again.
 	InWritableRoot []profiles.Promise
+	// LostFlags are the flags whose paths are among those.
+	LostFlags []profiles.Flag
 }
 
 func (f Facts) pick(wanted func(profiles.Promise, Cell) bool) (promises []profiles.Promise) {
@@ -60,23 +62,29 @@ func (f Facts) Unkept() []profiles.Promise {
 	return f.pick(func(_ profiles.Promise, c Cell) bool { return f.meet(c.lost) || f.meet(c.ceded) })
 }
 
-// Check refuses a run that could not keep a promise which the user has not
-// waived. The error wraps a Broken.
+// Check refuses a run that has a flag which the engine cannot apply, or that could not keep a promise which the
+// user has not waived. The latter error wraps a Broken.
 func (f Facts) Check() error {
+	if err := f.checkFlags(); err != nil {
+		return err
+	}
 	broken := Broken(f.pick(func(p profiles.Promise, c Cell) bool { return f.meet(c.lost) && !f.Profile.Waives(p) }))
 	if len(broken) == 0 {
 		return nil
 	}
-	cause, remedy := fmt.Sprintf("this kernel offers Landlock ABI %d",
-		f.ABI), "use Linux 6.12 or later with landlock in its lsm= list"
+	cause, remedy := f.explain()
+	return fault.WithFix(fmt.Errorf("%s, so it %w", cause, broken), remedy+", or run without them: "+broken.Fix().String())
+}
+
+// explain says why the engine loses promises, and how to keep them.
+func (f Facts) explain() (cause, remedy string) {
 	switch {
 	case !f.Engine.Confined:
-		cause, remedy = "the host engine has no wall", "use another profile or engine"
+		return "the host engine has no wall", "use another profile or engine"
 	case f.Engine.InPlace():
-		cause, remedy = fmt.Sprintf("the landlock engine has no namespace, and Landlock ABI %d",
-			f.ABI), "use --engine namespaces"
+		return fmt.Sprintf("the landlock engine has no namespace, and Landlock ABI %d", f.ABI), "use --engine namespaces"
 	}
-	return fault.WithFix(fmt.Errorf("%s, so it %w", cause, broken), remedy+", or run without them: "+broken.Fix().String())
+	return fmt.Sprintf("this kernel offers Landlock ABI %d", f.ABI), "use Linux 6.12 or later with landlock in its lsm= list"
 }
 
 // Broken are promises that a run lacks the waiver for.

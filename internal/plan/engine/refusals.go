@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/profiles"
@@ -42,10 +43,19 @@ func (e Engine) CheckStaging() error {
 }
 
 // ExplainFallback says why auto found no engine. cause is the failure of its first choice, and err that of its second.
-func ExplainFallback(cause, err error) error {
-	if broken, ok := errors.AsType[Broken](err); ok {
-		return fmt.Errorf("%w; the landlock engine needs none, and would run with %s", cause, broken.Fix())
+// Either can be mended, so it joins two errors that each have a fix.
+func ExplainFallback(profile *profiles.Profile, cause, err error) error {
+	broken, ok := errors.AsType[Broken](err)
+	if !ok {
+		return errors.Join(cause, fault.WithFix(fmt.Errorf("nor will the landlock engine do: %w", err), fault.Fix(err)))
 	}
-	return fault.WithFix(fmt.Errorf("%w; nor will the landlock engine do: %w (%s)", cause, err, fault.Fix(err)),
-		fault.Fix(cause))
+	err, fix := fmt.Errorf("the landlock engine needs none, but %w", broken), broken.Fix().String()
+	switch {
+	case slices.ContainsFunc(broken, func(p profiles.Promise) bool { return !profiles.ContainerWaives(p) }):
+	case profile.IsDefault():
+		fix = "-p " + profiles.Container + ", or with any profile " + fix
+	default:
+		err = fmt.Errorf("%w, which the profile %s waives", err, profiles.Container)
+	}
+	return errors.Join(cause, fault.WithFix(err, fix))
 }
