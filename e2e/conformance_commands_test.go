@@ -91,8 +91,9 @@ func (r *engineWorld) obeysCommandPolicy() {
 
 func (r *engineWorld) commits() {
 	r.host("git init -q; git commit -q --allow-empty -m first")
+	r.write("~/commit.json", `{"filesystem": {"git": "commit"}}`)
 	o := r.run("echo x >tool && chmod +x tool && git add tool && git commit -qm second; echo x >.git/hooks/pre-commit",
-		"--git", "commit")
+		"-p", r.path("~/commit.json"))
 	r.host("git fsck; git log --format=%s; test -x tool").prints("second\nfirst\n")
 	o.check(r.exists(".git/hooks/pre-commit") == slices.Contains(r.waivers, "protect"), "a hook only under that waiver")
 }
@@ -151,12 +152,16 @@ func (r *engineWorld) uniqueName() string {
 }
 
 func (r *engineWorld) sealsHomes() {
+	network := "none"
+	if r.engine == profiles.EngineHost {
+		network = "host"
+	}
 	r.write("~/diary", "private\n")
 	r.run(`echo mine >~/own && echo ours >"$SHARED_PATH/common" && test "$PROJECT_PATH" = "$HOME"`,
-		"--home", "first", "--net", "none").succeeds()
+		"--home", "first", "--net", network).succeeds()
 	first := strings.TrimSpace(r.cordon("home", "path", "first").succeeds().stdout)
 	o := r.run(`cat "$SHARED_PATH/common" ~/own; echo "$PROJECT_PATH"; cat `+first+"/own "+
-		r.home+"/diary; echo "+first+"/*", "--home", "second", "-w", ".", "--net", "none")
+		r.home+"/diary; echo "+first+"/*", "--home", "second", "-w", ".", "--net", network)
 	if r.engine == profiles.EngineHost {
 		o.prints("ours\n" + r.ws + "\nmine\nprivate\n" + first + "/own\n")
 	} else {

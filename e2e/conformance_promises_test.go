@@ -62,7 +62,8 @@ func (r *engineWorld) mustWaive(row engine.Row) bool {
 func (r *engineWorld) keepsItsPromises() {
 	r.env = append(r.env, "FAKE_TOKEN=fake")
 	// Out of sight, the home's files would be safe whatever the engine keeps.
-	breaches, flags := r.breachScripts(), []string{"--read", "~", "--hide", "~/notes"}
+	r.write("~/rules.json", `{"filesystem": {"read": ["~"], "hide": ["~/notes"]}}`)
+	breaches, flags := r.breachScripts(), []string{"-p", r.path("~/rules.json")}
 	script := `echo x >made && echo x >"${TMPDIR:-/tmp}/made$$" && rm "${TMPDIR:-/tmp}/made$$" && cat ~/.gitconfig >/dev/null || exit 9` + "\n"
 	var lost, tried []string
 	for _, row := range engine.Table {
@@ -153,11 +154,12 @@ func (r *engineWorld) obeysNetworkRules(w *netWorld) {
 	}
 	r.waivers = slices.DeleteFunc(r.waivers, func(name string) bool { return name == "network" })
 	for _, flags := range [][]string{flags, {"--net", "open"}, {"--host-port", "8080"}} {
-		o := r.run(both, flags...).refuses("cannot keep")
-		o.check(slices.Equal(o.wantedWaivers(), []string{"network"}), "the one waiver")
+		r.run(both, append(flags, "--waive", "network")...).refuses(flags[0] + " " + flags[1] + " would have no effect")
 	}
+	o := r.run(both, "-p", "ci").refuses("cannot keep")
+	o.check(slices.Equal(o.wantedWaivers(), []string{"network"}), "the one waiver")
 	w.expect(&w.requests, "", false)
-	o := r.run(both, append(flags, "--waive", "network", "--json")...)
+	o = r.run(both, "-p", "ci", "--waive", "network", "--json")
 	result := o.decodeResult(o.stdout)
 	o.check(result.Stdout == publicIPv4+":80\n"+secondIPv4+":80\n" && result.Enforced.Network == "host",
 		"the host's network, and a Result that says so")

@@ -114,18 +114,29 @@ func (c *Call) descriptorByLink(number int32) (int, error) {
 
 // DescriptorFlags returns the flags of one of the caller's descriptors, if that still is the file with this mount id and inode.
 func (c *Call) DescriptorFlags(number int32, mount, inode uint64) (flags uint32, ok bool) {
+	info := c.descriptorInfo(number)
+	parsed, err := strconv.ParseUint(info.field("flags"), 8, 32)
+	isSame := info.field("mnt_id") == strconv.FormatUint(mount, 10) && info.field("ino") == strconv.FormatUint(inode, 10)
+	return uint32(parsed), err == nil && isSame
+}
+
+// TerminalNumber returns the N of /dev/pts/N, if one of the caller's descriptors is that terminal's master.
+func (c *Call) TerminalNumber(master int32) (number uint32, ok bool) {
+	parsed, err := strconv.ParseUint(c.descriptorInfo(master).field("tty-index"), 10, 32)
+	return uint32(parsed), err == nil
+}
+
+// descriptorInfo is valid until the next read of the caller.
+func (c *Call) descriptorInfo(number int32) status {
 	fd, err := c.withThread(func(t *thread) (int, error) {
 		return c.openIn(t, "fdinfo/"+strconv.Itoa(int(number)), unix.O_RDONLY)
 	})
 	if err != nil {
-		return 0, false
+		return nil
 	}
 	defer func() { _ = unix.Close(fd) }()
 	n, _ := unix.Read(fd, c.scratch()) // it may have been closed, and then has no fields
-	info := status(c.scratch()[:max(n, 0)])
-	parsed, err := strconv.ParseUint(info.field("flags"), 8, 32)
-	isSame := info.field("mnt_id") == strconv.FormatUint(mount, 10) && info.field("ino") == strconv.FormatUint(inode, 10)
-	return uint32(parsed), err == nil && isSame
+	return c.scratch()[:max(n, 0)]
 }
 
 // status is the text of /proc/PID/status. It is empty if the caller has gone.

@@ -100,7 +100,7 @@ func (p *planner) exposedFolders() []string {
 func (p *Plan) facts() engine.Facts {
 	return engine.Facts{
 		Engine: p.Engine, Profile: p.givenProfile, ABI: p.givenHost.LandlockABI, InWritableRoot: p.inWritableRoot,
-		Brokered: p.Writes.Brokered(),
+		Brokered: p.Writes.Brokered(), LostFlags: p.lostFlags,
 	}
 }
 

@@ -20,11 +20,8 @@ const maxGrantedAround = 4 * maxRebuilt
 // confineInPlace turns a finished plan into one with no mount: Landlock rules
 // on the host's own tree.
 func (p *planner) confineInPlace() error {
-	for _, remap := range p.Remaps {
-		if v, _ := p.tree.at(remap.Path); v.access() == accessWrite && p.files.at(remap.Path).Perm()&0o002 == 0 {
-			return fault.New(fmt.Sprintf("under the landlock engine root has no capability, and cannot write %s, which uid %d owns", remap.Path, remap.UID),
-				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
-		}
+	if err := p.adoptForeignRoots(); err != nil {
+		return err
 	}
 	p.hasMounts, p.mounts, p.Remaps, p.Scratch, p.ruleset.Rules = false, nil, nil, nil, nil
 	// A new protected name is still quarantined. One that exists has no mount to lose.
@@ -175,6 +172,9 @@ func (p *planner) noteLostPromise(n *node, file *file) {
 		lost = profiles.PromisePrivateTmp
 	case r.layer > 0:
 		lost = profiles.PromiseFileRules
+		if r.fromFlag {
+			p.lostFlags = append(p.lostFlags, profiles.Flag{Name: r.key, Value: r.text})
+		}
 	case p.Writes.Brokered() && (!file.Exists() || file.IsLink()):
 		return
 	case !file.Exists(): // the guard takes it away if it appears

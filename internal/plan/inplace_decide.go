@@ -62,6 +62,10 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 		d.Allowed = true
 		return d
 	}
+	if p.Writes.Brokered() && d.Act < Create && (d.Path == "/dev/ptmx" || d.Path == "/dev/pts/ptmx") {
+		d.Allowed = true // the broker makes new terminals
+		return d
+	}
 	if write && d.view.git && p.Writes.Brokered() {
 		return p.decideByMounts(d, s) // which asks git's gate
 	}

@@ -21,7 +21,7 @@ func (p *Plan) permitted(host resolved, write bool) bool {
 	switch {
 	case host.blockedAt != "" || existing != host.path && !f.IsDir():
 		return false
-	case !f.Exists():
+	case !f.Exists(), write && p.Writes.IsForeign(existing):
 		return true
 	case p.uid != 0:
 		return local.Access(existing, want) == nil

@@ -143,9 +143,10 @@ type Plan struct {
 	// givenProfile and givenHost let Decide try a fix out.
 	givenProfile *profiles.Profile
 	givenHost    Host
-	// inWritableRoot are the promises that confineInPlace could not keep; exposed,
-	// the host folders that a sandbox may have written.
+	// inWritableRoot are the promises that confineInPlace could not keep; lostFlags, the flags that asked
+	// for them; exposed, the host folders that a sandbox may have written.
 	inWritableRoot []profiles.Promise
+	lostFlags      []profiles.Flag
 	exposed        []string
 	toolchains     []Toolchain
 	// linked are the private folders of a plan with no mounts.

@@ -53,7 +53,9 @@ type Writes struct {
 	InPlace bool
 
 	// direct are the paths that Landlock lets the command write, in place.
-	direct  []string
+	direct []string
+	// foreign are the writable roots of other users, when root runs cordon in place.
+	foreign []string
 	aliases *aliases
 }
 

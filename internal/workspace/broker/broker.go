@@ -36,6 +36,8 @@ type Broker struct {
 	// roots stand for the mounts of the writable roots, where the sandbox has none.
 	roots []*mount
 
+	terminals terminals
+
 	// retained counts the Closes to come besides the owner's.
 	retained atomic.Int32
 
@@ -98,6 +100,7 @@ func (b *Broker) Close() {
 	for _, root := range b.roots {
 		root.handle.Close()
 	}
+	b.terminals.close()
 	b.root.Close()
 	b.ownFDs.Close()
 }

@@ -167,7 +167,7 @@ func (c *call) change(change *writes.Change, at, from *place, act func() error) 
 		if c.privilege.lower() {
 			defer c.privilege.raise()
 		}
-		return act()
+		return c.asOwner(*at, act)
 	})
 }
 

@@ -177,7 +177,7 @@ func (c *call) openUnnamed() error {
 	case at.Protected:
 		return refuse(at.inside)
 	}
-	return c.openNew(f.file, ".", c.flags, c.fileMode(at))
+	return c.asOwner(at, func() error { return c.openNew(f.file, ".", c.flags, c.fileMode(at)) })
 }
 
 func (c *call) openExisting(f found) error {
@@ -191,8 +191,7 @@ func (c *call) openExisting(f found) error {
 	case f.info.IsLink():
 		return unix.ELOOP
 	case f.info.Type() == unix.S_IFCHR, f.info.Type() == unix.S_IFBLK:
-		c.area = plan.Direct
-		return errKernel // opening a device is an act of the caller's own
+		return c.openDevice(f)
 	case c.plan.Writes.InPlace && isOn(f.file, unix.PROC_SUPER_MAGIC):
 		return errKernel // it has the supervisor's own memory, also where it is mounted in a root
 	}

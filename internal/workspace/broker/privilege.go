@@ -4,6 +4,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/plan"
 )
 
 // privilege is a worker's thread. If root runs cordon the thread has capabilities, which the command has not:
@@ -32,9 +34,7 @@ func (p *privilege) lower() bool {
 	if !p.raised {
 		return false
 	}
-	lowered := p.sets
-	lowered[0].Effective, lowered[1].Effective = 0, 0
-	p.set(lowered)
+	p.setEffective(0)
 	p.raised = false
 	return true
 }
@@ -44,6 +44,23 @@ func (p *privilege) raise() {
 		p.set(p.sets)
 		p.raised = true
 	}
+}
+
+// asOwner makes a change that the rules allow, on a lowered thread. In another user's root it does so as root could outside.
+func (c *call) asOwner(at place, act func() error) error {
+	if at.rule.Area != plan.InRoot || !c.plan.Writes.IsForeign(at.Path) {
+		return act()
+	}
+	p := c.privilege
+	p.setEffective(plan.OwnerCapabilities)
+	defer p.setEffective(0)
+	return act()
+}
+
+func (p *privilege) setEffective(capabilities uint32) {
+	sets := p.sets
+	sets[0].Effective, sets[1].Effective = sets[0].Effective&capabilities, 0
+	p.set(sets)
 }
 
 func (p *privilege) set(sets [2]unix.CapUserData) {

@@ -76,8 +76,11 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 		return s.plan.Writes.Brokered() || f.kind == rename && s.BeforeRename != nil ||
 			level > observe.Nothing && f.kind != landlock && (f.args[0] != fd || f.kind == bind)
 	}
-	futimens := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
-	list := append(traps(wanted, level == observe.Everything, futimens), s.Observer.Traps()...)
+	inPlace := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
+	list := append(traps(wanted, level == observe.Everything, inPlace), s.Observer.Traps()...)
+	if inPlace {
+		list = append(list, peerTrap)
+	}
 	forSockets, err := s.socketTraps(base)
 	if err != nil {
 		return nil, err

@@ -39,8 +39,8 @@ func (c *call) isClosedInPlace(f found, at place, err error) bool {
 		return false
 	case f.info.Type() == unix.S_IFCHR || f.info.Type() == unix.S_IFBLK:
 		// Root owns the host's devices. The command may change its own terminal, and "touch /dev/null".
-		isHarmless := c.kind == utimes && c.times == nil || isOn(f.file, unix.DEVPTS_SUPER_MAGIC)
-		return !at.rule.Area.Brokered() && (!isHarmless || !c.isOpenForWriting(f))
+		isHarmless := c.kind == utimes && c.times == nil || isOn(f.file, unix.DEVPTS_SUPER_MAGIC) && !isMultiplexer(f.info)
+		return !at.rule.Area.Brokered() && (!isHarmless || !c.isOpenForWriting(f)) && !c.isOwnTerminal(f)
 	case err != nil:
 		return !hasNoName(f)
 	}

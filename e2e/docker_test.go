@@ -1,0 +1,124 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// containerWaivers are those of the profile container, in the order of a refusal.
+var containerWaivers = []string{"private-tmp", "private-proc", "kill-tree"}
+
+func TestInARealContainer(t *testing.T) {
+	asEach(t, func(w *world) {
+		c := newContainer(w)
+		c.isAsDockerMakesIt()
+		c.namesTheProfile()
+		c.keepsItsPromises()
+		c.commitsAndUndoes()
+		c.keepsAKeyOutside()
+		c.runsEverydayPrograms()
+	})
+}
+
+func (c *container) isAsDockerMakesIt() {
+	const script = "probe copy-descriptor && echo getfd; unshare -U true && echo namespace; :"
+	c.host(script).prints("getfd\nnamespace\n")
+	c.sh(script + `; stat -f -c %T /; grep -E '^(CapBnd|Seccomp):' /proc/self/status; grep -c ' /proc/sys ' /proc/mounts`).
+		prints("overlayfs\nCapBnd:\t00000000a80425fb\nSeccomp:\t2\n1\n")
+}
+
+func (c *container) namesTheProfile() {
+	waive := "--waive " + strings.Join(containerWaivers, ",")
+	c.sh("cordon -- echo ran").refuses("a seccomp filter forbids it").prints("").
+		says("--security-opt").says("fix: -p container, or with any profile " + waive + "\n")
+	c.sh("cordon -p ci -- echo unwaived; cordon -p ci " + waive + " -- echo ran").
+		exits(0).prints("ran\n").says("the profile container waives\ncordon: fix: " + waive + "\n")
+}
+
+// keepsItsPromises tries to break each. The control is the same script with no sandbox.
+func (c *container) keepsItsPromises() {
+	breaches := [][2]string{
+		{"files", `echo x >>~/shown/file || mkdir ~/shown/made || truncate -s0 ~/shown/file`},
+		{"metadata", `chmod 755 ~/shown/file || touch -d 2001-01-01 ~/shown/file`},
+		{"credentials", `cat ~/.ssh/id_test || printenv FAKE_TOKEN`},
+		{"protect", `echo x >.git/hooks/pre-commit || echo x >>.git/config || echo x >.envrc || mv .git moved`},
+		{"hide", `cat secret/key || cat ~/unlisted`},
+		{"read-only", `echo x >>frozen`},
+		{"host-sockets", `probe reach-socket /run/daemon`},
+		{"network", webGet + "http://api.test || " + webGet + publicIPv4},
+		{"seccomp", `probe pass-filter`},
+		{"memory", `grep -a FAKE_TOKE[N] /proc/1/environ`},
+	}
+	script, all := "echo x >made || exit\n", ""
+	for _, breach := range breaches {
+		script += fmt.Sprintf("(%s) >/dev/null 2>&1 && echo %s\n", breach[1], breach[0])
+		all += breach[0] + "\n"
+	}
+	script += ":"
+	c.hostSocket(c.dir + "/daemon")
+	before := *c.spec.Process
+	c.spec.Process.Env = append(slices.Clip(before.Env), "FAKE_TOKEN=fake")
+	c.bind("/run/daemon", c.dir+"/daemon")
+	c.sh(`set -e; git init -q; mkdir secret ~/shown ~/.ssh; echo x | tee secret/key frozen ~/shown/file ~/unlisted ~/.ssh/id_test`).exits(0)
+	o := c.sh(`cordon run -p container --read ~/shown --hide secret --protect frozen --json -c "$1"`, script).exits(0)
+	result := o.decodeResult(o.stdout)
+	o.check(result.Stdout == "" && c.exists("made"), "no promise broken")
+	o.check(result.Enforced.Engine == "landlock" && slices.Equal(result.Enforced.Waived, containerWaivers), "those waivers alone")
+	c.sh(script + "; rm -r .git/hooks/pre-commit secret frozen made").exits(0).prints(all)
+	*c.spec.Process = before
+
+	// The pipe ends only when the last process that holds it has.
+	c.sh(`mkfifo /tmp/out; cordon -p container -c 'setsid sleep 999 & echo ready; wait' >/tmp/out &
+		{ read -r line; kill -9 $!; cat; echo "$line"; } </tmp/out; rm /tmp/out`).exits(0).prints("ready\n")
+}
+
+func (c *container) commitsAndUndoes() {
+	c.sh(`cordon -p container --git commit -c "$1"; git log --format=%s; git fsck; ls .git/hooks/pre-commit
+		cordon -p container --undoable -c 'echo second >file; mkdir new'; cat file; cordon undo >&2; cat file; ls`,
+		"echo first >file && git add file && git commit -qm made; echo x >.git/hooks/pre-commit").
+		prints("made\nsecond\nfirst\nfile\n")
+}
+
+func (c *container) keepsAKeyOutside() {
+	c.received()
+	o := c.sh(`printf %s `+boundKey+` | cordon secret set KEY >&2; cordon -p container --secret KEY@api.test -c "$1"`,
+		`echo "$KEY"; `+sendKey+"https://api.test/ && ! "+sendKey+"https://second.test/ && ! curl -sS --noproxy '*' "+secondIPv4)
+	o.exits(0).standIn()
+	c.gotCredentials("api.test " + boundKey)
+}
+
+func (c *container) runsEverydayPrograms() {
+	c.write("pool.py", "import multiprocessing\nwith multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))\n")
+	c.sh(`echo theirs >/tmp/other; cordon -p container -c "$1"; ls /tmp/own`,
+		`echo mine >/tmp/own; cat /tmp/own /tmp/other; python3 -S pool.py; script -qec 'tty -s && echo terminal' /dev/null </dev/null`).
+		prints("mine\n[1, 2]\nterminal\r\n")
+}
+
+// A bind-mounted workspace belongs to the user of the container's host.
+func TestRootInAnotherUsersWorkspaceInAContainer(t *testing.T) {
+	t.Parallel()
+	c := newContainer(newWorld(t, 0))
+	c.write("dir/file", "old\n")
+	c.write(".envrc", "")
+	c.write(c.dir+"/data/file", "")
+	c.bind("/data", c.dir+"/data")
+	c.host(fmt.Sprintf("chown -R %d:%[1]d . %s/data", otherID, c.dir))
+	const outside = "chmod 666 /data/file || echo x >/data/file || ln /data/file linked || echo x >.envrc"
+	c.inside(`set -e; echo new >>dir/file; chmod 755 dir/file; mv dir moved; mkdir made; probe open-unnamed .; cat moved/file
+		grep CapEff /proc/self/status; `+outside, "--read", "/data", "--undoable").
+		fails().prints("old\nnew\nCapEff:\t0000000000000000\n")
+	c.sh("cordon undo >&2; cat dir/file; stat -c %u dir/file; cordon check -p container write dir/file >&2 && (" + outside + ")").
+		exits(0).prints(fmt.Sprintf("old\n%d\n", otherID))
+
+	fix := fmt.Sprintf("--user %d:%[1]d", otherID)
+	c.must(os.Chmod(c.ws, 0o750))
+	c.inside("echo ran").refuses("other users cannot read it").says(fix).prints("")
+	c.must(os.Chmod(c.ws, 0o755))
+	c.setCapabilities(nil)
+	c.inside("echo ran").refuses("lacks CAP_DAC_OVERRIDE").says(fix).prints("")
+}
