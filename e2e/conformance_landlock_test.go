@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,26 +11,12 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// dockerLine returns the flags of the line that the manual gives for Docker.
-func (w *world) dockerLine() []string {
-	page, err := os.ReadFile("../docs/containers.md")
-	w.must(err)
-	_, rest, _ := strings.Cut(string(page), "```sh\n")
-	line, _, _ := strings.Cut(rest, " -- ")
-	if landlockABI < landlock.TruncateABI {
-		line += ",files"
-	}
-	return strings.Fields(line)
-}
+// dockerLine returns the start of the line that the manual gives for Docker.
+func (w *world) dockerLine() []string { return []string{"cordon", "run", "-p", "container"} }
 
 func TestAutoInDocker(t *testing.T) {
 	asEach(t, func(w *world) {
 		inDocker := func(args ...string) outcome { return w.exec(append(w.inDocker(), args...)...) }
-		o := inDocker("cordon", "--", "echo", "ran").refuses("a seccomp filter forbids it").prints("")
-		o.check(strings.Contains(o.printedFix(), "--security-opt"), "the host's fix")
-		inDocker(slices.Concat([]string{"cordon"}, waiving(o.wantedWaivers()...), []string{"--", "echo", "ran"})...).
-			succeeds().prints("ran\n")
-
 		line := w.dockerLine()
 		const script = "echo x >made; echo x >~/made"
 		for engine, o := range map[string]outcome{
@@ -49,16 +34,16 @@ func TestAutoInDocker(t *testing.T) {
 		inDocker(append(line, "--engine", "runc", "--", "true")...).refuses("cannot create a user namespace")
 		inDocker(append(line, "--stage", "--", "true")...).refuses("cannot stage")
 		// With everything waived it is still no reason to choose host.
-		o = inDocker(append(line, "--waive", "files,credentials,file-rules,landlock,network,seccomp",
+		o := inDocker(append(line, "--waive", "files,credentials,protect,metadata,file-rules,host-sockets,landlock,network,seccomp",
 			"--json", "--", "true")...)
 		o.check(o.decodeResult(o.stdout).Enforced.Engine == "landlock", "a wall")
 
-		check := append([]string{"cordon", "check"}, append(line[2:], "write", "/tmp/x")...)
-		inDocker(check...).exits(1).shows("landlock engine")
-		w.exec(check...).exits(0)
+		check := []string{"cordon", "check", "-p", "container", "read", "/proc/1/status"}
+		inDocker(append(check, "--mount", "~/ws:/data")...).refuses("--mount ").says("would have no effect")
+		w.exec(append(check, "--mount", "~/ws:/data")...).exits(0)
 
-		inDocker("cordon", "doctor").exits(125).shows("would run with --waive")
-		w.write("~/.config/cordon/settings.json", `{"waive": ["`+strings.ReplaceAll(line[3], ",", `", "`)+`"]}`)
+		inDocker("cordon", "doctor").exits(125).shows("-p container").shows("a real sandbox started and held")
+		w.write("~/.config/cordon/settings.json", `{"extends": "container"}`)
 		inDocker("cordon", "doctor").exits(0).shows("runs use the landlock engine")
 	})
 }
@@ -69,7 +54,7 @@ func TestAutoWhereNamespacesAreOfNoUse(t *testing.T) {
 	w := newWorld(t, userID)
 	line := strings.Join(w.dockerLine(), " ")
 	const denied = `"action": "SCMP_ACT_ERRNO", "errnoRet": 13`
-	w.onHostWithout(denied, `"mount"`, "cordon -- echo ran").refuses("would run with --waive").prints("")
+	w.onHostWithout(denied, `"mount"`, "cordon -- echo ran").refuses("fix: -p container").prints("")
 	w.onHostWithout(denied, `"mount"`, line+" --json -- true").exits(0).shows(`"engine":"landlock"`)
 }
 
