@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -73,6 +74,9 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 	return slices.Concat(layers, s.lease.Mounts), s.createTrust()
 }
 
+// errNoRemap is also what a host that forbids user namespaces leads to, since an id mapping is one.
+var errNoRemap = errors.New("without an idmapped mount")
+
 // openRemaps returns a detached, idmapped mount for each of the plan's Remaps. The caller closes them.
 func (s *Sandbox) openRemaps() (trees []int, err error) {
 	for _, remap := range s.Plan.Remaps {
@@ -80,8 +84,7 @@ func (s *Sandbox) openRemaps() (trees []int, err error) {
 		if err != nil {
 			fsat.CloseAll(trees)
 			return nil, fault.WithFix(
-				fmt.Errorf("root cannot act as uid %d, which owns %s, without an idmapped mount: %w", remap.UID,
-					remap.Path, err),
+				fmt.Errorf("root cannot act as uid %d, which owns %s, %w: %w", remap.UID, remap.Path, errNoRemap, err),
 				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
 		}
 		trees = append(trees, fd)

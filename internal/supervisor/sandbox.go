@@ -99,7 +99,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 	s.initPID, forkErr = s.Early.Pid()
 	// No waiver would help a launch that gets no namespaces.
 	_, broken := errors.AsType[engine.Broken](err)
-	if forkErr != nil && (err == nil || broken || errors.Is(err, errInitDied)) {
+	if forkErr != nil && (err == nil || broken || errors.Is(err, errInitDied) || errors.Is(err, errNoRemap)) {
 		return explainNamespaces(forkErr, "/")
 	} else if err != nil {
 		return err
