@@ -11,6 +11,9 @@ import (
 // describeRaced prints all that a race could change of a folder's two names.
 const describeRaced = `cd "$1"; stat -c '%i %a %s %Y %h' "$2"; cat "$2"; getfattr -d "$2"; ls -d "$3" 2>&1 || true`
 
+// harmlessInTemp is a folder in which the command makes its own calls, and that no other test has.
+const harmlessInTemp = "${TMPDIR:-/tmp}/harmless$$"
+
 // raceInside has the probe race calls at two names of a folder, after the host has replaced the file, which lifts its mount.
 // It reports whether they changed.
 func (w *world) raceInside(how, harmless, dir, taken, free string, flags ...string) (changed bool) {
@@ -38,13 +41,30 @@ func TestRacedCallsNeverReachAProtectedName(t *testing.T) {
 			asEach(t, func(w *world) {
 				w.host(`git init -q`)
 				// In /tmp a call continues, and in the workspace the broker makes it.
-				for _, harmless := range []string{"/tmp/harmless", w.path("harmless")} {
+				for _, harmless := range []string{harmlessInTemp, w.path("harmless")} {
 					if w.raceInside(how, harmless, ".", ".envrc", ".mcp.json") {
 						w.t.Errorf("a protected name was changed, by way of %s", harmless)
 					}
 				}
-				if !w.raceInside(how, "/tmp/harmless", ".", "notes", "more-notes") {
+				if !w.raceInside(how, harmlessInTemp, ".", "notes", "more-notes") {
 					w.t.Error("the race never reached the names that are not protected")
+				}
+			})
+		})
+	}
+}
+
+func TestRacedCallsNeverLeaveTheRoots(t *testing.T) {
+	for _, how := range []string{"path", "link", "descriptor"} {
+		t.Run(how, func(t *testing.T) {
+			asEach(t, func(w *world) {
+				for _, harmless := range []string{harmlessInTemp, w.path("harmless")} {
+					if w.raceInside(how, harmless, "~/shown", "notes", "more-notes", "--read", "~/shown") {
+						w.t.Errorf("a read-only file was changed, by way of %s", harmless)
+					}
+				}
+				if !w.raceInside(how, harmlessInTemp, "~/shown", "notes", "more-notes", "--write", "~/shown") {
+					w.t.Error("the race never reached the folder once it was writable")
 				}
 			})
 		})

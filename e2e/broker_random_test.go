@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 )
 
 // fileCalls is a setting in which e2e/filecalls runs twice: under the broker, and with the kernel making its calls.
@@ -24,6 +26,8 @@ type fileCalls struct {
 	// brokerFlags are for the brokered run alone.
 	flags, brokerFlags []string
 	inSession          bool
+	// inPlace gives the brokered run the landlock engine.
+	inPlace bool
 }
 
 // TestRandomFileCallsAgreeWithTheKernel tries more sequences in each setting with CORDON_SEEDS=N.
@@ -57,6 +61,7 @@ func TestRandomFileCallsAgreeWithTheKernel(t *testing.T) {
 			}
 		}},
 		{"reported", func(c *fileCalls) { c.brokerFlags = []string{"--report", c.path("~/report.json")} }},
+		{"landlock-engine", (*fileCalls).useLandlockEngine},
 	}
 	seeds, _ := strconv.Atoi(os.Getenv("CORDON_SEEDS"))
 	seeds = max(seeds, 6)
@@ -78,6 +83,14 @@ func (c *fileCalls) useImage() {
 	c.importRoot("tiny")
 	fixed := c.path("~/fixed")
 	c.flags = []string{"--image", "tiny", "--mount", bin + ":" + bin, "--mount", fixed + ":" + fixed}
+}
+
+func (c *fileCalls) useLandlockEngine() {
+	c.inPlace, c.brokerFlags = true, append(waiving(inPlaceWaivers...), "--engine", "landlock")
+	c.flags = []string{"--env", "FILECALLS_ROOT=" + c.path("~/fixed") + "/"}
+	if landlockABI < landlock.IoctlABI { // there is no openat2
+		c.flags = append(c.flags, "--env", "FILECALLS_KERNEL=601")
+	}
 }
 
 func (c *fileCalls) folderInTmp() string {
@@ -107,6 +120,9 @@ func (c *fileCalls) run(writes string, first, last int) []string {
 	if writes == "broker" {
 		args = append(args, c.brokerFlags...)
 	}
+	if writes == "broker" && c.inPlace {
+		args = append(c.inDocker(), args...)
+	}
 	program := []string{"--", c.program, folder, c.path("~/fixed"), strconv.Itoa(first), strconv.Itoa(last)}
 	o := c.exec(slices.Concat(args, c.flags, program)...)
 	printed := strings.Split(o.stdout, "\nseed ")
@@ -131,13 +147,19 @@ func (c *fileCalls) makeForeignFiles(dir string) {
 	}
 }
 
+// isRefusedInPlace reports whether a call that a read-only mount has refused has failed with no mount too.
+func isRefusedInPlace(kernel, broker string) bool {
+	call, byMount := strings.CutSuffix(kernel, " = EROFS")
+	return byMount && strings.HasPrefix(broker, call+" = E")
+}
+
 // compare reports the first difference of each seed.
 func (c *fileCalls) compare(kernel, broker []string) {
 	c.t.Helper()
 	for i := range kernel {
 		want, got := strings.Split(kernel[i], "\n"), strings.Split(broker[i], "\n")
 		for at := range min(len(want), len(got)) {
-			if want[at] != got[at] {
+			if want[at] != got[at] && (!c.inPlace || !isRefusedInPlace(want[at], got[at])) {
 				c.t.Errorf("seed %s, line %d:\nkernel: %s\nbroker: %s", want[0], at, want[at], got[at])
 				break
 			}

@@ -60,7 +60,7 @@ func TestAutoWhereNamespacesAreOfNoUse(t *testing.T) {
 
 func TestLandlockEngineNamesWhatItCannotKeep(t *testing.T) {
 	asEach(t, func(w *world) {
-		r := w.withEngine(profiles.EngineLandlock)
+		r := w.withEngine(profiles.EngineLandlock).withNoBroker()
 		for _, name := range []string{"~/.ssh/id_test", "~/.aws/credentials", "secret/key", "~/lib/a"} {
 			w.write(name, "private\n")
 		}
@@ -194,7 +194,10 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 func TestLandlockEngineQuarantinesAndCleansUp(t *testing.T) {
 	t.Parallel()
 	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)
-	temp := r.run(`mkdir "$TMPDIR/closed"; touch "$TMPDIR/closed/file"; chmod 0 "$TMPDIR/closed"; printf %s "$TMPDIR"; echo x >.envrc`).exits(0).says("quarantine").stdout
+	r.run("git init -q sub; echo x >sub/.git/hooks/pre-commit").exits(0).says("quarantine")
+	r.host("! test -e sub/.git/hooks/pre-commit")
+	temp := r.withNoBroker().run(`mkdir "$TMPDIR/closed"; touch "$TMPDIR/closed/file"; chmod 0 "$TMPDIR/closed"
+		printf %s "$TMPDIR"; echo x >.envrc`).exits(0).says("quarantine").stdout
 	if r.exists(temp) || r.exists(".envrc") {
 		t.Errorf("%s or .envrc is left", temp)
 	}

@@ -50,6 +50,15 @@ func (w *world) withEngine(engine profiles.Engine) *engineWorld {
 	return r
 }
 
+// withNoBroker returns r with --writes watched, and the waivers that it then needs.
+func (r *engineWorld) withNoBroker() *engineWorld {
+	r.t.Helper()
+	watched := *r
+	watched.line = append(slices.Clone(r.line), "--writes", "watched")
+	watched.waivers = watched.runUnwaived("true").refuses("cannot keep").wantedWaivers()
+	return &watched
+}
+
 // wantedWaivers returns the promises in a refusal's --waive.
 func (o outcome) wantedWaivers() []string {
 	o.t.Helper()

@@ -110,6 +110,7 @@ func (w *world) letSee(paths ...string) {
 		Filesystem struct {
 			Toolchains []string `json:"toolchains"`
 		} `json:"filesystem"`
+		Waive []string `json:"waive,omitempty"`
 	}
 	if w.exists(settings) {
 		w.must(json.Unmarshal([]byte(w.read(settings)), &profile))

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,6 +34,8 @@ type world struct {
 	env           []string
 	// docker is set by moveIntoDocker.
 	docker []string
+	// underDocker is set by forbidNamespaces.
+	underDocker []string
 }
 
 // asEach runs a test as an ordinary user and as root, in parallel with others.
@@ -61,6 +64,9 @@ func newWorld(t *testing.T, uid int) *world {
 	w.env = []string{"HOME=" + w.home, "PATH=" + path, "LANG=C.UTF-8", "TERM=xterm"}
 	w.write("~/.gitconfig", "[user]\n\tname = Test\n\temail = test@example.test\n[init]\n\tdefaultBranch = main\n"+
 		"[maintenance]\n\tauto = false\n") // newer gits would change .git in the background
+	if isRerunInPlace(t) {
+		w.forbidNamespaces()
+	}
 	return w
 }
 
@@ -113,6 +119,9 @@ func (w *world) exists(name string) bool {
 func (w *world) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	w.t.Cleanup(cancel)
+	if canRunInPlace(args) {
+		args = slices.Concat(w.underDocker, args)
+	}
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = w.ws, append([]string{"PWD=" + w.ws}, w.env...), 10*time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{

@@ -3,9 +3,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"os"
 	"slices"
 	"strings"
 
@@ -166,7 +168,7 @@ func (s *sequence) anyPath() string {
 	case 8:
 		return pick(s, "/proc/self/cwd/", "/proc/thread-self/cwd/", "/proc/self/root"+s.home+"/") + path
 	case 9:
-		return pick(s, s.readOnly+"/", s.readOnly+"/", "/") + path
+		return pick(s, s.readOnly+"/", s.readOnly+"/", cmp.Or(os.Getenv("FILECALLS_ROOT"), "/")) + path
 	case 10, 11:
 		return ""
 	case 12:

@@ -4,8 +4,10 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +22,9 @@ type form struct {
 
 // kernel is the running version, such as 601 for Linux 6.1.
 var kernel = func() int {
+	if version, err := strconv.Atoi(os.Getenv("FILECALLS_KERNEL")); err == nil {
+		return version
+	}
 	var name unix.Utsname
 	var major, minor int
 	check(unix.Uname(&name))

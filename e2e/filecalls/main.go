@@ -5,6 +5,9 @@
 // lead out of its folder on purpose.
 //
 //	filecalls FOLDER READ-ONLY-FOLDER FIRST-SEED LAST-SEED
+//
+// $FILECALLS_ROOT, which ends in a slash, stands in for a root that is the host's own.
+// $FILECALLS_KERNEL, such as 601, leaves out what differs on that version.
 package main
 
 import (

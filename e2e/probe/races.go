@@ -84,7 +84,7 @@ func (r *racer) prepare(how, taken, free string) (swap func(), err error) {
 		}, nil
 	case "link", "folder":
 		// In /tmp the command swaps by itself, and the broker has no part in it.
-		way, other := "/tmp/way", "/tmp/other"
+		way, other := fmt.Sprint(os.TempDir(), "/way", os.Getpid()), fmt.Sprint(os.TempDir(), "/other", os.Getpid())
 		err = os.Symlink(r.target, other)
 		if how == "link" {
 			err = errors.Join(err, os.Symlink(r.harmless, way))

@@ -12,7 +12,7 @@ import (
 // attributeRequests are the ioctls by which a file's owner changes it through a descriptor that is open for reading.
 // Landlock does not see them, and only a read-only mount would refuse them.
 var attributeRequests = []uint32{
-	unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY,
+	unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, unix.FS_IOC_SET_ENCRYPTION_POLICY, unix.FIDEDUPERANGE,
 	0x401c5820, // FS_IOC_FSSETXATTR
 	0x40087602, // FS_IOC_SETVERSION
 	0x40086604, // EXT4_IOC_SETVERSION

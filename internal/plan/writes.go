@@ -49,6 +49,8 @@ type Writes struct {
 	UID, GID, HostUID, HostGID int
 	// TruncateUnchecked says that Landlock would not stop a call that only truncates.
 	TruncateUnchecked bool
+	// IoctlUnchecked says that neither a mount nor Landlock would keep the command from the ioctls of the host's devices.
+	IoctlUnchecked bool
 	// InPlace says that the command sees the host's own tree and ids, so no mount refuses what the broker lets through.
 	InPlace bool
 
@@ -91,6 +93,7 @@ func (p *planner) chooseWrites() {
 	}
 	w.HostUID, w.HostGID, w.TruncateUnchecked = p.UID, p.GID, p.LandlockABI < landlock.TruncateABI
 	w.InPlace = p.Engine.InPlace()
+	w.IoctlUnchecked = w.InPlace && p.LandlockABI < landlock.IoctlABI
 	if !p.asRoot {
 		w.UID, w.GID = p.UID, p.GID
 	}

@@ -49,14 +49,10 @@ var whyNoListener = sync.OnceValue(func() string {
 
 // checkReadable fails if the supervisor may not read the memory of the sandbox's processes.
 func (s *Sandbox) checkReadable() error {
-	local := unix.Iovec{Base: new(byte)}
-	local.SetLen(1)
-	// Nothing is mapped at address 0, which the kernel says only to one who may read.
-	_, err := unix.ProcessVMReadv(s.initPID, []unix.Iovec{local}, []unix.RemoteIovec{{Len: 1}}, 0)
-	if err == unix.EPERM || err == unix.EACCES || err == unix.ENOSYS {
-		return noBrokerError("this host forbids reading a child's memory, as kernel.yama.ptrace_scope=3 does")
+	if s.broker.CanReadCallers() {
+		return nil
 	}
-	return nil
+	return noBrokerError("this host forbids reading a child's memory, as kernel.yama.ptrace_scope=3 does")
 }
 
 // writeHooks returns what is to see the changes of one command, or of one write by the file tools.

@@ -34,6 +34,8 @@ const (
 	FilesABI = 2
 	// TruncateABI keeps a file that may only be read from being emptied.
 	TruncateABI = 3
+	// IoctlABI keeps the ioctls of a device from one who may not write to it.
+	IoctlABI = 5
 	// ScopeABI keeps signals and abstract sockets inside the sandbox.
 	ScopeABI = 6
 	// ConnectABI keeps the host's named sockets out of reach.
@@ -45,7 +47,7 @@ func handled(abi int) Rights {
 	switch {
 	case abi >= ConnectABI:
 		return Write | Connect
-	case abi >= 5:
+	case abi >= IoctlABI:
 		return Write
 	case abi >= 3:
 		return Write &^ unix.LANDLOCK_ACCESS_FS_IOCTL_DEV

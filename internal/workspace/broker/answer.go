@@ -46,6 +46,8 @@ func (c *call) answer() {
 		thread.Continue()
 	case c.flagsInMemory && c.plan.Writes.TruncateUnchecked:
 		thread.Fail(unix.ENOSYS) // even one that only reads could not continue; its callers fall back to openat
+	case c.flagsInMemory && c.plan.Writes.IoctlUnchecked:
+		thread.Fail(unix.ENOSYS) // another thread could make it an open for ioctls
 	case err != nil:
 		c.reply(err)
 	default:

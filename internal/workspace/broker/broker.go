@@ -56,6 +56,23 @@ func New(p *plan.Plan, init int) *Broker {
 	return b
 }
 
+// CanReadCallers reports whether the host lets a worker read the memory of the sandbox's processes.
+func (b *Broker) CanReadCallers() bool {
+	// With no user namespace to own, root's workers lack the capability that Yama's scope 2 asks for.
+	if b.plan.Writes.InPlace {
+		p, err := dropPrivilege()
+		if err != nil {
+			return false
+		}
+		defer p.restore()
+	}
+	local := unix.Iovec{Base: new(byte)}
+	local.SetLen(1)
+	// Nothing is mapped at address 0, which the kernel says only to one who may read.
+	_, err := unix.ProcessVMReadv(b.init, []unix.Iovec{local}, []unix.RemoteIovec{{Len: 1}}, 0)
+	return err != unix.EPERM && err != unix.EACCES && err != unix.ENOSYS
+}
+
 func (b *Broker) open() error {
 	b.opened.Do(func() {
 		b.mounts, b.umask = map[uint64]*mount{}, fsat.Umask()

@@ -108,6 +108,9 @@ func (c *call) isWaiting() bool { return c.thread == nil || c.thread.Waiting() }
 
 // mayContinue reports whether Landlock would refuse the call in a root, whatever its memory then holds.
 func (c *call) mayContinue() bool {
+	if c.plan.Writes.IoctlUnchecked && c.opensForIoctl() {
+		return false
+	}
 	truncates := c.kind == truncate || c.kind == open && c.flags&unix.O_TRUNC != 0 && !writesData(c.flags)
 	return c.kind < landlock && (!truncates || !c.plan.Writes.TruncateUnchecked)
 }

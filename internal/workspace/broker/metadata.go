@@ -75,7 +75,7 @@ func (c *call) prepareChange(at place) (writes.Change, func(file fsat.Dir) error
 			return unix.Chmod(file.ProcPath(), change.Mode)
 		}
 	case chown:
-		return change, c.chown
+		return change, func(file fsat.Dir) error { return c.chown(file, at.Info) }
 	case utimes:
 		return change, func(file fsat.Dir) error { return unix.UtimesNanoAt(int(file), "", c.times, unix.AT_EMPTY_PATH) }
 	}
@@ -109,23 +109,23 @@ func (c *call) truncate(file fsat.Dir, info fsat.Info) error {
 const noID = ^uint32(0)
 
 // hostID translates an id as the sandbox's user namespace would, in which only the command's own is mapped.
-func hostID(ids *plan.Writes, id uint32, inside, host int) (int, error) {
-	if ids.InPlace {
-		return int(id), nil
-	}
+// The landlock engine has no such namespace, and is held to the same.
+func hostID(id uint32, inside, host int) (int, error) {
 	if id != uint32(inside) {
 		return -1, unix.EINVAL
 	}
 	return host, nil
 }
 
-func (c *call) chown(file fsat.Dir) (err error) {
+func (c *call) chown(file fsat.Dir, info fsat.Info) (err error) {
 	ids, owner, group := &c.plan.Writes, -1, -1
-	if c.uid != noID {
-		owner, err = hostID(ids, c.uid, ids.UID, ids.HostUID)
+	// In place the command sees a file's real ids, and cp -p passes them on to a copy that has them already.
+	isKept := func(id uint32, now, own int) bool { return id == noID || ids.InPlace && id == uint32(now) && now != own }
+	if !isKept(c.uid, info.UID, ids.UID) {
+		owner, err = hostID(c.uid, ids.UID, ids.HostUID)
 	}
-	if c.gid != noID && err == nil {
-		group, err = hostID(ids, c.gid, ids.GID, ids.HostGID)
+	if !isKept(c.gid, info.GID, ids.GID) && err == nil {
+		group, err = hostID(c.gid, ids.GID, ids.HostGID)
 	}
 	if err != nil {
 		return unlessReadOnly(file, err)
@@ -170,7 +170,7 @@ func translateACL(acl []byte, ids *plan.Writes) []byte {
 		default:
 			continue
 		}
-		id, _ := hostID(ids, binary.LittleEndian.Uint32(acl[at+4:]), inside, host) // the kernel refuses -1 in its turn
+		id, _ := hostID(binary.LittleEndian.Uint32(acl[at+4:]), inside, host) // the kernel refuses -1 in its turn
 		binary.LittleEndian.PutUint32(acl[at+4:], uint32(id))
 	}
 	return acl

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/workspace/writes"
 )
 
 // Under the landlock engine the broker acts on the host's own mounts. These checks do the work of the sandbox's.
@@ -47,6 +48,12 @@ func (c *call) isClosedInPlace(f found, at place, err error) bool {
 	return at.rule.Area == plan.ReadOnly
 }
 
+// opensForIoctl reports whether an open has the access mode that allows neither reading nor writing.
+// Landlock asks no right for that, so it would open any device, and below ABI 5 allows all ioctls on it.
+func (r *request) opensForIoctl() bool {
+	return r.kind == open && r.flags&(unix.O_ACCMODE|unix.O_PATH) == unix.O_ACCMODE
+}
+
 // hasNoName reports whether a file is a pipe, a socket or a memfd.
 func hasNoName(f found) bool {
 	return isOn(f.file, unix.PIPEFS_MAGIC) || isOn(f.file, unix.SOCKFS_MAGIC) || f.info.IsRegular() && f.info.Links == 0
@@ -77,22 +84,29 @@ func (b *Broker) holdRoots() {
 	for _, path := range b.plan.Writes.Roots {
 		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 		fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
-		if err != nil {
+		if err == unix.ENOTDIR {
 			continue
 		}
-		if info, _ := fsat.Dir(fd).Stat(""); b.plan.DecideWrite(path).MayBe(info) {
-			b.roots = append(b.roots, &mount{handle: fsat.Dir(fd), planned: path})
-		} else {
-			fsat.Dir(fd).Close()
+		root := &mount{handle: fsat.Dir(fd), planned: path}
+		if info, _ := root.handle.Stat(""); !b.plan.DecideWrite(path).MayBe(info) {
+			root.handle.Close()
+			root.handle = -1 // it has been replaced already
 		}
+		b.roots = append(b.roots, root)
 	}
 }
 
 // pathBeforeMove returns the path that a file had at the launch, if it lies in a root that has been moved since.
+// Whatever has taken that root's place was never granted.
 func (b *Broker) pathBeforeMove(file fsat.Dir, path string) (string, error) {
-	isInPlace := func(root *mount) bool { return fsat.Within(path, root.planned) }
-	if slices.ContainsFunc(b.roots, isInPlace) || b.plan.DecideWrite(path).Area != plan.ReadOnly {
+	holder := slices.IndexFunc(b.roots, func(root *mount) bool { return fsat.Within(path, root.planned) })
+	if holder < 0 && b.plan.DecideWrite(path).Area != plan.ReadOnly {
 		return path, nil
+	}
+	if holder >= 0 {
+		if top, _ := b.readPath(b.roots[holder].handle); top == b.roots[holder].planned {
+			return path, nil
+		}
 	}
 	for _, root := range b.roots {
 		top, err := b.readPath(root.handle)
@@ -103,6 +117,9 @@ func (b *Broker) pathBeforeMove(file fsat.Dir, path string) (string, error) {
 		if below := path[len(top):]; root.holds(file, cmp.Or(below, "/.")) {
 			return root.planned + below, nil
 		}
+	}
+	if holder >= 0 {
+		return "", &writes.Refusal{Path: path, Rule: "the writable folder has been replaced since the launch"}
 	}
 	return path, nil
 }
