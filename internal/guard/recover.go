@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/workspace/quarantine"
+	"github.com/cordon/cordon/internal/workspace/tmpfiles"
 	"github.com/cordon/cordon/mounts"
 )
 
@@ -79,7 +80,7 @@ func recoverRun(store state.Dir, id string) []error {
 		}
 	}
 	g.gitDirs = stored.gitDirs
-	err = errors.Join(err, g.saveStandIns(stored.Git))
+	err = errors.Join(err, g.saveStandIns(stored.Git), tmpfiles.Recover(g.runs, id+scratchSuffix+"/"+tmpfiles.JournalDir))
 	notes, err := g.end(err)
 	if err != nil {
 		notes = append(notes, fault.WithFix(fmt.Errorf("cannot clean up after a killed run: %w", err),

@@ -41,7 +41,7 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 
 // ownTempFolders returns the temporary folders that are the sandbox's, and not the host's.
 func (p *Plan) ownTempFolders() []string {
-	folders, named := p.PersistentTmp(), path.Clean(getenv(p.Env, "TMPDIR"))
+	folders, named := append(p.PersistentTmp(), p.Reads.shared...), path.Clean(getenv(p.Env, "TMPDIR"))
 	if p.tmpMount(named) >= 0 || slices.Contains(p.Scratch, "tmp") {
 		folders = append(folders, named)
 	}

@@ -29,6 +29,7 @@ func (p *planner) confineInPlace() error {
 		p.Guard.Roots[i].Entries = slices.DeleteFunc(root.Entries, func(e guard.Entry) bool { return e.Action < guard.Protected })
 	}
 	p.keepBrokeredAreas(&p.tree.root)
+	p.shareTemp()
 	if err := p.grantAround(&p.tree.root, 0, false); err != nil {
 		return err
 	}
@@ -92,10 +93,12 @@ func (p *planner) heritable(n *node) landlock.Rights {
 	case n.path == "/proc":
 		// Its entries come and go with the processes, so it cannot be split.
 		return rights
+	case file.IsLink() && n.has(kindAnchor) && n.isInRoot() && p.Writes.Brokered():
+		return landlock.List // an editor may put the hidden file's next version in its place
 	case file.IsLink():
 		return ^landlock.Rights(0) // a rule is never about the link
-	case file.Exists() && !file.IsDir(), n.path != p.project && fsat.Within(n.path, p.project):
-		// A file has no listing, and the project is of no use without its own.
+	case file.Exists() && !file.IsDir(), !p.Writes.Brokered() && n.path != p.project && fsat.Within(n.path, p.project):
+		// A file has no listing. The project is of no use without its own, which only the broker could give instead.
 		rights |= landlock.List
 	}
 	for _, c := range n.children {
@@ -110,7 +113,9 @@ func (p *planner) heritable(n *node) landlock.Rights {
 func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable bool) error {
 	want, file := p.rightsOf(n), p.files.at(n.path)
 	writable := want&landlock.Write == landlock.Write
-	if writable && p.Writes.Brokered() && (n.isInRoot() || n.aboveRoot) {
+	n.rights.meant = want
+	brokered := writable && p.Writes.Brokered() && (n.isInRoot() || n.aboveRoot)
+	if brokered {
 		want &= landlock.Read | landlock.Connect
 	}
 	if inWritable && !writable && (inherited&landlock.Write)&^want != 0 {
@@ -120,10 +125,17 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable boo
 	if file.IsLink() || !file.Exists() && !n.has(kindState) {
 		want = 0
 	}
-	// A writable folder cannot be split: what is made in it would have no rule.
+	// With no broker a writable folder cannot be split: what is made in it would have no rule.
 	own := want
-	if file.IsDir() && !writable {
+	if file.IsDir() && (!writable || brokered) {
 		own &= p.heritable(n)
+	}
+	isSplit := want&landlock.Read&^(own|inherited) != 0
+	if n.content != nil || isSplit && (brokered || fsat.Within(n.path, p.project)) {
+		p.brokerReads()
+	}
+	if brokered && isSplit {
+		p.grantWhole(n)
 	}
 	if own&^inherited != 0 && (file.IsDir() || own != landlock.List) {
 		rule := landlock.Rule{Path: n.path, Rights: own}
@@ -133,8 +145,16 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable boo
 		}
 		p.ruleset.Rules = append(p.ruleset.Rules, rule)
 	}
+	n.rights.granted = inherited
 	inherited |= own
-	if want&^inherited != 0 {
+	if file.IsDir() && !inWritable { // any other may be replaced, and its rule would stay with the old one
+		n.rights.granted = inherited
+	}
+	missing := want &^ inherited
+	if p.Reads.isInWhole(n.path) {
+		missing &^= landlock.Read
+	}
+	if missing != 0 {
 		if err := p.grantEntries(n, want); err != nil {
 			return err
 		}

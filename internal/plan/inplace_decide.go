@@ -12,10 +12,14 @@ import (
 // rightsAt returns what the Landlock rules and the broker grant at a path that holds no link.
 func (p *Plan) rightsAt(file string) (rights landlock.Rights) {
 	if p.Writes.Brokered() {
-		if rule := p.DecideWrite(file); rule.Area.Brokered() && !rule.Protected {
+		if rule := p.DecideWrite(file); rule.Area.Brokered() && rule.Area != Shared && !rule.Protected {
 			rights = landlock.Write
 		}
 	}
+	return rights | p.landlockRightsAt(file)
+}
+
+func (p *Plan) landlockRightsAt(file string) (rights landlock.Rights) {
 	for _, r := range p.ruleset.Rules {
 		if fsat.Within(file, r.Path) {
 			rights |= r.Rights
@@ -26,6 +30,9 @@ func (p *Plan) rightsAt(file string) (rights landlock.Rights) {
 
 // grantsInPlace reports whether the Landlock rules let a file be read or listed, or written.
 func (p *Plan) grantsInPlace(found resolved, write bool) bool {
+	if !write && p.Reads.Brokered {
+		return p.DecideRead(found.path, found.file.Info).Allowed
+	}
 	need := landlock.Read
 	if write {
 		need = landlock.Write
@@ -40,6 +47,8 @@ func (p *Plan) closedBy(found resolved, write bool) string {
 	switch v, _ := p.tree.at(found.path); {
 	case v.access().scratch():
 		return "the landlock engine cannot make a " + v.rule().String() + ", and closes it"
+	case !write && v.access() >= accessRead && p.Reads.Brokered:
+		return "it has, or may have, the contents of a hidden file"
 	case !write && v.access() >= accessRead:
 		return "the landlock engine grants this folder entry by entry, to keep a hidden path below it closed"
 	default:
@@ -65,6 +74,9 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 	if p.Writes.Brokered() && d.Act < Create && (d.Path == "/dev/ptmx" || d.Path == "/dev/pts/ptmx") {
 		d.Allowed = true // the broker makes new terminals
 		return d
+	}
+	if p.Reads.Brokered && p.DecideWrite(d.Path).Area == Shared {
+		return p.decideShared(d, s)
 	}
 	if write && d.view.git && p.Writes.Brokered() {
 		return p.decideByMounts(d, s) // which asks git's gate

@@ -37,6 +37,8 @@ type layout struct {
 	aboveRoot bool
 	// area is set where one begins. The nodes below have it too, unless they are read-only.
 	area Area
+	// rights are set under the landlock engine.
+	rights nodeRights
 	// rebuilt: the node is a snapshot of entries. A mount on a hidden file
 	// would go when the host renames another over it; a name that the
 	// snapshot leaves out stays out.

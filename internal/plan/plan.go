@@ -97,6 +97,7 @@ type Plan struct {
 	// Logins are those of the agent that the proxy is to know.
 	Logins []logins.Login
 	Writes Writes
+	Reads  Reads
 	// Git is what the gate in package git goes by, under the broker.
 	Git   git.Rules
 	Guard guard.WatchList

@@ -53,7 +53,8 @@ func (p *Plan) SameSandbox(other *Plan) bool {
 
 // hasSameRules compares what the broker goes by. A rule on a name that is free has no mount to show it.
 func (p *Plan) hasSameRules(other *Plan) bool {
-	return reflect.DeepEqual(p.Git, other.Git) && sameRules(&p.tree.root, &other.tree.root)
+	return reflect.DeepEqual(p.Git, other.Git) && slices.Equal(p.Reads.whole, other.Reads.whole) &&
+		sameRules(&p.tree.root, &other.tree.root)
 }
 
 func sameRules(a, b *node) bool {
@@ -78,7 +79,7 @@ func (p *Plan) Sources() (files []fsat.Identity) {
 			add(op.Source)
 		}
 	}
-	for _, rule := range p.ruleset.Rules {
+	for _, rule := range slices.Concat(p.ruleset.Rules, p.Reads.whole) {
 		if !p.hasMounts {
 			add(rule.Path)
 		}

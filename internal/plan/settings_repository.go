@@ -10,14 +10,11 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/settings"
+	"github.com/cordon/cordon/profiles"
 )
 
 // redactRepositories puts copies in place of those configs of the project's repositories that hold a secret.
-// The landlock engine cannot close a file in the workspace.
 func (p *planner) redactRepositories() {
-	if p.Engine.InPlace() {
-		return
-	}
 	seen := map[string]bool{}
 	for _, c := range p.checkouts() {
 		if c.repo != nil {
@@ -88,7 +85,12 @@ func (p *planner) redactConfig(spelled string, depth int, seen map[string]bool) 
 	if bytes.Equal(text, data) {
 		return
 	}
+	if p.Engine.InPlace() && !p.Writes.Brokered() { // nothing could show a copy
+		p.inWritableRoot = append(p.inWritableRoot, profiles.PromiseCredentials)
+		return
+	}
 	n = p.putSettings(spelled, found, string(text))
+	n.isRepositoryConfig = true
 	copied := n.rules[len(n.rules)-1]
 	copied.git, copied.repository = v.by.git, v.git
 	if v.git && p.Git.Commit && p.Writes.Brokered() && path.Base(found.path) == "config" {

@@ -33,6 +33,7 @@ func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 		return spec, nil
 	}
 	spec.Mounts, spec.Landlock = slices.Concat(l.Layers, p.mounts), p.ruleset
+	spec.Landlock.Rules = append(slices.Clip(p.ruleset.Rules), p.Reads.whole...)
 	spec.Streams, spec.FilterFirst = l.Streams, l.Unobserved && !p.Engine.Runtime
 	if l.Session {
 		spec.Persistent = p.PersistentTmp()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/mounts"
@@ -299,8 +300,9 @@ func TestSecretsInToolchainsAreTakenOut(t *testing.T) {
 		if i < 1 || spec.Mounts[i-1].Target != spec.Mounts[i].Source || strings.Contains(spec.Mounts[i-1].Data, secret) {
 			t.Errorf("%s is not replaced by a copy without the secret", name)
 		}
-		if inPlace.Decide(name, plan.Read).Allowed {
-			t.Errorf("%s can be read under the landlock engine", name)
+		info, _ := fsat.Host.Stat(f.real(name))
+		if rule := inPlace.DecideRead(name, info); rule.Allowed && (rule.Content == nil || strings.Contains(*rule.Content, secret)) {
+			t.Errorf("the secret in %s can be read under the landlock engine", name)
 		}
 	}
 	if !inPlace.Decide(stock, plan.Read).Allowed {

@@ -25,6 +25,8 @@ type node struct {
 	content *string
 	// copyAt is a host file with that content, for a copy that changes during the run.
 	copyAt string
+	// isRepositoryConfig says that content is a repository's config, less its secrets.
+	isRepositoryConfig bool
 	// static is set where the kernel alone makes files, so a mask is enough.
 	static bool
 

@@ -26,6 +26,8 @@ const (
 	AboveRoot
 	// Private is the rest of the private home's writable part. No Landlock rule could go by a name, so the broker makes the changes.
 	Private
+	// Shared is a temporary folder of the host's, under the landlock engine. The command has only what it makes there.
+	Shared
 	// InRoot is a writable root. The broker makes the changes that the rules allow.
 	InRoot
 )
@@ -144,6 +146,7 @@ func (w *Writes) rootOf(hostPath string) string {
 type WriteRule struct {
 	Area Area
 	// Host is the path on the host, and Root the writable root that holds it. They are set for InRoot.
+	// For Shared, Root is the temporary folder.
 	Host, Root string
 	// Protected says that the broker must refuse, and Hidden that the path cannot be read either.
 	Protected, Hidden bool
@@ -193,6 +196,8 @@ func (p *Plan) DecideWrite(inside string) (rule WriteRule) {
 		}
 	case a != accessWrite && !a.scratch() && v.device == nil:
 		rule.Area = ReadOnly
+	case rule.Area == Shared:
+		rule.Root = p.Reads.sharedFolderOf(inside)
 	}
 	rule.node, rule.OnlyFolder = n, v.onlyFolder
 	return rule

@@ -68,7 +68,7 @@ func everywhere() []string { return []string{"/"} }
 
 func (c *copying) open(name string) ([]int, error) {
 	full := c.absolute(name)
-	event, fds, err := c.sandbox.Ask(&protocol.Request{Verb: protocol.Open, Name: full, Roots: everywhere()})
+	event, fds, err := c.sandbox.OpenFile(full, everywhere())
 	switch {
 	case err != nil || len(fds) == 1:
 		return fds, err

@@ -67,11 +67,16 @@ func (s *server) createInSandbox(name string, recorder *supervisor.Recorder) (fd
 // openInSandbox has init open a file for the file tools.
 func (s *server) openInSandbox(verb protocol.Verb, name string) (int, error) {
 	sandbox, write := s.sandbox, verb == protocol.Create
-	path, act, roots := s.absolute(name), "read", s.readRoots
+	path, act := s.absolute(name), "read"
+	var event protocol.Event
+	var fds []int
+	var err error
 	if write {
-		act, roots = "write", s.writeRoots
+		act = "write"
+		event, fds, err = sandbox.Ask(&protocol.Request{Verb: verb, Name: path, Roots: s.writeRoots})
+	} else {
+		event, fds, err = sandbox.OpenFile(path, s.readRoots)
 	}
-	event, fds, err := sandbox.Ask(&protocol.Request{Verb: verb, Name: path, Roots: roots})
 	switch {
 	case err != nil:
 		return -1, fmt.Errorf("%s %s: %w", act, name, err)

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -20,6 +21,18 @@ func (Repository) Redact(config []byte) []byte {
 	text, _ := redact(string(config))
 	return []byte(text)
 }
+
+// RedactToSize is Redact for a copy whose size stat does not show. libgit2 reads as many bytes as the real file has.
+func (r Repository) RedactToSize(config []byte) []byte {
+	text := r.Redact(config)
+	if len(text) > len(config) {
+		text = bytes.ReplaceAll(text, []byte(redactedNote), []byte("\n"))
+	}
+	return append(text, bytes.Repeat([]byte("\n"), max(0, len(config)-len(text)))...)
+}
+
+// redactedNote ends each stand-in.
+const redactedNote = "\t# redacted by cordon\n"
 
 func redact(text string) (redacted string, redactions []redaction) {
 	whole := unadapted(Git)
@@ -69,7 +82,7 @@ func standInFor(line git.ConfigLine) (standIn string, isSecret bool) {
 	if !f.HadSecret {
 		return line.Text, false
 	}
-	return standIn + "\t# redacted by cordon\n", true
+	return standIn + redactedNote, true
 }
 
 var errSecretChanged = errors.New("the change touches a setting whose secret the sandbox is not shown")

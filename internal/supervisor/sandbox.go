@@ -254,6 +254,9 @@ func (s *Sandbox) Close(result *Result) {
 		result.AddNotes(s.git.Close()...)
 	}
 	s.hostGuards.close(result)
+	if s.Plan != nil && s.Plan.Reads.Made != nil {
+		result.AddNotes(s.Plan.Reads.Made.End())
+	}
 	if s.Guard != nil {
 		notes, err := s.Guard.End()
 		result.AddNotes(notes...)

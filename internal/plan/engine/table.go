@@ -24,7 +24,7 @@ var Table = []Row{
 		host: never,
 	}},
 	{profiles.PromiseCredentials, cells{
-		inPlace: {Text: "outside writable roots", lost: inWritableRoot(profiles.PromiseCredentials)},
+		inPlace: {Text: "with the broker", lost: inWritableRoot(profiles.PromiseCredentials)},
 		host:    never,
 	}},
 	{profiles.PromiseProtect, cells{
@@ -48,7 +48,7 @@ var Table = []Row{
 	}},
 	{profiles.PromiseKillTree, cells{inPlace: never, host: never}},
 	{profiles.PromiseFileRules, cells{
-		inPlace: {Text: "outside writable roots; no mounts", lost: func(f Facts) bool {
+		inPlace: {Text: "with the broker; no mounts", lost: func(f Facts) bool {
 			return slices.Contains(f.InWritableRoot, profiles.PromiseFileRules) || hasRule(f, profiles.Mount)
 		}},
 		host: {Text: "no", lost: func(f Facts) bool {

@@ -22,7 +22,7 @@ func (c *call) answer() {
 		thread.Fail(errno)
 		return
 	}
-	if c.answerSocket() || c.answerPeer() {
+	if c.answerSocket() || c.answerPeer() || c.answerExec() {
 		return
 	}
 	abi := abiOf(thread.Arch)
@@ -44,7 +44,7 @@ func (c *call) answer() {
 		c.watch(err == nil)
 	case c.kind == landlock && thread.Args[2] == unix.LANDLOCK_CREATE_RULESET_VERSION && thread.Args[3] == rules.OwnQuery:
 		thread.Continue()
-	case c.flagsInMemory && c.plan.Writes.TruncateUnchecked:
+	case c.flagsInMemory && (c.plan.Writes.TruncateUnchecked || c.plan.Reads.Unchecked()):
 		thread.Fail(unix.ENOSYS) // even one that only reads could not continue; its callers fall back to openat
 	case c.flagsInMemory && c.plan.Writes.IoctlUnchecked:
 		thread.Fail(unix.ENOSYS) // another thread could make it an open for ioctls
@@ -135,7 +135,8 @@ func (c *call) report(err error) {
 		c.Observer.Refused(c.thread, c.asAttempt(), refusal)
 	case errors.Is(err, errLandlock):
 		c.Observer.RefusedLandlock()
-	case c.area == plan.InRoot: // it would have failed so outside
+	case c.act() == plan.Read && c.Observer.Level() < observe.Everything:
+	case c.area == plan.InRoot, c.area == plan.Shared: // it would have failed so outside
 	case c.area == plan.ReadOnly && c.at.unsafePath != "/dev/null", c.Observer.Level() > observe.Nothing:
 		c.reportAttempt()
 	}

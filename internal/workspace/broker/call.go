@@ -77,6 +77,9 @@ func (c *call) publish() {
 func (c *call) attempt() error {
 	switch c.kind {
 	case open:
+		if c.plan.Reads.Brokered {
+			return c.openOrRead()
+		}
 		return c.open()
 	case mkdir, mknod, symlink:
 		return c.makeEntry()
@@ -108,7 +111,7 @@ func (c *call) isWaiting() bool { return c.thread == nil || c.thread.Waiting() }
 
 // mayContinue reports whether Landlock would refuse the call in a root, whatever its memory then holds.
 func (c *call) mayContinue() bool {
-	if c.plan.Writes.IoctlUnchecked && c.opensForIoctl() {
+	if c.plan.Writes.IoctlUnchecked && c.opensForIoctl() || c.plan.Reads.Unchecked() && c.readsExisting() {
 		return false
 	}
 	truncates := c.kind == truncate || c.kind == open && c.flags&unix.O_TRUNC != 0 && !writesData(c.flags)
@@ -134,6 +137,9 @@ func (c *call) change(change *writes.Change, at, from *place, act func() error) 
 	}
 	if from != nil && from.rule.OnlyFolder && change.Op == writes.Exchange && !at.Info.IsDir() {
 		return refuse(from.inside)
+	}
+	if at.rule.Area == plan.Shared {
+		return c.changeShared(change.Op, at, from, act)
 	}
 	if at.rule.Area != plan.InRoot {
 		return act()

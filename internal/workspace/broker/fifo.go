@@ -82,6 +82,10 @@ func (c *call) openBlocking(fifo int) (fd int, err error) {
 	if err != nil {
 		return -1, interruption
 	}
+	if info, _ := fsat.Dir(fd).Stat(""); info.IsDir() { // which an open for reading takes
+		fsat.Dir(fd).Close()
+		return -1, interruption
+	}
 	return fd, nil
 }
 

@@ -89,6 +89,9 @@ func (c *call) locateName(f found) (place, error) {
 		p.rule, c.area = plan.WriteRule{}, plan.ReadOnly
 	}
 	p.Dir, p.Name = f.dir, f.name
+	if p.rule.Area == plan.Shared {
+		c.checkSharedName(&p, folder)
+	}
 	p.inRemovedFolder = folder.Links == 0 && strings.HasSuffix(above, removedSuffix) // some servers count no links at all
 	return p, nil
 }
@@ -143,8 +146,17 @@ func (c *call) locateFile(f found) (place, error) {
 	p := c.decide(inside, f.info.MountID)
 	// The links are counted before the name is looked for. The other way round, a removal
 	// in between would make a file that is shared look like one that is not.
-	if p.Info, err = f.file.Stat(""); err != nil || p.rule.Area != plan.InRoot {
+	if p.Info, err = f.file.Stat(""); err != nil {
 		return p, err
+	}
+	if p.rule.Area == plan.Shared {
+		c.checkSharedFile(&p, f)
+	}
+	if p.rule.Area != plan.InRoot {
+		return p, nil
+	}
+	if !p.Protected && c.plan.Reads.Closes(p.Info) {
+		p.Protected, p.Hidden = true, true
 	}
 	p.Dir, p.Name = f.dir, gopath.Base(inside)
 	byName := f.dir >= 0 && !f.isDots()

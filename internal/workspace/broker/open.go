@@ -112,7 +112,7 @@ func (c *call) create(f found) error {
 
 // fileMode leaves out the setuid and setgid bits of the user's files. They do nothing in the sandbox, and would work on the host.
 func (c *call) fileMode(at place) uint32 {
-	if at.rule.Area == plan.InRoot || at.onHost {
+	if at.rule.Area == plan.InRoot || at.rule.Area == plan.Shared || at.onHost {
 		return c.mode & 0o7777 &^ (unix.S_ISUID | unix.S_ISGID)
 	}
 	return c.mode & 0o7777

@@ -125,7 +125,7 @@ func (c *call) makeTemporary(at place, refused error) error {
 	if err != nil {
 		return err
 	}
-	file, err := c.openToRead(memory)
+	file, err := c.reopenToRead(memory)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (c *call) makeTemporary(at place, refused error) error {
 	return nil
 }
 
-func (c *call) openToRead(file fsat.Dir) (fsat.Dir, error) {
+func (c *call) reopenToRead(file fsat.Dir) (fsat.Dir, error) {
 	fd, err := openRetrying(c.ownFDs, strconv.Itoa(int(file)), unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	return fsat.Dir(fd), err
 }
@@ -176,7 +176,7 @@ func (c *call) renameOntoFile(at place, refused error) error {
 	if info, _ := source.Stat(""); err != nil || !sameFile(info, from.Info) {
 		return errMoved
 	}
-	if source, err = c.openToRead(source); err != nil {
+	if source, err = c.reopenToRead(source); err != nil {
 		return err
 	}
 	defer source.Close()

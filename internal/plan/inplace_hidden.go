@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"bytes"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
+)
+
+// maxSearchedHidden bounds the hidden entries of one writable folder that are looked at.
+const maxSearchedHidden = 20_000
+
+// hiddenSearch goes through what is hidden in a writable folder.
+type hiddenSearch struct {
+	*planner
+	budget int
+	// mayHaveProgram says that it has found a compiled program, or could not look everywhere.
+	mayHaveProgram bool
+}
+
+// grantWhole grants a writable folder although it holds hidden paths. It does not if one of those is a compiled
+// program: nothing could keep that from being executed, and so read.
+func (p *planner) grantWhole(n *node) {
+	if p.Reads.isInWhole(n.path) {
+		return
+	}
+	if p.Reads.closed == nil {
+		p.Reads.closed = map[fsat.Identity]bool{}
+	}
+	search := hiddenSearch{planner: p, budget: maxSearchedHidden}
+	search.visitNode(n)
+	if !search.mayHaveProgram {
+		p.Reads.whole = append(p.Reads.whole, landlock.Rule{Path: n.path, Rights: landlock.Read})
+	}
+}
+
+func (s *hiddenSearch) visitNode(n *node) {
+	// The command's own folders are in the state, and its caches would use the budget up.
+	if n.path == s.StatePath || n.path == "/proc" {
+		return
+	}
+	if s.rightsOf(n)&landlock.Read != landlock.Read {
+		s.visitHidden(n.path, n)
+	}
+	for _, c := range n.children {
+		s.visitNode(c)
+	}
+}
+
+// visitHidden leaves out the children of n, which have rules of their own. n may be nil.
+func (s *hiddenSearch) visitHidden(file string, n *node) {
+	info, _ := local.Stat(file) // then the command cannot reach it either
+	if info.IsRegular() {
+		s.visitFile(file, info)
+	}
+	if !info.IsDir() {
+		return
+	}
+	entries, err := local.ListPath(file, max(s.budget, 1))
+	if s.budget -= len(entries); err != nil || s.budget < 0 {
+		s.mayHaveProgram = true
+		return
+	}
+	for _, e := range entries {
+		if n == nil || n.child(e.Name) == nil {
+			s.visitHidden(join(file, e.Name), nil)
+		}
+	}
+}
+
+func (s *hiddenSearch) visitFile(file string, info fsat.Info) {
+	// One with several names may be in sight by another.
+	if info.Links == 1 && info.Born != 0 {
+		s.Reads.closed[info.Identity] = true
+	}
+	if info.Perm()&0o111 != 0 && !s.mayHaveProgram {
+		// A script's interpreter must open it, which the broker refuses.
+		start, _, err := local.Peek(file, 256)
+		s.mayHaveProgram = err != nil || bytes.Contains(start, []byte{0})
+	}
+}

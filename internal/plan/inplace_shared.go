@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"path"
+	"slices"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/workspace/tmpfiles"
+)
+
+// shareTemp lets the command have files of its own in the host's temporary folders, which no mount can replace.
+func (p *planner) shareTemp() {
+	if !p.Writes.Brokered() {
+		return
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		found := p.resolve(dir)
+		v, n := p.tree.at(found.path)
+		if n != nil && found.file.IsDir() && v.access() == accessPrivate && v.by.kind == kindPrivate && n.area != Shared {
+			n.area, p.Reads.shared = Shared, append(p.Reads.shared, found.path)
+		}
+	}
+	if len(p.Reads.shared) > 0 {
+		p.brokerReads()
+		p.Scratch = append(p.Scratch, tmpfiles.JournalDir)
+		p.Reads.Made = tmpfiles.New(p.Reads.shared, guard.ScratchPath(p.StatePath, p.RunID, tmpfiles.JournalDir))
+	}
+}
+
+func (r *Reads) sharedFolderOf(file string) string {
+	if i := slices.IndexFunc(r.shared, func(folder string) bool { return fsat.Within(file, folder) }); i >= 0 {
+		return r.shared[i]
+	}
+	return ""
+}
+
+// TakesEntries reports whether the command may make names in a folder of the Shared area, which info describes.
+func (p *Plan) TakesEntries(folder string, info fsat.Info) bool {
+	return slices.Contains(p.Reads.shared, folder) || p.Reads.Made.Has(folder, info)
+}
+
+// MayHave reports whether a name of the Shared area is the command's, or free for it. info describes what is there.
+func (p *Plan) MayHave(file string, info fsat.Info) bool {
+	if info.Exists() {
+		return p.Reads.Made.Has(file, info)
+	}
+	// The host's programs would trust what they find there, and one such place is cordon's own state.
+	return p.tree.credentialAt(file) == nil
+}
+
+// decideShared is decideInPlace for the Shared area.
+func (p *Plan) decideShared(d decision, s sight) decision {
+	folder := path.Dir(d.Path)
+	for !s.look(folder).Exists() && folder != "/" {
+		folder = path.Dir(folder)
+	}
+	file := d.found.file
+	switch {
+	case slices.Contains(p.Reads.shared, d.Path):
+		d.Allowed = d.Act == Read || d.Act == WriteWithParents
+	case file.Exists():
+		d.Allowed = p.MayHave(d.Path, file.Info)
+	default:
+		d.Allowed = p.MayHave(d.Path, file.Info) && p.TakesEntries(folder, s.look(folder).Info)
+	}
+	d.Rule = "under the landlock engine " + p.Reads.sharedFolderOf(d.Path) + " is the host's, and the command has only what it makes there"
+	if d.Allowed {
+		return d
+	}
+	return p.refuse(d, d.Rule)
+}

@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/plan"
+)
+
+// Under the landlock engine the broker sees opens for reading too; see plan.Reads. It makes those that Landlock would
+// wrongly refuse. Where Landlock covers a hidden file it makes them all, and so must refuse all that Landlock would.
+
+// readsExisting reports whether an open could give the contents of a file with no right to write it.
+func (r *request) readsExisting() bool {
+	const onlyNew = unix.O_CREAT | unix.O_EXCL
+	return r.kind == open && r.flags&(unix.O_ACCMODE|unix.O_PATH|unnamedFlag) == unix.O_RDONLY && r.flags&onlyNew != onlyNew
+}
+
+// openOrRead is open where reads are brokered.
+func (c *call) openOrRead() error {
+	switch {
+	case !c.readsExisting() || c.flags&unix.O_TRUNC != 0:
+		return c.open()
+	case c.flags&unix.O_CREAT != 0:
+		if err := c.open(); err != errKernel && err != errElsewhere {
+			return err
+		}
+	}
+	err := c.openToRead()
+	_, failed := errors.AsType[unix.Errno](err)
+	switch {
+	case err == errElsewhere && !c.mayContinue():
+		return unix.EACCES
+	case failed && c.thread != nil && c.mayContinue():
+		return errKernel // which also knows the rules on the command's streams
+	}
+	return err
+}
+
+func (c *call) openToRead() error {
+	f, path, err := c.findToRead()
+	switch {
+	case err != nil:
+		return err
+	case f.file < 0:
+		return c.createToRead(f)
+	case f.info.IsLink() && c.flags&unix.O_DIRECTORY == 0:
+		return unix.ELOOP
+	case !f.info.IsDir() && (f.slash || c.flags&unix.O_DIRECTORY != 0):
+		return unix.ENOTDIR
+	case f.info.IsDir() && c.flags&unix.O_CREAT != 0:
+		return unix.EISDIR
+	}
+	rule := c.decideRead(path, f.info)
+	if !rule.NeedsBroker && c.thread != nil && c.mayContinue() {
+		return errKernel
+	}
+	switch {
+	case f.info.Type() == unix.S_IFCHR && unix.Major(f.info.Device) == ownTerminalMajor:
+		return c.openOwnTerminal(f, rule)
+	case !c.mayRead(f, path, rule) && !c.isOpenForReading(f):
+		return unix.EACCES
+	case rule.IsCopy() && c.mountOf(f.file, f.info.MountID).ours:
+		return c.openCopy(f, path, rule)
+	case f.info.Type() == unix.S_IFIFO && c.flags&unix.O_NONBLOCK == 0 && !isOn(f.file, unix.PIPEFS_MAGIC):
+		fd, err := unix.Openat(int(c.ownFDs), strconv.Itoa(int(f.file)), unix.O_PATH|unix.O_CLOEXEC, 0)
+		c.result = openedFile{fd: fd, given: err == nil, fifo: true}
+		return err
+	}
+	return c.reopen(f.file, c.flags)
+}
+
+// findToRead resolves the call's path, and says what the plan calls the file that is there.
+func (c *call) findToRead() (f found, path string, err error) {
+	end, flags := follow, uint64(0)
+	if c.flags&unix.O_NOFOLLOW != 0 {
+		end, flags = noFollow, unix.O_NOFOLLOW
+	}
+	// The broker has the caller's root, so the kernel can follow links for it, as long as none is in /proc.
+	if spelled := c.at.unsafePath; strings.HasPrefix(spelled, "/") && !strings.HasPrefix(spelled, "/proc/") && c.resolve == 0 {
+		if file, err := c.lookup(c.root, spelled, flags, unix.RESOLVE_NO_MAGICLINKS); err == nil {
+			if path, err = c.pathToRead(file); err == nil && !strings.HasPrefix(path, "/proc/") {
+				f, err = describe(found{dir: -1, file: file})
+				return f, path, err
+			}
+		}
+	}
+	if f, err = c.find(c.at, end); err != nil || f.file < 0 {
+		return f, "", err
+	}
+	if path, err = c.pathToRead(f.file); err == unix.ENAMETOOLONG && f.dir >= 0 {
+		path, err = c.pathToRead(f.dir)
+		path += "/" + f.name
+	}
+	return f, path, err
+}
+
+// pathToRead follows a root that the host has moved only where Landlock does not keep the hidden paths closed.
+func (c *call) pathToRead(file fsat.Dir) (string, error) {
+	if c.plan.Reads.Unchecked() {
+		return c.pathOf(file, &mount{})
+	}
+	path, err := c.readPath(file)
+	if err == unix.ENAMETOOLONG {
+		return c.longPath(file)
+	}
+	return path, err
+}
+
+// decideRead allows for a file that has lost its name, which the kernel's path does not tell from a name that ends so.
+func (c *call) decideRead(path string, info fsat.Info) plan.ReadRule {
+	former, isMarked := strings.CutSuffix(path, removedSuffix)
+	rule := c.plan.DecideRead(former, info)
+	if isMarked && rule.Allowed && !rule.IsCopy() {
+		if named, _ := fsat.Host.Stat(path); sameFile(named, info) {
+			return c.plan.DecideRead(path, info)
+		}
+	}
+	return rule
+}
+
+// createToRead serves an open for reading that has found its name free, as flock(1) makes its locks.
+func (c *call) createToRead(f found) error {
+	if c.flags&unix.O_CREAT == 0 {
+		return unix.ENOENT
+	}
+	if c.mayContinue() {
+		return errKernel
+	}
+	at, err := c.locateName(f)
+	if err != nil {
+		return err
+	}
+	if f.slash || at.rule.Area != plan.Direct && at.rule.Area != plan.PrivateDirect {
+		return unix.EACCES
+	}
+	if err = c.openNew(f.dir, f.name, c.flags|unix.O_EXCL, c.mode&0o777); errors.Is(err, unix.EEXIST) {
+		return errMoved
+	}
+	return err
+}
+
+// mayRead adds to the plan's rule what a path does not tell.
+func (c *call) mayRead(f found, path string, rule plan.ReadRule) bool {
+	// The files of a process have no size. Where procfs is mounted a second time, it stays closed.
+	inProc := fsat.Within(path, "/proc")
+	if (inProc || f.info.Size == 0) && isOn(f.file, unix.PROC_SUPER_MAGIC) {
+		return rule.Allowed && inProc && c.mayReadInProc(f, path)
+	}
+	if !c.mountOf(f.file, f.info.MountID).ours {
+		return f.held && hasNoName(f)
+	}
+	return rule.Allowed
+}
+
+// isOpenForReading reports whether the caller has named a descriptor of its own, by which it can read the file already.
+func (c *call) isOpenForReading(f found) bool {
+	if !f.held {
+		return false
+	}
+	flags, ok := c.thread.DescriptorFlags(f.number, f.info.MountID, f.info.Inode)
+	mode := flags & (unix.O_ACCMODE | unix.O_PATH)
+	return ok && (mode == unix.O_RDONLY || mode == unix.O_RDWR)
+}
+
+// Open opens a regular file or a folder for an agent's file tools to read, as the command could.
+// The path holds no link. The caller closes the file.
+func (s *Server) Open(path string) (fd int, err error) {
+	err = s.ownCall(func(c *call) error {
+		// Opening a device can be an act.
+		if info, err := fsat.Host.Stat(path); err == nil && !info.IsRegular() && !info.IsDir() {
+			return fsat.ErrNotRegular
+		}
+		err := c.performAt(request{kind: open, flags: unix.O_RDONLY | unix.O_NONBLOCK}, path)
+		fd = c.result.fd
+		return err
+	})
+	if err != nil {
+		return -1, err
+	}
+	if info, err := fsat.Dir(fd).Stat(""); !info.IsRegular() && !info.IsDir() {
+		fsat.Dir(fd).Close()
+		return -1, cmp.Or(err, fsat.ErrNotRegular)
+	}
+	return fd, nil
+}
