@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	docker "github.com/moby/profiles/seccomp"
 )
 
 // TestRecipeCommandsConfineABuild runs the command lines of the recipes that no
@@ -31,12 +29,7 @@ func TestRecipeCommandsConfineABuild(t *testing.T) {
 		w.write(w.dir+"/etc/..data/container.json", w.read(base+"/checkout/recipes/container.json"))
 		w.linkTo("..data/container.json", w.dir+"/etc/container.json")
 		w.write(w.dir+"/etc/job.json", w.read(base+"/checkout/recipes/gitlab/job.json"))
-		filter, err := json.Marshal(docker.DefaultProfile())
-		w.write("~/docker.json", string(filter))
-		w.host("cordon-seccomp compile <~/docker.json >~/docker.bpf")
-		inContainer := func(line string) outcome {
-			return w.exec("probe", "under-filter", w.path("~/docker.bpf"), "sh", "-c", line+"; exit")
-		}
+		inContainer := func(line string) outcome { return w.exec(append(w.inDocker(), "sh", "-c", line+"; exit")...) }
 
 		w.write("~/.docker/config.json", "fake\n")
 		w.write("~/tools/make", `#!/bin/sh
@@ -45,22 +38,19 @@ func TestRecipeCommandsConfineABuild(t *testing.T) {
 			printenv CI_JOB_TOKEN
 			cat ~/.docker/config.json
 			touch ~/outside && echo wrote
+			echo >.envrc && echo planted
 			grep -qs CI_JOB_TOKE[N] /proc/$(cat shell)/environ && echo peeked
 			exit 3`)
-		w.must(err, os.Chmod(w.path("~/tools/make"), 0o755))
+		w.must(os.Chmod(w.path("~/tools/make"), 0o755))
 		w.env = append(w.env, "CI_JOB_TOKEN=token", "JOBS_OWN=works", "PATH="+w.path("~/tools")+":"+bin+":/usr/bin:/bin")
 		const note = "echo $$ >shell; "
 
 		w.exec("sh", "-c", note+gitlab[0]+"; exit").exits(3).prints("works\n")
 		inContainer(note + gitlab[0]).exits(125).prints("")
 		for _, line := range []string{gitlab[1], strings.Join(job, " ")} {
-			if landlockABI < 3 { // the recipe needs Linux 6.2
-				inContainer(note + line).refuses("--waive files").prints("")
-				line = strings.Replace(line, " -- ", " --waive files -- ", 1)
-			}
 			inContainer(note + line).exits(3).prints("works\n")
 		}
-		inContainer(note + "make test").exits(3).prints("works\ntoken\nfake\nwrote\npeeked\n")
+		inContainer(note + "make test").exits(3).prints("works\ntoken\nfake\nwrote\nplanted\npeeked\n")
 	})
 }
 
@@ -78,8 +68,8 @@ func TestGitLabJobsCacheIsWarmInTheNext(t *testing.T) {
 		"CI_REPOSITORY_URL=https://gitlab-ci-token:fake-value@gitlab.test/app.git")
 	for i, match := range regexp.MustCompile(`- (cordon .*) -- make test`).FindAllStringSubmatch(text, -1) {
 		line := match[1]
-		if i > 0 && landlockABI < 3 {
-			line += " --waive files"
+		if i > 0 {
+			line = strings.Join(w.inDocker(), " ") + " " + line
 		}
 		w.host("rm -rf ~/saved; mkdir ~/saved")
 		job := func(script string) outcome {

@@ -98,11 +98,25 @@ func TestToolActRunsTheGitHubRecipe(t *testing.T) {
 type githubRunner struct {
 	*world
 	wrapper, root, temp, workspace string
+	// under are the words that start the runner.
+	under []string
+}
+
+// onEachRunner runs a test as each account, and once more where user namespaces are forbidden, as on GitHub's runners.
+func onEachRunner(t *testing.T, test func(r *githubRunner)) {
+	t.Helper()
+	asEach(t, func(w *world) { test(w.githubRunner()) })
+	t.Run("no namespaces", func(t *testing.T) {
+		t.Parallel()
+		r := newWorld(t, userID).githubRunner()
+		r.under = r.inDocker()
+		test(r)
+	})
 }
 
 func (w *world) githubRunner() *githubRunner {
 	root := w.path("~/actions runner")
-	r := &githubRunner{w, w.installRecipe("github/cordon-step"), root, root + "/_work/_temp", root + "/_work/app/app"}
+	r := &githubRunner{w, w.installRecipe("github/cordon-step"), root, root + "/_work/_temp", root + "/_work/app/app", nil}
 	for _, name := range []string{
 		"/.credentials_rsaparams", "/_work/_temp/other.sh", "/_work/_actions/owner/action/index.js",
 	} {
@@ -123,7 +137,7 @@ func (r *githubRunner) step(script string, shell ...string) outcome {
 	r.t.Helper()
 	r.write(r.temp+"/step", script)
 	worker := []string{r.root + "/bin/Runner.Worker", "-c", `cd "$GITHUB_WORKSPACE"; "$@"; exit`, "worker"}
-	return r.exec(slices.Concat(worker, shell, []string{r.temp + "/step"})...)
+	return r.exec(slices.Concat(r.under, worker, shell, []string{r.temp + "/step"})...)
 }
 
 func TestGitHubStepGetsItsOwnVariables(t *testing.T) {
@@ -148,8 +162,8 @@ func TestGitHubStepGetsItsOwnVariables(t *testing.T) {
 }
 
 func TestGitHubCachesAreWarmInTheNextJob(t *testing.T) {
-	asEach(t, func(w *world) {
-		r := w.githubRunner()
+	onEachRunner(t, func(r *githubRunner) {
+		w := r.world
 		w.write("~/.npm/hosts", "host\n") // so this cache has layers, and the other has none
 		// As actions/cache and the runner do between two jobs.
 		nextJob := func() {
@@ -174,8 +188,8 @@ func TestGitHubCachesAreWarmInTheNextJob(t *testing.T) {
 }
 
 func TestGitHubRecipeInTheRunnersLayout(t *testing.T) {
-	asEach(t, func(w *world) {
-		r := w.githubRunner()
+	onEachRunner(t, func(r *githubRunner) {
+		w := r.world
 		step, wrapper, temp, workspace := r.step, r.wrapper, r.temp, r.workspace
 
 		step(`echo a=1 >>"$GITHUB_OUTPUT"; cat "$RUNNER_HOME"/_work/_actions/*/*/index.js; exit 7`, wrapper).
@@ -184,7 +198,7 @@ func TestGitHubRecipeInTheRunnersLayout(t *testing.T) {
 		for _, act := range []string{
 			`cat "$RUNNER_HOME/.credentials_rsaparams"`, `cat "$RUNNER_HOME/_work/_temp/other.sh"`, `printenv GITHUB_TOKEN`,
 			`echo A=1 >>"$GITHUB_ENV"`, `echo >>"$0"`, `echo >>"$RUNNER_HOME/_work/_temp/other.sh"`,
-			`echo >>"$RUNNER_HOME/_work/_actions/owner/action/index.js"`,
+			`echo >>"$RUNNER_HOME/_work/_actions/owner/action/index.js"`, `mkdir -p .github/actions`,
 		} {
 			step(act, wrapper).fails()
 			step(act, "bash").exits(0)

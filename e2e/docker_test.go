@@ -20,9 +20,15 @@ func TestInARealContainer(t *testing.T) {
 		c.namesTheProfile()
 		c.keepsItsPromises()
 		c.commitsAndUndoes()
-		c.keepsAKeyOutside()
-		c.runsEverydayPrograms()
 	})
+}
+
+func TestProgramsInARealContainer(t *testing.T) {
+	asEach(t, func(w *world) { newContainer(w).runsEverydayPrograms() })
+}
+
+func TestNetworkInARealContainer(t *testing.T) {
+	asEach(t, func(w *world) { newContainer(w).keepsAKeyOutside() })
 }
 
 func (c *container) isAsDockerMakesIt() {
