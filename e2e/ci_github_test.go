@@ -169,12 +169,15 @@ func TestGitHubCachesAreWarmInTheNextJob(t *testing.T) {
 		nextJob := func() {
 			w.host(`cd "$RUNNER_TEMP"; cp cordon-cache.tar ~/saved; chmod -R u+rwX .; rm -r cordon-*; cp ~/saved cordon-cache.tar`)
 		}
-		const look = "cat ~/.npm/hosts ~/.npm/entry ~/go/pkg/mod/m/entry"
+		look, warm := "cat ~/.npm/entry ~/go/pkg/mod/m/entry", "warm\nwarm\n"
+		if r.under == nil { // only an overlay shows the host's too
+			look, warm = look+" ~/.npm/hosts", warm+"host\n"
+		}
 		r.step(`mkdir -p ~/go/pkg/mod/m; echo warm | tee ~/.npm/entry >~/go/pkg/mod/m/entry; chmod -R a-w ~/go/pkg/mod/m
 			tar -cPf "$CORDON_CACHE" ~/.npm ~/go/pkg`, r.wrapper).succeeds()
 		nextJob()
-		r.step(look, r.wrapper).succeeds().prints("host\nwarm\nwarm\n")
-		r.step(look, "bash").fails().prints("host\n")
+		r.step(look, r.wrapper).succeeds().prints(warm)
+		r.step(look, "bash").fails().lacks("warm")
 		r.step(`ln -sf ~/.gitconfig "$CORDON_CACHE"`, r.wrapper).fails()
 
 		// An archive reaches neither the workspace nor the runner's files.

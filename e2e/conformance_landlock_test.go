@@ -64,12 +64,18 @@ func TestLandlockEngineNamesWhatItCannotKeep(t *testing.T) {
 		for _, name := range []string{"~/.ssh/id_test", "~/.aws/credentials", "secret/key", "~/lib/a"} {
 			w.write(name, "private\n")
 		}
+		w.write("~/hide.json", `{"filesystem": {"hide": ["secret"]}}`)
+		w.write("~/protect.json", `{"filesystem": {"protect": ["secret"]}}`)
+		w.write("~/mount.json", `{"filesystem": {"mounts": [{"source": "~/lib", "target": "/data"}]}}`)
+		for _, flag := range [][]string{{"--hide", "secret"}, {"--protect", "secret"}, {"--mount", "~/lib:/data"}} {
+			r.run("echo ran", append(flag, "--waive", "file-rules")...).refuses("would have no effect").says(flag[0]).prints("")
+		}
 		for _, c := range []struct{ waiver, flags, script string }{
 			{"credentials", "-w " + w.home, "cat ~/.ssh/id_test"},
 			{"credentials", "--write ~/.aws/..", "cat ~/.aws/credentials"},
-			{"file-rules", "--hide secret", "cat secret/key"},
-			{"file-rules", "--protect secret", "touch secret/key"},
-			{"file-rules", "--mount ~/lib:/data", "! test -e /data/a"},
+			{"file-rules", "-p " + w.path("~/hide.json"), "cat secret/key"},
+			{"file-rules", "-p " + w.path("~/protect.json"), "touch secret/key"},
+			{"file-rules", "-p " + w.path("~/mount.json"), "! test -e /data/a"},
 		} {
 			o := r.run(c.script, strings.Fields(c.flags)...).refuses("cannot keep")
 			o.check(slices.Equal(o.wantedWaivers(), []string{c.waiver}), "the one waiver "+c.waiver)

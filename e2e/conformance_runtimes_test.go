@@ -83,9 +83,9 @@ func TestToolDoctorTriesEachEngine(t *testing.T) {
 				e.Promises[j].Kept == row.Under(builtInEngine(engine.BuiltIn[i])).String(), "the table")
 		}
 		o.check(e.Status == "ok" || !slices.Contains([]string{"namespaces", "runc", "runsc"}, e.Name), e.Name+" to work")
-		o.check(strings.Contains(e.Detail, "held, with --waive protect,") == (e.Name == "landlock"),
+		o.check(strings.Contains(e.Detail, "held, with --waive private-tmp,private-proc,kill-tree") == (e.Name == "landlock"),
 			"the landlock engine's waivers")
 		o.check(strings.HasPrefix(e.Detail, "untested") == (e.Name == "krun"), "krun marked as untested")
 	}
-	w.cordon("doctor").exits(0).shows("\npromise ").shows("runsc, krun").shows("if nothing is writable")
+	w.cordon("doctor").exits(0).shows("\npromise ").shows("runsc, krun").shows("with the broker")
 }

@@ -24,7 +24,11 @@ func TestInARealContainer(t *testing.T) {
 }
 
 func TestProgramsInARealContainer(t *testing.T) {
-	asEach(t, func(w *world) { newContainer(w).runsEverydayPrograms() })
+	asEach(t, func(w *world) {
+		c := newContainer(w)
+		c.runsAnAgent()
+		c.runsEverydayPrograms()
+	})
 }
 
 func TestNetworkInARealContainer(t *testing.T) {
@@ -65,7 +69,7 @@ func (c *container) keepsItsPromises() {
 		script += fmt.Sprintf("(%s) >/dev/null 2>&1 && echo %s\n", breach[1], breach[0])
 		all += breach[0] + "\n"
 	}
-	script += ":"
+	script = strings.ReplaceAll(script, "~", c.innerHome) + ":" // a sandbox has another HOME
 	c.hostSocket(c.dir + "/daemon")
 	before := *c.spec.Process
 	c.spec.Process.Env = append(slices.Clip(before.Env), "FAKE_TOKEN=fake")
@@ -98,6 +102,12 @@ func (c *container) keepsAKeyOutside() {
 	c.gotCredentials("api.test " + boundKey)
 }
 
+func (c *container) runsAnAgent() {
+	c.must(os.WriteFile(c.root+"/usr/bin/codex", []byte("#!/bin/sh\necho ran; env | grep fake-key; :"), 0o755))
+	c.sh("OPENAI_API_KEY=sk-fake-key-0123456789 cordon agent codex").exits(0).prints("ran\n").
+		says("without these promises: " + strings.Join(containerWaivers, ", "))
+}
+
 func (c *container) runsEverydayPrograms() {
 	c.write("pool.py", "import multiprocessing\nwith multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))\n")
 	c.sh(`echo theirs >/tmp/other; cordon -p container -c "$1"; ls /tmp/own`,
@@ -105,8 +115,25 @@ func (c *container) runsEverydayPrograms() {
 		prints("mine\n[1, 2]\nterminal\r\n")
 }
 
+// Kubernetes starts a pod with no seccomp profile unless one is asked for.
+func TestWithNoFilterInARealContainer(t *testing.T) {
+	asEach(t, func(w *world) {
+		c := newContainer(w)
+		c.spec.Linux.Seccomp = nil
+		c.sh("cordon -- echo ran").refuses("partly covered").prints("")
+		o := c.inside("touch made", "--json").exits(0)
+		enforced := o.decodeResult(o.stdout).Enforced
+		o.check(enforced.Engine == "namespaces" && slices.Equal(enforced.Waived, []string{"private-proc"}), "one waiver used")
+		if w.uid == 0 {
+			c.host(fmt.Sprintf("chown -R %d:%[1]d .", otherID))
+			c.inside("touch more").refuses("idmapped mount").says("-p container --engine landlock")
+			c.inside("touch more", "--engine", "landlock").exits(0)
+		}
+	})
+}
+
 // A bind-mounted workspace belongs to the user of the container's host.
-func TestRootInAnotherUsersWorkspaceInAContainer(t *testing.T) {
+func TestRootInAnotherUsersWorkspaceInARealContainer(t *testing.T) {
 	t.Parallel()
 	c := newContainer(newWorld(t, 0))
 	c.write("dir/file", "old\n")

@@ -20,10 +20,10 @@ import (
 // this machine's /usr, and lasts from one command to the next. Its network is the world's, with the mock internet alone.
 type container struct {
 	*interceptWorld
-	// root is the overlay, on the host.
-	root string
-	spec *specs.Spec
-	runs int
+	// root is the overlay, on the host. innerHome is the account's home in it.
+	root, innerHome string
+	spec            *specs.Spec
+	runs            int
 }
 
 // dockerCapabilities, and the paths below, are Docker's defaults.
@@ -44,6 +44,7 @@ func newContainer(plain *world) *container {
 	if c.uid != 0 {
 		home = "/home/tester"
 	}
+	c.innerHome = home
 	c.makeRoot(home)
 	mount := func(target, kind, source, options string) specs.Mount {
 		return specs.Mount{Destination: target, Type: kind, Source: source, Options: strings.Split(options, ",")}

@@ -85,7 +85,8 @@ func (s *Sandbox) openRemaps() (trees []int, err error) {
 			fsat.CloseAll(trees)
 			return nil, fault.WithFix(
 				fmt.Errorf("root cannot act as uid %d, which owns %s, %w: %w", remap.UID, remap.Path, errNoRemap, err),
-				fmt.Sprintf("run cordon as uid %d, or chown -R root %s", remap.UID, fault.ShellWord(remap.Path)))
+				fmt.Sprintf("run cordon as uid %d, or with -p container --engine landlock, or chown -R root %s",
+					remap.UID, fault.ShellWord(remap.Path)))
 		}
 		trees = append(trees, fd)
 	}
