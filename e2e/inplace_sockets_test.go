@@ -94,18 +94,16 @@ func TestBrokeredServersStayOffTheNetwork(t *testing.T) {
 	online(t, func(w *netWorld) {
 		r := w.withEngine(profiles.EngineLandlock)
 		w.write("index.html", "inside\n")
-		// The host has one of the ports already.
+		// The host has a server on one of the ports already.
 		w.serveHTTP(w.listen("127.0.0.1:7000"), w.web)
-		const script = `python3 -um http.server -b 0.0.0.0 7001 & python3 -um http.server -b :: $0 &
-			for p in 7001 $0; do until curl -s localhost:$p >$p; do :; done; done; cat 7001 $0; echo ready; wait`
-		reachable := func(flags ...string) (count int) {
-			known := w.host("ss -Hltn | awk '{print $4}'").stdout
-			p := w.start(r.command(append(r.commandLine(flags...), "--", "sh", "-c", script, map[bool]string{true: "7002", false: "7000"}[flags[0] == "--net"])...))
-			p.await("inside\ninside\nready")
-			if flags[0] == "--publish" {
-				w.host(webGet + "localhost:7100").prints("inside\n")
-			}
-			for address := range strings.FieldsSeq(w.host("ss -Hltn | awk '{print $4}'").stdout) {
+		const listeners = "ss -Hltn | awk '{print $4}'"
+		before := w.host(listeners).stdout
+		countReachable := func(port, awaited string, flags ...string) (count int) {
+			p := w.start(r.prepare("p="+port+`; python3 -m http.server -b 0.0.0.0 7001 >&2 & python3 -m http.server -b :: $p >&2 &
+				for p in 7001 $p; do until curl -s localhost:$p; do sleep 0.05; done; done; wait`, flags...))
+			p.await("inside\ninside\n")
+			w.host(webGet + "localhost:" + awaited).prints("inside\n")
+			for address := range strings.FieldsSeq(w.host(listeners).stdout) {
 				for _, own := range []string{ownIPv4, "[" + ownIPv6 + "]"} {
 					w.outside(func() {
 						if conn, err := net.Dial("tcp", own+address[strings.LastIndexByte(address, ':'):]); err == nil {
@@ -119,12 +117,76 @@ func TestBrokeredServersStayOffTheNetwork(t *testing.T) {
 			w.must(p.Process.Kill())
 			p.wait()
 			w.awaitEndOf(tree)
-			w.host("ss -Hltn | awk '{print $4}'").prints(known)
+			w.host(listeners).prints(before)
 			return count
 		}
-		if own, shared := reachable("--publish", "7100:7000"), reachable("--net", "host"); own != 0 || shared != 3 {
+		own, shared := countReachable("7000", "7100", "--publish", "7100:7000"), countReachable("7002", "7002", "--net", "host")
+		if own != 0 || shared != 3 {
 			w.t.Errorf("the internet reached %d servers, and %d on the host's own network; want 0 and 3", own, shared)
 		}
+	})
+}
+
+func TestBrokeredServerIsOfferedAPublishedPort(t *testing.T) {
+	online(t, func(w *netWorld) {
+		w.listen("127.0.0.1:7000")
+		p := w.start(w.withEngine(profiles.EngineLandlock).prepare("exec 2>/dev/null; python3 -m http.server 7001"))
+		w.eventually(func() bool { return strings.Contains(p.stderr.String(), "--publish 7001") }, p.stderr.String)
+		w.must(p.Process.Signal(os.Interrupt))
+		p.wait().lacks("7000")
+	})
+}
+
+func TestBrokeredDatagramSocketsOfTheHosts(t *testing.T) {
+	asEach(t, func(w *world) {
+		r, abstract := w.inPlaceWithScripts(), "@"+w.dir
+		var servers []net.PacketConn
+		for _, name := range []string{w.path("log"), abstract} {
+			server, err := net.ListenPacket("unixgram", name)
+			w.must(err)
+			w.t.Cleanup(func() { _ = server.Close() })
+			servers = append(servers, server)
+		}
+		w.must(os.Chmod(w.path("log"), 0o777))
+		script := "python3 reach.py log; python3 reach.py " + abstract
+		expect := func(counts ...int) {
+			w.t.Helper()
+			// A message of the test's own marks the end.
+			for i, server := range servers {
+				_, err := server.WriteTo([]byte("end"), server.LocalAddr())
+				got := -1
+				for size := 1; size == 1 && err == nil; got++ {
+					size, _, err = server.ReadFrom(make([]byte, 9))
+				}
+				if err != nil || got != counts[i] {
+					w.t.Fatalf("%s got %d messages (%v), want %d", server.LocalAddr(), got, err, counts[i])
+				}
+			}
+		}
+		r.run(script).prints("pair\npair\n")
+		expect(0, 0)
+		r.run(script, "--socket", "log").prints("datagram\nsendto\npair\npair\n")
+		expect(2, 0)
+		w.host(script)
+		expect(4, 4)
+	})
+}
+
+func TestToolClientsAndServersThroughTheBroker(t *testing.T) {
+	online(t, func(w *netWorld) {
+		w.write("app.js", `const http = require("http"), cluster = require("cluster");
+			const get = (to) => new Promise((done) => http.get(to, (reply) => reply.on("data", (text) => done(text + ""))));
+			if (cluster.isWorker) {
+				http.createServer((request, reply) => reply.end(request.socket.localPort + "\n")).listen(7000);
+			} else cluster.fork().on("listening", async () => {
+				const all = await Promise.all(Array.from({length: 200}, () => get("http://localhost:7000")));
+				process.stdout.write([...new Set(all)] + await get("http://api.test"));
+				process.exit();
+			});`)
+		const script = "node app.js; " + webGet + "https://api.test; python3 -c '" +
+			`import urllib.request as r; print(r.urlopen("http://api.test").read().decode(), end="")'`
+		w.withEngine(profiles.EngineLandlock).run(script, "--allow-host", "api.test").succeeds().
+			prints("7000\n" + publicIPv4 + ":80\n" + publicIPv4 + ":443\n" + publicIPv4 + ":80\n")
 	})
 }
 

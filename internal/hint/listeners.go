@@ -20,6 +20,8 @@ type Listeners struct {
 	Network netns.Config
 	// HostDir, if set, is the host's net folder of /proc. A port that is taken there is published at another.
 	HostDir string
+	// Brokered, if set, stands for the folder that Poll is given: the sandbox has no network namespace.
+	Brokered func() tcptable.Ports
 	// count is that of the sockets at the last poll, and examined what it was when the tables were last read.
 	count, examined int
 	// existing is how many sockets were there before the command.
@@ -30,12 +32,12 @@ type Listeners struct {
 }
 
 // IgnoreExisting has Poll find nothing while there are no more sockets than now.
-func (l *Listeners) IgnoreExisting(dir string) { l.existing = tcptable.Count(dir) }
+func (l *Listeners) IgnoreExisting(dir string) { l.existing = l.countIn(dir) }
 
 // Poll looks at a net folder of /proc. It tells of a server once: at the third poll that finds it running,
 // unless something in the sandbox has connected to it, as a test does.
 func (l *Listeners) Poll(dir string) (hints []Hint) {
-	count := tcptable.Count(dir)
+	count := l.countIn(dir)
 	steady := count == l.count
 	l.count, l.existing = count, min(l.existing, count)
 	if !steady {
@@ -44,7 +46,7 @@ func (l *Listeners) Poll(dir string) (hints []Hint) {
 	if len(l.pending) == 0 && (!steady || count == l.examined || count == l.existing) {
 		return nil
 	}
-	ports, earlier := tcptable.Read(dir), l.pending
+	ports, earlier := l.read(dir), l.pending
 	l.examined, l.pending = count, map[uint16]string{}
 	if l.decided == nil {
 		l.decided = map[uint16]bool{}
@@ -63,6 +65,20 @@ func (l *Listeners) Poll(dir string) (hints []Hint) {
 		}
 	}
 	return hints[:min(len(hints), maxHints)]
+}
+
+func (l *Listeners) countIn(dir string) int {
+	if l.Brokered != nil {
+		return len(l.Brokered().Listening)
+	}
+	return tcptable.Count(dir)
+}
+
+func (l *Listeners) read(dir string) tcptable.Ports {
+	if l.Brokered != nil {
+		return l.Brokered()
+	}
+	return tcptable.Read(dir)
 }
 
 func (l *Listeners) fix(port uint16) plan.Remedy {

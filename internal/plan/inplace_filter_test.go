@@ -50,6 +50,28 @@ func TestFilterWithoutNamespaces(t *testing.T) {
 	}
 }
 
+func TestFilterLeavesNoWayAroundTheBrokersConnect(t *testing.T) {
+	own := policy.ABIs[runtime.GOARCH][0].Audit
+	brokered, shared := simulateFilter(t, nil, onlyByBroker), simulateFilter(t, nil, anySockets)
+	check := func(want unix.Errno, call uint32, args ...uint64) {
+		t.Helper()
+		all := [6]uint64(append(args, 0, 0, 0))
+		if got, control := brokered.Refusal(own, call, all), shared.Refusal(own, call, all); got != want || control != 0 {
+			t.Errorf("call %d %v: got errno %d, and %d on the host's network; want %d and 0", call, args, got, control, want)
+		}
+	}
+	const fast = unix.MSG_FASTOPEN | unix.MSG_NOSIGNAL
+	check(unix.EOPNOTSUPP, unix.SYS_SENDTO, 3, 0, 0, fast)
+	check(unix.EOPNOTSUPP, unix.SYS_SENDMSG, 3, 0, fast)
+	check(unix.EOPNOTSUPP, unix.SYS_SENDMMSG, 3, 0, 0, fast)
+	check(0, unix.SYS_SENDTO, 3, fast, fast, unix.MSG_NOSIGNAL)
+	for _, option := range absentOptions {
+		check(unix.ENOPROTOOPT, unix.SYS_SETSOCKOPT, 3, 1<<32|uint64(option.level), 1<<32|uint64(option.name))
+		check(0, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, uint64(option.name))
+		check(0, unix.SYS_GETSOCKOPT, 3, uint64(option.level), uint64(option.name))
+	}
+}
+
 func simulateFilter(t *testing.T, builtIn seccomp.Program, rules socketRules) seccomp.Simulator {
 	t.Helper()
 	program, err := withoutNamespaces(builtIn, rules)

@@ -30,6 +30,9 @@ func (t *Task) initFolder() string {
 
 // prepareServers keeps a session's command from being told of the servers of those that run already.
 func (t *Task) prepareServers() {
+	if t.broker.Sockets != nil {
+		t.servers.listeners.Brokered = t.broker.Sockets.Ports
+	}
 	if t.Session != nil && t.Session.followed.Load() > 0 {
 		t.servers.listeners.IgnoreExisting(t.initFolder() + "/net")
 	}
@@ -38,7 +41,7 @@ func (t *Task) prepareServers() {
 // FollowServers tells of the servers that the host cannot reach, until stop, which then calls stopOthers.
 // A run of less than a second is never polled.
 func (t *Task) FollowServers(tell func(error), stopOthers func()) (stop func()) {
-	if t.Plan.Network.Shared {
+	if t.Plan.Network.Shared || t.Plan.Engine.InPlace() && !t.Plan.BrokersSockets() {
 		return stopOthers
 	}
 	// The descriptor stays with init, should its number come to be another's.

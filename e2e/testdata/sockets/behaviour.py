@@ -177,6 +177,25 @@ class Unix(Case):
     def test_blocked(self):
         self.blocks_alone("", AF_UNIX)
 
+    def test_datagrams(self):
+        for name in "log", b"\0log%d" % os.getpid():
+            with socket(AF_UNIX, SOCK_DGRAM) as s, socket(AF_UNIX, SOCK_DGRAM) as c:
+                s.bind(name)
+                self.assertEqual(s.getsockname(), name)
+                self.assertEqual(c.sendto(b"one", name), 3)
+                c.connect(name)
+                c.send(b""), send_fds(c, [b"two"], [0]), os.write(c.fileno(), b"three")
+                self.assertEqual((s.recv(9), s.recv(9)), (b"one", b""))
+                self.assertEqual(os.fstat(recv_fds(s, 9, 1)[1][0]).st_ino, os.fstat(0).st_ino)
+                self.assertEqual(s.recv(9), b"three")
+                # More than any queue on the way holds.
+                sender = threading.Thread(target=lambda: [c.sendto(b"%9999d" % i, name) for i in range(600)])
+                sender.start()
+                self.assertEqual([int(s.recv(9999)) for _ in range(600)], list(range(600)))
+                sender.join()
+        os.unlink("log")
+        socket(AF_UNIX, SOCK_DGRAM).bind(name)
+
     def test_pairs(self):
         for kind in SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET:
             a, b = socketpair(AF_UNIX, kind)

@@ -44,6 +44,7 @@ else:
         "datagram": lambda: connected(AF_UNIX, SOCK_DGRAM),
         "sendto": lambda: socket(AF_UNIX, SOCK_DGRAM).sendto(b"x", to),
         "sendmsg": lambda: socket(AF_UNIX, SOCK_RAW).sendmsg([b"x"], [], 0, to),
+        "pair": lambda: (lambda ends: ends[0].sendmsg([b"x"], [], 0, to))(socketpair(AF_UNIX, SOCK_DGRAM)),
     }
 for name, way in ways.items():
     try:

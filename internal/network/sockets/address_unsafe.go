@@ -14,13 +14,13 @@ type address []byte
 // maxAddress is the size of struct sockaddr_storage.
 const maxAddress = 128
 
-// readAddress copies that of a bind or a connect.
-func (c Call) readAddress() (address, error) {
-	size := uint32(c.Args[2])
+// readAddress takes two of a call's arguments.
+func (c Call) readAddress(at, length uint64) (address, error) {
+	size := uint32(length)
 	if size < 2 || size > maxAddress {
 		return nil, unix.EINVAL
 	}
-	raw, _ := c.Read(c.Args[1], make([]byte, size)) // then it is short
+	raw, _ := c.Read(at, make([]byte, size)) // then it is short
 	if len(raw) < int(size) {
 		return nil, unix.EFAULT
 	}

@@ -148,10 +148,14 @@ func (h *handshake) shown(s *socket) address {
 func isConnected(fd int) bool { return realAddress(unix.Getpeername, fd).IsValid() }
 
 func (n *Network) connected(s *socket, p *peer) {
-	n.mu.Lock()
-	n.peers.put(s.inode, p)
-	n.mu.Unlock()
+	n.rememberPeer(s, p)
 	n.release(s)
+}
+
+func (n *Network) rememberPeer(s *socket, p *peer) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.peers.put(s.inode, p)
 }
 
 // settle looks whether a socket's handshake has ended. It needs the socket's lock.

@@ -10,7 +10,7 @@ import (
 )
 
 // socket is the copy of one that the command may yet bind or connect. While it is held, the command's close does
-// not close the socket. So it goes as soon as the socket is connected or listens, and otherwise in a sweep.
+// not close the socket. So it goes as soon as a stream is connected or listens, and otherwise in a sweep.
 type socket struct {
 	inode uint64
 	// kind is the type that the command asked for.
@@ -26,8 +26,9 @@ type socket struct {
 	seenAt string
 	// claim is the address of a virtual socket that is bound.
 	claim *claim
-	// isBound is for a unix socket.
+	// isBound and relay are for a unix socket.
 	isBound bool
+	relay   *relay
 	// handshake is the last one, and nil if there has been none.
 	handshake *handshake
 }
@@ -37,7 +38,7 @@ const (
 	maxHeld = 4096
 	// minSweep is how many entries any table may gain before the dead ones are looked for.
 	minSweep = 64
-	// sweepInterval bounds how long a TCP or UDP socket outlives the command's close.
+	// sweepInterval bounds how long a TCP or datagram socket outlives the command's close.
 	sweepInterval = 200 * time.Millisecond
 )
 
@@ -69,6 +70,9 @@ func (n *Network) lock(inode uint64) *socket {
 func (n *Network) release(s *socket) {
 	if s.fd < 0 {
 		return
+	}
+	if s.relay != nil {
+		s.relay.close()
 	}
 	_ = unix.Close(s.fd)
 	s.fd = -1
@@ -153,7 +157,7 @@ func (n *Network) bindReclaiming(bind func() error, mayHaveIt func(other *socket
 	return bind()
 }
 
-// sweepSoon goes on sweeping for as long as a socket is held that may have a port, or a handshake under way.
+// sweepSoon goes on sweeping for as long as a socket is held that may have a port, a handshake under way or a relay.
 func (n *Network) sweepSoon() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -161,13 +165,13 @@ func (n *Network) sweepSoon() {
 		return
 	}
 	n.isSweepSet = true
-	hasInet := func(s *socket) bool { return isInet(s.family) }
+	isUrgent := func(s *socket) bool { return isInet(s.family) || s.isUnixDatagram() }
 	time.AfterFunc(sweepInterval, func() {
-		n.sweep(true, hasInet)
+		n.sweep(true, isUrgent)
 		n.mu.Lock()
 		n.isSweepSet = false
 		n.mu.Unlock()
-		if slices.ContainsFunc(n.allHeld(), hasInet) {
+		if slices.ContainsFunc(n.allHeld(), isUrgent) {
 			n.sweepSoon()
 		}
 	})

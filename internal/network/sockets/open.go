@@ -75,8 +75,7 @@ func (n *Network) checkProtocol(family, kind, protocol int) error {
 // isDatagram counts SOCK_RAW, which is another name for it in AF_UNIX.
 func isDatagram(kind int) bool { return kind == unix.SOCK_DGRAM || kind == unix.SOCK_RAW }
 
-// realType replaces a unix datagram socket, which can send to any path by an address that no filter sees.
-// SOCK_SEQPACKET keeps the messages apart too, and ignores such an address.
+// realType gives the command no unix datagram socket: see datagram.go.
 func realType(family, kind int) int {
 	if family == unix.AF_UNIX && isDatagram(kind) {
 		return unix.SOCK_SEQPACKET

@@ -27,6 +27,8 @@ type claim struct {
 	real netip.AddrPort
 	// lacksDiag says that the kernel has no inet_diag.
 	lacksDiag bool
+	// wasReached says that something has connected to it.
+	wasReached bool
 }
 
 // firstFreePort and lastFreePort are the kernel's default range.
@@ -209,6 +211,7 @@ func (n *Network) serverAt(to netip.AddrPort) *claim {
 	rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
 	for _, c := range candidates {
 		if c.listens() && c.covers(to.Addr()) && (to.Addr().IsLoopback() || isOfHost(to.Addr())) && n.stillListens(c, to.Addr()) {
+			c.wasReached = true
 			return c
 		}
 	}
@@ -221,6 +224,23 @@ func (n *Network) Listens(port uint16) bool {
 	defer n.mu.Unlock()
 	n.dropClaims(port, n.hasEnded)
 	return slices.ContainsFunc(n.claims[port], (*claim).listens)
+}
+
+// Ports returns what /proc would say of the servers in a network namespace of the sandbox's own.
+func (n *Network) Ports() tcptable.Ports {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	ports := tcptable.Ports{Listening: map[uint16]string{}, Connected: map[uint16]bool{}}
+	for port := range n.claims {
+		n.dropClaims(port, n.hasEnded)
+		for _, c := range n.claims[port] {
+			if c.listens() {
+				ports.Listening[port] = strconv.FormatUint(c.inode, 10)
+				ports.Connected[port] = ports.Connected[port] || c.wasReached
+			}
+		}
+	}
+	return ports
 }
 
 // Dial connects to the server that the command has at an address, as the command sees it.

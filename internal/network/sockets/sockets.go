@@ -121,6 +121,8 @@ func (n *Network) Traps() []seccomp.Trap {
 		{Number: unix.SYS_GETSOCKNAME}, {Number: unix.SYS_GETPEERNAME},
 		// SOCK_RAW has this bit too. A pair of any other type stays as it was connected.
 		{Number: unix.SYS_SOCKETPAIR, Arg: 1, Bits: unix.SOCK_DGRAM},
+		// send(2) is sendto with no address.
+		{Number: unix.SYS_SENDTO, Arg: 5, Bits: ^uint32(0)},
 	}
 	if n.UDP != nil {
 		traps = append(traps, udp.Traps()...)
@@ -169,6 +171,8 @@ func (n *Network) Serve(c Call) {
 		err = n.listen(c)
 	case unix.SYS_GETSOCKNAME, unix.SYS_GETPEERNAME:
 		err = n.showAddress(c)
+	case unix.SYS_SENDTO:
+		result, err = n.sendTo(c)
 	}
 	reply(c.Call, result, err)
 }
@@ -197,7 +201,7 @@ func (n *Network) setAddress(c Call) error {
 	if err != nil {
 		return err
 	}
-	a, err := c.readAddress()
+	a, err := c.readAddress(c.Args[1], c.Args[2])
 	if err != nil {
 		return err
 	} else if !c.Waiting() {
@@ -242,6 +246,8 @@ func (n *Network) listen(c Call) (err error) {
 	}
 	defer s.mu.Unlock()
 	switch backlog := int(int32(c.Args[1])); {
+	case s.isUnixDatagram():
+		return unix.EOPNOTSUPP
 	case s.family == unix.AF_UNIX:
 		if s.isBound {
 			n.release(s)

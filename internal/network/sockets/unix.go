@@ -114,21 +114,23 @@ func shownUnix(name string) address {
 
 func (n *Network) bindUnix(c Call, s *socket, a address) error {
 	name, err := a.unixName()
+	if err != nil || s.isBound {
+		return unix.EINVAL
+	}
 	if name == "" { // the kernel would choose five characters
 		name = "\x00" + rand.Text()[:5]
 	}
+	fd, err := n.named(s)
 	switch {
 	case err != nil:
-	case s.isBound:
-		err = unix.EINVAL
 	case isAbstract(name):
-		err = n.bindReclaiming(func() error { return bind(s.fd, n.unixNames.abstract(name)) },
+		err = n.bindReclaiming(func() error { return bind(fd, n.unixNames.abstract(name)) },
 			func(other *socket) bool { return other.isBound })
 	case !n.unixNames.makeRoom():
 		err = unix.ENOSPC
 	default:
 		var file fsat.Dir
-		if file, err = c.Broker.BindPath(s.fd, name); err == nil {
+		if file, err = c.Broker.BindPath(fd, name); err == nil {
 			n.unixNames.add(file)
 		}
 	}
@@ -176,7 +178,7 @@ func (n *Network) findTarget(c Call, a address) (target, error) {
 // refusal tells a socket that nobody serves from one that is closed to the command: a server removes the one that its
 // last run has left only after ECONNREFUSED. The probe is a datagram socket, whose connect no server can notice.
 func (t target) refusal() error {
-	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	probe, err := newUnixSocket(unix.SOCK_DGRAM)
 	if err != nil {
 		return err
 	}
@@ -192,22 +194,15 @@ func (n *Network) connectUnix(c Call, s *socket, a address) error {
 	if err != nil {
 		return err
 	}
-	attempt := func() error {
-		if s.fd < 0 { // another thread has connected it
-			return unix.EISCONN
-		}
+	if s.isUnixDatagram() {
+		defer t.close()
+		return n.connectDatagram(s, t)
+	}
+	return c.retryWhileFull(s, t, 0, true, func() error {
 		err := s.connect(t.real)
 		if err == nil {
 			n.connected(s, &peer{shown: t.shown})
-		} else if err == unix.EAGAIN && s.blocks() {
-			return errWaiting
 		}
 		return err
-	}
-	if err := attempt(); err != errWaiting {
-		t.close()
-		return err
-	}
-	// The server's queue is full, and no event tells when it has room.
-	return c.await(s, wait{check: func() error { return c.Broker.Unprivileged(attempt) }, finish: t.close, timedOut: unix.EAGAIN})
+	})
 }

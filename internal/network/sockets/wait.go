@@ -25,6 +25,8 @@ type wait struct {
 	finish func()
 	// timedOut is the result once SO_SNDTIMEO has passed.
 	timedOut error
+	// value is what the call returns if it succeeds.
+	value int
 }
 
 // await frees the worker for other calls. It returns errWaiting, or an errno if it cannot wait.
@@ -35,12 +37,32 @@ func (c Call) await(s *socket, w wait) error {
 	}
 	if !c.Broker.InBackground(func(call *notify.Call, stopping <-chan struct{}) {
 		defer w.finish()
-		reply(call, 0, w.run(s, call, stopping, time.Duration(limit.Nano())))
+		reply(call, w.value, w.run(s, call, stopping, time.Duration(limit.Nano())))
 	}) {
 		w.finish()
 		return unix.ENOBUFS
 	}
 	return errWaiting
+}
+
+// retryWhileFull makes an attempt until a unix socket's queue has room, of which no event tells. It closes the target.
+func (c Call) retryWhileFull(s *socket, t target, value int, mayWait bool, attempt func() error) error {
+	check := func() error {
+		if s.fd < 0 { // another thread has connected it
+			return unix.EISCONN
+		}
+		err := attempt()
+		if err == unix.EAGAIN && mayWait && s.blocks() {
+			return errWaiting
+		}
+		return err
+	}
+	if err := check(); err != errWaiting {
+		t.close()
+		return err
+	}
+	unprivileged := func() error { return c.Broker.Unprivileged(check) }
+	return c.await(s, wait{check: unprivileged, finish: t.close, timedOut: unix.EAGAIN, value: value})
 }
 
 func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit time.Duration) error {
