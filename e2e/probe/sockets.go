@@ -17,7 +17,7 @@ func init() { acts["race-connect"] = raceConnect }
 // raceConnect connects to servers of its own, while another thread swaps the descriptor and the address for ones that lead
 // to a TCP port and to an abstract name of the host's. It prints how often it has reached its own.
 func raceConnect(args []string) error {
-	const rounds, number, size = 500, 500, unix.SizeofSockaddrInet4
+	const rounds, number, size = 300, 500, unix.SizeofSockaddrInet4
 	port, err := strconv.Atoi(args[0])
 	if err != nil {
 		return err
@@ -34,13 +34,16 @@ func raceConnect(args []string) error {
 	addresses := [][size]byte{tcp(own.Addr().(*net.TCPAddr).Port), tcp(port), abstract}
 	address, reached := new([size]byte), 0
 	var sockets [3]atomic.Int32
+	swap := func(i int) {
+		*address = addresses[i%len(addresses)]
+		_ = unix.Dup3(int(sockets[i/len(addresses)%len(sockets)].Load()), number, 0) // it may have been closed
+	}
 	go func() {
 		for i := 0; ; i++ {
-			*address = addresses[i%len(addresses)]
-			_ = unix.Dup3(int(sockets[i/len(addresses)%len(sockets)].Load()), number, 0) // it may have been closed
+			swap(i)
 		}
 	}()
-	for range rounds {
+	for round := range rounds {
 		for i, kind := range [][2]int{{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_UNIX, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM}} {
 			fd, err := unix.Socket(kind[0], kind[1]|unix.SOCK_NONBLOCK, 0)
 			if err != nil {
@@ -50,7 +53,8 @@ func raceConnect(args []string) error {
 				_ = unix.Close(int(old))
 			}
 		}
-		for range 4 {
+		for i := range 4 {
+			swap(round + i) // the other thread may not get to run
 			_, _, _ = unix.Syscall(unix.SYS_CONNECT, number, uintptr(unsafe.Pointer(address)), size)
 		}
 		if _, err := unix.Getpeername(int(sockets[0].Load())); err == nil {

@@ -16,6 +16,8 @@ import (
 const (
 	// maxDatagram is above what the kernel's default buffer takes. maxRights is its SCM_MAX_FD.
 	maxDatagram, maxRights = 256 << 10, 253
+	// maxRelays bounds the memory of messages that wait.
+	maxRelays = 256
 	// flushTimeout is how long a closed socket's last messages wait for room at their server.
 	flushTimeout = 100 * time.Millisecond
 )
@@ -26,7 +28,8 @@ type relay struct {
 	// realFD is that of real, for as long as the socket is held.
 	realFD int
 	// flushed closes when nothing more comes from the command.
-	flushed chan struct{}
+	flushed    chan struct{}
+	isFlushing bool
 }
 
 func (s *socket) isUnixDatagram() bool { return s.family == unix.AF_UNIX && isDatagram(s.kind) }
@@ -43,6 +46,12 @@ func (n *Network) named(s *socket) (int, error) {
 	if s.relay != nil {
 		return s.relay.realFD, nil
 	}
+	if n.relays.Load() >= maxRelays {
+		n.sweep(false, (*socket).isUnixDatagram)
+	}
+	if n.relays.Load() >= maxRelays {
+		return -1, unix.ENOBUFS
+	}
 	fd, err := newUnixSocket(unix.SOCK_DGRAM)
 	if err != nil {
 		return -1, err
@@ -52,7 +61,9 @@ func (n *Network) named(s *socket) (int, error) {
 		_ = unix.Close(fd)
 		return -1, err
 	}
-	r := &relay{os.NewFile(uintptr(far), "far end"), os.NewFile(uintptr(fd), "datagram socket"), fd, make(chan struct{})}
+	r := &relay{realFD: fd, flushed: make(chan struct{})}
+	r.far, r.real = os.NewFile(uintptr(far), "far end"), os.NewFile(uintptr(fd), "datagram socket")
+	n.relays.Add(1)
 	go copyMessages(r.far, r.real)
 	go func() {
 		defer close(r.flushed)
@@ -135,10 +146,18 @@ func (r *relay) stopSends() {
 	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) })
 }
 
+// beginFlush may be called on nil.
+func (r *relay) beginFlush() {
+	if r != nil && !r.isFlushing {
+		r.isFlushing = true
+		r.stopSends()
+		_ = r.real.SetWriteDeadline(time.Now().Add(flushTimeout)) // it is polled
+	}
+}
+
 // close first passes on what the command has sent.
 func (r *relay) close() {
-	r.stopSends()
-	_ = r.real.SetWriteDeadline(time.Now().Add(flushTimeout)) // it is polled
+	r.beginFlush()
 	<-r.flushed
 	_ = r.real.Close()
 	_ = r.far.Close()

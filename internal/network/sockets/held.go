@@ -37,7 +37,7 @@ const (
 	// maxHeld bounds the copies, and apart from them the sockets that are bound to a path.
 	maxHeld = 4096
 	// minSweep is how many entries any table may gain before the dead ones are looked for.
-	minSweep = 64
+	minSweep = 256
 	// sweepInterval bounds how long a TCP or datagram socket outlives the command's close.
 	sweepInterval = 200 * time.Millisecond
 )
@@ -73,6 +73,7 @@ func (n *Network) release(s *socket) {
 	}
 	if s.relay != nil {
 		s.relay.close()
+		n.relays.Add(-1)
 	}
 	_ = unix.Close(s.fd)
 	s.fd = -1

@@ -59,6 +59,7 @@ type Network struct {
 	// UDP is nil on a Shared network.
 	UDP          *udp.Network
 	triedToLeave atomic.Bool
+	relays       atomic.Int32
 	entrance     entrance
 	unixNames    unixNames
 	// sweeping lets one sweep run at a time.
@@ -93,10 +94,13 @@ func (n *Network) Close() {
 	if n.UDP != nil {
 		n.UDP.Close()
 	}
-	for _, s := range n.allHeld() {
-		s.mu.Lock()
-		n.release(s)
-		s.mu.Unlock()
+	// The relays share one wait.
+	for _, step := range []func(*socket){func(s *socket) { s.relay.beginFlush() }, n.release} {
+		for _, s := range n.allHeld() {
+			s.mu.Lock()
+			step(s)
+			s.mu.Unlock()
+		}
 	}
 	n.entrance.close()
 	n.unixNames.close()
@@ -117,8 +121,12 @@ func (n *Network) TriedToLeave() bool {
 // Traps selects the calls that Serve is to get.
 func (n *Network) Traps() []seccomp.Trap {
 	traps := []seccomp.Trap{
-		{Number: unix.SYS_SOCKET}, {Number: unix.SYS_BIND}, {Number: unix.SYS_CONNECT}, {Number: unix.SYS_LISTEN},
-		{Number: unix.SYS_GETSOCKNAME}, {Number: unix.SYS_GETPEERNAME},
+		{Number: unix.SYS_SOCKET},
+		{Number: unix.SYS_BIND},
+		{Number: unix.SYS_CONNECT},
+		{Number: unix.SYS_LISTEN},
+		{Number: unix.SYS_GETSOCKNAME},
+		{Number: unix.SYS_GETPEERNAME},
 		// SOCK_RAW has this bit too. A pair of any other type stays as it was connected.
 		{Number: unix.SYS_SOCKETPAIR, Arg: 1, Bits: unix.SOCK_DGRAM},
 		// send(2) is sendto with no address.

@@ -83,7 +83,7 @@ func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit 
 			return err
 		}
 		isSignalled := call.Signalled()
-		call.Close() // thousands may wait
+		call.Close() // so that a waiting call holds no descriptor
 		switch {
 		case isSignalled && limit > 0:
 			return unix.EINTR

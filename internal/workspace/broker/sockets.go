@@ -17,7 +17,7 @@ import (
 )
 
 // maxWaitingSockets bounds the socket calls that block. None of them takes a thread.
-const maxWaitingSockets = 4096
+const maxWaitingSockets = 1024
 
 // socketTraps returns the traps for the socket calls, if the broker makes them.
 func (s *Server) socketTraps(base seccomp.Program) (_ []seccomp.Trap, err error) {
