@@ -37,6 +37,15 @@ func TestToolAgentClaudeWithAKey(t *testing.T) {
 	nothingWasRefused()
 }
 
+func TestToolAgentClaudeInDocker(t *testing.T) {
+	w := newClaudeWorld(t)
+	w.moveIntoDocker()
+	w.exportKey()
+	nothingWasRefused := w.watchRefusals()
+	w.scenario([]string{anthropicKey})
+	nothingWasRefused()
+}
+
 const claudeLoginFile = "~/.claude/.credentials.json"
 
 // logInToClaude saves a subscription's login, whose access token has expired.

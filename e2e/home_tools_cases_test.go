@@ -23,7 +23,9 @@ func nodeTool(script, offline string, pieces ...string) packageTool {
 }
 
 func TestToolHomeNpm(t *testing.T) {
-	testPackageTool(t, nodeTool("npm install $OFFLINE; npm test", "--offline", "node"))
+	npm := nodeTool("npm install $OFFLINE; npm test", "--offline", "node")
+	npm.inDocker = true
+	testPackageTool(t, npm)
 }
 
 func TestToolHomePnpm(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"testing"
 )
 
+func init() { everyToolInDocker = true }
+
 func init() {
 	ownPackages = "./..."
 	toolPaths["pnpm-10"] = nil
@@ -63,7 +65,7 @@ func TestToolHomeGo(t *testing.T) {
 			"sum_test.go": "package app\n\nimport \"testing\"\n<<import \"example.test/{name}\"\n>>\n" +
 				"func TestSum(t *testing.T) { t.Log(\"sum\", <<{name}.N| + >>) }\n",
 		},
-		script: "go mod tidy; go test -v -vet=off", outputs: "app",
+		script: "go mod tidy; go test -v -vet=off", outputs: "app", readsHostsCache: true,
 	})
 }
 

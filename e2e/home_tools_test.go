@@ -31,7 +31,14 @@ type packageTool struct {
 	anonymous bool
 	// leavesDaemon says that cordon may report having killed one.
 	leavesDaemon bool
+	// inDocker says that it runs under the landlock engine in the short suite too.
+	inDocker bool
+	// readsHostsCache says that it can use the host's cache with no overlay.
+	readsHostsCache bool
 }
+
+// everyToolInDocker is set by the build tag slow.
+var everyToolInDocker bool
 
 // toolProject is one package manager's world.
 type toolProject struct {
@@ -74,6 +81,30 @@ func testPackageTool(t *testing.T, tool packageTool) {
 		p.run("again", "", "")
 		unchanged()
 	})
+	if tool.inDocker || everyToolInDocker {
+		t.Run("in Docker", func(t *testing.T) { testPackageToolInDocker(t, tool) })
+	}
+}
+
+// testPackageToolInDocker runs the tool under the landlock engine, on a host that has used it.
+func testPackageToolInDocker(t *testing.T, tool packageTool) {
+	t.Parallel()
+	p := newToolProject(t, tool)
+	p.dependOn("first")
+	p.host(tool.script).shows("sum 40\n")
+	p.expectTraffic("outside the sandbox", "first", !tool.anonymous)
+	p.moveIntoDocker()
+	downloads := "first second"
+	if tool.readsHostsCache {
+		p.run("with no network", "OFFLINE='"+tool.offline+"'", "")
+		downloads = "second"
+	}
+	p.allowRegistry(tool.mirrored)
+	unchanged := p.watchHome()
+	p.dependOn("first", "second")
+	p.run("at first", "", downloads)
+	p.run("again", "", "")
+	unchanged()
 }
 
 func newToolProject(t *testing.T, tool packageTool) *toolProject {
