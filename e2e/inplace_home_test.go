@@ -58,6 +58,8 @@ func TestLinkedHomeLeadsToWhatIsShown(t *testing.T) {
 		for _, work := range []string{"echo 1 >~/.cargo/bin/new", "rm ~/.cargo/bin", "mv ~/.cargo/state ~/.gitconfig", "mv ~/.cargo ~/.moved"} {
 			w.inside(work).fails()
 		}
+		w.inside("mkdir ~/go/bin").fails().says("refused to write " + w.path("~/go/bin"))
+		w.inside("find ~ -name state -printf %P; cd ~/.cache; probe own-socket own").succeeds().prints(".cargo/state")
 		w.inside("cat ~/data/a").fails().says("--read " + w.path("~/data/a"))
 
 		// Where the profile shows the whole home, that is the command's.
@@ -155,11 +157,11 @@ func TestLinkedHomeTakesOverTheCachesOfVariables(t *testing.T) {
 	w := newWorld(t, userID).moveIntoDocker()
 	key := func(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
 	store := "~/.local/state/cordon/caches-v1/" + key(w.ws) + "/"
-	for _, file := range []string{"XDG_CACHE_HOME/tool/a", "XDG_CACHE_HOME/NUGET_PACKAGES/a", "GOCACHE/a", "GOMODCACHE/a", "npm_config_cache/a"} {
+	for _, file := range []string{"CARGO_HOME/registry/a", "GOPATH/pkg/sumdb/a", "GOCACHE/a", "GOMODCACHE/a", "npm_config_cache/a"} {
 		variable, below, _ := strings.Cut(file, "/")
 		w.write(store+key("$"+variable)+"/"+below, "warm\n")
 	}
-	w.inside("cd; cat .cache/tool/a .nuget/packages/a .cache/go-build/a go/pkg/mod/a .npm/a").succeeds().prints(strings.Repeat("warm\n", 5))
+	w.inside("cd; cat .cargo/registry/a go/pkg/sumdb/a .cache/go-build/a go/pkg/mod/a .npm/a").succeeds().prints(strings.Repeat("warm\n", 5))
 }
 
 func TestAgentsStateIsClosedToOtherSandboxesInDocker(t *testing.T) {

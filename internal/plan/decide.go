@@ -43,6 +43,8 @@ type decision struct {
 	byRule, liftable bool
 	// credential is the rule that hides the path, or what a link at that path leads to.
 	credential *rule
+	// viaLinkedHome says that the command named a path in a private folder, for which found is the host's.
+	viaLinkedHome bool
 	// quarantined says that the act succeeded, and the guard undid it.
 	quarantined bool
 }
@@ -67,10 +69,7 @@ func (p *Plan) decide(at Attempt, s sight) decision {
 // examine finds what the rules and the host say of the place that an attempt leads to.
 func (p *Plan) examine(at Attempt, s sight) decision {
 	d := decision{Attempt: at, found: at.follow(s.look)}
-	if hostPath := p.meantForHost(at, d.found); hostPath != "" {
-		d.UnsafePath = hostPath
-		d.found = d.follow(s.look)
-	}
+	p.turnToHost(&d, s)
 	d.view, d.node = p.tree.at(d.found.path)
 	d.Path, d.Rule, d.credential = d.found.path, d.view.rule().String(), d.view.credential
 	// What backs a cache or an image is cordon's own. The user can only mean the host's file of that name.

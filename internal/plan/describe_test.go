@@ -23,14 +23,14 @@ import (
 // longHash shortens the names in the state folder.
 var longHash = regexp.MustCompile(`\b([0-9a-f]{6})[0-9a-f]{26}\b`)
 
-// homeAlias is the short name of a private home with links. It depends on the fixture's folder.
-var homeAlias = regexp.MustCompile(`caches-v1/[0-9a-f]{12}\b`)
+// storeAlias is the short name of a project's store. It depends on the fixture's folder.
+var storeAlias = regexp.MustCompile(`caches-v1/[0-9a-f]{10}\b`)
 
 // describe returns a run's spec, and what the host must hold for it, one fact to a line.
 func (f *fixture) describe(t *testing.T, profile *profiles.Profile, host plan.Host) (lines []string) {
 	stable := strings.NewReplacer(f.top, "$T", imageID, "IMAGE", state.Key(host.Workspace), "PROJECT")
 	say := func(format string, args ...any) {
-		line := homeAlias.ReplaceAllString(stable.Replace(fmt.Sprintf(format, args...)), "caches-v1/HOME")
+		line := storeAlias.ReplaceAllString(stable.Replace(fmt.Sprintf(format, args...)), "caches-v1/ALIAS")
 		lines = append(lines, longHash.ReplaceAllString(line, "$1"))
 	}
 	p, err := plan.Make(profile, host)

@@ -67,7 +67,7 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 		}
 		return p.refuse(d, d.Rule)
 	}
-	if p.linked.hostPath(d.Path) != "" { // examine has turned to the host's path for all that fails there
+	if p.linked.hostPath(d.Path) != "" { // turnToHost has chosen the host's path for all that fails there
 		d.Allowed = true
 		return d
 	}
@@ -77,6 +77,9 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 	}
 	if p.Reads.Brokered && p.DecideWrite(d.Path).Area == Shared {
 		return p.decideShared(d, s)
+	}
+	if write && d.viaLinkedHome && d.view.rule() == p.tree.base {
+		return p.refuse(d, homeRule.String())
 	}
 	if write && d.view.git && p.Writes.Brokered() {
 		return p.decideByMounts(d, s) // which asks git's gate

@@ -282,17 +282,21 @@ func (l *linker) addRules(kept []string) {
 	}
 }
 
-// meantForHost returns the host's path for an attempt that fails in a private folder, or "".
+// turnToHost makes an attempt that fails in a private folder one on the host's path.
 // That path is the one that the user knows, and the one that a fix must name.
-func (p *Plan) meantForHost(at Attempt, found resolved) string {
-	hostPath := p.linked.hostPath(found.path)
+func (p *Plan) turnToHost(d *decision, s sight) {
+	hostPath := p.linked.hostPath(d.found.path)
 	if hostPath == "" {
-		return ""
+		return
 	}
-	v, _ := p.tree.at(found.path)
-	isFolder := found.file.IsDir() || at.Makes == FolderEntry
-	if at.Act.writes() && v.isLasting() && (!v.onlyFolder || isFolder) || !at.Act.writes() && found.file.Exists() {
-		return ""
+	v, _ := p.tree.at(d.found.path)
+	isFolder, write := d.found.file.IsDir() || d.Makes == FolderEntry, d.Act.writes()
+	if write && v.isLasting() && (!v.onlyFolder || isFolder) || !write && d.found.file.Exists() {
+		return
 	}
-	return hostPath
+	if write && s.look(path.Dir(d.found.path)).IsDir() && !s.look(path.Dir(hostPath)).Exists() {
+		d.Act = WriteWithParents // the call did not fail for want of the folder
+	}
+	d.UnsafePath, d.viaLinkedHome = hostPath, true
+	d.found = d.follow(s.look)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -22,45 +21,40 @@ var ErrTaken = errors.New("another run has something else at one of its paths")
 const (
 	// coveredPrefix starts the name under which the ledger keeps what a link has taken the place of.
 	coveredPrefix = "covered-"
-	// aliasLength is that of the names in caches-v1 that lead to private folders.
-	aliasLength = 12
+	// A socket's path may have 108 bytes, so the link to a store and the home in it have short names.
+	aliasLength, homeIDLength = 10, 6
 )
 
 // UseLinks gives the run the private folders of a slot, which no run with mounts uses. It comes before Enable.
-func (l *Layout) UseLinks(slot int) { l.owner += linksOwner(slot) }
+func (l *Layout) UseLinks(slot int) { l.owner, l.usesLinks = l.owner+linksOwner(slot), true }
 
 func linksOwner(slot int) string { return "\x00links " + strconv.Itoa(slot) + "\x00" }
 
-// Linked is Private for a run with no mounts. The folder gets a short name, since a socket's path may have 108 bytes.
+// Linked is Private for a run with no mounts. The link in its Alias is not the last name: find ~ would stop at that.
 func (l *Layout) Linked(name string) *Private {
 	private := l.Private(name)
 	l.hasLinkedHome = l.hasLinkedHome || name == l.HomeName()
-	private.Linked, private.Alias = true, path.Dir(l.store)+"/"+state.Key(private.Source)[:aliasLength]
+	private.Linked, private.Alias = true, path.Join(path.Dir(l.store), aliasOf(path.Base(l.store)), name)
 	return private
 }
 
-// placeAlias needs the lock on the store, which keeps removeAliases out.
+// placeAlias needs the lock on the store, which keeps removeAlias out.
 func (p *Private) placeAlias(stateDir state.Dir) error {
 	stores, err := stateDir.Sub(storesDir)
 	if err != nil {
 		return err
 	}
 	defer stores.Close()
-	alias := Entry{Path: path.Base(p.Alias), Type: unix.S_IFLNK, Target: p.Source[len(path.Dir(p.Alias))+1:]}
-	return place(stores, alias)
+	return place(stores, aliasEntry(path.Base(path.Dir(p.Source))))
 }
 
-// removeAliases is for a store that is about to go.
-func removeAliases(stores fsat.Dir, name string) {
-	entries, _ := stores.List(fsat.NoLimit) // one that stays leads nowhere
-	for _, e := range entries {
-		if e.Type != unix.S_IFLNK {
-			continue
-		}
-		if target, _ := stores.Readlink(e.Name); strings.HasPrefix(target, name+"/") {
-			_ = unix.Unlinkat(int(stores), e.Name, 0) // likewise
-		}
-	}
+func aliasOf(store string) string { return store[:min(len(store), aliasLength)] }
+
+func aliasEntry(store string) Entry { return Entry{Path: aliasOf(store), Type: unix.S_IFLNK, Target: store} }
+
+// removeAlias is for a store that is about to go.
+func removeAlias(stores fsat.Dir, store string) {
+	_ = removeUnused(stores, aliasEntry(store)) // most have none
 }
 
 // isInTheWay reports whether dir has something else of an entry's name.

@@ -20,8 +20,8 @@ type Layout struct {
 	limit int64
 	// owner is empty for the private folders that a project's plain runs share.
 	owner string
-	// hasLinkedHome says that the run has a private home and no mounts.
-	hasLinkedHome bool
+	// usesLinks says that the run has no mounts, and hasLinkedHome that it has a private home too.
+	usesLinks, hasLinkedHome bool
 	// standIns are the private folders, by the host folder that each replaces.
 	standIns []standIn
 	// folders are the paths in the store that must exist, and disposable those in private folders that hold caches.
@@ -50,8 +50,11 @@ func (l *Layout) SetOwner(owner string) { l.owner = owner + "\x00" }
 
 // HomeName returns the name of the private home.
 func (l *Layout) HomeName() string {
-	if l.owner == "" {
+	switch {
+	case l.owner == "":
 		return HomeName
+	case l.usesLinks:
+		return HomeName + "-" + state.Key(l.owner)[:homeIDLength]
 	}
 	return l.XDGName("")
 }

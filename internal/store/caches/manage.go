@@ -86,7 +86,7 @@ func remove(stores fsat.Dir, name string) error {
 		return err
 	}
 	defer state.Release(store)
-	removeAliases(stores, name)
+	removeAlias(stores, name)
 	if trash, err := stores.Make(trashName); err == nil {
 		defer trash.Close()
 		if stores.Rename(name, trash, fsat.TempName("")) == nil {
@@ -115,7 +115,7 @@ func Forget(stateDir state.Dir, folder string) error {
 		return unlessAbsent(err)
 	}
 	defer stores.Close()
-	removeAliases(stores, state.Key(folder))
+	removeAlias(stores, state.Key(folder))
 	return stores.RemoveAll(state.Key(folder))
 }
 

@@ -13,13 +13,6 @@ import (
 
 // usualPlaces has, for each path in such a folder, where its tool looks in a home. A folder comes before those in it.
 var usualPlaces = [][2]string{
-	{"XDG_CACHE_HOME/pnpm_config_store_dir", ".local/share/pnpm/store"},
-	{"XDG_CACHE_HOME/YARN_GLOBAL_FOLDER", ".yarn/berry"},
-	{"XDG_CACHE_HOME/BUN_INSTALL_CACHE_DIR", ".bun/install/cache"},
-	{"XDG_CACHE_HOME/CONDA_PKGS_DIRS", ".conda/pkgs"},
-	{"XDG_CACHE_HOME/NUGET_PACKAGES", ".nuget/packages"},
-	{"XDG_CACHE_HOME/BUNDLE_USER_CACHE", ".bundle/cache"},
-	{"XDG_CACHE_HOME", ".cache"},
 	{"GOCACHE", ".cache/go-build"},
 	{"GOPATH/pkg", "go/pkg"},
 	{"GOMODCACHE", "go/pkg/mod"},
@@ -40,7 +33,7 @@ func (l *Layout) heir() string {
 }
 
 func (m *migration) adopts() bool {
-	return m.heir != "" && !slices.Contains(m.names, m.heir) && slices.Contains(m.names, state.Key("$XDG_CACHE_HOME"))
+	return m.heir != "" && !slices.Contains(m.names, m.heir) && slices.Contains(m.names, state.Key("$GOCACHE"))
 }
 
 // adopt needs the store to be idle.

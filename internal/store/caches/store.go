@@ -17,10 +17,11 @@ import (
 //	caches-v1/                       locked while a store's lock is changed or tried
 //	caches-v1/.total                 what all stores took when last measured, and how much may have come since
 //	caches-v1/.trash/                what is still to be deleted; locked by whoever enforces the limit
-//	caches-v1/ALIAS                  a link to a private folder, for runs with no mounts
+//	caches-v1/ALIAS                  a link to KEY, for runs with no mounts
 //	caches-v1/KEY/project            the record; its time is that of the last use
 //	caches-v1/KEY/usage              what the store took when last measured
 //	caches-v1/KEY/home/, xdg-KEY/    the private folders
+//	caches-v1/KEY/home-ID/           a private home with links in place of mounts
 //	caches-v1/KEY/over-KEY/          the stack of layers over a host folder
 //	caches-v1/KEY/KEY/               a cache with no layers, that no private folder has a place for
 const (
@@ -37,7 +38,7 @@ const (
 
 // isPrivate reports whether a name in a store is a private folder, or the ledger of one.
 func isPrivate(name string) bool {
-	return strings.TrimSuffix(name, ledgerSuffix) == HomeName || strings.HasPrefix(name, xdgPrefix)
+	return strings.HasPrefix(name, HomeName) || strings.HasPrefix(name, xdgPrefix)
 }
 
 // useStore opens a store with a shared lock, and makes it if need be.

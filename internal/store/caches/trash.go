@@ -27,7 +27,7 @@ func discard(stores, trash fsat.Dir, p *project) error {
 	if !lastUse(store).Equal(p.lastUse) {
 		return errInUse // a run has come and gone since it was chosen
 	}
-	removeAliases(stores, p.name)
+	removeAlias(stores, p.name)
 	if err := stores.Rename(p.name, trash, fsat.TempName("")); err != nil {
 		return err
 	}
