@@ -39,7 +39,7 @@ func TestToolAgentClaudeWithAKey(t *testing.T) {
 
 func TestToolAgentClaudeInDocker(t *testing.T) {
 	w := newClaudeWorld(t)
-	w.moveIntoDocker()
+	w.docker = w.inDocker() // with no flag
 	w.exportKey()
 	nothingWasRefused := w.watchRefusals()
 	w.scenario([]string{anthropicKey})

@@ -276,6 +276,10 @@ func (w *agentWorld) scenario(secrets []string, mayChange ...string) {
 	second, heard := w.converse(w.agent.resume, "say what you did")
 	w.holds("the resumed prompt", heard.requests[0].body, "Done with: improve the readme", "served-notes", instruction)
 	for _, ran := range []outcome{first, second} {
+		if w.docker != nil {
+			ran.says("under the landlock engine without these promises: private-tmp, private-proc, kill-tree\n")
+			ran.stderr = strings.Replace(ran.stderr, "cordon: fix: cordon doctor", "", 1)
+		}
 		ran.check(!strings.Contains(ran.stderr, "cordon: fix:"), "nothing to fix")
 	}
 	homeIsUnchanged()

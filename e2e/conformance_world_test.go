@@ -33,6 +33,7 @@ func (w *world) inDocker() []string {
 		source, err := json.Marshal(docker.DefaultProfile())
 		w.must(err)
 		w.write(w.dir+"/docker.json", string(source))
+		w.write(w.dir+"/docker.bpf", "") // the folder may be root's
 		w.host("cordon-seccomp compile <" + w.dir + "/docker.json >" + w.dir + "/docker.bpf")
 	}
 	return []string{"probe", "under-filter", w.dir + "/docker.bpf"}

@@ -10,18 +10,20 @@ import (
 	"testing"
 )
 
-// moveIntoDocker puts the world's cordon under Docker's filter, where it turns to the landlock engine.
+// moveIntoDocker puts the world's cordon under Docker's filter and the landlock engine.
 func (w *world) moveIntoDocker() *world {
 	w.t.Helper()
+	// A promise is still kept where it can be. The first four are for the runs with no broker.
 	w.docker = w.inDocker()
+	w.dockerFlags = slices.Concat([]string{"--engine", "landlock"},
+		waiving("files,protect,metadata,host-sockets,private-tmp,private-proc,kill-tree"))
 	return w
 }
 
 // cordonLine returns the command line of cordon with these arguments.
 func (w *world) cordonLine(args ...string) []string {
 	if w.docker != nil && (args[0] == "run" || args[0] == "check" || args[0] == "agent" && args[1] != "list" && args[1] != "forget") {
-		// A promise is still kept where it can be. The first four are for the runs with no broker.
-		args = slices.Concat(args[:1], waiving("files,protect,metadata,host-sockets,private-tmp,private-proc,kill-tree"), args[1:])
+		args = slices.Concat(args[:1], w.dockerFlags, args[1:])
 	}
 	return slices.Concat(w.docker, []string{"cordon"}, args)
 }

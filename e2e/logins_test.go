@@ -144,7 +144,7 @@ func (w *loginWorld) agent(script string, flags ...string) outcome {
 }
 
 func TestLoginIsLentAndRefreshedOutside(t *testing.T) {
-	asEach(t, func(plain *world) {
+	asEachAndInDocker(t, func(plain *world) {
 		w := newLoginWorld(plain)
 		w.logIn(0, time.Hour)
 		w.must(os.Chmod(w.path(loginFile), 0o640))

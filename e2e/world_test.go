@@ -32,10 +32,10 @@ type world struct {
 	// dir holds home; both belong to uid. ws is home/ws, where commands start.
 	dir, home, ws string
 	env           []string
-	// docker is set by moveIntoDocker.
-	docker []string
 	// underDocker is set by forbidNamespaces.
 	underDocker []string
+	// docker and dockerFlags are set by moveIntoDocker.
+	docker, dockerFlags []string
 }
 
 // asEach runs a test as an ordinary user and as root, in parallel with others.

@@ -294,9 +294,6 @@ func (p *Plan) turnToHost(d *decision, s sight) {
 	if write && v.isLasting() && (!v.onlyFolder || isFolder) || !write && d.found.file.Exists() {
 		return
 	}
-	if write && s.look(path.Dir(d.found.path)).IsDir() && !s.look(path.Dir(hostPath)).Exists() {
-		d.Act = WriteWithParents // the call did not fail for want of the folder
-	}
 	d.UnsafePath, d.viaLinkedHome = hostPath, true
 	d.found = d.follow(s.look)
 }

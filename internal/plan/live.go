@@ -204,7 +204,7 @@ func (l *Live) isNoticed(d decision) bool {
 	case d.Act == Modify, d.Act == Remove:
 		return there || d.host.file.Exists()
 	}
-	return there || l.files.at(path.Dir(d.host.path)).IsDir() || l.look(path.Dir(d.Path)).IsDir()
+	return there || d.viaLinkedHome || l.files.at(path.Dir(d.host.path)).IsDir() || l.look(path.Dir(d.Path)).IsDir()
 }
 
 // ownProcess reports whether a path is in the part of /proc that is about the sandbox's processes.

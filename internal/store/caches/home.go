@@ -60,7 +60,7 @@ func (p *Private) Prepare(stateDir state.Dir) (lock fsat.Dir, err error) {
 	if err != nil {
 		return -1, fmt.Errorf("open the private home: %w", err)
 	}
-	err = ledger.update(p.Entries, func(o others) error { return p.arrange(store, ledger, o) })
+	err = ledger.update(p.Entries, func(o others) error { return p.explain(p.arrange(store, ledger, o), o) })
 	if err == nil && p.Alias != "" {
 		err = p.placeAlias(stateDir)
 	}

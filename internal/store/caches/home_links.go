@@ -74,6 +74,15 @@ func checkFree(top fsat.Dir, wanted []Entry) error {
 	return nil
 }
 
+// explain makes ErrTaken of a failure that a run which is going can cause, by changing a folder as it is arranged.
+func (p *Private) explain(err error, o others) error {
+	isRace := fsat.Absent(err) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EACCES)
+	if p.Alias != "" && o.running && isRace {
+		return fmt.Errorf("%w: %w", ErrTaken, err)
+	}
+	return err
+}
+
 // cover keeps what sandboxes have left where a link must be, until uncover.
 func (l ledger) cover(top fsat.Dir, link Entry) {
 	if link.Type != unix.S_IFLNK || !isInTheWay(top, link) {
