@@ -36,7 +36,7 @@ func (w *world) inDocker() []string {
 		w.write(w.dir+"/docker.bpf", "") // the folder may be root's
 		w.host("cordon-seccomp compile <" + w.dir + "/docker.json >" + w.dir + "/docker.bpf")
 	}
-	return []string{"probe", "under-filter", w.dir + "/docker.bpf"}
+	return []string{bin + "/probe", "under-filter", w.dir + "/docker.bpf"}
 }
 
 func (w *world) withEngine(engine profiles.Engine) *engineWorld {
