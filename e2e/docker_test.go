@@ -115,6 +115,24 @@ func (c *container) runsEverydayPrograms() {
 		prints("mine\n[1, 2]\nterminal\r\n")
 }
 
+// As under the "restricted" Pod Security Standard, or docker run --read-only --cap-drop ALL --user UID. The image knows
+// no such user, so the home is /. cordon is pid 1.
+func TestRestrictedInARealContainer(t *testing.T) {
+	t.Parallel()
+	c := newContainer(newWorld(t, userID))
+	c.must(os.WriteFile(c.root+"/etc/passwd", []byte("root:x:0:0::/root:/bin/sh\n"), 0o644))
+	c.spec.Root.Readonly, c.spec.Process.NoNewPrivileges, c.spec.Process.Env[0] = true, true, "HOME=/"
+	c.setCapabilities(nil)
+	c.mkdir(c.dir + "/tmp")
+	c.bind("/tmp", c.dir+"/tmp")
+	const script = `echo x >made && mktemp >&2 && ! echo x >.envrc && ` + webGet + `http://api.test
+		(sleep 999 &); exit 3`
+	c.sh(`exec cordon -p container --allow-host api.test -c "$1"`, script).exits(3).prints("api.test\n")
+	// docker stop
+	c.sh(`mkfifo ready; (read -r _ <ready; kill -TERM 1) &
+		exec cordon -p container -c 'trap "exit 7" TERM; echo >ready; sleep 999 & wait'`).exits(7)
+}
+
 // Kubernetes starts a pod with no seccomp profile unless one is asked for.
 func TestWithNoFilterInARealContainer(t *testing.T) {
 	asEach(t, func(w *world) {
