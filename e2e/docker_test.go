@@ -127,7 +127,7 @@ func TestRestrictedInARealContainer(t *testing.T) {
 	c.bind("/tmp", c.dir+"/tmp")
 	const script = `echo x >made && mktemp >&2 && ! echo x >.envrc && ` + webGet + `http://api.test
 		(sleep 999 &); exit 3`
-	c.sh(`exec cordon -p container --allow-host api.test -c "$1"`, script).exits(3).prints("api.test\n")
+	c.sh(`exec cordon -p container --allow-host api.test -c "$1"`, script).exits(3).shows("GET api.test /")
 	// docker stop
 	c.sh(`mkfifo ready; (read -r _ <ready; kill -TERM 1) &
 		exec cordon -p container -c 'trap "exit 7" TERM; echo >ready; sleep 999 & wait'`).exits(7)
