@@ -118,7 +118,8 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable boo
 	if brokered {
 		want &= landlock.Read | landlock.Connect
 	}
-	if inWritable && !writable && (inherited&landlock.Write)&^want != 0 {
+	excess := inherited & landlock.Write &^ want
+	if inWritable && !writable && excess != 0 && (file.IsDir() || excess != landlock.List) {
 		p.noteLostPromise(n, file)
 	}
 	// A new home is made between now and the launch.

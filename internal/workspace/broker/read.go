@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/workspace/writes"
 )
 
 // Under the landlock engine the broker sees opens for reading too; see plan.Reads. It makes those that Landlock would
@@ -55,6 +56,9 @@ func (c *call) openToRead() error {
 		return unix.ENOTDIR
 	case f.info.IsDir() && c.flags&unix.O_CREAT != 0:
 		return unix.EISDIR
+	}
+	if f.info.Type() == unix.S_IFCHR && c.isOwnTerminal(f) {
+		return c.reopen(f.file, c.flags)
 	}
 	rule := c.decideRead(path, f.info)
 	if !rule.NeedsBroker && c.thread != nil && c.mayContinue() {
@@ -103,7 +107,11 @@ func (c *call) findToRead() (f found, path string, err error) {
 // pathToRead follows a root that the host has moved only where Landlock does not keep the hidden paths closed.
 func (c *call) pathToRead(file fsat.Dir) (string, error) {
 	if c.plan.Reads.Unchecked() {
-		return c.pathOf(file, &mount{})
+		path, err := c.pathOf(file, &mount{})
+		if _, isRefusal := errors.AsType[*writes.Refusal](err); isRefusal { // which would be reported as a write's
+			return "", unix.EACCES
+		}
+		return path, err
 	}
 	path, err := c.readPath(file)
 	if err == unix.ENAMETOOLONG {

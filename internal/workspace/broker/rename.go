@@ -89,6 +89,9 @@ func (c *call) move(source, target found) error {
 	case from.rule.Area != at.rule.Area:
 		return unix.EXDEV
 	}
+	if at.rule.Area == plan.Shared && !at.Info.Exists() {
+		flags |= unix.RENAME_NOREPLACE // another program may take the name first
+	}
 	same := from.inside == at.inside
 	if err := cmp.Or(ruledBelow(from, from), ruledBelow(at, from)); err != nil && !same {
 		return err
