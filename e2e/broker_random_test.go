@@ -85,8 +85,12 @@ func (c *fileCalls) useImage() {
 	c.flags = []string{"--image", "tiny", "--mount", bin + ":" + bin, "--mount", fixed + ":" + fixed}
 }
 
+// useLandlockEngine does without Docker's filter, which would refuse some of the calls.
 func (c *fileCalls) useLandlockEngine() {
 	c.inPlace, c.brokerFlags = true, append(waiving(inPlaceWaivers...), "--engine", "landlock")
+	if c.uid == 0 {
+		c.brokerFlags = append(c.brokerFlags, "--undoable")
+	}
 	c.flags = []string{"--env", "FILECALLS_ROOT=" + c.path("~/fixed") + "/"}
 	if landlockABI < landlock.IoctlABI { // there is no openat2
 		c.flags = append(c.flags, "--env", "FILECALLS_KERNEL=601")
@@ -120,12 +124,10 @@ func (c *fileCalls) run(writes string, first, last int) []string {
 	if writes == "broker" {
 		args = append(args, c.brokerFlags...)
 	}
-	if writes == "broker" && c.inPlace {
-		args = append(c.inDocker(), args...)
-	}
 	program := []string{"--", c.program, folder, c.path("~/fixed"), strconv.Itoa(first), strconv.Itoa(last)}
 	o := c.exec(slices.Concat(args, c.flags, program)...)
-	printed := strings.Split(o.stdout, "\nseed ")
+	// A user namespace shows the strangers as nobody.
+	printed := strings.Split(strings.NewReplacer("=4444:4444", "=65534:65534", "=4445:4445", "=65534:65534").Replace(o.stdout), "\nseed ")
 	o.stdout = o.stdout[max(0, len(o.stdout)-2000):]
 	o.exits(0).check(printed[0] == fmt.Sprint("brokered: ", writes == "broker"), "--writes "+writes+" to hold")
 	o.check(len(printed) == last-first+2, "every seed")

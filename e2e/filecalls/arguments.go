@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
-	"os"
 	"slices"
 	"strings"
 
@@ -168,7 +167,7 @@ func (s *sequence) anyPath() string {
 	case 8:
 		return pick(s, "/proc/self/cwd/", "/proc/thread-self/cwd/", "/proc/self/root"+s.home+"/") + path
 	case 9:
-		return pick(s, s.readOnly+"/", s.readOnly+"/", cmp.Or(os.Getenv("FILECALLS_ROOT"), "/")) + path
+		return pick(s, s.readOnly+"/", s.readOnly+"/", cmp.Or(ownRoot, "/")) + path
 	case 10, 11:
 		return ""
 	case 12:

@@ -127,9 +127,16 @@ func (s *sequence) mustSkip(f form) bool {
 	isInProc := unix.Fstatat(s.dir, s.path, &link, unix.AT_SYMLINK_NOFOLLOW) == nil && link.Dev == proc.Dev
 	follows := s.atFlags&unix.AT_SYMLINK_NOFOLLOW == 0 && (f.name[0] != 'l' || strings.HasPrefix(f.name, "link"))
 	opens := strings.HasPrefix(f.name, "open") || f.name == "creat" || strings.HasPrefix(f.name, "truncate")
+	if isInProc && ownRoot != "" && (!follows || !opens && !changesMetadata(f)) {
+		return true // the host's /proc is read-only
+	}
 	return f.name == "creat" && s.isFIFO() || opens && s.leadsToRemovedLink() || !s.dumpable && isInProc && !follows ||
 		// Kernels disagree on what this means.
 		strings.HasSuffix(f.name, "xattrat") && s.dir == unix.AT_FDCWD && s.atFlags&unix.AT_EMPTY_PATH != 0
+}
+
+func changesMetadata(f form) bool {
+	return slices.ContainsFunc([]string{"chmod", "chown", "time", "xattr"}, func(part string) bool { return strings.Contains(f.name, part) })
 }
 
 // leadsToRemovedLink reports whether the path leads, through /proc, to a removed name of a file that has another.

@@ -28,7 +28,10 @@ const (
 	firstSlot, slots = 20, 10
 )
 
-var out = new(bytes.Buffer)
+var (
+	out     = new(bytes.Buffer)
+	ownRoot = os.Getenv("FILECALLS_ROOT")
+)
 
 func init() { runtime.LockOSThread() }
 
