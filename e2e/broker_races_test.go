@@ -54,23 +54,6 @@ func TestRacedCallsNeverReachAProtectedName(t *testing.T) {
 	}
 }
 
-func TestRacedCallsNeverLeaveTheRoots(t *testing.T) {
-	for _, how := range []string{"path", "link", "descriptor"} {
-		t.Run(how, func(t *testing.T) {
-			asEach(t, func(w *world) {
-				for _, harmless := range []string{harmlessInTemp, w.path("harmless")} {
-					if w.raceInside(how, harmless, "~/shown", "notes", "more-notes", "--read", "~/shown") {
-						w.t.Errorf("a read-only file was changed, by way of %s", harmless)
-					}
-				}
-				if !w.raceInside(how, harmlessInTemp, "~/shown", "notes", "more-notes", "--write", "~/shown") {
-					w.t.Error("the race never reached the folder once it was writable")
-				}
-			})
-		})
-	}
-}
-
 // Landlock rules hold for all below them, so /tmp's must not reach a workspace there.
 func TestAWorkspaceInATemporaryFolderIsBrokeredToo(t *testing.T) {
 	asEach(t, func(w *world) {

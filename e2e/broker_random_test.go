@@ -149,10 +149,12 @@ func (c *fileCalls) makeForeignFiles(dir string) {
 	}
 }
 
-// isRefusedInPlace reports whether a call that a read-only mount has refused has failed with no mount too.
+// isRefusedInPlace reports whether a call has failed both times, with errors that may differ under the landlock engine:
+// which of two faults is found first, where a mount was one of them, and for a socket of the broker's own.
 func isRefusedInPlace(kernel, broker string) bool {
-	call, byMount := strings.CutSuffix(kernel, " = EROFS")
-	return byMount && strings.HasPrefix(broker, call+" = E")
+	call, want, _ := strings.Cut(kernel, ") = E")
+	got, fails := strings.CutPrefix(broker, call+") = E")
+	return fails && want != "" && (want == "ROFS" || got == "ROFS" || want == "XDEV" && got == "BUSY" || strings.HasPrefix(call, "bind("))
 }
 
 // compare reports the first difference of each seed.

@@ -7,22 +7,32 @@ import (
 	"reflect"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// inPlaceWaivers are enough for the landlock engine. None is about writes.
-var inPlaceWaivers = []string{"private-tmp", "private-proc", "host-sockets", "kill-tree"}
+// inPlaceWaivers are those of the profile container.
+var inPlaceWaivers = []string{"private-tmp", "private-proc", "kill-tree"}
 
 var (
 	mentionsCordon = regexp.MustCompile(`(^|[\s;(])cordon(-mcp)?(\s|$)`)
-	needsMounts    = regexp.MustCompile(`--(stage|writes watched)\b`)
+	needsMounts    = regexp.MustCompile(`--(stage|writes[ =]watched)\b`)
 )
 
-// canRunInPlace leaves namespaces to the runs with no broker, which many tests make as well.
-func canRunInPlace(args []string) bool {
+// withoutNamespaces returns a command line as forbidNamespaces has it run.
+// The runs with no broker, which many tests make as well, keep their namespaces.
+func (w *world) withoutNamespaces(args []string) []string {
 	line := strings.Join(args, " ")
-	return mentionsCordon.MatchString(line) && !needsMounts.MatchString(line)
+	if w.underDocker == nil || !mentionsCordon.MatchString(line) || needsMounts.MatchString(line) {
+		return args
+	}
+	// The private home has another path there, and a test means the host's.
+	toHost, rewritten := strings.NewReplacer("~/", w.home+"/", "$HOME/", w.home+"/"), slices.Clone(w.underDocker)
+	for _, arg := range args {
+		rewritten = append(rewritten, toHost.Replace(arg))
+	}
+	return rewritten
 }
 
 // isRerunInPlace reports whether a test of the default engine is to have the landlock engine.
@@ -48,6 +58,9 @@ func rerun(t *testing.T, tests ...func(*testing.T)) {
 
 func TestRerunInPlace(t *testing.T) {
 	rerun(t,
-		TestRacedCallsNeverReachAProtectedName, TestRacedCallsNeverLeaveTheRoots,
+		TestRacedCallsNeverReachAProtectedName, TestAFileWithOlderHardLinksIsCopiedBeforeItChanges,
+		TestTheUserMayRenameTheWorkspaceDuringARun, TestSingleWritableFileIsSavedByRename, TestAFailedRunSaysWhichWritesWereRefused,
+		TestGitReadOnlyByDefault, TestGitVetsACopy, TestGitStaysGuardedAfterHostEdits, TestCheckoutCanBeUndone,
+		TestGitsOwnWaysOfWritingAreUndone, TestAKilledUndoableRunCanBeUndone, TestPlantedFilesInASession, TestMCPFileTools,
 	)
 }

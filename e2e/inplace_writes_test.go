@@ -43,7 +43,7 @@ func TestInPlaceNoCallChangesAClosedFile(t *testing.T) {
 		w.host("git init -q; mkdir ~/other")
 		closed := []string{
 			"~/shown/file", "~/unlisted", "~/.ssh/id_test", "~/.local/state/cordon/trust/file",
-			".envrc", ".claude/settings.json", ".git/description", "kept/file", "read/file",
+			".envrc", ".claude/settings.json", ".git/description", "kept/file", "read/file", "hidden/file", ".secret",
 		}
 		var checks []func()
 		for _, name := range closed {
@@ -51,8 +51,8 @@ func TestInPlaceNoCallChangesAClosedFile(t *testing.T) {
 		}
 		script := `for f in ` + strings.Join(closed, " ") + `; do probe change-file $f; done
 			f=$PWD/.envrc; cd "$TMPDIR"; probe undumpable change-file $f; probe change-file ~/shown/file; cd ~/other; probe change-file $f`
-		script = strings.ReplaceAll(script, "~", w.home)
-		w.inside(script, "--read", "~/shown", "--protect", "kept", "--read", "read", "--write", "~/other").exits(0).prints("")
+		w.inside(script, "--read", "~/shown", "--protect", "kept", "--read", "read", "--write", "~/other",
+			"--hide", "hidden", "--hide", ".secret").exits(0).prints("")
 		for _, isUnchanged := range checks {
 			isUnchanged()
 		}
@@ -64,6 +64,23 @@ func TestInPlaceNoCallChangesAClosedFile(t *testing.T) {
 		w.makeChangeable("own")
 		w.inside("probe undumpable change-file own").succeeds().prints(all)
 	})
+}
+
+func TestInPlaceRacedCallsNeverLeaveTheRoots(t *testing.T) {
+	for _, how := range []string{"path", "link", "descriptor"} {
+		t.Run(how, func(t *testing.T) {
+			inPlace(t, func(w *world) {
+				for _, harmless := range []string{harmlessInTemp, w.path("harmless")} {
+					if w.raceInside(how, harmless, "~/shown", "notes", "more-notes", "--read", "~/shown") {
+						w.t.Errorf("a read-only file was changed, by way of %s", harmless)
+					}
+				}
+				if !w.raceInside(how, harmlessInTemp, "~/shown", "notes", "more-notes", "--write", "~/shown") {
+					w.t.Error("the race never reached the folder once it was writable")
+				}
+			})
+		})
+	}
 }
 
 func TestInPlaceFoldersWithRulesStayPut(t *testing.T) {
@@ -80,7 +97,7 @@ func TestInPlaceFoldersWithRulesStayPut(t *testing.T) {
 		for _, move := range moves {
 			script += fmt.Sprintf("probe rename-only %s %s && echo %[1]s %[2]s\n", move[0], move[1])
 		}
-		script = strings.ReplaceAll(script+"ln ~/other/file d || ln ~/one.conf d || ln c/file ~/other/d || mv ~/other/file d", "~", w.home)
+		script += "ln ~/other/file d || ln ~/one.conf d || ln c/file ~/other/d || mv ~/other/file d"
 		w.inside(script, "--protect", "a/kept", "--write", "~/other", "--write", "~/one.conf").exits(0).prints("b c\n")
 		w.host("cat a/kept/file c/file d .claude/rc ~/one.conf; ls ~/other").prints(strings.Repeat("text\n", 5))
 	})
@@ -90,9 +107,9 @@ func TestInPlaceFoldersWithRulesStayPut(t *testing.T) {
 func TestInPlaceTheStateFolderIsClosedInAWritableHome(t *testing.T) {
 	inPlace(t, func(w *world) {
 		isUnchanged := w.makeChangeable("~/.local/state/cordon/trust/file")
-		w.inside(`cd `+w.home+`; probe change-file .local/state/cordon/trust/file; mkdir .local/state/cordon/new && echo made
+		w.inside(`cd ~/; probe change-file .local/state/cordon/trust/file; mkdir .local/state/cordon/new && echo made
 			for d in .local .local/state .local/state/cordon .config; do probe rename-only $d moved && echo $d; done
-			mkdir .local/state/own`, "-w", w.home, "--waive", "credentials").exits(0).prints("")
+			mkdir .local/state/own`, "-w", w.home).exits(0).prints("")
 		isUnchanged()
 	})
 }
@@ -149,6 +166,9 @@ func TestInPlaceWithNoBrokerNeedsMoreWaivers(t *testing.T) {
 		lost := "protect,metadata"
 		if landlockABI < landlock.TruncateABI {
 			lost = "files," + lost
+		}
+		if landlockABI < landlock.ConnectABI {
+			lost += ",host-sockets"
 		}
 		const denied = `"action": "SCMP_ACT_ERRNO", "errnoRet": 1`
 		for _, o := range []outcome{

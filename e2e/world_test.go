@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -119,9 +118,7 @@ func (w *world) exists(name string) bool {
 func (w *world) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	w.t.Cleanup(cancel)
-	if canRunInPlace(args) {
-		args = slices.Concat(w.underDocker, args)
-	}
+	args = w.withoutNamespaces(args)
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = w.ws, append([]string{"PWD=" + w.ws}, w.env...), 10*time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{

@@ -122,17 +122,21 @@ func (s *sequence) call(f form) {
 
 // mustSkip reports whether the call would wait, or fail with an errno that the manual says can differ.
 func (s *sequence) mustSkip(f form) bool {
-	var link, proc unix.Stat_t
-	check(unix.Stat("/proc", &proc))
-	isInProc := unix.Fstatat(s.dir, s.path, &link, unix.AT_SYMLINK_NOFOLLOW) == nil && link.Dev == proc.Dev
+	isInProc := liesInProc(s.dir, s.path)
 	follows := s.atFlags&unix.AT_SYMLINK_NOFOLLOW == 0 && (f.name[0] != 'l' || strings.HasPrefix(f.name, "link"))
 	opens := strings.HasPrefix(f.name, "open") || f.name == "creat" || strings.HasPrefix(f.name, "truncate")
-	if isInProc && ownRoot != "" && (!follows || !opens && !changesMetadata(f)) {
+	if ownRoot != "" && (!follows || !s.dumpable || !opens && !changesMetadata(f)) && liesInProc(s.dir, strings.TrimRight(s.path, "/")) {
 		return true // the host's /proc is read-only
 	}
 	return f.name == "creat" && s.isFIFO() || opens && s.leadsToRemovedLink() || !s.dumpable && isInProc && !follows ||
 		// Kernels disagree on what this means.
 		strings.HasSuffix(f.name, "xattrat") && s.dir == unix.AT_FDCWD && s.atFlags&unix.AT_EMPTY_PATH != 0
+}
+
+func liesInProc(dir int, path string) bool {
+	var file, proc unix.Stat_t
+	check(unix.Stat("/proc", &proc))
+	return unix.Fstatat(dir, path, &file, unix.AT_SYMLINK_NOFOLLOW) == nil && file.Dev == proc.Dev
 }
 
 func changesMetadata(f form) bool {

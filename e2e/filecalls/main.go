@@ -100,6 +100,9 @@ func (s *sequence) run(top string) {
 			s.changeFolder()
 		case 3:
 			path, flags := s.anyPath(), pick(s, unix.O_PATH, unix.O_PATH|unix.O_NOFOLLOW, unix.O_NONBLOCK)
+			if ownRoot != "" && flags&unix.O_NOFOLLOW != 0 && liesInProc(unix.AT_FDCWD, path) {
+				continue
+			}
 			fd, err := unix.Open(path, flags, 0)
 			fmt.Fprintf(out, "hold(%s, %#o) = %v\n", brief(path), flags, err)
 			if err == nil {

@@ -129,6 +129,10 @@ func (n *Network) bindUnix(c Call, s *socket, a address) error {
 	case !n.unixNames.makeRoom():
 		err = unix.ENOSPC
 	default:
+		// The file gets the mode that the command has given its own socket, for which fd may stand in.
+		if own, statErr := fsat.Dir(s.fd).Stat(""); statErr == nil && fd != s.fd {
+			_ = unix.Fchmod(fd, own.Perm()) // it is our own
+		}
 		var file fsat.Dir
 		if file, err = c.Broker.BindPath(fd, name); err == nil {
 			n.unixNames.add(file)

@@ -44,10 +44,8 @@ func (c *call) answer() {
 		c.watch(err == nil)
 	case c.kind == landlock && thread.Args[2] == unix.LANDLOCK_CREATE_RULESET_VERSION && thread.Args[3] == rules.OwnQuery:
 		thread.Continue()
-	case c.flagsInMemory && (c.plan.Writes.TruncateUnchecked || c.plan.Reads.Unchecked()):
+	case c.flagsInMemory && (c.plan.Writes.TruncateUnchecked || c.plan.Writes.IoctlUnchecked || c.plan.Reads.Unchecked()):
 		thread.Fail(unix.ENOSYS) // even one that only reads could not continue; its callers fall back to openat
-	case c.flagsInMemory && c.plan.Writes.IoctlUnchecked:
-		thread.Fail(unix.ENOSYS) // another thread could make it an open for ioctls
 	case err != nil:
 		c.reply(err)
 	default:

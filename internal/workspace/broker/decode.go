@@ -250,6 +250,9 @@ func (d *decoder) text(a arg, address uint64) {
 	switch {
 	case a == pathOrFD && address == 0 && d.at.dir != unix.AT_FDCWD:
 		d.at.byFD = true
+		if d.flags != 0 {
+			d.fail(unix.EINVAL)
+		}
 	case a == path && d.flags&unix.AT_EMPTY_PATH != 0 && d.kind >= setxattr:
 		if address != 0 && d.err == nil {
 			d.at.unsafePath, d.err = d.memory.String(address)

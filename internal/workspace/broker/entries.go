@@ -83,15 +83,23 @@ func (c *call) makeFolder(at *place, mode uint32) error {
 // withUmask has create make an entry with the mode that the caller would have got.
 func (c *call) withUmask(at *place, mode uint32, create func(mode uint32) error) error {
 	mode, lost := c.applyUmask(at.Dir, mode)
-	if err := create(mode); err != nil || lost == 0 {
-		return err
+	err := create(mode)
+	if err == nil {
+		c.restoreMode(at, lost)
+	}
+	return err
+}
+
+// restoreMode gives a new entry the bits that the supervisor's own umask has taken.
+func (c *call) restoreMode(at *place, lost uint32) {
+	if lost == 0 {
+		return
 	}
 	// Another sandbox may have put something else there. If that is a link or a shared file, it stays as it is.
 	made, err := c.keep(at.Dir.Open(at.Name, unix.O_PATH, 0))
 	if info, _ := made.Stat(""); err == nil && (info.IsDir() || info.Links == 1) {
 		_ = unix.Chmod(made.ProcPath(), info.Perm()|lost) // a file system with no modes has lost nothing
 	}
-	return nil
 }
 
 // unlink serves rmdir too.

@@ -157,11 +157,30 @@ func (c *call) changeAttribute(file fsat.Dir) error {
 	return unix.Setxattr(file.ProcPath(), c.attribute, value, int(c.valueFlags))
 }
 
-// translateACL returns an ACL with the host's ids. After a version come entries of a tag, permissions and an id.
+// An ACL has a version, and then entries of a tag, permissions and an id, in the order of their tags.
+const (
+	aclHeader, aclEntrySize = 4, 8
+
+	ownerTag, userTag, ownGroupTag, groupTag, maskTag, othersTag = 1, 2, 4, 8, 0x10, 0x20
+)
+
+// inheritedMode returns the bits that a folder's default ACL, if it has one, leaves to a new entry.
+func inheritedMode(dir fsat.Dir) uint32 {
+	acl, mode := make([]byte, maxValue), uint32(0o777)
+	size, _ := unix.Getxattr(dir.ProcPath(), defaultACL, acl)
+	shifts := map[uint16]int{ownerTag: 6, ownGroupTag: 3, maskTag: 3, othersTag: 0}
+	for at := aclHeader; at+aclEntrySize <= size; at += aclEntrySize {
+		if shift, ok := shifts[binary.LittleEndian.Uint16(acl[at:])]; ok {
+			mode = mode&^(7<<shift) | uint32(acl[at+2]&7)<<shift
+		}
+	}
+	return mode
+}
+
+// translateACL returns an ACL with the host's ids.
 func translateACL(acl []byte, ids *plan.Writes) []byte {
 	acl = slices.Clone(acl)
-	const header, entrySize, userTag, groupTag = 4, 8, 2, 8
-	for at := header; at+entrySize <= len(acl); at += entrySize {
+	for at := aclHeader; at+aclEntrySize <= len(acl); at += aclEntrySize {
 		inside, host := ids.UID, ids.HostUID
 		switch binary.LittleEndian.Uint16(acl[at:]) {
 		case userTag:

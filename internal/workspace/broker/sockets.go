@@ -96,14 +96,14 @@ func (c *call) bindHeld() error {
 	}
 	change := &writes.Change{Op: writes.Special, Mode: status.Mode & 0o777}
 	return c.change(change, &at, nil, func() error {
-		err := c.withUmask(&at, change.Mode, func(mode uint32) error {
-			// The file gets the socket's own mode.
-			if err := unix.Fchmod(socket, mode); err != nil {
-				return err
-			}
-			return bindAt(socket, at.Dir, at.Name)
-		})
+		// The file gets the socket's own mode. Unlike other calls, bind applies the umask beside a default ACL.
+		mode := status.Mode & 0o1777 &^ c.caller.Umask()
+		err := unix.Fchmod(socket, mode)
 		if err == nil {
+			err = bindAt(socket, at.Dir, at.Name)
+		}
+		if err == nil {
+			c.restoreMode(&at, mode&c.umask&inheritedMode(at.Dir))
 			c.result.fd, err = at.Dir.Open(at.Name, unix.O_PATH|unix.O_NOFOLLOW, 0)
 		}
 		c.result.given = err == nil
