@@ -172,6 +172,8 @@ func (c *call) openUnnamed() error {
 	switch {
 	case err != nil:
 		return err
+	case at.rule.Area == plan.ReadOnly && c.plan.Writes.InPlace && c.opensForIoctl():
+		return unix.EROFS // Landlock would let it make a file, though one that it can neither write nor link
 	case !at.rule.Area.Brokered():
 		return errKernel
 	case at.Protected:

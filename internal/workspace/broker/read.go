@@ -176,13 +176,15 @@ func (c *call) isOpenForReading(f found) bool {
 	return ok && (mode == unix.O_RDONLY || mode == unix.O_RDWR)
 }
 
+var errNoFile = errors.New("it is neither a regular file nor a folder")
+
 // Open opens a regular file or a folder for an agent's file tools to read, as the command could.
 // The path holds no link. The caller closes the file.
 func (s *Server) Open(path string) (fd int, err error) {
 	err = s.ownCall(func(c *call) error {
 		// Opening a device can be an act.
 		if info, err := fsat.Host.Stat(path); err == nil && !info.IsRegular() && !info.IsDir() {
-			return fsat.ErrNotRegular
+			return errNoFile
 		}
 		err := c.performAt(request{kind: open, flags: unix.O_RDONLY | unix.O_NONBLOCK}, path)
 		fd = c.result.fd
@@ -193,7 +195,7 @@ func (s *Server) Open(path string) (fd int, err error) {
 	}
 	if info, err := fsat.Dir(fd).Stat(""); !info.IsRegular() && !info.IsDir() {
 		fsat.Dir(fd).Close()
-		return -1, cmp.Or(err, fsat.ErrNotRegular)
+		return -1, cmp.Or(err, errNoFile)
 	}
 	return fd, nil
 }
