@@ -196,6 +196,20 @@ class Unix(Case):
         os.unlink("log")
         socket(AF_UNIX, SOCK_DGRAM).bind(name)
 
+    def test_replies(self):
+        names = [tempfile.mkdtemp() + "/s" for _ in "abc"] + [b"\0client%d" % os.getpid()]
+        s, *clients = sockets = [socket(AF_UNIX, SOCK_DGRAM) for _ in names]
+        for one, name in zip(sockets, names):
+            one.bind(name)
+        for c in clients + [socket(AF_UNIX, SOCK_DGRAM)]:
+            c.sendto(b"skipped", names[0]), c.sendto(b"ping", names[0])
+        for c, name in zip(clients, names[1:]):
+            s.recv(9)
+            self.assertEqual((s.recvfrom(2, MSG_PEEK), s.recvfrom(9)), ((b"pi", name), (b"ping", name)))
+            threading.Timer(0.01, s.sendto, (b"pong", name)).start()
+            self.assertEqual(c.recvfrom(9), (b"pong", names[0]))
+        self.assertEqual(s.recvfrom(9), (b"skipped", None))
+
     def test_pairs(self):
         for kind in SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET:
             a, b = socketpair(AF_UNIX, kind)

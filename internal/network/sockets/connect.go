@@ -4,6 +4,8 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/notify"
 )
 
 // handshake is a connect that the kernel goes on with by itself. Its socket's lock guards it.
@@ -51,15 +53,15 @@ func (n *Network) connectInet(c Call, s *socket, a address) (err error) {
 		return err
 	}
 	h := s.handshake
-	return c.await(s, wait{wake: h.done, timedOut: err, check: func() error {
+	return c.await(s, wait{wake: h.done, timeout: unix.SO_SNDTIMEO, timedOut: err, check: func(*notify.Call) (int, error) {
 		switch {
 		case !h.isOver:
-			return errWaiting
+			return 0, errWaiting
 		case h.isConnected:
 			_ = n.connectAgain(s.inode) // another thread may have been told first
-			return nil
+			return 0, nil
 		}
-		return s.takeError()
+		return 0, s.takeError()
 	}})
 }
 

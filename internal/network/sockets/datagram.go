@@ -27,6 +27,9 @@ type relay struct {
 	far, real *os.File
 	// realFD is that of real, for as long as the socket is held.
 	realFD int
+	// name is that of real, once it is bound.
+	name    string
+	senders senders
 	// flushed closes when nothing more comes from the command.
 	flushed    chan struct{}
 	isFlushing bool
@@ -64,10 +67,10 @@ func (n *Network) named(s *socket) (int, error) {
 	r := &relay{realFD: fd, flushed: make(chan struct{})}
 	r.far, r.real = os.NewFile(uintptr(far), "far end"), os.NewFile(uintptr(fd), "datagram socket")
 	n.relays.Add(1)
-	go copyMessages(r.far, r.real)
+	go copyMessages(r.far, r.real, func(fd int, m message) error { return r.deliver(fd, m, n.shownSender(m.from)) })
 	go func() {
 		defer close(r.flushed)
-		copyMessages(r.real, r.far)
+		copyMessages(r.real, r.far, send)
 		r.stopSends() // the command learns of a failure from its next send
 	}()
 	s.relay = r
@@ -96,26 +99,44 @@ func (s *socket) pair() (far int, err error) {
 	return far, err
 }
 
-// copyMessages passes descriptors on too. It ends with either socket, or at a message that is refused.
-func copyMessages(to, from *os.File) {
+// message is a datagram, with the descriptors that it carries.
+type message struct {
+	data, rights []byte
+	from         unix.Sockaddr
+}
+
+func send(fd int, m message) error { return unix.Sendmsg(fd, m.data, m.rights, nil, unix.MSG_NOSIGNAL) }
+
+func (r *relay) deliver(far int, m message, from address) error {
+	r.senders.mu.Lock()
+	defer r.senders.mu.Unlock()
+	err := send(far, m)
+	if err == nil {
+		r.senders.push(sent{from, len(m.data)})
+	}
+	return err
+}
+
+// copyMessages ends with either socket, or at a message that is refused.
+func copyMessages(to, from *os.File, pass func(fd int, m message) error) {
 	source, _ := from.SyscallConn() // which fails only for nil
 	sink, _ := to.SyscallConn()
 	for {
-		var data, rights []byte
+		var m message
 		var err error
 		if source.Read(func(fd uintptr) bool {
-			data, rights, err = takeMessage(int(fd))
+			m, err = takeMessage(int(fd))
 			return err != unix.EAGAIN
 		}) != nil || err != nil {
 			return
 		}
 		waitErr := sink.Write(func(fd uintptr) bool {
-			err = unix.Sendmsg(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
+			err = pass(int(fd), m)
 			return err != unix.EAGAIN
 		})
-		messages, _ := unix.ParseSocketControlMessage(rights) // the kernel wrote them
-		for _, message := range messages {
-			fds, _ := unix.ParseUnixRights(&message) // no other kind was asked for
+		controls, _ := unix.ParseSocketControlMessage(m.rights) // the kernel wrote them
+		for _, control := range controls {
+			fds, _ := unix.ParseUnixRights(&control) // no other kind was asked for
 			fsat.CloseAll(fds)
 		}
 		if waitErr != nil || err != nil {
@@ -124,21 +145,21 @@ func copyMessages(to, from *os.File) {
 	}
 }
 
-func takeMessage(fd int) (data, rights []byte, err error) {
+func takeMessage(fd int) (m message, err error) {
 	size, _, err := unix.Recvfrom(fd, nil, unix.MSG_PEEK|unix.MSG_TRUNC)
 	if err != nil {
-		return nil, nil, err
+		return m, err
 	}
 	// An empty message reads like the end.
 	if size == 0 && poll(0, unix.PollFd{Fd: int32(fd), Events: unix.POLLRDHUP}) {
-		return nil, nil, unix.EPIPE
+		return m, unix.EPIPE
 	}
-	data, rights = make([]byte, max(size, 1)), make([]byte, unix.CmsgSpace(4*maxRights))
-	size, rightsSize, _, _, err := unix.Recvmsg(fd, data, rights, unix.MSG_CMSG_CLOEXEC)
+	data, rights := make([]byte, max(size, 1)), make([]byte, unix.CmsgSpace(4*maxRights))
+	size, rightsSize, _, from, err := unix.Recvmsg(fd, data, rights, unix.MSG_CMSG_CLOEXEC)
 	if err != nil {
-		return nil, nil, err
+		return m, err
 	}
-	return data[:size], rights[:rightsSize], nil
+	return message{data[:size], rights[:rightsSize], from}, nil
 }
 
 func (r *relay) stopSends() {

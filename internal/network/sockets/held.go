@@ -81,6 +81,9 @@ func (n *Network) release(s *socket) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.held, s.inode)
+	if s.relay != nil {
+		delete(n.datagramNames, s.relay.name)
+	}
 	if s.claim != nil && !s.claim.listens() {
 		n.dropClaims(s.claim.addr.Port(), func(other *claim) bool { return other == s.claim })
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/notify"
 )
 
 // This file has getsockname and getpeername show the addresses that the command has used. No safety depends on it.
@@ -54,14 +56,19 @@ func (n *Network) showAddress(c Call) error {
 	if shown == nil {
 		return errKernel
 	}
-	room, _ := c.Read(c.Args[2], make([]byte, 4)) // then it is short
+	return shown.writeTo(c.Call, c.Args[1], c.Args[2])
+}
+
+// writeTo writes as much as the int at sizeAt has room for, and then its whole size there.
+func (a address) writeTo(call *notify.Call, at, sizeAt uint64) error {
+	room, _ := call.Read(sizeAt, make([]byte, 4)) // then it is short
 	if len(room) < 4 {
 		return unix.EFAULT
 	}
-	if err := c.Write(c.Args[1], shown[:min(uint32(len(shown)), binary.NativeEndian.Uint32(room))]); err != nil {
+	if err := call.Write(at, a[:min(uint32(len(a)), binary.NativeEndian.Uint32(room))]); err != nil {
 		return err
 	}
-	return c.Write(c.Args[2], binary.NativeEndian.AppendUint32(nil, uint32(len(shown))))
+	return call.Write(sizeAt, binary.NativeEndian.AppendUint32(nil, uint32(len(a))))
 }
 
 func (n *Network) shownAddress(c Call, inode uint64) address {

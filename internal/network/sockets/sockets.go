@@ -71,6 +71,8 @@ type Network struct {
 	held     map[uint64]*socket
 	claims   map[uint16][]*claim
 	arrivals []*arrival
+	// datagramNames has the address that the command gave for the real name of each relay that is bound.
+	datagramNames map[string]address
 	// These are the sizes at which the dead entries of each are next looked for.
 	sweepHeldAt, sweepClaimsAt, sweepArrivalsAt int
 	isSweepSet                                  bool
@@ -83,6 +85,7 @@ type Network struct {
 // New makes no system call. Close must follow the last Serve.
 func New(config Config) *Network {
 	n := &Network{Config: config, held: map[uint64]*socket{}, claims: map[uint16][]*claim{}, sweepHeldAt: minSweep}
+	n.datagramNames = map[string]address{}
 	if !config.Shared {
 		n.UDP = udp.New(config.Answer)
 	}
@@ -129,8 +132,9 @@ func (n *Network) Traps() []seccomp.Trap {
 		{Number: unix.SYS_GETPEERNAME},
 		// SOCK_RAW has this bit too. A pair of any other type stays as it was connected.
 		{Number: unix.SYS_SOCKETPAIR, Arg: 1, Bits: unix.SOCK_DGRAM},
-		// send(2) is sendto with no address.
+		// send and recv are these with no address.
 		{Number: unix.SYS_SENDTO, Arg: 5, Bits: ^uint32(0)},
+		{Number: unix.SYS_RECVFROM, Arg: 4, Bits: ^uint32(0), High: true},
 	}
 	if n.UDP != nil {
 		traps = append(traps, udp.Traps()...)
@@ -181,6 +185,8 @@ func (n *Network) Serve(c Call) {
 		err = n.showAddress(c)
 	case unix.SYS_SENDTO:
 		result, err = n.sendTo(c)
+	case unix.SYS_RECVFROM:
+		result, err = n.receiveFrom(c)
 	}
 	reply(c.Call, result, err)
 }

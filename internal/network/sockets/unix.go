@@ -145,6 +145,11 @@ func (n *Network) bindUnix(c Call, s *socket, a address) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.bound.put(s.inode, shownUnix(name))
+	if s.relay != nil {
+		bound, _ := unix.Getsockname(fd) // it is bound
+		s.relay.name = unixNameOf(bound)
+		n.datagramNames[s.relay.name] = shownUnix(name)
+	}
 	return nil
 }
 

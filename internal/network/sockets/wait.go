@@ -19,25 +19,25 @@ const (
 // wait is the rest of a call that blocks.
 type wait struct {
 	// check returns the call's result, or errWaiting. It is called with the socket's lock.
-	check func() error
+	check func(*notify.Call) (int, error)
 	// wake, if set, closes when check has a result. finish, if set, comes last.
 	wake   <-chan struct{}
 	finish func()
-	// timedOut is the result once SO_SNDTIMEO has passed.
+	// timedOut is the result once the time in the socket option timeout has passed.
+	timeout  int
 	timedOut error
-	// value is what the call returns if it succeeds.
-	value int
 }
 
 // await frees the worker for other calls. It returns errWaiting, or an errno if it cannot wait.
 func (c Call) await(s *socket, w wait) error {
-	limit, _ := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO) // it is a socket
+	limit, _ := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, w.timeout) // it is a socket
 	if w.finish == nil {
 		w.finish = func() {}
 	}
 	if !c.Broker.InBackground(func(call *notify.Call, stopping <-chan struct{}) {
 		defer w.finish()
-		reply(call, w.value, w.run(s, call, stopping, time.Duration(limit.Nano())))
+		result, err := w.run(s, call, stopping, time.Duration(limit.Nano()))
+		reply(call, result, err)
 	}) {
 		w.finish()
 		return unix.ENOBUFS
@@ -61,36 +61,36 @@ func (c Call) retryWhileFull(s *socket, t target, value int, mayWait bool, attem
 		t.close()
 		return err
 	}
-	unprivileged := func() error { return c.Broker.Unprivileged(check) }
-	return c.await(s, wait{check: unprivileged, finish: t.close, timedOut: unix.EAGAIN, value: value})
+	unprivileged := func(*notify.Call) (int, error) { return value, c.Broker.Unprivileged(check) }
+	return c.await(s, wait{check: unprivileged, finish: t.close, timeout: unix.SO_SNDTIMEO, timedOut: unix.EAGAIN})
 }
 
-func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit time.Duration) error {
+func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit time.Duration) (int, error) {
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, signalPoll) {
 		select {
 		case <-stopping:
-			return unix.ESRCH
+			return 0, unix.ESRCH
 		case <-w.wake:
 		case <-time.After(pause):
 		}
 		if !call.Waiting() {
-			return unix.ESRCH
+			return 0, unix.ESRCH
 		}
 		s.mu.Lock()
-		err := w.check()
+		result, err := w.check(call)
 		s.mu.Unlock()
 		if err != errWaiting {
-			return err
+			return result, err
 		}
 		isSignalled := call.Signalled()
 		call.Close() // so that a waiting call holds no descriptor
 		switch {
 		case isSignalled && limit > 0:
-			return unix.EINTR
+			return 0, unix.EINTR
 		case isSignalled:
-			return errRestart
+			return 0, errRestart
 		case limit > 0 && time.Since(began) >= limit:
-			return w.timedOut
+			return 0, w.timedOut
 		}
 	}
 }

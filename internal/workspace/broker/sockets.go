@@ -113,11 +113,14 @@ func (c *call) bindHeld() error {
 
 // bindAt goes through /proc. A thread with a current folder of its own would take unshare, which a container forbids.
 func bindAt(socket int, dir fsat.Dir, name string) error {
-	if path := dir.ProcPath() + "/" + name; len(path) < len(unix.RawSockaddrUnix{}.Path) {
-		return unix.Bind(socket, &unix.SockaddrUnix{Name: path})
+	// A datagram's sender is known only by the path with which it was bound, so no two may have the same.
+	kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE) // it is a socket
+	prefix := dir.ProcPath() + "/"
+	if kind != unix.SOCK_DGRAM && len(prefix+name) < len(unix.RawSockaddrUnix{}.Path) {
+		return unix.Bind(socket, &unix.SockaddrUnix{Name: prefix + name})
 	}
 	short := ".cordon-" + rand.Text()
-	if err := bindAt(socket, dir, short); err != nil {
+	if err := unix.Bind(socket, &unix.SockaddrUnix{Name: prefix + short}); err != nil {
 		return err
 	}
 	defer func() { _ = unix.Unlinkat(int(dir), short, 0) }()
