@@ -152,7 +152,10 @@ func takeMessage(fd int) (m message, err error) {
 	}
 	// An empty message reads like the end.
 	if size == 0 && poll(0, unix.PollFd{Fd: int32(fd), Events: unix.POLLRDHUP}) {
-		return m, unix.EPIPE
+		behind, _ := unix.IoctlGetInt(fd, unix.SIOCINQ) // it is connected
+		if behind == 0 {
+			return m, unix.EPIPE
+		}
 	}
 	data, rights := make([]byte, max(size, 1)), make([]byte, unix.CmsgSpace(4*maxRights))
 	size, rightsSize, _, from, err := unix.Recvmsg(fd, data, rights, unix.MSG_CMSG_CLOEXEC)

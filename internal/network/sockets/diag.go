@@ -11,6 +11,21 @@ import (
 type diag struct {
 	fd     int
 	isOpen bool
+	// isMissing says that the kernel has no inet_diag, once isTried is set.
+	isTried, isMissing bool
+}
+
+// works asks about a listener of its own, on which the command has no influence.
+func (d *diag) works() bool {
+	if !d.isTried {
+		fd, addr, err := listenOnLoopback()
+		if err != nil {
+			return false
+		}
+		d.isTried, d.isMissing = true, d.find(addr, netip.AddrPortFrom(addr.Addr(), 0)).state != unix.BPF_TCP_LISTEN
+		_ = unix.Close(fd)
+	}
+	return !d.isMissing
 }
 
 // tcpSocket is zero if there is no such socket. inode is 0 for one that is not accepted yet, or has been closed.

@@ -91,22 +91,25 @@ func (e *entrance) acceptFrom(source netip.AddrPort) (int, error) {
 }
 
 func (e *entrance) open() (err error) {
-	if e.addr.IsValid() {
-		return nil
+	if !e.addr.IsValid() {
+		e.fd, e.addr, err = listenOnLoopback()
 	}
-	if e.fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
-		return err
+	return err
+}
+
+func listenOnLoopback() (fd int, addr netip.AddrPort, err error) {
+	if fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
+		return -1, addr, err
 	}
-	err = bind(e.fd, inetAddress(unix.AF_INET, netip.AddrPortFrom(loopbackLike(netip.IPv4Unspecified()), 0)))
+	err = bind(fd, inetAddress(unix.AF_INET, netip.AddrPortFrom(loopbackLike(netip.IPv4Unspecified()), 0)))
 	if err == nil {
-		err = unix.Listen(e.fd, unix.SOMAXCONN)
+		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err != nil {
-		_ = unix.Close(e.fd)
-		return err
+		_ = unix.Close(fd)
+		return -1, addr, err
 	}
-	e.addr = realAddress(unix.Getsockname, e.fd)
-	return nil
+	return fd, realAddress(unix.Getsockname, fd), nil
 }
 
 func (e *entrance) close() {

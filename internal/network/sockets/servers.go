@@ -25,8 +25,6 @@ type claim struct {
 	isDual, reusesAddress, reusesPort bool
 	// real is the socket's address on the host, once it listens. It is set with the Network's lock.
 	real netip.AddrPort
-	// lacksDiag says that the kernel has no inet_diag.
-	lacksDiag bool
 	// wasReached says that something has connected to it.
 	wasReached bool
 }
@@ -56,8 +54,9 @@ func (c *claim) realFor(ip netip.Addr) netip.AddrPort {
 
 // stillListens needs the lock. No close is trapped, and the host may give a closed server's port to any program.
 func (n *Network) stillListens(c *claim, ip netip.Addr) bool {
-	if c.lacksDiag {
-		return tcptable.Read("/proc/self/net").Listening[c.real.Port()] == strconv.FormatUint(c.inode, 10)
+	if !n.diag.works() {
+		// /proc does not say which of several sockets on a port would get a connection, so there must be no other.
+		return slices.Equal(tcptable.ListeningOn("/proc/self/net", c.real.Port()), []string{strconv.FormatUint(c.inode, 10)})
 	}
 	at := c.realFor(ip)
 	found := n.diag.find(at, netip.AddrPortFrom(at.Addr(), 0))
@@ -114,11 +113,15 @@ func (n *Network) bindTCP(s *socket, a address) error {
 	})
 }
 
+func (s *socket) isDualAt(addr netip.AddrPort) bool {
+	return addr.Addr() == netip.IPv6Unspecified() && !hasOption(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
+}
+
 // addClaim chooses a port if addr has none.
 func (n *Network) addClaim(s *socket, addr netip.AddrPort) error {
 	c := &claim{
 		inode: s.inode, addr: addr,
-		isDual:        addr.Addr() == netip.IPv6Unspecified() && !hasOption(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY),
+		isDual:        s.isDualAt(addr),
 		reusesAddress: hasOption(s.fd, unix.SOL_SOCKET, unix.SO_REUSEADDR),
 		reusesPort:    hasOption(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT),
 	}
@@ -189,7 +192,7 @@ func (n *Network) listenTCP(s *socket, backlog int) error {
 		return err
 	}
 	c.real = realAddress(unix.Getsockname, s.fd)
-	c.lacksDiag = n.hasEnded(c)
+	c.isDual = s.isDualAt(c.addr) // the option could change until the real bind
 	return nil
 }
 

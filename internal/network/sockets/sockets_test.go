@@ -27,10 +27,15 @@ func newNetwork(t *testing.T, proxy Proxy) *Network {
 // newTCP returns a socket that is not held, so that no sweep takes it. Only release closes it.
 func newTCP(t *testing.T, n *Network) *socket {
 	t.Helper()
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	return newTCPOf(t, n, unix.AF_INET)
+}
+
+func newTCPOf(t *testing.T, n *Network, family int) *socket {
+	t.Helper()
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	var status unix.Stat_t
 	must(t, err, unix.Fstat(fd, &status))
-	s := &socket{fd: fd, inode: status.Ino, family: unix.AF_INET, kind: unix.SOCK_STREAM, isVirtual: true}
+	s := &socket{fd: fd, inode: status.Ino, family: family, kind: unix.SOCK_STREAM, isVirtual: true}
 	t.Cleanup(func() { n.release(s) })
 	return s
 }
@@ -40,18 +45,41 @@ func at(addr string) address { return inetAddress(unix.AF_INET, netip.MustParseA
 func TestAClosedServersRealPortLeadsNowhere(t *testing.T) {
 	for _, lacksDiag := range []bool{false, true} {
 		n, addr := newNetwork(t, nil), at("127.0.0.1:80")
+		n.diag.isTried, n.diag.isMissing = lacksDiag, lacksDiag
 		// Sharing the port stands for taking it after the close, which another program could do first.
 		server, successor := newTCP(t, n), newTCP(t, n)
 		for _, s := range []*socket{server, successor} {
 			must(t, unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 		}
 		must(t, n.bindTCP(server, addr), n.listenTCP(server, 8))
-		server.claim.lacksDiag = server.claim.lacksDiag || lacksDiag
 		must(t, n.connectTCP(newTCP(t, n), addr))
 		must(t, bind(successor.fd, at(server.claim.real.String())), unix.Listen(successor.fd, 8))
 		n.release(server)
 		if err := n.connectTCP(newTCP(t, n), addr); err != unix.ECONNREFUSED || n.Listens(80) {
 			t.Errorf("with no diag %t: got %v, want ECONNREFUSED and no server", lacksDiag, err)
+		}
+	}
+}
+
+func TestAServerOfIPv6AloneLeadsToNoneOfIPv4OnItsPort(t *testing.T) {
+	for _, lacksDiag := range []bool{false, true} {
+		n := newNetwork(t, nil)
+		n.diag.isTried, n.diag.isMissing = lacksDiag, lacksDiag
+		server := newTCPOf(t, n, unix.AF_INET6)
+		must(t, n.bindTCP(server, inetAddress(unix.AF_INET6, netip.MustParseAddrPort("[::]:80"))),
+			unix.SetsockoptInt(server.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 1), n.listenTCP(server, 8))
+		if server.claim.isDual || !n.Listens(80) {
+			t.Fatalf("with no diag %t: the server is %+v", lacksDiag, server.claim)
+		}
+		// As if it had stopped, changed the option and got the same port again.
+		server.claim.isDual = true
+		other := newTCP(t, n)
+		err := bind(other.fd, inetAddress(unix.AF_INET, server.claim.realFor(netip.IPv4Unspecified())))
+		if err == nil { // or else some program has the port already
+			must(t, unix.Listen(other.fd, 8))
+		}
+		if err := n.connectTCP(newTCP(t, n), at("127.0.0.1:80")); err != unix.ECONNREFUSED {
+			t.Errorf("with no diag %t: got %v, want ECONNREFUSED", lacksDiag, err)
 		}
 	}
 }

@@ -5,6 +5,7 @@ package tcptable
 import (
 	"bufio"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -34,8 +35,30 @@ type Ports struct {
 
 // Read takes milliseconds, since the kernel walks a table that has room for the whole host's connections.
 func Read(dir string) Ports {
-	const listening = "0A"
 	ports := Ports{Listening: map[uint16]string{}, Connected: map[uint16]bool{}}
+	eachSocket(dir, func(local, remote uint16, listens bool, inode string) {
+		if listens {
+			ports.Listening[local] = inode
+		} else {
+			ports.Connected[local], ports.Connected[remote] = true, true
+		}
+	})
+	return ports
+}
+
+// ListeningOn returns the inode of each socket that listens on a port, at any address. It takes as long as Read.
+func ListeningOn(dir string, port uint16) (inodes []string) {
+	eachSocket(dir, func(local, _ uint16, listens bool, inode string) {
+		// A table that changes while it is read can show a socket twice.
+		if listens && local == port && !slices.Contains(inodes, inode) {
+			inodes = append(inodes, inode)
+		}
+	})
+	return inodes
+}
+
+func eachSocket(dir string, visit func(local, remote uint16, listens bool, inode string)) {
+	const listening = "0A"
 	for _, name := range []string{"/tcp", "/tcp6"} {
 		table, err := os.Open(dir + name)
 		if err != nil {
@@ -45,17 +68,12 @@ func Read(dir string) Ports {
 		lines.Scan() // the heading
 		// "slot local:port remote:port state queues timer retransmits uid timeout inode …"
 		for lines.Scan() {
-			switch fields := strings.Fields(lines.Text()); {
-			case len(fields) < 10:
-			case fields[3] == listening:
-				ports.Listening[portOf(fields[1])] = fields[9]
-			default:
-				ports.Connected[portOf(fields[1])], ports.Connected[portOf(fields[2])] = true, true
+			if fields := strings.Fields(lines.Text()); len(fields) >= 10 {
+				visit(portOf(fields[1]), portOf(fields[2]), fields[3] == listening, fields[9])
 			}
 		}
 		_ = table.Close()
 	}
-	return ports
 }
 
 func portOf(address string) uint16 {
