@@ -53,7 +53,13 @@ func TestLinkedHomeLeadsToWhatIsShown(t *testing.T) {
 			echo state >"$CARGO_HOME/state"; cat ~/.cargo/state; ls ~ >/dev/null; ! test -e ~/.bashrc`, "--read", "~/data").
 			succeeds().prints("tool\nTest\ndata\nstate\n")
 		w.host("cat file; ls ~/.cargo").prints("new\nbin\n")
-		w.inside(`cat ~/.npmrc "$npm_config_userconfig" `+w.path("~/.npmrc")).shows("fund=false").lacks("hunter2")
+		w.write("~/.cargo/config.toml", "[registries.a]\nindex = 'https://a.test'\ntoken = 'hunter2'\n")
+		w.write("~/.config/uv/uv.toml", "index-url = 'https://me:hunter2@b.test'\n")
+		w.inside("cat ~/.npmrc ~/.config/uv/uv.toml ../.cargo/config.toml").
+			succeeds().shows("fund=false").shows("//a.test").shows("//b.test").lacks("hunter2")
+		w.inside(`cat "$npm_config_userconfig" ~/.npmrc ~/.config/uv/uv.toml ../.cargo/config.toml`, "--writes", "watched").
+			fails().shows("fund=false").lacks("hunter2")
+		w.inside(`test "$(getent passwd "$(id -u)" | cut -d: -f6)" = ~`).succeeds()
 		w.inside("cat ~/.npmrc", "--expose", "~/.npmrc").succeeds().shows("hunter2")
 
 		// A link that seemed to be replaced would look like a change to the user's file.
@@ -164,6 +170,19 @@ func TestLinkedHomeTakesOverTheCachesOfVariables(t *testing.T) {
 		w.write(store+key("$"+variable)+"/"+below, "warm\n")
 	}
 	w.inside("cd; cat .cargo/registry/a go/pkg/sumdb/a .cache/go-build/a go/pkg/mod/a .npm/a").succeeds().prints(strings.Repeat("warm\n", 5))
+}
+
+// A container's user often has no home to write, and cordon's state is then in a folder that others share.
+func TestLinkedHomeInTheHostsTemporaryFolder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.unshareMounts()
+	w.tmpfsAt("/tmp")
+	w.moveIntoDocker().env = append(w.env, "HOME=/")
+	w.inside("true").succeeds()
+	w.env = append(w.env, "HOME=/nonexistent")
+	w.inside("mkdir ~/.tool && echo kept >~/.tool/a && ! touch ~/notes ~/../beside").exits(0)
+	w.inside("cat ~/.tool/a; echo ~; ls ~/..").fails().shows("kept\n/tmp/cordon-")
 }
 
 func TestAgentsStateIsClosedToOtherSandboxesInDocker(t *testing.T) {

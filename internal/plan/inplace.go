@@ -35,6 +35,7 @@ func (p *planner) confineInPlace() error {
 	}
 	p.redirectTemp()
 	p.linkPrivateFolders()
+	p.moveAccountsHome()
 	p.Plan.Env = p.pointAtPrivateFolders(p.Plan.Env)
 	p.redirectCaches()
 	p.inherited = p.pointAtPrivateFolders(p.inherited)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cordon/cordon/internal/fsat"
@@ -26,6 +27,26 @@ func (p *planner) pointAtPrivateFolders(env []string) []string {
 		env[i] = name + "=" + strings.Join(entries, ":")
 	}
 	return env
+}
+
+// moveAccountsHome is for the programs that ask /etc/passwd for the home, as Java does.
+func (p *planner) moveAccountsHome() {
+	const passwd = "/etc/passwd"
+	home, found := p.linked.inside(p.home), p.resolve(passwd)
+	if home == p.home || strings.ContainsAny(home, ":\n") || !p.Reads.Brokered || !p.grantsInPlace(found, false) {
+		return
+	}
+	data, _ := local.ReadSystemFile(passwd) // then no line is found
+	lines := strings.Split(string(data), "\n")
+	for i, line := range lines {
+		fields := strings.Split(line, ":")
+		if len(fields) == 7 && fields[2] == strconv.Itoa(p.UID) {
+			fields[5] = home
+			lines[i] = strings.Join(fields, ":")
+			p.serveCopy(passwd, p.scratchCopy("passwd", strings.Join(lines, "\n")))
+			return
+		}
+	}
 }
 
 // privatePath leaves alone any text that does not start with a folder's path: a variable need not hold one, and a look

@@ -22,13 +22,20 @@ const (
 	copiesScratch = "settings"
 )
 
-// placeWithoutMounts lets a file be read where it is if it holds no secret, and otherwise closes it.
+// placeWithoutMounts has the broker give a copy, or lets a file with no secret be read where it is, or closes it.
 func (r *settingsReader) placeWithoutMounts(f *settingsFile, v view) {
 	hasVariable := r.tool.Variable != "" && !r.isSealed()
 	n := r.tree.root.ensure(f.found.path)
 	// A tool may write a login to a credential while the command runs, and a Landlock rule would stay with the file.
 	isClosed := f.HadSecret || v.credential != nil && hasVariable
 	f.works = !isClosed && (!f.Adapted || !hasVariable)
+	// The broker opens the copy, but stat still gives the size of the host's file, and libgit2 reads just that much.
+	padding := int(min(f.found.file.Size, settings.MaxSize)) - len(f.Text)
+	if r.Writes.Brokered() && !r.writable(f.found.path) && (!hasVariable || isClosed && padding >= 0) {
+		f.works = !hasVariable
+		r.putSettings(f.spelled, f.found, f.Text+strings.Repeat("\n", max(padding, 0)))
+		return
+	}
 	if isClosed && !hasVariable {
 		r.showSettingsLinks(f)
 		r.closedSettings = append(r.closedSettings, f.found.path)
