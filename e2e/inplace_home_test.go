@@ -59,7 +59,6 @@ func TestLinkedHomeLeadsToWhatIsShown(t *testing.T) {
 			succeeds().shows("fund=false").shows("//a.test").shows("//b.test").lacks("hunter2")
 		w.inside(`cat "$npm_config_userconfig" ~/.npmrc ~/.config/uv/uv.toml ../.cargo/config.toml`, "--writes", "watched").
 			fails().shows("fund=false").lacks("hunter2")
-		w.inside(`test "$(getent passwd "$(id -u)" | cut -d: -f6)" = ~`).succeeds()
 		w.inside("cat ~/.npmrc", "--expose", "~/.npmrc").succeeds().shows("hunter2")
 
 		// A link that seemed to be replaced would look like a change to the user's file.
@@ -170,6 +169,14 @@ func TestLinkedHomeTakesOverTheCachesOfVariables(t *testing.T) {
 		w.write(store+key("$"+variable)+"/"+below, "warm\n")
 	}
 	w.inside("cd; cat .cargo/registry/a go/pkg/sumdb/a .cache/go-build/a go/pkg/mod/a .npm/a").succeeds().prints(strings.Repeat("warm\n", 5))
+}
+
+func TestLinkedHomeIsTheAccountsToo(t *testing.T) {
+	t.Parallel()
+	w := newToolWorld(t).moveIntoDocker()
+	const keep = `home=$(getent passwd "$(id -u)" | cut -d: -f6); mkdir -p "$home/.tool" && ls -d ~/.tool`
+	w.inside(keep).succeeds()
+	w.inside(keep, "--writes", "watched").fails()
 }
 
 // A container's user often has no home to write, and cordon's state is then in a folder that others share.

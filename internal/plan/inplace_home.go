@@ -133,6 +133,7 @@ func (p *planner) linkPrivateFolders() {
 		linkers[i].visitEntries(f.host, n, v, f.private.Alias == "")
 	}
 	for _, l := range linkers {
+		l.linkServedCopies()
 		for _, link := range l.hostLinks {
 			l.add(link, unix.S_IFLNK, p.linked.inside(p.resolve(link).path))
 		}
@@ -194,6 +195,15 @@ func (l *linker) visit(at string, n *node, v view, isOwn bool) {
 		l.folder.links = append(l.folder.links, at)
 	default:
 		l.visitEntries(at, n, v, isOwn)
+	}
+}
+
+// linkServedCopies adds the files for which the broker opens another, such as ~/.ssh/config. They may be out of sight.
+func (l *linker) linkServedCopies() {
+	for at := range l.Reads.copies {
+		if l.linked.holder(at) == l.folder && !l.linked.reveals(at) && l.files.at(at).IsRegular() {
+			l.add(at, unix.S_IFLNK, at)
+		}
 	}
 }
 

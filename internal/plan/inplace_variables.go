@@ -40,7 +40,7 @@ func (p *planner) moveAccountsHome() {
 	lines := strings.Split(string(data), "\n")
 	for i, line := range lines {
 		fields := strings.Split(line, ":")
-		if len(fields) == 7 && fields[2] == strconv.Itoa(p.UID) {
+		if len(fields) == 7 && fields[2] == strconv.Itoa(p.UID) && p.resolve(fields[5]).path == p.home {
 			fields[5] = home
 			lines[i] = strings.Join(fields, ":")
 			p.serveCopy(passwd, p.scratchCopy("passwd", strings.Join(lines, "\n")))
