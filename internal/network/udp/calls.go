@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/notify"
 )
 
 const (
@@ -25,8 +23,23 @@ const (
 // so nothing is gained by putting another socket in the stand-in's place.
 var errKernel = errors.New("left to the kernel")
 
+// request is a call on a stand-in.
+type request struct {
+	Number uint32
+	Args   [6]uint64
+	caller
+}
+
+// caller is the thread that has made one, as notify.Call has it.
+type caller interface {
+	Read(address uint64, buf []byte) ([]byte, error)
+	Write(address uint64, data []byte) error
+	Waiting() bool
+	Signalled() bool
+}
+
 // actFor returns what makes a call on a stand-in, or nil.
-func actFor(number uint32) func(*socket, *notify.Call) (int, error) {
+func actFor(number uint32) func(*socket, request) (int, error) {
 	switch number {
 	case unix.SYS_BIND, unix.SYS_CONNECT:
 		return (*socket).setAddress
@@ -46,7 +59,7 @@ func actFor(number uint32) func(*socket, *notify.Call) (int, error) {
 	return nil
 }
 
-func (s *socket) setAddress(call *notify.Call) (int, error) {
+func (s *socket) setAddress(call request) (int, error) {
 	addr, err := s.readAddress(call, span{call.Args[1], uint64(uint32(call.Args[2]))})
 	if err != nil {
 		return 0, err
@@ -65,7 +78,7 @@ func (s *socket) setAddress(call *notify.Call) (int, error) {
 	return 0, s.bind(addr)
 }
 
-func (s *socket) getAddress(call *notify.Call) (int, error) {
+func (s *socket) getAddress(call request) (int, error) {
 	s.mu.Lock()
 	addr, peer := s.local, s.peer
 	s.mu.Unlock()
@@ -81,7 +94,7 @@ func (s *socket) getAddress(call *notify.Call) (int, error) {
 }
 
 // setOption accepts the options of IP, to no effect.
-func (s *socket) setOption(call *notify.Call) (int, error) {
+func (s *socket) setOption(call request) (int, error) {
 	switch level, name := int32(call.Args[1]), int32(call.Args[2]); {
 	case level == unix.IPPROTO_IP, level == unix.IPPROTO_IPV6, level == unix.SOL_SOCKET && name == unix.SO_REUSEPORT:
 		return 0, nil
@@ -91,7 +104,7 @@ func (s *socket) setOption(call *notify.Call) (int, error) {
 	return 0, unix.ENOPROTOOPT
 }
 
-func (s *socket) getOption(call *notify.Call) (int, error) {
+func (s *socket) getOption(call request) (int, error) {
 	var value uint32
 	switch level, name := int32(call.Args[1]), int32(call.Args[2]); {
 	case level == unix.IPPROTO_IP, level == unix.IPPROTO_IPV6:
@@ -109,7 +122,7 @@ func (s *socket) getOption(call *notify.Call) (int, error) {
 	return 0, writeSized(call, call.Args[3], call.Args[4], binary.NativeEndian.AppendUint32(nil, value))
 }
 
-func (s *socket) sendOne(call *notify.Call) (int, error) {
+func (s *socket) sendOne(call request) (int, error) {
 	if call.Number == unix.SYS_SENDTO {
 		name := span{call.Args[4], uint64(uint32(call.Args[5]))}
 		return s.sendMessage(call, message{name: name, pieces: []span{{call.Args[1], call.Args[2]}}})
@@ -121,7 +134,7 @@ func (s *socket) sendOne(call *notify.Call) (int, error) {
 	return s.sendMessage(call, m)
 }
 
-func (s *socket) sendSeveral(call *notify.Call) (sent int, err error) {
+func (s *socket) sendSeveral(call request) (sent int, err error) {
 	for ; sent < int(min(uint32(call.Args[2]), maxBatch)); sent++ {
 		header, size := call.Args[1]+uint64(sent)*sizeofMmsghdr, 0
 		var m message
@@ -141,7 +154,7 @@ func (s *socket) sendSeveral(call *notify.Call) (sent int, err error) {
 	return 0, err
 }
 
-func (s *socket) sendMessage(call *notify.Call, m message) (size int, err error) {
+func (s *socket) sendMessage(call request, m message) (size int, err error) {
 	var to netip.AddrPort
 	if m.name.address != 0 && m.name.size != 0 {
 		if to, err = s.readAddress(call, m.name); err != nil {
@@ -158,11 +171,14 @@ func (s *socket) sendMessage(call *notify.Call, m message) (size int, err error)
 }
 
 // receive gives recvmmsg one datagram at a time.
-func (s *socket) receive(call *notify.Call) (result int, err error) {
+func (s *socket) receive(call request) (result int, err error) {
 	m := message{name: span{address: call.Args[4]}, nameSizeAt: call.Args[5], pieces: []span{{call.Args[1], call.Args[2]}}}
 	header, flags := call.Args[1], call.Args[3]
 	if call.Number == unix.SYS_RECVMSG {
 		flags = call.Args[2]
+	}
+	if call.Number == unix.SYS_RECVMMSG && uint32(call.Args[2]) == 0 {
+		return 0, nil
 	}
 	if call.Number != unix.SYS_RECVFROM {
 		if m, err = readMessage(call, header); err != nil {
@@ -194,7 +210,7 @@ func (s *socket) receive(call *notify.Call) (result int, err error) {
 }
 
 // await takes a datagram, and waits for one as the kernel would.
-func (s *socket) await(call *notify.Call, into []byte, flags uint64) (size int, from netip.AddrPort, err error) {
+func (s *socket) await(call request, into []byte, flags uint64) (size int, from netip.AddrPort, err error) {
 	for began := time.Now(); ; {
 		size, from, err = s.take(into, flags&unix.MSG_PEEK != 0)
 		if err != unix.EAGAIN || flags&unix.MSG_DONTWAIT != 0 {

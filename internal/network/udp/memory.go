@@ -5,8 +5,6 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/cordon/cordon/internal/notify"
 )
 
 // This file reads and writes the structures in a caller's memory. The filter lets only 64-bit programs run.
@@ -29,7 +27,7 @@ type message struct {
 	pieces     []span
 }
 
-func read(call *notify.Call, s span) ([]byte, error) {
+func read(call request, s span) ([]byte, error) {
 	data, _ := call.Read(s.address, make([]byte, s.size)) // then it is short
 	if uint64(len(data)) < s.size {
 		return nil, unix.EFAULT
@@ -37,12 +35,12 @@ func read(call *notify.Call, s span) ([]byte, error) {
 	return data, nil
 }
 
-func writeInt(call *notify.Call, address uint64, value int) error {
+func writeInt(call request, address uint64, value int) error {
 	return call.Write(address, binary.NativeEndian.AppendUint32(nil, uint32(value)))
 }
 
 // writeSized writes as much of data as the int at sizeAt has room for, and then its whole size there.
-func writeSized(call *notify.Call, address, sizeAt uint64, data []byte) error {
+func writeSized(call request, address, sizeAt uint64, data []byte) error {
 	room, err := read(call, span{sizeAt, 4})
 	if err == nil {
 		err = call.Write(address, data[:min(uint32(len(data)), binary.NativeEndian.Uint32(room))])
@@ -58,7 +56,7 @@ func spanIn(data []byte) span {
 }
 
 // readMessage reads a struct msghdr, less its control messages.
-func readMessage(call *notify.Call, address uint64) (m message, err error) {
+func readMessage(call request, address uint64) (m message, err error) {
 	header, err := read(call, span{address, unix.SizeofMsghdr})
 	if err != nil {
 		return m, err
@@ -77,7 +75,7 @@ func readMessage(call *notify.Call, address uint64) (m message, err error) {
 }
 
 // finishHeader says in a struct msghdr that no control message came, and whether the datagram was cut.
-func finishHeader(call *notify.Call, address uint64, isCut bool) error {
+func finishHeader(call request, address uint64, isCut bool) error {
 	var flags uint32
 	if isCut {
 		flags = unix.MSG_TRUNC
@@ -93,7 +91,7 @@ func (m message) size() (total uint64) {
 	return total
 }
 
-func (m message) gather(call *notify.Call) (data []byte, err error) {
+func (m message) gather(call request) (data []byte, err error) {
 	if m.size() > maxDatagram {
 		return nil, unix.EMSGSIZE
 	}
@@ -107,7 +105,7 @@ func (m message) gather(call *notify.Call) (data []byte, err error) {
 	return data, nil
 }
 
-func (m message) scatter(call *notify.Call, data []byte) error {
+func (m message) scatter(call request, data []byte) error {
 	for _, piece := range m.pieces {
 		size := min(piece.size, uint64(len(data)))
 		if err := call.Write(piece.address, data[:size]); err != nil {
@@ -126,7 +124,7 @@ func (s *socket) family() uint16 {
 }
 
 // readAddress returns an address that is not valid for AF_UNSPEC.
-func (s *socket) readAddress(call *notify.Call, at span) (addr netip.AddrPort, err error) {
+func (s *socket) readAddress(call request, at span) (addr netip.AddrPort, err error) {
 	raw, err := read(call, span{at.address, min(at.size, unix.SizeofSockaddrInet6)})
 	if err != nil {
 		return addr, err

@@ -44,7 +44,8 @@ func (s *socket) bind(to netip.AddrPort) error {
 // freePort needs the lock. There are more ports than sockets.
 func (n *Network) freePort() uint16 {
 	for {
-		if n.lastPort++; n.lastPort < firstPort || n.lastPort > lastPort {
+		n.lastPort++
+		if n.lastPort < firstPort || n.lastPort > lastPort {
 			n.lastPort = firstPort
 		}
 		if n.ports[port{false, n.lastPort}] == nil && n.ports[port{true, n.lastPort}] == nil {

@@ -20,6 +20,8 @@ type socket struct {
 	link string
 	is6  bool
 
+	// usedAt is the link of the last call, which differs once a server has forked.
+	usedAt string
 	// local and peer are not valid before a bind and a connect. No address here is IPv4 mapped into IPv6.
 	local, peer netip.AddrPort
 	// senders has the source of each datagram that waits in an unconnected socket.
@@ -47,9 +49,9 @@ func (s *socket) close() {
 }
 
 // isClosed reports whether no process has the command's end any more. Our copy would keep that open, so it goes once
-// the descriptor has left its place. If the command still has another, the kernel serves its receives from then on.
+// the descriptor has left both places. If the command still has another, the kernel serves its receives from then on.
 func (s *socket) isClosed() (closed bool) {
-	if socketAt(s.link) == s.inode {
+	if socketAt(s.link) == s.inode || socketAt(s.usedAt) == s.inode {
 		return false
 	}
 	_ = s.theirs.Close() // it may be closed already

@@ -23,7 +23,7 @@ import (
 const (
 	// firstNumber and lastNumber bound the range. It ends where select's sets and the usual RLIMIT_NOFILE do.
 	firstNumber, lastNumber = 960, 1023
-	// margin is how far a process's own descriptors must be from the number that a stand-in takes.
+	// margin is how far below the range a process's own descriptors must end.
 	margin = 32
 	// maxSockets bounds the stand-ins of a sandbox. Each holds two of the supervisor's descriptors.
 	maxSockets = 1024
@@ -93,7 +93,7 @@ func (n *Network) Serve(call *notify.Call) bool {
 		if s == nil {
 			return false
 		}
-		result, err = act(s, call)
+		result, err = act(s, request{call.Number, call.Args, call})
 	}
 	switch errno, _ := err.(unix.Errno); {
 	case err == nil:
@@ -133,15 +133,19 @@ func (n *Network) open(call *notify.Call) (number int, err error) {
 	// The thread may end before the socket does.
 	process, _ := call.OwnIDs()
 	s.link = "/proc/" + process + "/fd/" + strconv.Itoa(number)
+	n.add(s)
+	return number, nil
+}
+
+func (n *Network) add(s *socket) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.sockets == nil {
 		s.close()
-		return number, nil
+		return
 	}
 	n.sockets[s.inode] = s
 	go s.forwardWrites()
-	return number, nil
 }
 
 // install prefers the highest free number of the range. Taking a number closes what another thread has opened there
@@ -155,7 +159,7 @@ func install(call *notify.Call, fd int) (int, error) {
 		if !isFree(number) {
 			continue
 		}
-		if isFree(number-margin) && call.InstallAt(fd, number, closeOnExec) == nil {
+		if isFree(firstNumber-margin) && call.InstallAt(fd, number, closeOnExec) == nil {
 			return number, nil
 		}
 		break
@@ -171,10 +175,15 @@ func (n *Network) find(call *notify.Call) *socket {
 	if isEmpty {
 		return nil
 	}
-	inode := socketAt(call.Proc("fd/" + strconv.Itoa(int(int32(call.Args[0])))))
+	link := call.Proc("fd/" + strconv.Itoa(int(int32(call.Args[0]))))
+	inode := socketAt(link)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.sockets[inode]
+	s := n.sockets[inode]
+	if s != nil {
+		s.usedAt = link
+	}
+	return s
 }
 
 // socketAt returns the inode of the socket that a link in /proc stands for, or 0. A stat could hang on a dead mount.
