@@ -44,7 +44,7 @@ func (s *Sandbox) acquire() (layers []mounts.Op, err error) {
 			return nil, err
 		}
 		config := proxy.Config{Policy: p.Network.Policy, Env: s.Host.Env, Log: s.log}
-		config.Roots, config.Logins = p.Roots, p.Logins
+		config.Roots, config.Logins, config.Brokered = p.Roots, p.Logins, p.BrokersSockets()
 		if s.proxy, err = proxy.Start(config); err != nil {
 			return nil, err
 		}

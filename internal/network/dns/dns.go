@@ -37,6 +37,10 @@ const (
 
 // Responder is safe for concurrent use.
 type Responder struct {
+	// MapsIPv4, if set before the first query, reports whether programs may ask only for IPv6 addresses.
+	// They then get the IPv4 ones in that form.
+	MapsIPv4 func() bool
+
 	policy  atomic.Pointer[policy.Policy]
 	refused func(name string, verdict policy.Verdict)
 	lookup  func(policy.Host) Lookup
@@ -188,15 +192,22 @@ func (r *Responder) resolve(question dnsmessage.Question) ([]dnsmessage.Resource
 	if host.IsLoopback() {
 		return records(question, netip.AddrFrom4([4]byte{127, 0, 0, 1})), dnsmessage.RCodeSuccess
 	}
-	if addrs := r.real.handOut(host.Name, r.lookup(host)); len(addrs) > 0 || question.Type == dnsmessage.TypeAAAA {
-		return records(question, addrs...), dnsmessage.RCodeSuccess
+	mapped := question.Type == dnsmessage.TypeAAAA && r.MapsIPv4 != nil && r.MapsIPv4()
+	addrs := r.real.handOut(host.Name, r.lookup(host))
+	if len(addrs) == 0 && (question.Type == dnsmessage.TypeA || mapped) {
+		addr, ok := r.syntheticAddress(host.Name)
+		if !ok {
+			r.refused(host.Name, policy.Verdict{Reason: "the sandbox has resolved too many names"})
+			return nil, dnsmessage.RCodeRefused
+		}
+		addrs = append(addrs, netip.AddrFrom4(addr))
 	}
-	addr, ok := r.syntheticAddress(host.Name)
-	if !ok {
-		r.refused(host.Name, policy.Verdict{Reason: "the sandbox has resolved too many names"})
-		return nil, dnsmessage.RCodeRefused
+	if mapped {
+		for i, addr := range addrs {
+			addrs[i] = netip.AddrFrom16(addr.As16())
+		}
 	}
-	return records(question, netip.AddrFrom4(addr)), dnsmessage.RCodeSuccess
+	return records(question, addrs...), dnsmessage.RCodeSuccess
 }
 
 // records returns the addresses that are of the type in question.

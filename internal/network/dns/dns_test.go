@@ -131,3 +131,16 @@ func FuzzAnswer(f *testing.F) {
 		}
 	})
 }
+
+func TestIPv4AddressesAreMappedForProgramsThatAskOnlyForIPv6(t *testing.T) {
+	r, _ := newResponder(t)
+	r.MapsIPv4 = func() bool { return true }
+	var reply dnsmessage.Message
+	if err := reply.Unpack(r.Answer(query(t, "a.ok.test.", dnsmessage.TypeAAAA))); err != nil || len(reply.Answers) != 1 {
+		t.Fatal(reply, err)
+	}
+	mapped := netip.AddrFrom16(reply.Answers[0].Body.(*dnsmessage.AAAAResource).AAAA)
+	if plain, _ := ask(t, r, "a.ok.test.", dnsmessage.TypeA); !mapped.Is4In6() || mapped.Unmap() != plain {
+		t.Errorf("got %v and %v", mapped, plain)
+	}
+}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/netns"
@@ -36,3 +37,10 @@ func (s *Server) ServeConn(conn *net.TCPConn, to netip.AddrPort) {
 
 // Answer returns the reply to a DNS query, or nil if it is none. It may take some seconds.
 func (s *Server) Answer(unsafeQuery []byte) []byte { return s.names.Answer(unsafeQuery) }
+
+// hostHasOnlyIPv6 reports whether getaddrinfo, which sees the host's addresses, would drop IPv4 under AI_ADDRCONFIG.
+func hostHasOnlyIPv6() bool {
+	own, _ := HostAddresses() // then getaddrinfo cannot see them either
+	own = slices.DeleteFunc(own, netip.Addr.IsLoopback)
+	return len(own) > 0 && !slices.ContainsFunc(own, netip.Addr.Is4)
+}

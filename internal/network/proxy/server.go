@@ -80,6 +80,8 @@ type Config struct {
 	Roots handover.Roots
 	// Logins have their hosts among the policy's Keyed.
 	Logins []logins.Login
+	// Brokered says that the sandbox has no network namespace.
+	Brokered bool
 
 	// adjustLink is for tests.
 	adjustLink func(*link)
@@ -134,6 +136,9 @@ func Start(config Config) (*Server, error) {
 	s.names = dns.NewResponder(config.Policy, func(name string, verdict policy.Verdict) {
 		s.denials.add(Resolve, name, verdict)
 	}, s.lookupForSandbox)
+	if config.Brokered {
+		s.names.MapsIPv4 = sync.OnceValue(hostHasOnlyIPv6)
+	}
 	s.policy.Store(&config.Policy)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.stop = context.WithCancel(context.Background())
