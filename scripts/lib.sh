@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 packages=(
 	acl attr bubblewrap busybox-static bzip2 cargo chromium curl dbus-bin dbus-daemon default-jdk-headless dpkg-dev
 	e2fsprogs fakeroot fish gcc gdb git git-lfs gnome-keyring iproute2 jq less libc6-dev libcap2-bin libseccomp-dev libsecret-tools
-	make man-db maven nodejs npm openssh-client pkg-config postgresql procps python3 python3-pip python3-venv runc runsc
+	make man-db maven musl-tools nodejs npm openssh-client pkg-config postgresql procps python3 python3-pip python3-venv runc runsc
 	gpg gpg-agent pinentry-curses sqlite3 strace tmux util-linux vim xz-utils zsh zstd
 )
 
