@@ -191,7 +191,8 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 		for _, flags := range [][]string{nil, {"--seccomp", "none"}, {"--seccomp", "nested"}, {"--report", "../result"}} {
 			r.run(script, flags...).exits(0).prints("")
 		}
-		r.run(script, "--explain").says("--net host")
+		r.run(webGet+publicIPv4).fails().says("the network, which is off")
+		r.run(script, "--explain").says("--allow-host " + publicIPv4)
 		r.run(script, "--net", "host").prints("udp\n" + publicIPv4 + ":80\n")
 		w.inside(script, "--yolo").prints("udp\nring\n" + publicIPv4 + ":80\n")
 	})

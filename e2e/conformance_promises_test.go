@@ -148,8 +148,16 @@ func (r *engineWorld) boundsTempOrRefuses() {
 func (r *engineWorld) obeysNetworkRules(w *netWorld) {
 	const both = webGet + "http://api.test; " + webGet + "http://second.test || " + webGet + secondIPv4
 	flags := allowHosts("api.test")
-	if r.engine != profiles.EngineLandlock && r.engine != profiles.EngineHost {
+	if r.engine != profiles.EngineHost {
 		r.run(both, flags...).fails().prints(publicIPv4 + ":80\n").says("--allow-host second.test")
+		w.expect(&w.requests, "second.test", false)
+	}
+	switch r.engine {
+	case profiles.EngineHost:
+	case profiles.EngineLandlock: // which needs the broker for that
+		r.line = append(r.line, "--writes", "watched")
+		r.waivers = r.runUnwaived("true").refuses("cannot keep").wantedWaivers()
+	default:
 		return
 	}
 	r.waivers = slices.DeleteFunc(r.waivers, func(name string) bool { return name == "network" })
