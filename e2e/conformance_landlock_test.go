@@ -188,7 +188,10 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 		r.line = r.line[len(w.inDocker()):] // whose filter has no rings either
 		const script = "probe udp-send " + publicIPv4 + ":9 && echo udp; probe open-ring && echo ring; " +
 			webGet + publicIPv4 + "; probe own-socket own && rm own"
-		for _, flags := range [][]string{nil, {"--seccomp", "none"}, {"--seccomp", "nested"}, {"--report", "../result"}} {
+		noBroker := waiving("files,protect,metadata,host-sockets")
+		for _, flags := range [][]string{
+			nil, {"--report", "../result"}, append(noBroker, "--seccomp", "none"), append(noBroker, "--seccomp", "nested"),
+		} {
 			r.run(script, flags...).exits(0).prints("")
 		}
 		r.run(webGet+publicIPv4).fails().says("the network, which is off")

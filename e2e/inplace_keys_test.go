@@ -62,7 +62,10 @@ func TestLandlockEngineKeepsTheKeyFromTheCommand(t *testing.T) {
 			stdin, err := cmd.StdinPipe()
 			w.must(err)
 			p := w.start(cmd)
-			p.await("\n")
+			w.eventually(func() bool { return p.stdout.String()+p.stderr.String() != "" }, p.stderr.String)
+			if stderr := p.stderr.String(); stderr != "" {
+				w.t.Fatalf("%q: %s", flags, stderr)
+			}
 			supervisor := p.Process.Pid
 			if slices.Contains(flags, "--session") {
 				supervisor = testSession{w.world, "s"}.info().Pid

@@ -49,6 +49,9 @@ func (p *planner) supplySystemFile(path, content string) {
 	p.showLinks(found)
 	n := p.tree.root.ensure(found.path)
 	n.content = &content
+	if p.BrokersSockets() {
+		p.serveCopy(path, p.scratchCopy("etc", content))
+	}
 	n.add(&rule{kind: kindReveal, key: "read", text: path, origin: builtIn, source: found.path})
 	if !p.isHidden(found.path) {
 		p.letRead(found.path)

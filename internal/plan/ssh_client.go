@@ -94,6 +94,7 @@ func (p *planner) supplyInDotSSH(home, name, source string) {
 		return
 	}
 	if p.Engine.InPlace() {
+		p.serveCopy(target, source)
 		return
 	}
 	p.showLinks(dir)

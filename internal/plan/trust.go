@@ -146,6 +146,9 @@ func (t *truster) cover(f authorityFile) bool {
 		n := t.tree.root.ensure(f.path)
 		n.content, n.copyAt = new(string), t.hostFolder()+"/"+t.copyOf(f)
 		t.letRead(f.path)
+		if t.Engine.InPlace() {
+			t.serveCopy(f.path, n.copyAt)
+		}
 	}
 	t.covered = append(t.covered, f.path)
 	return true
