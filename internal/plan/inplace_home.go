@@ -170,7 +170,8 @@ func (l *linker) visitEntries(dir string, n *node, v view, isOwn bool) {
 	}
 	entries, _ := local.ListPath(dir, maxRebuilt) // nor can the command list it, then
 	for _, e := range entries {
-		if at, inner := join(dir, e.Name), v; n == nil || n.child(e.Name) == nil {
+		if n == nil || n.child(e.Name) == nil {
+			at, inner := join(dir, e.Name), v
 			inner.descend(e.Name, at)
 			l.visit(at, nil, inner, false)
 		}
