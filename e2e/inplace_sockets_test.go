@@ -86,7 +86,7 @@ func TestBrokeredConnectWhileAnotherThreadSwaps(t *testing.T) {
 		o := r.run("probe race-connect 7000 " + name).succeeds()
 		o.check(o.stdout != "0\n" && !hasCaller(port) && !hasCaller(abstract), "only its own server reached")
 		o = w.host("probe race-connect 7000 " + name)
-		o.check(hasCaller(port) || hasCaller(abstract), "the host's servers reached with no sandbox")
+		o.check(hasCaller(port) && hasCaller(abstract), "the host's servers reached with no sandbox")
 	})
 }
 

@@ -17,7 +17,7 @@ func init() { acts["race-connect"] = raceConnect }
 // raceConnect connects to servers of its own, while another thread swaps the descriptor and the address for ones that lead
 // to a TCP port and to an abstract name of the host's. It prints how often it has reached its own.
 func raceConnect(args []string) error {
-	const rounds, number, size = 300, 500, unix.SizeofSockaddrInet4
+	const rounds, number, size = 200, 500, unix.SizeofSockaddrInet4
 	port, err := strconv.Atoi(args[0])
 	if err != nil {
 		return err
@@ -33,7 +33,11 @@ func raceConnect(args []string) error {
 	copy(abstract[3:], args[1])
 	addresses := [][size]byte{tcp(own.Addr().(*net.TCPAddr).Port), tcp(port), abstract}
 	address, reached := new([size]byte), 0
-	var sockets [3]atomic.Int32
+	// One TCP socket is often connected while the other is not.
+	kinds := [...][2]int{
+		{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_UNIX, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM},
+	}
+	var sockets [len(kinds)]atomic.Int32
 	swap := func(i int) {
 		*address = addresses[i%len(addresses)]
 		_ = unix.Dup3(int(sockets[i/len(addresses)%len(sockets)].Load()), number, 0) // it may have been closed
@@ -44,7 +48,7 @@ func raceConnect(args []string) error {
 		}
 	}()
 	for round := range rounds {
-		for i, kind := range [][2]int{{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_UNIX, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM}} {
+		for i, kind := range kinds {
 			fd, err := unix.Socket(kind[0], kind[1]|unix.SOCK_NONBLOCK, 0)
 			if err != nil {
 				return err
@@ -53,7 +57,7 @@ func raceConnect(args []string) error {
 				_ = unix.Close(int(old))
 			}
 		}
-		for i := range 4 {
+		for i := range 2 * len(addresses) * len(sockets) {
 			swap(round + i) // the other thread may not get to run
 			_, _, _ = unix.Syscall(unix.SYS_CONNECT, number, uintptr(unsafe.Pointer(address)), size)
 		}
