@@ -152,6 +152,10 @@ func (c *fileCalls) makeForeignFiles(dir string) {
 // isRefusedInPlace reports whether a call has failed both times, with errors that may differ under the landlock engine:
 // which of two faults is found first, where a mount was one of them, and for a socket of the broker's own.
 func isRefusedInPlace(kernel, broker string) bool {
+	// A whiteout is a device, which a mount refuses to open and the host has no driver for.
+	if strings.NewReplacer("ENXIO", "EACCES", unix.ENXIO.Error(), unix.EACCES.Error()).Replace(broker) == kernel {
+		return true
+	}
 	call, want, _ := strings.Cut(kernel, ") = E")
 	got, fails := strings.CutPrefix(broker, call+") = E")
 	return fails && want != "" && (want == "ROFS" || got == "ROFS" || want == "XDEV" && got == "BUSY" || strings.HasPrefix(call, "bind("))
