@@ -125,7 +125,8 @@ func TestGitHistoryOutlivesRemoval(t *testing.T) {
 		const view = "git log --all --reflog --format=%s; git for-each-ref; git status --porcelain -b; git stash list"
 		before := w.host(view).stdout
 		for _, accident := range []string{
-			"rm -rf .git", "find .git -type f -exec sed -i s/a/b/ {} +", "sed -i s/a/b/ .git/refs/stash", "mv .git /tmp/",
+			"rm -rf .git", "find .git -type f -exec sed -i s/a/b/ {} +", "sed -i s/a/b/ .git/refs/stash", "mv .git $(mktemp -d)",
+			"sed -i s/a/b/ .git/objects/??/*",
 		} {
 			w.committing(accident).fails().says("refused to write")
 			w.host(view).prints(before)

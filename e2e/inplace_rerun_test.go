@@ -59,7 +59,7 @@ func rerun(t *testing.T, tests ...func(*testing.T)) {
 func TestRerunInPlace(t *testing.T) {
 	rerun(t,
 		TestRacedCallsNeverReachAProtectedName, TestAFileWithOlderHardLinksIsCopiedBeforeItChanges,
-		TestTheUserMayRenameTheWorkspaceDuringARun, TestSingleWritableFileIsSavedByRename, TestAFailedRunSaysWhichWritesWereRefused,
+		TestTheUserMayRenameTheWorkspaceDuringARun, TestSingleWritableFileIsSavedByRename, TestUndoableRunsAreLiveAndOverlap,
 		TestGitReadOnlyByDefault, TestGitVetsACopy, TestGitStaysGuardedAfterHostEdits, TestCheckoutCanBeUndone,
 		TestGitsOwnWaysOfWritingAreUndone, TestAKilledUndoableRunCanBeUndone, TestPlantedFilesInASession, TestMCPFileTools,
 	)

@@ -140,6 +140,13 @@ func TestInPlaceOnlyTheCommandsOwnIDsCanBeGiven(t *testing.T) {
 	})
 }
 
+func TestInPlaceNoFileIsMadeSetuid(t *testing.T) {
+	inPlace(t, func(w *world) {
+		w.inside(`for f in file $(mktemp -p /tmp); do touch $f; chmod 6755 $f; stat -c %a $f; done`).succeeds().prints("755\n755\n")
+		w.host("chmod 6755 file; stat -c %a file").prints("6755\n")
+	})
+}
+
 func TestInPlaceAFolderInTheWorkspacesPlaceIsNotWritable(t *testing.T) {
 	inPlace(t, func(w *world) {
 		cmd := w.sandbox(`echo ready; read -r _; echo x >moved-along; echo x >` + w.ws + `/planted`)

@@ -206,8 +206,8 @@ func (g *Gate) judgeOpen(c *writes.Change, at site) writes.Decision {
 		err = errForeign
 	case at.role == history && !isNew && c.Flags&(unix.O_APPEND|unix.O_TRUNC) != unix.O_APPEND:
 		err = g.checkRemoval(c, at, &c.Place)
-	case at.role == history && c.Flags&unix.O_EXCL != 0 && (strings.HasPrefix(at.name, "refs/") || strings.HasPrefix(at.name, "logs/")):
-		// An editor's temporary file, which it could not remove again. Git would take it for a ref.
+	case at.role == history && c.Flags&unix.O_EXCL != 0 && mayBeStray(at.name):
+		// An editor's temporary file, which it could not remove again. Git would take it for a ref, or a bad object.
 		err = g.checkRemoval(c, at, &c.Place)
 	case !at.role.isVetted():
 	case at.role == stateFile, at.role == pointer, at.role == backPointer, isNew && at.made && at.role > sharedIndex:
@@ -219,6 +219,13 @@ func (g *Gate) judgeOpen(c *writes.Change, at site) writes.Decision {
 		return refuse(at.path, err)
 	}
 	return allow
+}
+
+// mayBeStray reports whether a name is among the refs, or among the loose objects without being one.
+func mayBeStray(name string) bool {
+	folder, base := path.Split(name)
+	isLoose := strings.HasPrefix(folder, "objects/") && len(folder) == len("objects/xx/")
+	return strings.HasPrefix(name, "refs/") || strings.HasPrefix(name, "logs/") || isLoose && strings.Trim(base, "0123456789abcdef") != ""
 }
 
 // judgeNewHook lets git init copy the hooks of the user's template, under a name that git does not run.

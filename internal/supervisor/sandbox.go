@@ -94,6 +94,12 @@ func (s *Sandbox) open(planned func()) (err error) {
 	}
 	s.control = wire.Conn(s.Early.Control)
 	s.Host.RunID = newRunID()
+	// With no broker an undoable run locks the project's stage. If this engine cannot start, the next needs no lock.
+	if s.Staging == Undoable && s.Host.NoBroker != "" {
+		if _, err := s.Early.Pid(); err != nil {
+			return explainNamespaces(err, "/")
+		}
+	}
 	err = s.prepare()
 	var forkErr error
 	s.initPID, forkErr = s.Early.Pid()
