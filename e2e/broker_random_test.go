@@ -62,6 +62,15 @@ func TestRandomFileCallsAgreeWithTheKernel(t *testing.T) {
 		}},
 		{"reported", func(c *fileCalls) { c.brokerFlags = []string{"--report", c.path("~/report.json")} }},
 		{"landlock-engine", (*fileCalls).useLandlockEngine},
+		{"landlock-engine-tmp", func(c *fileCalls) {
+			c.useLandlockEngine()
+			c.folder = c.nameInShared("/tmp")
+		}},
+		{"landlock-engine-hidden-file", func(c *fileCalls) {
+			c.useLandlockEngine()
+			c.write(".env", "")
+			c.flags = append(c.flags, "--hide", ".env", "--env", "FILECALLS_KERNEL=601") // there is no openat2
+		}},
 	}
 	seeds, _ := strconv.Atoi(os.Getenv("CORDON_SEEDS"))
 	seeds = max(seeds, 6)
