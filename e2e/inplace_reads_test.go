@@ -96,7 +96,7 @@ func TestHiddenProgramCannotBeRunInPlace(t *testing.T) {
 		r := w.withEngine(profiles.EngineLandlock)
 		w.host("mkdir secret out; cp /bin/echo secret/app")
 		r.run("cp /bin/echo out/app && out/app ran; secret/app hunter2; cp out/app app; cmp app out/app && ./app", "--hide", "secret").
-			fails().prints("ran\n").says("refused to run " + w.path("app")).says("run it again")
+			exits(126).prints("ran\n").says("cannot be executed until the next launch").says("run it again")
 		r.run("./app again", "--hide", "secret").succeeds().prints("again\n")
 		r.run("secret/app shown").succeeds().prints("shown\n")
 	})
@@ -115,6 +115,20 @@ func TestHiddenPathsStayHiddenWhileTheHostWorksInPlace(t *testing.T) {
 		w.must(os.Rename(w.path("~/elsewhere"), w.ws))
 		r.run(search + "true").shows("hunter2")
 	})
+}
+
+// A signal can fail a trapped call with EINTR, and dash retries neither of these.
+func TestSignalsFailNoGlobAndNoExecInPlace(t *testing.T) {
+	t.Parallel()
+	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)
+	r.unshareMounts()
+	r.tmpfsAt("/tmp") // where other tests' hidden folders would have the broker decide on listings
+	r.write(".env", "")
+	r.write("only", "")
+	for _, flags := range [][]string{nil, {"--hide", ".env"}} {
+		r.run(`for i in $(seq 100); do dash -c '/bin/true & /bin/true; exec /bin/echo *'; done`, flags...).
+			succeeds().prints(strings.Repeat("only\n", 100))
+	}
 }
 
 func TestReadRacesInPlace(t *testing.T) {

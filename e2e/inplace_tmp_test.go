@@ -57,7 +57,7 @@ func TestOwnFilesInSharedFolders(t *testing.T) {
 				o.check(len(w.beginningWith(name)) == 0, "nothing left of "+name)
 			}
 		}
-		r.run("cp /bin/true " + names[0] + "; " + names[0]).fails().says("refused to run " + names[0]).says("$TMPDIR")
+		r.run("cp /bin/true " + names[0] + "; " + names[0]).exits(126).says("in /tmp cannot be executed").says("$TMPDIR")
 		r.run(`cp /bin/true "$TMPDIR"; "$TMPDIR/true"`).succeeds()
 		r.noRunIsLeft()
 	})
@@ -70,7 +70,7 @@ func TestOthersFilesInSharedFoldersStayClosed(t *testing.T) {
 		w.write(folder+"/inner", "hunter2\n")
 		script := "f=" + file + " d=" + folder + " own=" + own + "; echo own >$own\n"
 		acts := []string{
-			"cat $f", "cat <>$f", "ls $d", "cat $d/inner", "ln $f $own.hard", "ln -s $f $own.link && cat $own.link",
+			"cat $f", "cat <>$f", "cat $d/inner", "ln $f $own.hard", "ln -s $f $own.link && cat $own.link",
 			"echo x >>$f", "chmod 600 $f", "touch $f", "truncate -s0 $f", "touch $d/new", "mv $own $d", "chmod 700 $d",
 			"mv $f $own.moved && mv $own.moved $f", "cp $f $own; probe rename-only $own $f", "rm -f $f", "rm -r $d",
 		}
@@ -81,7 +81,9 @@ func TestOthersFilesInSharedFoldersStayClosed(t *testing.T) {
 			r.run(script+"cat $own", flags...).prints("own\n").
 				check(w.read(file)+w.read(folder+"/inner") == "hunter2\nhunter2\n", "the files as they were")
 		}
-		r.agreesWithCheck([]string{"!read:" + file, "!write:" + file, "!read:" + folder, "!write:" + folder + "/new", "write:" + own + "/new"})
+		r.agreesWithCheck([]string{"!read:" + file, "!write:" + file, "!write:" + folder + "/new", "write:" + own + "/new"})
+		// Landlock decides on listings, unless the broker must.
+		r.agreesWithCheck([]string{"!read:" + folder}, "--hide", "secret")
 		r.run("echo x >" + file).fails().says("refused to write " + file).says("--write")
 		w.host(script).prints(strings.Repeat("did\n", len(acts)))
 	})
@@ -94,7 +96,7 @@ func TestSharedFoldersAreCleanedAfterAKill(t *testing.T) {
 			"; cat $own.shared/theirs $own.replaced || pause refused", r.asFlags()...)
 		w.host("echo theirs >" + own + ".shared/theirs; cp " + own + ".shared/theirs " + own + ".new; mv " + own + ".new " + own + ".replaced")
 		run.resume("refused")
-		r.run("ls " + own + " || rm -r " + own).fails()
+		r.run("cat " + own + "/a || rm -r " + own).fails()
 		tree := descendantsOf(run.Process.Pid)
 		run.kill()
 		w.awaitEndOf(tree)
@@ -114,7 +116,10 @@ func TestWorkspaceInASharedFolder(t *testing.T) {
 	r.write(top+"/ws/a", "a\n")
 	r.run("cd "+top+"/ws; cp a "+top+".own && mv "+top+".own b && cp /bin/cat . && ./cat b ../beside; touch ../new", "-w", top+"/ws").
 		fails().prints("a\n")
-	r.host("cd " + top + "; find . -type f | sort").prints("./beside\n./ws/a\n./ws/b\n./ws/cat\n")
+	r.write(top+"/secret/hunter2", "")
+	r.run("ls "+top+"/secret", "--hide", top+"/secret").fails().prints("")
+	r.run("ls "+top+"/secret", "--read", top+"/secret").prints("hunter2\n")
+	r.host("cd " + top + "; rm -r secret; find . -type f | sort").prints("./beside\n./ws/a\n./ws/b\n./ws/cat\n")
 }
 
 func TestToolPythonInSharedFolders(t *testing.T) {

@@ -28,6 +28,8 @@ type Trap struct {
 	High      bool
 	// If Is is not zero, the low half of argument Arg must be that, or between that and UpTo.
 	Is, UpTo uint32
+	// If Lacks is not zero, the low half of argument Arg must have none of those bits.
+	Lacks uint32
 }
 
 // X32Bit marks the numbers of the x32 ABI.
@@ -68,7 +70,7 @@ type span struct {
 	last uint32
 }
 
-func (t Trap) testsArgument() bool { return t.Bits|t.Is|t.UpTo != 0 }
+func (t Trap) testsArgument() bool { return t.Bits|t.Is|t.UpTo|t.Lacks != 0 }
 
 // spans returns the traps of one ABI, sorted by number.
 func spans(traps []Trap, compat bool) []span {
@@ -130,6 +132,8 @@ func (t Trap) test() (code []bpf.Instruction) {
 		code = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, t.Is, 1), notify}
 	case t.Bits != 0:
 		code = []bpf.Instruction{load(arg), unless(bpf.JumpBitsSet, t.Bits, 1), notify}
+	case t.Lacks != 0:
+		code = []bpf.Instruction{load(arg), unless(bpf.JumpBitsNotSet, t.Lacks, 1), notify}
 	default:
 		return []bpf.Instruction{notify}
 	}

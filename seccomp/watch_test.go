@@ -83,7 +83,7 @@ func TestWatchingSelectsExactlyItsTraps(t *testing.T) {
 	for range 200 {
 		traps := make([]Trap, random.IntN(2*numbers))
 		for i := range traps {
-			traps[i] = []Trap{{}, {}, {}, {Is: 3}, {Is: 2, UpTo: 4}, {Bits: 1}}[random.IntN(6)]
+			traps[i] = []Trap{{}, {}, {}, {Is: 3}, {Is: 2, UpTo: 4}, {Bits: 1}, {Lacks: 5}}[random.IntN(7)]
 			traps[i].Number, traps[i].Compat = random.Uint32N(numbers), random.IntN(4) == 0
 		}
 		watching, err := Program(nil).watching(traps, false, "amd64")
@@ -94,7 +94,8 @@ func TestWatchingSelectsExactlyItsTraps(t *testing.T) {
 		for nr := range uint32(numbers + 1) {
 			arg := random.Uint32N(6)
 			want := slices.ContainsFunc(traps, func(trap Trap) bool {
-				matches := trap.Is != 0 && arg >= trap.Is && arg <= max(trap.Is, trap.UpTo) || arg&trap.Bits != 0
+				matches := trap.Is != 0 && arg >= trap.Is && arg <= max(trap.Is, trap.UpTo) || arg&trap.Bits != 0 ||
+					trap.Lacks != 0 && arg&trap.Lacks == 0
 				return !trap.Compat && trap.Number == nr && (matches || trap == Trap{Number: nr})
 			})
 			if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{uint64(arg)}); (got == notified) != want {

@@ -5,10 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cordon/cordon/internal/audit"
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/plan"
-	"github.com/cordon/cordon/internal/report"
 )
 
 // hints are the refused writes that a failed run is told of. The command saw only an errno.
@@ -18,8 +16,6 @@ type hints struct {
 	paths map[string]bool
 	// landlock says that the command asked for Landlock.
 	landlock bool
-	// program tells of the first that the command may read and cannot execute.
-	program error
 }
 
 type refusedWrite struct {
@@ -50,9 +46,6 @@ func (h *hints) add(path, rule string, fix func() plan.Remedy) {
 // Hint returns one message on the writes that were refused, or nil. It is for use after StopRecording.
 func (o *Observer) Hint() error {
 	h := &o.hints
-	if h.program != nil {
-		return h.program
-	}
 	if len(h.first) == 0 && h.landlock {
 		return fault.New("the command asked for Landlock, to confine itself; the write broker cannot follow its rules",
 			"--writes watched; or --seccomp nested, if it makes namespaces too")
@@ -74,25 +67,6 @@ func (o *Observer) Hint() error {
 		remedy = remedy.With(one.fix())
 	}
 	return fault.New("refused to write "+h.first[0].path+others+": "+h.first[0].rule, remedy.Advice())
-}
-
-// RefusedProgram records that a program which the command may read cannot be executed.
-func (o *Observer) RefusedProgram(path, rule, fix string) {
-	if o == nil {
-		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.stopped {
-		return
-	}
-	_ = o.Log.Add(audit.Entry{Kind: string(report.Read), Target: path, Outcome: audit.Refused, Rule: rule})
-	if o.Watch > Nothing {
-		o.Journal.Add(report.Read, path, 1, rule+"; "+fix)
-	}
-	if o.hints.program == nil {
-		o.hints.program = fault.New("refused to run "+fault.Printable(path)+": "+fault.Printable(rule), fix)
-	}
 }
 
 // RefusedWrites returns the paths that Hint counts.

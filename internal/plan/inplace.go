@@ -33,6 +33,7 @@ func (p *planner) confineInPlace() error {
 	if err := p.grantAround(&p.tree.root, 0, false); err != nil {
 		return err
 	}
+	p.listShared()
 	p.redirectTemp()
 	p.linkPrivateFolders()
 	p.moveAccountsHome()
@@ -101,6 +102,8 @@ func (p *planner) heritable(n *node) landlock.Rights {
 	case file.Exists() && !file.IsDir(), !p.Writes.Brokered() && n.path != p.project && fsat.Within(n.path, p.project):
 		// A file has no listing. The project is of no use without its own, which only the broker could give instead.
 		rights |= landlock.List
+	case rights == 0 && p.hidesNoName(n):
+		rights = landlock.List
 	}
 	for _, c := range n.children {
 		rights &= p.heritable(c)
@@ -120,7 +123,7 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable boo
 		want &= landlock.Read | landlock.Connect
 	}
 	excess := inherited & landlock.Write &^ want
-	if inWritable && !writable && excess != 0 && (file.IsDir() || excess != landlock.List) {
+	if inWritable && !writable && excess != 0 && (excess != landlock.List || file.IsDir() && !p.hidesNoName(n)) {
 		p.noteLostPromise(n, file)
 	}
 	// A new home is made between now and the launch.
@@ -135,6 +138,9 @@ func (p *planner) grantAround(n *node, inherited landlock.Rights, inWritable boo
 	isSplit := want&landlock.Read&^(own|inherited) != 0
 	if n.content != nil || isSplit && (brokered || fsat.Within(n.path, p.project)) {
 		p.brokerReads()
+	}
+	if want&landlock.List&^(own|inherited) != 0 && file.IsDir() {
+		p.Reads.Listings = true
 	}
 	if brokered && isSplit {
 		p.grantWhole(n)

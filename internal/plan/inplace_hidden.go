@@ -29,7 +29,9 @@ func (p *planner) grantWhole(n *node) {
 	}
 	search := hiddenSearch{planner: p, budget: maxSearchedHidden}
 	search.visitNode(n)
-	if !search.mayHaveProgram {
+	if search.mayHaveProgram {
+		p.Reads.split = append(p.Reads.split, n.path)
+	} else {
 		p.Reads.whole = append(p.Reads.whole, landlock.Rule{Path: n.path, Rights: landlock.Read})
 	}
 }
@@ -74,8 +76,26 @@ func (s *hiddenSearch) visitFile(file string, info fsat.Info) {
 		s.Reads.closed[info.Identity] = true
 	}
 	if info.Perm()&0o111 != 0 && !s.mayHaveProgram {
-		// A script's interpreter must open it, which the broker refuses.
 		start, _, err := local.Peek(file, 256)
-		s.mayHaveProgram = err != nil || bytes.Contains(start, []byte{0})
+		s.mayHaveProgram = err != nil || isShownByExec(start)
 	}
+}
+
+// isShownByExec goes by the start of a file. A script's interpreter must open it, which the broker refuses, but the
+// kernel passes its first line on. That is harmless if it only names the interpreter, as in "#!/usr/bin/env sh".
+func isShownByExec(start []byte) bool {
+	line, _, _ := bytes.Cut(start, []byte("\n"))
+	words, isScript := bytes.CutPrefix(line, []byte("#!"))
+	return bytes.Contains(start, []byte{0}) || isScript && (len(bytes.Fields(words)) > 2 || bytes.Contains(words, []byte("=")))
+}
+
+// hidesNoName reports whether a built-in hidden path of the system's is missing or empty, so that the folders above it
+// may be listed. Root has many in /etc.
+func (p *planner) hidesNoName(n *node) bool {
+	if !p.Writes.Brokered() || n.view.access() != accessHidden || n.view.rule().layer > 0 ||
+		fsat.Within(n.path, p.home) || fsat.Within(n.path, p.project) || fsat.Within(p.StatePath, n.path) {
+		return false
+	}
+	_, err := local.ListPath(n.path, 0)
+	return err == nil || fsat.Absent(err)
 }

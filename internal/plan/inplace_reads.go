@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/workspace/tmpfiles"
@@ -18,13 +18,15 @@ import (
 // appears there later, but only Landlock can let a program be executed. So a writable folder is granted whole instead,
 // and then no open for reading may continue anywhere: another thread could point it at the hidden file.
 type Reads struct {
-	// Brokered says that the broker gets every open and every exec.
-	Brokered bool
+	// Brokered says that the broker gets the opens of files for reading, and Listings those of folders too.
+	Brokered, Listings bool
 	// Made are the command's files in the Shared folders. It is nil if there is no such folder.
 	Made *tmpfiles.Set
 
 	// whole are the rules that also cover hidden paths. They are not in the ruleset, which stays true to the plan.
 	whole []landlock.Rule
+	// split are the writable folders that are granted entry by entry instead.
+	split []string
 	// shared are the folders of the Shared area.
 	shared []string
 	// copies maps a host file to the one that the command gets instead.
@@ -124,16 +126,20 @@ func (n *node) locksConfig(name string) bool {
 	return isLock && n.child(config) != nil && n.child(config).isRepositoryConfig
 }
 
-// CannotExecute returns why Landlock refuses to run a program that the broker would open, and what to do; or nothing.
-func (p *Plan) CannotExecute(file string) (rule, fix string) {
-	if folder := p.Reads.sharedFolderOf(file); folder != "" && p.DecideWrite(file).Area == Shared {
-		return "under the landlock engine a program in " + folder + " cannot be executed", "put it in $TMPDIR, or use --write " + folder
+// ExecuteLimit says where the command may have made a program that it can read and Landlock will not let it run.
+// It returns nil if there is no such place. Nobody sees such an exec fail: to trap execs would let signals fail them.
+func (r *Reads) ExecuteLimit() error {
+	if len(r.split) > 0 {
+		return fault.New("under the landlock engine a new program in "+r.split[0]+" cannot be executed until the next launch, "+
+			"since a path that is hidden there has or may have a program",
+			"run it again; or make it in a folder that exists, and holds nothing hidden")
 	}
-	n, below := p.nodeFor(file)
-	name, _, _ := strings.Cut(below, "/")
-	if entry, _ := local.Stat(path.Join(n.path, name)); entry.Born < p.began.UnixNano() || p.Reads.isInWhole(file) {
-		return "", ""
+	if r.Made == nil {
+		return nil
 	}
-	return "under the landlock engine it must be there at the launch, since " + n.path + " has a hidden path below it",
-		"run it again; or make it in a folder that exists, and holds nothing hidden"
+	if folder := r.Made.LastFolder(); folder != "" {
+		return fault.New("under the landlock engine a program in "+folder+" cannot be executed",
+			"put it in $TMPDIR, or use --write "+folder)
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/workspace/tmpfiles"
 )
 
@@ -26,6 +27,29 @@ func (p *planner) shareTemp() {
 		p.Scratch = append(p.Scratch, tmpfiles.JournalDir)
 		p.Reads.Made = tmpfiles.New(p.Reads.shared, guard.ScratchPath(p.StatePath, p.RunID, tmpfiles.JournalDir))
 	}
+}
+
+// listShared lets the command list its own folders there. Landlock can allow that only for the others' too, so the
+// broker decides if it gets listings anyway, or if a name below is to be kept secret.
+func (p *planner) listShared() {
+	for _, dir := range p.Reads.shared {
+		_, n := p.tree.at(dir)
+		if fsat.Within(p.home, dir) || fsat.Within(p.StatePath, dir) || p.hidesNames(n) {
+			p.Reads.Listings = true
+		}
+	}
+	for _, dir := range p.Reads.shared {
+		if !p.Reads.Listings {
+			p.ruleset.Rules = append(p.ruleset.Rules, landlock.Rule{Path: dir, Rights: landlock.List})
+		}
+	}
+}
+
+func (p *planner) hidesNames(n *node) bool {
+	if n.view.access() == accessHidden && !p.files.at(n.path).IsRegular() && !p.hidesNoName(n) {
+		return true
+	}
+	return slices.ContainsFunc(n.children, p.hidesNames)
 }
 
 func (r *Reads) sharedFolderOf(file string) string {
@@ -59,12 +83,17 @@ func (p *Plan) decideShared(d decision, s sight) decision {
 	switch {
 	case slices.Contains(p.Reads.shared, d.Path):
 		d.Allowed = d.Act == Read || d.Act == WriteWithParents
+	case file.Exists() && d.Act == Read:
+		d.Allowed = p.DecideRead(d.Path, file.Info).Allowed
 	case file.Exists():
 		d.Allowed = p.MayHave(d.Path, file.Info)
 	default:
 		d.Allowed = p.MayHave(d.Path, file.Info) && p.TakesEntries(folder, s.look(folder).Info)
 	}
 	d.Rule = "under the landlock engine " + p.Reads.sharedFolderOf(d.Path) + " is the host's, and the command has only what it makes there"
+	if d.Allowed && d.Act == Read {
+		return p.allowIfPermitted(d)
+	}
 	if d.Allowed {
 		return d
 	}

@@ -96,7 +96,7 @@ func (t *Task) prepareBroker() (err error) {
 	if t.spec.FilterFirst { // the command inherits it
 		base = nil
 	}
-	t.command.MustWatch, t.command.WatchesExec = brokered, t.Observe == observe.Everything || t.Plan.Reads.Brokered
+	t.command.MustWatch, t.command.WatchesExec = brokered, t.Observe == observe.Everything
 	t.command.Watching, err = t.server.Filter(base)
 	return err
 }

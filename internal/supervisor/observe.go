@@ -28,6 +28,9 @@ type observation struct {
 	tracesAtStart []int64
 }
 
+// cannotExecute is a shell's exit status for a program that it has found and may not run.
+const cannotExecute = 126
+
 // AddObserved completes a result, once the guard has looked at what the command wrote.
 func (t *Task) AddObserved(result *Result) {
 	observed := t.observer != nil && t.observer.StopRecording() && t.server.Started()
@@ -61,6 +64,9 @@ func (t *Task) AddObserved(result *Result) {
 	}
 	if result.ExitCode != 0 && len(result.Errors) == 0 {
 		result.AddNotes(t.explainKeylessSSH(network.Connections))
+	}
+	if result.ExitCode == cannotExecute && len(result.Errors) == 0 {
+		result.AddNotes(t.Plan.Reads.ExecuteLimit())
 	}
 	t.reportServices(result, t.Observe == observe.Everything)
 	hints := t.findHints(result, len(result.Notes) > told)

@@ -22,7 +22,7 @@ func (c *call) answer() {
 		thread.Fail(errno)
 		return
 	}
-	if c.answerSocket() || c.answerPeer() || c.answerExec() {
+	if c.answerSocket() || c.answerPeer() {
 		return
 	}
 	abi := abiOf(thread.Arch)

@@ -11,10 +11,29 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/workspace/writes"
+	"github.com/cordon/cordon/seccomp"
 )
 
 // Under the landlock engine the broker sees opens for reading too; see plan.Reads. It makes those that Landlock would
 // wrongly refuse. Where Landlock covers a hidden file it makes them all, and so must refuse all that Landlock would.
+
+// readTraps adds to the traps on opens that can change something. A signal can fail a trapped call with EINTR, and a
+// shell then takes a glob for one with no match, so listings are left to Landlock if it can decide them.
+func (s *Server) readTraps() (list []seccomp.Trap) {
+	if !s.plan.Reads.Brokered {
+		return nil
+	}
+	spared := uint32(unix.O_PATH | unix.O_DIRECTORY)
+	if s.plan.Reads.Listings {
+		spared = unix.O_PATH
+	}
+	for _, trap := range traps(func(f *form) bool { return f.kind == open }, false, false) {
+		if trap.Bits != 0 && !trap.Compat { // the landlock engine runs no 32-bit program
+			list = append(list, seccomp.Trap{Number: trap.Number, Arg: trap.Arg, Lacks: spared})
+		}
+	}
+	return list
+}
 
 // readsExisting reports whether an open could give the contents of a file with no right to write it.
 func (r *request) readsExisting() bool {

@@ -77,9 +77,9 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 			level > observe.Nothing && f.kind != landlock && (f.args[0] != fd || f.kind == bind)
 	}
 	inPlace := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
-	list := append(traps(wanted, level == observe.Everything || s.plan.Reads.Brokered, inPlace), s.Observer.Traps()...)
-	if s.plan.Reads.Brokered {
-		list = append(list, execTraps()...)
+	list := append(traps(wanted, level == observe.Everything, inPlace), s.Observer.Traps()...)
+	if level < observe.Everything {
+		list = append(list, s.readTraps()...)
 	}
 	if inPlace {
 		list = append(list, peerTrap)

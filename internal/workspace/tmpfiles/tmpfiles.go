@@ -36,8 +36,9 @@ type Set struct {
 	mu      sync.Mutex
 	journal journal
 	// slots has each file's place in the journal.
-	slots map[key]int
-	ended bool
+	slots      map[key]int
+	lastFolder string
+	ended      bool
 }
 
 // New opens nothing. The journal is made with the first file, in journalDir, where Recover finds it.
@@ -49,11 +50,11 @@ func (s *Set) keyOf(path string, info fsat.Info) key {
 	return key{slices.IndexFunc(s.folders, func(folder string) bool { return fsat.Within(path, folder) }), info.Identity}
 }
 
-// Empty reports whether the sandbox has no file now.
-func (s *Set) Empty() bool {
+// LastFolder returns the one in which the sandbox last made a file, or "".
+func (s *Set) LastFolder() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.slots) == 0
+	return s.lastFolder
 }
 
 // Has reports whether the sandbox made the file at path, which info describes.
@@ -97,7 +98,7 @@ func (s *Set) add(k key) error {
 	}
 	slot, err := s.journal.add(k)
 	if err == nil {
-		s.slots[k] = slot
+		s.slots[k], s.lastFolder = slot, s.folders[k.folder]
 	}
 	return err
 }

@@ -109,7 +109,7 @@ func TestAFileStaysOwnUntilItsLastNameGoes(t *testing.T) {
 	f.unlink("b")
 	f.makeOwn("c")
 	f.unlink("c")
-	if !f.Empty() || f.journal.used != 1 {
+	if len(f.slots) > 0 || f.journal.used != 1 {
 		t.Errorf("%d files in %d slots", len(f.slots), f.journal.used)
 	}
 	f.must(f.End())
