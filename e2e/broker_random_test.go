@@ -64,7 +64,9 @@ func TestRandomFileCallsAgreeWithTheKernel(t *testing.T) {
 		{"landlock-engine", (*fileCalls).useLandlockEngine},
 		{"landlock-engine-tmp", func(c *fileCalls) {
 			c.useLandlockEngine()
-			c.folder = c.nameInShared("/tmp")
+			c.unshareMounts()
+			c.tmpfsAt("/tmp") // as the other run's is
+			c.folder = "/tmp/calls"
 		}},
 		{"landlock-engine-hidden-file", func(c *fileCalls) {
 			c.useLandlockEngine()
@@ -159,7 +161,7 @@ func (c *fileCalls) makeForeignFiles(dir string) {
 }
 
 // isRefusedInPlace reports whether a call has failed both times, with errors that may differ under the landlock engine:
-// which of two faults is found first, where a mount was one of them, and for a socket of the broker's own.
+// which of two faults is found first, where a mount or a full table was one of them, and for a socket of the broker's own.
 func isRefusedInPlace(kernel, broker string) bool {
 	// A whiteout is a device, which a mount refuses to open and the host has no driver for.
 	if strings.NewReplacer("ENXIO", "EACCES", unix.ENXIO.Error(), unix.EACCES.Error()).Replace(broker) == kernel {
@@ -167,7 +169,8 @@ func isRefusedInPlace(kernel, broker string) bool {
 	}
 	call, want, _ := strings.Cut(kernel, ") = E")
 	got, fails := strings.CutPrefix(broker, call+") = E")
-	return fails && want != "" && (want == "ROFS" || got == "ROFS" || want == "XDEV" && got == "BUSY" || strings.HasPrefix(call, "bind("))
+	return fails && want != "" &&
+		(want == "ROFS" || got == "ROFS" || want == "MFILE" || want == "XDEV" && got == "BUSY" || strings.HasPrefix(call, "bind("))
 }
 
 // compare reports the first difference of each seed.

@@ -108,6 +108,18 @@ func TestSharedFoldersAreCleanedAfterAKill(t *testing.T) {
 	})
 }
 
+func TestASessionKeepsItsFilesInSharedFolders(t *testing.T) {
+	t.Parallel()
+	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)
+	s, own := r.namedSession("s"), r.nameInShared("/tmp")
+	s.run("echo shared >"+own+`; echo private >"$TMPDIR/a"`, r.asFlags()...).succeeds()
+	r.host("echo copied | cordon cp - s:" + own + ".d/b; mkdir ~/more; cordon session allow s --write ~/more")
+	s.run("touch ../more/rebuilt && cat "+own+" "+own+`.d/b "$TMPDIR/a"`).succeeds().prints("shared\ncopied\nprivate\n")
+	r.cordon("cp", "s:"+own, "-").prints("shared\n")
+	r.cordon("session", "stop", "s").succeeds().check(len(r.beginningWith(own)) == 0, "nothing left")
+	r.noRunIsLeft()
+}
+
 func TestWorkspaceInASharedFolder(t *testing.T) {
 	t.Parallel()
 	r := newWorld(t, userID).withEngine(profiles.EngineLandlock)

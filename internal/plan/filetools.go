@@ -2,7 +2,6 @@ package plan
 
 import (
 	"path"
-	"slices"
 
 	"github.com/cordon/cordon/profiles"
 )
@@ -42,7 +41,7 @@ func (p *Plan) FileRoots(write bool) (roots []string) {
 // ownTempFolders returns the temporary folders that are the sandbox's, and not the host's.
 func (p *Plan) ownTempFolders() []string {
 	folders, named := append(p.PersistentTmp(), p.Reads.shared...), path.Clean(getenv(p.Env, "TMPDIR"))
-	if p.tmpMount(named) >= 0 || slices.Contains(p.Scratch, "tmp") {
+	if p.tmpMount(named) >= 0 || p.hasOwnTemp {
 		folders = append(folders, named)
 	}
 	return folders

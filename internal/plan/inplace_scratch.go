@@ -5,6 +5,7 @@ import (
 
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
+	"github.com/cordon/cordon/internal/workspace/tmpfiles"
 )
 
 // letWrite grants a folder of cordon's own. Landlock lets a path pass through the closed ones above it.
@@ -18,11 +19,25 @@ func (p *planner) writableInPlace(dir string) bool {
 	return path.IsAbs(dir) && p.rightsAt(p.resolve(dir).path)&landlock.Write == landlock.Write
 }
 
+const ownTempScratch = "tmp"
+
+// TempScratch are the scratch folders that hold, or list, the command's temporary files where there are no mounts.
+var TempScratch = []string{ownTempScratch, tmpfiles.JournalDir}
+
+// addTempScratch returns the path of one of TempScratch.
+func (p *planner) addTempScratch(name string) string {
+	if p.TempID != "" {
+		return guard.ScratchPath(p.StatePath, p.TempID, name)
+	}
+	p.Scratch = append(p.Scratch, name)
+	return guard.ScratchPath(p.StatePath, p.RunID, name)
+}
+
 // redirectTemp gives the command a temporary folder that ends with the run.
 func (p *planner) redirectTemp() {
 	if !p.writableInPlace(getenv(p.Plan.Env, "TMPDIR")) {
-		p.Scratch = append(p.Scratch, "tmp")
-		p.Plan.Env = setenv(p.Plan.Env, "TMPDIR", p.letWrite(guard.ScratchPath(p.StatePath, p.RunID, "tmp")))
+		p.hasOwnTemp = true
+		p.Plan.Env = setenv(p.Plan.Env, "TMPDIR", p.letWrite(p.addTempScratch(ownTempScratch)))
 	}
 	if getenv(p.Plan.Env, "CHROME_CONFIG_HOME") == "/tmp" {
 		p.Plan.Env = setenv(p.Plan.Env, "CHROME_CONFIG_HOME", getenv(p.Plan.Env, "TMPDIR"))

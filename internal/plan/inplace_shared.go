@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/fsat"
-	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/workspace/tmpfiles"
 )
@@ -15,8 +14,12 @@ func (p *planner) shareTemp() {
 	if !p.Writes.Brokered() {
 		return
 	}
+	var folders []string
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		found := p.resolve(dir)
+		if found.file.IsDir() {
+			folders = append(folders, found.path)
+		}
 		v, n := p.tree.at(found.path)
 		if n != nil && found.file.IsDir() && v.access() == accessPrivate && v.by.kind == kindPrivate && n.area != Shared {
 			n.area, p.Reads.shared = Shared, append(p.Reads.shared, found.path)
@@ -24,8 +27,8 @@ func (p *planner) shareTemp() {
 	}
 	if len(p.Reads.shared) > 0 {
 		p.brokerReads()
-		p.Scratch = append(p.Scratch, tmpfiles.JournalDir)
-		p.Reads.Made = tmpfiles.New(p.Reads.shared, guard.ScratchPath(p.StatePath, p.RunID, tmpfiles.JournalDir))
+		// The list has all three, since a session's next sandbox may share more of them.
+		p.Reads.Made = tmpfiles.New(folders, p.addTempScratch(tmpfiles.JournalDir))
 	}
 }
 

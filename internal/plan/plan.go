@@ -60,6 +60,8 @@ type Host struct {
 	StatePath string
 	State     *state.Dir
 	RunID     string
+	// TempID, if set, names another run that has the folders of TempScratch: a session's, which outlast each sandbox.
+	TempID string
 	// StageName, if set, names the store in which the run's writes are staged.
 	StageName string
 	// Programs are cordon's own binaries.
@@ -127,6 +129,8 @@ type Plan struct {
 	asRoot bool
 	// hasMounts is false for a finished plan of an engine with no namespaces.
 	hasMounts bool
+	// hasOwnTemp says that $TMPDIR is a folder of TempScratch.
+	hasOwnTemp bool
 	// began is when the planning did. searched says that it took a walk or the list of sockets, of which files has no record.
 	began    time.Time
 	searched bool

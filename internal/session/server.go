@@ -90,6 +90,7 @@ func supervise(name string) {
 	var ready reply
 	ready.result.Fail(s.setUp(&ready.result))
 	if ready.result.Err() != nil {
+		ready.result.AddNotes(s.persistent.Close())
 		fsat.CloseAll([]int{lockFD, listenerFD}) // before the starter hears, as it may try again at once
 		_ = starter.Send(&ready)
 		return
@@ -206,6 +207,7 @@ func (s *server) stop(result *supervisor.Result) {
 	}
 	s.mu.Lock() // for good
 	s.teardown(result)
+	result.AddNotes(s.persistent.Close())
 	result.AddNotes(s.pending...)
 	result.Scrub(s.secrets.Set())
 	if record, err := wire.Encode(&s.config); s.dormant == "" || err != nil || s.lock.writeRecord(record) != nil {

@@ -15,6 +15,8 @@ type Persistent struct {
 	wanted []string
 	// inUse says that the saved folders are with a launch that is not ready yet; TmpLost, that it never did.
 	inUse, TmpLost bool
+	// inPlace has the temporary files where there are no mounts.
+	inPlace sessionTemp
 	// searchPaths are those of all its callers.
 	searchPaths shadow.SearchPaths
 	// standIns are for the bound secrets that its commands have brought. Sandbox.Start is called by one at a time.

@@ -110,6 +110,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 	} else if err != nil {
 		return err
 	}
+	s.inheritSharedTemp()
 	s.broker = broker.New(s.Plan, s.initPID)
 	s.openSockets()
 	s.openGit()
@@ -147,6 +148,9 @@ func (s *Sandbox) prepare() (err error) {
 		return err
 	}
 	if s.log, err = openLog(s.Profile, s.Host, s.abort); err != nil {
+		return err
+	}
+	if err := s.openSessionTemp(); err != nil {
 		return err
 	}
 	if s.Plan, err = plan.Make(s.Profile, s.Host); err != nil {
@@ -260,9 +264,7 @@ func (s *Sandbox) Close(result *Result) {
 		result.AddNotes(s.git.Close()...)
 	}
 	s.hostGuards.close(result)
-	if s.Plan != nil && s.Plan.Reads.Made != nil {
-		result.AddNotes(s.Plan.Reads.Made.End())
-	}
+	s.removeSharedTemp(result)
 	if s.Guard != nil {
 		notes, err := s.Guard.End()
 		result.AddNotes(notes...)

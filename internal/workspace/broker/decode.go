@@ -278,7 +278,7 @@ func (d *decoder) openHow(data []byte) {
 	var how unix.OpenHow
 	_, _ = binary.Decode(data, binary.NativeEndian, &how) // it is long enough
 	d.flags, d.mode, d.resolve, d.flagsInMemory = uint32(how.Flags), uint32(how.Mode), how.Resolve, true
-	if how.Flags&writeFlags == 0 || d.err != nil {
+	if how.Flags&(writeFlags|unix.O_PATH) == unix.O_PATH || d.err != nil {
 		return
 	}
 	if opened, err := unix.Openat2(-1, "", &how); err == nil {

@@ -43,39 +43,55 @@ func (r *request) readsExisting() bool {
 
 // openOrRead is open where reads are brokered.
 func (c *call) openOrRead() error {
-	switch {
-	case !c.readsExisting() || c.flags&unix.O_TRUNC != 0:
+	if !c.readsExisting() {
 		return c.open()
-	case c.flags&unix.O_CREAT != 0:
+	}
+	if c.flags&(unix.O_CREAT|unix.O_TRUNC) != 0 {
 		if err := c.open(); err != errKernel && err != errElsewhere {
 			return err
 		}
 	}
-	err := c.openToRead()
-	_, failed := errors.AsType[unix.Errno](err)
+	f, path, err := c.findToRead()
+	if err == nil {
+		err = c.checkKind(f)
+	}
+	isFound := err == nil
 	switch {
-	case err == errElsewhere && !c.mayContinue():
+	case isFound && f.file < 0:
+		err = c.createToRead(f)
+	case isFound:
+		err = c.openToRead(f, path)
+	}
+	switch {
+	case !c.mayContinue() && err == errElsewhere:
 		return unix.EACCES
-	case failed && c.thread != nil && c.mayContinue():
+	case c.mayContinue() && c.thread != nil && (!isFound || errors.Is(err, unix.EACCES)):
 		return errKernel // which also knows the rules on the command's streams
 	}
 	return err
 }
 
-func (c *call) openToRead() error {
-	f, path, err := c.findToRead()
+// checkKind fails if the flags ask for another kind of file than was found.
+func (c *call) checkKind(f found) error {
+	creates := c.flags&unix.O_CREAT != 0
 	switch {
-	case err != nil:
-		return err
+	case creates && (f.slash || f.info.IsDir()):
+		return unix.EISDIR
+	case f.file < 0 && creates:
+		return nil
 	case f.file < 0:
-		return c.createToRead(f)
+		return unix.ENOENT
 	case f.info.IsLink() && c.flags&unix.O_DIRECTORY == 0:
 		return unix.ELOOP
 	case !f.info.IsDir() && (f.slash || c.flags&unix.O_DIRECTORY != 0):
 		return unix.ENOTDIR
-	case f.info.IsDir() && c.flags&unix.O_CREAT != 0:
-		return unix.EISDIR
+	case f.info.IsRegular() && c.flags&unix.O_TRUNC != 0:
+		return errKernel // open has found that it may not be written
 	}
+	return nil
+}
+
+func (c *call) openToRead(f found, path string) error {
 	if f.info.Type() == unix.S_IFCHR && c.isOwnTerminal(f) {
 		return c.reopen(f.file, c.flags)
 	}
@@ -101,11 +117,15 @@ func (c *call) openToRead() error {
 // findToRead resolves the call's path, and says what the plan calls the file that is there.
 func (c *call) findToRead() (f found, path string, err error) {
 	end, flags := follow, uint64(0)
-	if c.flags&unix.O_NOFOLLOW != 0 {
+	switch {
+	case c.flags&unix.O_CREAT != 0 && (c.flags&unix.O_NOFOLLOW == 0 || strings.HasSuffix(c.at.unsafePath, "/")):
+		end = followToCreate
+	case c.flags&unix.O_NOFOLLOW != 0:
 		end, flags = noFollow, unix.O_NOFOLLOW
 	}
 	// The broker has the caller's root, so the kernel can follow links for it, as long as none is in /proc.
-	if spelled := c.at.unsafePath; strings.HasPrefix(spelled, "/") && !strings.HasPrefix(spelled, "/proc/") && c.resolve == 0 {
+	spelled := c.at.unsafePath
+	if strings.HasPrefix(spelled, "/") && !strings.HasPrefix(spelled, "/proc/") && c.resolve == 0 && end != followToCreate {
 		if file, err := c.lookup(c.root, spelled, flags, unix.RESOLVE_NO_MAGICLINKS); err == nil {
 			if path, err = c.pathToRead(file); err == nil && !strings.HasPrefix(path, "/proc/") {
 				f, err = describe(found{dir: -1, file: file})
@@ -153,17 +173,17 @@ func (c *call) decideRead(path string, info fsat.Info) plan.ReadRule {
 
 // createToRead serves an open for reading that has found its name free, as flock(1) makes its locks.
 func (c *call) createToRead(f found) error {
-	if c.flags&unix.O_CREAT == 0 {
-		return unix.ENOENT
-	}
 	if c.mayContinue() {
 		return errKernel
+	}
+	if c.flags&unix.O_DIRECTORY != 0 {
+		return unix.EINVAL
 	}
 	at, err := c.locateName(f)
 	if err != nil {
 		return err
 	}
-	if f.slash || at.rule.Area != plan.Direct && at.rule.Area != plan.PrivateDirect {
+	if at.rule.Area != plan.Direct && at.rule.Area != plan.PrivateDirect {
 		return unix.EACCES
 	}
 	if err = c.openNew(f.dir, f.name, c.flags|unix.O_EXCL, c.mode&0o777); errors.Is(err, unix.EEXIST) {

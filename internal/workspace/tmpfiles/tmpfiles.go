@@ -19,6 +19,9 @@ import (
 // maxFiles bounds the memory, and the journal. Beyond it, making a file fails with ENOSPC.
 const maxFiles = 1 << 20
 
+// maxRemoved is how many removed files are remembered at the least, since the command may still have one open.
+const maxRemoved = 4096
+
 // ErrNoBirthTime is returned for a file that could not be told from a later one with its inode.
 var ErrNoBirthTime = errors.New("its file system keeps no birth times, by which cordon knows the command's own files")
 
@@ -36,7 +39,9 @@ type Set struct {
 	mu      sync.Mutex
 	journal journal
 	// slots has each file's place in the journal.
-	slots      map[key]int
+	slots map[key]int
+	// removed has the files that lost their last name lately, and before that.
+	removed    [2]map[key]bool
 	lastFolder string
 	ended      bool
 }
@@ -61,8 +66,10 @@ func (s *Set) LastFolder() string {
 func (s *Set) Has(path string, info fsat.Info) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, has := s.slots[s.keyOf(path, info)]
-	return has
+	k := s.keyOf(path, info)
+	_, has := s.slots[k]
+	// A file with a name is another's, which has got the inode within the same tick of the clock.
+	return has || info.Links == 0 && (s.removed[0][k] || s.removed[1][k])
 }
 
 // Make calls create, which gives the free name in dir to a file of the sandbox's, and records that file.
@@ -108,10 +115,16 @@ func (s *Set) Unlinked(path string, info fsat.Info) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := s.keyOf(path, info)
-	if slot, has := s.slots[k]; has && (info.IsDir() || info.Links <= 1) {
-		delete(s.slots, k)
-		s.journal.clear(slot)
+	slot, has := s.slots[k]
+	if !has || !info.IsDir() && info.Links > 1 {
+		return
 	}
+	delete(s.slots, k)
+	s.journal.clear(slot)
+	if s.removed[0] == nil || len(s.removed[0]) == maxRemoved {
+		s.removed = [2]map[key]bool{{}, s.removed[0]}
+	}
+	s.removed[0][k] = true
 }
 
 // End removes the sandbox's files. It can make no more.
