@@ -102,7 +102,7 @@ func TestSharedFoldersAreCleanedAfterAKill(t *testing.T) {
 		w.awaitEndOf(tree)
 		w.host("ls " + own).prints("a\n")
 		r.run("true").exits(0)
-		w.host("find " + own + "*").prints(own + ".replaced\n" + own + ".shared\n" + own + ".shared/theirs\n").
+		w.host("find "+own+"*").prints(own+".replaced\n"+own+".shared\n"+own+".shared/theirs\n").
 			check(!strings.Contains(run.stdout.String(), "theirs"), "the host's files closed to the run")
 		r.noRunIsLeft()
 	})
@@ -114,7 +114,7 @@ func TestASessionKeepsItsFilesInSharedFolders(t *testing.T) {
 	s, own := r.namedSession("s"), r.nameInShared("/tmp")
 	s.run("echo shared >"+own+`; echo private >"$TMPDIR/a"`, r.asFlags()...).succeeds()
 	r.host("echo copied | cordon cp - s:" + own + ".d/b; mkdir ~/more; cordon session allow s --write ~/more")
-	s.run("touch ../more/rebuilt && cat "+own+" "+own+`.d/b "$TMPDIR/a"`).succeeds().prints("shared\ncopied\nprivate\n")
+	s.run("touch ../more/rebuilt && cat " + own + " " + own + `.d/b "$TMPDIR/a"`).succeeds().prints("shared\ncopied\nprivate\n")
 	r.cordon("cp", "s:"+own, "-").prints("shared\n")
 	r.cordon("session", "stop", "s").succeeds().check(len(r.beginningWith(own)) == 0, "nothing left")
 	r.noRunIsLeft()

@@ -179,7 +179,12 @@ func (c *call) openUnnamed() error {
 	case at.Protected:
 		return refuse(at.inside)
 	}
-	return c.asOwner(at, func() error { return c.openNew(f.file, ".", c.flags, c.fileMode(at)) })
+	err = c.asOwner(at, func() error { return c.openNew(f.file, ".", c.flags, c.fileMode(at)) })
+	if err == nil && at.rule.Area == plan.Shared {
+		info, _ := fsat.Dir(c.result.fd).Stat("") // it is open
+		c.plan.Reads.Made.AddUnnamed(at.inside, info)
+	}
+	return err
 }
 
 func (c *call) openExisting(f found) error {

@@ -121,6 +121,19 @@ func (s *Set) Unlinked(path string, info fsat.Info) {
 	}
 	delete(s.slots, k)
 	s.journal.clear(slot)
+	s.addRemoved(k)
+}
+
+// AddUnnamed records a file that was made in a folder with O_TMPFILE.
+func (s *Set) AddUnnamed(folder string, info fsat.Info) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if info.Born != 0 {
+		s.addRemoved(s.keyOf(folder, info))
+	}
+}
+
+func (s *Set) addRemoved(k key) {
 	if s.removed[0] == nil || len(s.removed[0]) == maxRemoved {
 		s.removed = [2]map[key]bool{{}, s.removed[0]}
 	}
