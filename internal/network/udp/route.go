@@ -88,7 +88,7 @@ func (s *socket) connect(to netip.AddrPort) error {
 		// So that a write, which is not trapped, fails too.
 		withFD(s.ours, func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) })
 	}
-	s.peer, s.senders = to, nil
+	s.peer, s.queued = to, nil
 	return nil
 }
 

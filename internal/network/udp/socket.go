@@ -3,6 +3,7 @@ package udp
 import (
 	"net/netip"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,8 +25,13 @@ type socket struct {
 	usedAt string
 	// local and peer are not valid before a bind and a connect. No address here is IPv4 mapped into IPv6.
 	local, peer netip.AddrPort
-	// senders has the source of each datagram that waits in an unconnected socket.
-	senders []netip.AddrPort
+	// queued describes each datagram that waits in an unconnected socket.
+	queued []datagram
+}
+
+type datagram struct {
+	from netip.AddrPort
+	size int
 }
 
 func newSocket(n *Network, is6, nonBlocking bool) (*socket, error) {
@@ -92,8 +98,7 @@ func (s *socket) deliver(data []byte, from netip.AddrPort) {
 	var err error = os.ErrClosed
 	withFD(s.ours, func(fd int) { err = unix.Send(fd, data, unix.MSG_NOSIGNAL) })
 	if err == nil && !s.peer.IsValid() {
-		// The oldest are those that the command has taken with read.
-		s.senders = append(s.senders[max(len(s.senders)-maxQueued, 0):], from)
+		s.queued = append(s.queued[max(len(s.queued)-maxQueued, 0):], datagram{from, len(data)})
 	}
 }
 
@@ -106,15 +111,30 @@ func (s *socket) take(into []byte, peek bool) (size int, from netip.AddrPort, er
 		flags |= unix.MSG_PEEK
 	}
 	err = errKernel
-	withFD(s.theirs, func(fd int) { size, _, err = unix.Recvfrom(fd, into, flags) })
-	if err != nil || len(s.senders) == 0 {
+	withFD(s.theirs, func(fd int) {
+		s.forgetTaken(fd)
+		size, _, err = unix.Recvfrom(fd, into, flags)
+	})
+	if err != nil || len(s.queued) == 0 {
 		return size, s.peer, err
 	}
-	from = s.senders[0]
+	from = s.queued[0].from
 	if !peek {
-		s.senders = s.senders[1:]
+		s.queued = s.queued[1:]
 	}
 	return size, from, nil
+}
+
+// forgetTaken drops the datagrams that the command has taken with a call that is not trapped. It needs the lock.
+func (s *socket) forgetTaken(fd int) {
+	waiting, _ := unix.IoctlGetInt(fd, unix.SIOCINQ) // it does not fail on a connected socket
+	for i, d := range slices.Backward(s.queued) {
+		waiting -= d.size
+		if waiting < 0 {
+			s.queued = s.queued[i+1:]
+			return
+		}
+	}
 }
 
 // withFD does not call use if the file is closed.

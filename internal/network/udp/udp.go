@@ -5,8 +5,8 @@
 // It gets a stand-in: one end of a SOCK_SEQPACKET pair, which ignores addresses and cannot be connected elsewhere.
 // A datagram to port 53 goes to cordon's resolver, one to loopback goes to another stand-in, and any other is refused.
 //
-// A stand-in gets a descriptor number in a small range, for which the filter traps the calls that carry a datagram's
-// address. Safety does not depend on that: under another number a stand-in still connects, writes and reads.
+// A stand-in gets a descriptor number in a small range, for which the filter traps every call that may carry a datagram's
+// address. Safety does not depend on that: under another number, sendmsg and recvmsg only lose their addresses.
 package udp
 
 import (
@@ -59,7 +59,8 @@ func New(answer func(unsafeQuery []byte) []byte) *Network {
 	}
 }
 
-// Traps returns the calls that Serve needs besides socket, bind, connect, getsockname and getpeername.
+// Traps returns the calls that Serve needs besides socket, bind, connect, getsockname, getpeername,
+// and sendto and recvfrom with an address.
 func Traps() []seccomp.Trap {
 	// glibc gives a lookup up if it cannot set these, so they are trapped for any number.
 	traps := []seccomp.Trap{

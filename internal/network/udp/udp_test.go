@@ -176,6 +176,16 @@ func TestStandInsReachEachOtherInOneSandbox(t *testing.T) {
 	must(t, next.set(unix.SYS_BIND, "[::]:9000"))
 }
 
+func TestARawReadDoesNotShiftTheSenders(t *testing.T) {
+	c := newClient(t, newNetwork(t, nil), false)
+	other := newClient(t, c.Network, false)
+	must(t, c.set(unix.SYS_BIND, "127.0.0.1:9000"), other.set(unix.SYS_BIND, "127.0.0.1:9001"))
+	must(t, c.sendTo("own", "127.0.0.1:9000"), other.sendTo("other", "127.0.0.1:9000"))
+	_, err := unix.Read(c.fd, make([]byte, 8))
+	must(t, err)
+	c.expect(t, "other", "127.0.0.1:9001")
+}
+
 func TestMessagesAreGatheredScatteredAndCut(t *testing.T) {
 	c := newClient(t, newNetwork(t, shout), false)
 	copy(c.memory[atData:], "abc..def")
