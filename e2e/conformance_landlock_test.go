@@ -194,7 +194,7 @@ func TestLandlockEngineWithTheNetworkOff(t *testing.T) {
 		} {
 			r.run(script, flags...).exits(0).prints("")
 		}
-		r.run(webGet+publicIPv4).fails().says("the network, which is off")
+		r.run(webGet + publicIPv4).fails().says("the network, which is off")
 		r.run(script, "--explain").says("--allow-host " + publicIPv4)
 		r.run(script, "--net", "host").prints("udp\n" + publicIPv4 + ":80\n")
 		w.inside(script, "--yolo").prints("udp\nring\n" + publicIPv4 + ":80\n")

@@ -29,6 +29,17 @@ func TestLandlockEngineAddsKeysAndLimitsRequests(t *testing.T) {
 
 		r.run("true", append(flags, "--env", "COPY="+boundKey)...).refuses("cordon's arguments hold the value of the secret KEY").lacks(boundKey)
 		r.run("true", append(flags, "--env", "COPY=other")...).succeeds()
+
+		// A supervisor that is not dumpable can still make namespaces.
+		w.inside(sendKey+"https://api.test/in", append(flags, "--engine", "namespaces", "--waive", "private-proc")...).succeeds()
+
+		w.received()
+		session := w.namedSession("s")
+		r.run(sendKey+"https://api.test/", session.flags()...).fails()
+		w.cordon("session", "allow", "s", "--secret", "KEY@api.test").succeeds()
+		session.run(sendKey + "https://api.test/").succeeds()
+		session.run("true", "--env", "COPY="+boundKey).refuses("cordon's arguments hold the value")
+		w.gotCredentials("api.test " + boundKey)
 	})
 }
 
@@ -70,6 +81,8 @@ func TestLandlockEngineKeepsTheKeyFromTheCommand(t *testing.T) {
 			if slices.Contains(flags, "--session") {
 				supervisor = testSession{w.world, "s"}.info().Pid
 			}
+			// A process that is not dumpable has root's files in /proc.
+			w.host(fmt.Sprintf("stat -c %%u /proc/%d/environ /proc/%d/environ", p.Process.Pid, supervisor)).prints("0\n0\n")
 			holders := []int{p.Process.Pid, supervisor, w.companionOf(supervisor)}
 			for _, pid := range holders {
 				if len(w.searchProcess(pid, boundKey)) == 0 {
@@ -81,7 +94,8 @@ func TestLandlockEngineKeepsTheKeyFromTheCommand(t *testing.T) {
 			p.wait().exits(0).prints("GET api.test / HTTP/2.0\ntried\n")
 		}
 		w.host("cat lines").shows("cordon-proxy").lacks(boundKey)
-		w.inside("exec 3<hidden; echo $$ | python3 -S read.py", "--yolo").shows("opened environ").shows("opened fd/3")
+		w.inside("echo $$ >pid; exec python3 -S read.py <pid 3<hidden", "--yolo").
+			shows("opened environ").shows("opened mem").shows("opened fd/3").shows("read memory")
 	})
 }
 
@@ -103,6 +117,9 @@ func TestLandlockEngineLendsTheSSHAgentAndSigns(t *testing.T) {
 		w.must(stdin.Close())
 		p.wait().says("ssh-ed25519")
 
+		// This path is too long for a socket's address, and needs quotes in ssh's settings.
+		w.env = append(w.env, "XDG_STATE_HOME="+w.path("~/"+strings.Repeat("long ", 20)+"state"))
+		r.run(firstLogin, "--ssh", "git.test").succeeds().prints("first\n")
 		w.seedRepo()
 		w.host(`echo "test@example.test $(cat ~/.ssh/id_ed25519.pub)" >~/.ssh/signers; git config --global gpg.format ssh
 			git config --global gpg.ssh.allowedSignersFile ~/.ssh/signers; git config --global user.signingKey ~/.ssh/id_ed25519.pub`)

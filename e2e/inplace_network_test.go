@@ -142,8 +142,8 @@ func TestToolLandlockEngineResolvesWithAnyResolvConf(t *testing.T) {
 		o.exits(0).check(result.Stdout == found && len(result.Denials) == 0, "each lookup, and no denial")
 	}
 	r.run("./musl-lookup other.test", "--allow-host", "api.test").fails().says("--allow-host other.test")
-	// A program may bring a server of its own.
-	r.run(`node -e 'for (const server of ["127.0.0.11", "`+nameServer+`", "fd00::a"]) {
+	// A program may bring a server of its own, and have too low a limit for the usual numbers of UDP sockets.
+	r.run(`ulimit -n 256; getent hosts api.test >&2 && node -e 'for (const server of ["127.0.0.11", "`+nameServer+`", "fd00::a"]) {
 		const r = new dns.promises.Resolver(); r.setServers([server]); r.resolve4("api.test").then(console.log) }'`,
 		"--allow-host", "api.test").succeeds().prints(strings.Repeat("[ '198.18.0.1' ]\n", 3))
 
@@ -162,7 +162,8 @@ if os.fork() == 0:
         data, client = server.recvfrom(100); server.sendto(data.upper(), client)
 server.close()
 for family, host in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
-    s = new(family); s.sendto(b"loose", (host, 5300)); print(s.recvfrom(3))
+    s = new(family).dup(); s.sendto(b"moved", (host, 5300)); print(s.recvfrom(3))
+    s = new(family); s.sendmsg([b"loose"], [], 0, (host, 5300)); print(s.recvmsg(3))
     s.connect((host, 5300)); os.write(s.fileno(), b"tied"); select.select([s], [], []); print(s.recvmsg(100), s.getsockname()[0])
 def fails(act):
     try: act()
