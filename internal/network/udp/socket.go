@@ -95,7 +95,7 @@ func (s *socket) deliver(data []byte, from netip.AddrPort) {
 	if s.peer.IsValid() && s.peer.Port() != from.Port() {
 		return
 	}
-	var err error = os.ErrClosed
+	err := os.ErrClosed
 	withFD(s.ours, func(fd int) { err = unix.Send(fd, data, unix.MSG_NOSIGNAL) })
 	if err == nil && !s.peer.IsValid() {
 		s.queued = append(s.queued[max(len(s.queued)-maxQueued, 0):], datagram{from, len(data)})

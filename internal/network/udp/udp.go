@@ -10,6 +10,7 @@
 package udp
 
 import (
+	"errors"
 	"net/netip"
 	"strconv"
 	"sync"
@@ -96,7 +97,8 @@ func (n *Network) Serve(call *notify.Call) bool {
 		}
 		result, err = act(s, request{call.Number, call.Args, call})
 	}
-	switch errno, _ := err.(unix.Errno); {
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch {
 	case err == nil:
 		call.Return(result)
 	case err == errKernel:

@@ -240,7 +240,7 @@ func FuzzCalls(f *testing.F) {
 		must(t, s.set(unix.SYS_BIND, "127.0.0.1:9000"), s.sendTo("waiting", "127.0.0.1:9000"))
 		s.memory = bytes.Clone(data)
 		result, err := s.call(number, a, b, c, d, e)
-		errno, _ := err.(unix.Errno)
+		errno, _ := errors.AsType[unix.Errno](err)
 		if err == nil && (result < 0 || result > maxDatagram) || err != nil && err != errKernel && errno == 0 {
 			t.Fatal(result, err)
 		}
