@@ -90,8 +90,19 @@ func TestInPlaceFoldersWithRulesStayPut(t *testing.T) {
 		}
 		w.host("git init -q; ln -s conf/tool .claude")
 		moves := [][2]string{
-			{"a", "c"}, {"a/kept", "c"}, {"conf", "c"}, {".claude", "c"}, {".git", "c"}, {"$PWD", "~/other/c"}, {"~/other", "c"},
-			{"~/other/file", "c"}, {"b/file", "~/other/c"}, {"b", "$TMPDIR/c$$"}, {"~/one.conf", "c"}, {"b", "a/kept/c"}, {"b", "c"},
+			{"a", "c"},
+			{"a/kept", "c"},
+			{"conf", "c"},
+			{".claude", "c"},
+			{".git", "c"},
+			{"$PWD", "~/other/c"},
+			{"~/other", "c"},
+			{"~/other/file", "c"},
+			{"b/file", "~/other/c"},
+			{"b", "$TMPDIR/c$$"},
+			{"~/one.conf", "c"},
+			{"b", "a/kept/c"},
+			{"b", "c"},
 		}
 		var script string
 		for _, move := range moves {

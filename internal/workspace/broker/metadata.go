@@ -120,7 +120,9 @@ func hostID(id uint32, inside, host int) (int, error) {
 func (c *call) chown(file fsat.Dir, info fsat.Info) (err error) {
 	ids, owner, group := &c.plan.Writes, -1, -1
 	// In place the command sees a file's real ids, and cp -p passes them on to a copy that has them already.
-	isKept := func(id uint32, now, own int) bool { return id == noID || ids.InPlace && id == uint32(now) && now != own }
+	isKept := func(id uint32, now, own int) bool {
+		return id == noID || ids.InPlace && id == uint32(now) && now != own
+	}
 	if !isKept(c.uid, info.UID, ids.UID) {
 		owner, err = hostID(c.uid, ids.UID, ids.HostUID)
 	}
