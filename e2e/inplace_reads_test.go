@@ -99,6 +99,11 @@ func TestHiddenProgramCannotBeRunInPlace(t *testing.T) {
 			exits(126).prints("ran\n").says("cannot be executed until the next launch").says("run it again")
 		r.run("./app again", "--hide", "secret").succeeds().prints("again\n")
 		r.run("secret/app shown").succeeds().prints("shown\n")
+
+		// The kernel itself reads a script's first line.
+		w.host("echo '#!/bin/echo KEY=hunter2' >script; chmod +x script")
+		r.run("./script", "--hide", "script").fails().lacks("hunter2")
+		r.run("./script").shows("hunter2")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cordon/cordon/profiles"
@@ -118,6 +119,15 @@ func TestASessionKeepsItsFilesInSharedFolders(t *testing.T) {
 	r.cordon("cp", "s:"+own, "-").prints("shared\n")
 	r.cordon("session", "stop", "s").succeeds().check(len(r.beginningWith(own)) == 0, "nothing left")
 	r.noRunIsLeft()
+
+	s.run("echo again >"+own, r.asFlags()...).succeeds()
+	server := s.info().Pid
+	tree := append(descendantsOf(server), server)
+	r.must(syscall.Kill(server, syscall.SIGKILL))
+	r.awaitEndOf(tree)
+	r.host("cat " + own).prints("again\n")
+	// A process shows as ended while its other threads still hold the journal's lock.
+	r.eventually(func() bool { return r.run("true").code == 0 && !r.exists(own) }, func() string { return own + " is left" })
 }
 
 func TestWorkspaceInASharedFolder(t *testing.T) {

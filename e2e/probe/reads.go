@@ -48,9 +48,10 @@ func raceRead(args []string) error {
 			fmt.Println("leaked")
 			return nil
 		}
+		failures++
 		if len(texts) > 0 {
 			rounds, failures = rounds-1, 0
-		} else if failures++; failures == 100_000 {
+		} else if failures == 100_000 {
 			return errors.New("the harmless file cannot be read")
 		}
 	}

@@ -59,7 +59,8 @@ func (s *hiddenSearch) visitHidden(file string, n *node) {
 		return
 	}
 	entries, err := local.ListPath(file, max(s.budget, 1))
-	if s.budget -= len(entries); err != nil || s.budget < 0 {
+	s.budget -= len(entries)
+	if err != nil || s.budget < 0 {
 		s.mayHaveProgram = true
 		return
 	}
