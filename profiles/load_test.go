@@ -45,7 +45,8 @@ func TestLayering(t *testing.T) {
 			"write:. write:h hide:h timeout=1m0s",
 		},
 		{
-			"container is default with waivers", Container, files{settingsPath: `{"filesystem": {"write": ["/w"]}}`},
+			"container is default with waivers", Container,
+			files{settingsPath: `{"filesystem": {"write": ["/w"]}}`},
 			"write:. write:/w waive=[private-tmp private-proc kill-tree]",
 		},
 		{"a file builds on workspace-write", "mine", files{minePath: "{}"}, "write:."},

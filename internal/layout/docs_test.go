@@ -18,7 +18,7 @@ func TestTheInternalsPageNamesRealFiles(t *testing.T) {
 	}
 	for _, name := range names {
 		found := 0
-		for _, folder := range []string{"../..", "..", "../plan", "../sandbox/pid1"} {
+		for _, folder := range []string{"../..", "..", "../plan", "../sandbox/pid1", "../network/sockets"} {
 			matches, _ := filepath.Glob(folder + "/" + string(name[1]))
 			found += len(matches)
 		}

@@ -26,4 +26,6 @@ func (s *Sandbox) reachInside() {
 }
 
 // triedToLeave reports whether the broker has refused a connection or a datagram because the network is off.
-func (s *Sandbox) triedToLeave() bool { return s.broker.Sockets != nil && s.broker.Sockets.TriedToLeave() }
+func (s *Sandbox) triedToLeave() bool {
+	return s.broker.Sockets != nil && s.broker.Sockets.TriedToLeave()
+}

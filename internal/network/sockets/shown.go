@@ -32,7 +32,8 @@ func (r *recent[T]) get(inode uint64) T {
 	if found {
 		return value
 	}
-	if value, found = r.older[inode]; found {
+	value, found = r.older[inode]
+	if found {
 		r.put(inode, value)
 	}
 	return value

@@ -259,7 +259,8 @@ func (n *Network) listen(c Call) (err error) {
 		return errKernel
 	}
 	defer s.mu.Unlock()
-	switch backlog := int(int32(c.Args[1])); {
+	backlog := int(int32(c.Args[1]))
+	switch {
 	case s.isUnixDatagram():
 		return unix.EOPNOTSUPP
 	case s.family == unix.AF_UNIX:
