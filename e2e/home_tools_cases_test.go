@@ -98,7 +98,7 @@ func bundlerTool() packageTool {
 			"Gemfile":          "source \"{url}\"\n<<gem \"{name}\"\n>>",
 			"test.rb":          "<<require \"{name}\"\n>>puts \"sum #{<<Object.const_get(\"{name}\".upcase)| + >>}\"\n",
 		},
-		script: "bundle install; bundle exec ruby test.rb", outputs: "vendor",
+		script: "bundle install; bundle exec ruby test.rb", outputs: "vendor", readsHostsCache: true,
 	}
 }
 

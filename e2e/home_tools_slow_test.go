@@ -26,7 +26,7 @@ func TestToolHomeConda(t *testing.T) {
 		"~/.condarc":   "channels:\n  - http://me:{token}@{host}/corp\n",
 		"packages.txt": "<<{name}\n>>",
 	}, "conda create -y $OFFLINE -p ./.venv --file packages.txt; PYTHONPATH=.venv/share python -m unittest", "--offline")
-	conda.publish = (*packageRegistry).publishConda
+	conda.publish, conda.readsHostsCache = (*packageRegistry).publishConda, true
 	testPackageTool(t, conda)
 }
 
@@ -78,7 +78,7 @@ func TestToolHomeBundlerInTheProject(t *testing.T) {
 	bundler.files[".bundle/config"] = "BUNDLE_PATH: \"vendor/bundle\"\n"
 	// The login is for another source: Bundler's cache has the user name in its key.
 	bundler.files["~/.bundle/config"] = "BUNDLE_GEMS__TEST: \"me:{token}\"\nBUNDLE_GLOBAL_GEM_CACHE: \"true\"\n"
-	bundler.needsIndex, bundler.anonymous = true, true
+	bundler.needsIndex, bundler.anonymous, bundler.readsHostsCache = true, true, false
 	testPackageTool(t, bundler)
 }
 
