@@ -179,6 +179,18 @@ func TestLinkedHomeIsTheAccountsToo(t *testing.T) {
 	w.inside(keep, "--writes", "watched").fails()
 }
 
+func TestRuntimeFolderIsTheRunsOwnInDocker(t *testing.T) {
+	asEachInDocker(t, func(w *world) {
+		const use = `cd "${XDG_RUNTIME_DIR:?}" && ls && touch lock && stat -c %a .`
+		w.inside(use).succeeds().prints("700\n")
+		socket := w.hostSocket(w.dir + "/run/bus")
+		w.env = append(w.env, "XDG_RUNTIME_DIR="+w.dir+"/run")
+		w.inside(use).succeeds().prints("700\n")
+		w.inside(`probe reach-socket "$XDG_RUNTIME_DIR/bus"`).fails()
+		w.inside(`probe reach-socket "$XDG_RUNTIME_DIR/bus"`, "--socket", socket).succeeds()
+	})
+}
+
 // A container's user often has no home to write, and cordon's state is then in a folder that others share.
 func TestLinkedHomeInTheHostsTemporaryFolder(t *testing.T) {
 	t.Parallel()

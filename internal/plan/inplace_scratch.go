@@ -2,7 +2,9 @@ package plan
 
 import (
 	"path"
+	"slices"
 
+	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/guard"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/workspace/tmpfiles"
@@ -19,10 +21,10 @@ func (p *planner) writableInPlace(dir string) bool {
 	return path.IsAbs(dir) && p.rightsAt(p.resolve(dir).path)&landlock.Write == landlock.Write
 }
 
-const ownTempScratch = "tmp"
+const ownTempScratch, runtimeScratch = "tmp", "run"
 
 // TempScratch are the scratch folders that hold, or list, the command's temporary files where there are no mounts.
-var TempScratch = []string{ownTempScratch, tmpfiles.JournalDir}
+var TempScratch = []string{ownTempScratch, runtimeScratch, tmpfiles.JournalDir}
 
 // addTempScratch returns the path of one of TempScratch.
 func (p *planner) addTempScratch(name string) string {
@@ -33,11 +35,22 @@ func (p *planner) addTempScratch(name string) string {
 	return guard.ScratchPath(p.StatePath, p.RunID, name)
 }
 
-// redirectTemp gives the command a temporary folder that ends with the run.
+// showsPartOf reports whether a grant, as of a socket, lies in a variable's folder.
+func (p *planner) showsPartOf(dir string) bool {
+	return path.IsAbs(dir) && slices.ContainsFunc(p.granted, func(g grant) bool {
+		return fsat.Within(g.found.path, p.resolve(dir).path)
+	})
+}
+
+// redirectTemp gives the command temporary folders that end with the run.
 func (p *planner) redirectTemp() {
 	if !p.writableInPlace(getenv(p.Plan.Env, "TMPDIR")) {
 		p.hasOwnTemp = true
 		p.Plan.Env = setenv(p.Plan.Env, "TMPDIR", p.letWrite(p.addTempScratch(ownTempScratch)))
+	}
+	// With none, pnpm and others take a fixed name in /tmp, which the host or another sandbox may have.
+	if dir := getenv(p.Plan.Env, "XDG_RUNTIME_DIR"); !p.writableInPlace(dir) && !p.showsPartOf(dir) {
+		p.Plan.Env = setenv(p.Plan.Env, "XDG_RUNTIME_DIR", p.letWrite(p.addTempScratch(runtimeScratch)))
 	}
 	if getenv(p.Plan.Env, "CHROME_CONFIG_HOME") == "/tmp" {
 		p.Plan.Env = setenv(p.Plan.Env, "CHROME_CONFIG_HOME", getenv(p.Plan.Env, "TMPDIR"))
