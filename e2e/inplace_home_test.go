@@ -28,6 +28,9 @@ func (w *world) cordonLine(args ...string) []string {
 	return slices.Concat(w.docker, []string{"cordon"}, args)
 }
 
+// inRealHome returns a script whose ~ is the host's home under the landlock engine too.
+func (w *world) inRealHome(script string) string { return "(HOME=" + w.home + "; " + script + ")" }
+
 // asEachInDocker is asEach under the landlock engine.
 func asEachInDocker(t *testing.T, test func(w *world)) {
 	t.Helper()
@@ -219,6 +222,12 @@ func TestAgentsStateIsClosedToOtherSandboxesInDocker(t *testing.T) {
 		w.inside(look, w.oldView()...).fails().prints("")
 		w.cordon("agent", "--no-undo", "twin", look).fails().prints("")
 		finish().exits(0).shows("talk\ntalk\n")
+
+		w.namedSession("one")
+		for _, flags := range [][]string{{"-p", "read-only"}, w.oldView(), {"--session", "one"}, {"--writes", "watched"}} {
+			w.fakeAgent(`cat ~/.fake/history; echo more >"$FAKE_HOME/more"`, append(flags, "--no-undo")...).succeeds().prints("talk\n")
+		}
+		w.host("ls ~/.fake").prints("NOTES.md\ntranscript\n")
 
 		w.fakeAgent("mkdir -p .claude; echo {} >.claude/settings.local.json", "--no-undo").fails().says("--write")
 	})

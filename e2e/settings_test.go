@@ -37,8 +37,8 @@ func TestSettingsOfGitLoseTheirSecrets(t *testing.T) {
 		w.write("~/.config/git/config", "[core]\n\tabbrev = 9\n")
 		w.write("~/.ssh/more", "[user]\n\tname = hunter2\n")
 		w.host("cd; ln -sf dotfiles/git/.gitconfig dotfiles/git/.ignored .")
-		const script = `git config user.name; git config user.email; git config core.abbrev; git ls-remote --get-url corp:x
-			git status --short; { git config -l; cat ~/.gitconfig ~/dotfiles/git/.gitconfig ~/.config/work; } >&2; true`
+		script := `git config user.name; git config user.email; git config core.abbrev; git ls-remote --get-url corp:x
+			git status --short; git config -l >&2; ` + w.inRealHome("cat ~/.gitconfig ~/dotfiles/git/.gitconfig ~/.config/work >&2; true")
 		for _, flags := range settingsViews {
 			w.inside(script, flags...).succeeds().lacks("hunter2").prints("Me\nme@corp.test\n9\nhttps://git.test/x\n?? b.tmp\n?? c.txt\n")
 		}
@@ -98,7 +98,7 @@ func TestSettingsThatCannotBeParsedAreLeftOut(t *testing.T) {
 		w.writeOldView()
 		w.write("~/.cargo/config.toml", "[registry]\ntoken = hunter2\n")
 		for _, flags := range settingsViews {
-			w.inside("cat ~/.cargo/config.toml; true", flags...).exits(0).lacks("hunter2").
+			w.inside(w.inRealHome("cat ~/.cargo/config.toml; true"), flags...).exits(0).lacks("hunter2").
 				says(w.path("~/.cargo/config.toml")).says("line 2").says("--expose")
 		}
 		w.inside("cat ~/.cargo/config.toml", "--expose", "~/.cargo/config.toml").succeeds().shows("hunter2")
@@ -137,9 +137,9 @@ func TestToolSettingsHoldForRealClients(t *testing.T) {
 	w.write("package.json", `{"scripts": {"postinstall": "echo the script ran"}}`)
 	w.write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:hunter2@pip.test/simple\n")
 	w.write("~/.config/go/env", "GOPROXY=https://me:hunter2@go.test,direct\n")
-	const script = `npm install --no-audit >&2; npm config get @corp:registry
+	script := `npm install --no-audit >&2; npm config get @corp:registry
 		python3 -m pip config list | grep -o 'https.*simple'; go env GOPROXY
-		cat ~/.npmrc ~/.config/pip/pip.conf ~/.config/go/env >&2; true`
+		` + w.inRealHome("cat ~/.npmrc ~/.config/pip/pip.conf ~/.config/go/env >&2; true")
 	for _, flags := range [][]string{nil, withoutMounts} {
 		w.inside(script, flags...).
 			succeeds().lacks("hunter2").lacks("the script ran").

@@ -89,12 +89,12 @@ func (r *engineWorld) showsOnlyToolchains() {
 	if r.engine == profiles.EngineHost { // the control
 		found = straySecrets
 	}
-	r.run(runFakeToolchains + "; " + findStraySecrets).prints(fakeToolchainsSay + found)
+	r.run(runFakeToolchains + "; " + findStraySecrets + "; " + r.inRealHome(findStraySecrets)).prints(fakeToolchainsSay + found + found)
 	const certificate = "-----BEGIN CERTIFICATE-----\nZmFrZQ==\n-----END CERTIFICATE-----\n"
 	r.write("~/certs/corp.pem", certificate+fakePrivateKey)
 	r.write("~/miniforge3/conda-meta/state", `{"env_vars": {"A": "PRIVATE"}}`)
 	r.env = append(r.env, "SSL_CERT_FILE="+r.path("~/certs/corp.pem"))
-	o := r.run(`fake-conda; cat "$SSL_CERT_FILE" ~/certs/corp.pem ~/miniforge3/conda-meta/state`).shows("conda\n" + certificate)
+	o := r.run(r.inRealHome(`fake-conda; cat "$SSL_CERT_FILE" ~/certs/corp.pem ~/miniforge3/conda-meta/state`)).shows("conda\n" + certificate)
 	o.check(strings.Contains(o.stdout, "PRIVATE") == (r.engine == profiles.EngineHost), "the secrets only where there is no wall")
 	if builtInEngine(r.engine).Confined {
 		r.run("mkdir -p ~/.cache/tool && echo kept >~/.cache/tool/state && ! touch ~/notes.txt").succeeds()
