@@ -223,7 +223,7 @@ func TestCachesWithNoMountsStartEmptyAndStayWarm(t *testing.T) {
 			w.inside("set -- "+folders+"; "+fill, flags...).succeeds().prints("2\n")
 		}
 		const maven = `tail=${MAVEN_OPTS##*local.tail=}; cat "$tail/seed/host"; `
-		w.inside(maven+"cat ~/.cache/ms-playwright/seed/host ~/.cache/ms-playwright/mcp-chrome/Cookies ~/.npm/_logs/a "+w.path("~/.npm/_logs/a")).
+		w.inside(maven + "cat ~/.cache/ms-playwright/seed/host ~/.cache/ms-playwright/mcp-chrome/Cookies ~/.npm/_logs/a " + w.path("~/.npm/_logs/a")).
 			prints("host\nhost\n")
 		w.inside("cat "+w.path("~/.m2/repository/seed/host"), "--hide", "~/.m2").fails().prints("")
 		unchanged()

@@ -23,9 +23,7 @@ func nodeTool(script, offline string, pieces ...string) packageTool {
 }
 
 func TestToolHomeNpm(t *testing.T) {
-	npm := nodeTool("npm install $OFFLINE; npm test", "--offline", "node")
-	npm.inDocker = true
-	testPackageTool(t, npm)
+	testPackageTool(t, nodeTool("npm install $OFFLINE; npm test", "--offline", "node"))
 }
 
 func TestToolHomePnpm(t *testing.T) {

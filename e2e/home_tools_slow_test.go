@@ -10,7 +10,10 @@ import (
 	"testing"
 )
 
-func init() { everyToolInDocker = true }
+func init() {
+	toolsInDocker = append(toolsInDocker, "Pnpm", "YarnClassic", "YarnBerry", "Bun", "Deno", "MiseShims", "Pip", "Uv", "Conda",
+		"Go", "Cargo", "Bundler", "BundlerInTheProject")
+}
 
 func init() {
 	ownPackages = "./..."

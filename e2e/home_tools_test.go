@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -31,14 +32,12 @@ type packageTool struct {
 	anonymous bool
 	// leavesDaemon says that cordon may report having killed one.
 	leavesDaemon bool
-	// inDocker says that it runs under the landlock engine in the short suite too.
-	inDocker bool
 	// readsHostsCache says that it can use the host's cache with no overlay.
 	readsHostsCache bool
 }
 
-// everyToolInDocker is set by the build tag slow.
-var everyToolInDocker bool
+// toolsInDocker are the TestToolHome tests that also run under the landlock engine. The build tag slow adds more.
+var toolsInDocker = []string{"Npm"}
 
 // toolProject is one package manager's world.
 type toolProject struct {
@@ -81,7 +80,7 @@ func testPackageTool(t *testing.T, tool packageTool) {
 		p.run("again", "", "")
 		unchanged()
 	})
-	if tool.inDocker || everyToolInDocker {
+	if slices.Contains(toolsInDocker, strings.TrimPrefix(t.Name(), "TestToolHome")) {
 		t.Run("in Docker", func(t *testing.T) { testPackageToolInDocker(t, tool) })
 	}
 }

@@ -87,7 +87,7 @@ func TestLinkedHomeTakesInNoFileOfTheHosts(t *testing.T) {
 			w.inside("ln -L " + file + " ~/.cache/taken || probe rename-only " + file + " ~/.cache/taken").fails()
 		}
 		w.inside("probe rename-only folder ~/.cache/taken").fails()
-		w.inside("cd ~/.cache; ln -s "+w.path("~/.ssh")+" keys; ln -s "+w.ws+" ws; cat keys/id_test || echo x >>ws/.envrc").fails().prints("")
+		w.inside("cd ~/.cache; ln -s " + w.path("~/.ssh") + " keys; ln -s " + w.ws + " ws; cat keys/id_test || echo x >>ws/.envrc").fails().prints("")
 		w.inside("mv file ~/.cache/a; cd ~/.cache; ln a b; probe rename-only b c; cat c ws/.envrc").succeeds().prints("mine\nmine\n")
 	})
 }

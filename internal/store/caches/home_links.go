@@ -50,7 +50,9 @@ func (p *Private) placeAlias(stateDir state.Dir) error {
 
 func aliasOf(store string) string { return store[:min(len(store), aliasLength)] }
 
-func aliasEntry(store string) Entry { return Entry{Path: aliasOf(store), Type: unix.S_IFLNK, Target: store} }
+func aliasEntry(store string) Entry {
+	return Entry{Path: aliasOf(store), Type: unix.S_IFLNK, Target: store}
+}
 
 // removeAlias is for a store that is about to go.
 func removeAlias(stores fsat.Dir, store string) {
