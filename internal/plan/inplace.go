@@ -38,6 +38,7 @@ func (p *planner) confineInPlace() error {
 	p.linkPrivateFolders()
 	p.moveAccountsHome()
 	p.Plan.Env = p.pointAtPrivateFolders(p.Plan.Env)
+	p.keepMiseSettings()
 	p.redirectCaches()
 	p.inherited = p.pointAtPrivateFolders(p.inherited)
 	for _, rule := range p.ruleset.Rules {

@@ -78,7 +78,7 @@ func (p *Plan) decideInPlace(d decision, s sight) decision {
 	if p.Reads.Brokered && p.DecideWrite(d.Path).Area == Shared {
 		return p.decideShared(d, s)
 	}
-	if write && d.viaLinkedHome && d.view.rule() == p.tree.base {
+	if p.writesRestOfHome(d) {
 		return p.refuse(d, homeRule.String())
 	}
 	if write && d.view.git && p.Writes.Brokered() {

@@ -308,3 +308,8 @@ func (p *Plan) turnToHost(d *decision, s sight) {
 	d.UnsafePath, d.viaLinkedHome = hostPath, true
 	d.found = d.follow(s.look)
 }
+
+// writesRestOfHome reports whether a write fails in the private home, at a path that no rule names.
+func (p *Plan) writesRestOfHome(d decision) bool {
+	return d.Act.writes() && d.viaLinkedHome && d.view.rule().key == p.tree.base.key
+}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +29,16 @@ func (p *planner) pointAtPrivateFolders(env []string) []string {
 		env[i] = name + "=" + strings.Join(entries, ":")
 	}
 	return env
+}
+
+// keepMiseSettings names the user's folder. mise also finds it above the project, and trusts it only as its own.
+func (p *planner) keepMiseSettings() {
+	const variable = "MISE_CONFIG_DIR"
+	dir := p.Home + "/.config/mise"
+	isMoved := getenv(p.inherited, variable) != "" || cmp.Or(getenv(p.inherited, "XDG_CONFIG_HOME"), p.Home+"/.config") != path.Dir(dir)
+	if !isMoved && p.linked.holder(p.home) != nil && fsat.Within(p.project, p.home) && p.resolve(dir).file.IsDir() {
+		p.Plan.Env = setenv(p.Plan.Env, variable, dir)
+	}
 }
 
 // moveAccountsHome is for the programs that ask /etc/passwd for the home, as Java does.

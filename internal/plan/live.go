@@ -177,7 +177,7 @@ func (l *Live) Refused(at Attempt) *Refusal {
 		d.Rule = "it leads to a path that has a rule of its own"
 		return l.newRefusal(d)
 	}
-	if d.view.onlyFolder {
+	if d.view.onlyFolder || l.writesRestOfHome(d) {
 		d.Rule = homeRule.String()
 	}
 	return l.newRefusal(l.refuse(d, d.Rule))
