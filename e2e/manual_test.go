@@ -39,25 +39,37 @@ func TestManualExamples(t *testing.T) {
 	for _, name := range append(pages, "../README.md") {
 		t.Run(strings.TrimSuffix(filepath.Base(name), ".md"), func(t *testing.T) {
 			t.Parallel()
-			page, err := os.ReadFile(name)
-			if err != nil {
-				t.Fatal(err)
-			}
-			blocks, err := manualBlocks(string(page))
-			if err != nil {
-				t.Fatal(err)
-			}
-			var script manualScript
-			for _, block := range blocks {
-				if err := script.add(block); err != nil {
-					t.Errorf("line %d: %v", block.line, err)
-				}
-			}
-			if len(script) > 0 {
-				script.run(newManualWorld(t, string(page)))
+			if page, script := readManualPage(t, name); len(script) > 0 {
+				script.run(newManualWorld(t, page))
 			}
 		})
 	}
+}
+
+// The first page says that all of it works where user namespaces are forbidden.
+func TestManualFirstPageInDocker(t *testing.T) {
+	t.Parallel()
+	page, script := readManualPage(t, "../docs/start.md")
+	w := newManualWorld(t, page)
+	control := manualStep{command: "! cordon --engine namespaces -- true"}
+	append(script, control).run(w, w.inDocker()...)
+}
+
+func readManualPage(t *testing.T, name string) (page string, script manualScript) {
+	text, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks, err := manualBlocks(string(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range blocks {
+		if err := script.add(block); err != nil {
+			t.Errorf("line %d: %v", block.line, err)
+		}
+	}
+	return string(text), script
 }
 
 // newManualWorld returns an ordinary user at /home/me/app, on a mock internet that has the page's hosts.
@@ -214,7 +226,8 @@ func hasShape(printed, shown *yaml.Node) error {
 }
 
 // run gives the steps to one shell, so that a variable or a cd lasts. Each leaves its output and status in files.
-func (s manualScript) run(w *world) {
+// The shell's command line starts with the words of under.
+func (s manualScript) run(w *world, under ...string) {
 	results := w.dir + "/results"
 	w.mkdir(results)
 	script := "set -e" + manualPrelude + "set +e\n"
@@ -223,7 +236,7 @@ func (s manualScript) run(w *world) {
 	}
 	script += `for name in $(cordon session list --json | jq -r '.sessions[].name'); do cordon session stop "$name"; done`
 	w.write(results+"/script", script)
-	w.exec("bash", results+"/script").exits(0)
+	w.exec(append(under, "bash", results+"/script")...).exits(0)
 	for i, step := range s {
 		name := fmt.Sprint(results, "/", i)
 		output, status := w.read(name), strings.TrimSpace(w.read(name+".status"))
