@@ -104,7 +104,8 @@ func TestLandlockEngineLendsTheSSHAgentAndSigns(t *testing.T) {
 		w := newSSHWorld(plain.t, plain.uid)
 		r := w.withEngine(profiles.EngineLandlock)
 		r.run(firstLogin, "--allow-host", "git.test").fails().says("fix: --ssh git.test")
-		r.run(firstLogin+"; ssh-add -D; SSH_AUTH_SOCK="+w.dir+"/agent ssh-add -L || cat ~/.ssh/id_ed25519", "--ssh", "git.test").
+		r.run(firstLogin+"; ssh-add -D; SSH_AUTH_SOCK="+w.dir+"/agent ssh-add -L || cat "+w.path("~/.ssh/id_ed25519"),
+			"--ssh", "git.test").
 			fails().prints("first\n").says("refused to remove keys")
 
 		// One run's socket is closed to the next.
