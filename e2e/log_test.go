@@ -149,7 +149,10 @@ func TestALogThatCannotBeKeptStopsTheRun(t *testing.T) {
 	w.host("cat ~/notes").prints("mine\n")
 	w.inside("echo ran", "--log", "f", "--write", "f").refuses("could change the log")
 	w.inside("echo ran", "--log", "f", "--yolo").refuses("could change")
-	w.inside("echo ran", append(withoutMounts, "--log", "f")...).refuses("could change the log")
+	w.inside("echo ran", append(withoutMounts, "--writes", "watched", "--log", "f")...).refuses("could change the log")
+	const tamper = "echo forged >>kept || rm -f kept || mv kept moved"
+	w.inside(tamper, append(withoutMounts, "--log", "kept")...).fails()
+	w.inside(tamper, withoutMounts...).succeeds()
 	w.exec("sh", "-c", "cordon --log f -- echo ran >>f").refuses("one of the command's streams")
 	w.inside("echo ran", "--log", "~/elsewhere").succeeds().prints("ran\n")
 

@@ -22,7 +22,14 @@ func TestConstructorsMeanWhatTheFlagsDo(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v: %v", flags, err)
 		}
-		return profile
+		// The other fields keep the flags as they were spelled.
+		var exported profiles.Profile
+		for field, value := range reflect.ValueOf(profile).Elem().Fields() {
+			if field.IsExported() {
+				reflect.ValueOf(&exported).Elem().FieldByIndex(field.Index).Set(value)
+			}
+		}
+		return &exported
 	}
 	for made, typed := range map[profiles.Flag][2]string{
 		nsjail.Read("/a,b"):                       {"read", "/a,b"},
