@@ -15,6 +15,7 @@ import (
 
 var (
 	cordon  = []string{"cordon", "run"}
+	inPlace = []string{"cordon", "run", "-p", "container", "--engine", "landlock"}
 	nothing = []string{"--", "true"}
 )
 
@@ -44,12 +45,13 @@ func launch(s *scene) error {
 	if err != nil {
 		return err
 	}
-	t, err := s.race(300, s.in(cordon, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing))
+	t, err := s.race(300, s.in(cordon, nothing), s.in(same, nothing), s.in(s.bubblewrap(), nothing), s.in(inPlace, nothing))
 	if err != nil {
 		return err
 	}
 	row("true: cordon / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 1, toward 0.6")
-	row("true: cordon / bubblewrap with only root, workspace and 30 masks", t[0], t[2], "ms", "")
+	row("true: cordon / bubblewrap with only root, workspace and 30 masks", t[0], t[2], "ms", "goal: at most 1.1")
+	row("true: the landlock engine / a default launch", t[3], t[0], "ms", "")
 
 	if err := s.shell(s.home, "mkdir -p .cache/go-build go/pkg .npm; cd workspace; cordon -- touch ~/.npm/warm"); err != nil {
 		return err

@@ -27,7 +27,7 @@ func sessions(s *scene) (err error) {
 		return err
 	}
 	row("true in a session / bubblewrap with equivalent mounts", t[0], t[1], "ms", "goal: at most 0.6")
-	row("true in a session / bubblewrap with only root, workspace and masks", t[0], t[2], "ms", "")
+	row("true in a session / bubblewrap with only root, workspace and masks", t[0], t[2], "ms", "goal: at most 0.6")
 	out, err := output(s.command(s.workspace, "bench", "api"))
 	if err != nil {
 		return err

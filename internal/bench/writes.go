@@ -58,10 +58,11 @@ func writes(s *scene) error {
 		{"make -j2 of 60 files", "rm -f c/*.[oa]", "make -s -j2 -C c", "goal: at most 1.05", ""},
 		{"npm ci of 10,000 files", "rm -rf app/node_modules", "npm ci --prefix app --offline --no-audit --silent", "goal: at most 1.25", ""},
 		{"unpacking 12,800 entries", "rm -rf tree", unpack, "goal: at most 2.2", "goal: at most 2.6"},
+		{"grep -r of them", "[ -d tree ] || " + unpack, "grep -rc f0 tree", "", ""},
 		{"rm -rf of them", unpack, "rm -rf tree", "", ""},
 	} {
 		var contenders []contender
-		for _, prefix := range [][]string{nil, cordon, undoable} {
+		for _, prefix := range [][]string{nil, cordon, undoable, inPlace} {
 			c := s.in(prefix, strings.Fields(job.line))
 			c.dir, c.before = dir, forget+job.before+"; sync -f ."
 			contenders = append(contenders, c)
@@ -72,6 +73,7 @@ func writes(s *scene) error {
 		}
 		row(job.what+": inside / outside", t[1], t[0], "ms", job.goal)
 		row("  under --undoable / outside", t[2], t[0], "ms", job.undoableGoal)
+		row("  under the landlock engine / outside", t[3], t[0], "ms", "")
 	}
 	if err := s.shell(dir, unpack+"; mkdir small; touch small/file"); err != nil {
 		return err
