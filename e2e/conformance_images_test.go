@@ -11,10 +11,11 @@ import (
 func TestToolImageUnderEachEngine(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.importRoot("tiny", tarFile("etc/release", "tiny\n"))
-		flags := []string{"--image", "tiny", "--home", "one", "--net", "none"}
+		flags := []string{"--image", "tiny", "--home", "one"}
 		for _, engine := range []profiles.Engine{profiles.EngineLandlock, profiles.EngineHost} {
 			w.withEngine(engine).run("echo ran", flags...).refuses("image").prints("")
 		}
+		flags = append(flags, "--net", "none")
 		want := "tiny\n"
 		for _, engine := range []profiles.Engine{profiles.EngineRunc, profiles.EngineRunsc, profiles.EngineNamespaces} {
 			r := w.withEngine(engine)

@@ -39,9 +39,9 @@ func TestHomeNeedsApprovalOnceItReachesOut(t *testing.T) {
 		r.waivers = append(r.waivers, "network")
 		r.run("touch own", "--home", "ada", "--approval", "untrusted", "--net", "none").succeeds()
 		r.run("touch own", "--home", "ada", "--approval", "untrusted").exits(126).says("needs approval")
-		// Nor does one host become the host's network there.
-		r.run("true", "--session", "in-place").succeeds()
-		w.cordon("session", "allow", "in-place", "a.test").refuses("whole network")
+		// With no broker, one host does not become the host's network.
+		r.withNoBroker().run("true", "--session", "in-place").succeeds()
+		w.cordon("session", "allow", "in-place", "a.test").refuses("would have no effect")
 	})
 }
 
