@@ -173,6 +173,9 @@ func TestSessionInDocker(t *testing.T) {
 		w.exec(append(line,
 			"-c", "sleep 999 >/dev/null 2>&1 & echo $! >pid; printenv FAKE_TOKEN || "+webGet+publicIPv4)...).
 			fails().prints("")
+		// A host is granted at once, although a job runs.
+		w.cordon("session", "allow", "one", "--allow-host", "api.test").succeeds()
+		w.exec(append(line, "-c", webGet+"api.test")...).prints(publicIPv4 + ":80\n")
 		w.exec(append(line, "-c", `kill "$(cat pid)"`)...).exits(0)
 		c := w.atPrompt()
 		for range 2 {

@@ -118,6 +118,19 @@ func (p *Process) Pid() (int, error) {
 	return p.pid, p.err
 }
 
+// Failure returns the fork's error if that is known already. It may be called on nil.
+func (p *Process) Failure() error {
+	if p == nil {
+		return nil
+	}
+	select {
+	case <-p.forked:
+		return p.err
+	default:
+		return nil
+	}
+}
+
 // Release lets go of the process, which then exits. Unless it has been reaped, that follows in the background.
 func (p *Process) Release(reaped bool) {
 	if p == nil {

@@ -41,6 +41,32 @@ var ErrNoNamespaces = fault.WithKind(errors.New("cannot create a user namespace"
 // Launch returns a running sandbox, which the caller must Close, and then its Stage. planned is called while init is at work.
 // A failure can teach something about the host; the profile is then planned again with that fact.
 func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
+	fallback := c
+	fallback.Host.NoNamespaces, fallback.Early = true, nil
+	// This spares a launch in a container the first engine's plan. If it fails, both are tried for the best message.
+	if err := c.Early.Failure(); err != nil && c.fallsBackAfter(explainNamespaces(err, "/")) {
+		if s, err := fallback.launchWithGateway(result, planned); err == nil {
+			c.Early.Release(false)
+			return s, nil
+		}
+	}
+	s, cause := c.launchWithGateway(result, planned)
+	if !c.fallsBackAfter(cause) {
+		return s, cause
+	}
+	s, err := fallback.launchWithGateway(result, planned)
+	if err != nil {
+		return nil, engine.ExplainFallback(c.Profile, cause, err)
+	}
+	return s, nil
+}
+
+func (c *Config) fallsBackAfter(err error) bool {
+	return errors.Is(err, ErrNoNamespaces) && engine.HasFallback(c.Profile)
+}
+
+// launchWithGateway does without the gateway if that cannot be had.
+func (c Config) launchWithGateway(result *Result, planned func()) (*Sandbox, error) {
 	if c.Gateway && plan.CanAddGateway(c.Profile, c.Host) {
 		trial := c
 		trial.Host.Gateway, c.Early = true, nil
@@ -48,16 +74,7 @@ func (c Config) Launch(result *Result, planned func()) (*Sandbox, error) {
 			return s, nil
 		}
 	}
-	s, cause := c.launchWithRetries(result, planned)
-	if !errors.Is(cause, ErrNoNamespaces) || !engine.HasFallback(c.Profile) {
-		return s, cause
-	}
-	c.Host.NoNamespaces, c.Early = true, nil
-	s, err := c.launchWithRetries(result, planned)
-	if err != nil {
-		return nil, engine.ExplainFallback(c.Profile, cause, err)
-	}
-	return s, nil
+	return c.launchWithRetries(result, planned)
 }
 
 // launchWithRetries tries again where a path changed between the planning and the mounting.
