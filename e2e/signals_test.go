@@ -193,3 +193,14 @@ func TestKillingCordonEndsEveryProcess(t *testing.T) {
 		w.inside("true").succeeds()
 	})
 }
+
+// Init's own is raised for speed.
+func TestTheCommandHasItsCallersTimerSlack(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.t.Cleanup(func() { w.cordon("session", "stop", "s") })
+		w.host(`echo 770000 >/proc/self/timerslack_ns
+			for flags in "" "--session s" "--engine runc" "-p container --engine landlock" --yolo; do
+				cordon run $flags -- cat /proc/self/timerslack_ns
+			done`).prints(strings.Repeat("770000\n", 5))
+	})
+}

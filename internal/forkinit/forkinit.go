@@ -106,6 +106,8 @@ func (c Config) fork(control int) (int, error) {
 		// Only ambient capabilities outlast an exec by a uid that is not root in the namespace.
 		attr.AmbientCaps = []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSetpcap, capDACOverride, capSetfcap}
 		attr.Pdeathsig = syscall.SIGKILL
+		addSlack(extraSlack)
+		defer RestoreSlack()
 	}
 	return syscall.ForkExec("/proc/self/exe", []string{c.Argv0}, &syscall.ProcAttr{
 		Files: []uintptr{DevNull, DevNull, DevNull, ControlFD: uintptr(control)}, Sys: attr,

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/forkinit"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/internal/sandbox/spawn"
 	"github.com/cordon/cordon/internal/sandbox/threads"
@@ -42,6 +43,7 @@ func Init() error {
 	s := &sandbox{resources: resources{network: new(netns.Namespace)}}
 	// These need no spec, and the supervisor is still planning.
 	if unix.Getpid() == 1 {
+		forkinit.RestoreSlack()
 		randomizePids()
 	}
 	spawn.FileLimit()
