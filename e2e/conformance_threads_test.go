@@ -57,7 +57,11 @@ func (w *world) checkOwnThreads(program string, engine profiles.Engine, session,
 	}[engine]
 	// The watchdog, which ps lists as warden, is outside the sandbox, as the supervisor is.
 	unfiltered := []string{"warden"}
-	args := slices.Concat([]string{program, "run", "--engine", string(engine)}, waiving(w.withEngine(engine).waivers...))
+	r := w.withEngine(engine)
+	if engine == profiles.EngineLandlock && !filtered {
+		r = r.withNoBroker()
+	}
+	args := slices.Concat([]string{program, "run", "--engine", string(engine)}, waiving(r.waivers...))
 	if session {
 		args = append(args, "--session", "threads")
 		defer func() { w.exec(program, "session", "stop", "threads").exits(0) }()
