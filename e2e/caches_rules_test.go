@@ -214,14 +214,14 @@ func TestCachesWithNoMountsStartEmptyAndStayWarm(t *testing.T) {
 		w.write("~/.cache/ms-playwright/mcp-chrome/Cookies", "fake-secret\n")
 		unchanged := w.seedCaches(".npm .m2/repository .cache/ms-playwright")
 		const fill = `set -e; for dir in "$@"; do mkdir -p "$dir"; echo a >>"$dir/a"; wc -l <"$dir/a"; done | sort -u`
-		for folders, flags := range map[string][]string{
-			"~/.npm ~/.cache/ccache ~/.nuget/packages ~/.m2/repository ~/go/pkg/mod": nil,
-			// The home is then the host's, and variables move the caches.
-			`"$npm_config_cache" "$CCACHE_DIR" "$NUGET_PACKAGES" "$BUN_INSTALL_CACHE_DIR" "$GOPATH"`: w.oldView(),
-		} {
+		startAndStayWarm := func(folders string, flags ...string) {
 			w.inside("set -- "+folders+"; "+fill, flags...).succeeds().prints("1\n")
 			w.inside("set -- "+folders+"; "+fill, flags...).succeeds().prints("2\n")
 		}
+		// This comes first, since a new private home takes over the caches that variables have moved.
+		startAndStayWarm("~/.npm ~/.cache/ccache ~/.nuget/packages ~/.m2/repository ~/go/pkg/mod")
+		// The home is then the host's, and variables move the caches.
+		startAndStayWarm(`"$npm_config_cache" "$CCACHE_DIR" "$NUGET_PACKAGES" "$BUN_INSTALL_CACHE_DIR" "$GOPATH"`, w.oldView()...)
 		const maven = `tail=${MAVEN_OPTS##*local.tail=}; cat "$tail/seed/host"; `
 		w.inside(maven + "cat ~/.cache/ms-playwright/seed/host ~/.cache/ms-playwright/mcp-chrome/Cookies ~/.npm/_logs/a " + w.path("~/.npm/_logs/a")).
 			prints("host\nhost\n")
