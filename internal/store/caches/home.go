@@ -15,6 +15,9 @@ import (
 // HomeName is the private home's folder in a project's store.
 const HomeName = "home"
 
+// ErrTaken says that a run which is still going has something else where an entry must be.
+var ErrTaken = errors.New("another run has something else at one of its paths")
+
 // Private is a lasting folder that sandboxes have in place of one of the user's: the private home, or an XDG folder
 // outside the home. A project's runs share it, and it holds whatever they have left there.
 type Private struct {
@@ -60,7 +63,7 @@ func (p *Private) Prepare(stateDir state.Dir) (lock fsat.Dir, err error) {
 	if err != nil {
 		return -1, fmt.Errorf("open the private home: %w", err)
 	}
-	err = ledger.update(p.Entries, func(o others) error { return p.explain(p.arrange(store, ledger, o), o) })
+	err = ledger.update(p.Entries, func(o others) error { return o.explain(p.arrange(store, ledger, o)) })
 	if err == nil && p.Alias != "" {
 		err = p.placeAlias(stateDir)
 	}
@@ -107,6 +110,15 @@ func (p *Private) arrange(store fsat.Dir, l ledger, o others) error {
 		_ = inParent(top, e, closePlaceholder) // likewise
 	}
 	return nil
+}
+
+// explain makes ErrTaken of a failure that a run which is going can cause, by changing a folder as it is arranged.
+func (o others) explain(err error) error {
+	isRace := fsat.Absent(err) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EACCES)
+	if o.running && isRace {
+		return fmt.Errorf("%w: %w", ErrTaken, err)
+	}
+	return err
 }
 
 // inParent calls act with the entry's folder, to which no link is followed, and the entry as it is named there.

@@ -56,12 +56,13 @@ func (l ledger) update(wanted []Entry, arrange func(others) error) error {
 	if err != nil && !fsat.Absent(err) {
 		return err
 	}
+	running := state.Lock(l.dir, unix.LOCK_EX|unix.LOCK_NB) != nil
 	if string(data) == encodeEntries(wanted) {
-		return errors.Join(state.Lock(l.dir, unix.LOCK_SH), arrange(others{}))
+		return errors.Join(state.Lock(l.dir, unix.LOCK_SH), arrange(others{running: running}))
 	}
 	earlier := decodeEntries(string(data))
 	listed, o := wanted, others{stale: without(earlier, wanted)}
-	if state.Lock(l.dir, unix.LOCK_EX|unix.LOCK_NB) != nil {
+	if running {
 		listed = sortedByPath(slices.Concat(wanted, o.stale))
 		o = others{unshared: slices.Concat(o.stale, without(wanted, earlier)), running: true}
 	}

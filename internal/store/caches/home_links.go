@@ -1,7 +1,6 @@
 package caches
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"strconv"
@@ -14,9 +13,6 @@ import (
 
 // With no mounts, a private folder has a link wherever it would have a mount. Unlike a mount, a link takes the place
 // of what is there, and every run sees it.
-
-// ErrTaken says that a run which is still going has something else where an entry must be.
-var ErrTaken = errors.New("another run has something else at one of its paths")
 
 const (
 	// coveredPrefix starts the name under which the ledger keeps what a link has taken the place of.
@@ -74,15 +70,6 @@ func checkFree(top fsat.Dir, wanted []Entry) error {
 		}
 	}
 	return nil
-}
-
-// explain makes ErrTaken of a failure that a run which is going can cause, by changing a folder as it is arranged.
-func (p *Private) explain(err error, o others) error {
-	isRace := fsat.Absent(err) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EACCES)
-	if p.Alias != "" && o.running && isRace {
-		return fmt.Errorf("%w: %w", ErrTaken, err)
-	}
-	return err
 }
 
 // cover keeps what sandboxes have left where a link must be, until uncover.
