@@ -35,8 +35,11 @@ var (
 func TestMain(m *testing.M) {
 	var code int
 	var err error
+	flag.Parse()
 	base = os.Getenv(baseVariable)
-	if base == "" {
+	if flag.Lookup("test.list").Value.String() != "" {
+		code = m.Run()
+	} else if base == "" {
 		code, err = runInNamespaces()
 	} else if err = setUpNamespaces(); err == nil {
 		code = m.Run()
@@ -127,7 +130,6 @@ func runInNamespaces() (code int, err error) {
 
 // mayRun reports whether -run could select a test.
 func mayRun(test string) bool {
-	flag.Parse()
 	top, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	matches, err := regexp.MatchString(top, test)
 	return matches || err != nil
