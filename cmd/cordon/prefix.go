@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/claudecode"
 	"github.com/cordon/cordon/internal/cli"
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/nsjail"
 	"github.com/cordon/cordon/profiles"
@@ -271,13 +272,11 @@ func passFolderOn(unsafeDir, file string, place claudePlace) error {
 // sessionsOfClaude is how the names of the calling Claude Code's sessions start. It is empty if that is not known.
 func sessionsOfClaude() string {
 	pid := os.Getenv("CLAUDE_PID")
-	stat, err := os.ReadFile("/proc/" + pid + "/stat")
-	fields := strings.Fields(string(stat[strings.LastIndex(string(stat), ")")+1:]))
-	const startTime = 19 // it tells apart two processes that have had one pid
-	if err != nil || len(fields) <= startTime {
+	stat := procfs.ReadStat("/proc/" + pid)
+	if !stat.Exists() {
 		return ""
 	}
-	return "claude-" + pid + "-" + fields[startTime] + "-"
+	return fmt.Sprintf("claude-%s-%d-", pid, stat.Started)
 }
 
 // claudeSession names the session in which a command finds the servers and the /tmp of earlier ones.

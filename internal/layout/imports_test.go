@@ -34,7 +34,10 @@ func list(t *testing.T, field string, packages ...string) (paths []string) {
 // Whatever the programs can do with a sandbox, a user of the Go API can do too.
 func TestProgramsUseTheAPIAndNothingBeneathIt(t *testing.T) {
 	// Profiles are part of the API. The rest know nothing of sandboxes.
-	shared := []string{"profiles", "internal/fault", "internal/excerpt", "internal/tilde", "internal/companion", "internal/signals", "internal/goruntime"}
+	shared := []string{
+		"profiles", "internal/fault", "internal/excerpt", "internal/tilde", "internal/companion", "internal/signals",
+		"internal/goruntime", "internal/procfs",
+	}
 	beneath, imports := list(t, "Deps", "nsjail"), list(t, "Imports", "cmd/cordon", "cmd/cordon-mcp", "internal/cli")
 	if !slices.Contains(beneath, "internal/plan") || !slices.Contains(imports, "nsjail") {
 		t.Fatalf("go list gave %q and %q", beneath, imports)

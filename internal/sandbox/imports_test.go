@@ -13,10 +13,11 @@ const module = "github.com/cordon/cordon/"
 // and is initialised before init can start.
 var (
 	ownImports = []string{
-		"mounts", "netns", "seccomp", "internal/fault", "internal/forkinit", "internal/fsat", "internal/signals", "internal/wire",
+		"mounts", "netns", "seccomp", "internal/fault", "internal/forkinit", "internal/fsat", "internal/procfs",
+		"internal/signals", "internal/wire",
 	}
 	otherImports = []string{
-		"C", "bytes", "cmp", "context", "embed", "encoding/binary", "encoding/json", "errors", "fmt", "io", "io/fs", "maps",
+		"C", "bytes", "cmp", "context", "embed", "encoding/binary", "encoding/json", "errors", "fmt", "io", "io/fs", "iter", "maps",
 		"math", "math/bits", "math/rand/v2", "net", "net/netip", "os", "os/signal", "path", "path/filepath", "runtime",
 		"slices", "strconv", "strings", "sync", "sync/atomic", "syscall", "time", "unicode", "unicode/utf8", "unsafe",
 

@@ -3,12 +3,12 @@ package pid1
 import (
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/internal/sandbox/protocol"
 )
 
@@ -35,13 +35,13 @@ func findDaemons(reaper, command int) (daemons []protocol.Daemon) {
 		// The process runs on meanwhile. In this order a fork's arguments are still its parent's,
 		// and one that leaves the session and then executes a program is seen before the one step or after the other.
 		line := readCommandLine(p.pids[0])
-		name, fields := readStat(p.pids[0])
+		stat := procfs.ReadStat("/proc/" + p.pids[0])
 		session, err := unix.Getsid(pid)
 		detached := session != own && session != command
 		// A nested cordon does not wait for its own init.
 		isEnding := strings.HasPrefix(line, protocol.InitName+"\x00") || strings.HasPrefix(line, protocol.WatchdogName+"\x00")
-		if err == nil && name != "" && !isEnding && (detached || isUnexecutedFork(fields)) && stays(p.pids[0], ended) {
-			daemons = append(daemons, protocol.Daemon{Name: name, CommandLine: line, Detached: detached})
+		if err == nil && stat.Name != "" && !isEnding && (detached || stat.Flags&forkedOnly != 0) && stays(p.pids[0], ended) {
+			daemons = append(daemons, protocol.Daemon{Name: stat.Name, CommandLine: line, Detached: detached})
 		}
 	})
 	return daemons
@@ -53,25 +53,19 @@ const idleGrace, busyGrace = 100 * time.Millisecond, 300 * time.Millisecond
 // stays reports whether a process lives on. The command may just have told it to stop, as fakeroot does its daemon.
 func stays(number string, ended time.Time) bool {
 	for {
-		_, stat := readStat(number)
+		state := procfs.ReadStat("/proc/" + number).State
 		switch waited := time.Since(ended); {
-		case len(stat) == 0 || stat[0] == "Z" || stat[0] == "X":
+		case state == 0 || state == 'Z' || state == 'X':
 			return false
-		case waited > busyGrace, waited > idleGrace && stat[0] != "R" && stat[0] != "D":
+		case waited > busyGrace, waited > idleGrace && state != 'R' && state != 'D':
 			return true
 		}
 		time.Sleep(time.Millisecond)
 	}
 }
 
-func isUnexecutedFork(stat []string) bool {
-	const index, pfForkNoExec = 6, 0x40
-	if len(stat) <= index {
-		return false
-	}
-	flags, _ := strconv.ParseUint(stat[index], 10, 32)
-	return flags&pfForkNoExec != 0
-}
+// forkedOnly is PF_FORKNOEXEC, the flag of a process that has executed no program.
+const forkedOnly = 0x40
 
 func readCommandLine(number string) string {
 	file, err := os.Open("/proc/" + number + "/cmdline")

@@ -1,7 +1,6 @@
 package pid1
 
 import (
-	"bytes"
 	"os"
 	"slices"
 	"strconv"
@@ -9,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/procfs"
 )
 
 // process is what /proc says of one. That may be the host's /proc, whose numbers are not init's.
@@ -84,26 +85,12 @@ func visitDescendants(root int, spared []int, see func(pid int, p process, depth
 	visit(self.pids[0], unix.Getpid(), 0)
 }
 
-// readStat returns a process's name, and the fields of its stat file from the state on.
-func readStat(number string) (name string, fields []string) {
-	stat, _ := os.ReadFile("/proc/" + number + "/stat") // a process that has gone has none
-	// The name may hold anything.
-	start, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	if start < 0 || end < start {
-		return "", nil
-	}
-	return string(stat[start+1 : end]), strings.Fields(string(stat[end+1:]))
-}
-
 // foregroundGroup returns the group that Ctrl-C is meant for: the one that has the command's terminal.
 func foregroundGroup(command int) int {
-	const index = 5
-	_, fields := readStat(strconv.Itoa(command))
-	if len(fields) > index && len(readProcess("self").pids) == 1 {
-		// Group 1 is init's own, and to kill(2) it means every process.
-		if group, _ := strconv.Atoi(fields[index]); group > 1 && group != unix.Getpid() {
-			return group
-		}
+	group := procfs.ReadStat(procfs.Folder(command)).ForegroundGroup
+	// Group 1 is init's own, and to kill(2) it means every process.
+	if group > 1 && group != unix.Getpid() && len(readProcess("self").pids) == 1 {
+		return group
 	}
 	return command
 }

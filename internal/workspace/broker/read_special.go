@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"bytes"
-	"os"
 	gopath "path"
 	"slices"
 	"strconv"
@@ -11,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/procfs"
 )
 
 // These files depend on who opens them, so the broker must not open them for a command as it would for itself.
@@ -48,14 +47,11 @@ func (c *call) openOwnTerminal(f found, rule plan.ReadRule) error {
 	if !rule.Allowed || unix.Minor(f.info.Device) != 0 || c.thread == nil {
 		return unix.EACCES
 	}
-	stat, _ := os.ReadFile(c.thread.Proc("stat")) // then it has gone
-	// The state, the parent, the group, the session and the terminal follow the name, which may hold anything.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 5 {
+	stat := procfs.ReadStat(c.thread.Proc(""))
+	if !stat.Exists() {
 		return unix.ESRCH
 	}
-	number, _ := strconv.ParseInt(fields[4], 10, 32) // 0 stands for none
-	device := uint64(uint32(number))
+	device := uint64(stat.Terminal)
 	if unix.Major(device) != terminalMajor {
 		return unix.ENXIO
 	}

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/internal/workspace/writes"
 )
 
@@ -133,17 +133,13 @@ func (c *call) isOfSandbox(dir fsat.Dir) bool {
 	return inProc && err == nil && c.HasProcess(pid)
 }
 
-// maxAncestors bounds the search for init among a process's parents.
-const maxAncestors = 256
-
 // HasProcess reports whether a pid of the host's is one by which the command knows a process of its own.
 func (b *Broker) HasProcess(pid int) bool {
-	for step := 0; b.plan.Writes.InPlace && pid > 1 && step < maxAncestors; step++ {
-		status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // one that has ended has no parent
-		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
-		parent, _, _ := strings.Cut(rest, "\n")
-		pid, _ = strconv.Atoi(parent)
-		if pid == b.init {
+	if !b.plan.Writes.InPlace {
+		return false
+	}
+	for ancestor := range procfs.Ancestors(pid) {
+		if ancestor == b.init {
 			return true
 		}
 	}

@@ -1,15 +1,14 @@
 package changes
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/procfs"
 )
 
 // A killed cordon's lock is free before its sandbox has died. What the command
@@ -28,10 +27,8 @@ func (s *Store) Watch(init int) error {
 
 // startTime tells a process from a later one with its number. It is empty if there is none.
 func startTime(pid int) string {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	const index = 19 // counted from after the name, which may hold anything
-	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > index {
-		return string(fields[index])
+	if stat := procfs.ReadStat(procfs.Folder(pid)); stat.Exists() {
+		return strconv.FormatInt(stat.Started, 10)
 	}
 	return ""
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/internal/store/state"
 	"github.com/cordon/cordon/internal/workspace/writes"
 	"github.com/cordon/cordon/profiles"
@@ -111,20 +112,15 @@ const ticksPerSecond = 100
 
 // startOf returns when a process began. A thread, a kernel thread and a zombie do not count as one.
 func startOf(proc string, pid int) (began time.Time, lives bool) {
-	stat, _ := os.ReadFile(proc + "/" + strconv.Itoa(pid) + "/stat") // it may have ended
-	// The fields that follow the program's name, which may hold anything, count from the third.
-	const stateField, flagsField, startField, exitSignalField = 0, 9 - 3, 22 - 3, 38 - 3
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	stat := procfs.ReadStat(proc + "/" + strconv.Itoa(pid))
+	if !stat.Exists() || stat.State == 'Z' || stat.IsThread || stat.Flags&kernelThread != 0 {
+		return began, false
+	}
 	var uptime unix.Timespec
-	if len(fields) <= exitSignalField || fields[stateField] == "Z" || fields[exitSignalField] == "-1" ||
-		unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+	if unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
 		return began, false
 	}
-	if flags, _ := strconv.ParseUint(fields[flagsField], 10, 64); flags&kernelThread != 0 {
-		return began, false
-	}
-	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
-	return time.Now().Add(time.Duration(ticks)*(time.Second/ticksPerSecond) - time.Duration(uptime.Nano())), true
+	return time.Now().Add(time.Duration(stat.Started)*(time.Second/ticksPerSecond) - time.Duration(uptime.Nano())), true
 }
 
 // A sandbox's pids are another namespace's, and one may equal a live pid of the host's by chance. So each pid file
