@@ -3,7 +3,6 @@ package notify
 import (
 	"bytes"
 	"errors"
-	"os"
 	"strconv"
 	"strings"
 
@@ -176,29 +175,6 @@ func (c *Call) OwnIDs() (pid, tid string) {
 	s := c.status()
 	last := func(ids string) string { return ids[strings.LastIndexByte(ids, '\t')+1:] }
 	return last(s.field("NStgid")), last(s.field("NSpid"))
-}
-
-// Signalled reports whether the caller would now leave a wait in the kernel, to take a signal or to stop.
-// Only then may its call end with ERESTARTSYS, which it would otherwise see.
-func (c *Call) Signalled() bool {
-	s := c.status()
-	isPending := func(set string) bool {
-		pending, _ := strconv.ParseUint(s.field(set), 16, 64) // none, if it has gone
-		blocked, _ := strconv.ParseUint(s.field("SigBlk"), 16, 64)
-		return pending&^blocked != 0
-	}
-	if isPending("SigPnd") || isPending("ShdPnd") && s.field("Threads") == "1" {
-		return true
-	}
-	// The kernel picks one thread for a signal to the process. A caller that it has woken waits on in state D.
-	if !strings.HasPrefix(s.field("State"), "D") {
-		return false
-	}
-	if isPending("ShdPnd") {
-		return true
-	}
-	process, _ := os.ReadFile("/proc/" + s.field("Tgid") + "/status") // none, if it has gone
-	return strings.HasPrefix(status(process).field("State"), "T")
 }
 
 // ExceedsFileLimit reports whether the caller may not make a file that large. If so it gets the signal for that.

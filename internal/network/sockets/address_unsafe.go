@@ -6,6 +6,9 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/network/inet"
+	"github.com/cordon/cordon/internal/notify"
 )
 
 // address is a struct sockaddr of any family.
@@ -20,46 +23,15 @@ func (c Call) readAddress(at, length uint64) (address, error) {
 	if size < 2 || size > maxAddress {
 		return nil, unix.EINVAL
 	}
-	raw, _ := c.Read(at, make([]byte, size)) // then it is short
-	if len(raw) < int(size) {
-		return nil, unix.EFAULT
-	}
-	return raw, nil
+	return notify.ReadWhole(c, at, uint64(size))
 }
 
-func (a address) family() int { return int(binary.NativeEndian.Uint16(a)) }
+func (a address) family() int { return inet.Family(a) }
 
 func newAddress(family int) address { return binary.NativeEndian.AppendUint16(nil, uint16(family)) }
 
 // unixAddress takes a path, or an abstract name with its leading NUL.
 func unixAddress(name string) address { return append(newAddress(unix.AF_UNIX), name...) }
-
-// inetAddress maps an IPv4 address for an IPv6 socket.
-func inetAddress(family int, addr netip.AddrPort) address {
-	a, ip := binary.BigEndian.AppendUint16(newAddress(family), addr.Port()), addr.Addr().As16()
-	if family == unix.AF_INET {
-		return append(append(a, ip[12:]...), make([]byte, 8)...)
-	}
-	return append(append(append(a, 0, 0, 0, 0), ip[:]...), 0, 0, 0, 0)
-}
-
-// inet reads the address as a socket of that family would, and unmaps it.
-func (a address) inet(family int) (addr netip.AddrPort, err error) {
-	// The last field of a struct sockaddr_in6 may be left out.
-	const minInet6 = unix.SizeofSockaddrInet6 - 4
-	var ip netip.Addr
-	switch {
-	case len(a) < unix.SizeofSockaddrInet4, family == unix.AF_INET6 && len(a) < minInet6:
-		return addr, unix.EINVAL
-	case a.family() != family:
-		return addr, unix.EAFNOSUPPORT
-	case family == unix.AF_INET:
-		ip = netip.AddrFrom4([4]byte(a[4:]))
-	default:
-		ip = netip.AddrFrom16([16]byte(a[8:])).Unmap()
-	}
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(a[2:])), nil
-}
 
 func bind(fd int, a address) error    { return a.passTo(unix.SYS_BIND, fd) }
 func connect(fd int, a address) error { return a.passTo(unix.SYS_CONNECT, fd) }
@@ -85,14 +57,6 @@ func addrPortOf(raw unix.Sockaddr) netip.AddrPort {
 		return netip.AddrPortFrom(netip.AddrFrom16(raw.Addr).Unmap(), uint16(raw.Port))
 	}
 	return netip.AddrPort{}
-}
-
-// loopbackLike returns the loopback address of the same version of IP.
-func loopbackLike(ip netip.Addr) netip.Addr {
-	if ip.Is4() {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return netip.IPv6Loopback()
 }
 
 func hasOption(fd, level, name int) bool {

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/inet"
 	"github.com/cordon/cordon/internal/notify"
 )
 
@@ -88,12 +89,12 @@ func (s *socket) takeError() error {
 
 // connectTCP leads to the sandbox's own server or to the proxy, and to nothing else.
 func (n *Network) connectTCP(s *socket, a address) error {
-	to, err := a.inet(s.family)
+	to, err := inet.Decode(s.family, a)
 	if err != nil {
 		return err
 	}
 	if to.Addr().IsUnspecified() {
-		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
+		to = netip.AddrPortFrom(inet.Loopback(to.Addr().Is6()), to.Port())
 	}
 	server := n.serverAt(to)
 	switch {
@@ -110,7 +111,7 @@ func (n *Network) connectTCP(s *socket, a address) error {
 		_ = bindToAnyPort(s) // for the server to see; an earlier attempt may have done it
 	}
 	expected := n.expect(s.fd, server, to)
-	err = s.connect(inetAddress(s.family, server.realFor(to.Addr())))
+	err = s.connect(inet.Encode(s.family, server.realFor(to.Addr())))
 	n.noteSource(expected)
 	return n.follow(s, err, &handshake{server: server, to: to})
 }
@@ -144,7 +145,7 @@ func (h *handshake) shown(s *socket) address {
 	if h.server == nil {
 		return nil
 	}
-	return inetAddress(s.family, h.to)
+	return inet.Encode(s.family, h.to)
 }
 
 func isConnected(fd int) bool { return realAddress(unix.Getpeername, fd).IsValid() }

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/network/inet"
+	"github.com/cordon/cordon/internal/notify"
 )
 
 // entranceTimeout bounds a handshake on the loopback, which takes microseconds unless the command drops its packets.
@@ -35,7 +38,7 @@ func (n *Network) connectProxy(s *socket, to netip.AddrPort) error {
 		_ = s.disconnect()
 		return unix.ENFILE
 	}
-	n.connected(s, &peer{shown: inetAddress(s.family, to)})
+	n.connected(s, &peer{shown: inet.Encode(s.family, to)})
 	n.Proxy.ServeConn(conn.(*net.TCPConn), to)
 	return nil
 }
@@ -52,7 +55,7 @@ func (e *entrance) admit(s *socket) (fd int, err error) {
 	if s.family == unix.AF_INET6 { // a container often has no ::1
 		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) // if it fails, so does the connect
 	}
-	if err := s.connect(inetAddress(s.family, e.addr)); err != nil && err != unix.EINPROGRESS {
+	if err := s.connect(inet.Encode(s.family, e.addr)); err != nil && err != unix.EINPROGRESS {
 		return -1, err
 	}
 	source := realAddress(unix.Getsockname, s.fd)
@@ -67,7 +70,7 @@ func (e *entrance) admit(s *socket) (fd int, err error) {
 		case time.Now().After(deadline):
 			err = unix.ETIMEDOUT
 		default:
-			poll(int(signalPoll.Milliseconds()), unix.PollFd{Fd: int32(e.fd), Events: unix.POLLIN})
+			poll(int(notify.SignalPoll.Milliseconds()), unix.PollFd{Fd: int32(e.fd), Events: unix.POLLIN})
 			continue
 		}
 		_ = s.disconnect()
@@ -101,7 +104,7 @@ func listenOnLoopback() (fd int, addr netip.AddrPort, err error) {
 	if fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
 		return -1, addr, err
 	}
-	err = bind(fd, inetAddress(unix.AF_INET, netip.AddrPortFrom(loopbackLike(netip.IPv4Unspecified()), 0)))
+	err = bind(fd, inet.Encode(unix.AF_INET, netip.AddrPortFrom(inet.Loopback(false), 0)))
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}

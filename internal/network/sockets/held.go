@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/procfs"
 )
 
 // socket is the copy of one that the command may yet bind or connect. While it is held, the command's close does
@@ -124,7 +126,7 @@ func (n *Network) sweep(sparesSent bool, choose func(*socket) bool) {
 			return true
 		}
 		n.settle(s)
-		inode, _ := inodeAt(s.seenAt)
+		inode, _ := procfs.SocketInode(s.seenAt)
 		return s.fd < 0 || inode == s.inode
 	})
 	// A search can miss a descriptor that moves meanwhile, as when a parent forks and ends.

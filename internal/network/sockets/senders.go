@@ -107,7 +107,7 @@ func (n *Network) receiveFrom(c Call) (size int, err error) {
 		if err := call.Write(args[1], data); err != nil {
 			return 0, err
 		}
-		return size, from.writeTo(call, args[4], args[5])
+		return size, notify.WriteSized(call, args[4], args[5], from)
 	}
 	if size, err = check(c.Call); err != errWaiting {
 		return size, err

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/inet"
 	"github.com/cordon/cordon/internal/network/tcptable"
 )
 
@@ -29,9 +30,6 @@ type claim struct {
 	wasReached bool
 }
 
-// firstFreePort and lastFreePort are the kernel's default range.
-const firstFreePort, lastFreePort = 32768, 60999
-
 func (c *claim) listens() bool { return c.real.IsValid() }
 
 func (c *claim) covers(ip netip.Addr) bool {
@@ -47,7 +45,7 @@ func (c *claim) conflictsWith(other *claim) bool {
 // realFor returns where the server is to be found by a client that has dialled ip.
 func (c *claim) realFor(ip netip.Addr) netip.AddrPort {
 	if !ip.IsLoopback() {
-		ip = loopbackLike(ip)
+		ip = inet.Loopback(ip.Is6())
 	}
 	return netip.AddrPortFrom(ip, c.real.Port())
 }
@@ -99,7 +97,7 @@ func isOfHost(ip netip.Addr) bool {
 }
 
 func (n *Network) bindTCP(s *socket, a address) error {
-	addr, err := a.inet(s.family)
+	addr, err := inet.Decode(s.family, a)
 	switch {
 	case err != nil:
 		return err
@@ -140,21 +138,21 @@ func (n *Network) addClaim(s *socket, addr netip.AddrPort) error {
 		return unix.EADDRINUSE
 	}
 	n.claims[c.addr.Port()] = append(n.claims[c.addr.Port()], c)
-	n.bound.put(s.inode, inetAddress(s.family, c.addr))
+	n.bound.put(s.inode, inet.Encode(s.family, c.addr))
 	s.claim = c
 	return nil
 }
 
 func (n *Network) isHostPort(port uint16) bool {
-	return n.Proxy != nil && n.Proxy.Takes(netip.AddrPortFrom(loopbackLike(netip.IPv4Unspecified()), port))
+	return n.Proxy != nil && n.Proxy.Takes(netip.AddrPortFrom(inet.Loopback(false), port))
 }
 
 // freePort needs the lock. It returns 0 if there is none.
 func (n *Network) freePort() uint16 {
-	const count = lastFreePort - firstFreePort + 1
+	const count = inet.LastFreePort - inet.FirstFreePort + 1
 	start := rand.N(count)
 	for i := range count {
-		if port := uint16(firstFreePort + (start+i)%count); n.claims[port] == nil && !n.isHostPort(port) {
+		if port := uint16(inet.FirstFreePort + (start+i)%count); n.claims[port] == nil && !n.isHostPort(port) {
 			return port
 		}
 	}
@@ -169,10 +167,7 @@ func (n *Network) isInUse(c *claim) bool {
 
 func (n *Network) listenTCP(s *socket, backlog int) error {
 	if s.claim == nil {
-		wildcard := netip.IPv4Unspecified()
-		if s.family == unix.AF_INET6 {
-			wildcard = netip.IPv6Unspecified()
-		}
+		wildcard := inet.Wildcard(s.family == unix.AF_INET6)
 		if err := n.addClaim(s, netip.AddrPortFrom(wildcard, 0)); err != nil {
 			return err
 		}
@@ -200,9 +195,9 @@ func (n *Network) listenTCP(s *socket, backlog int) error {
 func bindToAnyPort(s *socket) error {
 	ip := s.claim.addr.Addr()
 	if !ip.IsLoopback() && !ip.IsUnspecified() {
-		ip = loopbackLike(ip)
+		ip = inet.Loopback(ip.Is6())
 	}
-	return bind(s.fd, inetAddress(s.family, netip.AddrPortFrom(ip, 0)))
+	return bind(s.fd, inet.Encode(s.family, netip.AddrPortFrom(ip, 0)))
 }
 
 // serverAt returns the sandbox's own server at an address, or nil.

@@ -1,13 +1,13 @@
 package sockets
 
 import (
-	"encoding/binary"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/inet"
 	"github.com/cordon/cordon/internal/notify"
 )
 
@@ -57,19 +57,7 @@ func (n *Network) showAddress(c Call) error {
 	if shown == nil {
 		return errKernel
 	}
-	return shown.writeTo(c.Call, c.Args[1], c.Args[2])
-}
-
-// writeTo writes as much as the int at sizeAt has room for, and then its whole size there.
-func (a address) writeTo(call *notify.Call, at, sizeAt uint64) error {
-	room, _ := call.Read(sizeAt, make([]byte, 4)) // then it is short
-	if len(room) < 4 {
-		return unix.EFAULT
-	}
-	if err := call.Write(at, a[:min(uint32(len(a)), binary.NativeEndian.Uint32(room))]); err != nil {
-		return err
-	}
-	return call.Write(sizeAt, binary.NativeEndian.AppendUint32(nil, uint32(len(a))))
+	return notify.WriteSized(c, c.Args[1], c.Args[2], shown)
 }
 
 func (n *Network) shownAddress(c Call, inode uint64) address {
@@ -134,7 +122,7 @@ func (n *Network) findAccepted(inode uint64) {
 		}
 		end := n.diag.find(a.real, a.source)
 		if end.inode != 0 && end.state != unix.BPF_TCP_LISTEN {
-			n.accepted.put(end.inode, inetAddress(end.family, a.dialled))
+			n.accepted.put(end.inode, inet.Encode(end.family, a.dialled))
 			found = end.inode == inode
 			return true
 		}

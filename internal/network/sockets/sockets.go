@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/network/udp"
 	"github.com/cordon/cordon/internal/notify"
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -207,7 +208,7 @@ func reply(call *notify.Call, result int, err error) {
 func (c Call) link(number int32) string { return c.Proc("fd/" + strconv.Itoa(int(number))) }
 
 // inode returns that of the socket in the first argument.
-func (c Call) inode() (uint64, error) { return inodeAt(c.link(int32(c.Args[0]))) }
+func (c Call) inode() (uint64, error) { return procfs.SocketInode(c.link(int32(c.Args[0]))) }
 
 // setAddress serves bind and connect.
 func (n *Network) setAddress(c Call) error {

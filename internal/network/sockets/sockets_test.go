@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/network/inet"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -40,7 +42,7 @@ func newTCPOf(t *testing.T, n *Network, family int) *socket {
 	return s
 }
 
-func at(addr string) address { return inetAddress(unix.AF_INET, netip.MustParseAddrPort(addr)) }
+func at(addr string) address { return inet.Encode(unix.AF_INET, netip.MustParseAddrPort(addr)) }
 
 func TestAClosedServersRealPortLeadsNowhere(t *testing.T) {
 	for _, lacksDiag := range []bool{false, true} {
@@ -66,7 +68,7 @@ func TestAServerOfIPv6AloneLeadsToNoneOfIPv4OnItsPort(t *testing.T) {
 		n := newNetwork(t, nil)
 		n.diag.isTried, n.diag.isMissing = lacksDiag, lacksDiag
 		server := newTCPOf(t, n, unix.AF_INET6)
-		must(t, n.bindTCP(server, inetAddress(unix.AF_INET6, netip.MustParseAddrPort("[::]:80"))),
+		must(t, n.bindTCP(server, inet.Encode(unix.AF_INET6, netip.MustParseAddrPort("[::]:80"))),
 			unix.SetsockoptInt(server.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 1), n.listenTCP(server, 8))
 		if server.claim.isDual || !n.Listens(80) {
 			t.Fatalf("with no diag %t: the server is %+v", lacksDiag, server.claim)
@@ -74,7 +76,7 @@ func TestAServerOfIPv6AloneLeadsToNoneOfIPv4OnItsPort(t *testing.T) {
 		// As if it had stopped, changed the option and got the same port again.
 		server.claim.isDual = true
 		other := newTCP(t, n)
-		err := bind(other.fd, inetAddress(unix.AF_INET, server.claim.realFor(netip.IPv4Unspecified())))
+		err := bind(other.fd, inet.Encode(unix.AF_INET, server.claim.realFor(netip.IPv4Unspecified())))
 		if err == nil { // or else some program has the port already
 			must(t, unix.Listen(other.fd, 8))
 		}
@@ -142,7 +144,7 @@ func TestRecentKeepsWhatIsAskedAbout(t *testing.T) {
 
 func FuzzAddress(f *testing.F) {
 	f.Add([]byte(at("192.0.2.1:443")))
-	f.Add([]byte(inetAddress(unix.AF_INET6, netip.MustParseAddrPort("[2001:db8::1]:53"))[:24]))
+	f.Add(inet.Encode(unix.AF_INET6, netip.MustParseAddrPort("[2001:db8::1]:53"))[:24])
 	f.Add([]byte(unixAddress("path\x00rest")))
 	f.Add([]byte(unixAddress("\x00abstract\x00")))
 	f.Fuzz(func(t *testing.T, raw []byte) {
@@ -150,8 +152,8 @@ func FuzzAddress(f *testing.F) {
 			return
 		}
 		for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
-			if addr, err := address(raw).inet(family); err == nil {
-				if again, _ := inetAddress(family, addr).inet(family); again != addr {
+			if addr, err := inet.Decode(family, raw); err == nil {
+				if again, _ := inet.Decode(family, inet.Encode(family, addr)); again != addr {
 					t.Errorf("%v comes back as %v", addr, again)
 				}
 			}

@@ -9,13 +9,6 @@ import (
 	"github.com/cordon/cordon/internal/notify"
 )
 
-const (
-	// signalPoll is how often a waiting caller is looked at. Once its call is received, only a fatal signal wakes it.
-	signalPoll = 25 * time.Millisecond
-	// errRestart is the kernel's ERESTARTSYS: the call is made again after the handler, or fails with EINTR.
-	errRestart = unix.Errno(512)
-)
-
 // wait is the rest of a call that blocks.
 type wait struct {
 	// check returns the call's result, or errWaiting. It is called with the socket's lock.
@@ -66,7 +59,7 @@ func (c Call) retryWhileFull(s *socket, t target, value int, mayWait bool, attem
 }
 
 func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit time.Duration) (int, error) {
-	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, signalPoll) {
+	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, notify.SignalPoll) {
 		select {
 		case <-stopping:
 			return 0, unix.ESRCH
@@ -82,13 +75,13 @@ func (w wait) run(s *socket, call *notify.Call, stopping <-chan struct{}, limit 
 		if err != errWaiting {
 			return result, err
 		}
-		isSignalled := call.Signalled()
+		interruption := call.Interruption()
 		call.Close() // so that a waiting call holds no descriptor
 		switch {
-		case isSignalled && limit > 0:
+		case interruption == notify.ErrRestart && limit > 0:
 			return 0, unix.EINTR
-		case isSignalled:
-			return 0, errRestart
+		case interruption != nil:
+			return 0, interruption
 		case limit > 0 && time.Since(began) >= limit:
 			return 0, w.timedOut
 		}

@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/network/inet"
+	"github.com/cordon/cordon/internal/notify"
 )
 
 const (
 	maxDatagram = 65507
 	// maxBatch is the kernel's bound on the messages of a call, and on the pieces of a message.
 	maxBatch = 1024
-	// signalPollMillis is how often a waiting caller is looked at. Once its call is received, only a fatal signal wakes it.
-	signalPollMillis = 25
-	// errRestart is the kernel's ERESTARTSYS: the call is made again after the handler, or fails with EINTR.
-	errRestart = unix.Errno(512)
 )
 
 // errKernel lets a call continue. It is for calls that the filter allows on any other number,
@@ -32,10 +31,9 @@ type request struct {
 
 // caller is the thread that has made one, as notify.Call has it.
 type caller interface {
-	Read(address uint64, buf []byte) ([]byte, error)
-	Write(address uint64, data []byte) error
+	notify.Memory
 	Waiting() bool
-	Signalled() bool
+	Interruption() error
 }
 
 // actFor returns what makes a call on a stand-in, or nil.
@@ -88,9 +86,9 @@ func (s *socket) getAddress(call request) (int, error) {
 	case call.Number == unix.SYS_GETPEERNAME:
 		addr = peer
 	case peer.IsValid():
-		addr = netip.AddrPortFrom(loopback(peer.Addr().Is6()), addr.Port())
+		addr = netip.AddrPortFrom(inet.Loopback(peer.Addr().Is6()), addr.Port())
 	}
-	return 0, writeSized(call, call.Args[1], call.Args[2], s.encode(addr))
+	return 0, notify.WriteSized(call, call.Args[1], call.Args[2], s.encode(addr))
 }
 
 // setOption accepts the options of IP, to no effect.
@@ -119,7 +117,7 @@ func (s *socket) getOption(call request) (int, error) {
 	default:
 		return 0, errKernel
 	}
-	return 0, writeSized(call, call.Args[3], call.Args[4], binary.NativeEndian.AppendUint32(nil, value))
+	return 0, notify.WriteSized(call, call.Args[3], call.Args[4], binary.NativeEndian.AppendUint32(nil, value))
 }
 
 func (s *socket) sendOne(call request) (int, error) {
@@ -195,7 +193,7 @@ func (s *socket) receive(call request) (result int, err error) {
 	}
 	data = data[:min(size, len(data))]
 	if err = m.scatter(call, data); err == nil && m.name.address != 0 {
-		err = writeSized(call, m.name.address, m.nameSizeAt, s.encode(from))
+		err = notify.WriteSized(call, m.name.address, m.nameSizeAt, s.encode(from))
 	}
 	if err == nil && call.Number != unix.SYS_RECVFROM {
 		err = finishHeader(call, header, size > len(data))
@@ -217,15 +215,13 @@ func (s *socket) await(call request, into []byte, flags uint64) (size int, from 
 			return size, from, err
 		}
 		blocks, timeout := s.waitRule()
-		switch {
-		case !blocks, timeout > 0 && time.Since(began) >= timeout:
+		if !blocks || timeout > 0 && time.Since(began) >= timeout {
 			return 0, from, unix.EAGAIN
-		case !call.Waiting():
-			return 0, from, unix.ESRCH
-		case call.Signalled():
-			return 0, from, errRestart
 		}
-		withFD(s.theirs, func(fd int) { poll(fd, unix.POLLIN, signalPollMillis) })
+		if err := call.Interruption(); err != nil {
+			return 0, from, err
+		}
+		withFD(s.theirs, func(fd int) { poll(fd, unix.POLLIN, int(notify.SignalPoll.Milliseconds())) })
 	}
 }
 

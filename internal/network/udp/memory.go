@@ -5,6 +5,9 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/network/inet"
+	"github.com/cordon/cordon/internal/notify"
 )
 
 // This file reads and writes the structures in a caller's memory. The filter lets only 64-bit programs run.
@@ -27,28 +30,10 @@ type message struct {
 	pieces     []span
 }
 
-func read(call request, s span) ([]byte, error) {
-	data, _ := call.Read(s.address, make([]byte, s.size)) // then it is short
-	if uint64(len(data)) < s.size {
-		return nil, unix.EFAULT
-	}
-	return data, nil
-}
+func (s span) read(call request) ([]byte, error) { return notify.ReadWhole(call, s.address, s.size) }
 
 func writeInt(call request, address uint64, value int) error {
 	return call.Write(address, binary.NativeEndian.AppendUint32(nil, uint32(value)))
-}
-
-// writeSized writes as much of data as the int at sizeAt has room for, and then its whole size there.
-func writeSized(call request, address, sizeAt uint64, data []byte) error {
-	room, err := read(call, span{sizeAt, 4})
-	if err == nil {
-		err = call.Write(address, data[:min(uint32(len(data)), binary.NativeEndian.Uint32(room))])
-	}
-	if err != nil {
-		return err
-	}
-	return writeInt(call, sizeAt, len(data))
 }
 
 func spanIn(data []byte) span {
@@ -57,7 +42,7 @@ func spanIn(data []byte) span {
 
 // readMessage reads a struct msghdr, less its control messages.
 func readMessage(call request, address uint64) (m message, err error) {
-	header, err := read(call, span{address, unix.SizeofMsghdr})
+	header, err := span{address, unix.SizeofMsghdr}.read(call)
 	if err != nil {
 		return m, err
 	}
@@ -67,7 +52,7 @@ func readMessage(call request, address uint64) (m message, err error) {
 	if list.size > maxBatch {
 		return m, unix.EMSGSIZE
 	}
-	pieces, err := read(call, span{list.address, list.size * unix.SizeofIovec})
+	pieces, err := span{list.address, list.size * unix.SizeofIovec}.read(call)
 	for ; len(pieces) > 0; pieces = pieces[unix.SizeofIovec:] {
 		m.pieces = append(m.pieces, spanIn(pieces))
 	}
@@ -96,7 +81,7 @@ func (m message) gather(call request) (data []byte, err error) {
 		return nil, unix.EMSGSIZE
 	}
 	for _, piece := range m.pieces {
-		part, err := read(call, piece)
+		part, err := piece.read(call)
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +101,7 @@ func (m message) scatter(call request, data []byte) error {
 	return nil
 }
 
-func (s *socket) family() uint16 {
+func (s *socket) family() int {
 	if s.is6 {
 		return unix.AF_INET6
 	}
@@ -125,41 +110,25 @@ func (s *socket) family() uint16 {
 
 // readAddress returns an address that is not valid for AF_UNSPEC.
 func (s *socket) readAddress(call request, at span) (addr netip.AddrPort, err error) {
-	raw, err := read(call, span{at.address, min(at.size, unix.SizeofSockaddrInet6)})
+	raw, err := span{at.address, min(at.size, unix.SizeofSockaddrInet6)}.read(call)
 	if err != nil {
 		return addr, err
 	}
 	return s.decode(raw)
 }
 
+// decode takes an address of IPv4 on either socket, as the kernel's UDP does.
 func (s *socket) decode(raw []byte) (addr netip.AddrPort, err error) {
-	// The last field of a struct sockaddr_in6 may be left out.
-	const minInet6 = unix.SizeofSockaddrInet6 - 4
 	if len(raw) < 2 {
 		return addr, unix.EINVAL
 	}
-	var ip netip.Addr
-	switch family := binary.NativeEndian.Uint16(raw); {
-	case family == unix.AF_UNSPEC:
+	switch family := inet.Family(raw); family {
+	case unix.AF_UNSPEC:
 		return addr, nil
-	case family != unix.AF_INET && family != s.family():
-		return addr, unix.EAFNOSUPPORT
-	case family == unix.AF_INET && len(raw) >= unix.SizeofSockaddrInet4:
-		ip = netip.AddrFrom4([4]byte(raw[4:]))
-	case family == unix.AF_INET6 && len(raw) >= minInet6:
-		ip = netip.AddrFrom16([16]byte(raw[8:])).Unmap()
-	default:
-		return addr, unix.EINVAL
+	case unix.AF_INET, s.family():
+		return inet.Decode(family, raw)
 	}
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[2:])), nil
+	return addr, unix.EAFNOSUPPORT
 }
 
-// encode returns a struct sockaddr of the socket's family. An address that is not valid comes out as all zeros.
-func (s *socket) encode(addr netip.AddrPort) []byte {
-	raw := binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, s.family()), addr.Port())
-	ip := addr.Addr().As16()
-	if !s.is6 {
-		return append(append(raw, ip[12:]...), make([]byte, 8)...)
-	}
-	return append(append(append(raw, 0, 0, 0, 0), ip[:]...), 0, 0, 0, 0)
-}
+func (s *socket) encode(addr netip.AddrPort) []byte { return inet.Encode(s.family(), addr) }

@@ -5,13 +5,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/network/inet"
 	"github.com/cordon/cordon/netns"
 )
 
 // This file plays the part of the sandbox's own loopback and of its gateway, with their errors.
-
-// firstPort and lastPort bound those that are chosen, as the kernel's default does.
-const firstPort, lastPort = 32768, 60999
 
 // port is a port of one family. All the sandbox's addresses count as one.
 type port struct {
@@ -45,8 +43,8 @@ func (s *socket) bind(to netip.AddrPort) error {
 func (n *Network) freePort() uint16 {
 	for {
 		n.lastPort++
-		if n.lastPort < firstPort || n.lastPort > lastPort {
-			n.lastPort = firstPort
+		if n.lastPort < inet.FirstFreePort || n.lastPort > inet.LastFreePort {
+			n.lastPort = inet.FirstFreePort
 		}
 		if n.ports[port{false, n.lastPort}] == nil && n.ports[port{true, n.lastPort}] == nil {
 			return n.lastPort
@@ -57,7 +55,7 @@ func (n *Network) freePort() uint16 {
 // route returns the stand-in that a datagram reaches, or nil for the resolver. It needs the lock.
 func (s *socket) route(to netip.AddrPort) (*socket, error) {
 	if !s.local.IsValid() {
-		_ = s.bind(netip.AddrPortFrom(unspecified(s.is6), 0)) // which is free
+		_ = s.bind(netip.AddrPortFrom(inet.Wildcard(s.is6), 0)) // which is free
 	}
 	if isLocal(to.Addr()) {
 		for _, is6 := range []bool{to.Addr().Is6(), true} {
@@ -121,7 +119,7 @@ func (s *socket) sendLocally(data []byte, to netip.AddrPort) (isQuery bool, err 
 	case err == unix.ECONNREFUSED && !s.peer.IsValid(): // only a connected socket hears of a closed port
 		return false, nil
 	case server != nil:
-		server.deliver(data, netip.AddrPortFrom(loopback(to.Addr().Is6()), s.local.Port()))
+		server.deliver(data, netip.AddrPortFrom(inet.Loopback(to.Addr().Is6()), s.local.Port()))
 	}
 	return server == nil && err == nil, err
 }
@@ -134,11 +132,4 @@ func (s *socket) resolve(query []byte, server netip.AddrPort) {
 		defer s.mu.Unlock()
 		s.deliver(reply, server)
 	}
-}
-
-func unspecified(is6 bool) netip.Addr {
-	if is6 {
-		return netip.IPv6Unspecified()
-	}
-	return netip.IPv4Unspecified()
 }

@@ -11,13 +11,13 @@ package udp
 
 import (
 	"errors"
-	"net/netip"
 	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/notify"
+	"github.com/cordon/cordon/internal/procfs"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -189,15 +189,9 @@ func (n *Network) find(call *notify.Call) *socket {
 	return s
 }
 
-// socketAt returns the inode of the socket that a link in /proc stands for, or 0. A stat could hang on a dead mount.
+// socketAt returns the inode of the socket that a link in /proc stands for, or 0.
 func socketAt(link string) uint64 {
-	const prefix = "socket:["
-	var text [32]byte
-	size, err := unix.Readlink(link, text[:])
-	if err != nil || size <= len(prefix) || string(text[:len(prefix)]) != prefix {
-		return 0
-	}
-	inode, _ := strconv.ParseUint(string(text[len(prefix):size-1]), 10, 64)
+	inode, _ := procfs.SocketInode(link)
 	return inode
 }
 
@@ -244,11 +238,4 @@ func (n *Network) Close() {
 	for _, s := range sockets {
 		s.close()
 	}
-}
-
-func loopback(is6 bool) netip.Addr {
-	if is6 {
-		return netip.IPv6Loopback()
-	}
-	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 }

@@ -28,8 +28,8 @@ func (m memory) Write(address uint64, data []byte) error {
 	return nil
 }
 
-func (memory) Waiting() bool   { return true }
-func (memory) Signalled() bool { return false }
+func (memory) Waiting() bool       { return true }
+func (memory) Interruption() error { return nil }
 
 func (m memory) put(address int, words ...uint64) {
 	for i, word := range words {

@@ -51,8 +51,8 @@ func (c *call) perform() error {
 			err = c.attemptBesideFile(err)
 		}
 		switch {
-		case errors.Is(err, errLeased) && c.thread != nil && c.thread.Signalled():
-			return errRestart
+		case errors.Is(err, errLeased) && c.thread != nil && c.thread.Interruption() == notify.ErrRestart:
+			return notify.ErrRestart
 		case errors.Is(err, errLeased) && c.isWaiting():
 			attempts = 0
 			time.Sleep(5 * time.Millisecond) // the kernel ends the lease after fs.lease-break-time

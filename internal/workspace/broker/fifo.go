@@ -8,16 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/notify"
 )
 
-const (
-	// maxWaiting bounds the opens that wait for a FIFO's reader, each of which takes a thread.
-	maxWaiting = 256
-	// signalPoll is how often a waiting caller is looked at. Once its call is received, only a fatal signal wakes it.
-	signalPoll = 25 * time.Millisecond
-	// errRestart is the kernel's ERESTARTSYS: the call is made again after the handler, or fails with EINTR.
-	errRestart = unix.Errno(512)
-)
+// maxWaiting bounds the opens that wait for a FIFO's reader, each of which takes a thread.
+const maxWaiting = 256
 
 // openSpecial opens a FIFO, or fails on a socket. Neither changes a file.
 func (c *call) openSpecial(file fsat.Dir) error {
@@ -91,7 +86,7 @@ func (c *call) openBlocking(fifo int) (fd int, err error) {
 
 // awaitInterruption returns nil when done closes, or what the call is to fail with.
 func (c *call) awaitInterruption(done <-chan struct{}) error {
-	ticks := time.NewTicker(signalPoll)
+	ticks := time.NewTicker(notify.SignalPoll)
 	defer ticks.Stop()
 	for {
 		select {
@@ -101,11 +96,8 @@ func (c *call) awaitInterruption(done <-chan struct{}) error {
 			return unix.ESRCH
 		case <-ticks.C:
 		}
-		switch {
-		case !c.thread.Waiting():
-			return unix.ESRCH
-		case c.thread.Signalled():
-			return errRestart
+		if err := c.thread.Interruption(); err != nil {
+			return err
 		}
 	}
 }
