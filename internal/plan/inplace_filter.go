@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"encoding/binary"
 	"runtime"
 
 	"golang.org/x/net/bpf"
@@ -56,56 +55,45 @@ func (p *Plan) socketRules() socketRules {
 // withoutNamespaces puts the landlock engine's rules before a built-in filter, which may be empty.
 // They do what a filter can of the work of the missing namespaces.
 func withoutNamespaces(builtIn seccomp.Program, sockets socketRules) (seccomp.Program, error) {
-	// Offsets in struct seccomp_data. An argument's low half comes first.
-	const number, arch, args, x32Bit = 0, 4, 16, 1 << 30
-	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
-	is := func(value uint32, then, otherwise uint8) bpf.Instruction {
-		return bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: then, SkipFalse: otherwise}
-	}
-	fail := func(errno unix.Errno) bpf.Instruction {
-		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-	}
 	own := uint32(unix.AUDIT_ARCH_X86_64)
 	if runtime.GOARCH == "arm64" {
 		own = unix.AUDIT_ARCH_AARCH64
 	}
 	// The 32-bit ABIs have other numbers, and one keeps a socket's family in memory.
 	code := []bpf.Instruction{
-		load(arch), is(own, 1, 0),
+		loadArch, jumpIfEqual(own, 1, 0),
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
-		load(number),
-		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: x32Bit, SkipFalse: 1},
-		fail(unix.ENOSYS),
+		loadNumber,
+		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: seccomp.X32Bit, SkipFalse: 1},
+		returnErrno(unix.ENOSYS),
 	}
 	for _, call := range absentCalls {
-		code = append(code, is(call, 0, 1), fail(unix.ENOSYS))
+		code = append(code, jumpIfEqual(call, 0, 1), returnErrno(unix.ENOSYS))
 	}
 	// Landlock lets a process set another's limits, and one on CPU time kills.
-	code = append(code, is(unix.SYS_PRLIMIT64, 0, 8),
-		load(args), is(0, 5, 0), load(args+2*8), is(0, 0, 2), load(args+2*8+4), is(0, 1, 0), fail(unix.EPERM), load(number))
+	code = append(code, jumpIfEqual(unix.SYS_PRLIMIT64, 0, 8),
+		loadArg(0), jumpIfEqual(0, 5, 0),
+		loadArg(2), jumpIfEqual(0, 0, 2), loadHighHalf(2), jumpIfEqual(0, 1, 0),
+		returnErrno(unix.EPERM), loadNumber)
 	switch sockets {
 	case onlyUnixSockets:
 		// Landlock knows TCP ports only. With no socket there is no UDP either, and no loopback, which is the host's.
-		code = append(code, is(unix.SYS_SOCKET, 1, 0), is(unix.SYS_SOCKETPAIR, 0, 3), load(args),
-			is(unix.AF_UNIX, 1, 0), fail(unix.EACCES))
+		code = append(code, jumpIfEqual(unix.SYS_SOCKET, 1, 0), jumpIfEqual(unix.SYS_SOCKETPAIR, 0, 3), loadArg(0),
+			jumpIfEqual(unix.AF_UNIX, 1, 0), returnErrno(unix.EACCES))
 	case onlyByBroker:
 		// With this flag a send connects, to an address that the broker has not seen.
 		for _, send := range []struct{ call, flags uint32 }{{unix.SYS_SENDTO, 3}, {unix.SYS_SENDMSG, 2}, {unix.SYS_SENDMMSG, 3}} {
-			code = append(code, is(send.call, 0, 4), load(args+8*send.flags),
-				bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.MSG_FASTOPEN, SkipFalse: 1}, fail(unix.EOPNOTSUPP), load(number))
+			code = append(code, jumpIfEqual(send.call, 0, 4), loadArg(send.flags),
+				bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.MSG_FASTOPEN, SkipFalse: 1}, returnErrno(unix.EOPNOTSUPP), loadNumber)
 		}
-		code = append(code, is(unix.SYS_SETSOCKOPT, 0, uint8(5*len(absentOptions))))
+		code = append(code, jumpIfEqual(unix.SYS_SETSOCKOPT, 0, uint8(5*len(absentOptions))))
 		for _, option := range absentOptions {
-			code = append(code, load(args+8), is(option.level, 0, 3), load(args+2*8), is(option.name, 0, 1), fail(unix.ENOPROTOOPT))
+			code = append(code, loadArg(1), jumpIfEqual(option.level, 0, 3),
+				loadArg(2), jumpIfEqual(option.name, 0, 1), returnErrno(unix.ENOPROTOOPT))
 		}
 	}
 	if len(builtIn) == 0 {
 		code = append(code, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})
 	}
-	raw, err := bpf.Assemble(code)
-	if err != nil {
-		return nil, err
-	}
-	program, err := binary.Append(nil, binary.NativeEndian, raw)
-	return append(program, builtIn...), err
+	return putBefore(builtIn, code)
 }

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"encoding/binary"
-
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
@@ -28,28 +26,17 @@ var attributeRequests = []uint32{
 
 // forBrokerInPlace puts what the broker needs under the landlock engine before the default filter.
 func forBrokerInPlace(builtIn seccomp.Program) (seccomp.Program, error) {
-	// Offsets in struct seccomp_data. The kernel takes a request and an option for 32 bits, which come first.
-	const number, args, sysFileSetattr = 0, 16, 469
-	load := func(offset uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: 4} }
-	unless := func(value uint32, skip int) bpf.Instruction {
-		return bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(skip)}
-	}
-	answer := func(errno unix.Errno) bpf.Instruction {
-		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-	}
+	// The kernel takes a request and an option for 32 bits.
+	const sysFileSetattr = 469
 	code := []bpf.Instruction{
-		load(number), unless(sysFileSetattr, 1), answer(unix.ENOSYS),
+		loadNumber, jumpIfEqual(sysFileSetattr, 0, 1), returnErrno(unix.ENOSYS),
 		// The broker has no capability over the command, and could not read the calls of one that is not dumpable.
-		unless(unix.SYS_PRCTL, 5), load(args), unless(unix.PR_SET_DUMPABLE, 3), load(args + 8), unless(0, 1), answer(0),
-		load(number), unless(unix.SYS_IOCTL, 1+2*len(attributeRequests)), load(args + 8),
+		jumpIfEqual(unix.SYS_PRCTL, 0, 5), loadArg(0), jumpIfEqual(unix.PR_SET_DUMPABLE, 0, 3),
+		loadArg(1), jumpIfEqual(0, 0, 1), returnErrno(0),
+		loadNumber, jumpIfEqual(unix.SYS_IOCTL, 0, uint8(1+2*len(attributeRequests))), loadArg(1),
 	}
 	for _, request := range attributeRequests {
-		code = append(code, unless(request, 1), answer(unix.EOPNOTSUPP))
+		code = append(code, jumpIfEqual(request, 0, 1), returnErrno(unix.EOPNOTSUPP))
 	}
-	raw, err := bpf.Assemble(code)
-	if err != nil {
-		return nil, err
-	}
-	program, err := binary.Append(nil, binary.NativeEndian, raw)
-	return append(program, builtIn...), err
+	return putBefore(builtIn, code)
 }

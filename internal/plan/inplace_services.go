@@ -22,14 +22,15 @@ func (p *Plan) servicePath(name string) string {
 	return guard.ScratchPath(p.givenHost.StatePath, p.givenHost.RunID, serviceScratch) + "/" + name
 }
 
-// ServedSockets maps each path by which the command may connect to a service to the socket on the host.
-// The broker makes the connection, so a path need not exist.
-func (p *Plan) ServedSockets() map[string]string {
-	served := map[string]string{}
+// ServedSocket returns the socket on the host, if a path is one by which the command may connect to a service.
+// The broker makes the connection, so the path need not exist.
+func (p *Plan) ServedSocket(unsafePath string) (socket string, isServed bool) {
 	for _, s := range p.Services {
-		served[s.Path], served[protocol.ServiceDir+"/"+s.Mode] = s.Path, s.Path
+		if unsafePath == s.Path || unsafePath == protocol.ServiceDir+"/"+s.Mode {
+			return s.Path, true
+		}
 	}
-	return served
+	return "", false
 }
 
 // socketInPlace returns the path to tell the command. One that exists is better, since scripts test for it.

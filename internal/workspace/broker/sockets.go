@@ -131,7 +131,7 @@ func bindAt(socket int, dir fsat.Dir, name string) error {
 }
 
 func (c socketCall) FindSocket(unsafePath string) (_ fsat.Dir, isGranted bool, err error) {
-	if service, isServed := c.plan.ServedSockets()[unsafePath]; isServed {
+	if service, isServed := c.plan.ServedSocket(unsafePath); isServed {
 		fd, err := unix.Open(service, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 		return fsat.Dir(fd), true, err
 	}
