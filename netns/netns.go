@@ -1,5 +1,5 @@
 // Package netns sets up a sandbox's network namespace. Setup runs in init,
-// with every capability in the sandbox's user namespace. It trusts its Config,
+// with capabilities in the sandbox's user namespace. It trusts its Config,
 // reads no file, and decides nothing: every way out ends at a socket that it
 // hands to the supervisor, where package proxy applies the policy.
 //
@@ -103,7 +103,7 @@ type Sockets struct {
 	Fallback string
 	// Kinds describes FDs, index by index.
 	Kinds []Kind
-	FDs   []int `json:"-"`
+	FDs   []int
 }
 
 func (s *Sockets) add(kind Kind, fd int) {

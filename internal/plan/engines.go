@@ -75,7 +75,7 @@ func (p *planner) adaptToLandlock() error {
 	return nil
 }
 
-// finishForEngine is the last step. It has a plan for the namespaces engine.
+// finishForEngine adapts a plan for the namespaces engine to the chosen one.
 func (p *planner) finishForEngine() error {
 	p.exposed = p.exposedFolders()
 	if !p.Engine.InPlace() {

@@ -34,7 +34,7 @@ func (s *server) serve(conn wire.Conn) {
 type serverConn struct {
 	*server
 	conn wire.Conn
-	// counted and seated say that it is among the callers, and among the sandbox's users.
+	// counted and acquired say that it is among the callers, and among the sandbox's users.
 	counted, acquired bool
 	copy              *copying
 }

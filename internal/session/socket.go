@@ -164,7 +164,7 @@ func (s *serverLock) listen() (err error) {
 	return errors.Join(unix.Fchmod(s.listener, 0o600), unix.Bind(s.listener, s.address()), unix.Listen(s.listener, backlog))
 }
 
-// accept waits for a caller. It fails for good after Refuse.
+// accept waits for a caller. It fails for good after stopListening.
 func (s *serverLock) accept() (wire.Conn, error) {
 	fd, _, err := unix.Accept4(s.listener, unix.SOCK_CLOEXEC)
 	return wire.Conn(fd), err

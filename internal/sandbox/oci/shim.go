@@ -117,7 +117,9 @@ func (c *container) start() error {
 	if err == nil {
 		_, err = unix.Wait4(pid, &ended, 0, nil)
 	}
-	if err == nil && ended != 0 {
+	if err == nil && ended.Signaled() {
+		err = fmt.Errorf("signal: %s", ended.Signal())
+	} else if err == nil && ended != 0 {
 		err = fmt.Errorf("exit status %d", ended.ExitStatus())
 	}
 	if err != nil {

@@ -22,7 +22,7 @@ type resources struct {
 	persistent []int
 }
 
-// enter turns a fresh set of namespaces into the sandbox. With mounts and netns, and for an OCI
+// enter turns a fresh set of namespaces into the sandbox. With pids.go, mounts and netns, and for an OCI
 // runtime runtime_root.go, it is all the code of init that uses capabilities.
 func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	if err := mapIDs(spec); err != nil {

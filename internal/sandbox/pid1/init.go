@@ -1,4 +1,4 @@
-// Package pid1 is the sandbox's init. It starts with every capability in a
+// Package pid1 is the sandbox's init. It starts with a few capabilities in a
 // fresh set of namespaces, applies a Spec, gives the capabilities up, and then
 // runs commands and reaps. It decides nothing. It trusts the supervisor,
 // and no process that it starts.

@@ -2,8 +2,8 @@
 // a program; the child makes those calls, and runs no Go runtime. So it can do what syscall.ForkExec cannot: enter
 // cgroups and namespaces, give up privilege, load filters for the command alone, and stay on as a subreaper.
 //
-// It runs in init and in cordon-bwrap, and trusts its caller. The child inherits the calling thread's credentials,
-// Landlock domain and folder, so call it from the thread that has been confined.
+// It runs in init, the OCI shim and guest, the supervisor and cordon-bwrap, and trusts its caller. The child inherits
+// the calling thread's credentials, Landlock domain and folder, so call it from the thread that has been confined.
 package spawn
 
 import (
