@@ -54,8 +54,13 @@ func (k Keeper) Check(c *writes.Change) writes.Decision {
 	return writes.Decision{}
 }
 
-// clockSlack allows for file times that are coarse, and for small steps of the clock.
-const clockSlack = 2 * time.Second
+const (
+	// clockSlack allows for file times that are coarse, and for small steps of the clock.
+	clockSlack = 2 * time.Second
+	// markedSlack is one tick of the kernel's clock, for a file that a sandbox wrote. Any host process that began
+	// within it may have the number of the sandbox's by chance.
+	markedSlack = 10 * time.Millisecond
+)
 
 // holderOf describes the live process outside this sandbox that a file names, or returns "".
 func (k Keeper) holderOf(p *writes.Place) string {
@@ -67,8 +72,12 @@ func (k Keeper) holderOf(p *writes.Place) string {
 	if err != nil || pid <= 1 || k.IsOwn(pid) {
 		return ""
 	}
-	written := time.Unix(0, p.Info.Modified).Add(clockSlack)
 	last, isMarked := k.markOf(p)
+	slack := clockSlack
+	if isMarked {
+		slack = markedSlack
+	}
+	written := time.Unix(0, p.Info.Modified).Add(slack)
 	// A process that began after the file was written has only been given the same number.
 	began, lives := startOf("/proc", pid)
 	if lives && began.Before(written) && (!isMarked || began.After(last.time)) &&
