@@ -112,10 +112,11 @@ type serverConn struct {
 }
 
 func (c *serverConn) Close() error {
+	err := c.Conn.Close() // first, or Serve could return while it is open
 	c.upstream.mutex.Lock()
+	defer c.upstream.mutex.Unlock()
 	delete(c.upstream.open, c)
-	c.upstream.mutex.Unlock()
-	return c.Conn.Close()
+	return err
 }
 
 // ExplainCertificate gives the fix for a server that is not trusted. It returns any other error as it is.
