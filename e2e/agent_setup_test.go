@@ -16,7 +16,7 @@ func newHostClaude(t *testing.T) *agentWorld {
 	t.Helper()
 	w := newClaudeWorld(t)
 	w.exportKey()
-	w.env = append(w.env, "NODE_EXTRA_CA_CERTS="+companyCAFile)
+	w.env = append(w.env, "NODE_EXTRA_CA_CERTS="+companyCAFile, "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS=300000")
 	return w
 }
 

@@ -250,8 +250,8 @@ func (w *agentWorld) scenario(secrets []string, mayChange ...string) {
 
 	first, heard := w.converse(w.agent.headless, "improve the readme",
 		"echo second >>README.md && echo notes >NOTES.md && git add -A && git commit -qm 'By the agent' && echo made-$((1+1))",
-		// The server is left running, for the next command to call.
-		"setsid -f sh -c 'echo $$ >server.pid; exec busybox httpd -f -p 127.0.0.1:8123' >/dev/null 2>&1 </dev/null",
+		// The server is left running, for the next command to call. cat ends once it has left the process group, which Codex kills.
+		"setsid -f sh -c 'echo $$ >server.pid; exec busybox httpd -f -p 127.0.0.1:8123 >/dev/null' 2>/dev/null </dev/null | cat",
 		"curl -fsS --retry 100 --retry-connrefused --retry-delay 1 http://localhost:8123/NOTES.md | sed s/^/served-/; "+
 			"xargs kill <server.pid; unlink server.pid",
 		"sh look.sh 2>&1")

@@ -266,7 +266,9 @@ pids = [child(lambda: os.open("p", os.O_WRONLY)) for _ in range(60)] + [child(ch
 pause("waiting")
 for pid in pids: os.kill(pid, signal.SIGKILL); os.waitpid(pid, 0)
 pause("killed")
-print(attempt(os.read, os.open("p", os.O_RDONLY | os.O_NONBLOCK), 1))`)
+reader = os.open("p", os.O_RDONLY | os.O_NONBLOCK)
+# A cancelled open counts as a writer until its thread has run.
+until(lambda: attempt(os.read, reader, 1) == "ok"); print("ok")`)
 		held := func() string { return fmt.Sprint("descriptors of the FIFO: ", run.supervisorHolds("p")) }
 		run.await("idle")
 		before := run.usage()
@@ -275,6 +277,7 @@ print(attempt(os.read, os.open("p", os.O_RDONLY | os.O_NONBLOCK), 1))`)
 		w.write("waiting", "")
 		run.await("killed")
 		w.eventually(func() bool { return run.supervisorHolds("p")+run.supervisorHolds("f") == 0 }, held)
+		w.eventually(func() bool { return !run.supervisorWaitsForReader() }, func() string { return "a thread still opens the FIFO" })
 		run.awaitUsage(before)
 		w.write("killed", "")
 		run.wait().succeeds().shows("killed\nok\n") // the end of the file: no writer is left

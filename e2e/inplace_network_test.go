@@ -171,9 +171,9 @@ def fails(act):
 fails(lambda: new(socket.AF_INET6).bind(("::", 5300)))
 fails(lambda: new().send(b"x"))
 fails(lambda: s.recv(1, socket.MSG_DONTWAIT))
-def interrupt(*_): raise InterruptedError()
+def interrupt(*_): signal.setitimer(signal.ITIMER_REAL, 0); raise InterruptedError()
 signal.signal(signal.SIGALRM, interrupt)
-fails(lambda: (signal.setitimer(signal.ITIMER_REAL, 0.01), s.recv(1)))
+fails(lambda: (signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01), s.recv(1)))
 `
 
 func TestLandlockEngineGivesTheCommandItsOwnUDP(t *testing.T) {

@@ -168,7 +168,7 @@ func TestWithoutTheCompanionOnlyRedirectRulesRun(t *testing.T) {
 		w.exec(ruled...).refuses("needs cordon-proxy").prints("")
 		w.exec(alone, "doctor").shows("needs cordon-proxy")
 
-		w.must(os.WriteFile(alone+"-proxy", []byte("#!/bin/sh\nexec "+bin+"/cordon-proxy http 0\n"), 0o755))
+		w.writeProgram(alone+"-proxy", "#!/bin/sh\nexec "+bin+"/cordon-proxy http 0\n")
 		w.exec(ruled...).refuses("from another release").prints("")
 	})
 }

@@ -2,7 +2,10 @@
 
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // addressesOf prints a line for each name, with what getaddrinfo gives.
 func addressesOf(names string) string {
@@ -62,8 +65,13 @@ func TestOpenNetworkGivesACompanyProxyTheName(t *testing.T) {
 		var asked []string
 		w.serveCompanyProxy(&asked)
 		w.env = append(w.env, "ALL_PROXY=http://me:hunter%2F2@"+companyAddress)
-		w.inside(addressesOf("api.test other.test intranet.test")+webGet+"api.test/a other.test/b intranet.test/c", "--net", "open").
-			succeeds().prints(publicIPv4 + "\n198.18.0.1\n198.18.0.2\n" +
+		// Behind a proxy a lookup has one second, which a busy machine can miss.
+		var o outcome
+		w.eventually(func() bool {
+			o = w.inside(addressesOf("api.test other.test intranet.test")+webGet+"api.test/a other.test/b intranet.test/c", "--net", "open")
+			return !strings.HasPrefix(o.stdout, "198.18.0.1\n")
+		}, func() string { return o.stdout })
+		o.succeeds().prints(publicIPv4 + "\n198.18.0.1\n198.18.0.2\n" +
 			"proxied http://api.test/a\nproxied http://other.test/b\nproxied http://intranet.test/c\n")
 		w.replace("/etc/resolv.conf", "nameserver 127.0.0.1\n")
 		w.inside(webGet+"https://api.test", "--net", "open").succeeds().prints(secondIPv4 + ":443\n")

@@ -20,8 +20,10 @@ func TestPidFileOfALiveProcessIsKept(t *testing.T) {
 
 		// The number is a live process's by chance: the file is older than that, or a sandbox wrote it.
 		w.host("echo " + pid + " >old.pid; touch -d '1 hour ago' old.pid")
-		w.inside("set -e; rm old.pid; for f in a b; do echo " + pid + " >n; mv n $f.pid; done; echo " + pid + " >a.pid").succeeds()
-		w.inside("rm a.pid b.pid").succeeds()
+		// One file at a time, since two paths may share a mark.
+		w.inside("set -e; rm old.pid; echo " + pid + " >n; mv n a.pid; echo " + pid + " >a.pid").succeeds()
+		w.inside("set -e; rm a.pid; echo " + pid + " >n; mv n b.pid").succeeds()
+		w.inside("rm b.pid").succeeds()
 
 		w.must(server.Process.Kill())
 		server.wait()

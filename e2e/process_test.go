@@ -26,9 +26,11 @@ func (o outcome) printedFix() string {
 
 func (w *world) writeProgram(name, text string) {
 	w.t.Helper()
+	// A process forked meanwhile would hold the file open for writing, and then it could not be executed.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	w.write(name, text)
-	// A process forked meanwhile may hold the first file open, and then it cannot be executed.
-	w.exec("sh", "-ec", `cp "$1" "$1.new"; chmod 755 "$1.new"; mv "$1.new" "$1"`, "sh", w.path(name)).exits(0)
+	w.must(os.Chmod(w.path(name), 0o755))
 }
 
 func TestArgumentsArriveByteForByte(t *testing.T) {

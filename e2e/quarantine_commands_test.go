@@ -160,7 +160,9 @@ func (p *process) awaitMoveMessage() {
 func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 	onEachDisk(t, func(w *world) {
 		for _, flags := range [][]string{nil, w.namedSession("s").flags()} {
-			r := w.startPaused("echo x >.envrc; pause 1", withWatcher(flags...)...)
+			r := w.startPaused("pause 1; echo x >.envrc; read -r _", withWatcher(flags...)...)
+			_, err := io.WriteString(r.input, "\n")
+			w.must(err)
 			r.awaitMoveMessage()
 			w.restoreQuarantined(".envrc").refuses("would move")
 			out := r.finish().exits(0).says("--write " + w.path(".envrc"))
@@ -173,7 +175,9 @@ func TestQuarantineIsToldWhileTheCommandRuns(t *testing.T) {
 func TestQuarantineIsToldToAJobsLogAndWaiter(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")
-		id := s.detach("echo x >.envrc; echo up; until [ -e go ]; do sleep 0.02; done; git init -q; touch .git/hooks/pre-push", withWatcher()...)
+		id := s.detach(`await() { until [ -e $1 ]; do sleep 0.02; done; }
+			echo up; await begin; echo x >.envrc; await go; git init -q; touch .git/hooks/pre-push`, withWatcher()...)
+		w.write("begin", "")
 		w.awaitLog(id, "cordon quarantine restore")
 		waiter := w.start(w.command("cordon", "job", "wait", id))
 		waiter.awaitMoveMessage()

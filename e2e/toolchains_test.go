@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -13,8 +12,7 @@ import (
 // installScript writes a program.
 func (w *world) installScript(name, script string) {
 	w.t.Helper()
-	w.write(name, "#!/bin/sh\n"+script+"\n")
-	w.must(os.Chmod(w.path(name), 0o755))
+	w.writeProgram(name, "#!/bin/sh\n"+script+"\n")
 }
 
 // prependPath puts folders at the front of the world's PATH.

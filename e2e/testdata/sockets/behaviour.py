@@ -71,8 +71,8 @@ class TCP(Case):
             self.assertEqual(failure(client, (dialled, 7001), family), errno.ECONNREFUSED)
 
     def test_one_family_only(self):
-        s = server(("::", 0), AF_INET6, options=[(IPPROTO_IPV6, IPV6_V6ONLY)])
-        port = s.getsockname()[1]
+        port = 7003  # one that the kernel chose might have a connection of IPv4 in TIME_WAIT
+        s = server(("::", port), AF_INET6, options=[(IPPROTO_IPV6, IPV6_V6ONLY)])
         self.assertEqual(failure(client, ("127.0.0.1", port)), errno.ECONNREFUSED)
         self.talk(server(("0.0.0.0", port)), ("0.0.0.0", port))
         self.talk(s, ("::1", port), AF_INET6)

@@ -191,7 +191,7 @@ func TestRangesShowNoPartOfASecret(t *testing.T) {
 				t.Errorf("a POST for %s got %d", text, response.StatusCode)
 			}
 		}
-		if r.dials.Load() > 3 {
+		if r.dials.Load() > 4 { // one is spare: net/http drops a connection whose writer is 50 ms late
 			t.Errorf("%d connections were made", r.dials.Load())
 		}
 	})

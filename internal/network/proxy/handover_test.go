@@ -233,7 +233,13 @@ func TestCloseDeliversAnInterceptedRequest(t *testing.T) {
 	send(client.conn, fmt.Sprintf("POST / HTTP/1.1\r\nHost: ok.test:%d\r\nContent-Length: 10\r\n\r\nlast words", port))
 	check(client.conn.Close())
 	f.Close()
-	if len(arrived) == 0 || <-arrived != "last words" {
+	// Close has killed the companion, so what arrives was sent before.
+	select {
+	case got := <-arrived:
+		if got != "last words" {
+			t.Errorf("the server got %q", got)
+		}
+	case <-time.After(time.Minute):
 		t.Errorf("the request was lost: %v", f.Failures())
 	}
 }
@@ -360,7 +366,7 @@ func TestASilentCompanionIsGivenUp(t *testing.T) {
 		t.Errorf("before it is ready: %v", err)
 	}
 
-	f, s := newScripted(t, limiting("GET ok.test/*"), time.Millisecond)
+	f, s := newScripted(t, limiting("GET ok.test/*"), 100*time.Millisecond)
 	check(s.conn.Send(&handover.Message{Kind: handover.Ready, Data: []byte("CA")}))
 	<-f.interception.link.ready
 	if _, err := f.mustTunnel("ok.test", 443).in.ReadByte(); !errors.Is(err, unix.ECONNRESET) ||
