@@ -120,6 +120,10 @@ func TestGitSignFindsTheUsersSigner(t *testing.T) {
 	w.host("git config --unset include.path; git config gpg.ssh.program ~/tools/signer")
 	w.inside("echo ran", gitSign...).refuses("names a program").prints("")
 	w.host("git config --unset gpg.ssh.program")
+	// The command could make a link of ws/bin, and so choose where the dots lead.
+	w.host("sed -i 's|/tools/|/ws/bin/../../tools/|' ~/work.gitconfig")
+	w.inside("echo ran", gitSign...).refuses("can write or once could").prints("")
+	w.host("sed -i 's|/ws/bin/../../|/|' ~/work.gitconfig")
 	w.commitsSigned()
 	w.inside("true", "--write", "~/tools").succeeds()
 	w.inside("echo ran", gitSign...).refuses("can write or once could").prints("")

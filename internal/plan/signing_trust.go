@@ -69,8 +69,7 @@ func (p *planner) withinReach(spelled string) bool {
 	if !path.IsAbs(spelled) {
 		return true
 	}
-	found := p.resolve(spelled)
-	return slices.ContainsFunc(append(found.links, found.path), func(step string) bool {
+	return slices.ContainsFunc(p.stepsOf(spelled), func(step string) bool {
 		if p.isGuardedKey(step) {
 			return false
 		}
