@@ -92,7 +92,7 @@ func (c *connection) lentTokens() (secrets []Secret) {
 func (x *exchange) lendLogins(out *http.Request) (lent loans, err error) {
 	for _, l := range x.server.logins {
 		headers := slices.DeleteFunc(slices.Clone(tokenHeaders), func(name string) bool { return !l.IsStandIn(out.Header.Get(name)) })
-		if len(headers) == 0 || !x.secure || !l.Lent() || isEcho(out.Method) ||
+		if len(headers) == 0 || !x.secure || !l.Lent() || policy.IsEcho(out.Method) ||
 			!l.policy.Intercepts(x.host, x.port) && x.host != l.endpoint.Host {
 			continue
 		}

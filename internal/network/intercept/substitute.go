@@ -42,14 +42,9 @@ func boundTo(secrets []Secret, host policy.Host, port uint16) (bound []Secret) {
 	return bound
 }
 
-// isEcho reports whether the method asks the server to echo the request.
-func isEcho(method string) bool {
-	return strings.EqualFold(method, http.MethodTrace) || strings.EqualFold(method, "TRACK")
-}
-
 // substitute puts each value where its stand-in is in the request's headers, and returns the names of those it used.
 func substitute(request *http.Request, secrets []Secret) (used []string, err error) {
-	if isEcho(request.Method) {
+	if policy.IsEcho(request.Method) {
 		return nil, nil
 	}
 	for name, values := range request.Header {

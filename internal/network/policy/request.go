@@ -16,6 +16,11 @@ type Request struct {
 	HasBody bool
 }
 
+// IsEcho reports whether a method asks the server to echo the request, with any key that is in it.
+func IsEcho(method string) bool {
+	return strings.EqualFold(method, "TRACE") || strings.EqualFold(method, "TRACK")
+}
+
 // Frameworks and gateways let these replace the method, the path or the host. See fieldName for the spelling.
 var (
 	methodHeaders    = []string{"xhttpmethodoverride", "xhttpmethod", "xmethodoverride", "xforwardedmethod", "xoriginalmethod"}

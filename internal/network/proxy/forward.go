@@ -81,8 +81,8 @@ func (r *request) addressTo(to target, via *upstreamProxy) error {
 	}
 	r.first = r.method + " " + path + " " + r.version
 	if via.hasPassword() {
-		if method := strings.ToUpper(r.method); method == "TRACE" || method == "TRACK" {
-			return require(to, policy.Verdict{Reason: method + " would echo the company proxy's password"})
+		if policy.IsEcho(r.method) {
+			return require(to, policy.Verdict{Reason: strings.ToUpper(r.method) + " would echo the company proxy's password"})
 		}
 		via.authorize(r.header)
 	}
