@@ -113,7 +113,9 @@ func (p *planner) sandboxWritable(file string) string {
 	if workspace := p.resolve(cmp.Or(p.Project, p.Workspace)).path; !fsat.Within(p.resolve(p.Home).path, workspace) {
 		areas = append(areas, workspace) // a plan with no sandbox has no areas
 	}
-	for _, step := range p.stepsOf(file) {
+	found := p.resolve(file)
+	// The spelled path counts too: a folder that ".." leads out of can become a link.
+	for _, step := range slices.Concat(found.links, []string{found.path}, p.foldersLeft(file)) {
 		for dir := step; dir != "/"; dir = path.Dir(dir) {
 			if slices.Contains(areas, dir) || p.isRecordedWritable(dir) {
 				return dir
@@ -124,13 +126,6 @@ func (p *planner) sandboxWritable(file string) string {
 		return "/"
 	}
 	return ""
-}
-
-// stepsOf returns the host paths that decide what an absolute path leads to: the links on its way, the file itself,
-// and each folder that ".." leads out of, since that can become a link.
-func (p *planner) stepsOf(file string) []string {
-	found := p.resolve(file)
-	return slices.Concat(found.links, []string{found.path}, p.foldersLeft(file))
 }
 
 // foldersLeft returns the folders that a path enters, and leaves again by "..".

@@ -64,17 +64,26 @@ func (p *planner) refuseWithinReach(spelled string) error {
 	return nil
 }
 
-// withinReach reports whether this run or an earlier one could have written a path, or a link on the way to it.
+// withinReach reports whether this run or an earlier one could have written a path, or can change where it leads.
 func (p *planner) withinReach(spelled string) bool {
 	if !path.IsAbs(spelled) {
 		return true
 	}
-	return slices.ContainsFunc(p.stepsOf(spelled), func(step string) bool {
-		if p.isGuardedKey(step) {
-			return false
-		}
-		return p.isHostile(step) || p.earlierRoot(step) != "" || p.isRecordedWritable(step) || fsat.Within(step, p.StatePath)
-	})
+	found := p.resolve(spelled)
+	steps := append(slices.Clip(found.links), found.path)
+	// A folder that ".." leads out of can become a link, if the one that holds it is writable.
+	for _, folder := range p.foldersLeft(spelled) {
+		steps = append(steps, path.Dir(folder))
+	}
+	return slices.ContainsFunc(steps, p.couldBeWritten)
+}
+
+// couldBeWritten takes a resolved path.
+func (p *planner) couldBeWritten(hostPath string) bool {
+	if p.isGuardedKey(hostPath) {
+		return false
+	}
+	return p.isHostile(hostPath) || p.earlierRoot(hostPath) != "" || p.isRecordedWritable(hostPath) || fsat.Within(hostPath, p.StatePath)
 }
 
 // isGuardedKey reports whether a path is part of ~/.ssh or ~/.gnupg. Every run hides those and fixes the links that lead
@@ -97,10 +106,12 @@ func (p *planner) isGuardedKey(hostPath string) bool {
 func (p *planner) trustConfig(file string, ofRepository bool, repo *git.Repo) signing.Trust {
 	found := p.resolve(file)
 	inGitDir := repo != nil && repo.Confirmed && fsat.Within(found.path, repo.Common)
-	isHostile := slices.ContainsFunc(append(found.links, found.path), p.isHostile)
+	// The file has been read already, so it does not matter where its path may lead later.
+	steps := append(slices.Clip(found.links), found.path)
+	isHostile := slices.ContainsFunc(steps, p.isHostile)
 	v, _ := p.tree.at(found.path)
 	switch {
-	case !inGitDir && ofRepository && p.withinReach(file):
+	case !inGitDir && ofRepository && (!path.IsAbs(file) || slices.ContainsFunc(steps, p.couldBeWritten)):
 		return signing.Writable // a checkout can change it, and so can a run in another project
 	case !inGitDir && !isHostile:
 		return signing.OutOfReach // every run protects the user's own, wherever they are linked to
