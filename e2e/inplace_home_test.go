@@ -3,10 +3,7 @@
 package e2e
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -161,17 +158,12 @@ func TestLinkedHomeIsListedAndBounded(t *testing.T) {
 	w.inside("cd; find .npm .tool -type f").succeeds().prints(".tool/a\n")
 }
 
-// Earlier, variables led the tools to folders of the store, named by a hash of the variable.
-func TestLinkedHomeTakesOverTheCachesOfVariables(t *testing.T) {
+func TestLinkedHomeLeavesTheCachesOfOtherRunsAlone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID).moveIntoDocker()
-	key := func(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
-	store := "~/.local/state/cordon/caches-v1/" + key(w.ws) + "/"
-	for _, file := range []string{"CARGO_HOME/registry/a", "GOPATH/pkg/sumdb/a", "GOCACHE/a", "GOMODCACHE/a", "npm_config_cache/a"} {
-		variable, below, _ := strings.Cut(file, "/")
-		w.write(store+key("$"+variable)+"/"+below, "warm\n")
-	}
-	w.inside("cd; cat .cargo/registry/a go/pkg/sumdb/a .cache/go-build/a go/pkg/mod/a .npm/a").succeeds().prints(strings.Repeat("warm\n", 5))
+	w.inside(`echo warm >"${GOCACHE:?}/a"`, w.oldView()...).succeeds()
+	w.inside("! test -e ~/.cache/go-build/a").succeeds()
+	w.inside(`cat "$GOCACHE/a"`, w.oldView()...).succeeds().prints("warm\n")
 }
 
 func TestLinkedHomeIsTheAccountsToo(t *testing.T) {

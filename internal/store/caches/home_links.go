@@ -22,14 +22,13 @@ const (
 )
 
 // UseLinks gives the run the private folders of a slot, which no run with mounts uses. It comes before Enable.
-func (l *Layout) UseLinks(slot int) { l.owner, l.usesLinks = l.owner+linksOwner(slot), true }
-
-func linksOwner(slot int) string { return "\x00links " + strconv.Itoa(slot) + "\x00" }
+func (l *Layout) UseLinks(slot int) {
+	l.owner, l.usesLinks = l.owner+"\x00links "+strconv.Itoa(slot)+"\x00", true
+}
 
 // Linked is Private for a run with no mounts. The link in its Alias is not the last name: find ~ would stop at that.
 func (l *Layout) Linked(name string) *Private {
 	private := l.Private(name)
-	l.hasLinkedHome = l.hasLinkedHome || name == l.HomeName()
 	private.Linked, private.Alias = true, path.Join(path.Dir(l.store), aliasOf(path.Base(l.store)), name)
 	return private
 }

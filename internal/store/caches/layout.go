@@ -20,8 +20,8 @@ type Layout struct {
 	limit int64
 	// owner is empty for the private folders that a project's plain runs share.
 	owner string
-	// usesLinks says that the run has no mounts, and hasLinkedHome that it has a private home too.
-	usesLinks, hasLinkedHome bool
+	// usesLinks says that the run has no mounts.
+	usesLinks bool
 	// standIns are the private folders, by the host folder that each replaces.
 	standIns []standIn
 	// folders are the paths in the store that must exist, and disposable those in private folders that hold caches.

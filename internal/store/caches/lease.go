@@ -61,7 +61,6 @@ func (l *Lease) prepare() error {
 		return err
 	}
 	m := migration{stores: l.stores, store: l.store, names: names, home: l.layout.home, caches: l.layout.movable}
-	m.heir = l.layout.heir()
 	l.migrateErr = m.run()
 	for _, folder := range l.layout.folders {
 		if err := l.makeFolder(folder, names); err != nil {

@@ -50,14 +50,12 @@ type migration struct {
 	names  []string
 	home   string
 	caches []cache
-	// heir is the private home that gets the caches of runs with no mounts and no such home, or empty.
-	heir string
 	// layers has the paths of each stack's layers, newest first.
 	layers map[string][]string
 }
 
 func (m *migration) run() (err error) {
-	if !m.adopts() && !slices.ContainsFunc(m.caches, func(c cache) bool { return len(m.sources(c)) > 0 }) {
+	if !slices.ContainsFunc(m.caches, func(c cache) bool { return len(m.sources(c)) > 0 }) {
 		return nil
 	}
 	if err := state.Lock(m.stores, unix.LOCK_EX); err != nil {
@@ -72,9 +70,6 @@ func (m *migration) run() (err error) {
 		return err
 	}
 	m.layers = nil
-	if idle && m.adopts() {
-		m.adopt()
-	}
 	for _, c := range m.caches {
 		for _, source := range m.sources(c) {
 			if moveErr := m.move(source, c.current, idle); moveErr != nil {
