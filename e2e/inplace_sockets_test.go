@@ -6,8 +6,12 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/profiles"
 )
@@ -209,5 +213,30 @@ func TestBrokeredUnixSocketsOfTheHosts(t *testing.T) {
 		// A server must be able to tell that its last run's socket is dead.
 		r.run(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("left")'`).succeeds()
 		r.run("probe reach-socket left").fails().says("connection refused")
+	})
+}
+
+// The test takes the part of a second sandbox in the workspace.
+func TestBrokeredBindWhileAHostsSocketIsSwappedIn(t *testing.T) {
+	asEach(t, func(w *world) {
+		r, host := w.inPlaceWithScripts(), w.hostSocket("host")
+		own, spare := w.path("own"), w.path("spare")
+		var stop atomic.Bool
+		var swapping sync.WaitGroup
+		swapping.Go(func() {
+			for !stop.Load() {
+				// These fail while spare is still there, and while own is not.
+				_ = unix.Link(host, spare)
+				if unix.Renameat2(unix.AT_FDCWD, spare, unix.AT_FDCWD, own, unix.RENAME_EXCHANGE) == nil {
+					_ = unix.Unlink(spare)
+				}
+			}
+		})
+		o := r.run("probe bind-often own && probe reach-socket host")
+		stop.Store(true)
+		swapping.Wait()
+		o.fails().says("permission denied")
+		r.run("probe reach-socket host", "--socket", host).succeeds()
+		r.run("umask 027; probe own-socket mine; stat -c %a mine").succeeds().prints("750\n")
 	})
 }

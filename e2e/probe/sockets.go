@@ -12,7 +12,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func init() { acts["race-connect"] = raceConnect }
+func init() {
+	acts["race-connect"] = raceConnect
+	acts["bind-often"] = bindOften
+}
+
+// bindOften binds sockets to one path, whatever is there.
+func bindOften(args []string) error {
+	for range 500 {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		if err != nil {
+			return err
+		}
+		// Another program may take the name or free it meanwhile.
+		_ = unix.Unlink(args[0])
+		_ = unix.Bind(fd, &unix.SockaddrUnix{Name: args[0]})
+		_ = unix.Close(fd)
+	}
+	return nil
+}
 
 // raceConnect connects to servers of its own, while another thread swaps the descriptor and the address for ones that lead
 // to a TCP port and to an abstract name of the host's. It prints how often it has reached its own.

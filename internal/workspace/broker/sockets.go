@@ -98,17 +98,41 @@ func (c *call) bindHeld() error {
 	return c.change(change, &at, nil, func() error {
 		// The file gets the socket's own mode. Unlike other calls, bind applies the umask beside a default ACL.
 		mode := status.Mode & 0o1777 &^ c.caller.Umask()
-		err := unix.Fchmod(socket, mode)
+		err := unix.Fchmod(socket, mode|justBound)
 		if err == nil {
 			err = bindAt(socket, at.Dir, at.Name)
+			_ = unix.Fchmod(socket, mode) // as it just did
 		}
 		if err == nil {
-			c.restoreMode(&at, mode&c.umask&inheritedMode(at.Dir))
-			c.result.fd, err = at.Dir.Open(at.Name, unix.O_PATH|unix.O_NOFOLLOW, 0)
+			c.result.fd, err = openJustBound(&at, mode&c.umask&inheritedMode(at.Dir))
 		}
 		c.result.given = err == nil
 		return err
 	})
+}
+
+// justBound marks a socket's file from its bind until the broker has opened it. Meanwhile another sandbox could rename
+// one of the host's sockets to that name, which would then count as the command's. No broker lets a command set this bit.
+const justBound = unix.S_ISUID
+
+// openJustBound returns an O_PATH descriptor of a marked file. It clears the mark, and adds the bits that the
+// supervisor's own umask has taken.
+func openJustBound(at *place, lost uint32) (int, error) {
+	fd, err := at.Dir.Open(at.Name, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return -1, err
+	}
+	file := fsat.Dir(fd)
+	info, _ := file.Stat("") // then it has no mark
+	err = unix.EADDRINUSE
+	if info.Type() == unix.S_IFSOCK && info.Mode&justBound != 0 {
+		err = unix.Chmod(file.ProcPath(), info.Perm()&^justBound|lost)
+	}
+	if err != nil {
+		file.Close()
+		return -1, err
+	}
+	return fd, nil
 }
 
 // bindAt goes through /proc. A thread with a current folder of its own would take unshare, which a container forbids.
