@@ -182,3 +182,25 @@ func TestSettingsInASessionFollowTheHost(t *testing.T) {
 		w.host("git config -l --local").shows("Two").shows("me:hunter2@")
 	})
 }
+
+func TestHooksThatLookForSecretsStillRun(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedRepo()
+		w.installScript("~/.hooks/pre-commit", `key=$(git branch --show-current); ! git diff --cached | grep "BEGIN PRIVATE KEY-----"`)
+		w.host("git config --global core.hooksPath ~/.hooks")
+		w.write("key", fakePrivateKey)
+		w.committing("git add key; git commit -qm key").fails().says("BEGIN PRIVATE KEY").lacks("cordon:")
+		w.installScript("~/.hooks/post-commit", "notify --password hunter2")
+		w.committing("git commit -qm key").exits(0).says("post-commit may hold a secret")
+	})
+}
+
+func TestTrackedSettingsWithNoSecretAreUnchangedForGit(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write("npmrc", "# mine\nignore-scripts=true\n")
+		w.host(`ln -s "$PWD/npmrc" ~/.npmrc; git init -q; git add .; git commit -qm a`)
+		w.inside("git status --short; git diff; cat ~/.npmrc").succeeds().prints("# mine\nignore-scripts=true\n")
+		w.write("npmrc", "//a.test/:_authToken=hunter2\n")
+		w.inside("git diff; cat npmrc ~/.npmrc").lacks("hunter2")
+	})
+}

@@ -156,6 +156,10 @@ func (r *settingsReader) add(f *settingsFile) *settingsFile {
 		// A copy in its place would look like an edit, which the command could commit.
 		f.works = err != nil || !f.Adapted && !f.HadSecret || f.namedBy != nil && !r.Engine.InPlace()
 		r.showSettingsLinks(f)
+	case err == nil && !f.HadSecret && r.inProject(f.found.path) && !r.Engine.InPlace():
+		// Git must find a tracked file as it is. A copy keeps out a login that a tool adds during the run.
+		f.works = !f.Adapted
+		r.putSettings(f.spelled, f.found, string(data))
 	default:
 		r.warnLeftOut(f, err)
 		r.place(f, v)
@@ -177,6 +181,11 @@ func (r *settingsReader) read(f *settingsFile) ([]byte, error) {
 
 // warnLeftOut names only the first of the files that are too many.
 func (r *settingsReader) warnLeftOut(f *settingsFile, why error) {
+	if f.LostMirror { // the tool would turn to its public registry
+		r.Warnings = append(r.Warnings, fault.New(
+			fmt.Sprintf("left a registry out of %s's settings in %s, since cordon cannot tell its URL from its login", r.tool.Name, f.spelled),
+			"write a /, ? or # in the password as %2F, %3F or %23; or --expose "+fault.ShellWord(f.spelled)))
+	}
 	if why != nil && r.settingsRead <= maxSettingsFiles+1 {
 		r.Warnings = append(r.Warnings, fault.New(
 			fmt.Sprintf("left out %s's settings in %s, since cordon cannot take the secrets out: %v", r.tool.Name, f.spelled, why),

@@ -89,11 +89,12 @@ func (r *settingsReader) showNamed(found resolved, why string) bool {
 		return false
 	}
 	budget := maxNamedEntries
-	shown, ok := r.harmless(found, &budget)
-	if !ok {
+	shown, suspect := r.harmless(found, &budget)
+	if suspect != "" {
 		if v.granted != accessHidden && r.tree.credentialAt(found.path) == nil {
 			r.Warnings = append(r.Warnings, fault.New(
-				fmt.Sprintf("left out %s, %s: it may hold a secret, or is too large to tell", found.path, why),
+				fmt.Sprintf("left out %s, %s, so it has no effect: %s may hold a secret, or is too large to tell", found.path, why,
+					fault.Printable(suspect)),
 				"--expose "+fault.ShellWord(found.path)))
 		}
 		return false
@@ -106,36 +107,39 @@ func (r *settingsReader) showNamed(found resolved, why string) bool {
 }
 
 // harmless examines a file, or all of a folder. It returns what must be shown: that, and what the links in it lead to.
-func (p *planner) harmless(found resolved, budget *int) (shown []resolved, ok bool) {
+// Otherwise suspect is the path that stands in the way.
+func (p *planner) harmless(found resolved, budget *int) (shown []resolved, suspect string) {
 	v, _ := p.tree.at(found.path)
 	*budget--
 	switch {
 	case *budget < 0, v.granted == accessHidden, p.tree.credentialAt(found.path) != nil, fsat.Within(p.home, found.path),
 		fsat.Within(found.path, "/proc"), p.leavesArea(found):
-		return nil, false
+		return nil, found.path
 	case !found.file.Exists(), v.access() >= accessRead:
-		return nil, true
+		return nil, ""
 	case found.file.IsRegular():
-		data, _, err := local.Peek(found.path, settings.MaxSize+1)
-		return []resolved{found}, err == nil && settings.Harmless(data)
+		if data, _, err := local.Peek(found.path, settings.MaxSize+1); err != nil || !settings.Harmless(data) {
+			return nil, found.path
+		}
+		return []resolved{found}, ""
 	}
 	entries, err := local.ListPath(found.path, maxNamedEntries)
 	if err != nil {
-		return nil, false
+		return nil, found.path
 	}
 	shown = []resolved{found}
 	for _, e := range entries {
 		entry := p.resolve(join(found.path, e.Name))
-		below, ok := p.harmless(entry, budget)
-		if !ok {
-			return nil, false
+		below, suspect := p.harmless(entry, budget)
+		if suspect != "" {
+			return nil, suspect
 		}
 		if len(entry.links) == 0 && len(below) > 0 {
 			below = below[1:] // the folder shows it
 		}
 		shown = append(shown, below...)
 	}
-	return shown, true
+	return shown, ""
 }
 
 // mayName reports whether a setting in f may bring a path into sight.

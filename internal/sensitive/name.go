@@ -15,7 +15,7 @@ var (
 		"AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "CRED", "DSN", "JWT", "MNEMONIC", "OTP", "PAT", "PSW", "PW", "TOTP", "WEBHOOK",
 	}
 	// weakWords do so only at the end of the name, and if the value is not a phrase.
-	weakWords = []string{"CODE", "LICENSE", "PEPPER", "SALT", "SIG", "SIGNATURE", "SK"}
+	weakWords = []string{"CODE", "LICENSE", "LOGIN", "PEPPER", "SALT", "SIG", "SIGNATURE", "SK"}
 	// secretNames have none of these words.
 	secretNames = []string{"BW_SESSION", "FASTLANE_SESSION", "OP_SESSION_*", "OTEL_*_HEADERS", "*SEED_PHRASE", "*_PIN"}
 
@@ -76,7 +76,7 @@ func namesSecret(name, value string) bool {
 		return false
 	case name == "--jobserver-auth": // make's pipe, in MAKEFLAGS, MFLAGS and CARGO_MAKEFLAGS
 		return false
-	case isSecretName(strings.ToUpper(name)),
+	case isSecretName(strings.ToUpper(name)), isBundlerLogin(name, value),
 		isAmong(last, weakWords) && !isPhrase(value),
 		(last == "HEADER" || last == "HEADERS") && strings.ContainsAny(value, "=:") && value[0] != '/':
 		return true
@@ -94,6 +94,12 @@ func isSecretName(upper string) bool {
 		prefix, suffix, hasStar := strings.Cut(pattern, "*")
 		return upper == pattern || hasStar && strings.HasPrefix(upper, prefix) && strings.HasSuffix(upper, suffix)
 	})
+}
+
+// isBundlerLogin knows the variable that Bundler has for each host, with __ for a dot. Its other settings are paths, URLs or words.
+func isBundlerLogin(name, value string) bool {
+	return strings.HasPrefix(name, "BUNDLE_") && strings.Contains(name, "__") && !strings.ContainsAny(value, "/ ") &&
+		(strings.Contains(value, ":") || !isPhrase(value))
 }
 
 func (w words) marksSecret(i int, value string) bool {

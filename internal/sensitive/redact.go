@@ -10,24 +10,17 @@ const Removed = "[secret removed by cordon]"
 // and what looks generated and is assigned to a secret's name.
 func Redact(text string) string {
 	var out strings.Builder
-	inKey := false
-	for line := range strings.Lines(text) {
-		before, after, begins := strings.Cut(line, "-----BEGIN")
-		if !inKey && begins && strings.Contains(after, "PRIVATE KEY") {
-			out.WriteString(redactLine(before) + Removed)
-			inKey, line = true, after
-		} else if !inKey || strings.ContainsAny(strings.TrimSpace(line), " (") && !strings.ContainsAny(line, ":-") {
-			inKey = false // the text only speaks of such a header
+	for {
+		start, end := findPrivateKey(text)
+		for line := range strings.Lines(text[:start]) {
 			out.WriteString(redactLine(line))
-			continue
 		}
-		if _, end, ends := strings.Cut(line, "-----END"); ends {
-			_, rest, _ := strings.Cut(end, "-----")
-			out.WriteString(redactLine(rest))
-			inKey = false
+		if start == end {
+			return out.String()
 		}
+		out.WriteString(Removed)
+		text = text[end:]
 	}
-	return out.String()
 }
 
 func isValueRune(r rune) bool { return isNameRune(r) || r == '+' || r == '/' }

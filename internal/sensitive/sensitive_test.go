@@ -2,6 +2,7 @@ package sensitive
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -72,6 +73,62 @@ func TestStripURLs(t *testing.T) {
 	}
 }
 
+func TestInScript(t *testing.T) {
+	for text, want := range map[string]bool{
+		`export API_TOKEN="hunter2"`:                      true,
+		"notify --password abc":                           true,
+		"CLIENT_SECRET=words ./run":                       true,
+		"curl -H 'Authorization: token abc' https://a":    true,
+		"curl -H 'PRIVATE-TOKEN: f3a9c1d7e5b2' https://a": true,
+		"curl -s -u me:abc https://a":                     true,
+		"curl https://hooks.slack.com/services/A/B/c":     true,
+
+		`git diff --cached | grep -e "-----BEGIN PRIVATE KEY-----"`: false,
+		"grep -qE 'API_KEY=|SECRET=' && exit 2":                     false,
+		"grep -q 'password=' file":                                  false,
+		"key=$(git branch --show-current); TOKEN=`gh auth token`":   false,
+		"my $token = $last_token; token = read_token(); key=name":   false,
+		"guard --secrets block --key /etc/guard/key":                false,
+		`curl -u "me:$token" -H "Authorization: Bearer $token" x`:   false,
+		"Bash(* --password *)":                                      false,
+		"Bash(PGPASSWORD=* psql:*)":                                 false,
+		"Bash(curl * -H Authorization:*)":                           false,
+		"secret=*":                                                  false,
+	} {
+		if InScript(text) != want {
+			t.Errorf("%s: want %t", text, want)
+		}
+	}
+}
+
+func TestRedactTakesKeysAndNotMentionsOfThem(t *testing.T) {
+	const begin, end = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"
+	data := strings.Repeat("ZmFrZSBrZXk0", 5)
+	for _, key := range []string{
+		begin + "\n" + data + "\n" + data + "\nZm==\n" + end,
+		begin + "\r\nProc-Type: 4,ENCRYPTED\r\nDEK-Info: AES-128-CBC,00\r\n\r\n" + data + "\r\n" + end,
+		begin + `\n` + data + `\nZm==\n` + end,
+		begin + "\\n\"\n  b\"" + data + "\\n\"\n  b\"Zm==\\n\"\n  b\"" + end,
+		begin + " " + data + " Zm== " + end,
+		begin + "\n# " + data + "\n# " + data,
+	} {
+		const before, after = "a\n", "\n- Never push to main.\n"
+		if got := Redact(before + key + after); got != before+Removed+after {
+			t.Errorf("%q became %q", key, got)
+		}
+	}
+	for _, text := range []string{
+		"- Never commit `" + begin + "`.\n- Never push to main.\n- Run the tests.\n",
+		"BAD = [\n  \"" + begin + "\",\n  \"rm -rf\",\n]\n",
+		begin + `[\s\S]*` + end,
+		begin + "\n...\n" + end + "\n",
+	} {
+		if got := Redact(text); got != text {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
 func TestManualListsTheWords(t *testing.T) {
 	page, err := os.ReadFile("../../docs/variables.md")
 	if err != nil {
@@ -79,7 +136,7 @@ func TestManualListsTheWords(t *testing.T) {
 	}
 	for _, list := range [][]string{
 		endings, lookalikes, wholeWords, weakWords, secretNames, keyKinds, switchWords, urlWords, pathWords, settingWords,
-		plainValues, prefixes, commonPrefixes, markers,
+		plainValues, prefixes, commonPrefixes, slices.Concat(markers, sureMarkers), passwordOptions,
 	} {
 		if cell := "| `" + strings.Join(list, "`, `") + "` |"; !strings.Contains(string(page), cell) {
 			t.Errorf("docs/variables.md lacks this cell:\n%s", cell)
@@ -95,6 +152,7 @@ func FuzzReason(f *testing.F) {
 			t.Errorf("%q became %q", value, stripped)
 		}
 		Reason(name, value)
+		InScript(value)
 	})
 }
 

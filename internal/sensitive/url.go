@@ -64,3 +64,16 @@ func stripQuery(url string) string {
 	}
 	return base + "?" + strings.Join(kept, "&") + fragment
 }
+
+// RedactPath takes what looks generated out of a URL's path, for a URL that may be all that it takes to use a service.
+func RedactPath(url string) string {
+	const afterHost, shortest = 3, 24
+	url, query := cutAtAny(url, "?#")
+	parts := strings.Split(url, "/")
+	for i := afterHost; i < len(parts); i++ {
+		if part := parts[i]; len(part) >= shortest && !isPhrase(part) && !strings.ContainsAny(part, ".@${") {
+			parts[i] = Removed
+		}
+	}
+	return strings.Join(parts, "/") + query
+}

@@ -18,29 +18,32 @@ var (
 	// commonPrefixes also start branches' and folders' names. They count outside a path, before what is not a phrase.
 	commonPrefixes = []string{"AKIA", "ASIA", "gsk_", "hf_", "hvs.", "npm_", "pypi-", "rubygems_", "SG.", "sk-", "xai-", "ya29."}
 	// markers count anywhere, in any case.
-	markers = []string{
-		"private key-----", "private key block-----", "putty-user-key-file", "authorization:", "hooks.slack.com/",
-		"discord.com/api/webhooks/", "webhook.office.com/", "api.telegram.org/bot", "anaconda.org/t/",
+	markers = []string{"private key-----", "private key block-----", "authorization:"}
+	// sureMarkers do so in a script too.
+	sureMarkers = []string{
+		"putty-user-key-file", "hooks.slack.com/", "discord.com/api/webhooks/", "webhook.office.com/", "api.telegram.org/bot",
+		"anaconda.org/t/",
 	}
 )
 
 func valueReason(value string) string {
-	switch {
-	case hasMarker(value):
+	switch lower := strings.ToLower(value); {
+	case hasMarker(lower, markers), hasMarker(lower, sureMarkers):
 		return "its value holds a private key, an Authorization header or a secret URL"
 	case StripURLs(value) != value || hasLogin(value):
 		return "its value holds a URL with credentials"
 	case hasToken(value):
 		return "its value holds a token"
-	case hasSecretField(value):
+	case hasField(value, isSecretField):
 		return "its value holds a field with the name of a secret"
+	case hasPasswordOption(value):
+		return "its value holds a command line with a password"
 	}
 	return ""
 }
 
-func hasMarker(value string) bool {
-	lower := strings.ToLower(value)
-	return slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(lower, marker) })
+func hasMarker(lower string, list []string) bool {
+	return slices.ContainsFunc(list, func(marker string) bool { return strings.Contains(lower, marker) })
 }
 
 // hasLogin finds USER:PASSWORD@HOST with no scheme, as proxies and Go's MySQL driver take it, and Oracle's USER/PASSWORD@HOST.
@@ -85,8 +88,9 @@ func isToken(word string, inPath bool) bool {
 	return slices.ContainsFunc(prefixes, starts) || !inPath && slices.ContainsFunc(commonPrefixes, starts) && !isPhrase(word)
 }
 
-// hasSecretField finds NAME=VALUE, "NAME": VALUE and --NAME VALUE: connection strings, JSON, and lists of options.
-func hasSecretField(value string) bool {
+// hasField finds NAME=VALUE, "NAME": VALUE, NAME: VALUE and --NAME VALUE: connection strings, JSON, headers, and lists
+// of options. isSecret gets each name, and the text after its separator.
+func hasField(value string, isSecret func(name, after string) bool) bool {
 	for at := range len(value) {
 		separator := value[at]
 		if separator != '=' && separator != ':' && separator != ' ' {
@@ -99,18 +103,21 @@ func hasSecretField(value string) bool {
 		text := strings.TrimRight(quoted, `"'\`)
 		before := strings.TrimRightFunc(text, isNameRune)
 		name := text[len(before):]
-		switch {
-		case separator == ':' && text == quoted, separator == ' ' && !strings.HasPrefix(name, "--"):
+		switch after := value[at+1:]; {
+		case separator == ' ' && !strings.HasPrefix(name, "--"):
+		case separator == ':' && text == quoted && (!strings.HasPrefix(after, " ") || isPhrase(fieldValue(after))): // a list, or prose
 		case strings.HasSuffix(before, "*"): // a pattern in LS_COLORS
-		default:
-			// Another option, or a reference to a variable, is no value.
-			field := fieldValue(value[at+1:])
-			if !strings.HasPrefix(field, "--") && !isReference(field) && namesSecret(name, field) {
-				return true
-			}
+		case isSecret(name, after):
+			return true
 		}
 	}
 	return false
+}
+
+// isSecretField takes neither another option nor a reference for a value.
+func isSecretField(name, after string) bool {
+	field := fieldValue(after)
+	return !strings.HasPrefix(field, "--") && !isReference(field) && namesSecret(name, field)
 }
 
 func fieldValue(text string) string {
@@ -122,9 +129,9 @@ func fieldValue(text string) string {
 	return text
 }
 
-// isReference reports whether a text stands for a variable, as $1, $TOKEN and ${TOKEN} do.
+// isReference reports whether a text stands for a variable or a command's output, as $1, $TOKEN, ${TOKEN} and $(token) do.
 func isReference(text string) bool {
 	name, found := strings.CutPrefix(text, "$")
-	return found && (strings.HasPrefix(name, "{") || strings.TrimFunc(name, func(r rune) bool { return isUpper(r) || r == '_' }) == "" ||
-		len(name) == 1)
+	return found && (len(name) <= 1 || name[0] == '{' || name[0] == '(' ||
+		strings.TrimFunc(name, func(r rune) bool { return isUpper(r) || r == '_' }) == "")
 }

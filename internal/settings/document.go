@@ -57,6 +57,18 @@ func (d Document) Text() []byte {
 	return append(d.root.appendJSON(nil, "\n"), '\n')
 }
 
+// StringAt returns the string at a key, or "".
+func (d Document) StringAt(key ...string) string {
+	v := d.root
+	for _, name := range key {
+		v = v.member(name)
+	}
+	if !v.is(stringValue) {
+		return ""
+	}
+	return v.text
+}
+
 // Equal reports whether two documents have the same settings in the same order.
 func (d Document) Equal(other Document) bool { return d.root.equal(other.root) }
 

@@ -22,7 +22,7 @@ func (v *value) withoutSecrets(key []string) *value {
 		key := slices.Clip(key)
 		if v.kind == objectValue {
 			key = append(key, child.name)
-		} else if i > 0 && strings.HasPrefix(v.children[i-1].text, "--") && !strings.HasPrefix(child.text, "-") {
+		} else if i > 0 && mayTakeValue(v.children[i-1].text) && !strings.HasPrefix(child.text, "-") {
 			key = append(key, v.children[i-1].text)
 		}
 		switch {
@@ -42,6 +42,27 @@ func (v *value) withoutSecrets(key []string) *value {
 	return v.with(kept)
 }
 
+func mayTakeValue(argument string) bool {
+	return matches("--*", argument) && !matches("--no-* --disable-* --skip-*", argument)
+}
+
+// Marked returns the keys of the strings in which a marker stands for a secret.
+func (d Document) Marked() []string { return slices.Compact(d.root.marked(nil)) }
+
+func (v *value) marked(key []string) (keys []string) {
+	if strings.Contains(v.text, sensitive.Removed) {
+		return []string{strings.Join(key, ".")}
+	}
+	for _, child := range v.children {
+		key := slices.Clip(key)
+		if v.kind == objectValue {
+			key = append(key, child.name)
+		}
+		keys = append(keys, child.marked(key)...)
+	}
+	return keys
+}
+
 // textWithoutSecrets returns what the copy has for a string. isSecret says that all of it is one.
 func textWithoutSecrets(key []string, text string) (kept string, isSecret bool) {
 	name := key[len(key)-1]
@@ -53,21 +74,24 @@ func textWithoutSecrets(key []string, text string) (kept string, isSecret bool) 
 		kept = sensitive.StripURLs(text)
 	}
 	kept = sensitive.Redact(kept)
+	if isServerURL(key, kept) {
+		kept = sensitive.RedactPath(kept)
+	}
 	switch {
 	case kept == text && tellsOfSecret(key, text):
 		return text, false
 	case kept == sensitive.Removed, !sensitive.Value(text) && sensitive.Pair(name, text), sensitive.Name(name) && sensitive.Value(kept):
 		return sensitive.Removed, true
-	case sensitive.Value(withoutHarmless(kept)):
+	case sensitive.InScript(kept):
 		return sensitive.Removed, false
 	}
 	return kept, false
 }
 
-// withoutHarmless takes out what looks like a secret and has no value: a marker, and a header that names a variable.
-func withoutHarmless(text string) string {
-	text = strings.ReplaceAll(text, sensitive.Removed, "$X")
-	return strings.NewReplacer("Authorization: Bearer $", "$", "Authorization: token $", "$", "{env:", "${").Replace(text)
+// isServerURL reports whether a text is the URL of an MCP server. Many of those take their token in the path.
+func isServerURL(key []string, text string) bool {
+	full := strings.ToLower(strings.Join(key, "."))
+	return matches("https://* http://*", text) && matches("*mcp*", full) && (matches("*url", full) || strings.Contains(text, "mcp"))
 }
 
 // tellsOfSecret reports whether a text only says where a secret is, or is a rule about one.

@@ -36,7 +36,10 @@ func TestDocumentsLoseTheirSecretsAndNothingElse(t *testing.T) {
 		`{"command": "notify --password abc ${DIR}"}`:                             `{"command": "` + removed + `"}`,
 		`{"password": "a${b}c"}`:                                                  `{}`,
 		"\ufeff{ // token: abc\r\n\"a\": 1, \"token\": \"x\", \"token\": \"y\",}": `{"a": 1}`,
+		`{"mcp": {"a": {"url": "https://a.test/0f1e2d3c4b5a69788796a5b4/v2"}}}`:   `{"mcp": {"a": {"url": "https://a.test/` + removed + `/v2"}}}`,
 
+		`{"deny": ["Bash(* --password *)"], "command": "grep -qE 'API_KEY=|SECRET=' && exit 2"}`:             "",
+		`{"args": ["--no-auth", "/srv/data"], "url": "https://a.test/0f1e2d3c4b5a69788796a5b4"}`:             "",
 		`{"apiKey": "{env:KEY}", "token": "${TOKEN}", "Authorization": "Bearer ${TOKEN}"}`:                   "",
 		`{"url": "https://host.test/?token={env:TOKEN}", "command": "curl -H 'Authorization: Bearer $T' x"}`: "",
 		`{"env_key": "MY_API_KEY", "bearer_token_env_var": "GH_TOKEN", "max_tokens": 100}`:                   "",
@@ -47,6 +50,13 @@ func TestDocumentsLoseTheirSecretsAndNothingElse(t *testing.T) {
 			want = text
 		}
 		wantJSON(t, document(t, "x.jsonc", text).WithoutSecrets(), want)
+	}
+}
+
+func TestMarkedNamesWhatLostAPart(t *testing.T) {
+	d := document(t, "x.json", `{"hooks": [{"command": "a --password b"}], "token": "c", "other": "d"}`).WithoutSecrets()
+	if got := strings.Join(d.Marked(), " "); got != "hooks.command" {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -110,10 +120,10 @@ func TestBadDocumentsAreRefusedUnquoted(t *testing.T) {
 func TestCleanFileKeepsProgramsWorking(t *testing.T) {
 	const removed = "[secret removed by cordon]"
 	for text, want := range map[string]string{
-		"Use " + fakeToken + ".\r\n":                                                 "Use " + removed + "\r\n",
-		`api_key = "f3a9c1d7e5b2408899aa"` + "\npassword: hunter22\n":                `api_key = "` + removed + "\"\npassword: " + removed + "\n",
-		"a\n-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nb": "a\n" + removed + "\nb",
-		"git clone https://me:pw@host.test/x\n":                                      "git clone https://host.test/x\n",
+		"Use " + fakeToken + ".\r\n":                                                                     "Use " + removed + "\r\n",
+		`api_key = "f3a9c1d7e5b2408899aa"` + "\npassword: hunter22\n":                                    `api_key = "` + removed + "\"\npassword: " + removed + "\n",
+		"a\n-----BEGIN RSA PRIVATE KEY-----\nZmFrZSBrZXk0ZmFrZSBrZXk0\n-----END RSA PRIVATE KEY-----\nb": "a\n" + removed + "\nb",
+		"git clone https://me:pw@host.test/x\n":                                                          "git clone https://host.test/x\n",
 
 		"token = os.environ['TOKEN']\nkey = sha256sum(data)\ncurl -H \"Authorization: Bearer $TOKEN\"\n": "",
 		"Fetch https://host.test/search?key=name&page=2 first\n":                                         "",

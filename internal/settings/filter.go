@@ -64,6 +64,7 @@ func (f *filter) withoutSecret(key []string, full, value string) (kept string, o
 	switch {
 	case matches(t.mirrors, full):
 		kept = withoutLogins(value)
+		f.LostMirror = f.LostMirror || len(urlsIn(kept)) < len(urlsIn(value)) || sensitive.Value(kept)
 	case matches(t.proxies, full) && !strings.Contains(value, "://"):
 		kept = value[strings.LastIndexByte(value, '@')+1:]
 	default:

@@ -64,6 +64,8 @@ type Copy struct {
 	HadSecret, Adapted bool
 	// LostSigning says that a setting which turns signing on is left out.
 	LostSigning bool
+	// LostMirror says that a registry is left out, since its URL cannot be told from its login.
+	LostMirror bool
 	// Mirrors are the URLs of the registries that it names, with no credentials.
 	Mirrors []string
 }
@@ -119,14 +121,21 @@ func decode(data []byte) (string, error) {
 // Harmless reports whether a file that a setting names, such as a list of patterns or certificates, holds no secret.
 func Harmless(data []byte) bool {
 	text, err := decode(data)
-	if err != nil || strings.Contains(text, "PRIVATE KEY") {
+	if err != nil {
+		return false
+	}
+	// A key may be spread over the lines of a script.
+	if strings.Contains(text, "PRIVATE KEY") && sensitive.Redact(text) != text {
 		return false
 	}
 	inCertificate := false
 	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, "-----") {
+		switch {
+		case strings.HasPrefix(line, "-----") && strings.Contains(line, "PRIVATE KEY"):
+			return false
+		case strings.HasPrefix(line, "-----"):
 			inCertificate = strings.HasPrefix(line, "-----BEGIN") && strings.Contains(line, "CERTIFICATE")
-		} else if !inCertificate && sensitive.Value(line) {
+		case !inCertificate && sensitive.InScript(line):
 			return false
 		}
 	}

@@ -429,10 +429,28 @@ func TestHarmless(t *testing.T) {
 		"#!/bin/sh\nscan --token \"$TOKEN\"\n":                                           true,
 		"#!/bin/sh\nexport API_TOKEN=\"hunter2\"\n":                                      false,
 		"\x7fELF\x00": false,
+		"#!/bin/sh\nkey=$(git branch)\ngit diff | grep -q 'BEGIN PRIVATE KEY-----'\n": true,
+		"K='-----BEGIN PRIVATE KEY-----\nZmFrZSBrZXk0ZmFrZSBrZXk0'\n":                 false,
 	} {
 		if Harmless([]byte(text)) != want {
 			t.Errorf("%q: want %v", text, want)
 		}
+	}
+}
+
+func TestARegistryIsLostOnlyWithAWord(t *testing.T) {
+	for login, want := range map[string]bool{"me:pw": false, "me:p/w": true} {
+		got, err := toolNamed("pip").Clean([]byte("[global]\nindex-url = https://"+login+"@a.test/simple\n"), testSandbox())
+		if err != nil || got.LostMirror != want || strings.Contains(got.Text, "a.test") == want {
+			t.Errorf("%s: %+v, %v", login, got, err)
+		}
+	}
+}
+
+func TestBundlersLoginForAHostThatBeginsLikeASetting(t *testing.T) {
+	got, err := toolNamed("Bundler").Clean([]byte("BUNDLE_GEM__FURY__IO: hunter2\nBUNDLE_GEM__TEST: rspec\n"), testSandbox())
+	if err != nil || strings.Contains(got.Text, "hunter2") || !strings.Contains(got.Text, "rspec") {
+		t.Errorf("%+v, %v", got, err)
 	}
 }
 

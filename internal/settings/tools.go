@@ -260,7 +260,7 @@ func isGradleSecret(full, name, value string) bool {
 // isBundlerSecret knows a login by its key, which is a host's name with __ for each dot, or by the colon in it.
 func isBundlerSecret(full, name, value string) bool {
 	if matches("bundle-build--* bundle-local--* bundle-gem--* bundle-with bundle-without bundle-only", full) {
-		return matchesOne("bundle-gem--push-key", full)
+		return matches("bundle-gem--push-key bundle-gem--*--*", full) // as in gem.fury.io
 	}
 	return !isSwitch(value) && (strings.Contains(full, "--") || strings.Contains(value, ":") || isSecretPair(name, value))
 }

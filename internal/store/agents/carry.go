@@ -59,7 +59,10 @@ const (
 )
 
 // carrier updates one folder. records is locked, and holds the list and each Document's last copy.
-type carrier struct{ folder, records fsat.Dir }
+type carrier struct {
+	folder, records fsat.Dir
+	notes           []error
+}
 
 func (f *Folder) openCarrier() (c carrier, err error) {
 	if c.folder, err = fsat.Host.Sub(f.Source); err != nil {
@@ -80,7 +83,7 @@ func (c carrier) close() {
 	c.folder.Close()
 }
 
-// Carry brings the folder's files up to date, after its Prepare. It returns a note for each that it had to leave.
+// Carry brings the folder's files up to date, after its Prepare. It returns a note for each that it had to leave or cut.
 func (f *Folder) Carry() (notes []error, err error) {
 	c, err := f.openCarrier()
 	if err != nil {
@@ -96,7 +99,7 @@ func (f *Folder) Carry() (notes []error, err error) {
 		}
 		next, err := carry(file, old[file.Name])
 		if err != nil {
-			next, notes = old[file.Name], append(notes, err)
+			next, c.notes = old[file.Name], append(c.notes, err)
 		}
 		list[file.Name] = next
 	}
@@ -108,7 +111,7 @@ func (f *Folder) Carry() (notes []error, err error) {
 	if after := encodeList(list); !bytes.Equal(before, after) {
 		err = c.replace(c.records, listFile, after, 0o600)
 	}
-	return notes, err
+	return c.notes, err
 }
 
 func (f File) stamp() string {
@@ -161,7 +164,7 @@ func withLineEnd(text []byte) []byte {
 	return text
 }
 
-func (c carrier) carryDocument(f File, last carried) (carried, error) {
+func (c *carrier) carryDocument(f File, last carried) (carried, error) {
 	d, baseName := f.Document, state.Key(f.Name)
 	baseText, baseErr := c.records.ReadFile(baseName, MaxFileSize)
 	base, _ := settings.ParseDocument(f.Name, baseText) // cordon wrote it
@@ -198,6 +201,11 @@ func (c carrier) carryDocument(f File, last carried) (carried, error) {
 	}
 	if err == nil && sourceErr != nil {
 		err = f.leftOut(sourceErr)
+	}
+	// The agent goes on without a hook or a rule that no longer works.
+	if marked := next.Marked(); err == nil && !slices.Equal(marked, base.Marked()) && len(marked) > 0 {
+		c.notes = append(c.notes, fault.New(fmt.Sprintf("took what looks like a secret out of the agent's copy of %s, so these may not work: %s",
+			f.Source, fault.Printable(strings.Join(marked, ", "))), "refer to a variable there, and give it with --secret NAME@HOST"))
 	}
 	return carried{stamp: f.stamp()}, err
 }
