@@ -15,8 +15,9 @@ const markedInstallation = "A marked installation"
 // installationSecrets are the files in a toolchain where people and tools put secrets, by the name of the manager.
 var installationSecrets = []Group{
 	{markedInstallation, []string{
-		"conda-meta/state", "etc/conda/activate.d/env_vars.sh", "pip.conf", "conf/settings.xml",
-		"envs/*/conda-meta/state", "envs/*/etc/conda/activate.d/env_vars.sh", "envs/*/.condarc", "envs/*/pip.conf",
+		"conda-meta/state", "conda-meta/history", "etc/conda/activate.d/*", "bin/activate", "bin/postactivate",
+		"pip.conf", "conf/settings.xml",
+		"envs/*/conda-meta/state", "envs/*/conda-meta/history", "envs/*/etc/conda/activate.d/*", "envs/*/.condarc", "envs/*/pip.conf",
 		"envs/*/etc/npmrc",
 	}},
 	{"asdf", []string{"installs/nodejs/*/etc/npmrc", "installs/maven/*/conf/settings.xml"}},
@@ -43,10 +44,10 @@ func (f *finder) noteSecrets(owner, dir string) {
 	}
 }
 
-// matchesBelow returns the paths that match a pattern in which one name may be *. It follows no link.
+// matchesBelow returns the paths that match a pattern in which names may be *. It follows no link.
 func (f *finder) matchesBelow(dir, pattern string) (paths []string) {
-	before, after, isPattern := strings.Cut(pattern, "/*/")
-	first := join(dir, before)
+	before, after, isPattern := strings.Cut(pattern, "/*")
+	first := dir + strings.TrimSuffix("/"+strings.TrimPrefix(before, "/"), "/")
 	switch {
 	case !f.files.at(first).Exists():
 		return nil
@@ -85,17 +86,45 @@ func (p *planner) hideToolchainSecrets() error {
 }
 
 func (p *planner) replaceIfSecret(file string) {
-	// The others are there to set variables. The command has those of an active environment from its caller.
-	text := ""
-	switch path.Base(file) {
-	case "state":
-		text = "{}\n"
-	case "pipx_metadata.json", "repos-config":
+	// These are there to set variables. The command has those of an active environment from its caller.
+	text, isBlank := map[string]string{"state": "{}\n", "env_vars.sh": "", "vars": ""}[path.Base(file)]
+	if !isBlank {
+		clean := cleanerOf(path.Base(file))
+		if clean == nil {
+			return
+		}
 		data, err := local.ReadFile(file, settings.MaxSize)
-		text = sensitive.StripURLs(string(data))
-		if err == nil && text == string(data) {
+		if text = clean(string(data)); err == nil && text == string(data) {
 			return
 		}
 	}
 	p.supplyCopy(&rule{key: toolchainKey, text: file, origin: "a read-only copy without its secrets"}, file, text)
+}
+
+// cleanerOf returns what takes the secrets out of a file of that name, or nil for one that a package has installed.
+func cleanerOf(name string) func(string) string {
+	switch {
+	case name == "pipx_metadata.json", name == "repos-config":
+		return sensitive.StripURLs
+	case name == "history":
+		return func(text string) string {
+			return replaceLines(sensitive.StripURLs(text), "", func(line string) bool {
+				return strings.HasPrefix(line, "# cmd:") && sensitive.Value(line)
+			})
+		}
+	case strings.Contains(name, "-activate"), strings.Contains(name, "_activate"), strings.HasPrefix(name, "activate-"):
+		return nil // a compiler's have a thousand lines, which every launch would examine
+	}
+	return func(text string) string { return replaceLines(text, ":\n", sensitive.InScript) }
+}
+
+func replaceLines(text, with string, holdsSecret func(string) bool) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if holdsSecret(line) {
+			line = with
+		}
+		kept.WriteString(line)
+	}
+	return kept.String()
 }

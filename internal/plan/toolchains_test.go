@@ -283,7 +283,10 @@ func TestSecretsInToolchainsAreTakenOut(t *testing.T) {
 		"~/.pyenv/versions/3/pip.conf":                         "[global]\nindex-url = https://me:" + secret + "@a.test/\n",
 		"~/.local/share/pipx/venvs/a/pipx_metadata.json":       `{"pip_args": ["https://me:` + secret + `@a.test/"]}`,
 		"~/.sdkman/candidates/maven/3/conf/settings.xml":       server,
-		"~/.rbenv/vars": "A=" + secret,
+		"~/.rbenv/vars":                             "A=" + secret,
+		"~/miniforge3/conda-meta/history":           "# cmd: conda install -c https://me:" + secret + "@a.test/x b\n",
+		"~/miniforge3/etc/conda/activate.d/mine.sh": "export API_KEY=" + secret,
+		"~/miniforge3/bin/postactivate":             "export DB_PASSWORD=" + secret,
 	}
 	for name, text := range files {
 		f.create(t, f.inHome(name), text)
