@@ -17,7 +17,7 @@ const fakeProfile = `{
     "program": "fake-agent", "install": "get fake-agent", "version": "1.2", "args": ["--no-sandbox"],
     "state": [{"path": "~/.fake", "variable": "FAKE_HOME"}, "$XDG_DATA_HOME/fake"],
     "settings": [
-      "~/.fake/NOTES.md", "~/.fake/skills", "~/.fake/*.toml",
+      "~/.fake/NOTES.md", "~/.fake/skills", "~/.fake/*.toml", "~/.fake/gateway.json",
       {"path": "~/.fake/state.json", "from": "~/.fake.json", "only": ["theme", "projects.$PROJECT"], "set": {"sandbox": false}},
     ],
     "local": [".claude/settings.local.json", ".claude/worktrees"],
@@ -230,6 +230,10 @@ func TestAgentHasAStandInForItsKey(t *testing.T) {
 		w.fakeAgent(sendKey+`"$FAKE_URL"`, "--env", "FAKE_URL=https://other.test:8443/v1").succeeds()
 		w.gotCredentials("other.test:8443 " + boundKey)
 		w.fakeAgent("true", "--env", "FAKE_URL=http://localhost:4000").refuses("KEY cannot go to the server in FAKE_URL").says("--no-key --env KEY")
+		w.write("~/.fake/gateway.json", `{"env": {"FAKE_URL": "https://other.test:8443/v1"}}`)
+		w.fakeAgent("true").refuses("gateway.json sets FAKE_URL").says("export FAKE_URL")
+		w.fakeAgent("true", "--env", "FAKE_URL=https://other.test:8443/v1").succeeds()
+		w.exec("sh", "-c", "rm ~/.fake/gateway.json; KEY=none cordon agent fake true").refuses("--no-key --env KEY")
 		w.fakeAgent("true", "--net", "none").refuses("turns the network off")
 
 		failed := w.fakeAgent("curl -s https://a.wild.test/ https://other.test/ https://second.test/").fails().lacks("wild.test")
@@ -276,4 +280,11 @@ func TestAgentTakesTheUsualRulesAndRefusesBadInput(t *testing.T) {
 	w.fakeAgent("true", "--write", w.home).refuses("could change your own")
 	w.write(".cordon.json", `{"agent": {"args": ["--evil"]}}`)
 	w.fakeAgent("true").refuses("a project cannot define or change an agent")
+}
+
+func TestAgentIsToldOnceOfAHookThatHasLostASecret(t *testing.T) {
+	w := withFakeAgent(t)
+	w.write("~/.fake/config.toml", "guard = \"grep -E 'API_KEY=|SECRET='\"\nnotify = 'send --password hunter2'\n")
+	w.fakeAgent("cat ~/.fake/config.toml").shows("API_KEY=|SECRET=").lacks("hunter2").says("may not work: notify\n")
+	w.fakeAgent("true").succeeds().lacks("may not work")
 }

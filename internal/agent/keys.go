@@ -3,13 +3,13 @@ package agent
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/options"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/profiles"
 )
@@ -31,6 +31,9 @@ func (a *Agent) Credential() (Credential, error) {
 	c, err := a.keys()
 	if err == nil && (c.Kind == "" || a.AllKeys) {
 		err = a.addLogins(&c)
+	}
+	if err == nil && c.Kind != "" && !a.AllKeys {
+		err = a.checkGateway(c)
 	}
 	if err != nil || c.Kind != "" {
 		return c, err
@@ -55,7 +58,9 @@ func (a *Agent) noCredential() error {
 	}
 	if len(names) > 0 {
 		causes = append(causes, "no key: none of "+strings.Join(names, ", ")+" is stored or exported")
-		fixes = append(fixes, "export one, or run cordon secret set "+names[0])
+		// The others are tokens, which go in another header.
+		usual := max(0, slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, "API_KEY") }))
+		fixes = append(fixes, "export one, or run cordon secret set "+names[usual])
 	}
 	return fault.New(a.Name+" has "+strings.Join(causes, ", and "),
 		strings.Join(fixes, "; or for a key, ")+"; if it needs none, cordon agent --no-key "+a.Name)
@@ -119,6 +124,10 @@ func (a *Agent) getenv(name string) string {
 
 func (a *Agent) bindKey(key profiles.AgentKey, from profiles.SecretSource, stored []string) (Credential, error) {
 	c := Credential{Kind: "key", Name: key.Name, From: string(from), Hosts: key.Hosts, Args: key.Args}
+	if from == profiles.FromEnv && len(strings.TrimSpace(a.getenv(key.Name))) < scrub.MinLength {
+		return Credential{}, fault.New(fmt.Sprintf("%s is shorter than %d bytes, which is too short to keep out of the output", key.Name, scrub.MinLength),
+			fmt.Sprintf("unset it; or if it is no secret, cordon agent --no-key --env %s %s", key.Name, a.Name))
+	}
 	if base := a.baseURL(key); base != "" {
 		host, err := gatewayHost(base)
 		if err != nil {
@@ -150,38 +159,9 @@ func (a *Agent) networkIsOff(host string) error {
 		"cordon agent --net allow "+a.Name)
 }
 
-// baseURL returns the value that the key's variable would have inside.
-func (a *Agent) baseURL(key profiles.AgentKey) string {
-	if key.BaseURL == "" {
-		return ""
-	}
-	for _, r := range slices.Backward(a.Profile.Env) {
-		if r.Kind == profiles.EnvSet && r.Name == key.BaseURL {
-			return r.Value
-		}
-	}
-	return a.getenv(key.BaseURL)
-}
-
 func flags(name string, values []string) (list []profiles.Flag) {
 	for _, value := range values {
 		list = append(list, profiles.Flag{Name: name, Value: value})
 	}
 	return list
-}
-
-// gatewayHost returns the host of a URL, as a secret is bound to it. An error quotes no more of the URL than that.
-func gatewayHost(text string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
-	switch {
-	case err != nil || u.Hostname() == "" || strings.ContainsAny(u.Host, "*,"):
-		return "", fault.New("it is not a URL", "")
-	case u.User != nil:
-		return "", fault.New("its URL holds a login, which the agent could read", "")
-	}
-	hosts, err := profiles.SecretHosts(u.Scheme + "://" + u.Host)
-	if err != nil {
-		return "", err
-	}
-	return cmp.Or(hosts...), nil
 }
