@@ -304,3 +304,32 @@ func TestTheDiffTellsOfModesAndAttributes(t *testing.T) {
 		w.host("cordon diff | grep '^#'").prints("# added    marked +1 -0 (attributes)\n# modified open +1 -0 (mode 666)\n# added    public +1 -0 (mode 666)\n")
 	})
 }
+
+func TestAFileOfTheHostsInAFolderThatTheRunMadeCanBeGotBack(t *testing.T) {
+	asEach(t, func(w *world) {
+		for _, destroy := range []string{"rm -r out", "echo theirs >out/sub/f"} {
+			cmd := w.sandbox("mkdir out; echo made; read -r _; "+destroy, "--undoable")
+			stdin, err := cmd.StdinPipe()
+			w.must(err)
+			run := w.start(cmd)
+			run.await("made")
+			w.write("out/sub/f", "mine\n")
+			w.must(stdin.Close())
+			run.wait().succeeds()
+			w.cordon("undo", "2").refuses("conflict").says("out/sub/f")
+			w.host("cordon undo >&2; cat out/sub/f; rm -r out; cordon undo --force >&2").prints("mine\n")
+		}
+	})
+}
+
+func TestUndoOfAKilledRunKeepsNothingPlantedForRedo(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.mkdir("src")
+		run, _ := w.holding("echo {} >src/.mcp.json; touch src/plain", "--undoable")
+		w.awaitIdleJournal()
+		w.must(run.Process.Kill())
+		run.wait()
+		w.cordon("undo").exits(0).says("src/.mcp.json to quarantine")
+		w.host("cordon redo >&2; ls -A src").prints("plain\n")
+	})
+}

@@ -66,6 +66,8 @@ func (r Review) inPlace(act func(changes.Place) error) error {
 		return err
 	}
 	defer stateDir.Close()
+	// What a killed run planted must go to quarantine before undo takes it into the history, from which redo would bring it.
+	fault.Tell(r.Warn, supervisor.RecoverKilled(stateDir)...)
 	return act(changes.Place{State: stateDir, Workspace: request.Workspace, Project: request.Project, Enclosing: request.Enclosing})
 }
 

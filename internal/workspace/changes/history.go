@@ -111,9 +111,16 @@ func (s *Store) continuedTurn(t *transaction) (group string, spare map[int]bool)
 		r.forgetMoved(earlier)
 	}
 	fillsLater := t.inMovedFolder()
+	// The turn has a span for all that it put in such a folder. A folder that it renamed has none.
+	isInMadeFolder := func(st step) bool {
+		folder := earlier[path.Dir(st.full())]
+		return folder.touched && !folder.before.isDir() && isUsersWork(st)
+	}
 	for i, st := range t.steps {
 		sp := earlier[st.full()]
 		switch {
+		case !sp.touched && st.before.exists() && isInMadeFolder(st):
+			return "", nil
 		case !sp.touched || !st.touches():
 		case !st.before.exists() && fillsLater(st.full()):
 		case sp.interleaved, st.encloses(sp.since, t.time), !sp.after.same(st.before):

@@ -88,6 +88,10 @@ func (in *inode) unsaved() (olds []*oldVersion) {
 
 // changedByOthers reports whether now is another file, or has changed since the command closed it.
 func (in *inode) changedByOthers(now fsat.Info) bool {
+	// When a folder becomes a submodule, git's gate replaces the .git file that the command made there with a vetted copy.
+	if len(in.olds) == 0 && len(in.names) == 1 && in.names[0].name == ".git" && now.IsRegular() && in.seen.IsRegular() {
+		return false
+	}
 	if now.Identity != in.seen.Identity || now.Type() != in.seen.Type() {
 		return true
 	}

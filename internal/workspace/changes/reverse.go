@@ -119,6 +119,8 @@ func (s *Store) stepBack(r *reversal, sp span, now file, folders map[string]bool
 	case sp.path != "." && sp.before.exists() && !folders[path.Dir(sp.full())]:
 		// The host put it in a folder that one turn made, and a later turn came upon it.
 		c.after, c.conflict = file{}, true
+		sp.interleaved = sp.interleaved || isUsersWork(sp.step) && !sp.before.isDir() // also if that turn has removed it
+		r.spans[sp.full()] = sp
 	case now.isDir() && sp.before.isDir() && sp.after.isDir():
 		// What the host did to a folder that the turns only passed through stays.
 		if sp.before.same(sp.after) {
@@ -169,6 +171,9 @@ var toolCaches = []string{"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_
 func isToolCache(relative string) bool {
 	return slices.ContainsFunc(strings.Split(relative, "/"), func(name string) bool { return slices.Contains(toolCaches, name) })
 }
+
+// isUsersWork reports whether a file that the host has made at a path is worth a turn or a conflict.
+func isUsersWork(at step) bool { return !isToolCache(at.path) && !isInGitDir(at) }
 
 func (r *reversal) old(st step) oldFile { return r.spans[st.full()].old }
 
