@@ -55,11 +55,12 @@ func TestGitLeavesAnUnseenWorktreeWhole(t *testing.T) {
 		view := there + "reflog; " + there + "rev-parse HEAD refs/worktree/mine; find .git/worktrees | sort"
 		before := w.host(view).stdout
 		w.committing("git gc -q").succeeds()
-		w.committing(`git worktree prune || :; ! git update-ref worktrees/far/refs/worktree/mine HEAD || exit
+		w.committing(`git worktree prune; ! git worktree remove -f far || exit; ! rm .git/worktrees/far/gitdir || exit
+			! git update-ref worktrees/far/refs/worktree/mine HEAD || exit
 			! git update-ref -d worktrees/far/refs/worktree/mine || exit; ! git symbolic-ref worktrees/far/HEAD refs/heads/main`).exits(0)
 		w.host(view).prints(before)
 		w.repoIsSound()
-		w.inside("git worktree prune; test ! -e .git/worktrees/far", "--git", "write").succeeds()
+		w.inside("rm -r .git/worktrees/far", "--git", "write").succeeds()
 	}
 	withEachGit(t, func(w *world) { test(w, "") })
 	t.Run("reftable", func(t *testing.T) {
@@ -76,5 +77,30 @@ func TestGitWorktreeIsRemovedLikeAFolder(t *testing.T) {
 		w.committing("rm -rf later; git worktree prune").succeeds()
 		w.host("ls; git worktree list | wc -l").prints("a\n1\n")
 		w.repoIsSound()
+	})
+}
+
+func TestGitRemovesASubmoduleFromBeforeTheRun(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedRepo()
+		w.host(allowFileURLs + "git clone -q . ../lib; git submodule -q add ../lib one; git commit -qm one").succeeds()
+		for _, act := range []string{"rm one/.git", "echo gitdir: .. >one/.git; git -C one status", "mv one/.git /tmp/x"} {
+			w.inside(act, gitCommit...)
+			w.host("cat one/.git").prints("gitdir: ../.git/modules/one\n")
+		}
+		w.committing("git submodule -q deinit one; ls -A one; git submodule -q update --init; ls -A one").succeeds().prints(".git\na\n")
+		w.committing("git rm -q one; git commit -qm none; ls").succeeds().prints("a\n")
+
+		w.inside("git submodule -q add ../lib two", "--git", "commit", "--undoable", "--read", "../lib").succeeds()
+		w.host("cordon undo >&2 && ls").prints("a\n")
+	})
+}
+
+func TestGitPrunesNoWorktreeThatIsOnlyOutOfSight(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedRepo()
+		w.host("git worktree add -q ../live; git worktree add -q ../gone; rm -r ../gone").succeeds()
+		w.inside("git worktree prune; ! git -C ../live status", "--git", "write").succeeds()
+		w.host("git -C ../live status --short && ls .git/worktrees").prints("live\n")
 	})
 }

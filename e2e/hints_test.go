@@ -181,3 +181,34 @@ func TestGitCommitNamesItsFlag(t *testing.T) {
 		w.cordon("--git", "commit", "--", "git", "commit", "-qm", "a").succeeds()
 	})
 }
+
+func TestGitCommitNamesItsFlagInASubfolder(t *testing.T) {
+	asEachAndInDocker(t, func(w *world) {
+		w.seedRepo()
+		w.mkdir("src")
+		in := func(script string, flags ...string) outcome {
+			cmd := w.sandbox(script, flags...)
+			cmd.Dir = w.path("src")
+			return w.start(cmd).wait()
+		}
+		const commit = "git commit -q --allow-empty -m b"
+		in(commit).fails().says("fix: --git commit\n")
+		in(commit, gitCommit...).succeeds()
+	})
+}
+
+func TestRefusalsWithTwoCausesGiveBoth(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.inside("touch .envrc ~/notes").fails().says(".envrc: protect").says("/notes: private home")
+}
+
+func TestAGrantThatAReadOnlyFolderDefeatsIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.mkdir(".vscode")
+	const write, grant = "echo {} >.vscode/launch.json", "--write=.vscode/launch.json"
+	w.inside(write, grant).fails().says("has no effect").says("create it first")
+	w.write(".vscode/launch.json", "")
+	w.inside(write, grant).succeeds().lacks("cordon:")
+}

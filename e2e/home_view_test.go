@@ -159,3 +159,14 @@ func TestAHomeThatIsMissingOrTemporaryIsPrivateToo(t *testing.T) {
 		}
 	})
 }
+
+func TestAToolsFolderThatIsALinkIsPrivateToo(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.write(w.dir+"/disk/cargo/registry/index/warm", "warm\n")
+		w.write("~/dotfiles/m2/settings.xml", "<settings/>\n")
+		w.host("ln -s " + w.dir + "/disk/cargo ~/.cargo; ln -s dotfiles/m2 ~/.m2")
+		w.inside("echo a >~/.cargo/.package-cache && echo b >~/.m2/state").succeeds()
+		w.inside("cat ~/.cargo/.package-cache ~/.m2/state ~/.cargo/registry/index/warm").prints("a\nb\nwarm\n")
+		w.host("ls -A ~/.cargo/; ls -A ~/.m2/").prints("registry\nsettings.xml\n")
+	})
+}

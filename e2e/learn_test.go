@@ -82,3 +82,11 @@ func TestLearnLeavesTheWorkspaceAsItWas(t *testing.T) {
 			check(w.read("a") == "new\n", "the same script to change a plain run's workspace")
 	})
 }
+
+func TestLearnFindsTheRepositoryFromASubfolder(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedRepo()
+		w.host("mkdir src; cd src; cordon learn -c 'git log --format=%s; touch new ../other'; ls . ..").
+			shows("a\n").lacks("not a git repository").lacks("new\n").lacks("other\n")
+	})
+}

@@ -3,6 +3,10 @@ package git
 import (
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/internal/fsat"
 )
 
 // Directory is a git directory that --git commit lets the command change.
@@ -21,6 +25,21 @@ func (r *Repo) Directories() []Directory {
 		return []Directory{own}
 	}
 	return []Directory{{Dir: r.Common, Common: r.Common}, own}
+}
+
+// LinkedPointers returns the .git files of r's linked worktrees. Each names its git directory in turn.
+func (r *Repo) LinkedPointers() (files []string) {
+	const most = 256
+	entries, _ := fsat.Host.ListPath(r.Common+"/worktrees", most) // it may have none
+	for _, e := range entries {
+		dir := r.Common + "/worktrees/" + e.Name
+		tree := linkedTree(dir)
+		text, _ := fsat.Host.ReadFile(tree+"/.git", unix.PathMax) // then it names nothing
+		if target, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "gitdir: "); ok && canonical(relativeTo(tree, target)) == dir {
+			files = append(files, tree+"/.git")
+		}
+	}
+	return files
 }
 
 // DataDirs are the folders of a git directory that hold nothing that git runs.

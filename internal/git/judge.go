@@ -15,7 +15,7 @@ import (
 var (
 	errReadOnly  = errors.New("the repository is read-only")
 	errControl   = errors.New("it is none of git's data, and could make git on the host run a program")
-	errOtherTree = errors.New("it belongs to another working tree")
+	errOtherTree = errors.New("it belongs to another working tree; do this there, or outside the sandbox")
 	errLink      = errors.New("git on the host would read or write through a link there")
 	errSpecial   = errors.New("git keeps no such kind of file there")
 	errMove      = errors.New("a folder cannot be moved into, out of or within a git directory")
@@ -36,7 +36,7 @@ func refuse(hostPath string, why error) writes.Decision {
 	switch why {
 	case errReadOnly:
 		r.Fix = fixCommit
-	case errForeign, errTooMany:
+	case errForeign, errTooMany, errOtherTree:
 		r.Fix = nil
 	case errCrossing:
 		r.Errno = unix.EXDEV // on which mv copies

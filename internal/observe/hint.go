@@ -66,7 +66,15 @@ func (o *Observer) Hint() error {
 	for _, one := range h.first {
 		remedy = remedy.With(one.fix())
 	}
-	return fault.New("refused to write "+h.first[0].path+others+": "+h.first[0].rule, remedy.Advice())
+	first := h.first[0]
+	cause := first.path + others + ": " + first.rule
+	if i := slices.IndexFunc(h.first, func(other refusedWrite) bool { return other.rule != first.rule }); i >= 0 {
+		cause = first.path + ": " + first.rule + "; and " + h.first[i].path + ": " + h.first[i].rule
+		if len(h.paths) > 2 {
+			cause += "; and others"
+		}
+	}
+	return fault.New("refused to write "+cause, remedy.Advice())
 }
 
 // RefusedWrites returns the paths that Hint counts.

@@ -77,7 +77,8 @@ func (p *Plan) candidates(d decision) (list []candidate) {
 	case d.Act == Connect:
 		add(pathRule(profiles.Socket, v.host))
 		return list
-	case write && v.by.git && d.credential == nil:
+	// A grant of a git directory would open its config, which --git commit vets.
+	case write && (v.by.git || p.gitDirAbove != "" && fsat.Within(d.host.path, p.gitDirAbove)) && d.credential == nil:
 		// With no broker, git can lock the config under --git commit, and then cannot replace it.
 		isFutile := d.quarantined || !p.Writes.Brokered() && path.Base(d.Path) == "config.lock"
 		if p.givenProfile.Git == profiles.GitReadOnly && !isFutile {

@@ -115,6 +115,7 @@ func (p *planner) addGit() error {
 			continue
 		}
 		if above && p.profile.Git == profiles.GitReadOnly {
+			p.gitDirAbove = c.repo.Common
 			p.openLFS(c.repo)
 			continue
 		}
@@ -133,6 +134,8 @@ func (p *planner) addGit() error {
 		p.openRepository(c.repo, above)
 		if p.profile.Git == profiles.GitReadOnly {
 			p.openLFS(c.repo)
+		} else {
+			p.markOtherWorktrees(c.repo)
 		}
 	}
 	if !p.Writes.Brokered() {
@@ -205,6 +208,20 @@ func (p *planner) openRepository(repo *git.Repo, above bool) {
 		}
 	}
 	p.excludeHidden(repo)
+}
+
+// markOtherWorktrees gives each that is out of sight a .git file, or git would take it for deleted and prune its index.
+// With the real file, git would work there and find every file deleted.
+func (p *planner) markOtherWorktrees(repo *git.Repo) {
+	if p.Engine.InPlace() || !p.files.at(repo.Common+"/worktrees").IsDir() { // Landlock does not hide that a file exists
+		return
+	}
+	for _, file := range repo.LinkedPointers() {
+		found := p.resolve(file)
+		if v, _ := p.tree.at(found.path); !v.access().fromHost() && v.credential == nil && !p.leavesArea(found) {
+			p.supplyCopy(&rule{key: "git", text: file, origin: "a stand-in for another worktree's"}, file, "this worktree is out of sight in the sandbox\n")
+		}
+	}
 }
 
 // repositoryRule is a rule within which git's gate has the last word.

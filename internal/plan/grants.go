@@ -219,6 +219,22 @@ func (p *planner) checkGrants() error {
 			p.Warnings = append(p.Warnings,
 				fault.New(fmt.Sprintf("%s does not uncover the %s", g.rule, v.credential), expose(v)))
 		}
+		p.warnOfMissingMountPoint(g)
 	}
 	return nil
+}
+
+// warnOfMissingMountPoint is for a grant of a free name in a protected folder, whose mount is read-only.
+func (p *planner) warnOfMissingMountPoint(g grant) {
+	if g.rule.kind != kindWrite || g.found.file.Exists() || !p.Engine.Namespaces {
+		return
+	}
+	folder := path.Dir(g.found.path)
+	for !p.files.at(folder).Exists() {
+		folder = path.Dir(folder)
+	}
+	if v, _ := p.tree.at(folder); v.access() == accessRead {
+		p.Warnings = append(p.Warnings, fault.New(fmt.Sprintf("%s has no effect: it does not exist, and %s is read-only", g.rule, folder),
+			"create it first, or --write "+fault.ShellWord(folder)))
+	}
 }

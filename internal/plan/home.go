@@ -85,11 +85,33 @@ func (p *planner) addPrivateHome() error {
 		}
 	}
 	for _, dir := range p.movedXDGFolders() {
-		if found := p.resolve(dir); p.inPrivateHome(found.path) {
-			p.showLinks(found)
-			p.keepState(found.path)
-		} else if !fsat.Within(p.home, found.path) {
-			p.addPrivateFolder(dir, new(*stateRule), p.Caches.XDGName(found.path))
+		p.keepStateAt(dir)
+	}
+	return nil
+}
+
+// keepStateAt makes the folder that a path leads to private and lasting, in the home or outside it.
+func (p *planner) keepStateAt(spelled string) {
+	if found := p.resolve(spelled); p.inPrivateHome(found.path) {
+		p.showLinks(found)
+		p.keepState(found.path)
+	} else if !fsat.Within(p.home, found.path) {
+		p.addPrivateFolder(spelled, new(*stateRule), p.Caches.XDGName(found.path))
+	}
+}
+
+// keepLinkedState serves a tool's dot-folder that is a link, as to another disk. It comes after all that shows a link.
+func (p *planner) keepLinkedState() error {
+	v, home := p.tree.at(p.home)
+	if v.by.kind != kindPrivateHome || p.Engine.InPlace() {
+		return nil
+	}
+	for _, n := range slices.Clone(home.children) {
+		if n.link == "" || !isStateName(n.name) {
+			continue
+		}
+		if found := p.resolve(n.path); found.file.IsDir() && !fsat.Within(p.project, found.path) && !p.leavesArea(found) {
+			p.keepStateAt(n.path)
 		}
 	}
 	return nil

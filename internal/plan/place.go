@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -244,6 +245,8 @@ func (b *builder) placeLive(n *node, in folder) error {
 	switch {
 	case !in.live && b.closedToRoot(n.file) && !n.decidesItself() && b.staged(n.view.host) == n.view.host:
 		return b.children(n, b.ownFolder(n, in))
+	case in.live && in.writable && !n.mounted() && !remap && b.isSubmodulesPointer(n):
+		return nil
 	case in.live && in.writable && !writable && !n.mounted() && !remap && !device:
 		b.cover(n)
 		b.guard(n, in, guard.Protected)
@@ -276,4 +279,11 @@ func (b *builder) placeLive(n *node, in folder) error {
 	in.tracked = in.tracked || writable
 	b.allowView(n, &in)
 	return b.children(n, in)
+}
+
+// isSubmodulesPointer reports whether n is a .git file that git's gate may let the command remove, as git rm and
+// git submodule deinit do. A mount on it would stop those halfway.
+func (b *builder) isSubmodulesPointer(n *node) bool {
+	return n.name == ".git" && n.file.IsRegular() && n.view.git && b.Git.Commit && b.Writes.Brokered() &&
+		!slices.Contains(b.roots, path.Dir(n.path))
 }

@@ -145,6 +145,8 @@ type Plan struct {
 	files    hostFiles
 	searches searches
 	uid      int
+	// gitDirAbove is that of a read-only repository around the workspace, which no git rule covers.
+	gitDirAbove string
 	// givenProfile and givenHost let Decide try a fix out.
 	givenProfile *profiles.Profile
 	givenHost    Host
@@ -249,7 +251,7 @@ func Make(profile *profiles.Profile, host Host) (*Plan, error) {
 		p.hideLogins, p.addProtections, p.addRestrictions, p.restrictWorkspace, p.addGit, p.addProjectGit, p.stageGit,
 		p.addSigning, p.addHostSockets, p.addAliases, p.addPrivateHome, p.addAgent, p.addToolchains,
 		p.addCaches, p.addSettings, p.hideToolchainSecrets, p.addSSHConfig, p.addNetwork, p.addLogins, p.addSSHLogins, p.addRoots,
-		p.addTrust, p.checkGrants, p.build, p.stage, p.finishForEngine,
+		p.addTrust, p.keepLinkedState, p.checkGrants, p.build, p.stage, p.finishForEngine,
 		p.noteUnsigned, p.addCopiesFolder, p.addRunFolders, p.prepareRecording,
 	} {
 		if err := step(); err != nil {

@@ -113,8 +113,12 @@ func (p *planner) stagedRoots() (roots []stagedRoot, err error) {
 	return roots, nil
 }
 
+// DiscardedStage names the store for changes that are thrown away. It is apart, so that they take nothing else along.
+func DiscardedStage(workspace string) string { return workspace + "\x00discarded" }
+
 func (p *planner) stagesProject() bool {
-	return p.project != p.workspace && p.StageName == p.project && len(p.Remaps) == 0 &&
+	isProjects := p.StageName == p.project || p.StageName == DiscardedStage(p.workspace)
+	return p.project != p.workspace && isProjects && len(p.Remaps) == 0 &&
 		p.checkStageable(stagedRoot{p.project, p.project}) == nil
 }
 

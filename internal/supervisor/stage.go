@@ -53,9 +53,8 @@ func (s *Sandbox) openStage() error {
 		return err
 	}
 	s.Host.StageName = changes.Place{State: *s.Host.State, Workspace: s.Workspace, Project: s.Host.Project}.Stage()
-	// What is thrown away has a store of its own, so that it takes nothing else along.
 	if s.Staging == StageAndDiscard {
-		s.Host.StageName = s.Workspace + "\x00discarded"
+		s.Host.StageName = plan.DiscardedStage(s.Workspace)
 	}
 	store, err := s.OpenChanges(*s.Host.State, s.Host.StageName)
 	if err != nil {
