@@ -55,3 +55,11 @@ func TestToolPackagesInstallOnPath(t *testing.T) {
 			.venv/bin/pip --version; npm install --offline --no-audit --silent; sqlite3`)).wait().succeeds().shows("from npm")
 	})
 }
+
+func TestAnActiveEnvironmentCanBeMadeWithItsMarkerLast(t *testing.T) {
+	asEach(t, func(w *world) {
+		const link = "mkdir -p .venv/bin && ln -s /bin/true .venv/bin/"
+		w.start(w.withPath(w.path(".venv/bin"), link+"python3")).wait().succeeds()
+		w.start(w.withPath(w.path(".venv/bin"), link+"sqlite3")).wait().fails().says("it is on PATH")
+	})
+}

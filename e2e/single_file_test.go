@@ -60,3 +60,13 @@ func TestNothingBesideASingleWritableFileSeemsSaved(t *testing.T) {
 		w.host("cat ~/kept* ~/notes.txt ~/other.conf").prints("x\nx\n2\n")
 	})
 }
+
+func TestGitConfigSavesAGrantedFileInThePrivateHome(t *testing.T) {
+	asEach(t, func(w *world) {
+		const set = "git config --global user.name Other"
+		w.inside(set).fails()
+		w.inside(set, "--write", "~/.gitconfig").succeeds()
+		w.host("git config user.name").prints("Other\n")
+		w.inside("echo x >~/.other", "--write", "~/.gitconfig").fails()
+	})
+}

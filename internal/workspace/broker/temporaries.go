@@ -58,8 +58,11 @@ func (s *Server) singleFilePaths() []string {
 
 // attemptBesideFile follows an attempt that has failed with err, which it returns unless it serves the call.
 func (c *call) attemptBesideFile(err error) error {
-	isMount := c.kind == rename && (errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EBUSY))
-	isReadOnly := c.area == plan.ReadOnly && (errors.Is(err, errKernel) || errors.Is(err, unix.ENOENT))
+	isMount := c.kind == rename && (errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EBUSY) || errors.Is(err, unix.ENOENT))
+	// The top of the private home refuses a file whose name begins with a dot.
+	_, isRefusal := errors.AsType[*writes.Refusal](err)
+	isReadOnly := c.area == plan.ReadOnly && (errors.Is(err, errKernel) || errors.Is(err, unix.ENOENT)) ||
+		c.area == plan.Private && (isRefusal || errors.Is(err, unix.ENOENT))
 	if !isMount && !isReadOnly || c.at.byFD || c.thread == nil || len(c.singleFilePaths()) == 0 {
 		return err
 	}

@@ -206,7 +206,7 @@ func (g *Gate) Check(c *writes.Change) writes.Decision {
 		programs = append(programs, k.brought(c.From.Path, c.Path, "")...)
 	}
 	for _, program := range programs {
-		if !slices.Contains(g.granted(), program) {
+		if !slices.Contains(g.granted(), program) && !g.beginsEnvironment(program) {
 			return writes.Decision{Refusal: &writes.Refusal{
 				Path: program, Rule: "it is on PATH, and would run on the host in the place of " + path.Base(program),
 				Fix: profiles.Fix{{Name: string(profiles.Write), Value: program}},
@@ -214,6 +214,14 @@ func (g *Gate) Check(c *writes.Change) writes.Decision {
 		}
 	}
 	return writes.Decision{}
+}
+
+// beginsEnvironment reports whether a program is the interpreter of a virtual environment that has no pyvenv.cfg yet.
+// uv writes that file last. The command could as well write it first.
+func (g *Gate) beginsEnvironment(program string) bool {
+	folder, name := path.Split(program)
+	prefix, isBin := strings.CutSuffix(folder, "/bin/")
+	return isBin && strings.TrimRight(name, "0123456789.") == "python" && g.isInRoot(prefix)
 }
 
 // named returns the shadowing program that a file at a place would be, if any. The folders are
