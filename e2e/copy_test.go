@@ -28,6 +28,7 @@ func TestCopyIntoAndOutOfASession(t *testing.T) {
 		w.cordon("cp", "s:/proc/self/environ", "-").exits(125)
 
 		file := w.path("~/src/sub/f")
+		w.cordon("cp", file, "s:~/f").refuses("only a shell expands")
 		w.cordon("cp", file, "s:.envrc").refuses("cannot write .envrc")
 		w.cordon("cp", file, "s:"+w.path("~/src/g")).exits(125)
 		w.cordon("cp", file, "s:/tmp/d/rc").succeeds()

@@ -5,12 +5,14 @@ import (
 	"context"
 	"io"
 	"path"
+	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/store/homes"
 	"github.com/cordon/cordon/internal/store/state"
+	"github.com/cordon/cordon/internal/tilde"
 	"github.com/cordon/cordon/internal/transfer"
 )
 
@@ -28,6 +30,9 @@ type Files struct {
 // folders, its stage and its rules. A relative name starts at the workspace, or at the home that stands in for one.
 func (s *Session) Files() Files {
 	return Files{Warn: s.Warn, at: func(name string, use func(transfer.Place) error) error {
+		if tilde.Starts(name) {
+			return fault.New(name+" begins with ~, which only a shell expands", "give an absolute path, or one relative to the workspace")
+		}
 		return s.handle.WithFiles(func(tree transfer.Tree) error { return use(transfer.Place{Tree: tree, Path: cmp.Or(name, ".")}) })
 	}}
 }
@@ -35,6 +40,9 @@ func (s *Session) Files() Files {
 // HomeFiles returns the files of a sealed home that exists. A name is relative to it, or is in /cordon/home or /cordon/shared.
 func HomeFiles(home string) Files {
 	return Files{at: func(name string, use func(transfer.Place) error) error {
+		if name == "~" || strings.HasPrefix(name, "~/") {
+			name = "." + name[1:]
+		}
 		prefix := ""
 		for _, folder := range []string{plan.HomeInside, plan.SharedInside} {
 			if fsat.Within(name, folder) {

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -152,9 +153,12 @@ func (c *Copier) copyFolder(source *os.File, info fs.FileInfo, name, target stri
 	}
 }
 
+var errLinkIntoOld = errors.New("it is a link through a folder that was there before, whose own links may lead anywhere")
+
 // keepGoing keeps a failure that concerns one entry alone, and returns any other.
 func (c *Copier) keepGoing(err error) error {
-	local := errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EROFS) || errors.Is(err, unix.EBUSY)
+	local := slices.ContainsFunc([]error{fs.ErrPermission, fs.ErrNotExist, unix.EROFS, unix.EBUSY, errLinkIntoOld},
+		func(kind error) bool { return errors.Is(err, kind) })
 	if !local || len(c.failures) == maxMessages {
 		return cmp.Or(err, c.Context.Err())
 	}
@@ -168,7 +172,7 @@ func (c *Copier) copyEntry(folder fsat.Dir, entry, name, target string, depth, f
 	case err != nil:
 		return fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
 	case listed.IsLink():
-		return c.copyLink(folder, entry, name, target, fresh)
+		return c.copyLink(folder, entry, name, target, depth-1, fresh)
 	case !listed.IsDir() && !listed.IsRegular():
 		c.leaveOut(name, "it is a FIFO, a socket or a device")
 		return nil
@@ -195,14 +199,18 @@ func (c *Copier) leaveOut(name, why string) {
 	}
 }
 
-func (c *Copier) copyLink(folder fsat.Dir, entry, name, target string, fresh int) error {
+// copyLink is given the depth of its folder in the copy.
+func (c *Copier) copyLink(folder fsat.Dir, entry, name, target string, depth, fresh int) error {
 	link, err := folder.Readlink(entry)
 	switch {
 	case err != nil:
 		return err
 	case !c.Hostile || staysWithin(link, fresh):
 		return c.to.Symlink(link, target)
-	case !c.hasLink(target, link):
+	case c.hasLink(target, link):
+	case staysWithin(link, depth):
+		return fault.WithFix(fmt.Errorf("cannot copy %s: %w", name, errLinkIntoOld), "copy to a folder that does not exist yet")
+	default:
 		c.leaveOut(name, fmt.Sprintf("it is a link to %.200s, which may lead out of the folders that this copy made", link))
 	}
 	return nil

@@ -113,9 +113,9 @@ func TestWhatComesOutIsHarmless(t *testing.T) {
 	// A second copy keeps the links of the first. A new one could name a file of the user's there.
 	s.warnings = nil
 	s.sh("echo mine >d/mine; ln -s mine ../box/d/result")
-	s.must(s.out("d", "."))
+	s.fails(s.out("d", "."), "cannot copy d/result")
 	s.prints("find d -type l | sort", "d/dot d/same d/sub/up")
-	if len(s.warnings) != 5 {
+	if len(s.warnings) != 4 {
 		t.Errorf("warned of %q", s.warnings)
 	}
 	s.fails(s.out("d/fifo", "x"), "neither a regular file")
