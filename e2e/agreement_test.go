@@ -196,3 +196,10 @@ func (s *randomCase) links() (text string) {
 	}
 	return text
 }
+
+func TestCheckTakesItsTargetAfterTwoDashes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.cordon("check", "read", "--", "--yolo").exits(0).shows("read " + w.path("--yolo") + "\n")
+	w.cordon("check", "write", "--", ".envrc").exits(1).shows("denied")
+}

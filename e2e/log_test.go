@@ -167,3 +167,12 @@ func TestALogThatCannotBeKeptStopsTheRun(t *testing.T) {
 	w.write("~/full", strings.Repeat("\n", 1<<20))
 	w.exec("sh", "-c", `trap "" XFSZ; exec prlimit --fsize=1048576 cordon --log ~/full -- echo ran`).refuses("cannot add to the log")
 }
+
+func TestALogsLastLineThatWasCutSpoilsNoOther(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.write("run.log", `{"cut`)
+	w.inside("true", "--log", "run.log").succeeds()
+	w.host("tail -n +2 run.log | jq -r .outcome").prints("allowed\nended\n")
+	w.inside("true", "--log", "-").refuses("name a file")
+}

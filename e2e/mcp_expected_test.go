@@ -159,3 +159,11 @@ func TestMCPFileToolsShareThePrivateTmp(t *testing.T) {
 	// With no sandbox, /tmp holds the user's own files.
 	w.agent(mcpAsking, "--yolo").call("list_files", toolArgs{"path": "/tmp"}).exits(1).shows("outside the folders granted")
 }
+
+func TestMCPSaysWhatIsWrongWithAPath(t *testing.T) {
+	a := mcpWorld(t).agent(mcpAsking)
+	a.call("run", toolArgs{"command": "true", "directory": "absent"}).shows("cannot enter").lacks("doctor")
+	a.call("run", toolArgs{"command": "true", "directory": "~/ws"}).shows("only a shell expands")
+	a.call("write_file", toolArgs{"path": "folder/", "content": ""}).shows("must name a file")
+	a.call("read_job", toolArgs{"job": a.startJob("sleep .2; echo up; sleep 999"), "until": "up\n"}).shows("\nup\n")
+}

@@ -178,6 +178,9 @@ type writeInput struct {
 }
 
 func (k *call) writeFile(in writeInput) (*mcp.CallToolResult, error) {
+	if strings.HasSuffix(in.Path, "/") {
+		return nil, errors.New("path ends in a slash, and must name a file; missing folders are made for it")
+	}
 	if len(in.Content) > maxFile {
 		return nil, k.fileRefusal("write", in.Path, fmt.Errorf("cannot write the content: %w", errLarge))
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/cordon/cordon/nsjail"
 )
 
-const maxWaitSeconds = 600
+// untilSeconds is the wait for a text, if the model names no time.
+const maxWaitSeconds, untilSeconds = 600, 30
 
 func (k *call) startJob(in commandInput) (*mcp.CallToolResult, error) {
 	if !k.profile.Commands.Background {
@@ -72,7 +73,7 @@ type readJobInput struct {
 	jobInput
 	Offset      int64  `json:"offset,omitempty" jsonschema:"the offset that the last read gave, for only what is new"`
 	WaitSeconds int    `json:"waitSeconds,omitempty" jsonschema:"wait this long, at most 600, for the job's end"`
-	Until       string `json:"until,omitempty" jsonschema:"stop waiting once the output holds this text"`
+	Until       string `json:"until,omitempty" jsonschema:"wait until the output holds this text, by default for 30 seconds"`
 }
 
 // textWatcher is an excerpt that calls found when it is given some text.
@@ -100,6 +101,9 @@ func (l *textWatcher) Write(data []byte) (int, error) {
 func (k *call) readJob(in readJobInput) (*mcp.CallToolResult, error) {
 	if in.Offset < 0 || in.WaitSeconds < 0 || in.WaitSeconds > maxWaitSeconds {
 		return nil, fmt.Errorf("offset cannot be negative, and waitSeconds must be from 0 to %d", maxWaitSeconds)
+	}
+	if in.Until != "" && in.WaitSeconds == 0 {
+		in.WaitSeconds = untilSeconds
 	}
 	job, err := k.job(in.Job)
 	if err != nil {

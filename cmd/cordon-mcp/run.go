@@ -80,10 +80,11 @@ func (k *call) execute(in commandInput, prepare func(*nsjail.Cmd)) (*nsjail.Resu
 	case len(in.Command) > maxCommand:
 		return nil, advise(errors.New("command is longer than 100 KiB"),
 			"Put it in a script with write_file, and run that.")
-	case len(in.Directory) > maxPath:
-		return nil, errLongPath
 	case strings.Contains(in.Command+in.Directory, "\x00"):
 		return nil, errors.New("command and directory cannot hold a NUL byte")
+	}
+	if err := checkPath(cmp.Or(in.Directory, ".")); err != nil {
+		return nil, err
 	}
 	secrets, forOnce, err := k.secretFlags(in)
 	if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	urfave "github.com/urfave/cli/v2"
@@ -29,12 +30,17 @@ cordon check --json run git push`,
 
 // isCheckTarget reports whether the word after args is part of what is checked, and so no flag.
 // Otherwise a path named --help would give status 0, which means allowed.
-func isCheckTarget(args []string) bool { return len(args) == 1 || len(args) > 1 && args[0] == "run" }
+func isCheckTarget(args []string) bool {
+	return len(args) == 1 || len(args) > 1 && args[0] == "run" || len(args) == 2 && args[1] == "--"
+}
 
 func (inv *invocation) check(args []string) error {
 	err := inv.readOptions()
 	if err != nil {
 		return err
+	}
+	if len(args) > 2 && args[0] != "run" && args[1] == "--" {
+		args = slices.Delete(args, 1, 2)
 	}
 	var verdict nsjail.Verdict
 	act, target, outcome := args[0], args[1], ""

@@ -48,7 +48,7 @@ func (o *resultOutput) run(cmd *nsjail.Cmd) (nsjail.Result, error) {
 
 func (o *resultOutput) print(result nsjail.Result, err error) (nsjail.Result, error) {
 	if o.explain {
-		explainDenials(result)
+		explainDenials(result, err == nil)
 	}
 	if o.json {
 		if _, printErr := os.Stdout.Write(result.JSON()); printErr != nil {
@@ -67,11 +67,11 @@ func (o *resultOutput) reportEarlyFailure(options nsjail.Options, err error) err
 	return err
 }
 
-func explainDenials(result nsjail.Result) {
+func explainDenials(result nsjail.Result, hasRun bool) {
 	for _, denial := range result.Denials {
 		cli.Report(denial.Explain())
 	}
-	if e := result.Enforced; e.Engine != "" && e.Engine != "host" && !e.Observed {
+	if e := result.Enforced; hasRun && e.Engine != "" && e.Engine != "host" && !e.Observed {
 		cli.Report(fault.New("could not watch all of the command's calls, so denials may be missing",
 			"ask about single paths with cordon check"))
 	}

@@ -21,7 +21,7 @@ func OpenLog(name string, hostile ...string) (*os.File, error) {
 }
 
 func openLog(name string, hostile []string) (*os.File, error) {
-	if _, ok := descriptor(name); ok {
+	if _, ok := descriptor(name); ok || path.Base(name) == "-" {
 		return nil, fault.New("it is a descriptor, and cordon can protect only a file", "name a file, and follow it with tail -f")
 	}
 	var place File
@@ -30,7 +30,7 @@ func openLog(name string, hostile []string) (*os.File, error) {
 	}
 	resolved := path.Join(place.dir, place.name)
 	// A FIFO that a sandbox has left there would block.
-	fd, err := fsat.Host.Open(resolved, unix.O_WRONLY|unix.O_APPEND|unix.O_CREAT|unix.O_NONBLOCK|unix.O_NOCTTY, 0o600)
+	fd, err := fsat.Host.Open(resolved, unix.O_RDWR|unix.O_APPEND|unix.O_CREAT|unix.O_NONBLOCK|unix.O_NOCTTY, 0o600)
 	var info unix.Stat_t
 	if err == nil {
 		err = unix.Fstat(fd, &info)
@@ -45,10 +45,22 @@ func openLog(name string, hostile []string) (*os.File, error) {
 		err = fault.New("it is not a regular file", "name a file, and follow it with tail -f")
 	case info.Nlink > 1:
 		err = fault.New("it has another hard link, by which a command could change it", "name a new file")
+	case info.Size > 0:
+		err = endLine(file, info.Size)
 	}
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
 	return file, nil
+}
+
+// endLine keeps the next line apart from one that a full disk or a power cut has cut short.
+func endLine(file *os.File, size int64) error {
+	last := make([]byte, 1)
+	_, err := file.ReadAt(last, size-1)
+	if err == nil && last[0] != '\n' {
+		_, err = file.WriteString("\n")
+	}
+	return err
 }

@@ -91,6 +91,8 @@ func explainSetup(event protocol.Event) error {
 	switch {
 	case event.Step == protocol.StepNamespace:
 		return explainNamespaces(err, "/")
+	case event.Step == protocol.StepDir:
+		return fault.WithFix(fmt.Errorf("cannot %w", err), "start the command in a folder that the sandbox has")
 	case event.Step == protocol.StepRuntime:
 		return fault.WithFix(err, "see its own words on the command's standard error; cordon doctor tries each engine")
 	case event.Step == protocol.StepRuntimeProc && event.Errno == unix.EPERM:

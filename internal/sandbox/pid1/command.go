@@ -94,7 +94,7 @@ func changeDir(dir string) error {
 		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
 	}
 	if err != nil {
-		return fmt.Errorf("enter %s: %w", dir, err)
+		return &stepError{protocol.StepDir, fmt.Errorf("enter %s: %w", dir, err)}
 	}
 	return nil
 }

@@ -48,6 +48,8 @@ const (
 	StepOutsideRoots
 	// StepRuntime is an OCI runtime that did not start the command.
 	StepRuntime
+	// StepDir is the change to the command's folder.
+	StepDir
 )
 
 // Event is a message from init.
