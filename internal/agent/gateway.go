@@ -25,8 +25,11 @@ func (a *Agent) checkGateway(c Credential) error {
 	base, file := a.settingsVariable(key.BaseURL)
 	base = cmp.Or(base, a.baseURL(key))
 	host, _ := gatewayHost(base) // one that can have no key is not among the hosts
+	isUsersChoice := slices.ContainsFunc(a.Profile.Secrets, func(s profiles.Secret) bool {
+		return slices.ContainsFunc(s.Hosts, func(r profiles.HostRule) bool { return r.Text == host })
+	})
 	switch {
-	case base == "" || slices.Contains(c.Hosts, host) || slices.Contains(key.Hosts, host) && c.Kind != "key":
+	case base == "" || isUsersChoice || slices.Contains(c.Hosts, host) || slices.Contains(key.Hosts, host) && c.Kind != "key":
 		return nil
 	case file != "" && base != a.baseURL(key):
 		return fault.New(fmt.Sprintf("%s sets %s, and cordon sends a key to a gateway only if you export that", file, key.BaseURL),
@@ -37,15 +40,16 @@ func (a *Agent) checkGateway(c Credential) error {
 }
 
 // settingsVariable returns the value that the table env of one of the user's settings files gives a variable.
-func (a *Agent) settingsVariable(name string) (value, file string) {
+func (a *Agent) settingsVariable(name string) (found, foundIn string) {
 	for _, setting := range a.Settings {
-		if file, _ = plan.AgentHostPath(a.Agent, setting.Path, a.Host); !settings.IsDocument(file) || setting.Only != nil {
+		file, _ := plan.AgentHostPath(a.Agent, setting.Path, a.Host)
+		if !settings.IsDocument(file) || setting.Only != nil {
 			continue
 		}
 		// The launch tells of a file that it cannot read.
 		data, _ := os.ReadFile(file)
 		document, _ := settings.ParseDocument(file, data)
-		if value = document.StringAt("env", name); value != "" {
+		if value := document.StringAt("env", name); value != "" {
 			return value, file
 		}
 	}

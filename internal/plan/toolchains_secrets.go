@@ -94,7 +94,8 @@ func (p *planner) replaceIfSecret(file string) {
 			return
 		}
 		data, err := local.ReadFile(file, settings.MaxSize)
-		if text = clean(string(data)); err == nil && text == string(data) {
+		text = clean(string(data))
+		if err == nil && text == string(data) {
 			return
 		}
 	}
@@ -107,24 +108,37 @@ func cleanerOf(name string) func(string) string {
 	case name == "pipx_metadata.json", name == "repos-config":
 		return sensitive.StripURLs
 	case name == "history":
-		return func(text string) string {
-			return replaceLines(sensitive.StripURLs(text), "", func(line string) bool {
-				return strings.HasPrefix(line, "# cmd:") && sensitive.Value(line)
-			})
-		}
+		return eachLine(func(line string) string {
+			line = sensitive.StripURLs(line)
+			if strings.HasPrefix(line, "# cmd:") && sensitive.Value(line) {
+				return ""
+			}
+			return line
+		})
 	case strings.Contains(name, "-activate"), strings.Contains(name, "_activate"), strings.HasPrefix(name, "activate-"):
 		return nil // a compiler's have a thousand lines, which every launch would examine
 	}
-	return func(text string) string { return replaceLines(text, ":\n", sensitive.InScript) }
+	return eachLine(cleanScriptLine)
 }
 
-func replaceLines(text, with string, holdsSecret func(string) bool) string {
-	var kept strings.Builder
-	for line := range strings.Lines(text) {
-		if holdsSecret(line) {
-			line = with
-		}
-		kept.WriteString(line)
+// cleanScriptLine takes only the value out where it can, since the line may begin a block.
+func cleanScriptLine(line string) string {
+	if !sensitive.InScript(line) {
+		return line
 	}
-	return kept.String()
+	line = strings.ReplaceAll(sensitive.Redact(line), sensitive.Removed, "${REMOVED_BY_CORDON-}")
+	if !sensitive.InScript(line) {
+		return line
+	}
+	return ":\n"
+}
+
+func eachLine(clean func(string) string) func(string) string {
+	return func(text string) string {
+		var kept strings.Builder
+		for line := range strings.Lines(text) {
+			kept.WriteString(clean(line))
+		}
+		return kept.String()
+	}
 }

@@ -15,7 +15,7 @@ var (
 		"AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "CRED", "DSN", "JWT", "MNEMONIC", "OTP", "PAT", "PSW", "PW", "TOTP", "WEBHOOK",
 	}
 	// weakWords do so only at the end of the name, and if the value is not a phrase.
-	weakWords = []string{"CODE", "LICENSE", "LOGIN", "PEPPER", "SALT", "SIG", "SIGNATURE", "SK"}
+	weakWords = []string{"CODE", "LICENSE", "PEPPER", "SALT", "SIG", "SIGNATURE", "SK"}
 	// secretNames have none of these words.
 	secretNames = []string{"BW_SESSION", "FASTLANE_SESSION", "OP_SESSION_*", "OTEL_*_HEADERS", "*SEED_PHRASE", "*_PIN"}
 
@@ -78,6 +78,7 @@ func namesSecret(name, value string) bool {
 		return false
 	case isSecretName(strings.ToUpper(name)), isBundlerLogin(name, value),
 		isAmong(last, weakWords) && !isPhrase(value),
+		last == "LOGIN" && len(value) >= tokenLength && !isPhrase(value) && !strings.Contains(value, "@"), // Sonar's token
 		(last == "HEADER" || last == "HEADERS") && strings.ContainsAny(value, "=:") && value[0] != '/':
 		return true
 	}

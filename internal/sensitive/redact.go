@@ -33,7 +33,9 @@ func stripLogins(line string) string {
 	parts := strings.Split(line, "://")
 	for i := 1; i < len(parts); i++ {
 		url, rest := cutAtAny(parts[i], " \t\r\n\"'")
-		if login, _, _ := strings.Cut(url, "@"); !strings.ContainsAny(login, "{<") && !strings.Contains(":"+login, ":$") {
+		login, _, _ := strings.Cut(url, "@")
+		isTemplate := strings.ContainsAny(login, "{<") && strings.ContainsAny(login, "}>") || strings.Contains(":"+login, ":$")
+		if !isTemplate {
 			parts[i] = stripUser(url, strings.HasSuffix(parts[i-1], "ssh")) + rest
 		}
 	}

@@ -1,7 +1,6 @@
 package sensitive
 
 import (
-	"path"
 	"slices"
 	"strings"
 )
@@ -9,34 +8,55 @@ import (
 // InScript is Value for a command line, a line of a script or a rule. It passes what only speaks of a secret or stands
 // for one, such as a pattern or a command's output: a hook that looks for secrets must go on working.
 func InScript(text string) bool {
-	return Redact(text) != text || hasMarker(strings.ToLower(text), sureMarkers) || hasAuthorization(text) || hasPasswordOption(text) ||
-		hasLogin(text) || hasField(text, isLiteralSecret)
+	start, end := findPrivateKey(text)
+	lower := strings.ToLower(text)
+	return start < end || hasToken(text) || stripLogins(text) != text || hasLogin(text) || hasMarker(lower, sureMarkers) ||
+		hasAuthorization(lower) || hasPasswordOption(text) || hasField(text, isLiteralSecret)
 }
 
-// isLiteralSecret judges the text after a field's name. Only a password or the like can be a plain word.
+// chosenWords name what a person makes up, and so may be any word.
+var chosenWords = []string{"PW", "PSW", "PWD", "SECRET", "MNEMONIC", "AUTH"}
+
+// isLiteralSecret judges the text after a field's name.
 func isLiteralSecret(name, after string) bool {
+	const shortestPhrase = 12
 	field := fieldValue(after)
-	endsQuotation := strings.HasPrefix(after, "' ") || strings.HasPrefix(after, `" `)
-	if endsQuotation || standsForValue(field) || !namesSecret(name, field) {
+	if endsQuotation(after) || standsForValue(field) || !namesSecret(name, field) {
 		return false
 	}
-	isChosen := func(word string) bool { return strings.Contains(word, "PASS") || word == "PWD" || word == "SECRET" }
-	return !isPhrase(field) || strings.ContainsAny(field, digits) || slices.ContainsFunc(wordsOf(name), isChosen)
+	isChosen := func(word string) bool { return strings.Contains(word, "PASS") || slices.Contains(chosenWords, word) }
+	isCode := len(field) < shortestPhrase || strings.ContainsAny(field, "_.")
+	return !isPhrase(field) || strings.ContainsAny(field, digits) || !isCode || slices.ContainsFunc(wordsOf(name), isChosen)
+}
+
+// endsQuotation reports whether a text begins with a closing quote, as after the pattern in grep 'password=' FILE.
+func endsQuotation(text string) bool {
+	return strings.HasPrefix(text, "' ") || strings.HasPrefix(text, `" `)
 }
 
 // standsForValue reports whether a field is empty, or an option, a reference, an expression, a pattern or a path.
+// A password can begin with such a sign too, but is then seldom a phrase.
 func standsForValue(field string) bool {
-	return field == "" || strings.ContainsAny(field[:1], "$`*|()[.<{~^=") || strings.HasPrefix(field, "--") ||
-		isPhrase(field) && (field[0] == '/' || strings.ContainsAny(field, "(["))
+	if field == "" || isReference(field) || strings.HasPrefix(field, "--") || field[0] == '`' {
+		return true
+	}
+	_, arguments, isCall := strings.Cut(field, "(")
+	isCall = isCall && strings.TrimLeft(arguments, digits) == arguments || strings.Contains(field, "[")
+	return isPhrase(field) && (strings.ContainsAny(field[:1], "$*|().<{~^=/") || strings.HasPrefix(field, ":*") || isCall)
 }
 
 // hasAuthorization reports whether that header is given a value, with a scheme or without.
-func hasAuthorization(text string) bool {
-	for _, after := range strings.Split(strings.ToLower(text), "authorization:")[1:] {
-		for _, scheme := range []string{"bearer", "basic", "token"} {
-			after = strings.TrimPrefix(strings.TrimLeft(after, " "), scheme+" ")
+func hasAuthorization(lower string) bool {
+	for _, after := range strings.Split(lower, "authorization")[1:] {
+		after, isHeader := strings.CutPrefix(strings.TrimLeft(after, `"'\`), ":")
+		if !isHeader || endsQuotation(after) {
+			continue
 		}
-		if !strings.HasPrefix(after, "'") && !strings.HasPrefix(after, `"`) && !standsForValue(fieldValue(after)) {
+		for _, scheme := range []string{"bearer", "basic", "token"} {
+			after = strings.TrimPrefix(strings.TrimLeft(after, ` "'\`), scheme+" ")
+		}
+		// In lower case, the name of any variable may look generated.
+		if field := fieldValue(after); !standsForValue(field) && field[0] != '$' && field != "+" {
 			return true
 		}
 	}
@@ -52,28 +72,32 @@ func hasPasswordOption(text string) bool {
 	if !strings.Contains(text, " -") {
 		return false
 	}
-	return slices.ContainsFunc(passwordOptions, func(entry string) bool {
-		program, option, _ := strings.Cut(entry, " ")
-		return strings.Contains(text, program+" ") && givesPassword(strings.Fields(text), program, option)
-	})
+	for command := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(";|&\n", r) }) {
+		for _, entry := range passwordOptions {
+			program, option, _ := strings.Cut(entry, " ")
+			before, arguments, runs := strings.Cut(command, program+" ")
+			isWhole := strings.TrimRightFunc(before, isNameRune) == before && !strings.HasSuffix(before, "-l ") // as in ssh -l login
+			if runs && isWhole && givesPassword(strings.Fields(arguments), program, option) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func givesPassword(words []string, program, option string) bool {
-	isRunning := false
-	for i, word := range words {
-		value, isOption := strings.CutPrefix(word, option)
-		if !isRunning || !isOption {
-			isRunning = isRunning && !strings.ContainsAny(word, ";|&") || path.Base(word[strings.LastIndexAny(word, "!\"'(=`")+1:]) == program
-			continue
-		}
+func givesPassword(arguments []string, program, option string) bool {
+	for i, argument := range arguments {
+		value, isOption := strings.CutPrefix(argument, option)
 		// MySQL's clients ask for the password, unless it is joined to the option.
-		if value == "" && i+1 < len(words) && !strings.HasPrefix(program, "m") {
-			value = words[i+1]
+		if value == "" && i+1 < len(arguments) && !strings.HasPrefix(program, "m") {
+			value = arguments[i+1]
 		}
 		if program == "curl" {
-			_, value, _ = strings.Cut(value, ":")
+			var user string
+			user, value, _ = strings.Cut(value, ":")
+			isOption = isOption && (!strings.Contains(user, "$") || !Name(user)) // a token, with a filler for the password
 		}
-		if !standsForValue(fieldValue(value)) {
+		if isOption && !standsForValue(fieldValue(value)) {
 			return true
 		}
 	}

@@ -76,6 +76,13 @@ func TestStripURLs(t *testing.T) {
 func TestInScript(t *testing.T) {
 	for text, want := range map[string]bool{
 		`export API_TOKEN="hunter2"`:                      true,
+		"Server=db;Password=$tr0ngXk29!;":                 true,
+		"run --password=*Xk29fjq0Lm":                      true,
+		"DB_PASSWORD='Summer(2024)'":                      true,
+		"get https://me:p{w0rd@a.test":                    true,
+		`{"Authorization": "Token abc"}`:                  true,
+		"run --api-key=qzjxkvbwpfmhtrd":                   true,
+		"DB_PW=swordfish":                                 true,
 		"notify --password abc":                           true,
 		"CLIENT_SECRET=words ./run":                       true,
 		"curl -H 'Authorization: token abc' https://a":    true,
@@ -93,7 +100,10 @@ func TestInScript(t *testing.T) {
 		"Bash(* --password *)":                                      false,
 		"Bash(PGPASSWORD=* psql:*)":                                 false,
 		"Bash(curl * -H Authorization:*)":                           false,
-		"secret=*":                                                  false,
+		"Bash(redis-cli -a:*)":                                      false,
+		`curl -u "$API_TOKEN:x-oauth-basic" x`:                      false,
+		"def f(key: Base64String): # exit code: 0x80070005":         false,
+		"secret=*": false,
 	} {
 		if InScript(text) != want {
 			t.Errorf("%s: want %t", text, want)
@@ -109,6 +119,7 @@ func TestRedactTakesKeysAndNotMentionsOfThem(t *testing.T) {
 		begin + "\r\nProc-Type: 4,ENCRYPTED\r\nDEK-Info: AES-128-CBC,00\r\n\r\n" + data + "\r\n" + end,
 		begin + `\n` + data + `\nZm==\n` + end,
 		begin + "\\n\"\n  b\"" + data + "\\n\"\n  b\"Zm==\\n\"\n  b\"" + end,
+		begin + "\" >>/a/b/key\necho \"" + data + "\" >>/a/b/key\necho \"" + end,
 		begin + " " + data + " Zm== " + end,
 		begin + "\n# " + data + "\n# " + data,
 	} {

@@ -67,11 +67,13 @@ func stripQuery(url string) string {
 
 // RedactPath takes what looks generated out of a URL's path, for a URL that may be all that it takes to use a service.
 func RedactPath(url string) string {
-	const afterHost, shortest = 3, 24
+	const afterHost, shortest, shortestRun = 3, 24, 12
+	isGenerated := func(run string) bool { return len(run) >= shortestRun && !isPhrase(run) }
 	url, query := cutAtAny(url, "?#")
 	parts := strings.Split(url, "/")
 	for i := afterHost; i < len(parts); i++ {
-		if part := parts[i]; len(part) >= shortest && !isPhrase(part) && !strings.ContainsAny(part, ".@${") {
+		runs := strings.FieldsFunc(parts[i], func(r rune) bool { return !isAlphanumeric(r) })
+		if len(parts[i]) >= shortest && slices.ContainsFunc(runs, isGenerated) && !strings.ContainsAny(parts[i], ".@${") {
 			parts[i] = Removed
 		}
 	}

@@ -105,13 +105,19 @@ func hasField(value string, isSecret func(name, after string) bool) bool {
 		name := text[len(before):]
 		switch after := value[at+1:]; {
 		case separator == ' ' && !strings.HasPrefix(name, "--"):
-		case separator == ':' && text == quoted && (!strings.HasPrefix(after, " ") || isPhrase(fieldValue(after))): // a list, or prose
+		case separator == ':' && text == quoted && !looksLikeHeader(name, after):
 		case strings.HasSuffix(before, "*"): // a pattern in LS_COLORS
 		case isSecret(name, after):
 			return true
 		}
 	}
 	return false
+}
+
+// looksLikeHeader tells NAME: VALUE from a list and from prose.
+func looksLikeHeader(name, after string) bool {
+	field := fieldValue(after)
+	return strings.HasPrefix(after, " ") && !isPhrase(field) && (strings.Contains(name, "-") || len(field) >= tokenLength)
 }
 
 // isSecretField takes neither another option nor a reference for a value.

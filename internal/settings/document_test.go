@@ -40,6 +40,7 @@ func TestDocumentsLoseTheirSecretsAndNothingElse(t *testing.T) {
 
 		`{"deny": ["Bash(* --password *)"], "command": "grep -qE 'API_KEY=|SECRET=' && exit 2"}`:             "",
 		`{"args": ["--no-auth", "/srv/data"], "url": "https://a.test/0f1e2d3c4b5a69788796a5b4"}`:             "",
+		`{"mcp": {"a": {"url": "https://a.test/react-i18next-browser-detector"}}}`:                           "",
 		`{"apiKey": "{env:KEY}", "token": "${TOKEN}", "Authorization": "Bearer ${TOKEN}"}`:                   "",
 		`{"url": "https://host.test/?token={env:TOKEN}", "command": "curl -H 'Authorization: Bearer $T' x"}`: "",
 		`{"env_key": "MY_API_KEY", "bearer_token_env_var": "GH_TOKEN", "max_tokens": 100}`:                   "",
