@@ -319,6 +319,8 @@ func TestAFileOfTheHostsInAFolderThatTheRunMadeCanBeGotBack(t *testing.T) {
 			w.cordon("undo", "2").refuses("conflict").says("out/sub/f")
 			w.host("cordon undo >&2; cat out/sub/f; rm -r out; cordon undo --force >&2").prints("mine\n")
 		}
+		w.host(`echo 1 >top; for c in 'mkdir out; mv top out' 'echo 2 >>out/top'; do cordon --undoable --turn t -c "$c"; done
+			cordon undo >&2; cat top`).prints("1\n")
 	})
 }
 

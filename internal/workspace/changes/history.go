@@ -106,12 +106,18 @@ func (s *Store) continuedTurn(t *transaction) (group string, spare map[int]bool)
 		return "", nil
 	}
 	earlier, spare := map[string]span{}, map[int]bool{}
+	var arrivals []string
 	for _, r := range records {
 		r.extendSpans(earlier)
 		r.forgetMoved(earlier)
+		for _, st := range r.steps {
+			if st.movedTo != "" {
+				arrivals = append(arrivals, st.movedTo)
+			}
+		}
 	}
-	fillsLater := t.inMovedFolder()
-	// The turn has a span for all that it put in such a folder. A folder that it renamed has none.
+	fillsLater, wasMovedThere := t.inMovedFolder(), isWithinAny(arrivals)
+	// The turn has a span for all else that it put in such a folder.
 	isInMadeFolder := func(st step) bool {
 		folder := earlier[path.Dir(st.full())]
 		return folder.touched && !folder.before.isDir() && isUsersWork(st)
@@ -119,7 +125,7 @@ func (s *Store) continuedTurn(t *transaction) (group string, spare map[int]bool)
 	for i, st := range t.steps {
 		sp := earlier[st.full()]
 		switch {
-		case !sp.touched && st.before.exists() && isInMadeFolder(st):
+		case !sp.touched && st.before.exists() && isInMadeFolder(st) && !wasMovedThere(st.full()):
 			return "", nil
 		case !sp.touched || !st.touches():
 		case !st.before.exists() && fillsLater(st.full()):
