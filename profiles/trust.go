@@ -32,7 +32,7 @@ func Trust(request Request) (widenings []string, err error) {
 		return nil, fault.New("there is no "+ProjectFile+" in "+ld.projectFolder(),
 			"run this in the project's folder, or name it with --workspace")
 	}
-	record, err := ld.record(project)
+	record, err := ld.record(project, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -91,15 +91,29 @@ func (ld *loader) recordPath() string {
 	return filepath.Join(ld.StateDir, "trust", fmt.Sprintf("%x.json", sha256.Sum256([]byte(ld.projectFolder()))))
 }
 
-// record returns the trust record for the project's layers. Built-ins count
-// too, so an upgrade that changes one asks again.
-func (ld *loader) record(project []*layer) ([]byte, error) {
+// pinnedBuiltins are the SHA-256 sums of the built-ins' texts in the first release, whose trust records include them.
+var pinnedBuiltins = map[string]string{
+	"ci":           "c47d7d082feaa27708c41c1c733d6eaec55eeaf430291a3617131ce8015ebdc0",
+	"contained":    "52e63530013b2833dfe74bd4ad5a07af06d004ed70bebf54a0e21c573a0732c5",
+	"read-only":    "e01f03765087d0817991b114b43d7a0a3a4fbeffc6e976d682089eed7b219472",
+	"sealed":       "7bd1b17b2156b55b7d5f3f263ff3576287688929cf3c1ec8c7fad4cd410c378a",
+	fullAccess:     "f679f295e68e387e33d2a1124e2c4414137c9622960437d3c8dd53beb0b49a81",
+	workspaceWrite: "127f48230974b2609f261bea77aacb60092600ac3636da7d3d5118562ad31add",
+}
+
+// record returns the trust record for the project's layers. A built-in counts by its name, and by its sum in
+// builtinSums if that has one: its text is cordon's own, and changes with an upgrade.
+func (ld *loader) record(project []*layer, builtinSums map[string]string) ([]byte, error) {
 	var sums []byte
 	pin := func(name string, text []byte) {
 		sums = fmt.Appendf(sums, "%x %x\n", sha256.Sum256([]byte(name)), sha256.Sum256(text))
 	}
 	pin(ld.projectFolder(), nil)
 	for _, l := range project {
+		if l.builtin() && l.text != nil {
+			sums = fmt.Appendf(sums, "%x %s\n", sha256.Sum256([]byte(l.id)), builtinSums[l.id])
+			continue
+		}
 		pin(l.id, l.text)
 		if s, ok := l.find("", "seccomp"); ok && s.namesFilter() {
 			path, text, err := ld.readSeccompFile(l, s)
@@ -123,8 +137,10 @@ func (ld *loader) trusted(project []*layer) bool {
 	if err != nil {
 		return false
 	}
-	current, err := ld.record(project)
-	return err == nil && bytes.Equal(saved, current)
+	return slices.ContainsFunc([]map[string]string{nil, pinnedBuiltins}, func(builtinSums map[string]string) bool {
+		current, err := ld.record(project, builtinSums)
+		return err == nil && bytes.Equal(saved, current)
+	})
 }
 
 func (ld *loader) saveRecord(record []byte) error {

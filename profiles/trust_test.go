@@ -173,3 +173,32 @@ func TestTrustFails(t *testing.T) {
 		w.wantError(err, want)
 	}
 }
+
+// The first release wrote these records, for a project in /srv/trusted.
+func TestTrustOutlastsAChangeOfTheBuiltIn(t *testing.T) {
+	const folder = "/srv/trusted"
+	for base, sum := range map[string]string{
+		"workspace-write": "dd670faa82c2cf05024130691a83e453e32acd433027849895ddeee91f2e6926",
+		"ci":              "a3925a5c34e5dbb32ba333d15ee0926c6cdeab56f3739e0740b475cea18b1567",
+		"read-only":       "4f09b09c2c52272283b80202adf7ffe2c8b3e844d628df45e4c250037c47a7dc",
+		"contained":       "7dce9074d1f7e2450ca9d1bd0af1abb151a9c4b625a6ae0b552bd274571a9905",
+	} {
+		for host, want := range map[string]bool{"a.test": true, "b.test": false} {
+			w := newWorld(t, files{projectPath: `{"extends": "` + base + `", "network": {"allow": ["` + host + `"]}}`})
+			ld := newLoader(w.request(""))
+			ld.inspecting = true
+			project, err := ld.project()
+			w.must(err)
+			for _, l := range project {
+				if !l.builtin() {
+					l.id = folder + "/" + ProjectFile
+				}
+			}
+			ld.Workspace, ld.Project = folder, folder
+			w.must(ld.saveRecord([]byte(`{"version": 1, "workspace": "` + folder + `", "sha256": "` + sum + `"}` + "\n")))
+			if ld.trusted(project) != want {
+				t.Errorf("%s, %s: want %t", base, host, want)
+			}
+		}
+	}
+}
