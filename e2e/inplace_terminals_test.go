@@ -23,8 +23,10 @@ func TestNewTerminalsInPlace(t *testing.T) {
 	r.run(`set -e; probe use-terminals
 		script -qec 'echo reopened >/dev/stderr; echo named >$(tty); echo own >/dev/tty' /dev/null </dev/null
 		python3 -Sc 'import pty; pty.spawn(["stty", "size"])' </dev/null
-		tmux -S "$TMPDIR/tmux" -f /dev/null new -d 'tty -s && echo tmux >seen; tmux wait -S done' \; wait done; cat seen`).
+		tmux -S "$TMUX_TMPDIR/tmux" -f /dev/null new -d 'tty -s && echo tmux >seen; tmux wait -S done' \; wait done; cat seen`).
 		exits(0).prints("reopened\r\nnamed\r\nown\r\n0 0\r\ntmux\n")
+	r.run(`test "$TMUX_TMPDIR" = "$TMPDIR" && mkdir /tmp/tmux-$$-$(id -u)`).succeeds()
+	r.run("mkdir /tmp/tmux-$(id -u)").fails().says("refused to write /tmp/tmux-")
 	r.run(`python3 -Sc 'import os
 for n in range(300): os.openpty(); print(n + 1)' | tail -1`).prints("256\n").says("No space left")
 	r.cordon(append(append([]string{"check", "--engine", "landlock"}, waiving(r.waivers...)...), "write", "/dev/ptmx")...).exits(0)

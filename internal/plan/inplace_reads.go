@@ -139,7 +139,7 @@ func (r *Reads) ExecuteLimit() error {
 	}
 	if folder := r.Made.LastFolder(); folder != "" {
 		return fault.New("under the landlock engine a program in "+folder+" cannot be executed",
-			"put it in $TMPDIR, or use --write "+folder)
+			"put it in a folder from mktemp -d, or use --write "+folder)
 	}
 	return nil
 }

@@ -52,6 +52,10 @@ func (p *planner) redirectTemp() {
 	if dir := getenv(p.Plan.Env, "XDG_RUNTIME_DIR"); !p.writableInPlace(dir) && !p.showsPartOf(dir) {
 		p.Plan.Env = setenv(p.Plan.Env, "XDG_RUNTIME_DIR", p.letWrite(p.addTempScratch(runtimeScratch)))
 	}
+	// In /tmp the command's tmux and the user's would take each other's server for their own.
+	if !p.writableInPlace(getenv(p.Plan.Env, "TMUX_TMPDIR")) {
+		p.Plan.Env = setenv(p.Plan.Env, "TMUX_TMPDIR", getenv(p.Plan.Env, "TMPDIR"))
+	}
 	if getenv(p.Plan.Env, "CHROME_CONFIG_HOME") == "/tmp" {
 		p.Plan.Env = setenv(p.Plan.Env, "CHROME_CONFIG_HOME", getenv(p.Plan.Env, "TMPDIR"))
 	}

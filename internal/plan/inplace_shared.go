@@ -3,6 +3,7 @@ package plan
 import (
 	"path"
 	"slices"
+	"strconv"
 
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/sandbox/landlock"
@@ -73,7 +74,8 @@ func (p *Plan) MayHave(file string, info fsat.Info) bool {
 		return p.Reads.Made.Has(file, info)
 	}
 	// The host's programs would trust what they find there, and one such place is cordon's own state.
-	return p.tree.credentialAt(file) == nil
+	// The user's tmux would hand its terminal and variables to a server in its folder, and run what that tells it to.
+	return p.tree.credentialAt(file) == nil && !fsat.Within(file, "/tmp/tmux-"+strconv.Itoa(p.uid))
 }
 
 // decideShared is decideInPlace for the Shared area.
