@@ -154,3 +154,14 @@ func TestHomeIsAWorkspaceOnlyByName(t *testing.T) {
 			cordon hook claude-code`).shows("cordon run").lacks("--workspace")
 	})
 }
+
+func TestGitFindsTheRepositoryPastAFolderWithAHiddenFile(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.seedRepo()
+		w.write("src/b", "")
+		const log = "git log --format=%s"
+		w.write(".env", "KEY=hunter2\n")
+		w.inside("cd src; "+log, "-p", "read-only", "--hide", ".env").succeeds().prints("a\n")
+		w.host("git remote add origin https://me:hunter2@a.test/r; cd src; cordon -c '" + log + "'").prints("a\n")
+	})
+}

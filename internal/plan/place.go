@@ -210,10 +210,20 @@ func (b *builder) placeRebuilt(n *node, in folder) error {
 	if in.live && (in.writable || !n.view.inHome && slices.ContainsFunc(n.children, func(c *node) bool { return c.hides })) {
 		b.guard(n, in, guard.Protected)
 	}
+	b.letGitCross(n)
 	in = b.ownFolder(n, in)
 	b.allowView(n, &in)
 	b.bindEntries(n, n.entries)
 	return b.children(n, in)
+}
+
+// letGitCross is for a folder of a working tree that is rebuilt on a tmpfs. On its way up to the repository,
+// git would stop where the device changes.
+func (b *builder) letGitCross(n *node) {
+	const variable = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
+	if b.isInWorktree(n.path) && getenv(b.Plan.Env, variable) == "" {
+		b.Plan.Env = setenv(b.Plan.Env, variable, "1")
+	}
 }
 
 // bindEntries shows, read-only, the entries of n's host folder that no rule names.
