@@ -82,6 +82,9 @@ func (r *Repo) isNamedAfterItsPath() bool {
 	return super != nil && super.Confirmed && r.Dir == super.Dir+"/modules/"+super.relative(r.Worktree)
 }
 
+// SSHCommand returns core.sshCommand of the repository's own config.
+func (r *Repo) SSHCommand() string { return lookup(r.config, "core", "sshcommand") }
+
 // read notes a failure that git might not share.
 func (r *Repo) read(path string, limit int64) ([]byte, error) {
 	data, err := fsat.Host.ReadFile(path, limit)

@@ -78,6 +78,11 @@ func (p *planner) chooseSigner() (*signing.Signer, signing.Settings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if repo == nil && !p.Sealed.Detached && strings.Contains(listing, "includeif.gitdir") {
+		p.Warnings = append(p.Warnings, fault.New(
+			signing.Feature+" has chosen the key without your includeIf settings, since the workspace is no repository",
+			"run git init or git clone first, and start there"))
+	}
 	p.searched = true // an includeIf can depend on any file
 	config := signing.Parse(listing, dir, func(file string, ofRepository bool) signing.Trust {
 		return p.trustConfig(file, ofRepository, repo)

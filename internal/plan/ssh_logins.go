@@ -65,12 +65,26 @@ func (p *planner) addSSHLogins() error {
 	if len(logins) == 0 {
 		return nil
 	}
+	p.warnOfGitsOwnKey()
 	socket, err := p.serve(service.Spec{Mode: "agent", Feature: sshFlag, Kind: "ssh", Config: &grants})
 	if err != nil {
 		return err
 	}
 	p.Plan.Env = setenv(p.Plan.Env, "SSH_AUTH_SOCK", socket)
 	return p.setUpSSHClient(logins, socket, account.User)
+}
+
+// warnOfGitsOwnKey is for a key that git gives ssh by its file. That is out of sight, so ssh goes on to the other keys.
+func (p *planner) warnOfGitsOwnKey() {
+	command := getenv(p.Plan.Env, "GIT_SSH_COMMAND")
+	if all := p.checkouts(); command == "" && len(all) > 0 && all[0].repo != nil {
+		command = all[0].repo.SSHCommand()
+	}
+	if strings.Contains(command, " -i") {
+		p.Warnings = append(p.Warnings, fault.New(
+			sshFlag+" does not follow the -i in git's ssh command, so git may log in with another of your keys",
+			"give the key a Host alias with IdentityFile and IdentitiesOnly in ~/.ssh/config, and use that in the remote's URL"))
+	}
 }
 
 func (p *planner) resolveLogin(account login.Account, r profiles.HostRule) (login.Login, error) {

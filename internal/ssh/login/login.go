@@ -149,6 +149,9 @@ func (l *Login) findKnown(c *config) error {
 	if len(l.Known) > 0 {
 		cause = "known_hosts has only revoked keys for " + l.knownAs()
 	}
+	if slices.Equal(c.values["userknownhostsfile"], []string{"/dev/null"}) {
+		return fault.New(cause+", since its UserKnownHostsFile is /dev/null", "name a real file in ~/.ssh/config, and connect once: "+command)
+	}
 	return fault.New(cause, "connect once outside the sandbox, and check the key that is shown: "+command)
 }
 

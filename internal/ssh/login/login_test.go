@@ -146,7 +146,8 @@ func TestAgentIdentitiesAndWhatIsNotCarried(t *testing.T) {
 		"IdentitiesOnly yes\nIdentityFile ~/private": "ssh-keygen -y -f /h/private > /h/private.pub",
 		"HostName \"a\\\" ProxyCommand\"":            "correct it, or ~/.ssh/config",
 		"User $(x)":                                  "correct it, or ~/.ssh/config",
-		"UserKnownHostsFile /dev/null\nPort 23":      "connect once outside the sandbox, and check the key that is shown: ssh a",
+		"UserKnownHostsFile /dev/null":               "name a real file in ~/.ssh/config, and connect once: ssh a",
+		"UserKnownHostsFile /absent\nPort 23":        "connect once outside the sandbox, and check the key that is shown: ssh a",
 	} {
 		l, err := resolve(config, "a "+key(1).Line(), "a")
 		got := fmt.Sprint(l.Agent, " ", len(l.Grant().Only), " ", l.NotCarried)
