@@ -212,3 +212,8 @@ func TestAGrantThatAReadOnlyFolderDefeatsIsNamed(t *testing.T) {
 	w.write(".vscode/launch.json", "")
 	w.inside(write, grant).succeeds().lacks("cordon:")
 }
+
+func TestAFlagBeforeASubcommandIsExplained(t *testing.T) {
+	t.Parallel()
+	newWorld(t, userID).cordon("-p", "ci", "doctor").exits(127).says("put the flags after it: cordon doctor")
+}

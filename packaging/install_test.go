@@ -163,6 +163,7 @@ func (s site) completes(prefix string) {
 		"--git comm":                    "--git commit",
 		"run --allow-host a:1 --net=op": "run --allow-host a:1 --net=open",
 		"run --write secret --stag":     "run --write secret --stage",
+		"--allow-host @npm --undoa":     "--allow-host @npm --undoable",
 		"run --read not":                "run --read notes.txt",
 		"--stage -- whoam":              "--stage -- whoami",
 		"run --read=not":                "run --read=notes.txt",

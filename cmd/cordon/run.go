@@ -52,7 +52,11 @@ cordon run --explain -c 'make && make install'`,
 			if agentLine != nil {
 				return inv.runForAgent(cmd)
 			}
-			return inv.run(cmd)
+			err = inv.run(cmd)
+			if errors.Is(err, nsjail.ErrNotFound) && len(args) > 0 && new(invocation).program(nil).Root.Command(args[0]) != nil {
+				return fault.New(args[0]+": command not found", "for cordon's own, put the flags after it: cordon "+args[0]+" FLAG…")
+			}
+			return err
 		}),
 	}
 }

@@ -2,15 +2,16 @@
 # Completion of cordon for bash. "cordon __complete" knows the commands and the flags.
 
 _cordon() {
-	local i last=-1 words=() starts=() answer=()
-	# bash makes words of the = and : in a flag's value, so join those again.
+	local i last=-1 words=() starts=() answer=() rest=${COMP_LINE#*"${COMP_WORDS[0]}"}
+	# bash makes words of the =, : and @ in a flag's value, so join those that touch again.
 	for ((i = 1; i <= COMP_CWORD; i++)); do
-		if ((last >= 0)) && [[ ${COMP_WORDS[i]} == [=:] || ${COMP_WORDS[i - 1]} == [=:] ]]; then
+		if ((last >= 0)) && [[ $rest != [[:space:]]* ]]; then
 			words[last]+=${COMP_WORDS[i]}
 		else
 			words[++last]=${COMP_WORDS[i]}
 			starts[last]=$i
 		fi
+		rest=${rest#*"${COMP_WORDS[i]}"}
 	done
 	mapfile -t answer < <(command cordon __complete "${words[@]}" 2>/dev/null | cut -f1)
 	case ${answer[0]-} in
