@@ -107,7 +107,7 @@ func (p *planner) keepLinkedState() error {
 		return nil
 	}
 	for _, n := range slices.Clone(home.children) {
-		if n.link == "" || !isStateName(n.name) {
+		if n.link == "" || !isToolsFolder(n.name) {
 			continue
 		}
 		if found := p.resolve(n.path); found.file.IsDir() && !fsat.Within(p.project, found.path) && !p.leavesArea(found) {
@@ -115,6 +115,12 @@ func (p *planner) keepLinkedState() error {
 		}
 	}
 	return nil
+}
+
+// isToolsFolder reports whether a name in the home is a known tool's. Any other link may lead to the user's own files.
+func isToolsFolder(name string) bool {
+	return slices.Contains(stateFolders, name) ||
+		slices.ContainsFunc(managers, func(m manager) bool { return slices.Contains(m.roots, "~/"+name) && isStateName(name) })
 }
 
 // movedXDGFolders returns the XDG folders that a variable or a link has put elsewhere than usual.

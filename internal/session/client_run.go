@@ -81,7 +81,7 @@ func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (pro
 func (c *Client) refuseOtherPolicy(differences []string) error {
 	const cause = "session %s runs with another policy (+ is asked for, - is the session's): %s"
 	const fix = "to enter it as it is, give no policy flag but -w %s; " +
-		"or widen it with cordon session allow %[2]s FLAG…, or cordon session stop %[2]s"
+		"add a path, a host or a port with cordon session allow %[2]s FLAG…; for anything else, cordon session stop %[2]s"
 	return fault.New(fmt.Sprintf(cause, c.name, strings.Join(differences, "; ")), fmt.Sprintf(fix, fault.ShellWord(c.workspace), c.name))
 }
 
