@@ -174,5 +174,6 @@ func TestALogsLastLineThatWasCutSpoilsNoOther(t *testing.T) {
 	w.write("run.log", `{"cut`)
 	w.inside("true", "--log", "run.log").succeeds()
 	w.host("tail -n +2 run.log | jq -r .outcome").prints("allowed\nended\n")
+	w.inside("echo >>run.log", "--log", "run.log").fails().says("refused to write").lacks("--write")
 	w.inside("true", "--log", "-").refuses("name a file")
 }

@@ -125,7 +125,8 @@ func (a *Agent) getenv(name string) string {
 func (a *Agent) bindKey(key profiles.AgentKey, from profiles.SecretSource, stored []string) (Credential, error) {
 	c := Credential{Kind: "key", Name: key.Name, From: string(from), Hosts: key.Hosts, Args: key.Args}
 	if from == profiles.FromEnv && len(strings.TrimSpace(a.getenv(key.Name))) < scrub.MinLength {
-		return Credential{}, fault.New(fmt.Sprintf("%s is shorter than %d bytes, which is too short to keep out of the output", key.Name, scrub.MinLength),
+		return Credential{}, fault.New(
+			fmt.Sprintf("%s is shorter than %d bytes, which is too short to keep out of the output", key.Name, scrub.MinLength),
 			fmt.Sprintf("unset it; or if it is no secret, cordon agent --no-key --env %s %s", key.Name, a.Name))
 	}
 	if base := a.baseURL(key); base != "" {

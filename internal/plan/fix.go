@@ -46,7 +46,8 @@ func (p *Plan) withFix(d decision) Verdict {
 		if errors.As(err, &c.waive) {
 			widened, err = p.planWith(c)
 		}
-		if err == nil && c.allows(widened, d.Attempt) {
+		// A run whose command could change its log is refused.
+		if err == nil && c.allows(widened, d.Attempt) && (widened.CheckLog() == nil || p.CheckLog() != nil) {
 			d.Remedy = Remedy{Fix: c.flags(), First: c.first()}
 			return d.Verdict
 		}

@@ -219,7 +219,8 @@ func (p *planner) markOtherWorktrees(repo *git.Repo) {
 	for _, file := range repo.LinkedPointers() {
 		found := p.resolve(file)
 		if v, _ := p.tree.at(found.path); !v.access().fromHost() && v.credential == nil && !p.leavesArea(found) {
-			p.supplyCopy(&rule{key: "git", text: file, origin: "a stand-in for another worktree's"}, file, "this worktree is out of sight in the sandbox\n")
+			standIn := &rule{key: "git", text: file, origin: "a stand-in for another worktree's"}
+			p.supplyCopy(standIn, file, "this worktree is out of sight in the sandbox\n")
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (e Engine) CheckStaging() error {
 		return fault.New("the host engine cannot stage changes", "use another profile or engine")
 	case e.InPlace():
 		return fault.New("the landlock engine cannot stage changes",
-			"use --undoable; or --engine namespaces, on a host that allows user namespaces")
+			"use --undoable where there is a broker, or --engine namespaces on a host that allows user namespaces")
 	}
 	return nil
 }
