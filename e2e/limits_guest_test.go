@@ -122,11 +122,11 @@ func (w *cgroupWorld) recoversFromAKill() {
 
 func TestGuestLimitsCannotBeLifted(t *testing.T) {
 	t.Parallel()
-	w, mount := underV1OrDelegated(t), "mount -t cgroup2 none /mnt; echo max >/mnt/memory.max; echo max >/mnt/memory.swap.max"
+	w, mount := underV1OrDelegated(t), "mount -t cgroup2 none /var/tmp; echo max >/var/tmp/memory.max; echo max >/var/tmp/memory.swap.max"
 	if guestHasV1() {
-		mount = "mount -t cgroup -o memory none /mnt; echo -1 >/mnt/memory.memsw.limit_in_bytes; echo -1 >/mnt/memory.limit_in_bytes"
+		mount = "mount -t cgroup -o memory none /var/tmp; echo -1 >/var/tmp/memory.memsw.limit_in_bytes; echo -1 >/var/tmp/memory.limit_in_bytes"
 	}
-	w.write("lift", mount+"; test -e /mnt/cgroup.procs && echo mounted; "+hog)
+	w.write("lift", mount+"; test -e /var/tmp/cgroup.procs && echo mounted; "+hog)
 	r, o := w.limited("ls -A /sys/fs/cgroup; unshare -UCm --keep-caps sh lift", "--memory", "32MiB", "--seccomp", "nested")
 	o.check(r.Stdout == "mounted\n" && r.KilledBy == "memory", "no cgroup in sight, and a kill in spite of its own")
 
