@@ -103,8 +103,8 @@ func (c *fileCalls) useLandlockEngine() {
 		c.brokerFlags = append(c.brokerFlags, "--undoable")
 	}
 	c.flags = []string{"--env", "FILECALLS_ROOT=" + c.path("~/fixed") + "/"}
-	if landlockABI < landlock.IoctlABI { // there is no openat2
-		c.flags = append(c.flags, "--env", "FILECALLS_KERNEL=601")
+	if landlockABI < landlock.IoctlABI { // there is no openat2, and no open for ioctls alone
+		c.flags = append(c.flags, "--env", "FILECALLS_KERNEL=601", "--env", "FILECALLS_NO_IOCTL_OPENS=1")
 	}
 }
 

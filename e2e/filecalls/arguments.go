@@ -202,6 +202,9 @@ func (s *sequence) openFlags() int {
 	if s.isFIFO() {
 		flags |= unix.O_NONBLOCK
 	}
+	if noIoctlOpens && flags&unix.O_ACCMODE == unix.O_ACCMODE {
+		flags &^= unix.O_WRONLY
+	}
 	if access := flags & unix.O_ACCMODE; kernel < 602 && access != unix.O_WRONLY && access != unix.O_RDWR {
 		flags &^= unix.O_TRUNC
 	}

@@ -8,6 +8,7 @@
 //
 // $FILECALLS_ROOT, which ends in a slash, stands in for a root that is the host's own.
 // $FILECALLS_KERNEL, such as 601, leaves out what differs on that version.
+// $FILECALLS_NO_IOCTL_OPENS leaves out access mode 3, which neither reads nor writes.
 package main
 
 import (
@@ -31,6 +32,8 @@ const (
 var (
 	out     = new(bytes.Buffer)
 	ownRoot = os.Getenv("FILECALLS_ROOT")
+
+	noIoctlOpens = os.Getenv("FILECALLS_NO_IOCTL_OPENS") != ""
 )
 
 func init() { runtime.LockOSThread() }
