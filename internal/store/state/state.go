@@ -80,7 +80,7 @@ func Open(path string) (Dir, error) {
 	// Every run comes here first. Before Linux 6.2 an outer sandbox's broker answers openat2 so.
 	if errors.Is(err, unix.ENOSYS) {
 		return Dir{}, fault.New("cannot use the state folder: the system call openat2 is not available",
-			"use Linux 5.6 or later; inside another cordon, give that one --writes watched")
+			"use Linux 5.6 or later; inside another cordon, give that one --seccomp nested, or --writes watched if this one starts no sandbox")
 	}
 	return Dir{}, fault.WithFix(fmt.Errorf("cannot use the state folder: %w", err),
 		"set XDG_STATE_HOME to a folder of your own")
