@@ -58,8 +58,8 @@ func TestOwnFilesInSharedFolders(t *testing.T) {
 				o.check(len(w.beginningWith(name)) == 0, "nothing left of "+name)
 			}
 		}
-		r.run("cp /bin/true " + names[0] + "; " + names[0]).exits(126).says("in /tmp cannot be executed").says("$TMPDIR")
-		r.run(`cp /bin/true "$TMPDIR"; "$TMPDIR/true"`).succeeds()
+		r.run("cp /bin/true " + names[0] + "; " + names[0]).exits(126).says("in /tmp cannot be executed").says("mktemp -d")
+		r.run(`d=$(mktemp -d); cp /bin/true "$d"; "$d/true"`).succeeds()
 		r.noRunIsLeft()
 	})
 }
