@@ -11,14 +11,17 @@ import (
 	"github.com/cordon/cordon/profiles"
 )
 
-// accounts yields each uid and home in /etc/passwd. os/user cannot list them,
+// account is a line of /etc/passwd.
+type account struct{ name, home string }
+
+// accounts yields those of /etc/passwd, by uid. os/user cannot list them,
 // and would link the C library.
-func accounts() iter.Seq2[int, string] {
+func accounts() iter.Seq2[int, account] {
 	passwd, _ := local.ReadSystemFile("/etc/passwd") // accounts that are kept elsewhere have only $HOME
-	return func(yield func(int, string) bool) {
+	return func(yield func(int, account) bool) {
 		for line := range strings.Lines(string(passwd)) {
 			if fields := strings.Split(line, ":"); len(fields) == 7 && path.IsAbs(fields[5]) {
-				if uid, err := strconv.Atoi(fields[2]); err == nil && !yield(uid, fields[5]) {
+				if uid, err := strconv.Atoi(fields[2]); err == nil && !yield(uid, account{fields[0], fields[5]}) {
 					return
 				}
 			}
@@ -26,15 +29,18 @@ func accounts() iter.Seq2[int, string] {
 	}
 }
 
-// AccountHome returns the home of a uid, or "".
-func AccountHome(uid int) string {
-	for id, home := range accounts() {
+// accountOf returns the zero account for a uid that /etc/passwd lacks.
+func accountOf(uid int) account {
+	for id, a := range accounts() {
 		if id == uid {
-			return home
+			return a
 		}
 	}
-	return ""
+	return account{}
 }
+
+// AccountHome returns the home of a uid, or "".
+func AccountHome(uid int) string { return accountOf(uid).home }
 
 // homes returns the homes whose credentials must be hidden one by one: $HOME,
 // the account's own, and for root each that a grant reaches into. It hides the
@@ -42,13 +48,13 @@ func AccountHome(uid int) string {
 func (p *planner) homes() []string {
 	homes := []string{p.Home}
 	var others []string
-	for uid, home := range accounts() {
+	for uid, a := range accounts() {
 		if uid != p.UID {
 			if uid >= 1000 {
-				others = append(others, home)
+				others = append(others, a.home)
 			}
-		} else if found := p.resolve(home); found.file.IsDir() && found.path != p.home {
-			homes = append(homes, home)
+		} else if found := p.resolve(a.home); found.file.IsDir() && found.path != p.home {
+			homes = append(homes, a.home)
 		}
 	}
 	if p.UID != 0 {

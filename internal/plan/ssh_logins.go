@@ -174,12 +174,13 @@ type sshFiles struct {
 
 func (f *sshFiles) account() login.Account {
 	h := f.givenHost
-	home := h.Home
+	// ssh takes the name and the home from the account. The variables stand in for one that a directory service keeps.
+	home, own := h.Home, accountOf(h.UID)
 	if !f.host.resolve(home + "/.ssh").file.IsDir() {
-		home = cmp.Or(AccountHome(h.UID), home) // which is where ssh looks
+		home = cmp.Or(own.home, home)
 	}
 	return login.Account{
-		Home: home, User: cmp.Or(getenv(h.Env, "USER"), getenv(h.Env, "LOGNAME")), UID: strconv.Itoa(h.UID),
+		Home: home, User: cmp.Or(own.name, getenv(h.Env, "USER"), getenv(h.Env, "LOGNAME")), UID: strconv.Itoa(h.UID),
 		Getenv: func(name string) string { return getenv(h.Env, name) },
 		Read:   f.read,
 		Glob: func(pattern string) []string {
