@@ -104,6 +104,7 @@ func TestSSHFollowsTheUsersConfigAndKeys(t *testing.T) {
 	w.refusedUntilFixed(`ssh-add -L; scp page work:a && `+sshPrefix+`/bin/rsync work:a /tmp/b && cat /tmp/b`,
 		"refused to resolve work", "--net", "allow").shows("text\n").shows("ssh-ed25519").lacks("unlent")
 	w.inside("true", "--ssh", "far").exits(0).says("does not follow ProxyJump").says("ssh -J JUMP")
+	w.host(`env -u USER -u LOGNAME cordon --home h --ssh git.test -- ssh -G git.test`).shows("\nuser me\n")
 
 	w.inside(firstLogin+" && "+secondLogin, "--ssh", "git.test", "--ssh", "second.test:2222").fails().prints("first\n")
 	w.host("cat " + w.dir + "/questions").prints("asked\n")
@@ -117,6 +118,14 @@ func TestSSHSaysWhatIsMissing(t *testing.T) {
 	w.inside("curl git.test", "-p", "ci").fails().explains("refused to resolve git.test", "--allow-host git.test")
 	w.inside(firstLogin, "--net", "open").fails().explains("none of your keys is lent", "--ssh git.test")
 	w.inside("ssh -p 5432 git.test", "--allow-host", "git.test").fails().says("fix: --allow-host git.test:5432")
+
+	w.host("git init -q && git remote add origin git@git.test:r.git && git remote add other ssh://git@second.test:2222/r.git")
+	w.inside("git ls-remote origin").fails().says("the network, which is off").says("fix: --ssh git.test for that server")
+	w.inside("ssh -p 2222 nowhere.test").fails().says("fix: --allow-host HOST")
+	w.inside("git ls-remote https://git.test/r.git").fails().says("fix: --allow-host HOST")
+	w.inside("git ls-remote origin", "-p", "ci").fails().explains("refused to resolve git.test", "--ssh git.test")
+	w.inside("git ls-remote other", "-p", "ci").fails().explains("refused to resolve second.test", "--ssh second.test:2222")
+	w.inside("git ls-remote https://git.test/r.git", "-p", "ci").fails().explains("git.test", "--allow-host git.test")
 
 	w.inside("true", "--ssh", "new.test:23").refuses("no known_hosts file has a key for [new.test]:23").says("ssh -p 23 new.test")
 	w.inside("true", "--ssh", "git.test", "--yolo").refuses("the host engine has no mounts")

@@ -85,6 +85,16 @@ func (r *Repo) isNamedAfterItsPath() bool {
 // SSHCommand returns core.sshCommand of the repository's own config.
 func (r *Repo) SSHCommand() string { return lookup(r.config, "core", "sshcommand") }
 
+// RemoteURLs returns the addresses of the remotes in the repository's own config.
+func (r *Repo) RemoteURLs() (urls []string) {
+	for _, s := range r.config {
+		if s.section == "remote" && (s.key == "url" || s.key == "pushurl") {
+			urls = append(urls, s.value)
+		}
+	}
+	return urls
+}
+
 // read notes a failure that git might not share.
 func (r *Repo) read(path string, limit int64) ([]byte, error) {
 	data, err := fsat.Host.ReadFile(path, limit)

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/fault"
+	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/network/policy"
 	"github.com/cordon/cordon/internal/network/proxy"
 	"github.com/cordon/cordon/internal/report"
@@ -38,10 +40,8 @@ func (t *Task) suggestSSH(denials []proxy.Denial) {
 		switch {
 		case d.Fix.AllowHost != d.Target: // such as for a private address behind the name
 			continue
-		case d.Kind == proxy.Resolve && namesSSHHost(t.Args, d.Target):
-			host, port = d.Target, login.DefaultPort
 		case d.Kind == proxy.Resolve:
-			host = d.Target
+			host, port = d.Target, uint64(t.guessSSHPort(d.Target))
 		case err != nil:
 			continue
 		}
@@ -51,14 +51,56 @@ func (t *Task) suggestSSH(denials []proxy.Denial) {
 	}
 }
 
-// namesSSHHost guesses from a command line whether a lookup, which holds no port, was for SSH.
-func namesSSHHost(args []string, host string) bool {
-	words := strings.Fields(strings.Join(args, " "))
-	runsSSH := slices.ContainsFunc(words, func(word string) bool { return slices.Contains([]string{"ssh", "scp", "sftp"}, path.Base(word)) })
-	return slices.ContainsFunc(words, func(word string) bool {
-		target, err := login.ParseTarget(word)
-		return err == nil && target.Name == host && target.Port == 0 && (runsSSH || target.User != "" || strings.HasPrefix(word, "ssh:"))
-	})
+// maxSSHGuesses bounds how often a failed command makes cordon read the user's known_hosts.
+const maxSSHGuesses = 16
+
+// guessSSHServers returns those that the command line names or, if that gives git no address, the repository's remotes.
+// Each has a port. Some may be words that name no server.
+func (t *Task) guessSSHServers() (servers []login.Target) {
+	line := strings.Join(t.Args, " ")
+	words := strings.Fields(line)
+	runs := func(programs ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(programs, path.Base(word)) })
+	}
+	collect := func(addresses []string, allAreSSH bool) {
+		for _, address := range addresses {
+			server, err := login.ParseTarget(address)
+			if err == nil && (allAreSSH || server.User != "" || strings.HasPrefix(address, "ssh:")) {
+				server.Port = cmp.Or(server.Port, login.DefaultPort)
+				servers = append(servers, server)
+			}
+		}
+	}
+	collect(words, runs("ssh", "scp", "sftp"))
+	if len(servers) == 0 && runs("git") && !strings.Contains(line, "://") {
+		if repo := git.Enclosing(t.Plan.Dir); repo != nil {
+			collect(repo.RemoteURLs(), true)
+		}
+	}
+	return servers
+}
+
+// guessSSHPort returns 0 unless a lookup, which holds no port, seems to have been for SSH.
+func (t *Task) guessSSHPort(host string) uint16 {
+	for _, server := range t.guessSSHServers() {
+		if server.Name == host {
+			return server.Port
+		}
+	}
+	return 0
+}
+
+// explainOffline is for a failed command that has sent packets with no network. Nobody has seen where to.
+func (t *Task) explainOffline() error {
+	fix := "--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"
+	servers := t.guessSSHServers()
+	for _, server := range servers[:min(len(servers), maxSSHGuesses)] {
+		if value := t.Plan.SSHFix(server.Name, server.Port, true); value != "" {
+			fix = policy.Fix{SSH: value}.String() + " for that server; for others, " + fix
+			break
+		}
+	}
+	return fault.New("the command seems to have tried the network, which is off", fix)
 }
 
 // explainKeylessSSH is for a failed command that has reached an SSH server, and had no key to log in with.

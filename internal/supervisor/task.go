@@ -239,8 +239,7 @@ func (t *Task) Outcome(event protocol.Event, received bool) (result Result) {
 	case event.Kind == protocol.Failed:
 		result.Fail(explainSetup(event))
 	case event.Offline && t.Observe == observe.Nothing:
-		result.AddNotes(fault.New("the command seems to have tried the network, which is off",
-			"--allow-host HOST, or --net open; cordon learn -- COMMAND finds the hosts"))
+		result.AddNotes(t.explainOffline())
 	}
 	t.daemons = event.Daemons
 	result.Fallbacks, result.Usage = t.fallbacks, report.Usage{CPUMs: int64(event.CPUMs), PeakMemoryBytes: int64(event.PeakKiB) << 10}
