@@ -9,6 +9,7 @@ import (
 	"github.com/cordon/cordon/internal/plan"
 	rules "github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/internal/workspace/writes"
+	"github.com/cordon/cordon/seccomp"
 )
 
 // errLandlock answers a command that would confine itself. Its rules would not bind the calls that the
@@ -22,10 +23,15 @@ func (c *call) answer() {
 		thread.Fail(errno)
 		return
 	}
+	abi := abiOf(thread.Arch)
+	// In place the filter refuses the other ABIs, whose socket calls nobody serves. In a session its traps come before that.
+	if c.plan.Writes.InPlace && (abi != ownABI() || thread.Number&seccomp.X32Bit != 0) {
+		thread.Fail(unix.ENOSYS)
+		return
+	}
 	if c.answerSocket() || c.answerPeer() {
 		return
 	}
-	abi := abiOf(thread.Arch)
 	f := findForm(abi, thread.Number)
 	if f == nil {
 		c.enterObserver()
