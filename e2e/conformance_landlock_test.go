@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/sandbox/landlock"
 	"github.com/cordon/cordon/profiles"
 )
 
@@ -125,12 +124,9 @@ func TestLandlockEngineAgreesWithCheck(t *testing.T) {
 func TestLandlockEngineLeavesOtherProcessesAlone(t *testing.T) {
 	asEach(t, func(w *world) {
 		r, other := w.withEngine(profiles.EngineLandlock), w.bystander()
-		acts := []string{"cat /proc/$p/environ", "ls /proc/$p/cwd/", "prlimit --pid $p --core=0:0"}
+		acts := []string{"cat /proc/$p/environ", "ls /proc/$p/cwd/", "prlimit --pid $p --core=0:0", "kill -WINCH $p"}
 		if w.uid == 0 { // Yama stops the others in any case
 			acts = append(acts, "probe trace-process $p")
-		}
-		if landlockABI >= landlock.ScopeABI {
-			acts = append(acts, "kill -0 $p")
 		}
 		var script string
 		for _, act := range acts {

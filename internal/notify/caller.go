@@ -89,6 +89,12 @@ func cutOwnLink(path string) (link, rest string, found bool) {
 // Proc returns the path of a file in the caller's folder of /proc.
 func (c *Call) Proc(name string) string { return "/proc/" + strconv.Itoa(int(c.tid)) + "/" + name }
 
+// IsInSession reports whether the caller belongs to the session with this id.
+func (c *Call) IsInSession(id int) bool {
+	own, err := unix.Getsid(int(c.tid))
+	return err == nil && own == id
+}
+
 // Command returns the start of the caller's command line, and at least one word.
 func (c *Call) Command() []string {
 	var line []byte

@@ -53,6 +53,8 @@ type Writes struct {
 	TruncateUnchecked bool
 	// IoctlUnchecked says that neither a mount nor Landlock would keep the command from the ioctls of the host's devices.
 	IoctlUnchecked bool
+	// SignalsUnchecked says that neither a pid namespace nor Landlock would keep its signals from the host's processes.
+	SignalsUnchecked bool
 	// InPlace says that the command sees the host's own tree and ids, so no mount refuses what the broker lets through.
 	InPlace bool
 
@@ -96,6 +98,7 @@ func (p *planner) chooseWrites() {
 	w.HostUID, w.HostGID, w.TruncateUnchecked = p.UID, p.GID, p.LandlockABI < landlock.TruncateABI
 	w.InPlace = p.Engine.InPlace()
 	w.IoctlUnchecked = w.InPlace && p.LandlockABI < landlock.IoctlABI
+	w.SignalsUnchecked = w.InPlace && p.LandlockABI < landlock.ScopeABI
 	if !p.asRoot {
 		w.UID, w.GID = p.UID, p.GID
 	}

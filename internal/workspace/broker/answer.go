@@ -29,7 +29,7 @@ func (c *call) answer() {
 		thread.Fail(unix.ENOSYS)
 		return
 	}
-	if c.answerSocket() || c.answerPeer() {
+	if c.answerSocket() || c.answerPeer() || c.answerSignal() {
 		return
 	}
 	f := findForm(abi, thread.Number)

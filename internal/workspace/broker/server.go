@@ -82,7 +82,7 @@ func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
 		list = append(list, s.readTraps()...)
 	}
 	if inPlace {
-		list = append(list, peerTrap)
+		list = append(append(list, peerTrap), s.signalTraps()...)
 	}
 	forSockets, err := s.socketTraps(base)
 	if err != nil {
