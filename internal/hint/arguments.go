@@ -126,7 +126,7 @@ func PathsIn(word string) (paths []string) {
 	}
 	for _, separators := range []string{"'\"`", "'\"` \t\n=:,;@()[]{}<>|&"} {
 		for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-			if startsPath(part) {
+			if startsPath(part) && part != "/" { // which in a program divides, or separates
 				add(part)
 			}
 		}

@@ -20,6 +20,8 @@ func TestPathsInArguments(t *testing.T) {
 		{`cat "$DATA"/x /logs/*/y /run/$UNSET`, "/data/x /logs/ /run/", "/data"},
 		{`env nice bash -c 'tee >/log; grep -r /pattern /src; echo /said'`, "/src", "/log /pattern /said"},
 		{`cd "$UNSET"; cat a`, "", "/ws/a"},
+		{`python3 -c 'print(4 / 2, x.split("/"))'`, "", "/"},
+		{`ls /`, "/", ""},
 		{`cat /before; (`, "/before", ""},
 	} {
 		var got []string
