@@ -7,6 +7,7 @@ import (
 
 	"github.com/cordon/cordon/internal/notify"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/internal/sandbox/protocol"
 	"github.com/cordon/cordon/seccomp"
 )
 
@@ -71,6 +72,10 @@ func (o *Observer) lookAtPath(call *notify.Call, c pathCall) {
 		dir, address = int32(call.Args[0]), call.Args[1]
 	}
 	unsafePath, err := call.String(address)
+	// Until its first exec the command is a copy of init, which is not dumpable. The supervisor explains that exec itself.
+	if err != nil && call.Number == unix.SYS_EXECVE && call.Command()[0] == protocol.InitName {
+		return
+	}
 	if !o.readable(err) || unsafePath == "" { // the C library's fstat
 		return
 	}
