@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -39,6 +41,18 @@ func TestRepositorySecretsAreNotShown(t *testing.T) {
 		w.inside("git config a.b; git config user.name Me && git remote get-url origin", "--git", "commit", "--expose", ".git/config").
 			succeeds().shows("hunter2")
 	})
+}
+
+func TestTooManyFoldersToSearchForSecretsStopTheRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, userID)
+	w.host("git init -q; mkdir .git/worktrees")
+	for i := range 20_001 {
+		w.must(os.Mkdir(fmt.Sprint(w.ws, "/.git/worktrees/", i), 0o755))
+	}
+	w.inside("true").refuses("too many to search for secrets")
+	w.host("mv .git/worktrees ~")
+	w.inside("true").succeeds()
 }
 
 func TestRepositorySecretsSurviveTheCommandsEdits(t *testing.T) {

@@ -69,8 +69,7 @@ func (p *planner) addSettings() error {
 			}
 		}
 	}
-	p.redactRepositories()
-	return nil
+	return p.redactRepositories()
 }
 
 // addPlaces passes in the files at some places. If the tool would not find one of those that count, variable gives it all of them.

@@ -2,38 +2,48 @@ package plan
 
 import (
 	"bytes"
+	"fmt"
 	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/git"
 	"github.com/cordon/cordon/internal/settings"
 	"github.com/cordon/cordon/profiles"
 )
 
+// maxInGitDirs bounds the folders and configs that are looked at below the git directories.
+const maxInGitDirs = 4 * maxRepositories
+
 // redactRepositories puts copies in place of those configs of the project's repositories that hold a secret.
-func (p *planner) redactRepositories() {
+func (p *planner) redactRepositories() error {
 	seen := map[string]bool{}
 	for _, c := range p.checkouts() {
 		if c.repo != nil {
 			p.redactGitDir(c.repo.Common, seen)
 		}
+		if len(seen) > maxInGitDirs { // a command that may commit can make those folders
+			return fault.New(fmt.Sprintf("%s has over %d folders in worktrees and modules, too many to search for secrets",
+				c.repo.Common, maxInGitDirs), "remove those that git does not use, as with git worktree prune")
+		}
 	}
+	return nil
 }
 
 // redactGitDir also covers the git directories of its worktrees and submodules, checked out or not.
 func (p *planner) redactGitDir(dir string, seen map[string]bool) {
 	found := p.resolve(dir)
-	if v, _ := p.tree.at(found.path); seen[found.path] || len(seen) > 4*maxRepositories || !v.access().fromHost() {
+	if v, _ := p.tree.at(found.path); seen[found.path] || len(seen) > maxInGitDirs || !v.access().fromHost() {
 		return
 	}
 	seen[found.path] = true
 	p.redactConfig(found.path+"/config", 0, seen)
 	p.redactConfig(found.path+"/config.worktree", 0, seen)
 	queue := []string{found.path + "/worktrees", found.path + "/modules"}
-	for ; len(queue) > 0 && len(seen) <= 4*maxRepositories; queue = queue[1:] {
+	for ; len(queue) > 0 && len(seen) <= maxInGitDirs; queue = queue[1:] {
 		if !p.files.at(queue[0]).IsDir() {
 			continue
 		}
