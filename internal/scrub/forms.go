@@ -3,6 +3,7 @@ package scrub
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -108,13 +109,20 @@ func escapes(char string) unit {
 	} else if strings.ContainsRune(" !\"#$&'()*,/;<>?[\\]^`{|}~", r) {
 		u = append(u, `\`+char)
 	}
+	if r < ' ' || r > '~' { // bash's $'…', which in the C locale takes each byte beyond ASCII too
+		octal := ""
+		for _, b := range []byte(char) {
+			octal += fmt.Sprintf(`\%03o`, b)
+		}
+		u = append(u, octal)
+	}
 	switch r {
 	case ' ':
 		u = append(u, "+")
 	case '\n':
 		u = append(u, " ") // echo $KEY
 	case '\'':
-		u = append(u, `'\''`) // set -x
+		u = append(u, `'\''`, `'"'"'`) // bash's set -x; dash, and Python's shlex
 	}
 	return u
 }

@@ -10,8 +10,8 @@ import (
 const (
 	// depth is how many units of a form the prefilter follows.
 	depth = 16
-	// maxSpellingLength is that of a character of four bytes, in a URL or in JSON.
-	maxSpellingLength = 12
+	// maxSpellingLength is that of a character of four bytes, in a shell's octal.
+	maxSpellingLength = 16
 	// maxStates bounds the prefilter's memory, at two kilobytes each.
 	maxStates = 2048
 )

@@ -83,6 +83,8 @@ func TestEverySpellingIsScrubbedHoweverItIsCut(t *testing.T) {
 		"Go's JSON":        string(quoted[1 : len(quoted)-1]),
 		"JSON in ASCII":    `fake-k3y\/with+all \"sorts\" of <\u00e9\uD83D\uDE00>?~~\\%41'$`,
 		"traced by bash":   strings.ReplaceAll(value, "'", `'\''`),
+		"exported by dash": strings.ReplaceAll(value, "'", `'"'"'`),
+		"in bash's $'…'":   strings.NewReplacer("é", `\303\251`, "😀", `\360\237\230\200`, "'", `\'`, `\`, `\\`).Replace(value),
 		"wrapped":          wrap(value, 7, "\n"),
 		"on a terminal":    wrap(value, 1, "\r\n"),
 		"indented base64":  wrap(standard, 19, "\r\n    "),
