@@ -114,6 +114,10 @@ func TestNetworkGroups(t *testing.T) {
 		w.inside(script, "-p", "ci").succeeds().prints(strings.Join(hosts["@registries"], "\n") + "\n")
 		w.inside(script, "-p", "contained", "--deny-host", "@registries").succeeds().
 			prints(strings.Join(slices.Concat(hosts["@github:read"], hosts["@opencode"]), "\n") + "\nother.test\n")
+
+		w.env = append(w.env, "GOPROXY=http://other.test")
+		w.inside(webGet+"other.test", "-p", "ci").succeeds()
+		w.inside(webGet+"other.test", "-p", "contained", "--deny-host", "@registries").fails().says("from $GOPROXY")
 	})
 }
 

@@ -15,11 +15,12 @@ func (p *planner) allowsRegistries() bool {
 	return !p.Network.Shared && p.profile.Network != profiles.NetworkNone && policy.HasRegistries(rules)
 }
 
-// addMirrors allows the mirrors that the user's variables and settings name, and passes those variables on.
-// It sets none that the command has, or that a rule drops by name.
+// addMirrors allows or denies, with @registries, the mirrors that the user's variables and settings name.
+// Where they are allowed it passes those variables on, but none that the command has, or that a rule drops by name.
 func (p *planner) addMirrors() {
 	allowed := &p.Network.Policy
-	if !policy.HasRegistries(allowed.Allow) {
+	isDenied := policy.HasRegistries(allowed.Deny)
+	if !isDenied && !policy.HasRegistries(allowed.Allow) {
 		return
 	}
 	var sources []policy.Source
@@ -28,6 +29,10 @@ func (p *planner) addMirrors() {
 		sources = append(sources, policy.Source{Origin: "$" + name, URLs: settings.VariableMirrors(name, value)})
 	}
 	rules, ports := policy.Mirrors(slices.Concat(sources, p.mirrors, p.systemMirrors()))
+	if isDenied {
+		allowed.Deny = append(allowed.Deny, rules...)
+		return
+	}
 	allowed.Allow, allowed.HostPorts = append(allowed.Allow, rules...), slices.Concat(allowed.HostPorts, ports)
 	for _, variable := range settings.MirrorVariables(p.Host.Env) {
 		name, _, _ := strings.Cut(variable, "=")
