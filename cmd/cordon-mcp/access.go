@@ -117,7 +117,12 @@ func (k *call) requestAccess(in accessInput) (*mcp.CallToolResult, error) {
 	}
 	text, deferred := "You may "+asked.Action, grant.rebuilds && len(k.runningJobs()) > 0
 	if answer == nsjail.AnswerOnce {
-		text += " once: in " + users + ". A job does not get it."
+		text += " once: in " + users + "."
+		if grant.rebuilds {
+			text += " A job does not get it."
+		} else {
+			text += " Jobs share it for that long, and their connections to it then end."
+		}
 		k.grants.add(&k.grants.once, grant)
 	} else {
 		text += " for the rest of the session."

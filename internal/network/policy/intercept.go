@@ -97,7 +97,15 @@ func (p Policy) Intercepts(host Host, port uint16) bool {
 
 // Intercepted returns rules that cover all that Intercepts reports, with no group among them.
 // required is false if they all come from redirect rules, which a run can do without.
-func (p Policy) Intercepted() (rules []Rule, required bool) {
+func (p Policy) Intercepted() (rules []Rule, required bool) { return p.intercepted(true) }
+
+// Guarded is Intercepted without the redirect rules, which only open a host that was closed.
+func (p Policy) Guarded() []Rule {
+	rules, _ := p.intercepted(false)
+	return rules
+}
+
+func (p Policy) intercepted(withRedirects bool) (rules []Rule, required bool) {
 	if !p.isOn() {
 		return nil, false
 	}
@@ -115,7 +123,7 @@ func (p Policy) Intercepted() (rules []Rule, required bool) {
 	for rule := range p.requestRules() {
 		// A redirect rule names one host and one port.
 		host, port := Host{Name: rule.host.pattern}, rule.host.port
-		if !rule.redirect || p.Intercepts(host, port) && p.denying(host, port) == nil {
+		if !rule.redirect || withRedirects && p.Intercepts(host, port) && p.denying(host, port) == nil {
 			add(rule.host)
 		}
 	}

@@ -239,6 +239,9 @@ func (r Rule) String() string {
 // Matches reports whether r, as an allow rule, names host and port.
 func (r Rule) Matches(host Host, port uint16) bool { return r.allowsPort(port) && r.covers(host) }
 
+// MatchesOnAnyPort is Matches for what knows no ports, such as a certificate.
+func (r Rule) MatchesOnAnyPort(host Host) bool { return r.covers(host) }
+
 // Pattern returns the rule's name or *.DOMAIN, or "" for an address, a range or a group.
 func (r Rule) Pattern() string { return r.pattern }
 

@@ -213,6 +213,26 @@ func TestALaterPolicyReachesOpenConnectionsAndFailsClosed(t *testing.T) {
 	expectResponse(t, judged.conn, requestTo("GET", "ok.test", port, "/b"), http.StatusOK, "")
 	expectResponse(t, direct.conn, requestTo("GET", "late.test", port, "/b"), http.StatusOK, "")
 
+	// Neither a group's redirects nor another host's end disturbs it.
+	more := with(rule("ok.test", "/b"))
+	more.Allow = append(more.Allow, rules("@go once.test:*")...)
+	f.SetPolicy(more)
+	once := f.mustTunnel("once.test", port)
+	f.SetPolicy(with(rule("ok.test", "/b")))
+	if _, err := once.in.ReadByte(); !errors.Is(err, unix.ECONNRESET) {
+		t.Errorf("the connection to a host that is no longer allowed: %v", err)
+	}
+	expectResponse(t, direct.conn, requestTo("GET", "late.test", port, "/b"), http.StatusOK, "")
+
+	// The CA knows no ports.
+	second := serveHTTP(t, answerWithRequest)
+	f.SetPolicy(with(fmt.Sprintf("GET ok.test:%d/", second), rule("ok.test", "/b")))
+	f.interception.link.flush()
+	atSecond := f.mustTunnel("ok.test", second)
+	expectResponse(t, atSecond.conn, requestTo("GET", "ok.test", second, "/"), http.StatusOK, "")
+	check(atSecond.conn.Close())
+	direct = f.mustTunnel("late.test", port)
+
 	f.SetPolicy(with(rule("ok.test", "/b"), rule("late.test", "/a")))
 	if _, err := direct.in.ReadByte(); !errors.Is(err, unix.ECONNRESET) {
 		t.Errorf("the connection that was not intercepted: %v", err)

@@ -31,14 +31,13 @@ type interception struct {
 	// mu guards the rest, and orders changes of policy.
 	mu      sync.Mutex
 	secrets []Secret
-	// direct ends, and resets the connections that the proxy relays itself, when one more host is intercepted.
-	direct    context.Context
-	endDirect context.CancelFunc
+	// direct has the connections that the proxy relays itself.
+	direct map[*connection]target
 }
 
 func (s *Server) startInterception(config Config) {
 	i := &s.interception
-	i.direct, i.endDirect = context.WithCancel(context.Background())
+	i.direct = map[*connection]target{}
 	i.covered, i.required = config.Policy.Intercepted()
 	if len(i.covered) == 0 {
 		return
@@ -100,9 +99,9 @@ func (s *Server) CompanionFailed() bool {
 var errNotCovered = fault.New("the sandbox's CA was made before this host had a bound secret or a request rule",
 	"stop the session, and run the command again with that flag")
 
-// SetPolicy replaces the rules, for the connections and the intercepted requests from now on. It opens no further host
-// port. If it intercepts one more host, the connections that are not intercepted are reset, since any of them may lead
-// there unseen; and the host is refused unless the CA covers it.
+// SetPolicy replaces the rules, and resets the connections to a host that is no longer allowed whole. It opens no further
+// host port. If one more host gets a secret or request rules, the connections that are not intercepted are reset,
+// since any of them may lead there unseen; and the host is refused unless the CA covers it.
 func (s *Server) SetPolicy(p policy.Policy) {
 	i := &s.interception
 	i.mu.Lock()
@@ -110,16 +109,19 @@ func (s *Server) SetPolicy(p policy.Policy) {
 	if i.link != nil {
 		_ = i.link.send(&handover.Message{Kind: handover.SetPolicy, Policy: p}) // its hosts are then unreachable
 	}
-	before, _ := s.policy.Swap(&p).Intercepted()
+	former := s.policy.Swap(&p)
 	s.names.SetPolicy(p)
-	after, _ := p.Intercepted()
-	if slices.ContainsFunc(after, func(rule policy.Rule) bool { return !slices.Contains(before, rule) }) {
-		i.endDirect()
-		i.direct, i.endDirect = context.WithCancel(context.Background())
+	before := former.Guarded()
+	guardsMore := slices.ContainsFunc(p.Guarded(), func(rule policy.Rule) bool { return !slices.Contains(before, rule) })
+	for relayed, to := range i.direct {
+		isRevoked := former.CheckHost(to.host, to.port).Allowed && !p.CheckHost(to.host, to.port).Allowed
+		if isRevoked || p.Intercepts(to.host, to.port) || guardsMore && !to.host.IsLoopback() {
+			relayed.cancel()
+		}
 	}
 }
 
-// route reports whether a connection is to be handed over. If not, it lasts only until one more host is intercepted.
+// route reports whether a connection is to be handed over. If not, SetPolicy may reset it.
 func (s *Server) route(accepted *connection, to target) (intercepted bool) {
 	i := &s.interception
 	i.mu.Lock()
@@ -127,10 +129,12 @@ func (s *Server) route(accepted *connection, to target) (intercepted bool) {
 	if s.policy.Load().Intercepts(to.host, to.port) {
 		return true
 	}
-	if !to.host.IsLoopback() {
-		stop := context.AfterFunc(i.direct, accepted.cancel)
-		context.AfterFunc(accepted.ctx, func() { stop() })
-	}
+	i.direct[accepted] = to
+	context.AfterFunc(accepted.ctx, func() {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		delete(i.direct, accepted)
+	})
 	return false
 }
 
@@ -140,7 +144,7 @@ func (s *Server) admit(to target) error {
 		return err
 	}
 	i := &s.interception
-	if !slices.ContainsFunc(i.covered, func(rule policy.Rule) bool { return rule.Matches(to.host, to.port) }) {
+	if !slices.ContainsFunc(i.covered, func(rule policy.Rule) bool { return rule.MatchesOnAnyPort(to.host) }) {
 		return errNotCovered
 	}
 	return i.link.await()
