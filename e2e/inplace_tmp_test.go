@@ -120,6 +120,11 @@ func TestASessionKeepsItsFilesInSharedFolders(t *testing.T) {
 	r.cordon("session", "stop", "s").succeeds().check(len(r.beginningWith(own)) == 0, "nothing left")
 	r.noRunIsLeft()
 
+	// What the user grants later is theirs, whoever made it.
+	granted := r.nameInShared("/var/tmp")
+	s.run("mkdir "+granted+"; echo kept | tee "+own+" >"+granted+"/a", r.asFlags()...).succeeds()
+	r.host("cordon session allow s --write " + granted + " && cordon session stop s && cat " + granted + "/a; ! test -e " + own).prints("kept\n")
+
 	s.run("echo again >"+own, r.asFlags()...).succeeds()
 	server := s.info().Pid
 	tree := append(descendantsOf(server), server)

@@ -45,6 +45,9 @@ func (s *Sandbox) inheritSharedTemp() {
 		s.Session.inPlace.made = s.Plan.Reads.Made
 	}
 	s.Plan.Reads.Made = s.Session.inPlace.made
+	for _, root := range s.Plan.Writes.Roots {
+		s.Plan.Reads.Made.Disown(root)
+	}
 }
 
 // removeSharedTemp leaves a session's files to Persistent.Close.

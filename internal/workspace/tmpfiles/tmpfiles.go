@@ -124,6 +124,20 @@ func (s *Set) Unlinked(path string, info fsat.Info) {
 	s.addRemoved(k)
 }
 
+// Disown leaves what is at or below a path to the user, who has granted it since. End enters only the sandbox's own folders.
+func (s *Set) Disown(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info, _ := fsat.Host.Stat(path) // then no file has its key
+	top := s.keyOf(path, info)
+	for k, slot := range s.slots {
+		if k == top || fsat.Within(s.folders[k.folder], path) {
+			delete(s.slots, k)
+			s.journal.clear(slot)
+		}
+	}
+}
+
 // AddUnnamed records a file that was made in a folder with O_TMPFILE.
 func (s *Set) AddUnnamed(folder string, info fsat.Info) {
 	s.mu.Lock()
