@@ -53,6 +53,18 @@ func TestBrokeredSocketsBehaveAsTheKernels(t *testing.T) {
 	})
 }
 
+func TestBrokeredConnectAfterASendHasBegunTheHandshake(t *testing.T) {
+	online(t, func(w *netWorld) {
+		w.write("fast.py", `from socket import *
+full = create_server(("127.0.0.1", 0), backlog=0)
+first, s = create_connection(full.getsockname()), socket()
+s.setblocking(False)
+try: s.sendto(b"x", MSG_FASTOPEN, full.getsockname())
+except BlockingIOError: s.setblocking(True); s.connect_ex(full.getsockname()); print("answered")`)
+		w.withEngine(profiles.EngineLandlock).run("python3 fast.py", "--net", "host").succeeds().prints("answered\n")
+	})
+}
+
 func TestBrokeredSocketsReachNoPortOfTheHosts(t *testing.T) {
 	online(t, func(w *netWorld) {
 		r := w.inPlaceWithScripts()

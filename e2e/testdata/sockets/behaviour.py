@@ -217,4 +217,38 @@ class Unix(Case):
             self.assertEqual(b.recv(9), b"onetwo" if kind == SOCK_STREAM else b"one")
 
 
+class UDPServers(unittest.TestCase):
+    def setUp(self):
+        self.client, self.server = socket(AF_INET, SOCK_DGRAM), socket(AF_INET, SOCK_DGRAM)
+        self.server.bind(("127.0.0.1", 0))
+        self.address = self.server.getsockname()
+
+    def test_more_receivers_than_the_broker_has_workers(self):
+        if os.fork() == 0:
+            got, waiting = threading.Semaphore(0), threading.Semaphore(0)
+            for _ in range(270):
+                threading.Thread(target=lambda: (waiting.release(), self.server.recvfrom(9), got.release())).start()
+                waiting.acquire()
+            self.client.sendto(b"x", self.address)
+            got.acquire()
+            os._exit(0)
+        self.assertEqual(os.wait()[1], 0)
+
+    def test_a_daemon_learns_its_senders(self):
+        self.server.close()
+        ours, theirs = socketpair()
+        if os.fork() == 0:
+            s = socket(AF_INET, SOCK_DGRAM)
+            s.bind(self.address)
+            if os.fork() == 0:
+                select.select([s], [], [])
+                theirs.send(repr(s.recvfrom(9)[1]).encode())
+            os._exit(0)
+        os.wait()
+        for _ in range(64):  # so that the broker looks for closed ones
+            socket(AF_INET, SOCK_DGRAM).close()
+        self.client.sendto(b"x", self.address)
+        self.assertEqual(ours.recv(99).decode(), repr(("127.0.0.1", self.client.getsockname()[1])))
+
+
 unittest.main(warnings="ignore")

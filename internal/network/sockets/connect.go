@@ -50,7 +50,8 @@ func (n *Network) connectInet(c Call, s *socket, a address) (err error) {
 	default:
 		err = n.connectAsAsked(s, a)
 	}
-	if err != unix.EINPROGRESS && err != unix.EALREADY || !s.blocks() {
+	// On the host's own network a send can begin a handshake, of which nothing is known here.
+	if err != unix.EINPROGRESS && err != unix.EALREADY || s.handshake == nil || !s.blocks() {
 		return err
 	}
 	h := s.handshake

@@ -89,6 +89,10 @@ func New(config Config) *Network {
 	n.datagramNames = map[string]address{}
 	if !config.Shared {
 		n.UDP = udp.New(config.Answer)
+		n.UDP.FindSockets = func() map[uint64]string {
+			links, _ := findSockets(config.Init)
+			return links
+		}
 	}
 	return n
 }
@@ -169,7 +173,7 @@ func Serves(number uint32) bool {
 
 // Serve answers a call that the filter would allow if it were not trapped. It must run with no capability.
 func (n *Network) Serve(c Call) {
-	if n.UDP != nil && n.UDP.Serve(c.Call) {
+	if n.UDP != nil && n.UDP.Serve(c.Call, c.Broker.InBackground) {
 		return
 	}
 	result, err := 0, errKernel

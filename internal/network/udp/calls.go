@@ -22,11 +22,17 @@ const (
 // so nothing is gained by putting another socket in the stand-in's place.
 var errKernel = errors.New("left to the kernel")
 
+// errMustWait ends a receive that is on a worker and finds no datagram. It has had no effect.
+var errMustWait = errors.New("the call must wait")
+
 // request is a call on a stand-in.
 type request struct {
 	Number uint32
 	Args   [6]uint64
 	caller
+	isOnWorker bool
+	// stopping, if set, closes when the broker stops.
+	stopping <-chan struct{}
 }
 
 // caller is the thread that has made one, as notify.Call has it.
@@ -217,6 +223,14 @@ func (s *socket) await(call request, into []byte, flags uint64) (size int, from 
 		blocks, timeout := s.waitRule()
 		if !blocks || timeout > 0 && time.Since(began) >= timeout {
 			return 0, from, unix.EAGAIN
+		}
+		if call.isOnWorker {
+			return 0, from, errMustWait
+		}
+		select {
+		case <-call.stopping:
+			return 0, from, unix.ESRCH
+		default:
 		}
 		if err := call.Interruption(); err != nil {
 			return 0, from, err

@@ -30,9 +30,11 @@ func (s *socket) bind(to netip.AddrPort) error {
 		return unix.EADDRNOTAVAIL
 	case to.Port() == 0:
 		to = netip.AddrPortFrom(to.Addr(), s.freePort())
+	default:
+		s.isServer = true
 	}
 	wanted := port{s.is6, to.Port()}
-	if other := s.ports[wanted]; other != nil && !s.releaseIfClosed(other) {
+	if other := s.ports[wanted]; other != nil && !s.releaseIfClosed(other, s.newSearch()) {
 		return unix.EADDRINUSE
 	}
 	s.local, s.ports[wanted] = to, s

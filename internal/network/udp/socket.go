@@ -23,6 +23,8 @@ type socket struct {
 
 	// usedAt is the link of the last call, which differs once a server has forked.
 	usedAt string
+	// isServer says that the command has chosen its port.
+	isServer bool
 	// local and peer are not valid before a bind and a connect. No address here is IPv4 mapped into IPv6.
 	local, peer netip.AddrPort
 	// queued describes each datagram that waits in an unconnected socket.
@@ -56,8 +58,13 @@ func (s *socket) close() {
 
 // isClosed reports whether no process has the command's end any more. Our copy would keep that open, so it goes once
 // the descriptor has left both places. If the command still has another, the kernel serves its receives from then on.
-func (s *socket) isClosed() (closed bool) {
+func (s *socket) isClosed(search func() map[uint64]string) (closed bool) {
 	if socketAt(s.link) == s.inode || socketAt(s.usedAt) == s.inode {
+		return false
+	}
+	// A daemon binds, forks and lets its parent end, maybe long before its first receive.
+	if s.isServer && search()[s.inode] != "" {
+		s.usedAt = search()[s.inode]
 		return false
 	}
 	_ = s.theirs.Close() // it may be closed already

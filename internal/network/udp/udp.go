@@ -34,6 +34,8 @@ const (
 
 // Network is the UDP of one sandbox. It is safe for concurrent use.
 type Network struct {
+	// FindSockets, if set before the first call, returns a link in /proc for the inode of each of the sandbox's sockets.
+	FindSockets func() map[uint64]string
 	// answer is nil if the network is off.
 	answer  func(unsafeQuery []byte) []byte
 	queries chan struct{}
@@ -77,26 +79,37 @@ func Traps() []seccomp.Trap {
 }
 
 // Serve answers a call that makes a UDP socket or is about a stand-in, and reports whether it was one.
-// It may wait for as long as the caller would.
-func (n *Network) Serve(call *notify.Call) bool {
-	var result int
-	var err error
+// inBackground takes a receive that must wait, unless too many do: the send that ends it needs a worker too.
+func (n *Network) Serve(call *notify.Call, inBackground func(wait func(*notify.Call, <-chan struct{})) bool) bool {
 	if call.Number == unix.SYS_SOCKET {
 		if !asksForUDP(call.Args) {
 			return false
 		}
-		result, err = n.open(call)
-	} else {
-		act := actFor(call.Number)
-		if act == nil {
-			return false
-		}
-		s := n.find(call)
-		if s == nil {
-			return false
-		}
-		result, err = act(s, request{call.Number, call.Args, call})
+		result, err := n.open(call)
+		reply(call, result, err)
+		return true
 	}
+	act := actFor(call.Number)
+	if act == nil {
+		return false
+	}
+	s := n.find(call)
+	if s == nil {
+		return false
+	}
+	result, err := act(s, request{Number: call.Number, Args: call.Args, caller: call, isOnWorker: true})
+	if err != errMustWait {
+		reply(call, result, err)
+	} else if !inBackground(func(call *notify.Call, stopping <-chan struct{}) {
+		result, err := act(s, request{Number: call.Number, Args: call.Args, caller: call, stopping: stopping})
+		reply(call, result, err)
+	}) {
+		call.Fail(unix.ENOBUFS)
+	}
+	return true
+}
+
+func reply(call *notify.Call, result int, err error) {
 	errno, _ := errors.AsType[unix.Errno](err)
 	switch {
 	case err == nil:
@@ -108,7 +121,6 @@ func (n *Network) Serve(call *notify.Call) bool {
 	default:
 		call.Fail(errno)
 	}
-	return true
 }
 
 func asksForUDP(args [6]uint64) bool {
@@ -200,17 +212,26 @@ func (n *Network) hasRoom() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.sockets) >= n.sweepAt {
+		search := n.newSearch()
 		for _, s := range n.sockets {
-			n.releaseIfClosed(s)
+			n.releaseIfClosed(s, search)
 		}
 		n.sweepAt = min(2*len(n.sockets)+8, maxSockets)
 	}
 	return len(n.sockets) < maxSockets
 }
 
+// newSearch returns FindSockets, for use at most once: it reads the descriptors of every process.
+func (n *Network) newSearch() func() map[uint64]string {
+	if n.FindSockets == nil {
+		return func() map[uint64]string { return nil }
+	}
+	return sync.OnceValue(n.FindSockets)
+}
+
 // releaseIfClosed needs the lock.
-func (n *Network) releaseIfClosed(s *socket) bool {
-	if !s.isClosed() {
+func (n *Network) releaseIfClosed(s *socket, search func() map[uint64]string) bool {
+	if !s.isClosed(search) {
 		return false
 	}
 	s.close()
