@@ -66,6 +66,9 @@ func TestSessionComesBackNoWider(t *testing.T) {
 		}
 		const script = "touch made; ! cat secret"
 		s.run(script, "--stage", "--hide", "secret").succeeds()
+		w.must(syscall.Kill(s.info().Pid, syscall.SIGTERM)) // as a shutdown does
+		w.awaitNoProcess()
+		s.run(script).succeeds()
 		for _, flags := range [][]string{{"--stage"}, {"--hide", "secret", "--idle", "1s"}} {
 			crash()
 			s.run(script, "-p", "mistyped").refuses("mistyped")

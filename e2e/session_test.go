@@ -108,8 +108,11 @@ func TestSessionRefusesAnotherPolicy(t *testing.T) {
 		w.exec("sh", "-c", "cd ~/elsewhere; cordon run --session s touch ran").refuses("- workspace: " + w.ws)
 		w.host("cd ~/elsewhere; cordon run --session s -w ~/ws pwd").prints(w.ws + "\n")
 		// A restriction that the user has added since must not be passed over.
+		w.host("echo x | cordon cp - s:deploy && cordon cp s:deploy -").prints("x\n")
 		w.write("~/.config/cordon/settings.json", `{"filesystem": {"protect": ["deploy"]}}`)
-		s.run("touch ran").refuses("+ filesystem.protect")
+		s.run("touch ran").refuses("+ filesystem.protect").says("fix: change them back")
+		w.cordon("cp", "s:deploy", "-").refuses("have changed")
+		w.cordon("cp", "/etc/passwd", "s:ran").refuses("have changed")
 		w.cordon("session", "allow", "s", "b.test").refuses("have changed")
 		if w.exists("ran") || w.exists("~/elsewhere/ran") {
 			w.t.Fatal("a refused command ran")

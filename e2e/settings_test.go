@@ -183,6 +183,20 @@ func TestSettingsInASessionFollowTheHost(t *testing.T) {
 	})
 }
 
+func TestSettingsInASessionGoByEachCommandsVariables(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.letSee("~/tool")
+		w.write("~/.npmrc", "//a.test/:_authToken=${NPM_TOKEN}\n")
+		w.write("~/tool/npmrc", "fund=false\n//a.test/:_authToken=hunter2\n")
+		w.env = append(w.env, "NPM_TOKEN=fake-value")
+		w.namedSession("without").run("cat ~/.npmrc").succeeds().prints("")
+		s := w.namedSession("s")
+		s.run("cat ~/.npmrc ~/tool/npmrc", "--env", "NPM_TOKEN").succeeds().shows("${NPM_TOKEN}").shows("hunter2")
+		w.env = append(w.env, "npm_config_userconfig="+w.path("~/tool/npmrc"))
+		s.run("cat ~/tool/npmrc").succeeds().shows("fund=false").lacks("hunter2")
+	})
+}
+
 func TestHooksThatLookForSecretsStillRun(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.seedRepo()

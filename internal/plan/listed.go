@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/settings"
 	"github.com/cordon/cordon/internal/tilde"
 )
 
@@ -49,7 +50,7 @@ func (p *planner) expand(entry, home string) (paths []string) {
 	return paths
 }
 
-// Locators returns those of a caller's variables that say where a credential, a protected file or a toolchain is.
+// Locators returns those of a caller's variables that say where credentials, settings, protected files or toolchains are.
 func Locators(env []string) (locators []string) {
 	add := func(entries []string) {
 		for _, entry := range entries {
@@ -62,6 +63,11 @@ func Locators(env []string) (locators []string) {
 	}
 	for _, group := range Credentials {
 		add(group.Paths)
+	}
+	for _, tool := range settings.Tools {
+		for _, place := range tool.Places {
+			add(strings.Fields(place))
+		}
 	}
 	add(ProtectedInHome)
 	add([]string{"$PATH"})

@@ -56,6 +56,8 @@ type Host struct {
 	Gateway bool
 	// Locators are the variables of a session's other callers that say where credentials and toolchains are.
 	Locators []string
+	// Passed names the variables that a session's first command gets by flags of its own.
+	Passed []string
 	// StatePath holds no link. State is that folder, or nil to leave it untouched.
 	StatePath string
 	State     *state.Dir

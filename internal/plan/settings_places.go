@@ -52,6 +52,12 @@ func (p *planner) settingsPaths(place string) (found settingsPlace) {
 		if name == "XDG_CONFIG_HOME" {
 			add(p.Home+"/.config"+rest, false)
 		}
+		// A session's later command may have another value, and must find a copy there too.
+		for _, locator := range p.Locators {
+			if value, ok := strings.CutPrefix(locator, name+"="); ok && path.IsAbs(value) {
+				found.all = append(found.all, p.matchingFiles(value+rest)...)
+			}
+		}
 	}
 	return found
 }
@@ -122,7 +128,7 @@ func (p *planner) dropsByName(name string) bool {
 
 // settingsVariable is settings.Sandbox's Variable.
 func (p *planner) settingsVariable(name string) (value string, passed bool) {
-	passed = getenv(p.Plan.Env, name) != "" || p.profile.Secret(name) != nil
+	passed = getenv(p.Plan.Env, name) != "" || p.profile.Secret(name) != nil || slices.Contains(p.Passed, name)
 	value = cmp.Or(getenv(p.Plan.Env, name), getenv(p.Host.Env, name))
 	if sensitive.Pair(name, value) || !passed && p.dropsByName(name) {
 		value = ""

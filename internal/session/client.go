@@ -167,7 +167,7 @@ func (c *Client) spawn(lock *serverLock, next *config) error {
 	}
 	go forkinit.Reap(pid)
 	var ready reply
-	if err = ours.Send(next); err == nil {
+	if err = errors.Join(ours.Send(next), ours.Send(&next.passed)); err == nil {
 		_, err = ours.Receive(&ready)
 	}
 	if err != nil {

@@ -52,6 +52,10 @@ func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (pro
 		return nil, host, err
 	}
 	differences := c.differences(policy)
+	if len(differences) > 0 && !asked.NamesPolicy() {
+		return nil, host, fault.New("the profile's files have changed since session "+c.name+
+			" began (+ is new, - has gone): "+strings.Join(differences, "; "), fixChangedFiles(c.name))
+	}
 	// An unattached home has no workspace, so the caller may be anywhere.
 	detached := c.home != "" && c.Workspace == ""
 	switch {

@@ -32,6 +32,13 @@ func newConfig(o options.Options, stage supervisor.Staging) (config, error) {
 		dir, _ := filepath.EvalSymlinks(host.Dir) // it has just been found
 		return filepath.Join(dir, name)
 	}
+	var passed passedNames
+	for _, flag := range o.Flags {
+		name, _, isSet := strings.Cut(flag.Value, "=")
+		if options.IsPerCommand(flag) && (flag.Name == "secret" || flag.Name == "env" && (isSet || os.Getenv(name) != "")) {
+			passed = append(passed, name)
+		}
+	}
 	o.Profile, o.Flags = absolute(o.Profile), slices.DeleteFunc(slices.Clone(o.Flags), options.IsPerCommand)
 	for i, flag := range o.Flags {
 		if flag.Name == "seccomp" {
@@ -41,7 +48,7 @@ func newConfig(o options.Options, stage supervisor.Staging) (config, error) {
 	if o.Workspace != "" {
 		o.Workspace = host.Workspace
 	}
-	return config{Options: o, dir: host.Dir, stage: stage}, err
+	return config{Options: o, dir: host.Dir, stage: stage, passed: passed}, err
 }
 
 // readRecord returns how a session was started, if that can be read, and whether it crashed.
@@ -62,9 +69,16 @@ type config struct {
 	stage supervisor.Staging
 	// private sessions end with their starter; transient ones hold one job.
 	private, transient bool
-	// dormant is set, to the folder of the callers who are to wake it, once it has stopped for being idle.
+	// dormant is set, to the folder of the callers who are to wake it, once it has stopped for being idle or by a signal.
 	dormant string
+	// passed belongs to the command that starts it, so it is sent apart and is not in the record.
+	passed passedNames
 }
+
+// passedNames are as plan.Host's Passed.
+type passedNames []string
+
+func (n *passedNames) Fields(c *wire.Codec) { wire.List(c, (*[]string)(n), wire.String) }
 
 func (m *config) Fields(c *wire.Codec) {
 	wire.Number(c, &m.version)

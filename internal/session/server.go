@@ -87,6 +87,9 @@ func supervise(name string) {
 	if _, err := starter.Receive(&s.config); err != nil {
 		return
 	}
+	if _, err := starter.Receive(&s.passed); err != nil {
+		return
+	}
 	var ready reply
 	ready.result.Fail(s.setUp(&ready.result))
 	if ready.result.Err() != nil {
@@ -104,7 +107,12 @@ func supervise(name string) {
 	go s.accept()
 	asker := wire.Conn(-1)
 	select {
-	case <-terminated:
+	case <-terminated: // as at a shutdown
+		s.mu.Lock()
+		if !s.private {
+			s.pause()
+		}
+		s.mu.Unlock()
 	case asker = <-s.stopAsked:
 	}
 	var last reply
@@ -120,7 +128,7 @@ func (s *server) setUp(result *supervisor.Result) (err error) {
 	if err != nil {
 		return err
 	}
-	s.host.State, s.host.StatePath = &store, store.Path
+	s.host.State, s.host.StatePath, s.host.Passed = &store, store.Path, s.passed
 	socket, err := openEndpoint(store, s.name)
 	if err != nil {
 		return err
@@ -175,12 +183,20 @@ func (s *server) stopIfIdle() {
 	}
 	if rest > 0 {
 		s.idle.Reset(rest)
-	} else if s.askStop(-1) && !s.transient && (s.NamesPolicy() || s.stage != supervisor.Direct) {
-		// Its next command may name neither, and must not get the default for that.
-		s.dormant = s.request.Workspace
-		if s.profile.Home != "" && s.Workspace == "" {
-			s.dormant = "/"
-		}
+	} else {
+		s.pause()
+	}
+}
+
+// pause stops the session, but not for good. It needs the lock.
+// Its next command may name no policy and no staging, and must not get the default for that.
+func (s *server) pause() {
+	if !s.askStop(-1) || s.transient || !s.NamesPolicy() && s.stage == supervisor.Direct {
+		return
+	}
+	s.dormant = s.request.Workspace
+	if s.profile.Home != "" && s.Workspace == "" {
+		s.dormant = "/"
 	}
 }
 

@@ -78,15 +78,11 @@ func (sc *serverConn) close() {
 
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
-	beginsCopy := c.method == methodCopy && sc.copy == nil
-	if beginsCopy || slices.Contains([]method{methodRun, methodTerminal, methodPorts, methodOpen, methodWrite, methodJudgeWrite}, c.method) {
-		if err := sc.followSaved(); err != nil {
-			fsat.CloseAll(fds)
-			var r reply
-			r.result.Fail(err)
-			sc.sendReply(r)
-			return false
-		}
+	if err := sc.followProfile(c.method); err != nil {
+		fsat.CloseAll(fds)
+		var r reply
+		r.result.Fail(err)
+		return sc.sendReply(r) && c.method != methodRun // a copy goes on after a failed look at its target
 	}
 	if c.method == methodRun {
 		sc.run(&c.run, fds)
@@ -150,6 +146,19 @@ func (sc *serverConn) handle(c *call, fds []int) bool {
 	sc.mu.Unlock()
 	defer fsat.CloseAll(fds)
 	return sc.sendReply(r, fds...)
+}
+
+// followProfile comes before a call that the policy governs. A command's client has compared the policies itself.
+func (sc *serverConn) followProfile(m method) error {
+	switch {
+	case m == methodOpen, m == methodWrite, m == methodJudgeWrite, m == methodCopy && sc.copy == nil:
+		if _, err := sc.reloadBase(); err != nil {
+			return err
+		}
+	case m != methodRun && m != methodTerminal && m != methodPorts:
+		return nil
+	}
+	return sc.followSaved()
 }
 
 // acquire makes sure that a sandbox runs for this command, and holds it until removeUser. It needs the server's lock.

@@ -49,14 +49,11 @@ func (s *server) servesRequestsOf(planned *plan.Plan) bool {
 
 // regrant loads the profile again with these grants. changed are the flags that it gains if add is set, and else may lose.
 func (s *server) regrant(grants, changed []profiles.Flag, add bool, result *supervisor.Result) error {
-	request := s.request
-	request.NoSaved = true
-	base, err := options.LoadProfile(request)
+	base, err := s.reloadBase()
 	if err != nil {
 		return err
-	} else if !slices.Equal(base.Policy(), s.policy) {
-		return fault.New("the profile's files have changed since session "+s.name+" began", "change them back, or cordon session stop "+s.name)
 	}
+	request := s.request
 	request.Flags, request.NoSaved = slices.Concat(request.Flags, grants), false
 	profile, err := options.LoadProfile(request)
 	if err != nil {

@@ -23,6 +23,21 @@ func basePolicy(profile *profiles.Profile, request profiles.Request) ([]string, 
 	return base.Policy(), nil
 }
 
+// reloadBase loads the profile without what is saved or granted. It fails if that is no longer the session's policy.
+func (s *server) reloadBase() (*profiles.Profile, error) {
+	request := s.request
+	request.NoSaved = true
+	base, err := options.LoadProfile(request)
+	if err == nil && !slices.Equal(base.Policy(), s.policy) {
+		err = fault.New("the profile's files have changed since session "+s.name+" began", fixChangedFiles(s.name))
+	}
+	return base, err
+}
+
+func fixChangedFiles(session string) string {
+	return "change them back, or cordon session stop " + session
+}
+
 // followSaved gives the session what cordon allow has saved since, and takes away what it has removed.
 func (s *server) followSaved() error {
 	s.granting.Lock()
