@@ -37,6 +37,26 @@ func TestProgramsOnPathCannotBeShadowed(t *testing.T) {
 	})
 }
 
+func TestAFolderOnPathCannotBeFilledByAnotherWay(t *testing.T) {
+	asEach(t, func(w *world) {
+		const prepare = `rm -rf ./*; mkdir -p bin scripts a/b x; touch scripts/wrap x/git; ln -s ../scripts/wrap bin/make`
+		folders := w.path("bin") + ":" + w.path("later")
+		for _, act := range []string{
+			"ln -s " + w.path("~/.local/state/cordon/caches/x") + " later", "ln -s /tmp/x later", "ln -s /proc/self/cwd/y later",
+			"mv scripts s; echo x >>s/wrap; mv s scripts", "mv scripts s; ln -s s scripts",
+			"ln -s a/b l; ln -s l/../x later; rm l", "ln -s a/b l; ln -s l/../x later; mv l m",
+			"ln -s a/b l; ln -s l/../x later; touch f; mv -T f l",
+		} {
+			w.host(prepare)
+			w.start(w.withPath(folders, "set -e; "+act)).wait().fails().says("on PATH")
+			w.host(prepare)
+			w.inside("set -e; " + act).exits(0)
+		}
+		w.host(prepare)
+		w.start(w.withPath(folders, "ln -s a later && ln -sfn a/b later && rm later && rm -r bin scripts")).wait().succeeds()
+	})
+}
+
 func TestEveryCallersPathCountsInASession(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")

@@ -43,7 +43,7 @@ func (s *Sandbox) newHostGuards() *hostGuards {
 	}
 	g.searchPaths.Add(os.Getenv("PATH"), s.Host.Dir, s.Host.Workspace)
 	g.searchPaths.Add(searchPathIn(s.Host.Env), s.Host.Dir, s.Host.Workspace)
-	g.shadows = shadow.NewGate(g.searchPaths, s.Plan.Writes.Roots, granted)
+	g.shadows = shadow.NewGate(g.searchPaths, s.Plan.Writes.Roots, s.Host.StatePath, granted)
 	return g
 }
 

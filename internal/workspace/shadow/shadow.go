@@ -49,6 +49,8 @@ func (s *SearchPaths) Add(value string, dirs ...string) {
 type Gate struct {
 	paths *SearchPaths
 	roots []string
+	// unguarded are the folders whose contents a sandbox can choose with no Gate, but for the roots in them.
+	unguarded []string
 	// granted returns the paths that a rule makes writable by name.
 	granted func() []string
 
@@ -57,8 +59,10 @@ type Gate struct {
 }
 
 // NewGate looks at nothing until the first change.
-func NewGate(paths *SearchPaths, roots []string, granted func() []string) *Gate {
-	return &Gate{paths: paths, roots: roots, granted: granted}
+func NewGate(paths *SearchPaths, roots []string, stateFolder string, granted func() []string) *Gate {
+	// The state folder holds the private homes. A link in /proc leads to wherever its follower stands.
+	unguarded := []string{stateFolder, "/tmp", "/var/tmp", "/dev", "/proc"}
+	return &Gate{paths: paths, roots: roots, unguarded: unguarded, granted: granted}
 }
 
 // folder is an entry of a PATH whose way leads through a writable root.
@@ -85,6 +89,12 @@ func hostLink(file string) string {
 
 func (g *Gate) isInRoot(file string) bool {
 	return slices.ContainsFunc(g.roots, func(root string) bool { return fsat.Within(file, root) })
+}
+
+// isUnguarded is false of the folders on the way to a root.
+func (g *Gate) isUnguarded(file string) bool {
+	return slices.ContainsFunc(g.unguarded, func(folder string) bool { return fsat.Within(file, folder) }) &&
+		!slices.ContainsFunc(g.roots, func(root string) bool { return fsat.Within(file, root) || fsat.Within(root, file) })
 }
 
 func (g *Gate) current() *known {
@@ -181,7 +191,7 @@ func isPackagers(at, source string) bool {
 
 // Check implements writes.Gate.
 func (g *Gate) Check(c *writes.Change) writes.Decision {
-	if c.Op == writes.Unlink || c.Op == writes.Rmdir || c.Op == writes.Mkdir || c.Protected {
+	if c.Op == writes.Unlink && !c.Info.IsLink() || c.Op == writes.Rmdir || c.Op == writes.Mkdir || c.Protected {
 		return writes.Decision{}
 	}
 	k := g.current()
@@ -189,7 +199,7 @@ func (g *Gate) Check(c *writes.Change) writes.Decision {
 		return writes.Decision{}
 	}
 	var programs []string
-	if !c.From.Info.IsDir() && (c.Op >= writes.Create || !c.Info.IsDir()) {
+	if c.Op != writes.Unlink && !c.From.Info.IsDir() && (c.Op >= writes.Create || !c.Info.IsDir()) {
 		programs = k.named(&c.Place)
 	}
 	// A link gives a way to write the file, and an exchange puts a new one at both names.
@@ -198,12 +208,16 @@ func (g *Gate) Check(c *writes.Change) writes.Decision {
 	}
 	switch {
 	case c.Op == writes.Symlink:
-		programs = append(programs, k.brought(c.Path, "", c.Target)...)
+		programs = append(programs, g.brought(k, c.Path, "", c.Target)...)
 	case c.From.Info.IsDir(), c.From.Info.IsLink():
-		programs = append(programs, k.brought(c.Path, c.From.Path, "")...)
+		programs = append(programs, g.brought(k, c.Path, c.From.Path, "")...)
+	case c.Info.IsLink() && (c.Op == writes.Unlink || c.Op == writes.Rename): // a ".." after it then leads elsewhere
+		programs = append(programs, g.brought(k, c.Path, "", "")...)
 	}
 	if c.Op == writes.Exchange {
-		programs = append(programs, k.brought(c.From.Path, c.Path, "")...)
+		programs = append(programs, g.brought(k, c.From.Path, c.Path, "")...)
+	} else if c.Op == writes.Rename && c.From.Info.IsLink() {
+		programs = append(programs, g.brought(k, c.From.Path, "", "")...)
 	}
 	for _, program := range programs {
 		if !slices.Contains(g.granted(), program) && !g.beginsEnvironment(program) {
@@ -246,8 +260,15 @@ func (k *known) named(p *writes.Place) []string {
 	return nil
 }
 
-// brought returns the shadowing programs that would be on PATH if to held what is now at from, or a link to target.
-func (k *known) brought(to, from, target string) (programs []string) {
+// brought returns the shadowing programs that would be on PATH if to held what is now at from, or a link to target,
+// or with neither nothing.
+func (g *Gate) brought(k *known, to, from, target string) (programs []string) {
+	isEmptied := from == "" && target == ""
+	for file, link := range k.linked {
+		if !isEmptied && file != to && fsat.Within(file, to) && fsat.Follow(link, hostLink) == file {
+			programs = append(programs, link)
+		}
+	}
 	source := func(file string) string {
 		if from != "" && fsat.Within(file, to) {
 			return from + file[len(to):]
@@ -255,15 +276,19 @@ func (k *known) brought(to, from, target string) (programs []string) {
 		return file
 	}
 	for _, f := range k.folders {
-		isOnTheWay := false
+		isOnTheWay, leavesGuard := false, false
 		at := fsat.Follow(f.spelled, func(file string) string {
 			isOnTheWay = isOnTheWay || file == to
-			if file == to && from == "" {
+			leavesGuard = leavesGuard || isOnTheWay && g.isUnguarded(file)
+			if file == to && from == "" || isEmptied && fsat.Within(file, to) {
 				return target
 			}
 			return hostLink(source(file))
 		})
-		if !isOnTheWay || slices.Contains(systemFolders, at) {
+		if leavesGuard { // the command could fill it afterwards
+			return []string{path.Join(f.spelled, "cordon")}
+		}
+		if !isOnTheWay || slices.Contains(systemFolders, at) || isEmptied && fsat.Within(at, to) {
 			continue
 		}
 		entries, err := fsat.Host.ListPath(source(at), fsat.NoLimit)
