@@ -87,6 +87,7 @@ func TestPlantedEditsOfTheUsersFilesArePutBack(t *testing.T) {
 			`mv sub/.git/hooks h; cp ~/trip h/pre-commit; cp ~/trip h/post-commit; mv h sub/.git/hooks
 				mv sub/.claude k; put k/settings.json; mv k sub/.claude`,
 			"mv sub/.git g; arm g; mv g sub/.git",
+			"sed -i '1i <<<<' sub/.git/config; put sub/.claude/settings.json",
 		} {
 			w.plant(script).says("your version was put back")
 			w.host(state).prints(before)
@@ -101,6 +102,35 @@ func TestPlantedEditsOfTheUsersFilesArePutBack(t *testing.T) {
 	})
 }
 
+func TestPlantedWaysToAnotherConfigOrHookLeadNowhere(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.tripwire()
+		const prepare = `rm -rf ./*; repo r; git -C r worktree add -q ../w; repo h; git -C h config core.hooksPath ci; mkdir h/ci
+			repo below; repo named`
+		const script = `mkdir -p v/p; cp -r r/.git/objects r/.git/refs r/.git/config v; arm v; mv r/.git/worktrees/w v/p/.git
+			mkdir ci; cp ~/trip ci/pre-commit; rm -r h/ci; ln -s ../ci h/ci
+			mkdir -p o/objects o/refs; touch o/HEAD; mv named/.git o/sequencer; arm o/sequencer; mv o/sequencer named/.git
+			mkdir o/sequencer; mv below o/sequencer; arm o/sequencer/below/.git; mv o/sequencer/below .; rm -r o`
+		for flags, trips := range map[string]bool{"": false, "--git write": true} {
+			w.host(plantedFunctions + prepare)
+			w.plant(script, strings.Fields(flags)...)
+			for _, folder := range []string{"v/p", "h", "named", "below"} {
+				if w.tripsIn(folder) != trips {
+					w.t.Errorf("with %q, the host's git ran a program in %s: %t", flags, folder, !trips)
+				}
+			}
+		}
+	})
+}
+
+func TestAFileWithTwoPlantedNamesGetsNoOtherFilesVersion(t *testing.T) {
+	asEach(t, func(w *world) {
+		w.host(plantedFunctions + "put a/.mcp.json mineA; put b/.mcp.json mineB")
+		w.plant("put t; ln -f t a/.mcp.json; ln -f t b/.mcp.json")
+		w.host("cat b/.mcp.json; ! grep -s 'mineB\\|planted' a/.mcp.json").prints("mineB\n")
+	})
+}
+
 func TestPlantedSettingsDoNotStay(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("node_modules/old/.claude/settings.json", "shipped")
@@ -108,7 +138,8 @@ func TestPlantedSettingsDoNotStay(t *testing.T) {
 			put c/tmp/skills/vendor/SKILL.md; mv c/tmp c/.claude; put d/x/hooks/h.json; mv d/x d/.github
 			put node_modules/out/.codex/config.toml; mv node_modules/out e; mv node_modules/old f
 			put g0; mkdir -p g/.gemini; ln g0 g/.gemini/settings.json; put h0/settings.json; mkdir h; ln -s ../h0 h/.claude
-			put in/.claude/settings.json; mv in node_modules/in; put vendor/v/.claude/x; put b/.github/workflows/ci.yml`
+			put in/.claude/settings.json; mv in node_modules/in; put vendor/v/.claude/x; put b/.github/workflows/ci.yml
+			mkdir -p o/objects o/refs; touch o/HEAD; put o/sequencer/p/.mcp.json; rm o/HEAD`
 		out := w.plant(script, "--json").says("SKILL.md to quarantine")
 		out.says("--write " + w.path("sub/.claude")).shows(`"quarantined: an agent would obey it`)
 		w.host("find . ! -type d | sort").

@@ -134,7 +134,8 @@ func CleanConfig(original, written, current []byte) (clean []byte, why string) {
 		}
 	}
 	for _, s := range before {
-		if !wasWritten[s] && !isThere[s] && !s.inert() {
+		// What follows a syntax error has not been read, and is to stay.
+		if !isThere[s] && (syntaxErr != nil || !wasWritten[s] && !s.inert()) {
 			lost = append(lost, s)
 		}
 	}

@@ -20,6 +20,14 @@ func (c *cleanUp) file(dir fsat.Dir, f located, info fsat.Info, destination stri
 		return err
 	}
 	original := c.originals[f.original]
+	// A link of any name may stand in for the folder of hooks, or for one above that.
+	if at.class == ordinary && info.IsLink() && !at.inDependency && !c.AnyGit {
+		asScript := at
+		asScript.class, asScript.top = script, at.path
+		if !c.isGranted(asScript) && c.isControl(at.path, c.controls) {
+			at = asScript
+		}
+	}
 	if at.class != ordinary && !at.isExempt() && (at.class != script || c.isControl(at.path, c.controls)) {
 		v, err := readVersion(dir, at.name)
 		if err == nil && f.settled && !bytes.Equal(v.summary(fileEntry), f.written) {
@@ -140,7 +148,8 @@ func (c *cleanUp) isSoundPointer(at site, v *version) bool {
 	return isStraight && (repo.Confirmed || isNew || strings.Contains(repo.Dir, "/modules/"))
 }
 
-// isControl reports whether the config of the repository around a file makes git run it. cache is by working tree.
+// isControl reports whether the config of the repository around a file makes git run it, or follow it to a program.
+// cache is by working tree.
 func (n *names) isControl(file string, cache map[string][]string) bool {
 	repo := git.Enclosing(path.Dir(file))
 	if repo == nil {
@@ -150,7 +159,8 @@ func (n *names) isControl(file string, cache map[string][]string) bool {
 	if !known {
 		user := git.User{Home: n.Home, ConfigHome: state.XDG("XDG_CONFIG_HOME", n.Home, ".config"), Getenv: os.Getenv}
 		for _, control := range repo.Controls(user) {
-			controls = append(controls, n.destinationOf(control, nil))
+			destination := n.destinationOf(control, func(link string) { controls = append(controls, link) })
+			controls = append(controls, destination)
 		}
 		cache[repo.Worktree] = controls
 	}

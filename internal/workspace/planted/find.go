@@ -129,6 +129,12 @@ func (c *cleanUp) search(lost map[fsat.Identity][]*entry) (found []located) {
 		}
 		info, _ := dir.Stat(e.Name)
 		for _, entry := range lost[info.Identity] {
+			// The user's version belongs to one of the file's names. That is the recorded one, if it is still there.
+			if there, _ := fsat.Host.Stat(entry.path); there.Identity == info.Identity && info.Links > 1 && file != entry.path {
+				other := *entry
+				other.original = 0
+				entry = &other
+			}
 			found = append(found, located{entry, file})
 		}
 		if info.IsDir() || info.Links == 1 {

@@ -3,6 +3,7 @@ package planted
 import (
 	"errors"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,8 @@ import (
 // maxMoved bounds the entries of a renamed folder that has to be looked through.
 const maxMoved = 500_000
 
-var errFolderTooLarge = errors.New("the folder is too large")
+// errMustCopy is for a folder whose files have to be recorded one by one.
+var errMustCopy = errors.New("the folder cannot be moved whole")
 
 // errSkip is a visitor's answer for a folder that is not to be entered.
 var errSkip = errors.New("skip the folder")
@@ -53,9 +55,12 @@ func (s site) givesMeaning() bool {
 }
 
 // moveFolder records the names below a folder that come to mean something else. What has an entry
-// already needs nothing, and neither do git directories, which are the same anywhere.
+// already needs nothing, and neither do repositories, which are the same anywhere.
 func (rec *recording) moveFolder(from, to site) error {
 	n := rec.names()
+	if !n.AnyGit && movesLinkedGitDir(from) {
+		return errMustCopy
+	}
 	exposed := !n.holdsDependencies(to)
 	bendsLinks := strings.Count(from.path, "/") != strings.Count(to.path, "/") || n.rootOf(from.path) != n.rootOf(to.path)
 	renames := from.givesMeaning() || to.givesMeaning()
@@ -70,6 +75,23 @@ func (rec *recording) moveFolder(from, to site) error {
 	return rec.lookThrough(from, to, from)
 }
 
+// movesLinkedGitDir reports whether a folder is a linked worktree's git directory, or the folder of those.
+// Such a directory finds its config by a relative path, so elsewhere it would have another.
+func movesLinkedGitDir(at site) bool {
+	// A folder that the command has closed may be one, if it lies where they do.
+	isLinked := func(folder string, isInPlace bool) bool {
+		_, err := at.dir.Stat(folder + "/commondir")
+		return err == nil || isInPlace && errors.Is(err, unix.EACCES)
+	}
+	if isLinked(at.name, strings.EqualFold(path.Base(path.Dir(at.path)), "worktrees")) {
+		return true
+	} else if !strings.EqualFold(at.name, "worktrees") {
+		return false
+	}
+	entries, err := at.dir.ListPath(at.name, maxMoved)
+	return err != nil || slices.ContainsFunc(entries, func(e fsat.Entry) bool { return isLinked(at.name+"/"+e.Name, true) })
+}
+
 // lookThrough goes through a folder that moves, and now lies at one of its two sites.
 func (rec *recording) lookThrough(from, to, now site) error {
 	n, count, isMade := rec.names(), 0, now.path == to.path
@@ -78,7 +100,7 @@ func (rec *recording) lookThrough(from, to, now site) error {
 		count++
 		switch isDir := e.Type == unix.S_IFDIR; {
 		case count > maxMoved:
-			return errFolderTooLarge
+			return errMustCopy
 		case isDir && !renames && n.marks[strings.ToLower(e.Name)] == dependencyMark:
 			return errSkip
 		case isDir:

@@ -118,6 +118,8 @@ func (n *names) classify(dir fsat.Dir, dirPath, file string, isNew func(fsat.Ide
 		return s, nil
 	}
 	first, inGit := len(strings.TrimSuffix(root, "/"))+1, false
+	// operation is the innermost folder of an unfinished rebase or the like. A repository that is moved there stays one.
+	var operation site
 	for end := first - 1; end+1 < len(file); {
 		start := end + 1
 		spelled, rest, more := strings.Cut(file[start:], "/")
@@ -149,10 +151,18 @@ func (n *names) classify(dir fsat.Dir, dirPath, file string, isNew func(fsat.Ide
 		if err != nil {
 			return s, err
 		}
-		if id != (fsat.Identity{}) {
-			s.class, s.top, s.gitDir = classOf(role, file), file[:end], id
-			break
+		if id == (fsat.Identity{}) {
+			continue
 		}
+		if role == git.VettedRole && more {
+			s.class, operation.top, operation.gitDir = ordinary, file[:end], id
+			continue
+		}
+		s.class, s.top, s.gitDir = classOf(role, file), file[:end], id
+		break
+	}
+	if s.class == ordinary && operation.top != "" {
+		s.class, s.top, s.gitDir = vetted, operation.top, operation.gitDir
 	}
 	if s.class != ordinary && n.isGranted(s) {
 		s.class = ordinary

@@ -143,7 +143,7 @@ func (r *Recorder) markUnscreened(p *writes.Place, at site) {
 
 func refusal(c *writes.Change, err error) error {
 	switch {
-	case errors.Is(err, errFolderTooLarge):
+	case errors.Is(err, errMustCopy):
 		return unix.EXDEV // mv then copies, which is recorded file by file
 	case errors.Is(err, errTooMany), errors.Is(err, errTooLarge), errors.Is(err, errClosed):
 		return &writes.Refusal{Path: c.Path, Rule: err.Error()}
