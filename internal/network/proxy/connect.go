@@ -75,6 +75,9 @@ func (s *Server) connect(accepted *connection, to target, addrs []netip.Addr, is
 	if err != nil {
 		return nil, s.record(to, err)
 	}
+	if !to.host.IsLoopback() && s.upstream.proxyFor(to) == nil {
+		s.noteAddress(accepted, server.conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
+	}
 	accepted.connectTo(server)
 	return via, s.beginFlow(accepted, to)
 }

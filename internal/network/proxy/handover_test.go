@@ -224,6 +224,14 @@ func TestALaterPolicyReachesOpenConnectionsAndFailsClosed(t *testing.T) {
 	}
 	expectResponse(t, direct.conn, requestTo("GET", "late.test", port, "/b"), http.StatusOK, "")
 
+	// Nor does a connection outlast the rule for the private address behind its name.
+	narrow := with(rule("ok.test", "/b"))
+	narrow.Allow = rules("late.test:*")
+	f.SetPolicy(narrow)
+	if _, err := direct.in.ReadByte(); !errors.Is(err, unix.ECONNRESET) {
+		t.Errorf("the connection to an address that is no longer allowed: %v", err)
+	}
+
 	// The CA knows no ports.
 	second := serveHTTP(t, answerWithRequest)
 	f.SetPolicy(with(fmt.Sprintf("GET ok.test:%d/", second), rule("ok.test", "/b")))

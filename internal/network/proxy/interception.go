@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -32,12 +33,23 @@ type interception struct {
 	mu      sync.Mutex
 	secrets []Secret
 	// direct has the connections that the proxy relays itself.
-	direct map[*connection]target
+	direct map[*connection]*relayed
+}
+
+// relayed is where such a connection leads. addr is valid once the proxy has resolved the target and connected by itself.
+type relayed struct {
+	target
+	addr netip.Addr
+}
+
+func (r *relayed) isAllowedBy(p policy.Policy, own []netip.Addr) bool {
+	p.Own = own
+	return p.CheckHost(r.host, r.port).Allowed && (!r.addr.IsValid() || p.CheckResolved(r.host, r.addr, r.port).Allowed)
 }
 
 func (s *Server) startInterception(config Config) {
 	i := &s.interception
-	i.direct = map[*connection]target{}
+	i.direct = map[*connection]*relayed{}
 	i.covered, i.required = config.Policy.Intercepted()
 	if len(i.covered) == 0 {
 		return
@@ -113,10 +125,11 @@ func (s *Server) SetPolicy(p policy.Policy) {
 	s.names.SetPolicy(p)
 	before := former.Guarded()
 	guardsMore := slices.ContainsFunc(p.Guarded(), func(rule policy.Rule) bool { return !slices.Contains(before, rule) })
-	for relayed, to := range i.direct {
-		isRevoked := former.CheckHost(to.host, to.port).Allowed && !p.CheckHost(to.host, to.port).Allowed
+	own, _ := HostAddresses() // then both policies go without
+	for conn, to := range i.direct {
+		isRevoked := to.isAllowedBy(*former, own) && !to.isAllowedBy(p, own)
 		if isRevoked || p.Intercepts(to.host, to.port) || guardsMore && !to.host.IsLoopback() {
-			relayed.cancel()
+			conn.cancel()
 		}
 	}
 }
@@ -129,13 +142,23 @@ func (s *Server) route(accepted *connection, to target) (intercepted bool) {
 	if s.policy.Load().Intercepts(to.host, to.port) {
 		return true
 	}
-	i.direct[accepted] = to
+	i.direct[accepted] = &relayed{target: to}
 	context.AfterFunc(accepted.ctx, func() {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		delete(i.direct, accepted)
 	})
 	return false
+}
+
+// noteAddress follows the connection to a server, whose address a later policy may refuse although it allows the name.
+func (s *Server) noteAddress(accepted *connection, addr netip.Addr) {
+	i := &s.interception
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if to := i.direct[accepted]; to != nil {
+		to.addr = addr
+	}
 }
 
 // admit decides an intercepted connection as far as it can without a lookup. The companion may never need a server.
