@@ -134,6 +134,26 @@ func (w *netWorld) releasesAbandonedConnections(route string) {
 	p.wait().succeeds().shows("\nlate\n")
 }
 
+// The gateway redirects them all to one port, where only another source port can tell them apart.
+func TestNetworkTakesOneSourcePortToSeveralServers(t *testing.T) {
+	online(t, func(w *netWorld) {
+		w.outside(func() {
+			for _, port := range []string{"7", "8", "9"} {
+				w.serveTCP(":"+port, func(conn *net.TCPConn) {
+					_, _ = io.WriteString(conn, port) // the client prints it
+					<-w.t.Context().Done()
+				})
+			}
+		})
+		w.write("ports.py", `from socket import *
+held = {port: socket() for port in (7, 8, 9)}
+for port, s in held.items():
+    s.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1); s.bind(("", 40000)); s.connect(("api.test", port)); print(s.recv(1).decode())
+    if port == 7: s.shutdown(SHUT_WR)`)
+		w.inside("python3 ports.py", "--net-route", "veth", "--allow-host", "api.test:*").succeeds().prints("7\n8\n9\n")
+	})
+}
+
 func TestOwnNameIsLoopback(t *testing.T) {
 	online(t, func(w *netWorld) {
 		name, err := os.Hostname()
