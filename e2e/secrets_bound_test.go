@@ -265,7 +265,7 @@ func TestBoundSecretInASession(t *testing.T) {
 
 		plain := w.namedSession("plain")
 		plain.run(`echo "<$KEY>"`).succeeds().prints("<>\n")
-		plain.run(use, "--secret", "KEY").refuses("+ secrets: KEY@api.test")
+		plain.run(use, "--secret", "KEY").refuses("+ secrets: KEY@api.test").says("session allow")
 		w.cordon("session", "allow", "plain", "--secret", "KEY@other.test").refuses("cannot go to other.test")
 		w.cordon("session", "allow", "plain", "--secret", "KEY@api.test").succeeds()
 		plain.run(use, "--secret", "KEY").succeeds().standIn()

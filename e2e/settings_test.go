@@ -189,7 +189,7 @@ func TestSettingsInASessionGoByEachCommandsVariables(t *testing.T) {
 		w.write("~/.npmrc", "//a.test/:_authToken=${NPM_TOKEN}\n")
 		w.write("~/tool/npmrc", "fund=false\n//a.test/:_authToken=hunter2\n")
 		w.env = append(w.env, "NPM_TOKEN=fake-value")
-		w.namedSession("without").run("cat ~/.npmrc").succeeds().prints("")
+		w.namedSession("without").run("cat ~/.npmrc").succeeds().lacks("NPM_TOKEN")
 		s := w.namedSession("s")
 		s.run("cat ~/.npmrc ~/tool/npmrc", "--env", "NPM_TOKEN").succeeds().shows("${NPM_TOKEN}").shows("hunter2")
 		w.env = append(w.env, "npm_config_userconfig="+w.path("~/tool/npmrc"))

@@ -128,12 +128,13 @@ func (p *planner) dropsByName(name string) bool {
 
 // settingsVariable is settings.Sandbox's Variable.
 func (p *planner) settingsVariable(name string) (value string, passed bool) {
-	passed = getenv(p.Plan.Env, name) != "" || p.profile.Secret(name) != nil || slices.Contains(p.Passed, name)
+	passed = getenv(p.Plan.Env, name) != "" || p.profile.Secret(name) != nil
 	value = cmp.Or(getenv(p.Plan.Env, name), getenv(p.Host.Env, name))
 	if sensitive.Pair(name, value) || !passed && p.dropsByName(name) {
 		value = ""
 	}
-	return value, passed
+	// A session's later commands may lack it, so a value that can stand in the copy does.
+	return value, passed || value == "" && slices.Contains(p.Passed, name)
 }
 
 // reachesProxy reports whether a tool can use the proxy that its settings name. Through the gateway it needs none.

@@ -52,7 +52,9 @@ func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (pro
 		return nil, host, err
 	}
 	differences := c.differences(policy)
-	if len(differences) > 0 && !asked.NamesPolicy() {
+	// A stored secret brings its hosts along, and so asks for a policy too.
+	namesSecret := slices.ContainsFunc(asked.Flags, func(f profiles.Flag) bool { return f.Name == "secret" })
+	if len(differences) > 0 && !asked.NamesPolicy() && !namesSecret {
 		return nil, host, fault.New("the profile's files have changed since session "+c.name+
 			" began (+ is new, - has gone): "+strings.Join(differences, "; "), fixChangedFiles(c.name))
 	}
