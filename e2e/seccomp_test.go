@@ -5,9 +5,12 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	docker "github.com/moby/profiles/seccomp"
+
+	"github.com/cordon/cordon/internal/sandbox/landlock"
 )
 
 // refusing returns a seccomp file that answers these calls with action, and allows the rest.
@@ -41,12 +44,20 @@ func TestSandboxesNest(t *testing.T) {
 	w := newWorld(t, userID)
 	w.write("~/notes/plan", "private\n")
 	for _, inner := range []string{"bwrap --unshare-all --bind / / --proc /proc --dev /dev", "cordon --read ~ --"} {
-		w.inside(inner + " echo ran").lacks("ran\n").says("namespace")
+		cause := "namespace"
+		if strings.HasPrefix(inner, "cordon") {
+			cause = "--seccomp nested"
+		}
+		w.inside(inner + " echo ran").lacks("ran\n").says(cause)
 		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested").fails().prints("")
 		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested", "--read", "~").succeeds().prints("private\n")
 		w.inside(inner+" cat ../notes/plan", "--seccomp", "nested", "--read", "~", "--hide", "~/notes").fails().lacks("private")
 	}
-	w.inside("cordon -- true").refuses("a seccomp filter forbids it").says("--seccomp nested")
+	cause := "a seccomp filter forbids it"
+	if landlockABI < landlock.TruncateABI { // the outer broker has no openat2
+		cause = "openat2 is not available"
+	}
+	w.inside("cordon -- true").refuses(cause).says("--seccomp nested")
 	w.inside("cordon -p read-only -- touch made", "--seccomp", "nested").fails().says("Read-only")
 	// The mounts that hide a path are locked against the inner namespace's capabilities.
 	w.inside("unshare -Urm sh -c 'id -u; umount -l ~/notes; cat ~/notes/plan'", "--seccomp", "nested", "--read", "~", "--hide", "~/notes").
