@@ -55,6 +55,9 @@ func (ns *Namespace) addVeth() error {
 	var gateway side
 	ipv6 := true
 	err = inNewNamespace(original, func() (err error) {
+		// Connections to different servers may have one source port, which NAT then changes for the later one.
+		// Before Linux 6.7 the early lookup has by then given its packets to the first one's socket, and it times out.
+		_ = ns.writeProc("sys/net/ipv4/tcp_early_demux", "0") // a container's /proc/sys is read-only
 		if err = ns.listenInGateway(netip.IPv6Unspecified()); LacksIPv6(err) {
 			ipv6 = false
 			err = ns.listenInGateway(netip.IPv4Unspecified())

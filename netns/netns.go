@@ -124,23 +124,29 @@ type Namespace struct {
 	Sockets Sockets
 
 	publisher *net.UnixConn
+	// writeProc is nil once Setup has returned.
+	writeProc WriteProc
 	// Closing a netfilter socket soon after a commit waits for an RCU grace
 	// period, so they stay open. They are close-on-exec, and the kernel checks
 	// the sender's capabilities on every message.
 	netfilter []*nftables.Conn
 }
 
+// WriteProc writes a file below /proc, on the calling thread, whatever has become of that path.
+type WriteProc func(name, text string) error
+
 // Setup configures the calling thread's network namespace, which must be new.
 // It may run while other threads mount and pivot. It must have returned before
 // the capabilities are dropped, and after an error the process should exit.
-func Setup(config Config) (*Namespace, error) {
+func Setup(config Config, writeProc WriteProc) (*Namespace, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
 	if err := raiseLoopback(); err != nil {
 		return nil, fmt.Errorf("cannot bring up the sandbox's loopback: %w", err)
 	}
-	ns := new(Namespace)
+	ns := &Namespace{writeProc: writeProc}
+	defer func() { ns.writeProc = nil }()
 	if err := ns.addRouteAndPorts(config); err != nil {
 		ns.Sockets.Close()
 		return nil, err

@@ -129,7 +129,7 @@ func playInit() {
 		check(netlink.RouteAdd(&netlink.Route{Dst: must(netlink.ParseIPNet("::/0")), Type: unix.RTN_BLACKHOLE}))
 	}
 	home := must(os.Readlink("/proc/self/ns/net"))
-	ns, err := netns.Setup(orders.Config)
+	ns, err := netns.Setup(orders.Config, func(name, text string) error { return os.WriteFile("/proc/"+name, []byte(text), 0) })
 	if err != nil {
 		must(unix.Write(3, []byte(err.Error())))
 		return

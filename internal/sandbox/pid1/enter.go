@@ -25,7 +25,13 @@ type resources struct {
 // enter turns a fresh set of namespaces into the sandbox. With pids.go, mounts and netns, and for an OCI
 // runtime runtime_root.go, it is all the code of init that uses capabilities.
 func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
-	if err := mapIDs(spec); err != nil {
+	// It is opened first, since the mounts take the path away.
+	proc, err := spawn.OpenProc()
+	if err == nil {
+		defer func() { _ = unix.Close(proc) }()
+		err = mapIDs(spec, proc)
+	}
+	if err != nil {
 		return made, &stepError{protocol.StepNamespace, err}
 	}
 	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
@@ -34,7 +40,7 @@ func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	go func() {
 		var err error
 		if spec.OwnNetwork {
-			network, namespace, err = makeNetwork(spec.Network)
+			network, namespace, err = makeNetwork(spec.Network, proc)
 		}
 		networkErr <- err
 	}()
@@ -69,25 +75,23 @@ func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 }
 
 // makeNetwork moves a thread into a new network namespace, and returns that set up and open.
-func makeNetwork(config netns.Config) (network *netns.Namespace, namespace int, err error) {
+func makeNetwork(config netns.Config, proc int) (network *netns.Namespace, namespace int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if namespace, err = netns.Unshare(); err != nil {
 		return nil, -1, &stepError{protocol.StepNamespace, err}
 	}
-	if network, err = netns.Setup(config); err != nil {
+	writeProc := func(name, text string) error {
+		return spawn.Run(spawn.WriteProc("set up the network", proc, name, text)...)
+	}
+	if network, err = netns.Setup(config, writeProc); err != nil {
 		return nil, -1, &stepError{protocol.StepNetwork, err}
 	}
 	return network, namespace, nil
 }
 
 // mapIDs maps the caller's ids to themselves or to root's, and nothing else.
-func mapIDs(spec *protocol.Spec) error {
-	proc, err := spawn.OpenProc()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(proc) }()
+func mapIDs(spec *protocol.Spec, proc int) error {
 	uid, gid := spec.UID, spec.GID
 	if spec.AsRoot {
 		uid, gid = 0, 0
