@@ -132,7 +132,7 @@ func TestToolAgentCodexWithoutWebSocket(t *testing.T) {
 func TestToolAgentCodexWithItsOwnSandbox(t *testing.T) {
 	w := newCodexWorld(t)
 	w.exportKey()
-	// Each command lasts until the watcher has taken the mount points that Codex made for it.
+	// Each command lasts until the watcher has seen the mount points that Codex made for it.
 	w.model.script("Done", slices.Repeat([]string{"sleep 0.1; echo line >>lines"}, 55)...)
 	w.cordon("agent", "--seccomp", "nested", "codex", "exec", "-s", "workspace-write", "work").exits(0).shows("Done")
 	w.host("wc -l <lines").prints("55\n")

@@ -124,14 +124,14 @@ func TestQuarantineBoundsFloods(t *testing.T) {
 	})
 }
 
-func TestQuarantineDoesNotCountMountPoints(t *testing.T) {
+func TestQuarantineLeavesMountPointsUntilTheyHoldSomething(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, userID)
-	const names = ".agents .amp .augment .claude .cline .codex .continue .cursor .gemini .idea .opencode .vscode"
-	out := w.insideWatched(`gone() { for f; do while [ -e $f ]; do sleep 0.02; done; done; }
-		for i in $(seq 10); do mkdir ` + names + `; gone ` + names + `; done
-		mkdir -p full/inner; mv full .codex; gone .codex`).exits(0)
-	out.check(len(w.quarantined("*")) == len(strings.Fields(names))+1, "the first of each name, and the one that holds something")
+	// The scan that takes .envrc has seen the folders too.
+	out := w.insideWatched(`gone() { while [ -e $1 ]; do sleep 0.02; done; }
+		mkdir .agents .codex .cursor; touch .envrc; gone .envrc; rmdir .agents && touch .codex/config.toml && gone .codex; ls -A`).
+		exits(0).prints(".cursor\n")
+	out.check(len(w.quarantined("*")) == 3 && !w.exists(".cursor"), "the file, the folder that was filled, and at the end the other")
 }
 
 func TestGuardEndsTheRunWhenTheHostReplacesAFile(t *testing.T) {

@@ -43,8 +43,6 @@ type Guard struct {
 	watcher     *watcher
 	subscribers subscribers
 	paused      bool
-	// movedFolders are the paths at which takeLive has found a folder.
-	movedFolders []string
 
 	syncing *time.Timer
 	witness *witness

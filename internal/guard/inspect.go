@@ -75,6 +75,18 @@ func descend(dir fsat.Dir, dirPath, path string, act func(foundFile) error) erro
 	return descend(sub, s.path, rest, act)
 }
 
+// isEmptyFolder reports whether one has appeared at an entry's path.
+func (r root) isEmptyFolder(e Entry) (isEmpty bool) {
+	_ = r.ifChanged(e, func(s foundFile) error { // then checkEntry meets the same error
+		if s.info.IsDir() {
+			entries, err := s.dir.ListPath(s.name, 1)
+			isEmpty = err == nil && len(entries) == 0
+		}
+		return nil
+	})
+	return isEmpty
+}
+
 // checkEntry deals with one entry while the command runs. An error ends the run.
 func (g *Guard) checkEntry(r root, e Entry) error {
 	err := r.ifChanged(e, func(s foundFile) error {

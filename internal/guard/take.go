@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -17,15 +16,6 @@ const maxLive = 100
 
 // takeLive is take while the command still runs.
 func (g *Guard) takeLive(s foundFile, action Action) error {
-	// An inner sandbox, such as Codex's, makes its mount points again for each command. An empty folder holds nothing
-	// to keep or to count, and the user has been told of the first.
-	if s.info.IsDir() {
-		if !slices.Contains(g.movedFolders, s.path) {
-			g.movedFolders = append(g.movedFolders, s.path)
-		} else if unix.Unlinkat(int(s.dir), s.name, unix.AT_REMOVEDIR) == nil {
-			return nil
-		}
-	}
 	if g.quarantine.Count() >= maxLive {
 		return fault.New(fmt.Sprintf("ended the run: protected files were created more than %d times, last %s",
 			maxLive, s.path),

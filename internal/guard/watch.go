@@ -28,6 +28,8 @@ type watcher struct {
 	quit, done chan struct{}
 	watched    map[watchKey]watchedDir
 	mustPoll   bool
+	// hasSpared says that the last scan of all entries has left an empty folder, whose contents no signal would tell of.
+	hasSpared bool
 	// undelivered are the notes that no caller has had yet.
 	undelivered []error
 }
@@ -102,6 +104,9 @@ func (w *watcher) loop() error {
 		if err != nil {
 			return err
 		}
+		if due == nil && w.hasSpared {
+			due = time.After(gracePeriod)
+		}
 		select {
 		case <-w.quit:
 			return nil
@@ -112,9 +117,15 @@ func (w *watcher) loop() error {
 
 func (w *watcher) scan(all bool) error {
 	w.watchRoots()
+	w.hasSpared = w.hasSpared && !all
 	for _, r := range w.roots {
 		for _, e := range r.Entries {
-			if !w.paused && (all || e.Action != Protected) {
+			switch {
+			case w.paused || e.Action == Protected && !all:
+			case e.Action == Protected && r.isEmptyFolder(e):
+				// It runs nothing, and may be a mount point that an inner sandbox, such as Codex's, is about to use.
+				w.hasSpared = true
+			default:
 				if err := w.checkEntry(r, e); err != nil {
 					return err
 				}
