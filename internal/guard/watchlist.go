@@ -1,7 +1,3 @@
-// Package guard protects what mounts cannot: protected names that do not
-// exist yet, files that the host replaces under their mounts, and git directories
-// that have no broker. It runs on the host, in trees that the sandbox is changing at
-// the same moment, and trusts nothing in them.
 package guard
 
 import (

@@ -1,7 +1,3 @@
-// Package logins lends a sandbox the login that the user's agent keeps in a file on the host. It makes the file with
-// stand-ins that the agent finds inside, decides when to refresh the tokens, and writes the new ones back.
-// It runs on the host, in the supervisor and in cordon-proxy. It trusts the profile, and quotes neither the file nor
-// the token server in an error.
 package logins
 
 import (

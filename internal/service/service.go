@@ -1,15 +1,3 @@
-// Package service serves a unix socket inside a sandbox from a mode of cordon-proxy, which runs on the host.
-// Start is the supervisor's end and Serve is cordon-proxy's. Each trusts the other, and no client of the socket.
-//
-//	supervisor                      cordon-proxy
-//	the mode's config       ──▶
-//	                        ◀──     status
-//	ack + the listener      ──▶
-//	                        ◀──     Decision (any number)
-//	ack                     ──▶     once it is on record
-//
-// The supervisor makes the socket, and init binds it in the sandbox's own /dev. So it has no name on the host.
-// Where there are no mounts, Start binds it in a folder that no other sandbox or user can enter.
 package service
 
 import (

@@ -1,6 +1,3 @@
-// Package intercept ends TLS for the hosts that have a bound secret or a request rule. It judges each request, puts
-// secrets into its headers, and takes them out of the response. It runs on the host, in cordon-proxy alone, and trusts
-// neither the client nor the server. It dials nothing itself.
 package intercept
 
 import (

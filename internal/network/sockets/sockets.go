@@ -1,8 +1,3 @@
-// Package sockets makes the socket calls of a sandbox that has no network namespace. It runs on the host, in the broker.
-//
-// It trusts nothing of the command's: another thread can change an address or a descriptor at any moment, so bind
-// and connect never continue. They are made here, on a copy of the socket. A container forbids pidfd_getfd, so there is
-// a copy only because the socket was made here too.
 package sockets
 
 import (

@@ -1,17 +1,3 @@
-// Package oci runs each command of a sandbox in an OCI runtime.
-//
-//	init ──▶ shim ──▶ runtime ──▶ guest ──▶ command
-//
-// Init has made the namespaces, the view and the network as for any sandbox. The
-// shim stands in for the command: it makes a bundle whose root is that view,
-// passes signals in, and ends as the command did. The guest is the container's
-// pid 1. Both are the cordon binary, and trust the supervisor and the runtime.
-//
-// The runtime has a root file system of its own: the host's system, read-only, beside
-// the view. So no file of the command's is ever loaded into it, and the bundle
-// and its state are in memory that only its mount namespace holds.
-//
-// AddRuntimeRoot runs on the host, and the rest in the sandbox.
 package oci
 
 import (

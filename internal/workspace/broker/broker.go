@@ -1,11 +1,3 @@
-// Package broker makes a command's changes to the writable roots, in which Landlock gives the command no right.
-// A filter hands it each call that could change a file. It copies the arguments once, resolves the path as the
-// command sees it, asks the plan, and makes the call itself, on the sandbox's own mounts and with no capability.
-//
-// It runs on the host, in the supervisor, and trusts nothing of the command's: another thread can change a path, a link
-// or a descriptor at any moment. So a call continues only if Landlock would refuse it in a root, whatever it then names.
-//
-// It is also the one listener for reports, and for the renames of a staged run, where it makes no call itself.
 package broker
 
 import (
