@@ -1,6 +1,3 @@
-// Package session keeps a sandbox between commands. Its server is the session's supervisor, a process of its own;
-// its client is used by every process that enters the session or asks about it. Both run on the host.
-// They trust the state folder, and no process that has merely reached a socket.
 package session
 
 import (

@@ -1,6 +1,3 @@
-// Package supervisor carries a plan out. It starts init, holds what the sandbox needs on the host (the guard,
-// the proxy, caches, cgroups), starts commands in it and cleans up. It runs on the host: in the calling
-// process for a single run, and in a session's server otherwise. It trusts init, and nothing that a command wrote.
 package supervisor
 
 import (
