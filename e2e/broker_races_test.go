@@ -35,6 +35,8 @@ func (w *world) raceInside(how, harmless, dir, taken, free string, flags ...stri
 	return changed
 }
 
+// The broker makes each call from its own copy of the arguments, so a path, link or descriptor that another thread
+// swaps gains nothing.
 func TestRacedCallsNeverReachAProtectedName(t *testing.T) {
 	for _, how := range []string{"path", "link", "folder", "descriptor"} {
 		t.Run(how, func(t *testing.T) {

@@ -115,6 +115,8 @@ func noThreadKeepsAPrivilege(t *testing.T, engines ...profiles.Engine) {
 	})
 }
 
+// Under every engine but host, no thread of cordon's processes inside keeps a capability or lacks no_new_privs. All are
+// under the built-in filter, but for a session's init and subreapers, and the landlock engine's cordon-warden.
 func TestNoThreadKeepsAPrivilege(t *testing.T) {
 	noThreadKeepsAPrivilege(t, profiles.EngineNamespaces, profiles.EngineRunc, profiles.EngineLandlock)
 }

@@ -201,6 +201,7 @@ func TestProtectedPathsStayPut(t *testing.T) {
 	})
 }
 
+// What an earlier sandbox could write is hostile at the next launch, and in clean-up.
 func TestPlantedLinksDoNotWidenARun(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("mkdir -p ~/lib .vscode/sub real docs; echo fake-secret >key")

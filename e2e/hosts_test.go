@@ -92,6 +92,7 @@ func TestHostWithoutLandlock(t *testing.T) {
 	})
 }
 
+// /dev/null is checked to be the real device.
 func TestHostWithFalseDevices(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("~/plain", "")
@@ -103,6 +104,7 @@ func TestHostWithFalseDevices(t *testing.T) {
 	})
 }
 
+// The terminal's master is checked to be the real device.
 func TestFalseTerminalDeviceIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0)
@@ -113,6 +115,7 @@ func TestFalseTerminalDeviceIsRefused(t *testing.T) {
 	c.wait().exits(125)
 }
 
+// The id maps are written only to a real procfs.
 func TestFalseProcIsNotWritten(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("mkdir -p ~/proc/self ~/proc/net; cd ~/proc/self; touch ../net/unix setgroups uid_map gid_map; ln -s " +

@@ -50,6 +50,7 @@ func reportLeaks(lines ...string) (script, all string) {
 	return script + "true", all
 }
 
+// With no mounts, no link or rename reaches a hidden path in a writable root. TestReadRacesInPlace races the opens.
 func TestHiddenPathsInAWritableRootInPlace(t *testing.T) {
 	asEach(t, func(w *world) {
 		r := w.withEngine(profiles.EngineLandlock)

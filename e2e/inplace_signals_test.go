@@ -24,6 +24,8 @@ func (r *engineWorld) withUbuntusLandlock() *engineWorld {
 	return &old
 }
 
+// With no pid namespace and no Landlock scope, the broker keeps signals from other processes, by any call. strace has
+// cordon take the host's Landlock for Ubuntu 24.04's, ABI 4.
 func TestSignalsStayInsideWithAnOldLandlock(t *testing.T) {
 	const byNumber = "kill\nkill-with-high-bits\nkillpg\ntkill\ntgkill\nsigqueue\ntgsigqueue\nF_SETOWN\nF_SETOWN-group\n"
 	const byMemory = "pidfd\nF_SETOWN_EX\nFIOSETOWN\nSIOCSPGRP\n"

@@ -43,6 +43,7 @@ func TestInterceptedConnectionsOnEachRoute(t *testing.T) {
 	})
 }
 
+// A host with request rules is not reached by its address, with its name in the TLS hello or in Host.
 func TestInterceptedNameIsNotReachedByItsAddress(t *testing.T) {
 	intercepting(t, func(w *interceptWorld) {
 		script := fmt.Sprintf(`for name in other.test api.test; do

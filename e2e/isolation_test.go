@@ -24,6 +24,7 @@ func hostNetwork() []string {
 	return []string{"--net", "host"}
 }
 
+// Seven namespaces are fresh, for every thread of init too. One id is mapped, and setgroups is denied.
 func TestNamespacesAreFresh(t *testing.T) {
 	asEach(t, func(w *world) {
 		const list = "cd /proc/self/ns; readlink user mnt pid net ipc uts cgroup"
@@ -48,6 +49,7 @@ func TestNamespacesAreFresh(t *testing.T) {
 	})
 }
 
+// All five capability sets are empty, and no_new_privs is set.
 func TestNoPrivilegeIsLeft(t *testing.T) {
 	asEach(t, func(w *world) {
 		const none = "\t0000000000000000\n"
@@ -88,6 +90,8 @@ for family, address in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
 	})
 }
 
+// No descriptor above 2 reaches the command, but for those of --fd and the pipes that its arguments name. None may be a
+// folder, nor may a standard stream.
 func TestNoDescriptorIsInherited(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("allow.json", `{"defaultAction": "SCMP_ACT_ALLOW"}`)

@@ -48,6 +48,8 @@ func TestJobLogsAreBounded(t *testing.T) {
 	})
 }
 
+// A command in a session cannot outlive its timeout or its caller by detaching, or by killing the subreaper above it.
+// See TestSessionOutlivesBadCallers too.
 func TestJobStopAndTimeoutEndTheWholeTree(t *testing.T) {
 	for _, engine := range [][]string{nil, {"--yolo"}} {
 		t.Run(strings.Join(engine, ""), func(t *testing.T) {

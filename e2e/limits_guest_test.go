@@ -120,6 +120,7 @@ func (w *cgroupWorld) recoversFromAKill() {
 	}, func() string { return fmt.Sprint("left: ", w.groups()) })
 }
 
+// A limited command sees no cgroup but its own, and the limits are on the one above that.
 func TestGuestLimitsCannotBeLifted(t *testing.T) {
 	t.Parallel()
 	w, mount := underV1OrDelegated(t), "mount -t cgroup2 none /var/tmp; echo max >/var/tmp/memory.max; echo max >/var/tmp/memory.swap.max"

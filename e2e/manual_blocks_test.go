@@ -11,7 +11,21 @@ import (
 )
 
 // manualBlock is a code block of the manual, with the HTML comments that stand right before it.
-// docs/testing.md says what each of those marks means.
+// Blocks must be fenced. By its language, a block is tested so:
+//
+//	sh           Each command is run, and must succeed.
+//	console      Each $ line is run, and all of its output is compared. … stands for any text, and alone on a line
+//	             for any lines. If no output is shown, the command must succeed.
+//	json, jsonc  It is validated as a profile.
+//	any other    It fails, unless a mark says what to do.
+//
+// Each of the comments holds one mark:
+//
+//	setup: SCRIPT       Run this first. "stub NAME…" makes programs that do nothing.
+//	not run: WHY        Only parse the shell, JSON or YAML, and have cordon parse its flags.
+//	save as: PATH       The same, and write the block to a file. A profile or settings file is validated.
+//	output of: COMMAND  The block is what the command prints. Of JSON, the keys and types that are shown are compared.
+//	varies: REGEXP      What this matches in the output shown, such as a date, counts as ….
 type manualBlock struct {
 	// line is that of the opening fence.
 	line           int

@@ -33,6 +33,8 @@ func (w *world) writeProgram(name, text string) {
 	w.must(os.Chmod(w.path(name), 0o755))
 }
 
+// Nothing after -- is read as a flag or a subcommand. TestScripts also shows that a -c line is not read as a flag of
+// the shell.
 func TestArgumentsArriveByteForByte(t *testing.T) {
 	asEach(t, func(w *world) {
 		args := []string{"", " a ", "\xff\xfe", "two\nlines", "--", "--help", "-p", "a,b", "$HOME", "*", "'\"\\", "\x1b[2J"}

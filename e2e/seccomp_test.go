@@ -125,6 +125,7 @@ func TestBadSeccompFileStopsTheRun(t *testing.T) {
 	})
 }
 
+// cordon-seccomp is taken only from beside cordon, and a damaged entry in its cache is not loaded.
 func TestCompanionIsFoundBesideCordonAndAskedOnce(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.write("own.json", refusing(withENOSPC, `"mkdir", "mkdirat"`))

@@ -205,6 +205,7 @@ func TestSessionNamesAreNoPaths(t *testing.T) {
 	})
 }
 
+// A session admits only a caller that can open its lock file for writing, so reaching the socket is not enough.
 func TestSessionIsOutOfReachOfSandboxesAndOtherUsers(t *testing.T) {
 	asEach(t, func(w *world) {
 		s := w.namedSession("s")

@@ -164,6 +164,8 @@ func TestNoProcessOutlivesTheCommand(t *testing.T) {
 	})
 }
 
+// The parent-death signal is armed again after the change of credentials, and the command starts only on the
+// supervisor's later word.
 func TestKillingCordonEndsEveryProcess(t *testing.T) {
 	asEach(t, func(w *world) {
 		random := rand.New(rand.NewPCG(1, uint64(w.uid)))

@@ -36,6 +36,7 @@ func TestSSHLogsInAndPushes(t *testing.T) {
 	}
 }
 
+// A lent agent signs only logins to the named host.
 func TestSSHLendsTheAgentForNothingElse(t *testing.T) {
 	t.Parallel()
 	w := newSSHWorld(t, userID)

@@ -106,6 +106,7 @@ func (c *console) requireModes(want unix.Termios) {
 	}
 }
 
+// The command has its own session and terminal, so it cannot type into the user's.
 func TestTerminalIsPrivate(t *testing.T) {
 	asEach(t, func(w *world) {
 		c := w.atPrompt()

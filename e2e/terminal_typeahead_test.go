@@ -44,6 +44,7 @@ func TestUnreadLinesReachTheShell(t *testing.T) {
 	})
 }
 
+// Unread input goes back to the user's terminal only as whole lines of plain text that match what was typed.
 func TestTypingDuringARun(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0) // whom every kernel lets put input back

@@ -116,6 +116,8 @@ func TestToolchainsWorkInsideCaches(t *testing.T) {
 	w.inside("cat ~/go/pkg/mod/module && mkdir ~/.conda/envs/b ~/.cache/pypoetry/virtualenvs/b").succeeds().prints("warm\n")
 }
 
+// No link that a sandbox could have written decides what is shown. Nor does an include or a git pointer: see
+// TestSettingsThatASandboxWroteShowNothing and TestPlantedGitPointersShowNothing.
 func TestLinksThatASandboxMadeShowNothing(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.installScript("~/private/bin/tool", "echo private")

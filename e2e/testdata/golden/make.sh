@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fills /srv/golden/home with one of each thing that cordon stores. See docs/testing.md.
+# Fills /srv/golden/home with one of each thing that cordon stores. See e2e/doc.go.
 # shellcheck disable=SC2016 # the sandbox's shell expands them
 set -eu
 cd "$HOME"
