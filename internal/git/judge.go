@@ -229,7 +229,7 @@ func mayBeStray(name string) bool {
 }
 
 // judgeNewHook lets git init copy the hooks of the user's template, under a name that git does not run.
-// It writes HEAD only afterwards.
+// That name is NAME.untrusted.sample. Git writes HEAD only afterwards.
 func judgeNewHook(c *writes.Change, at site) writes.Decision {
 	if head, _ := c.Dir.Stat("../HEAD"); head.Exists() {
 		return refuse(at.path, errControl)

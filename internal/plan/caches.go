@@ -130,6 +130,7 @@ func (p *planner) warnOfCache(c cacheFolder, what, fix string) {
 }
 
 // addCache adds one cache, and notes it in warm if it starts with the host's contents.
+// It starts empty if the profile hides a folder above it.
 func (p *planner) addCache(c cacheFolder, v view, n *node, warm map[*rule]caches.Warm) {
 	if c.Traits&caches.Cold == 0 {
 		p.Caches.MarkDisposable(c.Path)

@@ -127,6 +127,7 @@ func (p *planner) hostPath(m match) string {
 }
 
 // choose returns the folders to collapse, as keys: the large ones, and then as many as the limit calls for.
+// Large means over manyMatches. The limit is maxMatches, for all the matches together.
 func (c *coverage) choose(total int) map[string]*rule {
 	folders := map[string]*rule{}
 	candidates := maps.Clone(c.below)

@@ -82,6 +82,7 @@ func (p *planner) environment() []string {
 	}
 	if p.hasMounts && getenv(env, "FAKEROOTDONTTRYCHOWN") == "" {
 		// fakeroot tries the real chown too, and overlooks only EPERM. An id that is not mapped gives EINVAL.
+		// For the same reason such an id shows as 65534 in stat, and as 4294967295 in an ACL.
 		env = setenv(env, "FAKEROOTDONTTRYCHOWN", "1")
 	}
 	if p.Engine.Confined && p.profile.Git != profiles.GitReadOnly {

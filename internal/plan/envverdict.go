@@ -55,7 +55,7 @@ func (p *Plan) DroppedVariables() (dropped []DroppedVariable) {
 	return dropped
 }
 
-// DecideVariable says what becomes of a variable.
+// DecideVariable says what becomes of a variable. It does not know the proxy variables of the loopback route.
 func (p *Plan) DecideVariable(name string) VariableVerdict {
 	given, callerHas := lookupEnv(p.callerEnv, name)
 	got, commandHas := lookupEnv(p.Env, name)

@@ -272,6 +272,7 @@ func (p *planner) openLFS(repo *git.Repo) {
 }
 
 // excludeHidden lets "git add -A" pass over the hidden files, which it could not read.
+// It mounts a longer info/exclude, so it does nothing where that file is missing.
 func (p *planner) excludeHidden(repo *git.Repo) {
 	var lines strings.Builder
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")

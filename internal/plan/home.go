@@ -181,6 +181,7 @@ func (p *planner) inPrivateHome(resolved string) bool {
 }
 
 // keepState makes a folder of the private home that the command writes without the broker, and cannot remove.
+// ~/.cache, ~/.config, ~/.local and the caches' folders are such, so they cannot be renamed either.
 func (p *planner) keepState(resolved string) {
 	if _, n := p.tree.at(resolved); p.inPrivateHome(resolved) && (n == nil || n.link == "" && !n.has(kindLasting)) {
 		p.tree.root.ensure(resolved).add(stateRule)

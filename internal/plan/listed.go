@@ -23,6 +23,7 @@ var xdgDefaults = [][2]string{
 }
 
 // expand returns the paths that an entry of a list stands for in home.
+// For credentials the homes are both $HOME and the account's; see homes.
 func (p *planner) expand(entry, home string) (paths []string) {
 	if entry[0] != '$' {
 		return []string{tilde.Expand(entry, home)}

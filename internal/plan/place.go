@@ -219,6 +219,7 @@ func (b *builder) placeRebuilt(n *node, in folder) error {
 
 // letGitCross is for a folder of a working tree that is rebuilt on a tmpfs. On its way up to the repository,
 // git would stop where the device changes.
+// So the command gets GIT_DISCOVERY_ACROSS_FILESYSTEM=1.
 func (b *builder) letGitCross(n *node) {
 	const variable = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
 	if b.isInWorktree(n.path) && getenv(b.Plan.Env, variable) == "" {
@@ -227,6 +228,7 @@ func (b *builder) letGitCross(n *node) {
 }
 
 // bindEntries shows, read-only, the entries of n's host folder that no rule names.
+// FIFOs are left out, since a read-only mount would not keep the command from writing to one.
 func (b *builder) bindEntries(n *node, entries []fsat.Entry) {
 	for _, e := range entries {
 		host, target := join(n.view.host, e.Name), join(n.path, e.Name)

@@ -206,6 +206,7 @@ func (r *settingsReader) mayUncover(f *settingsFile) bool {
 }
 
 // place shows the copy where the file is, or the file itself if that is as good.
+// The system's files, and under "unlisted": "read" the user's that are no credentials, are replaced only for a secret.
 func (r *settingsReader) place(f *settingsFile, v view) {
 	inSight := v.access() >= accessRead
 	keepsOwn := f.isSystem || r.tree.unlisted == accessRead || f.hostile
@@ -256,6 +257,7 @@ func (p *planner) movedHome() string {
 }
 
 // canSign reports whether the user has granted signatures, or what may be a signing key or its agent.
+// That is --git-sign, any --socket, or an --expose in ~/.gnupg or ~/.ssh. Otherwise commit.gpgSign is left out.
 func (p *planner) canSign() bool {
 	return p.profile.GitSign || slices.ContainsFunc(p.granted, func(g grant) bool {
 		gnupg := cmp.Or(getenv(p.Host.Env, "GNUPGHOME"), p.Home+"/.gnupg")

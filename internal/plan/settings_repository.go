@@ -60,6 +60,7 @@ func (p *planner) redactGitDir(dir string, seen map[string]bool) {
 }
 
 // redactConfig follows includes only to files that are in sight: a repository's config shows nothing.
+// Under the landlock engine git stops at an include that is out of sight, until --read shows it.
 func (p *planner) redactConfig(spelled string, depth int, seen map[string]bool) {
 	found := p.resolve(spelled)
 	v, n := p.tree.at(found.path)

@@ -87,6 +87,7 @@ func (r *settingsReader) addSealedMirrors() {
 }
 
 // supplyByVariable makes one file of the copies of several, and points a variable at it.
+// The variables are those of settings.Tools: for git, npm, pip, Go, Bundler and, by MAVEN_ARGS, Maven 3.9.
 func (r *settingsReader) supplyByVariable(variable string, texts []string) {
 	text, name := r.tool.Join(texts), strings.ToLower(variable)
 	file := copiesInside + "/" + name

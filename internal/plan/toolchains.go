@@ -53,6 +53,7 @@ type finder struct {
 }
 
 // addToolchains shows the programs that the user can run outside, with what they need and no more.
+// A sealed home, an image and the other values of unlisted get none. Credentials and hide rules still apply.
 func (p *planner) addToolchains() error {
 	p.recordWritableRoots()
 	if !p.showsOnlyNeeded() {

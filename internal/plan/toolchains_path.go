@@ -15,6 +15,7 @@ import (
 const maxPrograms = 64
 
 // searchPath returns the entries of the command's PATH that may lead to a toolchain. A relative one means the project.
+// The Locators bring the PATH of a session's later callers, when the idle session plans again.
 func (f *finder) searchPath() (entries []string) {
 	values := getenv(f.Plan.Env, "PATH")
 	for _, locator := range f.Locators {

@@ -78,6 +78,7 @@ func (f *finder) isToolsOwn(dir string) bool {
 }
 
 // showApplication shows what a program needs that lies in no bin: its folder if that is a bundle, or else the lib in it.
+// Files that it keeps elsewhere, as in ~/.local/share/NAME, cannot be found from here and need a rule.
 func (f *finder) showApplication(dir, why string) {
 	if f.isVisible(dir) || f.isBroad(dir) || f.mixed[dir] || fsat.Within(f.workspace, dir) || f.holds(dir, ".env") ||
 		f.writableArea(dir) != "" {

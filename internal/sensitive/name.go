@@ -65,6 +65,7 @@ func endsInOneOf(word string, list []string) bool {
 }
 
 // namesSecret reports whether a name suggests a secret, and the value does not show it to be something else.
+// Beside the lists, it takes a long generated value under *LOGIN, and a *HEADER with a = or a :. PWD and OLDPWD stay.
 func namesSecret(name, value string) bool {
 	w := wordsOf(name)
 	if len(w) == 0 || value == "" || slices.ContainsFunc(plainValues, func(v string) bool { return strings.EqualFold(v, value) }) {

@@ -28,6 +28,7 @@ func Value(value string) bool { return valueReason(value) != "" }
 
 // isPhrase reports whether a text is made of words and short numbers, as a name that a person chose is and a
 // generated key is not.
+// Each word or number has up to 15 characters.
 func isPhrase(text string) bool {
 	const anyMix, longestWord, mostHumps = 4, 15, 2
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !isAlphanumeric(r) }) {

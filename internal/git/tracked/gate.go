@@ -176,6 +176,7 @@ func (g *Gate) checkCheckout(change *writes.Change, t target) writes.Decision {
 
 // Close drops the changes that still wait. It returns those that were not made although git reported
 // success, and those that git gave up on because they were held back.
+// The former end the run with 125. A refused git restore --source is one, since git cannot be made to fail there.
 func (g *Gate) Close() (unsaved, abandoned []*writes.Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

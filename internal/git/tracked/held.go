@@ -130,6 +130,7 @@ func (h *held) contents() ([]byte, objects.Version, *writes.Refusal) {
 
 // versionsOf returns the versions that git could have checked out as data. With core.autocrlf or eol, it ends every line
 // in CRLF. A mixture does not count: it would let the command choose which lines a backslash joins.
+// So a checkout is refused if a filter changes more than the line ends.
 func (r *repository) versionsOf(mode objects.Mode, data []byte) []objects.Version {
 	versions := []objects.Version{{Mode: mode, ID: r.objects.BlobID(data)}}
 	crlf, lf := []byte("\r\n"), []byte("\n")

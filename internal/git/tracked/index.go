@@ -28,6 +28,7 @@ func (g *Gate) lockedBy(lock string) *repository {
 }
 
 // checkLock settles the held changes when git lets go of the index.
+// git apply without --index takes no such lock, so it cannot change a protected file.
 func (g *Gate) checkLock(change *writes.Change) *writes.Refusal {
 	repo := g.lockedBy(cmp.Or(change.From.Path, change.Path))
 	if repo == nil || change.Op != writes.Create && change.Op != writes.Rename && change.Op != writes.Unlink {

@@ -45,6 +45,8 @@ type tool struct {
 // condaURLs are where conda and mamba note each download's address, which may hold a channel's token.
 var condaURLs = []string{"urls", "urls.txt"}
 
+// tools are those whose caches need no entry in cachePaths.
+// Bundler downloads the gems of a source with a login once more, since the sandbox's settings lack the login.
 var tools = []tool{
 	{name: "Go", places: []string{"$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"}},
 	{name: "Go", places: []string{"$GOPATH/pkg", "~/go/pkg"}, traits: Readable},

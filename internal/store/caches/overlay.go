@@ -63,6 +63,8 @@ func hostDir(target string) mounts.Op {
 func stackName(lower string) string { return stackPrefix + state.Key(lower) }
 
 // Warm is a cache that starts with the host's contents. Its methods take host paths in it, with no link.
+// As on any overlay, deleting a file of the host's hides it until the cache is cleaned, and the host's changes during
+// a run may not show. Renaming an older folder, or linking a file into the workspace, fails with EXDEV.
 type Warm struct {
 	// Source is the host folder to bind on the cache.
 	Source  string

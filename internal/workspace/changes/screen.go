@@ -209,6 +209,8 @@ func (s *Store) disarm(dir fsat.Dir, c staged, hidden git.Untracked, drop droppe
 }
 
 // screen takes out of the upper layers what the run's rules forbid, and reports whether it changed them.
+// Under --git commit that is all but git's data, and an index that adds a submodule or a sparse folder.
+// The user can check any repository in that folder, and then rebuild the index with git reset.
 func (s *Store) screen(rules Rules, found []staged) (dropped bool, err error) {
 	k, writer := s.newChecker(rules), &cursor{base: s.upper, writes: true}
 	defer k.upper.close()

@@ -31,6 +31,7 @@ type Keeper struct {
 	Granted func() []string
 }
 
+// isPidFile goes by the usual names, and MongoDB's.
 func isPidFile(name string) bool {
 	return strings.HasSuffix(name, ".pid") || name == "pid" || name == "pidfile" || name == "mongod.lock"
 }

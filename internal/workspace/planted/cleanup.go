@@ -29,6 +29,8 @@ type Outcome struct {
 }
 
 // CleanUp deals with what the commands that have ended wrote. One that still runs may need its hooks and links.
+// So it comes when a run, a session's command or a job has no process left. A job's notes go to its log,
+// to cordon job wait and to the session's next command. The exit status stays the command's, or is 125 after an Err.
 func (l *Ledger) CleanUp() Outcome {
 	return l.cleanUp(func(owner *Recorder) bool { return owner.ended.Load() })
 }

@@ -168,6 +168,8 @@ func (k *known) mayShadow(name string) bool {
 }
 
 // shadows reports whether a program of this name in f would run in the place of one that matters.
+// cordon, cordon-* and the essentials always matter; the system's other programs do unless the folder isPackagers.
+// A name is harmless if an earlier folder on PATH, which the command cannot change, has it.
 func (k *known) shadows(f folder, name string, isPackagers bool) bool {
 	lower := strings.ToLower(name)
 	isEssential, isProgram := k.programs[lower]
