@@ -136,6 +136,7 @@ func (ld *loader) locate(path, dir string) (string, error) {
 }
 
 // readSeccompFile reads the seccomp file that a layer's setting names.
+// A relative path starts at the layer's own folder, and for a flag at the current one.
 func (ld *loader) readSeccompFile(l *layer, s setting) (path string, text []byte, err error) {
 	var f file
 	if path, err = ld.locate(s.text, l.dir); err == nil {

@@ -58,6 +58,7 @@ func commandEntries(p *Profile, k *key) (entries []setting) {
 
 // classifyApproval exists because the values have no single order. Both untrusted and
 // never are stricter than on-request: one asks more, and the other grants nothing.
+// Going from never to untrusted lets a command ask again, so that restricts only in the user's own settings.
 func classifyApproval(b *baseline, s setting) effect {
 	switch wanted := Approval(s.text); {
 	case wanted == b.Approval && !b.own:

@@ -115,6 +115,7 @@ func readText(path string, pipeOK bool) (text []byte, regular bool, err error) {
 	if len(text) > maxFileBytes {
 		return nil, false, fault.New("larger than 1 MiB", "shorten it; a folder or a glob can stand for many paths")
 	}
+	// Some editors on Windows save UTF-16, or UTF-8 with a byte order mark.
 	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	return text, !pipe, err
 }

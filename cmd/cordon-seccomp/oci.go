@@ -83,6 +83,7 @@ func fromOCI(spec *specs.LinuxSeccomp) (filter, error) {
 
 // toABIs returns this machine's own ABI, as runc implies it, and those of its
 // others that are listed. Its kernel can run no more.
+// A call by one that is left out kills the process.
 func toABIs(arches []specs.Arch) []policy.ABI {
 	var abis []policy.ABI
 	for i, abi := range policy.ABIs[runtime.GOARCH] {

@@ -155,6 +155,7 @@ func (j *evaluator) call(words []word, input *word) {
 	}
 	defer func(depth int, covered bool) { j.depth, j.covered = depth, covered }(j.depth, j.covered)
 	j.depth++
+	// An allow rule covers only these words: the redirections and substitutions around them are still judged.
 	if rule := firstMatch(j.Allow, words, startsWith); rule != nil {
 		j.covered = true
 		if j.verdict.Decision == Allow {

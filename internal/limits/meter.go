@@ -94,6 +94,7 @@ func (m *Meter) Read() (r Reading) {
 		// The kills are also counted where the whole machine ran out, so the limit must have been met.
 		if c.v2 {
 			r.CPU += time.Duration(readNumber(own+"/cpu.stat", "usage_usec")) * time.Microsecond
+			// The peak includes cached files. Before Linux 5.19 this file is missing, and the largest process stands in.
 			r.PeakMemory += readNumber(own+"/memory.peak", "")
 			if readNumber(c.dir+"/memory.events", "oom") > 0 {
 				kills += readNumber(own+"/memory.events", "oom_kill")
@@ -123,6 +124,8 @@ func (m *Meter) Read() (r Reading) {
 	hit(Processes, refused, "processes", strconv.Itoa(want.Processes), strconv.Itoa(more*want.Processes))
 	m.group.mu.Lock()
 	defer m.group.mu.Unlock()
+	// The kernel counts no refused writes, so this is a hit only if the space is still full. Like a refused fork, it is
+	// the whole Group's, and may be reported for each command of a session that was running.
 	if m.group.temp.full() {
 		hit(TmpSize, 1, "tmp-size", formatSize(want.TmpSize), formatSize(more*want.TmpSize))
 	}

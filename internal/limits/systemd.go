@@ -58,6 +58,7 @@ func makeInScope(want profiles.Limits, init int) (*cgroup, error) {
 }
 
 // startScope puts processes in a new scope, and returns its cgroup.
+// The scope is cordon-ID.scope, and systemd is asked for it through busctl.
 func startScope(pids []int) (string, error) {
 	unit := fsat.TempName("cordon-") + ".scope"
 	manager, fix := "--system", "start the system's D-Bus"

@@ -34,6 +34,7 @@ func (o *Observer) lookAtAddress(call *notify.Call, sends bool) {
 	switch family := binary.NativeEndian.Uint16(address); {
 	case family == unix.AF_UNIX:
 		// An abstract name starts with a NUL, and so comes out empty.
+		// Only the path is judged, so a socket that the host has bound in a writable folder may pass for the command's.
 		if unsafePath, err := call.Absolute(unix.AT_FDCWD, unix.ByteSliceToString(address[2:])); err == nil {
 			o.recordAttempt(call, plan.Attempt{Act: plan.Connect, UnsafePath: unsafePath}, unsafePath)
 		}

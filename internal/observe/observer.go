@@ -190,6 +190,9 @@ func (o *Observer) Attempt(call *notify.Call, dir int32, attempt plan.Attempt) {
 	})
 }
 
+// recordAttempt leaves out what would fail outside the sandbox too, for which the plan has no refusal. In a credential
+// folder every name has one, so that the report does not tell what the folder holds.
+// Paths are judged by this sandbox's plan, so those of a sandbox inside it are taken for its own.
 func (o *Observer) recordAttempt(call *notify.Call, attempt plan.Attempt, spelled string) {
 	refusal := o.live.Refusal(attempt)
 	switch {

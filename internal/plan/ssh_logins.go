@@ -109,6 +109,7 @@ func (p *planner) resolveLogin(account login.Account, r profiles.HostRule) (logi
 }
 
 // grantLogin allows the login's host, and returns what the filter is to be told of it.
+// A server on localhost becomes a host port, since the sandbox has its own loopback.
 func (p *planner) grantLogin(l login.Login, origin profiles.Origin) (login.Grant, error) {
 	grant, n := l.Grant(), &p.Network
 	// A host in a file must not stop the commands that never log in.

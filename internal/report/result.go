@@ -12,6 +12,7 @@ import (
 )
 
 // Result is the object that --report and --json give. docs/reports.md describes each field.
+// DurationMs covers the whole run, its set-up included.
 type Result struct {
 	Version    int      `json:"version"`
 	ExitCode   int      `json:"exitCode"`
@@ -48,10 +49,13 @@ type Enforced struct {
 	Network  string   `json:"network"`
 	Limits   []string `json:"limits"`
 	// Waived are the promises that were not kept.
+	// Under --seccomp nested that includes landlock, whose file rules would forbid mounts.
 	Waived []string `json:"waived"`
 	// Writes is "broker" or "watched". It is empty if there is no sandbox.
 	Writes string `json:"writes"`
 	// Observed says that the command's calls were watched.
+	// They cannot be under another seccomp listener (WSL2, an outer cordon), with SCMP_ACT_TRACE in a seccomp file, or
+	// on the host engine. The run is as safe, and the proxy's denials are still reported.
 	Observed bool `json:"observed"`
 }
 

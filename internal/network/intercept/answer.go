@@ -23,6 +23,8 @@ func (x *exchange) refuse(status int) {
 func (x *exchange) describe() string { return x.event.Method + " " + x.authority("") + x.event.Path }
 
 // answer sends a response of cordon's own.
+// Its status is 400 for a malformed request, 403 for a refused one, 421 for one that names another host or port than
+// the connection's, and 502 if the server is unreachable or untrusted, or its response cannot be scrubbed.
 func (x *exchange) answer(status int, message, fix string) {
 	text := "cordon: " + fault.Printable(message) + "\n"
 	if fix != "" {

@@ -61,6 +61,8 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 		x.refuse(status)
 		return
 	}
+	// ReverseProxy streams both bodies, and passes a redirect back to the client. net/http loses the order of headers
+	// and the case of their names, and adds Cache-Control to a request that has "Pragma: no-cache".
 	x.proxy = httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.respond, ErrorHandler: x.fail,
 		ErrorLog: quiet(), BufferPool: &c.server.buffers,
@@ -76,6 +78,7 @@ func (c *connection) forward(w http.ResponseWriter, r *http.Request) {
 // withGrace returns a context that outlives an HTTP/1 request's for a moment. net/http ends that one when the client
 // stops sending, which a client may do as soon as its request is complete. Once the server drains, that moment
 // ends when the request has been sent.
+// So a client that closes its sending side gets only an answer that is complete within halfCloseGrace.
 func (x *exchange) withGrace(request context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
 	stopGrace := context.AfterFunc(request, func() { time.AfterFunc(halfCloseGrace, cancel) })

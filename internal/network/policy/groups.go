@@ -30,6 +30,9 @@ const (
 
 // Anyone can receive an upload on shared storage and code hosts, such as storage.googleapis.com and github.com.
 // So they are never among Hosts, and Redirects only read from them.
+//
+// @npm also serves pnpm, Yarn and Bun, and @pypi serves uv and Poetry. @node has node-gyp's headers, and @uv the
+// Pythons that uv installs. Deno's npm: imports need @npm too, and Gradle's libraries need @maven.
 var registryGroups = []Group{
 	{Name: "@npm", Hosts: []string{"registry.npmjs.org", "registry.npmjs.com", "registry.yarnpkg.com", "repo.yarnpkg.com"}},
 	{Name: "@node", Hosts: []string{"nodejs.org"}},

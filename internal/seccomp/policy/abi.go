@@ -24,6 +24,7 @@ const (
 
 // ABIs lists what a kernel of each GOARCH can run, its own ABI first. ABIs that
 // share an arch are in the order of their numbers.
+// A call by any other ABI kills the process.
 var ABIs = map[string][]ABI{
 	"amd64": {
 		{"amd64", unix.AUDIT_ARCH_X86_64, Range{0, x32Bit - 1}, Range{}},

@@ -86,6 +86,7 @@ var rules = []Rule{
 		Why:   "AF_VSOCK reaches the hypervisor from inside a network namespace. AF_ALG and the other rare families load little-tested kernel code.",
 	},
 	{
+		// An i386 program that makes its sockets this way, as Go's do, gets none at all.
 		Calls: []string{"socketcall"},
 		When:  Condition{0, OneOf, []Constant{{"SYS_SOCKET", 1}, {"SYS_SOCKETPAIR", 8}}},
 		Errno: unix.EAFNOSUPPORT,
