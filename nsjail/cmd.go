@@ -88,6 +88,7 @@ type Cmd struct {
 	// It takes a Cmd that is not Embedded and whose input is the terminal, and a profile or flag that sets approval.
 	Offer bool
 	// Warn, if set, hears of what the user should know though the run went on.
+	// It may be called from another goroutine, so a writer that it shares with Stderr needs a lock.
 	Warn func(error)
 	// Observe says how much to watch. It changes nothing of what is allowed.
 	Observe Observation

@@ -128,6 +128,7 @@ func (inv *invocation) packages(packages []string) ([]string, error) {
 }
 
 // findBase never asks a registry what a tag means today.
+// It takes a local image's name, with or without a digest, or a registry's reference with one, which it pulls as base-….
 func (inv *invocation) findBase() (images.Image, error) {
 	spelled, digest, pinned := strings.Cut(inv.base, "@")
 	if !pinned {

@@ -49,6 +49,7 @@ type walk struct {
 }
 
 // walkFiles shows visit each entry below root that matches glob; or root itself, with no entry, if that is a file.
+// search_files skips the files that are not text, unless path names one.
 func (k *call) walkFiles(w *walk, visit func(w *walk, name string, entry fs.DirEntry) error) (*mcp.CallToolResult, error) {
 	if len(w.glob) > maxPattern || strings.Count(w.glob, "{") > maxChoices ||
 		strings.Count(w.glob, "**") > maxChoices || !doublestar.ValidatePattern(w.glob) {

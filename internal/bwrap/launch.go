@@ -6,6 +6,28 @@
 //	            └─ command  becomes the command, or its reaper
 //
 // Only the monitor has a Go runtime, which the builder borrows.
+//
+// # Where it differs from bubblewrap
+//
+// All 68 options work, with bubblewrap's descriptor protocols, exit status, messages and --version.
+// GNOME's thumbnailers, opam and Codex find it by PATH, but Codex ignores a bwrap below the current folder.
+// The tests run Codex and sandbox-runtime on it. docs/bwrap.md has the differences that a caller must plan for.
+//
+// Because of the Go runtime:
+//
+//   - An ignored signal stays ignored only if it is SIGHUP, SIGINT or for job control. SIGHUP, SIGINT, SIGQUIT, SIGTERM,
+//     SIGABRT, SIGURG, SIGPROF and the faults do not stay blocked.
+//   - A closed standard stream becomes /dev/null.
+//   - It reads GOMEMLIMIT and GODEBUG, and a bad value stops it. --setenv gives them to the command alone.
+//
+// By design:
+//
+//   - --cap-drop applies even if root asks for a capability that it lacks, where bubblewrap ignores every drop.
+//   - Covered mounts below a bind get its flags too, so --not-a-security-boundary changes nothing.
+//   - --remount-ro works on a --bind-data file.
+//   - Under --seccomp, it calls only prctl, execve, wait4, write and exit_group.
+//   - --lock-file is locked before the command starts.
+//   - An id above 2147483647 gives "Invalid uid", and a failed overlay's message names its destination.
 package bwrap
 
 import (

@@ -66,6 +66,12 @@ func (s *Setup) Flags() ([]string, error) {
 }
 
 // Install returns the changes that have every shell line run by program, with these flags. The script comes first.
+//
+//   - The script runs cordon hook claude-prefix, which tells the model of each refusal.
+//   - PrefixVariable sends every shell line to the script.
+//   - A BeforeTool hook asks for approvals, and blocks commands if other settings replace the prefix.
+//   - A SessionEnd hook stops the session.
+//   - The script goes in front of the file's hooks in exec form, which the prefix never gets.
 func (s *Setup) Install(program string, flags []string) ([]Change, error) {
 	if strings.Contains(s.script, " -") || strings.ContainsAny(s.script, "$\n") {
 		return nil, fault.New(fmt.Sprintf("Claude Code would misread the path %q", s.script),

@@ -12,6 +12,17 @@ import (
 )
 
 // claude reads one file of Claude Code's settings: its sandbox, and those permission rules that name commands, files and hosts.
+//
+//   - sandbox.filesystem, .network and .credentials convert as sandbox-runtime's do, over workspace-write.
+//   - Bash(…) in deny or ask gives commands.deny or commands.ask, cut to plain words: "rm -rf /*" becomes "rm -rf".
+//     In allow, Bash(WORDS *) and Bash(WORDS:*) give commands.allow.
+//   - In deny or ask, Read(…) gives hide, and Edit(…) and Write(…) give protect.
+//   - Edit(…) in allow, and additionalDirectories, give write. WebFetch(domain:…) gives network.allow or network.deny.
+//   - The defaultMode plan, or Edit or Write denied outright, makes the base read-only.
+//     blockReadsOutsideWorkingDirectories makes it contained.
+//   - The approval is untrusted if Claude Code asks about commands, as when the sandbox or autoAllowBashIfSandboxed is off.
+//     Otherwise dontAsk, strictAllowlist or allowManagedDomainsOnly makes it never.
+//   - A rule's /path and the sandbox's ./path start at ~/.claude for a file in that folder, and else at the workspace.
 type claude struct {
 	*draft
 	// anchor is what the file's own relative paths start from: the workspace, or ~/.claude.

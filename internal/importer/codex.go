@@ -11,6 +11,13 @@ import (
 )
 
 // fromCodex reads Codex's config.toml.
+//
+//   - The [profiles.NAME] that profile names is applied first.
+//   - sandbox_mode gives the built-in of that name, writable_roots gives write, and network_access the mode open.
+//   - default_permissions, [permissions.NAME] and features.network_proxy give their paths, domains and sockets, over
+//     contained where not all is readable. The network's mode limited gives "GET,OPTIONS HOST:*/*" for each domain.
+//   - approval_policy gives approval: on-failure is on-request, and granular goes by sandbox_approval.
+//   - shell_environment_policy gives env.
 func (d *draft) fromCodex(root *table) {
 	d.Description = "Imported from Codex"
 	if name := root.string("profile"); name != "" {

@@ -8,6 +8,10 @@ var fenceDenied = []string{
 }
 
 // fromFence reads fence.json.
+//
+//   - filesystem and the domains convert as sandbox-runtime's do, but denyRead always wins, and * is the mode open.
+//   - defaultDenyRead makes the base contained, and allowLocalOutboundPorts gives network.hostPorts.
+//   - command.deny and fenceDenied give commands.deny, without the exceptions of command.allow.
 func (d *draft) fromFence(root *table) {
 	root.strictExcept("$schema", "allowPty", "forceNewSession", "devices", "macos")
 	d.Description = "Imported from fence"

@@ -9,6 +9,11 @@ var srtTuning = []string{
 }
 
 // fromSRT reads the settings of sandbox-runtime, which lets a command read everything and write nothing unless told.
+//
+//   - allowWrite, denyWrite, allowRead and denyRead give write, protect, read and hide, over read-only.
+//   - allowedDomains gives network.allow, on every port unless it names one. localhost:PORT is a host port.
+//   - deniedDomains and deniedResolvedAddresses give network.deny, and strictAllowlist the approval never.
+//   - credentials gives hide and env.drop.
 func (d *draft) fromSRT(root *table) {
 	if !root.has("network") && !root.has("filesystem") {
 		root.fail("", `sandbox-runtime's settings have "network" and "filesystem", and this file has neither`)

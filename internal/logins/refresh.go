@@ -22,6 +22,8 @@ type Post func(contentType string, body []byte) (status int, response []byte, er
 
 // Renew replaces the access token ask.Stale in the host's file, unless somebody else has done so.
 // ctx ends only the wait for the locks: once the server has the refresh token, its answer must be saved.
+// So a refresh finishes even if the run is killed. The request is subject to the sandbox's network rules.
+// An agent on the host that takes no lock, such as opencode, may lose one request if it refreshes at the same moment.
 func (l *Login) Renew(ctx context.Context, ask Ask, post Post) error {
 	dir, err := fsat.Host.Sub(path.Dir(l.File))
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 // An agent has folders of cordon's state in place of its own in the user's home. They are private folders, like the
 // private home, but belong to the agent as well as the project, and are not caches.
+// The rest of its private home is the agent's alone too, but that is removed with the caches.
 
 // checkAgent refuses a run in which the agent's state could not be its own.
 func (p *planner) checkAgent() error {

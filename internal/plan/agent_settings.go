@@ -14,6 +14,7 @@ import (
 )
 
 // Bounds on one folder of an agent's settings, such as its skills.
+// A profile can show a larger one uncopied, with filesystem.toolchains.
 const (
 	maxCarriedEntries = 10_000
 	maxCarriedBytes   = 256 << 20

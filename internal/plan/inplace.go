@@ -19,6 +19,18 @@ const maxGrantedAround = 4 * maxRebuilt
 
 // confineInPlace turns a finished plan into one with no mount: Landlock rules
 // on the host's own tree.
+//
+// Besides what docs/landlock.md lists, a program can notice the missing mounts in these ways:
+//
+//   - access(2) goes by a file's mode alone, since Landlock does not see it.
+//   - /proc/self cannot be written, since Landlock grants whole trees and /proc cannot be split.
+//   - A rename or a link from one writable root to another gets EXDEV, as it would between mounts.
+//   - The mode and times of a stream cannot be changed if its file is outside the roots.
+//   - Below ABI 5, an open with access mode 3 fails with EACCES, since it reaches any device's ioctls. So openat2 fails
+//     with ENOSYS there: another thread could turn its flags into that mode. It also does if a writable root has a
+//     hidden path, or a repository's config has a secret, which the command is shown without.
+//   - A new terminal becomes a controlling one by TIOCSCTTY, and not by an open, which the broker makes.
+//   - With no broker, the folders above a hidden path cannot be listed, and a file that appears directly in one is closed.
 func (p *planner) confineInPlace() error {
 	if err := p.adoptForeignRoots(); err != nil {
 		return err

@@ -16,6 +16,8 @@ import (
 // With no mounts, a private folder stays where it is in cordon's state, and variables lead there. It has a link to each
 // path that the rules show in the host's folder. A link grants nothing, so runs with different rules can share them.
 // The tree has the rules of a private folder at its own path, and never at the host's.
+// The namespaces engine keeps a separate home. A run also gets a separate one if its grant, such as --write ~/.cache,
+// would displace the state of a run that is still going.
 
 // inPlaceHome is what the steps of a plan gather for the private folders. Its paths are the host's, and hold no link.
 type inPlaceHome struct {

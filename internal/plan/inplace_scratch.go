@@ -43,6 +43,8 @@ func (p *planner) showsPartOf(dir string) bool {
 }
 
 // redirectTemp gives the command temporary folders that end with the run.
+// Their paths are about 50 bytes longer than the home's, and a socket's may have 107. So Python's multiprocessing fails
+// from a home of 24 bytes on, and tmux may too. A folder from mktemp -d -p /tmp is short enough.
 func (p *planner) redirectTemp() {
 	if !p.writableInPlace(getenv(p.Plan.Env, "TMPDIR")) {
 		p.hasOwnTemp = true

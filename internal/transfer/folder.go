@@ -14,6 +14,7 @@ import (
 )
 
 // DraftPrefix starts the name of a file that is not whole yet.
+// A session that is killed during a copy can leave one behind.
 const DraftPrefix = ".cordon-cp-"
 
 // Folder is a Tree that no path and no link leads out of.

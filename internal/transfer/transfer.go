@@ -75,6 +75,8 @@ const (
 
 // Copy copies a file or a folder as cp -R does: into to if that is a folder, and else under that name.
 // It goes on past an entry that is refused or missing.
+// It gives up after maxMessages of those, and at any other failure.
+// Holes and permissions are kept, less the umask's bits and the setuid, setgid and sticky bits.
 func (c *Copier) Copy(from, to Place) error {
 	c.from, c.to, c.umask = from.Tree, to.Tree, fsat.Umask()
 	source, err := from.Open(from.Path)

@@ -2,6 +2,17 @@
 # No cluster has run this file: see docs/ci.md. Its profile comes from
 #
 #     kubectl create configmap cordon --from-file=recipes/container.json
+#
+# To waive nothing, the pod must let cordon make namespaces. No cluster has run that either, and the "baseline" and
+# "restricted" standards refuse it. Run cordon with --profile ci, and set:
+#
+#     spec:
+#       hostUsers: false
+#       containers:
+#         - securityContext:
+#             procMount: Unmasked
+#             seccompProfile: {type: Unconfined}
+#             appArmorProfile: {type: Unconfined}
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -3,6 +3,11 @@
 // It trusts nothing of the command's: another thread can change an address or a descriptor at any moment, so bind
 // and connect never continue. They are made here, on a copy of the socket. A container forbids pidfd_getfd, so there is
 // a copy only because the socket was made here too.
+// So a socket that comes from outside, as by --fd, cannot be bound or connected.
+//
+// On a unix datagram socket, sendmsg takes no address and recvmsg gives no sender. connect, sendto and recvfrom work.
+// Unix sockets are restricted on the host's own network too. On any other, the command has its own /etc/resolv.conf
+// and /etc/hosts, and cannot reach nscd or systemd-resolved, so every name goes to cordon's resolver.
 //
 // A connection takes these steps:
 //

@@ -7,6 +7,8 @@
 //
 // A stand-in gets a descriptor number in a small range, for which the filter traps every call that may carry a datagram's
 // address. Safety does not depend on that: under another number, sendmsg and recvmsg only lose their addresses.
+// That happens after dup, under a lower RLIMIT_NOFILE, or with over 900 open files, and they then need a connected
+// socket. There is no multicast and no ancillary data.
 package udp
 
 import (

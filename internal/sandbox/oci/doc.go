@@ -11,6 +11,18 @@
 // the view. So no file of the command's is ever loaded into it, and the bundle
 // and its state are in memory that only its mount namespace holds.
 //
+// No argument of the runtime holds the command, its variables or a secret. No thread of cordon's keeps a capability
+// once the runtime has started. The runtime's own count only in a user namespace below the sandbox's.
+//
+// A program called runc, crun, runsc or krun is treated as that engine. Any other is treated as runc is, and must take
+//
+//	--root DIR --log FILE run --detach --bundle DIR [--preserve-fds N] ID
+//	--root DIR --log FILE kill ID SIGNAL
+//
+// kill runs with no capability, under the built-in seccomp filter. The runtime sees no home.
+// The bundle for krun follows crun's manual and source, and has never been run.
+// Under Debian 12's runsc, a write to a closed stream gets EPIPE without SIGPIPE.
+//
 // AddRuntimeRoot runs on the host, and the rest in the sandbox.
 //
 // A run has no broker, and takes these steps:

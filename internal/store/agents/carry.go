@@ -84,6 +84,8 @@ func (c carrier) close() {
 }
 
 // Carry brings the folder's files up to date, after its Prepare. It returns a note for each that it had to leave or cut.
+// The copies lose secret-looking values, private keys, known tokens, logins in URLs, and a token in the path of an MCP
+// server's URL. References such as ${TOKEN} and patterns hold no secret, and stay.
 func (f *Folder) Carry() (notes []error, err error) {
 	c, err := f.openCarrier()
 	if err != nil {
