@@ -22,6 +22,11 @@ import (
 const setupNote = `Hooks and stdio MCP servers run in the sandbox too. To give one more, such as a host or a token,
 start it with cordon run and flags of its own; see docs/hooks.md.`
 
+var (
+	errStagedSetup     = fault.New("Claude Code's file tools would not see staged changes", "use --undoable")
+	errUnconfinedSetup = fault.New("these flags ask for no sandbox, so commands are not confined", "choose another profile or engine")
+)
+
 type setupRequest struct {
 	// settings is nil unless its flag was given.
 	settings    *string
@@ -30,6 +35,10 @@ type setupRequest struct {
 
 func (inv *invocation) setupCommand() *urfave.Command {
 	var r setupRequest
+	flags := slices.Concat(inv.sandbox.Flags(), inv.staging.Flags(), cli.Group("set-up",
+		cli.Value("settings", "change the settings `FILE`, and not your own", cli.StoreOptional(&r.settings)),
+		cli.Switch("remove", "take the set-up out again", &r.remove),
+		cli.Switch("yes", "write the change without asking", &r.yes)))
 	return &urfave.Command{
 		Name:  "setup",
 		Usage: "have a Claude Code that runs outside cordon confine its commands",
@@ -37,10 +46,14 @@ func (inv *invocation) setupCommand() *urfave.Command {
 cordon agent setup claude --allow-host @registries --git commit --undoable
 cordon agent setup claude --remove`,
 		ArgsUsage: "claude",
-		Flags: slices.Concat(inv.sandbox.Flags(), inv.staging.Flags(), cli.Group("set-up",
-			cli.Value("settings", "change the settings `FILE`, and not your own", cli.StoreOptional(&r.settings)),
-			cli.Switch("remove", "take the set-up out again", &r.remove),
-			cli.Switch("yes", "write the change without asking", &r.yes))),
+		// The help does not offer a flag that no set-up can have, but whoever gives one is told why.
+		Flags: slices.DeleteFunc(flags, func(f urfave.Flag) bool { return setupRefusal("--"+f.Names()[0]) != nil }),
+		OnUsageError: func(ctx *urfave.Context, err error, isSubcommand bool) error {
+			if refusal := setupRefusal(cli.UnknownFlag(err)); refusal != nil {
+				return refusal
+			}
+			return cli.UsageError(ctx, err, isSubcommand)
+		},
 		Action: cli.Args(1, 1, func(args []string) error {
 			if args[0] != "claude" {
 				return fault.New("only claude has a set-up", "run the whole agent in a sandbox: cordon agent "+fault.ShellWord(args[0]))
@@ -48,6 +61,17 @@ cordon agent setup claude --remove`,
 			return inv.setUpClaude(r)
 		}),
 	}
+}
+
+// setupRefusal returns why no set-up can have a flag of cordon run, or nil if one can.
+func setupRefusal(flag string) error {
+	switch flag {
+	case "--stage":
+		return errStagedSetup
+	case "--yolo", "--dangerously-bypass-approvals-and-sandbox":
+		return errUnconfinedSetup
+	}
+	return nil
 }
 
 func (inv *invocation) setUpClaude(r setupRequest) error {
@@ -193,7 +217,7 @@ func (inv *invocation) spellFlags(absolute bool) (words []string, err error) {
 	case nsjail.Undoable:
 		words = append(words, "--undoable")
 	case nsjail.Stage:
-		err = fault.New("Claude Code's file tools would not see staged changes", "use --undoable")
+		err = errStagedSetup
 	}
 	return words, err
 }
@@ -235,7 +259,7 @@ func judgeSetupFlags(words []string) error {
 	o.Workspace, o.NoProject = cmp.Or(o.Workspace, "/"), true
 	traits, err := o.Traits()
 	if err == nil && !traits.Confined {
-		return fault.New("these flags ask for no sandbox, so commands are not confined", "choose another profile or engine")
+		return errUnconfinedSetup
 	}
 	return err
 }
