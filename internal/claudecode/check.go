@@ -21,6 +21,7 @@ const (
 
 // Check says whether a Claude Code that starts in project has its commands confined. It finds nothing where
 // nobody has tried to set that up. judge says what is wrong with the flags of a set-up.
+// A finding has failed if commands are not confined or cannot run, and is limited if only a part is confined.
 func Check(project string, judge func(flags []string) error) []nsjail.Finding {
 	config, err := ConfigDir()
 	if err != nil {
