@@ -121,7 +121,7 @@ func TestAGrantLeavesNothingInThePrivateHome(t *testing.T) {
 	})
 }
 
-// What a run leaves there neither redirects nor stops the next run's mounts.
+// What a run leaves in the private home neither redirects nor stops the next run's mounts.
 func TestWhatARunLeavesInThePrivateHomeCannotMisleadTheNext(t *testing.T) {
 	asEachAndInDocker(t, func(w *world) {
 		w.host("mkdir -p ~/.config/link/d ~/.config/file/d ~/.config/closed/d ~/victim; echo 1 >~/.config/link/d/f")

@@ -49,7 +49,7 @@ func (w *interceptWorld) gotCredentials(want ...string) {
 	}
 }
 
-// It goes to no other host by a Host header, a redirect or a reused connection, and never in the clear.
+// A bound secret goes to no other host by a Host header, a redirect or a reused connection, and never in the clear.
 func TestBoundSecretReachesItsHostsAlone(t *testing.T) {
 	intercepting(t, func(w *interceptWorld) {
 		w.env = append(w.env, "KEY="+boundKey)
@@ -155,7 +155,7 @@ func (w *world) searchSandbox(supervisor int, value string) (places, names []str
 	return places, names
 }
 
-// It is in no variable, argument, open file or memory of those processes.
+// A bound secret is in no variable, argument, open file or memory of the sandbox's processes.
 func TestBoundSecretIsInNoProcessOfTheSandbox(t *testing.T) {
 	intercepting(t, func(w *interceptWorld) {
 		w.setSecret(boundKey, "KEY").succeeds()

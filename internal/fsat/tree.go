@@ -106,7 +106,7 @@ func (d Dir) Rename(name string, to Dir, newName string) error {
 }
 
 // Move is Rename that also crosses file systems. No sandbox may be running in
-// the source. If it fails, the source is whole.
+// the source. If it fails, the source is whole. A copy has neither the times nor the attributes.
 func (d Dir) Move(name string, to Dir, newName string) error {
 	err := d.Rename(name, to, newName)
 	if !errors.Is(err, unix.EXDEV) {

@@ -16,6 +16,7 @@ type site struct {
 	// guarded says that the place is git's. The rest is set only then.
 	guarded bool
 	// open says that the git mode lets the command change the repository, and made that the command has made it.
+	// One that it has made gets the rules of --git commit. A .git that the user makes during the run is protected as usual.
 	open, made bool
 	// checkout is set for a .git itself, other than a git directory that the launch found.
 	checkout string

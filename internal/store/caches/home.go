@@ -136,7 +136,7 @@ func inParent(top fsat.Dir, e Entry, act func(fsat.Dir, Entry) error) error {
 	return act(fsat.Dir(dir), e)
 }
 
-// place makes an entry of dir. Something else of that name is a sandbox's, and is set aside.
+// place makes an entry of dir. Something else of that name is a sandbox's, and is set aside as NAME.displaced-….
 func place(dir fsat.Dir, e Entry) error {
 	found, err := dir.Stat(e.Path)
 	switch {

@@ -46,7 +46,8 @@ type tool struct {
 var condaURLs = []string{"urls", "urls.txt"}
 
 // tools are those whose caches need no entry in cachePaths.
-// Bundler downloads the gems of a source with a login once more, since the sandbox's settings lack the login.
+// Bundler downloads the gems of a source with a login once more: its cache has the user name in its key, and the
+// sandbox's settings lack that.
 var tools = []tool{
 	{name: "Go", places: []string{"$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"}},
 	{name: "Go", places: []string{"$GOPATH/pkg", "~/go/pkg"}, traits: Readable},

@@ -15,7 +15,7 @@ import (
 // the ACLs and attributes of the old. Only the host can: an ACL may name users whom the sandbox does not map.
 // parent is the folder above in the overlay, and hostPath the folder's own path in one of roots.
 // It needs no lock, and the command may be running.
-// Remaking copies the files up, and a sparse one can then lose its holes of under 1 MiB.
+// The overlay copies a renamed file up in pieces of 1 MiB, so a sparse one can lose its smaller holes.
 func (s *Store) KeepAttributes(roots []string, parent fsat.Dir, hostPath string, remake func()) {
 	i := slices.IndexFunc(roots, func(root string) bool { return root != hostPath && fsat.Within(hostPath, root) })
 	if i < 0 {
