@@ -202,6 +202,11 @@ func (s *Store) compare(st *stage, found []staged) ([]staged, error) {
 			continue
 		default:
 			c.conflict = !c.before.same(c.after) && (b.dirty || !c.before.same(b.file))
+			// Such a conflict is staged only because its folder hides the host's. Discarding another path there ends
+			// that, and the case above would then take it for a file that nobody changed.
+			if c.conflict && c.after.identical(b.file) {
+				bases[c.full()] = base{b.file, true}
+			}
 		}
 		kept = append(kept, c)
 	}

@@ -32,7 +32,7 @@ type stage struct {
 // base is what the host held at a path when a change to it was first seen.
 type base struct {
 	file
-	// dirty says that the host had changed it since the run began.
+	// dirty says that the host had changed it since the run began, or since it last held the staged version.
 	dirty bool
 }
 
