@@ -48,6 +48,9 @@ type Cmd struct {
 	Turn           string
 	Err            error
 
+	// FakeSecrets is for doctor's probes, and not in nsjail.Cmd. No secret is fetched, and each gets a made-up value.
+	FakeSecrets bool
+
 	learning bool
 }
 

@@ -109,7 +109,9 @@ func (inv *invocation) begin() error {
 	if err := refuseLogAmong(extra, t.profile.Log); err != nil {
 		return err
 	}
-	if inv.Secrets, err = t.loadSecrets(c.Context, c.Env); err != nil {
+	if c.FakeSecrets {
+		inv.Secrets = t.fakeSecrets()
+	} else if inv.Secrets, err = t.loadSecrets(c.Context, c.Env); err != nil {
 		return err
 	}
 	if err := supervisor.GuardKeys(t.profile, inv.Secrets); err != nil {

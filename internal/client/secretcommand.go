@@ -21,20 +21,47 @@ const secretCommandTimeout = time.Minute
 
 // runSecretCommand returns what a secret's from command prints.
 func (t runPolicy) runSecretCommand(ctx context.Context, args []string) (string, error) {
-	host := t.host
-	host.State = nil
-	planned, err := plan.Make(t.profile, plan.Probe(t.profile, host))
+	planned, err := t.planWithoutState()
 	if err != nil {
 		return "", err
 	}
-	command, err := planned.HostCommand(args)
+	command, err := findSecretCommand(planned, args)
 	if err != nil {
-		return "", fmt.Errorf("its command cannot be used: %w", err)
+		return "", err
 	}
 	if ctx == nil {
 		ctx = context.Background()
 	}
 	return readCommand(ctx, command, secretCommandTimeout)
+}
+
+// checkSecretCommand says why a secret's from command could not be started.
+func (t runPolicy) checkSecretCommand(args []string) error {
+	// A folder that cordon refuses as a workspace, such as the home, has no plan. That is no fault of the secret's.
+	planned, err := t.planWithoutState()
+	if err == nil {
+		_, err = findSecretCommand(planned, args)
+		return err
+	}
+	return nil
+}
+
+func (t runPolicy) planWithoutState() (*plan.Plan, error) {
+	host := t.host
+	host.State = nil
+	return plan.Make(t.profile, plan.Probe(t.profile, host))
+}
+
+func findSecretCommand(planned *plan.Plan, args []string) (plan.HostCommand, error) {
+	command, err := planned.HostCommand(args)
+	if err != nil {
+		return command, fmt.Errorf("its command cannot be used: %w", err)
+	}
+	// HostCommand takes an absolute path as it is.
+	if _, err := exec.LookPath(command.Path); err != nil {
+		return command, fault.WithFix(fmt.Errorf("its command cannot be used: %w", err), "install it, or correct its path")
+	}
+	return command, nil
 }
 
 // readCommand shows nothing that the command prints, on either stream: with "set -x" or a failure halfway,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/options"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/scrub"
 	"github.com/cordon/cordon/internal/store/secrets"
 	"github.com/cordon/cordon/profiles"
@@ -26,11 +27,9 @@ func (t runPolicy) loadSecrets(ctx context.Context, env []string) (loaded []scru
 	store := secrets.Store{StatePath: t.host.StatePath}
 	var stored []string
 	for _, secret := range t.profile.Secrets {
-		from := secret.From
-		if from == profiles.FromDefault {
-			if from, err = defaultSource(secret, store, within); err != nil {
-				return nil, err
-			}
+		from, err := secretSource(secret, store, within)
+		if err != nil {
+			return nil, err
 		}
 		var value string
 		switch from {
@@ -43,7 +42,7 @@ func (t runPolicy) loadSecrets(ctx context.Context, env []string) (loaded []scru
 			value, err = t.runSecretCommand(ctx, secret.Command)
 		}
 		if err = cmp.Or(err, secrets.CheckValue(value, secret.Bound())); err != nil {
-			return nil, fmt.Errorf("the secret %s (%s): %w", secret.Name, secret.Origin, err)
+			return nil, aboutSecret(secret, err)
 		}
 		loaded = append(loaded, scrub.Secret{Name: secret.Name, Value: value})
 	}
@@ -60,6 +59,43 @@ func (t runPolicy) loadSecrets(ctx context.Context, env []string) (loaded []scru
 	return loaded, err
 }
 
+// CheckSecret returns where a run would get one of the profile's secrets, and the error that would stop it.
+// It runs no program and decrypts nothing, so it does not know a stored value, or what a command would print.
+func CheckSecret(secret profiles.Secret, profile *profiles.Profile, host plan.Host) (profiles.SecretSource, error) {
+	within, err := options.SecretScope(profile, host)
+	if err != nil {
+		return secret.From, err
+	}
+	store := secrets.Store{StatePath: host.StatePath}
+	from, err := secretSource(secret, store, within)
+	if err != nil {
+		return from, err
+	}
+	switch from {
+	case profiles.FromStore:
+		return from, store.Check(secret.Name, within)
+	case profiles.FromEnv:
+		value, err := secretVariable(secret, host.Env)
+		return from, aboutSecret(secret, cmp.Or(err, secrets.CheckValue(value, secret.Bound())))
+	}
+	return from, aboutSecret(secret, runPolicy{profile: profile, host: host}.checkSecretCommand(secret.Command))
+}
+
+func aboutSecret(secret profiles.Secret, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the secret %s (%s): %w", secret.Name, secret.Origin, err)
+}
+
+// fakeSecrets keeps the secrets in the plan, so that a probe meets the same refusals and the same proxy as a run.
+func (t runPolicy) fakeSecrets() (fakes []scrub.Secret) {
+	for _, secret := range t.profile.Secrets {
+		fakes = append(fakes, scrub.Secret{Name: secret.Name, Value: "no-value-was-fetched-for-" + secret.Name})
+	}
+	return fakes
+}
+
 // secretsAtHand returns the values that need no fetching. A shell may have put one into a command that is refused.
 func (t runPolicy) secretsAtHand(env []string) []scrub.Secret {
 	known := slices.Clip(t.secrets)
@@ -71,8 +107,12 @@ func (t runPolicy) secretsAtHand(env []string) []scrub.Secret {
 	return known
 }
 
-// defaultSource never takes a variable for a secret with no host: the user may expect a stored one that is bound.
-func defaultSource(secret profiles.Secret, store secrets.Store, within secrets.Scope) (profiles.SecretSource, error) {
+// secretSource says where the value comes from. Unless the profile says so, it never takes a variable for a secret
+// with no host: the user may expect a stored one that is bound.
+func secretSource(secret profiles.Secret, store secrets.Store, within secrets.Scope) (profiles.SecretSource, error) {
+	if secret.From != profiles.FromDefault {
+		return secret.From, nil
+	}
 	if !secret.Bound() {
 		return profiles.FromStore, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -93,7 +94,7 @@ func Diagnose() []Finding {
 	compiler, _, err := supervisor.FindCompiler()
 	addFinding("seccomp-files", err == nil, "compiled by "+compiler,
 		"only the built-in filters work: cordon-seccomp is missing", fault.Fix(err))
-	return append(append(findings, limitsFinding()), toolchainFindings()...)
+	return slices.Concat(findings, []Finding{limitsFinding()}, secretFindings(), toolchainFindings())
 }
 
 func launchProbe(engine profiles.Engine, more ...profiles.Flag) (supervisor.Result, error) {
@@ -145,6 +146,9 @@ func launchProbe(engine profiles.Engine, more ...profiles.Flag) (supervisor.Resu
 }
 
 // shell returns a command that leaves the calling process's streams and signals alone.
+// It fetches no secret: that could prompt, and the one for the user's workspace is not the one for a probe's.
 func shell(args ...string) *client.Cmd {
-	return &client.Cmd{Context: context.Background(), Embedded: true, Args: append([]string{"/bin/sh", "-c"}, args...)}
+	return &client.Cmd{
+		Context: context.Background(), Embedded: true, FakeSecrets: true, Args: append([]string{"/bin/sh", "-c"}, args...),
+	}
 }

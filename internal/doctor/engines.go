@@ -29,11 +29,9 @@ type Keeping struct {
 
 // DiagnoseEngines launches a real sandbox with each engine, the user's own runtimes included.
 func DiagnoseEngines() []EngineFinding {
-	settings := new(profiles.Profile)
-	if request, err := (options.Options{NoProject: true}).Request(); err == nil {
-		if loaded, err := profiles.Load(request); err == nil { // each probe reports settings that do not load
-			settings = loaded
-		}
+	settings, err := loadFiles(options.Options{NoProject: true})
+	if err != nil { // each probe reports settings that do not load
+		settings = new(profiles.Profile)
 	}
 	names := slices.Clone(engine.BuiltIn)
 	for _, name := range slices.Sorted(maps.Keys(settings.Runtimes)) {

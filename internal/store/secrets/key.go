@@ -65,10 +65,12 @@ func (f folder) keyToSeal() (*Key, error) {
 	return f.key()
 }
 
+func findHelper() (string, error) { return companion.Find("cordon-secret", "a secret") }
+
 // runHelper runs cordon-secret. Values pass through pipes alone.
 func (f folder) runHelper(request Request) (Reply, error) {
 	var reply Reply
-	program, err := companion.Find("cordon-secret", "a secret")
+	program, err := findHelper()
 	if err != nil {
 		return reply, err
 	}

@@ -224,23 +224,8 @@ func (s Store) Load(names []string, within Scope) ([]Opened, error) {
 		return nil, err
 	}
 	defer f.Close()
-	var entries []Entry
-	var request Request
-	for _, name := range names {
-		id, found := f.find(name, within)
-		if !found {
-			return nil, fault.New(fmt.Sprintf("there is no secret %s for %s, or for the user", name, within),
-				id.command("set"))
-		}
-		r, err := f.record(id.file())
-		if errors.Is(err, errDamaged) {
-			return nil, id.damaged()
-		} else if err != nil {
-			return nil, err
-		}
-		entries, request.Open = append(entries, r.Entry), append(request.Open, r.Age)
-	}
-	if request.Key, err = f.key(); err != nil {
+	entries, request, err := f.requestToOpen(names, within)
+	if err != nil {
 		return nil, err
 	}
 	reply, err := f.runHelper(request)
@@ -255,6 +240,40 @@ func (s Store) Load(names []string, within Scope) ([]Opened, error) {
 		}
 	}
 	return secrets, nil
+}
+
+// Check returns the error that Load would, as far as that is known with nothing decrypted and no keyring asked.
+func (s Store) Check(name string, within Scope) error {
+	f, err := s.open()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, _, err := f.requestToOpen([]string{name}, within); err != nil {
+		return err
+	}
+	_, err = findHelper()
+	return err
+}
+
+// requestToOpen reads the named secrets' files, and the key's.
+func (f folder) requestToOpen(names []string, within Scope) (entries []Entry, request Request, err error) {
+	for _, name := range names {
+		id, found := f.find(name, within)
+		if !found {
+			return nil, request, fault.New(fmt.Sprintf("there is no secret %s for %s, or for the user", name, within),
+				id.command("set"))
+		}
+		r, err := f.record(id.file())
+		if errors.Is(err, errDamaged) {
+			return nil, request, id.damaged()
+		} else if err != nil {
+			return nil, request, err
+		}
+		entries, request.Open = append(entries, r.Entry), append(request.Open, r.Age)
+	}
+	request.Key, err = f.key()
+	return entries, request, err
 }
 
 // All returns every secret that is not damaged, whatever its scope. It is for scrubbing what no command prints.
