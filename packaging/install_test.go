@@ -150,7 +150,9 @@ func (s site) hasManual(prefix string) {
 
 // completes presses Tab in each real shell, where cordon is a function that shows its words.
 func (s site) completes(prefix string) {
-	s.asUser(prefix, "touch notes.txt")
+	// The second profile must not be offered, or the first would be no sole match.
+	s.asUser(prefix, `touch notes.txt; mkdir -p ~/.config/cordon/profiles
+		cd ~/.config/cordon/profiles; touch mine.json 'mi$(id).json'`)
 	var keys, lines string
 	var typed, listed []string
 	for start, whole := range map[string]string{
@@ -169,6 +171,8 @@ func (s site) completes(prefix string) {
 		"run --read=not":                "run --read=notes.txt",
 		"diff notes.txt --unscr":        "diff notes.txt --unscrubbed",
 		"image build a --net op":        "image build a --net open",
+		"-p mi":                         "-p mine",
+		"run --profile not":             "run --profile notes.txt",
 		"run cat not":                   "run cat notes.txt",
 	} {
 		keys, typed = keys+"cordon "+start+"\t\n", append(typed, "<"+whole+">")

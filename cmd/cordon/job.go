@@ -24,7 +24,8 @@ func (inv *invocation) jobCommand() *urfave.Command {
 			Usage:       "list the jobs",
 			Description: "cordon job list --session dev",
 			Flags: cli.Flags(cli.JSON(&inv.json),
-				cli.Value("session", "only those of the session `NAME`", cli.StoreOptional(&inv.session))),
+				cli.Value("session", "only those of the session `NAME`",
+					cli.StoreOptional(&inv.session)).Suggest(cli.SessionNames)),
 			Action: cli.Args(0, 0, inv.listJobs),
 		}, {
 			Name:        "logs",

@@ -89,7 +89,19 @@ cordon run --help                       # all the flags`,
 		Default:   run.Name,
 		Launchers: []*urfave.Command{run, learn},
 		Literal:   map[*urfave.Command]func([]string) bool{check: isCheckTarget},
+		Suggest:   suggestArgument,
 	}
+}
+
+// suggestArgument returns the names that a shell offers after a subcommand's arguments so far.
+func suggestArgument(command string, args []string) *cli.Names {
+	switch first := len(args) == 0; {
+	case command == "session stop", first && (command == "session allow" || command == "session end-turn"):
+		return cli.SessionNames
+	case first && (command == "profile show" || command == "profile validate"):
+		return cli.ProfileNames
+	}
+	return nil
 }
 
 // inCategory lists the commands under a heading in the help.

@@ -62,7 +62,8 @@ cordon run --explain -c 'make && make install'`,
 }
 
 func (inv *invocation) sessionFlag() *cli.Flag {
-	return cli.Value("session", "run in the persistent sandbox `NAME`, which the first command starts", cli.StoreOptional(&inv.session))
+	return cli.Value("session", "run in the persistent sandbox `NAME`, which the first command starts",
+		cli.StoreOptional(&inv.session)).Suggest(cli.SessionNames)
 }
 
 func (inv *invocation) detachFlag() *cli.Flag {

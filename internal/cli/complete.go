@@ -47,9 +47,9 @@ func (p Program) completions(t target, current string, first bool) string {
 	var candidates []string
 	switch {
 	case line.needsValue != nil:
-		candidates = valueCandidates(line.needsValue, "")
+		return valueAnswer(line.needsValue, "", current)
 	case isFlag && joined:
-		candidates = valueCandidates(findFlag(c, name), name+"=")
+		return valueAnswer(findFlag(c, name), name+"=", current)
 	case isFlag:
 		candidates = append(flagCandidates(c), "--help\tshow the help")
 		if c != t.command {
@@ -61,10 +61,20 @@ func (p Program) completions(t target, current string, first bool) string {
 		}
 	case slices.Contains(p.Launchers, c):
 		return "command " + strconv.Itoa(len(line.args)+1) + "\n"
+	case p.Suggest != nil:
+		if names := p.Suggest(strings.Join(t.path, " "), line.args); names != nil {
+			return names.answer("", current)
+		}
 	}
 	if candidates == nil {
-		return "files\n"
+		return filesAnswer
 	}
+	return wordsAnswer(candidates, current)
+}
+
+const filesAnswer = "files\n"
+
+func wordsAnswer(candidates []string, current string) string {
 	answer := "words\n"
 	for _, candidate := range candidates {
 		if strings.HasPrefix(candidate, current) {
@@ -83,17 +93,17 @@ func flagCandidates(c *urfave.Command) (candidates []string) {
 	return candidates
 }
 
-// valueCandidates returns the choices of f, which may be nil, each after prefix.
-func valueCandidates(f *Flag, prefix string) (candidates []string) {
-	if f == nil {
-		return nil
+// valueAnswer completes the value of f, which may be nil. In current, prefix comes before the value.
+func valueAnswer(f *Flag, prefix, current string) string {
+	switch {
+	case f != nil && f.suggest != nil:
+		return f.suggest.answer(prefix, current)
+	case f == nil || len(f.choices) == 0:
+		return filesAnswer
 	}
-	choices := f.choices
-	if f.suggest != nil {
-		choices = f.suggest()
-	}
-	for _, choice := range choices {
+	var candidates []string
+	for _, choice := range f.choices {
 		candidates = append(candidates, prefix+choice+"\t")
 	}
-	return candidates
+	return wordsAnswer(candidates, current)
 }

@@ -19,8 +19,8 @@ type Flag struct {
 	usage   string
 	group   string
 	choices []string
-	// suggest, if set, finds the choices when a shell asks for them.
-	suggest func() []string
+	// suggest, if set, takes the place of the choices.
+	suggest *Names
 	// Either set or on is nil.
 	set func(value string) error
 	on  *bool
@@ -66,6 +66,12 @@ func (f *Flag) Alias(names ...string) *Flag {
 // Choices sets the values that a shell offers for f.
 func (f *Flag) Choices(values ...string) *Flag {
 	f.choices = values
+	return f
+}
+
+// Suggest has a shell offer names for f's value.
+func (f *Flag) Suggest(names *Names) *Flag {
+	f.suggest = names
 	return f
 }
 

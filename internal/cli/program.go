@@ -29,6 +29,9 @@ type Program struct {
 	Launchers []*urfave.Command
 	// Literal says, for a command, whether the word after these arguments is one too, even if it starts with a dash.
 	Literal map[*urfave.Command]func(args []string) bool
+	// Suggest, if set, returns the names that a shell offers after these arguments, or nil.
+	// command is the words that select the subcommand, as in "session stop".
+	Suggest func(command string, args []string) *Names
 }
 
 // Run runs the command that words select. They do not include the program's name.

@@ -33,7 +33,8 @@ func (s *Sandbox) Flags() []urfave.Flag {
 
 func (s *Sandbox) newFlags() []urfave.Flag {
 	flags := Group("profile",
-		Value("profile", "a profile's `NAME`, or its file", StoreOptional(&s.profile)).Alias("p", "sandbox"),
+		Value("profile", "a profile's `NAME`, or its file", StoreOptional(&s.profile)).
+			Alias("p", "sandbox").Suggest(ProfileNames),
 		Switch("no-project", "ignore the project's .cordon.json", &s.options.NoProject),
 		s.WorkspaceFlag())
 	flags = append(flags, Group("without a sandbox",
@@ -63,7 +64,7 @@ func profileFlag(spec profiles.FlagSpec, into *[]profiles.Flag) *Flag {
 		return nil
 	})
 	if name == "secret" {
-		f.suggest = storedSecrets
+		f.Suggest(secretNames)
 	}
 	f.bare = spec.Switch
 	if spec.Alias != "" {
@@ -116,12 +117,4 @@ func (s *Sandbox) Options() (nsjail.Options, error) {
 		o.Flags = append([]profiles.Flag{nsjail.Approval(profiles.ApprovalNever)}, o.Flags...)
 	}
 	return o, nil
-}
-
-func storedSecrets() (names []string) {
-	stored, _ := nsjail.Secrets() // a shell has no place for the error
-	for _, secret := range stored {
-		names = append(names, secret.Name)
-	}
-	return slices.Compact(names)
 }
