@@ -63,8 +63,8 @@ func (inv *invocation) run() (result supervisor.Result) {
 		inv.backend = new(sessionBackend)
 	}
 	if !inv.Embedded && !inv.Cmd.Detach {
-		inv.jobControl.notify()
-		defer inv.jobControl.release()
+		inv.jobControl.catcher = signals.NewCatcher()
+		defer inv.jobControl.catcher.Stop()
 	}
 	err := inv.begin()
 	result.Fail(err)

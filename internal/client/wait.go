@@ -2,7 +2,6 @@ package client
 
 import (
 	"os"
-	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,8 +13,8 @@ import (
 
 // jobControl is the state of a command that stands in for the calling process.
 type jobControl struct {
-	caught     chan os.Signal
-	forwarding chan struct{}
+	// catcher is nil for a command that does not.
+	catcher *signals.Catcher
 	// stopAsked is set from a SIGTSTP until the command has stopped.
 	stopAsked bool
 	// stopWithdrawn is set if a SIGCONT came in that time, so the news of that stop is stale.
@@ -23,42 +22,10 @@ type jobControl struct {
 	interrupted   bool
 }
 
-// notify begins to catch what is passed on, which takes a millisecond. Until startForwarding, a
-// signal still ends or stops this process. What the caller ignores, as nohup does, stays so.
-func (j *jobControl) notify() {
-	j.caught, j.forwarding = make(chan os.Signal, 32), make(chan struct{})
-	go func(armed <-chan struct{}) {
-		for _, s := range []syscall.Signal{
-			unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT,
-			unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
-		} {
-			if !signal.Ignored(s) {
-				signal.Notify(j.caught, s)
-			}
-		}
-		for {
-			select {
-			case s := <-j.caught:
-				signals.Raise(s.(syscall.Signal))
-			case <-armed:
-				return
-			}
-		}
-	}(j.forwarding)
-}
-
 // startForwarding keeps signals for the command from now on.
 func (j *jobControl) startForwarding() {
-	if j.forwarding != nil {
-		j.forwarding <- struct{}{}
-		j.forwarding = nil
-	}
-}
-
-func (j *jobControl) release() {
-	j.startForwarding()
-	if j.caught != nil {
-		go signal.Stop(j.caught) // a program that exits now need not wait for that
+	if j.catcher != nil {
+		j.catcher.Start()
 	}
 }
 
@@ -79,6 +46,10 @@ func (inv *invocation) wait() supervisor.Result {
 		}
 	}()
 	cancelled := inv.Context.Done()
+	var caught <-chan os.Signal
+	if catcher := inv.jobControl.catcher; catcher != nil {
+		caught = catcher.C
+	}
 	for {
 		select {
 		case result := <-end:
@@ -89,7 +60,7 @@ func (inv *invocation) wait() supervisor.Result {
 			return result
 		case <-stops:
 			inv.handleStop()
-		case s := <-inv.jobControl.caught:
+		case s := <-caught:
 			inv.forward(s.(syscall.Signal))
 		case s := <-inv.signals:
 			inv.signal(protocol.SignalCommand, s)
@@ -101,7 +72,7 @@ func (inv *invocation) wait() supervisor.Result {
 }
 
 func (inv *invocation) handleInterrupt(result *supervisor.Result) {
-	if inv.jobControl.caught == nil || inv.streams.relay == nil || result.Signal != unix.SIGINT || len(result.Errors) > 0 {
+	if inv.jobControl.catcher == nil || inv.streams.relay == nil || result.Signal != unix.SIGINT || len(result.Errors) > 0 {
 		return
 	}
 	typed := inv.streams.relay.Typed(unix.VINTR)
@@ -137,7 +108,7 @@ func (inv *invocation) forward(s syscall.Signal) {
 // Unless a person asked for that, a command could stop itself to escape the timeout.
 func (inv *invocation) handleStop() {
 	j := &inv.jobControl
-	if j.caught == nil {
+	if j.catcher == nil {
 		return
 	}
 	relay := inv.streams.relay

@@ -1,13 +1,11 @@
-// Package signals gives signals their default action back, which the Go
-// runtime does not offer. It runs on the host and in init, and reads no input.
+// Package signals gives signals their default action back, which the Go runtime does not offer,
+// and catches those that are meant for a command. It runs on the host and in init, and reads no input.
 package signals
 
 import (
 	"runtime"
 	"syscall"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // action is the kernel's struct sigaction on amd64 and arm64. Its zero value is SIG_DFL.
@@ -17,7 +15,7 @@ const ignored = 1 // SIG_IGN
 
 // swap cannot fail for a signal that can be caught.
 func swap(signal syscall.Signal, next *action) (old action) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(signal),
 		uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
 	return old
 }
@@ -38,14 +36,14 @@ func Raise(signal syscall.Signal) {
 	defer runtime.UnlockOSThread()
 	old := swap(signal, &action{})
 	// Sent to this thread, it is delivered before the call returns.
-	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), signal)
+	_ = syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), signal)
 	swap(signal, &old)
 }
 
 // SendToGroup signals the other members of the caller's process group.
 func SendToGroup(signal syscall.Signal) {
 	old := swap(signal, &action{handler: ignored})
-	_ = unix.Kill(0, signal) // the group has at least the caller
+	_ = syscall.Kill(0, signal) // the group has at least the caller
 	swap(signal, &old)
 }
 

@@ -1,6 +1,8 @@
 package ahead
 
 import (
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -24,5 +26,22 @@ func TestLooksLikePlainRun(t *testing.T) {
 		if got := looksLikePlainRun(strings.Fields(line)); got != want {
 			t.Errorf("%s: got %t", line, got)
 		}
+	}
+}
+
+func TestLooksLikeSessionRun(t *testing.T) {
+	for line, want := range map[string]bool{
+		"--session s -- make": true, "run --session=s make": true, "-- make": false, "job list --session s": false, "": false,
+	} {
+		if got := looksLikeSessionRun(strings.Fields(line)); got != want {
+			t.Errorf("%s: got %t", line, got)
+		}
+	}
+}
+
+func TestNoImportWaitsForUnicode(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", ".").Output()
+	if imports := strings.Fields(string(out)); err != nil || !slices.Contains(imports, "os") || slices.Contains(imports, "unicode") {
+		t.Errorf("the imports are %q: %v", imports, err)
 	}
 }
