@@ -73,6 +73,11 @@ func (c Config) Validate() error {
 	return nil
 }
 
+// IsLoopbackAlone reports whether Setup has nothing to do.
+func (c Config) IsLoopbackAlone() bool {
+	return c.Route == RouteNone && len(c.HostPorts)+len(c.Publish) == 0
+}
+
 func (c Config) hostPorts() []uint16 {
 	return slices.Compact(slices.Sorted(slices.Values(c.HostPorts)))
 }
@@ -135,15 +140,12 @@ type Namespace struct {
 // WriteProc writes a file below /proc, on the calling thread, whatever has become of that path.
 type WriteProc func(name, text string) error
 
-// Setup configures the calling thread's network namespace, which must be new.
+// Setup configures the process's network namespace, which must be new but for RaiseLoopback.
 // It may run while other threads mount and pivot. It must have returned before
 // the capabilities are dropped, and after an error the process should exit.
 func Setup(config Config, writeProc WriteProc) (*Namespace, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
-	}
-	if err := raiseLoopback(); err != nil {
-		return nil, fmt.Errorf("cannot bring up the sandbox's loopback: %w", err)
 	}
 	ns := &Namespace{writeProc: writeProc}
 	defer func() { ns.writeProc = nil }()

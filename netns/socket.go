@@ -2,6 +2,7 @@ package netns
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"net/netip"
 
@@ -17,6 +18,14 @@ func Loopbacks() []netip.Addr {
 // kernel has no IPv6, or has it turned off.
 func LacksIPv6(err error) bool {
 	return errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EADDRNOTAVAIL)
+}
+
+// RaiseLoopback brings up the loopback device of the calling thread's namespace.
+func RaiseLoopback() error {
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("cannot bring up the sandbox's loopback: %w", err)
+	}
+	return nil
 }
 
 func raiseLoopback() error {

@@ -22,6 +22,11 @@ type Launch struct {
 	Unobserved bool
 }
 
+// Begin returns what init is told before Make, which its Spec will agree with.
+func Begin(profile *profiles.Profile, host Host) *protocol.Begin {
+	return &protocol.Begin{OwnNetwork: EngineFor(profile, host).Namespaces && profile.Network != profiles.NetworkHost}
+}
+
 // Spec returns all that init is told, to be sent as it is.
 func (p *Plan) Spec(l Launch) (spec *protocol.Spec, err error) {
 	spec = &protocol.Spec{

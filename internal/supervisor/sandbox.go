@@ -90,6 +90,7 @@ func (s *Sandbox) open(planned func()) (err error) {
 		}
 	}
 	s.control = wire.Conn(s.Early.Control)
+	_ = s.control.Send(plan.Begin(s.Profile, s.Host)) // sending the spec tells why init has gone
 	s.Host.RunID = newRunID()
 	// With no broker an undoable run locks the project's stage. If this engine cannot start, the next needs no lock.
 	if s.Staging == Undoable && s.Host.NoBroker != "" {

@@ -128,6 +128,7 @@ func playInit() {
 	if orders.Blackhole {
 		check(netlink.RouteAdd(&netlink.Route{Dst: must(netlink.ParseIPNet("::/0")), Type: unix.RTN_BLACKHOLE}))
 	}
+	check(netns.RaiseLoopback())
 	home := must(os.Readlink("/proc/self/ns/net"))
 	ns, err := netns.Setup(orders.Config, func(name, text string) error { return os.WriteFile("/proc/"+name, []byte(text), 0) })
 	if err != nil {

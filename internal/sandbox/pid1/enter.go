@@ -3,7 +3,6 @@ package pid1
 import (
 	"errors"
 	"fmt"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -22,8 +21,8 @@ type resources struct {
 	persistent []int
 }
 
-// enter turns a fresh set of namespaces into the sandbox. With pids.go, mounts and netns, and for an OCI
-// runtime runtime_root.go, it is all the code of init that uses capabilities.
+// enter turns a fresh set of namespaces into the sandbox. With pids.go, network.go, mounts and netns, and for
+// an OCI runtime runtime_root.go, it is all the code of init that uses capabilities.
 func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	// It is opened first, since the mounts take the path away.
 	proc, err := spawn.OpenProc()
@@ -34,31 +33,16 @@ func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	if err != nil {
 		return made, &stepError{protocol.StepNamespace, err}
 	}
-	// The network and the mounts do not touch, and each takes milliseconds, so they are made side by side.
-	networkErr := make(chan error, 1)
-	network, namespace := new(netns.Namespace), -1
-	go func() {
-		var err error
-		if spec.OwnNetwork {
-			network, namespace, err = makeNetwork(spec.Network, proc)
-		}
-		networkErr <- err
-	}()
+	// A route and the mounts do not touch, and each takes milliseconds, so they are made side by side.
+	awaitNetwork := setUpNetwork(spec, proc)
 	umask := unix.Umask(0)
 	defer unix.Umask(umask)
 	replaced, err := mounts.Apply(spec.Mounts, trees)
-	setupErr := <-networkErr
+	network, setupErr := awaitNetwork()
 	if err != nil {
 		return made, &stepError{mountStep(err), err}
 	} else if setupErr != nil {
 		return made, setupErr
-	}
-	// No thread may stay behind, or /proc/1/task would show the host's sockets.
-	if spec.OwnNetwork {
-		join := spawn.Must("enter the sandbox's network", unix.SYS_SETNS, spawn.Int(namespace), spawn.Int(unix.CLONE_NEWNET))
-		if err := threads.Run(join.OnAllThreads(), spawn.Close(namespace)); err != nil {
-			return made, err
-		}
 	}
 	for _, failure := range replaced {
 		made.fallbacks = append(made.fallbacks, protocol.Fallback{Kind: failure.Op.Kind, Reason: failure.Error()})
@@ -72,22 +56,6 @@ func enter(spec *protocol.Spec, trees []int) (made resources, err error) {
 	}
 	made.network = network
 	return made, nil
-}
-
-// makeNetwork moves a thread into a new network namespace, and returns that set up and open.
-func makeNetwork(config netns.Config, proc int) (network *netns.Namespace, namespace int, err error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if namespace, err = netns.Unshare(); err != nil {
-		return nil, -1, &stepError{protocol.StepNamespace, err}
-	}
-	writeProc := func(name, text string) error {
-		return spawn.Run(spawn.WriteProc("set up the network", proc, name, text)...)
-	}
-	if network, err = netns.Setup(config, writeProc); err != nil {
-		return nil, -1, &stepError{protocol.StepNetwork, err}
-	}
-	return network, namespace, nil
 }
 
 // mapIDs maps the caller's ids to themselves or to root's, and nothing else.

@@ -41,18 +41,12 @@ type sandbox struct {
 // Init is init's main function. Commands inherit the credentials, Landlock domain and keyring of the calling thread.
 func Init() error {
 	s := &sandbox{resources: resources{network: new(netns.Namespace)}}
-	// These need no spec, and the supervisor is still planning.
-	if unix.Getpid() == 1 {
-		forkinit.RestoreSlack()
-		randomizePids()
-	}
-	spawn.FileLimit()
-	fds, err := control.Receive(&s.Spec)
+	unpinProc := threads.PinProc()
+	fds, err := s.receiveSpec()
 	if err != nil {
-		return fmt.Errorf("read the plan: %w", err)
+		return err
 	}
 	streams, trees := fds[:s.Streams], fds[s.Streams:]
-	unpinProc := threads.PinProc()
 	if s.Isolated {
 		if s.resources, err = enter(&s.Spec, trees); err != nil {
 			return err
@@ -88,6 +82,30 @@ func Init() error {
 		return err
 	}
 	return s.serve()
+}
+
+// receiveSpec first does what needs none, while the supervisor is still planning.
+func (s *sandbox) receiveSpec() (fds []int, err error) {
+	if unix.Getpid() == 1 {
+		forkinit.RestoreSlack()
+		randomizePids()
+	}
+	spawn.FileLimit()
+	var begin protocol.Begin
+	if _, err := control.Receive(&begin); err != nil {
+		return nil, fmt.Errorf("read the plan: %w", err)
+	}
+	var networkErr error
+	if begin.OwnNetwork {
+		networkErr = unshareNetwork()
+	}
+	if fds, err = control.Receive(&s.Spec); err != nil {
+		return nil, fmt.Errorf("read the plan: %w", err)
+	}
+	if s.OwnNetwork != begin.OwnNetwork {
+		return nil, errors.New("the plan has another network namespace than was announced")
+	}
+	return fds, networkErr
 }
 
 // loadFilter puts init under the filter, and whatever it forks from then on.

@@ -4,6 +4,7 @@
 // The exchange, over the socket that init has as ControlFD:
 //
 //	supervisor                          init
+//	Begin                       ──▶
 //	Spec + streams + mounts     ──▶
 //	                            ◀──     Ready + sockets + persistent mounts, or Failed
 //	Terminal, Open or Create    ──▶     (any number)
@@ -43,6 +44,15 @@ const ControlFD = forkinit.ControlFD
 // ServiceDir holds the sockets that are served from the host, and the files that go with them.
 const ServiceDir = "/dev/cordon"
 
+// Begin is what init can start on before there is a plan.
+type Begin struct {
+	// OwnNetwork asks for a new network namespace.
+	OwnNetwork bool
+}
+
+// Fields implements wire.Message.
+func (b *Begin) Fields(c *wire.Codec) { wire.Bool(c, &b.OwnNetwork) }
+
 // Spec is the sandbox that init is to make.
 type Spec struct {
 	// Isolated says that init is in fresh namespaces, and Confined that it is to
@@ -57,7 +67,7 @@ type Spec struct {
 	Mounts []mounts.Op
 	// Persistent names the mounts of which Ready brings copies, for the session's next sandbox.
 	Persistent []string
-	// OwnNetwork asks for a new network namespace, with Network in it.
+	// OwnNetwork must be as in Begin. Network is set up in that namespace.
 	OwnNetwork bool
 	Network    netns.Config
 	Landlock   landlock.Ruleset
