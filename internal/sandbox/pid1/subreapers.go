@@ -150,8 +150,8 @@ func (s *sandbox) relayNotes(child *spawn.Child, command *protocol.Command, conn
 			_ = conn.Send(event)
 		}
 	}
-	child.Close()
 	<-gone
+	child.Close()
 	if last != nil {
 		_ = conn.Send(last)
 	}

@@ -18,6 +18,27 @@ TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ AX, ret+8(FP)
 	RET
 
+// func cloneOnto(flags uintptr, stack *byte, s *Script) int
+TEXT ·cloneOnto(SB), NOSPLIT|NOFRAME, $0-32
+	MOVQ  flags+0(FP), DI
+	MOVQ  stack+8(FP), SI
+	MOVQ  s+16(FP), R12
+	XORL  DX, DX
+	XORL  R10, R10
+	XORL  R8, R8
+	MOVL  $SYS_clone, AX
+	SYSCALL
+	TESTQ AX, AX
+	JEQ   child
+	MOVQ  AX, ret+24(FP)
+	RET
+
+child:
+	MOVQ R12, 0(SP)
+	MOVQ $·runChild(SB), AX
+	CALL AX
+	INT  $3
+
 // func call(number, a, b, c, d, e uintptr) (result uintptr, errno syscall.Errno)
 TEXT ·call(SB), NOSPLIT|NOFRAME, $0-64
 	MOVQ number+0(FP), AX

@@ -14,6 +14,26 @@ TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-16
 	MOVD R0, ret+8(FP)
 	RET
 
+// func cloneOnto(flags uintptr, stack *byte, s *Script) int
+TEXT ·cloneOnto(SB), NOSPLIT|NOFRAME, $0-32
+	MOVD flags+0(FP), R0
+	MOVD stack+8(FP), R1
+	MOVD s+16(FP), R9
+	MOVD ZR, R2
+	MOVD ZR, R3
+	MOVD ZR, R4
+	MOVD $SYS_clone, R8
+	SVC
+	CBZ  R0, child
+	MOVD R0, ret+24(FP)
+	RET
+
+child:
+	MOVD R9, 8(RSP)
+	MOVD $·runChild(SB), R0
+	BL   (R0)
+	UNDEF
+
 // func call(number, a, b, c, d, e uintptr) (result uintptr, errno syscall.Errno)
 TEXT ·call(SB), NOSPLIT|NOFRAME, $0-64
 	MOVD number+0(FP), R8

@@ -28,6 +28,7 @@ type memory struct {
 	vector  unix.Iovec
 	rights  []byte
 	status  syscall.WaitStatus
+	stack   *childStack
 }
 
 func (n *Note) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(n)), unsafe.Sizeof(*n)) }
@@ -49,6 +50,17 @@ func call(number, a, b, c, d, e uintptr) (result uintptr, errno syscall.Errno)
 // clone returns what the kernel does: a pid, zero in the child, or an errno less than zero.
 func clone(flags uintptr) int
 
+// cloneOnto is clone for a child that has a stack of its own, on which it calls runChild.
+func cloneOnto(flags uintptr, stack *byte, s *Script) int
+
+// childStack is well above what the linker allows a chain of the child's functions. Its top has room for runChild's argument.
+type childStack [2048]byte
+
+func (s *childStack) top() *byte {
+	const argument, alignment = 32, 16
+	return &s[len(s)-argument-int(uintptr(unsafe.Pointer(s))%alignment)]
+}
+
 // BlockSignals blocks every signal in the calling thread, which must be locked, and returns how to undo that.
 func BlockSignals() (restore func()) {
 	all, old := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, new(unix.Sigset_t)
@@ -62,7 +74,13 @@ func (s *Script) fork() (int, error) {
 	// The runtime's handlers must not run in the child.
 	restore := BlockSignals()
 	defer restore()
-	pid := s.cloneChild()
+	var pid int
+	if s.CloneFlags&(unix.CLONE_VM|unix.CLONE_VFORK) == unix.CLONE_VM { // the caller goes on using this stack
+		s.stack = new(childStack)
+		pid = cloneOnto(s.CloneFlags, s.stack.top(), s)
+	} else {
+		pid = s.cloneChild()
+	}
 	if pid < 0 {
 		return 0, syscall.Errno(-pid)
 	}
@@ -78,13 +96,19 @@ func (s *Script) cloneChild() int {
 	if pid := clone(s.CloneFlags); pid != 0 {
 		return pid
 	}
+	runChild(s)
+	return 0
+}
+
+//go:nosplit
+//go:norace
+func runChild(s *Script) {
 	s.run(0, s.reaperAt)
 	if s.Reaper != nil {
 		s.becomeReaper()
 	}
 	s.run(s.commandAt, len(s.calls))
 	s.execute()
-	return 0
 }
 
 // cloneCommand is the same for a reaper.

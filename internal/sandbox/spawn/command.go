@@ -41,7 +41,7 @@ type Command struct {
 	MustWatch, WatchesExec bool
 	// Subreaper puts a process between the caller and the command that adopts the command's orphans. So its
 	// descendants are exactly what the command has started, however they detach themselves.
-	// It reports Started, Stopped and Exited.
+	// It reports Started, Stopped and Exited, and runs in the caller's memory.
 	Subreaper bool
 	// KeepsNotes gives the program, as the descriptor after Files, the socket on which a failure is told.
 	KeepsNotes bool
@@ -82,6 +82,8 @@ func (c *Command) script(notes int) (*Script, error) {
 		s.Setup = append(AwaitRelease(), c.Confine...)
 	case c.Subreaper:
 		c.addSubreaper(s, s.CloneFlags|share)
+		// It is no easier to trace than the caller, since a process is dumpable or not by its memory.
+		s.CloneFlags |= unix.CLONE_VM
 	case !c.WatchesExec:
 		s.CloneFlags |= share
 	}

@@ -8,6 +8,7 @@ package spawn
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,7 +18,7 @@ import (
 
 // Script is all that a child does. It starts with every signal blocked. A Script runs once.
 type Script struct {
-	// CloneFlags make the child.
+	// CloneFlags make the child. One that shares the caller's memory, and does not hold it up, gets a stack of its own.
 	CloneFlags uintptr
 	// Setup is run first.
 	Setup []Call
@@ -60,7 +61,7 @@ type Child struct {
 	Pid int
 	// Socket brings the notes.
 	Socket int
-	calls  []Call
+	script *Script
 }
 
 // Start forks. Close must follow.
@@ -81,7 +82,7 @@ func start(build func(notes int) (*Script, error)) (*Child, error) {
 		err = s.prepare(ends[0], ends[1])
 	}
 	if err == nil {
-		child.calls = s.calls
+		child.script = s
 		child.Pid, err = s.fork()
 	}
 	if err != nil {
@@ -114,10 +115,10 @@ func (c *Child) Next() (note Note, ok bool) {
 // FailedCall returns the Call that a Failed note names, or nil if it was the exec.
 // It does not trust the note: a command may be able to trace its reaper.
 func (c *Child) FailedCall(note Note) *Failure {
-	if uint(note.Call) >= uint(len(c.calls)) {
+	if uint(note.Call) >= uint(len(c.script.calls)) {
 		return nil
 	}
-	return &Failure{c.calls[note.Call].what, note.Errno}
+	return &Failure{c.script.calls[note.Call].what, note.Errno}
 }
 
 // Release ends the child's AwaitRelease.
@@ -125,8 +126,12 @@ func (c *Child) Release() {
 	_ = unix.Sendto(c.Socket, []byte{0}, unix.MSG_NOSIGNAL, nil) // Next tells if the child has died
 }
 
-// Close gives up the notes. A child that has not been released exits.
-func (c *Child) Close() { _ = unix.Close(c.Socket) }
+// Close gives up the notes. A child that has not been released exits. A Command's subreaper must have ended,
+// since its stack and its script may be collected from here on.
+func (c *Child) Close() {
+	_ = unix.Close(c.Socket)
+	runtime.KeepAlive(c.script)
+}
 
 // prepare fills the child's memory.
 func (s *Script) prepare(parentEnd, childEnd int) error {

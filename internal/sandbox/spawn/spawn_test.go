@@ -1,8 +1,10 @@
 package spawn
 
 import (
+	"bytes"
 	"io"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 
@@ -113,5 +115,36 @@ func TestSubreaperReportsACommandThatEnteredItsCgroup(t *testing.T) {
 	}
 	if got, _ := io.ReadAll(reader); string(got) != "0" {
 		t.Errorf("cgroup.procs got %q", got)
+	}
+}
+
+// The subreaper runs on the Go heap, where the collector knows nothing of it.
+func TestSubreaperOutlivesCollections(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = reader.Close() }()
+	command := Command{Files: []int{int(reader.Fd()), 1, 2}, Subreaper: true}
+	command.Program = Program{Paths: []string{"/bin/sh"}, Args: []string{"sh", "-c", "read -r line; exit 7"}}
+	child, err := command.Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	started, _ := child.Next()
+	for range 5 {
+		runtime.GC()
+		var garbage [][]byte // which overwrites whatever has been freed
+		for range 1000 {
+			garbage = append(garbage, bytes.Repeat([]byte{0xff}, len(childStack{})))
+		}
+		runtime.KeepAlive(garbage)
+	}
+	_ = writer.Close()
+	if exited, _ := child.Next(); started.Kind != Started || exited.Kind != Exited || exited.Status.ExitStatus() != 7 {
+		t.Errorf("the notes were %+v and %+v", started, exited)
+	}
+	if failure, status := finish(t, child, nil); failure != nil || status != 0 {
+		t.Errorf("the subreaper ended with %v and status %d", failure, status)
 	}
 }
