@@ -3,6 +3,7 @@ package seccomp
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 
@@ -107,40 +108,57 @@ func search(list []span, after int) (code []bpf.Instruction) {
 	if len(list) > maxChain && half > 0 {
 		high := search(list[half:], after)
 		low := search(list[:half], len(high)+after)
+		if len(low) <= math.MaxUint8 {
+			split := bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: list[half].Number, SkipTrue: uint8(len(low))}
+			return slices.Concat([]bpf.Instruction{split}, low, high)
+		}
 		split := []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, list[half].Number, 1), bpf.Jump{Skip: uint32(len(low))}}
 		return slices.Concat(split, low, high)
 	}
-	for _, s := range list {
-		test := s.test()
-		if s.last > s.Number {
-			code = append(code, unless(bpf.JumpGreaterOrEqual, s.Number, 2), unless(bpf.JumpLessOrEqual, s.last, 1))
-		} else {
-			code = append(code, unless(bpf.JumpEqual, s.Number, uint8(len(test))))
-		}
-		code = append(code, test...)
+	// A test can skip only 255 instructions, and one number may have any count of traps.
+	for len(list) > maxChain {
+		code, list = append(code, chain(list[:maxChain], 0)...), list[maxChain:]
 	}
-	return append(code, bpf.Jump{Skip: uint32(after)})
+	return append(code, chain(list, after)...)
 }
 
-// test returns the code for a call that has the trap's number. Unless it notifies, it leaves that number loaded.
-func (t Trap) test() (code []bpf.Instruction) {
-	arg, notify := offsetArgs+8*t.Arg, bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
+// chain is search for a few spans, which share one verdict. It is written from that backwards.
+func chain(list []span, after int) []bpf.Instruction {
+	code := []bpf.Instruction{bpf.Jump{Skip: uint32(after + 1)}, bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}}
+	for _, s := range slices.Backward(list) {
+		code = append(s.test(uint8(len(code)-1)), code...)
+	}
+	return code
+}
+
+// test returns the code that, for a call of the span's, skips the toVerdict instructions after it.
+// Otherwise it leaves the call's number loaded.
+func (s span) test(toVerdict uint8) []bpf.Instruction {
+	notifyIf := func(test bpf.JumpTest, value uint32, between uint8) bpf.Instruction {
+		return bpf.JumpIf{Cond: test, Val: value, SkipTrue: between + toVerdict}
+	}
 	switch {
-	case t.UpTo != 0:
-		code = []bpf.Instruction{load(arg), unless(bpf.JumpGreaterOrEqual, t.Is, 2), unless(bpf.JumpLessOrEqual, t.UpTo, 1), notify}
-	case t.Is != 0:
-		code = []bpf.Instruction{load(arg), unless(bpf.JumpEqual, t.Is, 1), notify}
-	case t.Bits != 0:
-		code = []bpf.Instruction{load(arg), unless(bpf.JumpBitsSet, t.Bits, 1), notify}
-	case t.Lacks != 0:
-		code = []bpf.Instruction{load(arg), unless(bpf.JumpBitsNotSet, t.Lacks, 1), notify}
+	case s.last > s.Number:
+		return []bpf.Instruction{unless(bpf.JumpGreaterOrEqual, s.Number, 1), notifyIf(bpf.JumpLessOrEqual, s.last, 0)}
+	case !s.testsArgument():
+		return []bpf.Instruction{notifyIf(bpf.JumpEqual, s.Number, 0)}
+	}
+	arg, rest := offsetArgs+8*s.Arg, []bpf.Instruction{load(offsetNumber)}
+	if s.High {
+		rest = append([]bpf.Instruction{load(arg + 4), notifyIf(bpf.JumpBitsSet, s.Bits, 1)}, rest...)
+	}
+	low, between := []bpf.Instruction{load(arg)}, uint8(len(rest))
+	switch {
+	case s.UpTo != 0:
+		low = append(low, unless(bpf.JumpGreaterOrEqual, s.Is, 1), notifyIf(bpf.JumpLessOrEqual, s.UpTo, between))
+	case s.Is != 0:
+		low = append(low, notifyIf(bpf.JumpEqual, s.Is, between))
+	case s.Bits != 0:
+		low = append(low, notifyIf(bpf.JumpBitsSet, s.Bits, between))
 	default:
-		return []bpf.Instruction{notify}
+		low = append(low, notifyIf(bpf.JumpBitsNotSet, s.Lacks, between))
 	}
-	if t.High {
-		code = append(code, load(arg+4), unless(bpf.JumpBitsSet, t.Bits, 1), notify)
-	}
-	return append(code, load(offsetNumber))
+	return slices.Concat([]bpf.Instruction{unless(bpf.JumpEqual, s.Number, uint8(len(low))+between)}, low, rest)
 }
 
 func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, error) {
@@ -171,7 +189,17 @@ func (p Program) watching(traps []Trap, refusals bool, goarch string) (Program, 
 			rest[i].K = unix.SECCOMP_RET_USER_NOTIF
 		}
 	}
-	return binary.Append(nil, binary.NativeEndian, append(prelude, rest...))
+	return encode(append(prelude, rest...)), nil
+}
+
+// encode and instructions go field by field, since every launch would pay for encoding/binary's reflection.
+func encode(code []bpf.RawInstruction) Program {
+	p := make(Program, 0, len(code)*unix.SizeofSockFilter)
+	for _, in := range code {
+		p = append(binary.NativeEndian.AppendUint16(p, in.Op), in.Jt, in.Jf)
+		p = binary.NativeEndian.AppendUint32(p, in.K)
+	}
+	return p
 }
 
 // Traces reports whether p hands some call to a tracer. A notification outranks
@@ -190,7 +218,10 @@ func (p Program) instructions() []bpf.RawInstruction {
 		return []bpf.RawInstruction{{Op: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}
 	}
 	raw := make([]bpf.RawInstruction, len(p)/unix.SizeofSockFilter)
-	_, _ = binary.Decode(p, binary.NativeEndian, raw) // raw was sized to fit
+	for i := range raw {
+		in := p[i*unix.SizeofSockFilter:]
+		raw[i] = bpf.RawInstruction{Op: binary.NativeEndian.Uint16(in), Jt: in[2], Jf: in[3], K: binary.NativeEndian.Uint32(in[4:])}
+	}
 	return raw
 }
 

@@ -80,11 +80,15 @@ func TestWatchingOnlyTrapsLeavesRefusalsToTheKernel(t *testing.T) {
 func TestWatchingSelectsExactlyItsTraps(t *testing.T) {
 	const numbers = 60
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		traps := make([]Trap, random.IntN(2*numbers))
+	for range 400 {
+		// With few numbers, each has more traps than one jump can pass.
+		traps, among := make([]Trap, random.IntN(4*numbers)), []uint32{2, numbers}[random.IntN(2)]
 		for i := range traps {
-			traps[i] = []Trap{{}, {}, {}, {Is: 3}, {Is: 2, UpTo: 4}, {Bits: 1}, {Lacks: 5}}[random.IntN(7)]
-			traps[i].Number, traps[i].Compat = random.Uint32N(numbers), random.IntN(4) == 0
+			traps[i] = []Trap{{}, {}, {}, {Is: 3}, {Is: 2, UpTo: 4}, {Bits: 1}, {Bits: 4, High: true}, {Lacks: 5}}[random.IntN(8)]
+			if among < numbers && !traps[i].testsArgument() {
+				traps[i].Is = 7 + uint32(i)
+			}
+			traps[i].Number, traps[i].Compat = random.Uint32N(among), random.IntN(4) == 0
 		}
 		watching, err := Program(nil).watching(traps, false, "amd64")
 		if err != nil {
@@ -92,13 +96,13 @@ func TestWatchingSelectsExactlyItsTraps(t *testing.T) {
 		}
 		vm := seccomptest.New(t, watching)
 		for nr := range uint32(numbers + 1) {
-			arg := random.Uint32N(6)
+			arg, high := random.Uint32N(9), random.Uint32N(6)
 			want := slices.ContainsFunc(traps, func(trap Trap) bool {
 				matches := trap.Is != 0 && arg >= trap.Is && arg <= max(trap.Is, trap.UpTo) || arg&trap.Bits != 0 ||
-					trap.Lacks != 0 && arg&trap.Lacks == 0
+					trap.High && high&trap.Bits != 0 || trap.Lacks != 0 && arg&trap.Lacks == 0
 				return !trap.Compat && trap.Number == nr && (matches || trap == Trap{Number: nr})
 			})
-			if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{uint64(arg)}); (got == notified) != want {
+			if got := vm.Run(unix.AUDIT_ARCH_X86_64, nr, seccomptest.Args{uint64(high)<<32 | uint64(arg)}); (got == notified) != want {
 				t.Fatalf("call %d(%d) gets %#x under %v", nr, arg, got, traps)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/cordon/cordon/internal/fsat"
 	"github.com/cordon/cordon/internal/network/sockets"
 	"github.com/cordon/cordon/internal/plan"
+	"github.com/cordon/cordon/seccomp"
 )
 
 // Broker serves one sandbox. Each of its commands has a Server.
@@ -30,6 +31,9 @@ type Broker struct {
 
 	terminals terminals
 
+	filtersMu sync.Mutex
+	filters   map[filterKey]seccomp.Program
+
 	// retained counts the Closes to come besides the owner's.
 	retained atomic.Int32
 
@@ -41,7 +45,7 @@ type Broker struct {
 
 // New prepares to serve the sandbox whose init is given. Close must follow the Stop of each Server.
 func New(p *plan.Plan, init int) *Broker {
-	b := &Broker{plan: p, init: init, root: -1, ownFDs: -1}
+	b := &Broker{plan: p, init: init, root: -1, ownFDs: -1, filters: map[filterKey]seccomp.Program{}}
 	if p.Writes.InPlace {
 		b.holdRoots()
 	}

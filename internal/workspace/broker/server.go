@@ -68,29 +68,6 @@ func (b *Broker) NewServer(command Command) *Server {
 	return &Server{Broker: b, Command: command, stopping: make(chan struct{})}
 }
 
-// Filter returns the program that hands the command's calls over, and otherwise does as base, which may be empty.
-func (s *Server) Filter(base seccomp.Program) (seccomp.Program, error) {
-	level := s.Observer.Level()
-	wanted := func(f *form) bool {
-		// A descriptor was opened under watch, so a report needs no call on one.
-		return s.plan.Writes.Brokered() || f.kind == rename && s.BeforeRename != nil ||
-			level > observe.Nothing && f.kind != landlock && (f.args[0] != fd || f.kind == bind)
-	}
-	inPlace := s.plan.Writes.InPlace && s.plan.Writes.Brokered()
-	list := append(traps(wanted, level == observe.Everything, inPlace), s.Observer.Traps()...)
-	if level < observe.Everything {
-		list = append(list, s.readTraps()...)
-	}
-	if inPlace {
-		list = append(append(list, peerTrap), s.signalTraps()...)
-	}
-	forSockets, err := s.socketTraps(base)
-	if err != nil {
-		return nil, err
-	}
-	return base.Watching(append(list, forSockets...), level > observe.Nothing)
-}
-
 // Start takes over the filter's listener. endsWithCallers is as in package notify. Stop must follow.
 func (s *Server) Start(listener int, endsWithCallers bool) (err error) {
 	if s.listener, err = notify.Adopt(listener, endsWithCallers); err != nil {
