@@ -93,11 +93,16 @@ func (o Options) LocateFrom(dir string) (plan.Host, profiles.Request, error) {
 	host.Project, host.Enclosing, host.HoldsHome = around.project, around.enclosing, around.holdsHome
 	host.StatePath = state.Path(host.Home)
 	host.Programs = companion.All()
-	return host, profiles.Request{
-		Profile: o.Profile, Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home),
-		StateDir: host.StatePath, NoProject: o.NoProject, Attached: host.Attached, Flags: o.Flags,
+	return host, o.InPlaceOf(profiles.Request{
+		Workspace: resolved, Home: host.Home, ConfigDir: state.Config(host.Home), StateDir: host.StatePath, Attached: host.Attached,
 		Project: around.project, Enclosing: around.enclosing, WorkingTree: around.workingTree, HoldsHome: around.holdsHome,
-	}, nil
+	}), nil
+}
+
+// InPlaceOf returns the request of these options, given that of others with the same workspace and caller's folder.
+func (o Options) InPlaceOf(located profiles.Request) profiles.Request {
+	located.Profile, located.NoProject, located.Flags = o.Profile, o.NoProject, o.Flags
+	return located
 }
 
 func sameFile(a, b string) bool {

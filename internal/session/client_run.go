@@ -30,6 +30,7 @@ func (c *Client) Granted() (approved []string, secrets []scrub.Secret) {
 
 // PolicyFor returns the profile of a command that asks for these options. It refuses those that differ from the session's.
 func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (profile *profiles.Profile, host plan.Host, err error) {
+	_ = c.conn.Send(&call{method: methodExpect}) // Run learns of a lost session
 	own, ownRequest, err := asked.Locate()
 	if err != nil && !c.private {
 		return nil, host, err
@@ -40,7 +41,10 @@ func (c *Client) PolicyFor(asked options.Options, stage supervisor.Staging) (pro
 		opts.Flags = append(opts.Flags, asked.Flags...)
 	}
 	opts.Workspace = c.Workspace
-	host, request, err := opts.LocateFrom(c.dir)
+	host, request := own, opts.InPlaceOf(ownRequest)
+	if err != nil || own.Dir != c.dir || asked.Workspace != c.Workspace {
+		host, request, err = opts.LocateFrom(c.dir)
+	}
 	if err == nil {
 		profile, err = options.LoadProfile(request)
 	}

@@ -22,12 +22,12 @@ import (
 //	call                        ──▶
 //	                            ◀──     reply + descriptors, last or not
 //
-// A command is methodTerminal if it wants one, methodRun, and then any number of
+// A command is methodExpect, methodTerminal if it wants one, methodRun, and then any number of
 // methodSignal while the replies tell of stops, of quarantined files and of its end. methodAdoptPipes may follow.
 
 const (
 	// protocolVersion is the version of these messages.
-	protocolVersion = 4
+	protocolVersion = 5
 	// configVersion is that of the config, which a session also stores.
 	configVersion = 1
 )
@@ -118,6 +118,8 @@ const (
 	// the target in data, Create for a draft, or Rename to give that its name. methodEndCopy follows the last.
 	methodCopy
 	methodEndCopy
+	// methodExpect says that a command is about to come. It has no reply.
+	methodExpect
 )
 
 type call struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/internal/fault"
 	"github.com/cordon/cordon/internal/fsat"
+	"github.com/cordon/cordon/internal/plan"
 	"github.com/cordon/cordon/internal/supervisor"
 	"github.com/cordon/cordon/internal/wire"
 )
@@ -37,6 +38,8 @@ type serverConn struct {
 	// counted and acquired say that it is among the callers, and among the sandbox's users.
 	counted, acquired bool
 	copy              *copying
+	// checkedAhead is the plan that checkAhead has found current.
+	checkedAhead *plan.Plan
 }
 
 func (sc *serverConn) sendHelloReply() bool {
@@ -78,6 +81,11 @@ func (sc *serverConn) close() {
 
 // handle answers a call, and reports whether another may follow.
 func (sc *serverConn) handle(c *call, fds []int) bool {
+	if c.method == methodExpect {
+		fsat.CloseAll(fds)
+		sc.checkAhead()
+		return true
+	}
 	if err := sc.followProfile(c.method); err != nil {
 		fsat.CloseAll(fds)
 		var r reply
@@ -172,7 +180,7 @@ func (sc *serverConn) acquire(o *supervisor.RunRequest, result *supervisor.Resul
 	if err := sc.addLocators(o.Locators, result); err != nil {
 		return err
 	}
-	err := sc.addUser(result, 0)
+	err := sc.addUser(result, sc.allowedLag())
 	sc.acquired = err == nil
 	return err
 }

@@ -18,12 +18,38 @@ const maxLocators = 256
 func (s *server) isCurrent() bool {
 	sandbox := s.sandbox
 	s.checked = time.Now()
-	if !sandbox.Confined() || s.latest != nil && s.latest.HostUnchanged() && slices.Equal(sandbox.Plan.Sources(), s.sources) {
+	if s.isSurelyCurrent() {
 		return true
 	}
 	var err error
 	s.latest, err = sandbox.Plan.Replan(s.host.Locators)
 	return err == nil && s.latest.SameSandbox(sandbox.Plan) && slices.Equal(sandbox.Plan.Sources(), s.sources)
+}
+
+// isSurelyCurrent is the quick part of isCurrent.
+func (s *server) isSurelyCurrent() bool {
+	return !s.sandbox.Confined() || s.latest != nil && s.latest.HostUnchanged() && slices.Equal(s.sandbox.Plan.Sources(), s.sources)
+}
+
+// maxAhead is how long before a command the look at the host may be. The person may be asked in between.
+const maxAhead = 5 * time.Millisecond
+
+// checkAhead looks at the host while the caller works out its policy. It sees all that was done before the caller began.
+func (sc *serverConn) checkAhead() {
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	began := time.Now()
+	if sc.sandbox != nil && sc.users == 0 && sc.isSurelyCurrent() {
+		sc.checked, sc.checkedAhead = began, sc.latest
+	}
+}
+
+// allowedLag is for addUser, and needs the server's lock. The look is void if the caller's variables have added to the plan.
+func (sc *serverConn) allowedLag() time.Duration {
+	if sc.checkedAhead != nil && sc.checkedAhead == sc.latest {
+		return maxAhead
+	}
+	return 0
 }
 
 // maxSearchPaths is how many values of PATH a session shows the toolchains of, besides its first caller's.
