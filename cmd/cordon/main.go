@@ -58,7 +58,7 @@ func runAndExit() {
 }
 
 func (inv *invocation) program(words []string) cli.Program {
-	run, learn, check := inv.runCommand(), inv.learnCommand(), inv.checkCommand()
+	run := inv.runCommand()
 	var showVersion bool
 	root := &urfave.Command{
 		Name:  "cordon",
@@ -75,22 +75,24 @@ cordon run --help                       # all the flags`,
 			}
 			return cli.UnknownSubcommand(ctx)
 		},
-		Subcommands: slices.Concat(
-			inCategory("run commands", run, learn, check, inv.sessionCommand(), inv.jobCommand(), copyCommand()),
-			inCategory("see and undo changes", append(inv.changeCommands(), inv.quarantineCommand())...),
-			inCategory("set up", inv.doctorCommand(), inv.allowCommand(), inv.profileCommand(), inv.secretCommand(),
-				inv.homeCommand(), inv.cacheCommand(),
-				companionCommand("image", "pull, import, build, list and remove images")),
-			inCategory("work with agents", inv.agentCommand(),
-				companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(words))),
+		Subcommands: []*urfave.Command{run},
 	}
-	return cli.Program{
-		Root:      root,
-		Default:   run.Name,
-		Launchers: []*urfave.Command{run, learn},
-		Literal:   map[*urfave.Command]func([]string) bool{check: isCheckTarget},
-		Suggest:   suggestArgument,
+	program := cli.Program{Root: root, Default: run.Name, Launchers: []*urfave.Command{run}, Suggest: suggestArgument}
+	if program.Selects(run, words) { // a launch need not wait for the others to be described
+		return program
 	}
+	learn, check := inv.learnCommand(), inv.checkCommand()
+	root.Subcommands = slices.Concat(
+		inCategory("run commands", run, learn, check, inv.sessionCommand(), inv.jobCommand(), copyCommand()),
+		inCategory("see and undo changes", append(inv.changeCommands(), inv.quarantineCommand())...),
+		inCategory("set up", inv.doctorCommand(), inv.allowCommand(), inv.profileCommand(), inv.secretCommand(),
+			inv.homeCommand(), inv.cacheCommand(),
+			companionCommand("image", "pull, import, build, list and remove images")),
+		inCategory("work with agents", inv.agentCommand(),
+			companionCommand("mcp", "serve an agent's tools over MCP"), inv.hookCommand(words)))
+	program.Launchers = append(program.Launchers, learn)
+	program.Literal = map[*urfave.Command]func([]string) bool{check: isCheckTarget}
+	return program
 }
 
 // suggestArgument returns the names that a shell offers after a subcommand's arguments so far.

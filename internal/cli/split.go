@@ -37,6 +37,9 @@ func (p Program) find(words []string) target {
 	return t
 }
 
+// Selects reports whether words are for the subcommand c.
+func (p Program) Selects(c *urfave.Command, words []string) bool { return p.find(words).command == c }
+
 // isForRoot reports whether words ask for the program's help, or are one flag of its own, such as --version.
 func (p Program) isForRoot(words []string) bool {
 	return slices.Contains([]string{"-h", "-help", "--help"}, words[0]) ||
