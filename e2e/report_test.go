@@ -198,3 +198,12 @@ func TestRunIsAsSafeWithoutAListener(t *testing.T) {
 			r.Denials[0].Fix == "--write "+w.path(".vscode"), "the quarantine as a denial")
 	})
 }
+
+func TestPeakMemoryIsNotInits(t *testing.T) {
+	asEach(t, func(w *world) {
+		for _, o := range []outcome{w.inside("true", "--json"), w.namedSession("s").run("true", "--json")} {
+			peak := o.succeeds().decodeResult(o.stdout).Usage.PeakMemoryBytes
+			o.check(peak > 0 && peak < 6<<20, "less than a Go program's memory")
+		}
+	})
+}

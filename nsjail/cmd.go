@@ -93,6 +93,7 @@ type Cmd struct {
 	// Observe says how much to watch. It changes nothing of what is allowed.
 	Observe Observation
 	// SkipChanges saves the work of listing the Result's Changes, for a run that is neither staged nor undoable.
+	// It also starts the command in a faster way, after which PeakMemoryBytes is at least cordon's own 10 MB or so.
 	SkipChanges bool
 	Stage       Staging
 	// Turn makes one turn, for undo, of consecutive Undoable runs that share it.

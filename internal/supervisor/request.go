@@ -69,7 +69,8 @@ type RunRequest struct {
 	Detach   bool
 	// Gateway is as in Config. A session always has one.
 	Gateway bool
-	// ListChanges asks for the Result's changes. Recorder is set on the supervisor's side, by whoever starts the command.
+	// ListChanges asks for the Result's changes, and for the command's own peak memory.
+	// Recorder is set on the supervisor's side, by whoever starts the command.
 	ListChanges bool
 	Recorder    *Recorder
 }

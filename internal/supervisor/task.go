@@ -91,7 +91,7 @@ func (t *Task) prepare() (err error) {
 	}
 	t.command = protocol.Command{
 		Args: t.Args, Dir: t.Plan.Dir, Env: t.Plan.Env, Terminals: t.Terminals, Umask: t.Umask, Ignored: t.Ignored,
-		Filters: t.Plan.Filters, MayLeave: t.Profile.Commands.Background, Descriptors: t.Descriptors,
+		Filters: t.Plan.Filters, MayLeave: t.Profile.Commands.Background, Descriptors: t.Descriptors, Measured: t.ListChanges,
 	}
 	if t.Session != nil || !slices.Equal(t.Env, t.Host.Env) {
 		if t.command.Dir, t.command.Env, err = t.Plan.ForCaller(t.From, t.Env, t.EnvRules); err != nil {

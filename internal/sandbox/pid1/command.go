@@ -42,7 +42,7 @@ func (s *sandbox) start(command *protocol.Command, fds []int) (*spawn.Child, err
 		Files:   fds[:3], Terminals: command.Terminals, Cgroups: cgroups,
 		Umask: command.Umask, Ignored: command.Ignored, Limits: []spawn.Limit{spawn.FileLimit()},
 		Watching: command.Watching, Unwatched: s.Filter, Filters: command.Filters,
-		MustWatch: command.MustWatch, WatchesExec: command.WatchesExec,
+		MustWatch: command.MustWatch, WatchesExec: command.WatchesExec, Measured: command.Measured,
 		Subreaper: s.Session, DieWithParent: !s.Isolated,
 	}
 	for i, number := range command.Descriptors {

@@ -81,6 +81,8 @@ type Command struct {
 	Watching seccomp.Program
 	// MustWatch fails the command if the kernel gives no listener. WatchesExec says that its exec notifies.
 	MustWatch, WatchesExec bool
+	// Measured keeps most of init's memory out of the command's peak, which takes a slower fork.
+	Measured bool
 	// Filters are loaded besides. They may forbid what init needs.
 	Filters []seccomp.Program
 	// MayLeave lets, in a session, what the command has started run on after it.
@@ -100,6 +102,7 @@ func (m *Command) Fields(c *wire.Codec) {
 	wire.Bytes(c, &m.Watching)
 	wire.Bool(c, &m.MustWatch)
 	wire.Bool(c, &m.WatchesExec)
+	wire.Bool(c, &m.Measured)
 	wire.List(c, &m.Filters, wire.Bytes)
 	wire.Bool(c, &m.MayLeave)
 }

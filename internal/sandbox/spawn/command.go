@@ -39,6 +39,8 @@ type Command struct {
 	Filters             []seccomp.Program
 	// MustWatch makes it a failure to get no listener. WatchesExec says that the exec notifies.
 	MustWatch, WatchesExec bool
+	// Measured says that its peak memory will be read. The kernel counts in it all that the process had before its exec.
+	Measured bool
 	// Subreaper puts a process between the caller and the command that adopts the command's orphans. So its
 	// descendants are exactly what the command has started, however they detach themselves.
 	// It reports Started, Stopped and Exited, and runs in the caller's memory.
@@ -73,7 +75,7 @@ func (c *Command) script(notes int) (*Script, error) {
 	// Sharing memory saves copying its tables, but holds the parent until the exec.
 	// A watched exec cannot go on without init, and entering a cgroup takes long.
 	share := uintptr(unix.CLONE_VM | unix.CLONE_VFORK)
-	if len(c.Cgroups) > 0 {
+	if len(c.Cgroups) > 0 || c.Measured {
 		share = 0
 	}
 	switch {
