@@ -42,18 +42,18 @@ func TestSessionHasTheRestrictionsOfASingleRunBegunNow(t *testing.T) {
 }
 
 // With no glob to walk for, a look at the files' times stands in for planning again.
-// The server looks at the host as soon as a caller connects. A vault or the person may then keep the caller waiting.
+// The server looks at the host as soon as a caller connects. A secret's program runs after that.
 func TestSessionNoticesAChangeWhileItsCallerWaits(t *testing.T) {
 	asEach(t, func(w *world) {
 		w.host("git init -q; mkdir local; touch local/hook")
-		w.nameSecret(`{"name": "KEY", "from": {"command": ["sh", "-c", "sh ~/vault; echo a-fake-value"]}}`)
+		w.nameSecret(`{"name": "KEY", "from": {"command": ["sh", "-c", ". ~/vault; echo a-fake-value"]}}`)
 		w.host("echo >~/vault")
 		s := w.namedSession("s")
 		for range 2 {
 			w.host("sleep 0.05") // past the tick of the clock that dates files, so that the quick look is enough
 			s.run("echo >>local/hook").succeeds()
 		}
-		w.host(`echo "git -C $PWD config core.hooksPath local; sleep 0.05" >~/vault; sleep 0.05`)
+		w.host(`echo "echo '[core] hooksPath = local' >>$PWD/.git/config" >~/vault; sleep 0.05`)
 		s.run("echo >>local/hook").fails()
 	})
 }

@@ -180,7 +180,7 @@ func (sc *serverConn) acquire(o *supervisor.RunRequest, result *supervisor.Resul
 	if err := sc.addLocators(o.Locators, result); err != nil {
 		return err
 	}
-	err := sc.addUser(result, sc.allowedLag())
+	err := sc.addUser(result, sc.allowedLag(o))
 	sc.acquired = err == nil
 	return err
 }

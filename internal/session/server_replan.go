@@ -44,9 +44,10 @@ func (sc *serverConn) checkAhead() {
 	}
 }
 
-// allowedLag is for addUser, and needs the server's lock. The look is void if the caller's variables have added to the plan.
-func (sc *serverConn) allowedLag() time.Duration {
-	if sc.checkedAhead != nil && sc.checkedAhead == sc.latest {
+// allowedLag is for addUser, and needs the server's lock. The look is void if the caller's variables have added
+// to the plan, or if it has secrets, for which it may have run a program since.
+func (sc *serverConn) allowedLag(o *supervisor.RunRequest) time.Duration {
+	if sc.checkedAhead != nil && sc.checkedAhead == sc.latest && len(o.Secrets) == 0 {
 		return maxAhead
 	}
 	return 0
