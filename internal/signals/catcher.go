@@ -47,7 +47,12 @@ func NewCatcher() *Catcher {
 	return c
 }
 
+// removing keeps one Catcher from saving the default action that another has just put in a handler's place.
+var removing sync.Mutex
+
 func (c *Catcher) removeHandler(s syscall.Signal) {
+	removing.Lock()
+	defer removing.Unlock()
 	if swap(s, nil).handler > ignored {
 		c.handlers[s] = swap(s, &action{})
 	}

@@ -32,7 +32,8 @@ func looksLikeRun(words []string) bool {
 
 // looksLikeSessionRun is a guess too. After a wrong one, signals have their default action.
 func looksLikeSessionRun(words []string) bool {
-	return looksLikeRun(words) && slices.ContainsFunc(words, func(word string) bool { return hasPrefix(word, "--session") })
+	isSession := func(word string) bool { return hasPrefix(word, "--session") }
+	return looksLikeRun(words) && slices.ContainsFunc(words, isSession) && !slices.Contains(words, "--detach")
 }
 
 // looksLikePlainRun is a guess. A wrong one costs a millisecond or a wasted fork, and changes nothing else.

@@ -32,6 +32,7 @@ func TestLooksLikePlainRun(t *testing.T) {
 func TestLooksLikeSessionRun(t *testing.T) {
 	for line, want := range map[string]bool{
 		"--session s -- make": true, "run --session=s make": true, "-- make": false, "job list --session s": false, "": false,
+		"--session s --detach -- make": false,
 	} {
 		if got := looksLikeSessionRun(strings.Fields(line)); got != want {
 			t.Errorf("%s: got %t", line, got)
