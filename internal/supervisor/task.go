@@ -57,6 +57,8 @@ type Task struct {
 	server *broker.Server
 	// planted is set under the broker.
 	planted *planted.Recorder
+	// polled is set for a single run that has a proxy.
+	polled polledConn
 
 	// mu guards conn, which is -1 once it is closed, the timers, and what collectUnsaved keeps.
 	mu                 sync.Mutex
@@ -141,6 +143,9 @@ func (t *Task) sendCommand(streams []int) error {
 	if t.proxy != nil {
 		t.network = t.proxy.Record()
 	}
+	if t.proxy != nil && t.Session == nil {
+		t.polled = newPolledConn(t.conn)
+	}
 	if err := t.send(&protocol.Request{Verb: protocol.Run, Command: t.command}, fds...); err != nil {
 		return err
 	}
@@ -190,6 +195,7 @@ func (t *Task) sendRequest(request *protocol.Request, fds ...int) error {
 func (t *Task) Next() (protocol.Event, bool) {
 	for {
 		var event protocol.Event
+		t.polled.wait()
 		fds, err := t.conn.Receive(&event)
 		if err != nil {
 			return event, false
@@ -272,6 +278,7 @@ func (t *Task) Close() {
 	if t.meter != nil {
 		t.meter.Close()
 	}
+	t.polled.close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, timer := range t.timers {
