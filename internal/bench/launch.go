@@ -19,7 +19,8 @@ var (
 	nothing = []string{"--", "true"}
 )
 
-// equivalent returns bubblewrap's command line with all that cordon's default profile mounts.
+// equivalent returns bubblewrap's command line with all that cordon's default profile mounts: the system folders,
+// temporary folders, a private home with two settings files, the workspace and a read-only .git.
 func (s *scene) equivalent() ([]string, error) {
 	same := strings.Fields("bwrap --unshare-all --die-with-parent --new-session --dev /dev --proc /proc --dir /run")
 	for _, dir := range plan.SystemFolders {
