@@ -10,7 +10,7 @@
 // # Where it differs from bubblewrap
 //
 // All 68 options work, with bubblewrap's descriptor protocols, exit status, messages and --version.
-// GNOME's thumbnailers, opam and Codex find it by PATH, but Codex ignores a bwrap below the current folder.
+// GNOME's thumbnail programs, opam and Codex find it by PATH, but Codex ignores a bwrap below the current folder.
 // The tests run Codex and sandbox-runtime on it. docs/bwrap.md has the differences that a caller must plan for.
 //
 // Because of the Go runtime:
